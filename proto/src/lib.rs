@@ -1,5 +1,8 @@
 //! The messages that clients, the daemon and its agents exchange.
 
+pub mod address;
+pub mod connect;
+
 /// The public protocol, between clients and the daemon.
 #[allow(clippy::large_enum_variant)]
 pub mod v1 {

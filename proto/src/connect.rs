@@ -1,0 +1,202 @@
+//! A client's connection to a daemon, with HTTP/2 tuned for bulk transfers.
+
+use std::error::Error;
+use std::io::{self, IoSlice};
+use std::os::fd::{AsRawFd, RawFd};
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use hyper_util::rt::TokioIo;
+use socket2::{SockRef, TcpKeepalive};
+use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
+use tokio::net::{TcpStream, UnixStream};
+use tonic::transport::{Channel, Endpoint};
+
+use crate::address::Address;
+use crate::v1::compute_client::ComputeClient;
+use crate::v1::{HelloRequest, HelloResponse};
+use crate::{MAX_MESSAGE_BYTES, PROTOCOL_VERSION};
+
+/// The largest HTTP/2 frame that either side accepts. Small frames cost most of the bulk speed.
+pub const FRAME_BYTES: u32 = 1 << 20;
+
+/// The HTTP/2 window of one stream: what a receiver that has stalled must hold.
+pub const STREAM_WINDOW_BYTES: u32 = 8 << 20;
+
+/// The window of a connection. It has room for several streams, so that one that has stalled does
+/// not stop the rest.
+pub const CONNECTION_WINDOW_BYTES: u32 = 64 << 20;
+
+/// How long a TCP peer may stay silent before it counts as gone.
+const SILENCE_LIMIT: Duration = Duration::from_secs(30);
+
+#[derive(Debug, thiserror::Error)]
+pub enum ConnectError {
+    #[error("cannot connect to {address}: {cause}")]
+    Unreachable { address: Address, cause: String },
+    #[error("{address} did not answer within {:.1} s", deadline.as_secs_f32())]
+    Silent { address: Address, deadline: Duration },
+    #[error("{address} did not answer as a ferricl daemon: {cause}")]
+    Refused { address: Address, cause: String },
+    #[error("{address} speaks protocol version {version}, and this client {PROTOCOL_VERSION}")]
+    Version { address: Address, version: u32 },
+}
+
+/// A daemon that has answered `Hello`.
+#[derive(Clone, Debug)]
+pub struct Connection {
+    pub client: ComputeClient<Channel>,
+    pub hello: HelloResponse,
+}
+
+/// Connects and agrees on a version, all within `deadline`.
+pub async fn connect(address: &Address, deadline: Duration) -> Result<Connection, ConnectError> {
+    greet(address, compute_client(channel(address, |_| ())), deadline).await
+}
+
+/// Agrees on a version with the daemon behind `client`, within `deadline`.
+pub async fn greet(
+    address: &Address,
+    mut client: ComputeClient<Channel>,
+    deadline: Duration,
+) -> Result<Connection, ConnectError> {
+    let address = address.clone();
+    let request = HelloRequest { min_version: PROTOCOL_VERSION, max_version: PROTOCOL_VERSION };
+    match tokio::time::timeout(deadline, client.hello(request)).await {
+        Err(_) => Err(ConnectError::Silent { address, deadline }),
+        Ok(Err(status)) if causes(&status).any(|cause| cause.is::<tonic::ConnectError>()) => {
+            Err(ConnectError::Unreachable { address, cause: describe(&status) })
+        }
+        Ok(Err(status)) => Err(ConnectError::Refused { address, cause: describe(&status) }),
+        Ok(Ok(response)) => match response.into_inner() {
+            hello if hello.version == PROTOCOL_VERSION => Ok(Connection { client, hello }),
+            hello => Err(ConnectError::Version { address, version: hello.version }),
+        },
+    }
+}
+
+pub fn compute_client(channel: Channel) -> ComputeClient<Channel> {
+    ComputeClient::new(channel)
+        .max_decoding_message_size(MAX_MESSAGE_BYTES)
+        .max_encoding_message_size(MAX_MESSAGE_BYTES)
+}
+
+/// A channel that connects when first used. It must be made within a tokio runtime.
+///
+/// `watch` sees each socket that is opened, and what it returns is dropped just before that
+/// socket closes.
+pub fn channel<G: Send + Unpin + 'static>(address: &Address, watch: fn(RawFd) -> G) -> Channel {
+    let address = address.clone();
+    let connector = tower::service_fn(move |_| {
+        let address = address.clone();
+        async move {
+            let stream = Stream::open(&address).await?;
+            let _guard = watch(stream.socket().as_raw_fd());
+            io::Result::Ok(TokioIo::new(Socket { _guard, stream }))
+        }
+    });
+    Endpoint::from_static("http://ferricl")
+        .max_frame_size(FRAME_BYTES)
+        .initial_stream_window_size(STREAM_WINDOW_BYTES)
+        .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
+        .connect_with_connector_lazy(connector)
+}
+
+/// Why a call failed, in a few words: the daemon's own, or else the deepest cause.
+pub fn describe(status: &tonic::Status) -> String {
+    match causes(status).last() {
+        Some(cause) => cause.to_string(),
+        None if status.message().is_empty() => status.code().description().to_owned(),
+        None => status.message().to_owned(),
+    }
+}
+
+fn causes(status: &tonic::Status) -> impl Iterator<Item = &(dyn Error + 'static)> {
+    std::iter::successors(status.source(), |&cause| cause.source())
+}
+
+enum Stream {
+    Tcp(TcpStream),
+    Unix(UnixStream),
+}
+
+impl Stream {
+    async fn open(address: &Address) -> io::Result<Self> {
+        match address {
+            Address::Unix(path) => Ok(Self::Unix(UnixStream::connect(path).await?)),
+            Address::Tcp { host, port } => {
+                let stream = TcpStream::connect((host.as_str(), *port)).await?;
+                stream.set_nodelay(true)?;
+                // The kernel's probes, unlike HTTP/2 pings, go on while a debugger holds either end.
+                let probes = TcpKeepalive::new().with_time(SILENCE_LIMIT / 3).with_interval(SILENCE_LIMIT / 6);
+                SockRef::from(&stream).set_tcp_keepalive(&probes)?;
+                SockRef::from(&stream).set_tcp_user_timeout(Some(SILENCE_LIMIT))?;
+                Ok(Self::Tcp(stream))
+            }
+        }
+    }
+
+    fn socket(&self) -> SockRef<'_> {
+        match self {
+            Self::Tcp(stream) => SockRef::from(stream),
+            Self::Unix(stream) => SockRef::from(stream),
+        }
+    }
+}
+
+/// A stream whose writes never raise `SIGPIPE`, which would end a program that has loaded the ICD.
+struct Socket<G> {
+    _guard: G,
+    stream: Stream,
+}
+
+impl<G: Unpin> AsyncRead for Socket<G> {
+    fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        match &mut self.get_mut().stream {
+            Stream::Tcp(stream) => Pin::new(stream).poll_read(cx, buf),
+            Stream::Unix(stream) => Pin::new(stream).poll_read(cx, buf),
+        }
+    }
+}
+
+impl<G: Unpin> AsyncWrite for Socket<G> {
+    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(cx, &[IoSlice::new(buf)])
+    }
+
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bufs: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let send = || self.stream.socket().send_vectored_with_flags(bufs, libc::MSG_NOSIGNAL);
+        loop {
+            let sent = match &self.stream {
+                Stream::Tcp(stream) => {
+                    ready!(stream.poll_write_ready(cx))?;
+                    stream.try_io(Interest::WRITABLE, send)
+                }
+                Stream::Unix(stream) => {
+                    ready!(stream.poll_write_ready(cx))?;
+                    stream.try_io(Interest::WRITABLE, send)
+                }
+            };
+            if !sent.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
+                return Poll::Ready(sent);
+            }
+        }
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(self.stream.socket().shutdown(std::net::Shutdown::Write))
+    }
+}
