@@ -1,0 +1,198 @@
+//! Functions and global variables.
+
+use crate::{Block, Linkage, Type, UNNAMED, Value, context, count, list};
+use llvm_sys::prelude::LLVMAttributeRef;
+use std::ops::Deref;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Function(pub Value);
+
+/// A global variable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Global(pub Value);
+
+/// The part of a function or a call that an attribute describes.
+#[derive(Clone, Copy, Debug)]
+pub enum Place {
+    Function,
+    Result,
+    Parameter(usize),
+}
+
+impl Place {
+    fn index(self) -> u32 {
+        match self {
+            Self::Function => u32::MAX,
+            Self::Result => 0,
+            Self::Parameter(index) => count(index + 1),
+        }
+    }
+}
+
+fn attribute_kind(name: &str) -> u32 {
+    ffi!(LLVMGetEnumAttributeKindForName(name.as_ptr().cast(), name.len()))
+}
+
+/// The methods that functions and global variables share.
+impl Value {
+    pub fn is_declaration(self) -> bool {
+        ffi!(LLVMIsDeclaration(self.0)) != 0
+    }
+
+    pub fn set_linkage(self, linkage: Linkage) {
+        ffi!(LLVMSetLinkage(self.0, linkage));
+    }
+
+    /// A function's signature, or the type that a variable holds.
+    pub fn value_type(self) -> Type {
+        Type(ffi!(LLVMGlobalGetValueType(self.0)))
+    }
+}
+
+/// The methods of calls that mirror those of functions.
+impl Value {
+    pub fn use_c_convention_in_call(self) {
+        ffi!(LLVMSetInstructionCallConv(self.0, 0));
+    }
+
+    pub fn remove_call_attribute(self, place: Place, name: &str) {
+        ffi!(LLVMRemoveCallSiteEnumAttribute(self.0, place.index(), attribute_kind(name)));
+    }
+}
+
+impl Function {
+    pub fn parameters(self) -> Vec<Value> {
+        (0..ffi!(LLVMCountParams(self.0.0))).map(|index| Value(ffi!(LLVMGetParam(self.0.0, index)))).collect()
+    }
+
+    pub fn blocks(self) -> Vec<Block> {
+        let first = ffi!(LLVMGetFirstBasicBlock(self.0.0));
+        list(first, |item| ffi!(LLVMGetNextBasicBlock(item))).into_iter().map(Block).collect()
+    }
+
+    pub fn instructions(self) -> Vec<Value> {
+        self.blocks().into_iter().flat_map(Block::instructions).collect()
+    }
+
+    pub fn entry(self) -> Block {
+        Block(ffi!(LLVMGetEntryBasicBlock(self.0.0)))
+    }
+
+    pub fn add_block(self) -> Block {
+        Block(ffi!(LLVMAppendBasicBlockInContext(context(), self.0.0, UNNAMED)))
+    }
+
+    pub fn is_intrinsic(self) -> bool {
+        ffi!(LLVMGetIntrinsicID(self.0.0)) != 0
+    }
+
+    /// An intrinsic's name without "llvm." and its types, such as "vector.reduce.add".
+    pub fn intrinsic_name(self) -> Option<String> {
+        let id = ffi!(LLVMGetIntrinsicID(self.0.0));
+        let mut length = 0;
+        let name = (id != 0).then(|| ffi!(LLVMIntrinsicGetName(id, &raw mut length)))?;
+        crate::borrowed_text(name, length).strip_prefix("llvm.").map(str::to_owned)
+    }
+
+    pub fn erase(self) {
+        ffi!(LLVMDeleteFunction(self.0.0));
+    }
+
+    pub fn use_c_convention(self) {
+        ffi!(LLVMSetFunctionCallConv(self.0.0, 0));
+    }
+
+    fn add(self, place: Place, attribute: LLVMAttributeRef) {
+        ffi!(LLVMAddAttributeAtIndex(self.0.0, place.index(), attribute));
+    }
+
+    fn attribute(self, place: Place, name: &str) -> Option<LLVMAttributeRef> {
+        Some(ffi!(LLVMGetEnumAttributeAtIndex(self.0.0, place.index(), attribute_kind(name)))).filter(|a| !a.is_null())
+    }
+
+    /// Adds an attribute that LLVM knows by name. `value` is zero where it takes none.
+    pub fn add_attribute(self, place: Place, name: &str, value: u64) {
+        self.add(place, ffi!(LLVMCreateEnumAttribute(context(), attribute_kind(name), value)));
+    }
+
+    pub fn attribute_value(self, place: Place, name: &str) -> Option<u64> {
+        self.attribute(place, name).map(|attribute| ffi!(LLVMGetEnumAttributeValue(attribute)))
+    }
+
+    pub fn remove_attribute(self, place: Place, name: &str) {
+        ffi!(LLVMRemoveEnumAttributeAtIndex(self.0.0, place.index(), attribute_kind(name)));
+    }
+
+    /// The type that a pointer parameter passes by value.
+    pub fn by_value_type(self, parameter: usize) -> Option<Type> {
+        self.attribute(Place::Parameter(parameter), "byval").map(|a| Type(ffi!(LLVMGetTypeAttributeValue(a))))
+    }
+
+    /// Promises that a 64-bit result lies in this range.
+    pub fn set_result_range(self, range: std::ops::Range<u64>) {
+        let (kind, start, end) = (attribute_kind("range"), &raw const range.start, &raw const range.end);
+        self.add(Place::Result, ffi!(LLVMCreateConstantRangeAttribute(context(), kind, 64, start, end)));
+    }
+
+    /// Sets a string attribute of the function.
+    pub fn set_property(self, key: &str, value: &str) {
+        let (key_length, value_length) = (count(key.len()), count(value.len()));
+        let (key, value) = (key.as_ptr().cast(), value.as_ptr().cast());
+        self.add(Place::Function, ffi!(LLVMCreateStringAttribute(context(), key, key_length, value, value_length)));
+    }
+
+    pub fn remove_property(self, key: &str) {
+        ffi!(LLVMRemoveStringAttributeAtIndex(
+            self.0.0,
+            Place::Function.index(),
+            key.as_ptr().cast(),
+            count(key.len())
+        ));
+    }
+
+    /// Takes over the source-level description of `other`, whose body this function replaces.
+    pub fn take_debug_info(self, other: Self) {
+        let description = ffi!(debuginfo::LLVMGetSubprogram(other.0.0));
+        ffi!(debuginfo::LLVMSetSubprogram(self.0.0, description));
+        ffi!(debuginfo::LLVMSetSubprogram(other.0.0, std::ptr::null_mut()));
+    }
+}
+
+impl Global {
+    pub fn initializer(self) -> Option<Value> {
+        Some(Value(ffi!(LLVMGetInitializer(self.0.0)))).filter(|value| !value.0.is_null())
+    }
+
+    /// With none, the variable becomes a declaration.
+    pub fn set_initializer(self, value: Option<Value>) {
+        ffi!(LLVMSetInitializer(self.0.0, value.map_or(std::ptr::null_mut(), |value| value.0)));
+    }
+
+    pub fn is_read_only(self) -> bool {
+        ffi!(LLVMIsGlobalConstant(self.0.0)) != 0
+    }
+
+    pub fn set_read_only(self) {
+        ffi!(LLVMSetGlobalConstant(self.0.0, 1));
+    }
+
+    pub fn erase(self) {
+        ffi!(LLVMDeleteGlobal(self.0.0));
+    }
+}
+
+impl Deref for Function {
+    type Target = Value;
+
+    fn deref(&self) -> &Value {
+        &self.0
+    }
+}
+
+impl Deref for Global {
+    type Target = Value;
+
+    fn deref(&self) -> &Value {
+        &self.0
+    }
+}
