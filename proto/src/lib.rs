@@ -2,6 +2,9 @@
 
 pub mod address;
 pub mod connect;
+pub mod descriptors;
+pub mod frame;
+pub mod ring;
 
 /// The public protocol, between clients and the daemon.
 #[allow(clippy::large_enum_variant)]

@@ -1,0 +1,125 @@
+//! Reads `CommandBatch`es one command at a time, so that a batch is never held whole and the bytes
+//! of a transfer go from the ring straight into their buffer.
+
+use std::io::{self, BufReader, Read, Take};
+
+use bytes::{Buf, BytesMut};
+use ferricl_proto::frame;
+use ferricl_proto::v1::Command;
+use prost::Message;
+use prost::encoding::{WireType, decode_key, decode_varint};
+
+use crate::failure::Fatal;
+use crate::memory::saturate;
+
+/// `CommandBatch.commands`.
+const COMMANDS_FIELD: u64 = 2;
+
+/// Enough of a command to hold the keys and numbers before the bytes of a `Data`.
+const HEAD_BYTES: usize = 32;
+
+/// Small commands share an allocation of this size.
+const ARENA_BYTES: usize = 4096;
+
+pub enum Incoming<'a, R> {
+    Command(Command),
+    /// A `Data` command, whose `count` bytes must be read before anything else.
+    Data {
+        event: u64,
+        count: usize,
+        bytes: io::Chain<&'a [u8], &'a mut Take<BufReader<R>>>,
+    },
+}
+
+pub struct Inbox<R> {
+    /// Limited to the rest of the current batch.
+    batch: Take<BufReader<R>>,
+    head: [u8; HEAD_BYTES],
+    arena: BytesMut,
+}
+
+impl<R: Read> Inbox<R> {
+    pub fn new(stream: R) -> Self {
+        Self { batch: BufReader::new(stream).take(0), head: [0; HEAD_BYTES], arena: BytesMut::new() }
+    }
+
+    /// `None` at the end of the stream.
+    pub fn next(&mut self) -> Result<Option<Incoming<'_, R>>, Fatal> {
+        let Some(length) = self.find_command()? else { return Ok(None) };
+        let head = &mut self.head[..length.min(HEAD_BYTES)];
+        self.batch.read_exact(head)?;
+        if let Some((event, count, first)) = data_head(head, length) {
+            return Ok(Some(Incoming::Data { event, count, bytes: Read::chain(first, &mut self.batch) }));
+        }
+        if self.arena.capacity() < length {
+            self.arena.reserve(length.max(ARENA_BYTES));
+        }
+        self.arena.extend_from_slice(head);
+        self.arena.resize(length, 0);
+        self.batch.read_exact(&mut self.arena[head.len()..])?;
+        let command = Command::decode(self.arena.split().freeze());
+        command.map(|command| Some(Incoming::Command(command))).map_err(|cause| Fatal::Malformed(cause.to_string()))
+    }
+
+    /// Skips to the next command, and gives its length. The daemon has dealt with `open`.
+    fn find_command(&mut self) -> Result<Option<usize>, Fatal> {
+        loop {
+            if self.batch.limit() == 0 {
+                let Some(length) = frame::read_length(self.batch.get_mut())? else { return Ok(None) };
+                self.batch.set_limit(length as u64);
+                continue;
+            }
+            let key = self.varint()?;
+            let length = match (key >> 3, WireType::try_from(key & 7)) {
+                (_, Ok(WireType::LengthDelimited)) => self.varint()?,
+                (0 | COMMANDS_FIELD, _) | (_, Err(_) | Ok(WireType::StartGroup | WireType::EndGroup)) => {
+                    return Err(Fatal::Malformed("a message is not a `CommandBatch`".into()));
+                }
+                (_, Ok(WireType::Varint)) => self.varint().map(|_| 0)?,
+                (_, Ok(WireType::SixtyFourBit)) => 8,
+                (_, Ok(WireType::ThirtyTwoBit)) => 4,
+            };
+            if length > self.batch.limit() {
+                return Err(Fatal::Malformed("a field is longer than its batch".into()));
+            }
+            if key >> 3 == COMMANDS_FIELD {
+                return Ok(Some(saturate(length)));
+            }
+            skip(&mut self.batch, saturate(length))?;
+        }
+    }
+
+    fn varint(&mut self) -> Result<u64, Fatal> {
+        let (mut value, mut byte) = (0, [0]);
+        for shift in (0..64).step_by(7) {
+            self.batch.read_exact(&mut byte)?;
+            value |= u64::from(byte[0] & 0x7f) << shift;
+            if byte[0] < 0x80 {
+                return Ok(value);
+            }
+        }
+        Err(Fatal::Malformed("a number has more than ten bytes".into()))
+    }
+}
+
+pub fn skip(bytes: &mut impl Read, count: usize) -> io::Result<()> {
+    match io::copy(&mut bytes.take(count as u64), &mut io::sink())? {
+        skipped if skipped == count as u64 => Ok(()),
+        _ => Err(io::ErrorKind::UnexpectedEof.into()),
+    }
+}
+
+/// Recognises a `Data` command of `length` bytes in its usual encoding. Gives its event, its number
+/// of bytes, and those of them that are in `head`. Any other encoding is left to the decoder.
+fn data_head(mut head: &[u8], length: usize) -> Option<(u64, usize, &[u8])> {
+    let unread = length - head.len();
+    let mut field = |key| {
+        let found = decode_key(&mut head).ok()? == key;
+        let number = found.then(|| decode_varint(&mut head).ok())??;
+        Some((number, head.remaining() + unread))
+    };
+    let (data_bytes, rest) = field((2, WireType::LengthDelimited))?;
+    let (event, _) = field((1, WireType::Varint))?;
+    let (count, last) = field((2, WireType::LengthDelimited))?;
+    (data_bytes == rest as u64 && count == last as u64).then_some((event, last, head))
+}

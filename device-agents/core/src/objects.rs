@@ -1,0 +1,54 @@
+//! The objects of one kind that a client has named.
+
+use foldhash::HashMap;
+
+use crate::failure::{Failure, Fatal};
+
+/// The most objects of one kind in a session.
+const MOST_OBJECTS: usize = 1 << 20;
+
+pub struct Objects<T> {
+    kind: &'static str,
+    /// The error for an id that names nothing.
+    invalid: i32,
+    /// A creation that failed leaves its reason, for whatever uses the id.
+    entries: HashMap<u64, Result<T, Failure>>,
+}
+
+impl<T> Objects<T> {
+    pub fn new(kind: &'static str, invalid: i32) -> Self {
+        Self { kind, invalid, entries: HashMap::default() }
+    }
+
+    pub fn insert(&mut self, id: u64, object: Result<T, Failure>) -> Result<(), Fatal> {
+        if id == 0 || self.entries.contains_key(&id) {
+            return Err(Fatal::Malformed(format!("{} id {id} is zero or in use", self.kind)));
+        }
+        if self.entries.len() == MOST_OBJECTS {
+            return Err(Fatal::Exhausted { what: "objects of one kind", limit: MOST_OBJECTS });
+        }
+        self.entries.insert(id, object);
+        Ok(())
+    }
+
+    pub fn get(&self, id: u64) -> Result<&T, Failure> {
+        match self.entries.get(&id) {
+            Some(entry) => entry.as_ref().map_err(Failure::clone),
+            None => Err(Failure::new(self.invalid, format!("there is no {} {id}", self.kind))),
+        }
+    }
+
+    pub fn get_mut(&mut self, id: u64) -> Result<&mut T, Failure> {
+        match self.entries.get_mut(&id) {
+            Some(entry) => entry.as_mut().map_err(|failure| failure.clone()),
+            None => Err(Failure::new(self.invalid, format!("there is no {} {id}", self.kind))),
+        }
+    }
+
+    pub fn release(&mut self, id: u64) -> Result<(), Fatal> {
+        match self.entries.remove(&id) {
+            Some(_) => Ok(()),
+            None => Err(Fatal::Malformed(format!("there is no {} {id} to release", self.kind))),
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! Zeroed memory for buffers, each ending in a guard page.
+
+use std::cell::{Cell, RefCell};
+use std::ops::{Deref, DerefMut};
+use std::ptr;
+use std::rc::Rc;
+use std::{io, slice};
+
+use foldhash::HashMap;
+use opencl_sys::CL_MEM_OBJECT_ALLOCATION_FAILURE;
+use rustix::mm::{self, Advice, MapFlags, MprotectFlags, ProtFlags};
+use rustix::param::page_size;
+
+use crate::Failure;
+use crate::failure::require;
+
+/// The alignment of every buffer: that of the largest OpenCL C type.
+pub const ALIGNMENT: usize = 128;
+
+const HUGE_PAGE: usize = 2 << 20;
+/// Freed mappings up to this size are kept, because clearing one is cheaper than mapping afresh.
+const LARGEST_KEPT: usize = 1 << 20;
+const TOTAL_KEPT: usize = 8 << 20;
+/// An old kernel spends two of a process's 65,530 mappings on each guarded buffer. Past this many
+/// buffers, it gives new ones no guard.
+const MOST_PROTECTED: usize = 24_000;
+const MADV_GUARD_INSTALL: libc::c_int = 102;
+
+/// A session's memory, held to the device's limits.
+pub struct Allocator {
+    limit: usize,
+    used: Cell<usize>,
+    live: Cell<usize>,
+    /// By usable size.
+    kept: RefCell<HashMap<usize, Vec<Mapping>>>,
+    kept_bytes: Cell<usize>,
+}
+
+impl Allocator {
+    pub fn new(limit: usize) -> Rc<Self> {
+        let (used, live, kept, kept_bytes) = Default::default();
+        Rc::new(Self { limit, used, live, kept, kept_bytes })
+    }
+
+    pub fn allocate(self: &Rc<Self>, size: usize) -> Result<Pages, Failure> {
+        let free = self.limit - self.used.get();
+        require!(
+            size <= free,
+            CL_MEM_OBJECT_ALLOCATION_FAILURE,
+            "{size} bytes do not fit: the device has {free} of its {} bytes free",
+            self.limit
+        );
+        let usable = size.next_multiple_of(page_size());
+        let kept = self.kept.borrow_mut().get_mut(&usable).and_then(Vec::pop);
+        let reused = kept.is_some();
+        let mapping = match kept {
+            Some(mapping) => mapping,
+            None => Mapping::new(usable, self.live.get() < MOST_PROTECTED).map_err(|cause| {
+                let reason = format!("the server cannot allocate {size} bytes: {cause}");
+                Failure::new(CL_MEM_OBJECT_ALLOCATION_FAILURE, reason)
+            })?,
+        };
+        self.used.set(self.used.get() + size);
+        self.live.set(self.live.get() + 1);
+        let start = mapping.guard.wrapping_sub(size.next_multiple_of(ALIGNMENT));
+        let mut pages = Pages { start, size, mapping: Some(mapping), allocator: Rc::clone(self) };
+        if reused {
+            self.kept_bytes.set(self.kept_bytes.get() - usable);
+            pages.fill(0);
+        }
+        Ok(pages)
+    }
+}
+
+/// One allocation's bytes.
+pub struct Pages {
+    start: *mut u8,
+    size: usize,
+    mapping: Option<Mapping>,
+    allocator: Rc<Allocator>,
+}
+
+impl Pages {
+    /// For a kernel, which may use it while no slice of these pages exists.
+    pub fn address(&self) -> usize {
+        self.start.expose_provenance()
+    }
+}
+
+impl Deref for Pages {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        // SAFETY: these bytes lie in the mapping, which this value owns.
+        unsafe { slice::from_raw_parts(self.start, self.size) }
+    }
+}
+
+impl DerefMut for Pages {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: these bytes lie in the mapping, which this value owns.
+        unsafe { slice::from_raw_parts_mut(self.start, self.size) }
+    }
+}
+
+impl Drop for Pages {
+    fn drop(&mut self) {
+        let allocator = &self.allocator;
+        allocator.used.set(allocator.used.get() - self.size);
+        allocator.live.set(allocator.live.get() - 1);
+        let usable = self.size.next_multiple_of(page_size());
+        if usable <= LARGEST_KEPT && allocator.kept_bytes.get() + usable <= TOTAL_KEPT {
+            allocator.kept_bytes.set(allocator.kept_bytes.get() + usable);
+            allocator.kept.borrow_mut().entry(usable).or_default().extend(self.mapping.take());
+        }
+    }
+}
+
+struct Mapping {
+    base: *mut u8,
+    length: usize,
+    /// The page after the usable bytes.
+    guard: *mut u8,
+}
+
+impl Mapping {
+    fn new(usable: usize, may_protect: bool) -> io::Result<Self> {
+        let page = page_size();
+        let alignment = if usable >= HUGE_PAGE { HUGE_PAGE } else { page };
+        let length = usable + alignment;
+        let access = ProtFlags::READ | ProtFlags::WRITE;
+        // SAFETY: a new mapping, at an address of the kernel's choosing.
+        let base = unsafe { mm::mmap_anonymous(ptr::null_mut(), length, access, MapFlags::PRIVATE) }?;
+        let start = base.map_addr(|address| address.next_multiple_of(alignment));
+        let guard = start.wrapping_byte_add(usable);
+        let mapping = Self { base: base.cast(), length, guard: guard.cast() };
+        // SAFETY: both ranges lie within the new mapping, to which nothing refers yet.
+        unsafe {
+            if alignment == HUGE_PAGE {
+                let _ = mm::madvise(start, usable, Advice::LinuxHugepage);
+            }
+            if libc::madvise(guard, page, MADV_GUARD_INSTALL) != 0 && may_protect {
+                mm::mprotect(guard, page, MprotectFlags::empty())?;
+            }
+        }
+        Ok(mapping)
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: this is the whole mapping, and the `Pages` that lent out its bytes has gone.
+        let _ = unsafe { mm::munmap(self.base.cast(), self.length) };
+    }
+}

@@ -1,0 +1,145 @@
+//! A client's box of bytes or pixels, checked once and then walked as runs of contiguous bytes.
+
+use std::cell::RefCell;
+use std::io::{self, Read, Write};
+use std::ops::Range;
+use std::rc::Rc;
+
+use ferricl_proto::v1::{Region, Triple, region};
+use opencl_sys::{CL_INVALID_MEM_OBJECT, CL_INVALID_VALUE};
+
+use crate::failure::{Failure, require};
+use crate::memory::{Memory, saturate};
+use crate::pages::Pages;
+
+/// Bytes that lie within their allocation, and a place among them.
+pub struct Span {
+    pages: Rc<RefCell<Pages>>,
+    start: usize,
+    /// Bytes, rows and slices. Rows that touch have been merged.
+    size: [usize; 3],
+    row_pitch: usize,
+    slice_pitch: usize,
+    done: usize,
+}
+
+pub fn components(triple: Option<Triple>) -> [u64; 3] {
+    triple.map_or([0; 3], |Triple { x, y, z }| [x, y, z])
+}
+
+impl Span {
+    pub fn new(region: &Region, memory: &Memory) -> Result<Self, Failure> {
+        let mut size = components(region.size).map(saturate);
+        let (offset, row_pitch, slice_pitch) = match (region.start, memory.image) {
+            (Some(region::Start::Buffer(at)), None) => {
+                (saturate(at.offset), saturate(at.row_pitch), saturate(at.slice_pitch))
+            }
+            (Some(region::Start::Pixel(origin)), Some(image)) => {
+                let origin = components(Some(origin)).map(saturate);
+                require!(
+                    (0..3).all(|i| origin[i].saturating_add(size[i].max(1)) <= image.size[i]),
+                    CL_INVALID_VALUE,
+                    "{size:?} pixels at {origin:?} are outside an image of {:?}",
+                    image.size
+                );
+                size[0] *= image.pixel_bytes;
+                let pitches = [image.pixel_bytes, image.row_pitch, image.slice_pitch];
+                ((0..3).map(|i| origin[i] * pitches[i]).sum(), image.row_pitch, image.slice_pitch)
+            }
+            _ => {
+                let reason = "a region starts at an offset in a buffer, or at a pixel in an image";
+                return Err(Failure::new(CL_INVALID_MEM_OBJECT, reason));
+            }
+        };
+        if size.contains(&0) {
+            size = [0, 1, 1];
+        }
+        let [mut bytes, mut rows, mut slices] = size;
+        let slice_bytes = (rows - 1).saturating_mul(row_pitch).saturating_add(bytes);
+        let extent = (slices - 1).saturating_mul(slice_pitch).saturating_add(slice_bytes);
+        require!(
+            offset.saturating_add(extent) <= memory.size,
+            CL_INVALID_VALUE,
+            "a region that spans {extent} bytes at offset {offset} is outside a buffer of {} bytes",
+            memory.size
+        );
+        require!(
+            (rows == 1 || row_pitch >= bytes) && (slices == 1 || slice_pitch >= slice_bytes),
+            CL_INVALID_VALUE,
+            "with pitches of {row_pitch} and {slice_pitch}, a region of {size:?} overlaps itself"
+        );
+        if row_pitch == bytes {
+            (bytes, rows) = (bytes * rows, 1);
+        }
+        if rows == 1 && slice_pitch == bytes {
+            (bytes, slices) = (bytes * slices, 1);
+        }
+        let (pages, start) = (Rc::clone(&memory.pages), memory.offset + offset);
+        Ok(Self { pages, start, size: [bytes, rows, slices], row_pitch, slice_pitch, done: 0 })
+    }
+
+    /// The bytes not yet walked.
+    pub fn remaining(&self) -> usize {
+        self.size.iter().product::<usize>() - self.done
+    }
+
+    /// Whether each run holds a whole number of `pattern_bytes`.
+    pub fn is_divisible_by(&self, pattern_bytes: usize) -> bool {
+        pattern_bytes > 0 && self.size[0].is_multiple_of(pattern_bytes)
+    }
+
+    /// Fills the next `count` bytes, which must remain.
+    pub fn read_from(&mut self, source: &mut impl Read, mut count: usize) -> io::Result<()> {
+        while let Some(run) = self.next_run(count) {
+            count -= run.len();
+            source.read_exact(&mut self.pages.borrow_mut()[run])?;
+        }
+        Ok(())
+    }
+
+    /// Sends the next `count` bytes, which must remain.
+    pub fn write_to(&mut self, target: &mut impl Write, mut count: usize) -> io::Result<()> {
+        while let Some(run) = self.next_run(count) {
+            count -= run.len();
+            target.write_all(&self.pages.borrow()[run])?;
+        }
+        Ok(())
+    }
+
+    pub fn copy_from(mut self, mut source: Self) {
+        while let Some(mut from) = source.next_run(usize::MAX) {
+            while let Some(to) = self.next_run(from.len()) {
+                let part = from.start..from.start + to.len();
+                from.start = part.end;
+                if Rc::ptr_eq(&self.pages, &source.pages) {
+                    self.pages.borrow_mut().copy_within(part, to.start);
+                } else {
+                    self.pages.borrow_mut()[to].copy_from_slice(&source.pages.borrow()[part]);
+                }
+            }
+        }
+    }
+
+    pub fn fill(mut self, pattern: &[u8]) {
+        // Long enough to copy at full speed, and short enough to stay in the nearest cache.
+        const BLOCK_BYTES: usize = 16 << 10;
+        let block = pattern.repeat((self.size[0].min(BLOCK_BYTES) / pattern.len()).max(1));
+        while let Some(run) = self.next_run(block.len()) {
+            let bytes = &block[..run.len()];
+            self.pages.borrow_mut()[run].copy_from_slice(bytes);
+        }
+    }
+
+    /// Walks up to `most` contiguous bytes, and gives their place in the allocation.
+    fn next_run(&mut self, most: usize) -> Option<Range<usize>> {
+        if most == 0 || self.remaining() == 0 {
+            return None;
+        }
+        let [bytes, rows, _] = self.size;
+        let (row, within) = (self.done / bytes, self.done % bytes);
+        let start = self.start + row / rows * self.slice_pitch + row % rows * self.row_pitch + within;
+        let length = most.min(bytes - within);
+        self.done += length;
+        Some(start..start + length)
+    }
+}

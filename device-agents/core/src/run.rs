@@ -1,0 +1,281 @@
+//! Runs validated commands as they become ready, and reports how each ended.
+
+use std::cell::RefCell;
+use std::io::{self, Read, Write};
+use std::rc::Rc;
+
+use bytes::Bytes;
+use ferricl_proto::agent::v1::{CodeRequest, KernelCode};
+use ferricl_proto::v1::report::Report;
+use ferricl_proto::v1::{Completion, KernelInfo, ProgramInfo, Times};
+use foldhash::HashMap;
+use opencl_sys::{CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST, CL_INVALID_VALUE};
+use rustix::time::{ClockId, clock_gettime};
+
+use crate::agent::{Agent, Argument, Host, Launch, WorkSize};
+use crate::failure::{Failure, Fatal, require};
+use crate::memory::Memory;
+use crate::outbox::Outbox;
+use crate::region::Span;
+use crate::schedule::{Ready, Scheduler};
+use crate::{fault, inbox};
+
+/// The most bytes held for writes that cannot start yet. A client avoids the limit by sending a
+/// write that may have to wait `on_request`.
+const MOST_EARLY_BYTES: usize = 256 << 20;
+
+pub type CodeSource = Box<dyn FnMut(CodeRequest) -> Result<KernelCode, Failure>>;
+
+pub struct Program<A: Agent> {
+    pub loaded: RefCell<A::Program>,
+    pub info: ProgramInfo,
+}
+
+pub struct Kernel<A: Agent> {
+    pub program: Rc<Program<A>>,
+    pub index: usize,
+}
+
+impl<A: Agent> Kernel<A> {
+    pub fn info(&self) -> &KernelInfo {
+        &self.program.info.kernels[self.index]
+    }
+}
+
+pub struct KernelLaunch<A: Agent> {
+    pub kernel: Kernel<A>,
+    pub arguments: Vec<Argument>,
+    pub size: WorkSize,
+    pub compute_units: u32,
+    /// Keeps the arguments' addresses valid.
+    pub _held: Vec<Memory>,
+}
+
+pub enum Work<A: Agent> {
+    Launch(KernelLaunch<A>),
+    /// Its state is in `Runner::writes`, where its bytes find it.
+    Write,
+    Read(Span),
+    Copy {
+        source: Span,
+        target: Span,
+    },
+    Fill {
+        target: Span,
+        pattern: Bytes,
+    },
+    Nothing,
+    Fail(Failure),
+}
+
+/// What a command's completion is made from.
+#[derive(Clone, Copy)]
+pub struct Ticket {
+    pub event: u64,
+    pub queue: u64,
+    pub report: bool,
+    /// Set on a profiling queue.
+    pub queued: Option<u64>,
+    pub started: u64,
+}
+
+pub struct Task<A: Agent> {
+    pub ticket: Ticket,
+    pub work: Work<A>,
+}
+
+struct PendingWrite {
+    target: Span,
+    /// The bytes still to arrive.
+    awaited: usize,
+    /// Those that arrived before it could start.
+    early: Vec<Bytes>,
+    on_request: bool,
+    started: Option<Ticket>,
+}
+
+pub struct Runner<A: Agent, W> {
+    pub scheduler: Scheduler<Task<A>>,
+    pub agent: A,
+    outbox: Outbox<W>,
+    code: CodeSource,
+    writes: HashMap<u64, PendingWrite>,
+    early_bytes: usize,
+}
+
+/// The device's clock, in nanoseconds.
+pub fn clock() -> u64 {
+    let time = clock_gettime(ClockId::Monotonic);
+    time.tv_sec.unsigned_abs() * 1_000_000_000 + time.tv_nsec.unsigned_abs()
+}
+
+impl<A: Agent, W: Write> Runner<A, W> {
+    pub fn new(agent: A, reports: W, code: CodeSource) -> Self {
+        let (scheduler, outbox) = (Scheduler::new(), Outbox::new(reports));
+        Self { scheduler, agent, outbox, code, writes: HashMap::default(), early_bytes: 0 }
+    }
+
+    /// Runs everything that can run. Reports leave as each command ends, because the next may take
+    /// any length of time.
+    pub fn run_ready(&mut self) -> Result<(), Fatal> {
+        while let Some(Ready { work: task, failed_wait }) = self.scheduler.start_next() {
+            match failed_wait {
+                None => self.run(task)?,
+                Some(failed) => {
+                    self.take_write(task.ticket.event);
+                    let reason = format!("it waited for event {failed}, which failed");
+                    let failure = Failure::new(CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST, reason);
+                    self.complete(task.ticket, Err(failure))?;
+                }
+            }
+        }
+        if self.early_bytes > MOST_EARLY_BYTES {
+            let what = "bytes of writes that are waiting and not `on_request`";
+            return Err(Fatal::Exhausted { what, limit: MOST_EARLY_BYTES });
+        }
+        Ok(())
+    }
+
+    pub fn expect_write(
+        &mut self,
+        event: u64,
+        target: Span,
+        first: Bytes,
+        on_request: bool,
+    ) -> Result<Work<A>, Failure> {
+        let (size, sent) = (target.remaining(), first.len());
+        require!(sent <= size, CL_INVALID_VALUE, "{sent} bytes were sent for a region of {size}");
+        self.early_bytes += sent;
+        let early = vec![first];
+        let write = PendingWrite { target, awaited: size - sent, early, on_request, started: None };
+        self.writes.insert(event, write);
+        Ok(Work::Write)
+    }
+
+    /// Takes the next `count` bytes of a write.
+    pub fn receive(&mut self, event: u64, bytes: &mut impl Read, count: usize) -> Result<(), Fatal> {
+        let Some(write) = self.writes.get_mut(&event) else {
+            if !self.scheduler.has_passed(event) {
+                return Err(Fatal::Malformed(format!("there is no write {event} to send bytes to")));
+            }
+            // The write has failed, which the client did not know when it sent these.
+            return Ok(inbox::skip(bytes, count)?);
+        };
+        write.awaited = write
+            .awaited
+            .checked_sub(count)
+            .ok_or_else(|| Fatal::Malformed(format!("write {event} was sent more bytes than its region holds")))?;
+        match write.started {
+            Some(ticket) => {
+                write.target.read_from(bytes, count)?;
+                if write.awaited == 0 {
+                    self.writes.remove(&event);
+                    self.complete(ticket, Ok(()))?;
+                }
+            }
+            None => {
+                let mut piece = vec![0; count];
+                bytes.read_exact(&mut piece)?;
+                write.early.push(piece.into());
+                self.early_bytes += count;
+            }
+        }
+        Ok(())
+    }
+
+    fn run(&mut self, Task { mut ticket, work }: Task<A>) -> io::Result<()> {
+        if ticket.queued.is_some() {
+            ticket.started = clock();
+        }
+        let mut outcome = Ok(());
+        match work {
+            Work::Launch(launch) => outcome = self.launch(&launch, &mut ticket)?,
+            Work::Write => return self.start_write(ticket),
+            Work::Read(source) => self.outbox.send_data(ticket.event, source)?,
+            Work::Copy { source, target } => target.copy_from(source),
+            Work::Fill { target, pattern } => target.fill(&pattern),
+            Work::Nothing => {}
+            Work::Fail(failure) => outcome = Err(failure),
+        }
+        self.complete(ticket, outcome)
+    }
+
+    fn start_write(&mut self, ticket: Ticket) -> io::Result<()> {
+        let mut write = self.take_write(ticket.event).expect("a write is expected before it starts");
+        for piece in write.early.drain(..) {
+            write.target.read_from(&mut &*piece, piece.len())?;
+        }
+        if write.awaited == 0 {
+            return self.complete(ticket, Ok(()));
+        }
+        if write.on_request {
+            self.outbox.push(Report::Ready(ticket.event));
+        }
+        self.writes.insert(ticket.event, PendingWrite { started: Some(ticket), ..write });
+        self.outbox.flush()
+    }
+
+    fn take_write(&mut self, event: u64) -> Option<PendingWrite> {
+        let write = self.writes.remove(&event)?;
+        self.early_bytes -= write.early.iter().map(Bytes::len).sum::<usize>();
+        Some(write)
+    }
+
+    fn launch(
+        &mut self,
+        KernelLaunch { kernel, arguments, size, compute_units, .. }: &KernelLaunch<A>,
+        ticket: &mut Ticket,
+    ) -> io::Result<Result<(), Failure>> {
+        let launch = Launch {
+            kernel_index: kernel.index,
+            kernel: kernel.info(),
+            arguments,
+            size: *size,
+            compute_units: *compute_units,
+        };
+        fault::set_running(ticket.event, ticket.queue);
+        let (outbox, code) = (&mut self.outbox, &mut self.code);
+        let mut host = LaunchHost { outbox, code, started: &mut ticket.started, printed: Ok(()) };
+        let outcome = self.agent.launch(&mut kernel.program.loaded.borrow_mut(), &launch, &mut host);
+        fault::set_running(0, 0);
+        host.printed.map(|()| outcome)
+    }
+
+    fn complete(&mut self, ticket: Ticket, outcome: Result<(), Failure>) -> io::Result<()> {
+        let Ticket { event, queue, report, queued, started } = ticket;
+        self.scheduler.complete(event, outcome.is_ok());
+        let completion = Completion { event, queue, ..Completion::default() };
+        match outcome {
+            Ok(()) if !report => {}
+            Ok(()) => {
+                let times = queued.map(|queued| Times { queued, submitted: queued, started, ended: clock() });
+                self.outbox.push(Report::Completion(Completion { times, ..completion }));
+            }
+            Err(Failure { status, reason }) => {
+                self.outbox.push(Report::Completion(Completion { status, reason, ..completion }));
+            }
+        }
+        self.outbox.flush()
+    }
+}
+
+struct LaunchHost<'a, W> {
+    outbox: &'a mut Outbox<W>,
+    code: &'a mut CodeSource,
+    started: &'a mut u64,
+    printed: io::Result<()>,
+}
+
+impl<W: Write> Host for LaunchHost<'_, W> {
+    fn code(&mut self, request: CodeRequest) -> Result<KernelCode, Failure> {
+        let code = (self.code)(request);
+        *self.started = clock();
+        code
+    }
+
+    fn print(&mut self, text: &[u8]) {
+        if self.printed.is_ok() {
+            self.printed = self.outbox.print(text);
+        }
+    }
+}

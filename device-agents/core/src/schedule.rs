@@ -1,0 +1,166 @@
+//! Decides when a command may run. One that must wait is parked, and never holds up the stream.
+//!
+//! Event ids rise, so an id that has been passed and is neither pending nor failed has succeeded.
+//! That is why a successful event needs no memory and no release.
+//!
+//! Starting a command and completing it are separate steps, with any others between them.
+
+use std::collections::VecDeque;
+
+use foldhash::{HashMap, HashSet};
+
+use crate::failure::Fatal;
+
+/// The most events that a session may have unfinished, or failed and not released.
+const MOST_EVENTS: usize = 1 << 20;
+
+/// What a queue makes its next command wait for.
+#[derive(Default)]
+pub struct Order {
+    out_of_order: bool,
+    /// Every later command waits for this one.
+    barrier: u64,
+    /// Commands since then that a marker must wait for. Some may have finished.
+    unordered: Vec<u64>,
+}
+
+impl Order {
+    pub fn new(out_of_order: bool) -> Self {
+        Self { out_of_order, ..Self::default() }
+    }
+}
+
+/// A command's place among the others.
+pub struct Place<'a> {
+    pub order: Option<&'a mut Order>,
+    pub wait_for: &'a [u64],
+    /// It waits for every earlier command of its queue.
+    pub after_all: bool,
+    /// Every later command of its queue waits for it.
+    pub before_all: bool,
+}
+
+pub struct Ready<T> {
+    pub work: T,
+    /// An event of its wait list that failed.
+    pub failed_wait: Option<u64>,
+}
+
+struct Pending<T> {
+    state: State<T>,
+    blockers: usize,
+    failed_wait: Option<u64>,
+    /// Each with whether it inherits a failure, which only a wait list passes on.
+    dependents: Vec<(u64, bool)>,
+}
+
+enum State<T> {
+    Parked(T),
+    Started,
+    UserEvent,
+}
+
+pub struct Scheduler<T> {
+    newest: u64,
+    pending: HashMap<u64, Pending<T>>,
+    failed: HashSet<u64>,
+    ready: VecDeque<u64>,
+}
+
+impl<T> Scheduler<T> {
+    pub fn new() -> Self {
+        let (pending, failed, ready) = Default::default();
+        Self { newest: 0, pending, failed, ready }
+    }
+
+    pub fn has_passed(&self, event: u64) -> bool {
+        (1..=self.newest).contains(&event)
+    }
+
+    pub fn is_user_event(&self, event: u64) -> bool {
+        matches!(self.pending.get(&event), Some(Pending { state: State::UserEvent, .. }))
+    }
+
+    pub fn add_user_event(&mut self, event: u64) -> Result<(), Fatal> {
+        self.admit(event)?;
+        let state = State::UserEvent;
+        let pending = Pending { state, blockers: 0, failed_wait: None, dependents: Vec::new() };
+        self.pending.insert(event, pending);
+        Ok(())
+    }
+
+    pub fn add(&mut self, event: u64, place: Place<'_>, work: T) -> Result<(), Fatal> {
+        self.admit(event)?;
+        let failed_wait = place.wait_for.iter().copied().find(|id| self.failed.contains(id));
+        let mut blockers = 0;
+        let mut wait = |earlier: u64, inherits: bool| {
+            if let Some(earlier) = self.pending.get_mut(&earlier) {
+                earlier.dependents.push((event, inherits));
+                blockers += 1;
+            }
+        };
+        place.wait_for.iter().for_each(|&earlier| wait(earlier, true));
+        if let Some(order) = place.order {
+            wait(order.barrier, false);
+            if place.after_all {
+                order.unordered.drain(..).for_each(|earlier| wait(earlier, false));
+            }
+            if place.before_all || !order.out_of_order {
+                order.barrier = event;
+            } else {
+                if order.unordered.len() > 2 * self.pending.len() {
+                    order.unordered.retain(|earlier| self.pending.contains_key(earlier));
+                }
+                order.unordered.push(event);
+            }
+        }
+        if blockers == 0 {
+            self.ready.push_back(event);
+        }
+        let state = State::Parked(work);
+        self.pending.insert(event, Pending { state, blockers, failed_wait, dependents: Vec::new() });
+        Ok(())
+    }
+
+    /// Takes a command whose dependencies have all finished. It is pending until `complete`.
+    pub fn start_next(&mut self) -> Option<Ready<T>> {
+        let pending = self.pending.get_mut(&self.ready.pop_front()?)?;
+        match std::mem::replace(&mut pending.state, State::Started) {
+            State::Parked(work) => Some(Ready { work, failed_wait: pending.failed_wait }),
+            _ => unreachable!("only a parked command becomes ready, and only once"),
+        }
+    }
+
+    pub fn complete(&mut self, event: u64, succeeded: bool) {
+        if !succeeded {
+            self.failed.insert(event);
+        }
+        let Some(finished) = self.pending.remove(&event) else { return };
+        for (id, inherits) in finished.dependents {
+            let Some(dependent) = self.pending.get_mut(&id) else { continue };
+            if inherits && !succeeded {
+                dependent.failed_wait = Some(event);
+            }
+            dependent.blockers -= 1;
+            if dependent.blockers == 0 {
+                self.ready.push_back(id);
+            }
+        }
+    }
+
+    pub fn release(&mut self, event: u64) {
+        self.failed.remove(&event);
+    }
+
+    fn admit(&mut self, event: u64) -> Result<(), Fatal> {
+        if event <= self.newest {
+            let newest = self.newest;
+            return Err(Fatal::Malformed(format!("event ids must rise: {event} follows {newest}")));
+        }
+        if self.pending.len() + self.failed.len() >= MOST_EVENTS {
+            return Err(Fatal::Exhausted { what: "waiting or failed events", limit: MOST_EVENTS });
+        }
+        self.newest = event;
+        Ok(())
+    }
+}

@@ -1,0 +1,219 @@
+//! One client's objects, and the checks that turn its commands into work that cannot go astray.
+
+use std::cell::RefCell;
+use std::io::{Read, Write};
+use std::rc::Rc;
+
+use ferricl_proto::v1::command::Command;
+use ferricl_proto::v1::enqueue::Operation;
+use ferricl_proto::v1::release::Object;
+use ferricl_proto::v1::{self, CreateKernel, CreateQueue, Device, Enqueue, Region, SetUserEvent};
+use opencl_sys as cl;
+
+use crate::agent::Agent;
+use crate::failure::{Failure, Fatal, require};
+use crate::inbox::{Inbox, Incoming};
+use crate::launch;
+use crate::memory::{Memory, saturate};
+use crate::objects::Objects;
+use crate::pages::Allocator;
+use crate::region::Span;
+use crate::run::{CodeSource, Kernel, KernelLaunch, Program, Runner, Task, Ticket, Work, clock};
+use crate::schedule::{Order, Place};
+
+/// The longest pattern of a fill: the size of the largest OpenCL C type.
+const MOST_PATTERN_BYTES: usize = 128;
+
+struct Queue {
+    order: Order,
+    profiling: bool,
+    compute_units: u32,
+}
+
+pub struct Session<A: Agent, W> {
+    device: Device,
+    allocator: Rc<Allocator>,
+    queues: Objects<Queue>,
+    memories: Objects<Memory>,
+    programs: Objects<Rc<Program<A>>>,
+    kernels: Objects<Kernel<A>>,
+    runner: Runner<A, W>,
+}
+
+impl<A: Agent, W: Write> Session<A, W> {
+    pub fn new(agent: A, device: Device, reports: W, code: CodeSource) -> Self {
+        Self {
+            allocator: Allocator::new(saturate(device.global_memory_bytes)),
+            device,
+            queues: Objects::new("queue", cl::CL_INVALID_COMMAND_QUEUE),
+            memories: Objects::new("memory object", cl::CL_INVALID_MEM_OBJECT),
+            programs: Objects::new("program", cl::CL_INVALID_PROGRAM),
+            kernels: Objects::new("kernel", cl::CL_INVALID_KERNEL),
+            runner: Runner::new(agent, reports, code),
+        }
+    }
+
+    /// Handles commands until their stream ends.
+    pub fn serve(&mut self, commands: impl Read) -> Result<(), Fatal> {
+        let mut inbox = Inbox::new(commands);
+        while let Some(incoming) = inbox.next()? {
+            match incoming {
+                Incoming::Command(v1::Command { command: Some(command) }) => self.handle(command)?,
+                Incoming::Command(_) => return Err(Fatal::Malformed("an unknown command".into())),
+                Incoming::Data { event, count, mut bytes } => {
+                    self.runner.receive(event, &mut bytes, count)?;
+                }
+            }
+            self.runner.run_ready()?;
+        }
+        Ok(())
+    }
+
+    fn handle(&mut self, command: Command) -> Result<(), Fatal> {
+        match command {
+            Command::Enqueue(enqueue) => self.enqueue(enqueue),
+            Command::Data(data) => self.runner.receive(data.event, &mut &*data.bytes, data.bytes.len()),
+            Command::CreateQueue(create) => self.queues.insert(create.queue, self.queue(&create)),
+            Command::CreateBuffer(create) => {
+                let buffer = Memory::buffer(create.size, &self.device, &self.allocator);
+                self.memories.insert(create.memory, buffer)
+            }
+            Command::CreateSubBuffer(create) => {
+                let buffer = self.memories.get(create.parent).and_then(|all| all.sub_buffer(&create));
+                self.memories.insert(create.memory, buffer)
+            }
+            Command::CreateImage(create) => {
+                let parent = (create.parent != 0).then(|| self.memories.get(create.parent));
+                let image =
+                    parent.transpose().and_then(|parent| Memory::image(&create, parent, &self.device, &self.allocator));
+                self.memories.insert(create.memory, image)
+            }
+            Command::CreateProgram(create) => {
+                let program = self.runner.agent.load_program(create.binary);
+                let program = program.map(|(loaded, info)| Program { loaded: RefCell::new(loaded), info });
+                self.programs.insert(create.program, program.map(Rc::new))
+            }
+            Command::CreateKernel(create) => self.kernels.insert(create.kernel, self.kernel(&create)),
+            Command::CreateUserEvent(create) => self.runner.scheduler.add_user_event(create.event),
+            Command::SetUserEvent(set) => self.set_user_event(set),
+            Command::Release(release) => self.release(release.object),
+        }
+    }
+
+    fn queue(&self, create: &CreateQueue) -> Result<Queue, Failure> {
+        let (wanted, all) = (create.compute_units, self.device.compute_units);
+        require!(wanted <= all, cl::CL_INVALID_VALUE, "the device has {all} compute units, not {wanted}");
+        let compute_units = if wanted == 0 { all } else { wanted };
+        Ok(Queue { order: Order::new(create.out_of_order), profiling: create.profiling, compute_units })
+    }
+
+    fn kernel(&self, create: &CreateKernel) -> Result<Kernel<A>, Failure> {
+        let program = self.programs.get(create.program)?;
+        match program.info.kernels.iter().position(|kernel| kernel.name == create.name) {
+            Some(index) => Ok(Kernel { program: Rc::clone(program), index }),
+            None => {
+                let reason = format!("the program has no kernel `{:.200}`", create.name);
+                Err(Failure::new(cl::CL_INVALID_KERNEL_NAME, reason))
+            }
+        }
+    }
+
+    fn set_user_event(&mut self, SetUserEvent { event, status }: SetUserEvent) -> Result<(), Fatal> {
+        if status > 0 || !self.runner.scheduler.is_user_event(event) {
+            let reason = format!("event {event} is not a user event that can be set to {status}");
+            return Err(Fatal::Malformed(reason));
+        }
+        self.runner.scheduler.complete(event, status == 0);
+        Ok(())
+    }
+
+    fn release(&mut self, object: Option<Object>) -> Result<(), Fatal> {
+        match object {
+            Some(Object::Queue(id)) => self.queues.release(id),
+            Some(Object::Memory(id)) => self.memories.release(id),
+            Some(Object::Program(id)) => self.programs.release(id),
+            Some(Object::Kernel(id)) => self.kernels.release(id),
+            Some(Object::Event(id)) => {
+                self.runner.scheduler.release(id);
+                Ok(())
+            }
+            None => Err(Fatal::Malformed("a release names no object".into())),
+        }
+    }
+
+    /// An invalid command is scheduled too, so that it fails in its queue's order.
+    fn enqueue(&mut self, enqueue: Enqueue) -> Result<(), Fatal> {
+        let Enqueue { queue, event, wait_for, report, operation } = enqueue;
+        let marker = match operation {
+            Some(Operation::Marker(marker)) => Some(marker),
+            _ => None,
+        };
+        let work = self.check(queue, event, &wait_for, operation).unwrap_or_else(Work::Fail);
+        let state = self.queues.get_mut(queue).ok();
+        let queued = state.as_ref().filter(|state| state.profiling).map(|_| clock());
+        let place = Place {
+            order: state.map(|state| &mut state.order),
+            wait_for: &wait_for,
+            after_all: marker.is_some() && wait_for.is_empty(),
+            before_all: marker.is_some_and(|marker| marker.barrier),
+        };
+        let ticket = Ticket { event, queue, report, queued, started: 0 };
+        self.runner.scheduler.add(event, place, Task { ticket, work })
+    }
+
+    fn check(
+        &mut self,
+        queue: u64,
+        event: u64,
+        wait_for: &[u64],
+        operation: Option<Operation>,
+    ) -> Result<Work<A>, Failure> {
+        let compute_units = match queue {
+            0 => self.device.compute_units,
+            id => self.queues.get(id)?.compute_units,
+        };
+        if let Some(unknown) = wait_for.iter().find(|&&id| !self.runner.scheduler.has_passed(id)) {
+            let reason = format!("there is no event {unknown} to wait for");
+            return Err(Failure::new(cl::CL_INVALID_EVENT_WAIT_LIST, reason));
+        }
+        match operation {
+            Some(Operation::Launch(launch)) => self.check_launch(launch, compute_units),
+            Some(Operation::Write(write)) => {
+                let target = self.span(write.target)?;
+                self.runner.expect_write(event, target, write.data, write.on_request)
+            }
+            Some(Operation::Read(read)) => Ok(Work::Read(self.span(read.source)?)),
+            Some(Operation::Copy(copy)) => {
+                let (source, target) = (self.span(copy.source)?, self.span(copy.target)?);
+                let (from, to) = (source.remaining(), target.remaining());
+                require!(from == to, cl::CL_INVALID_VALUE, "cannot copy {from} bytes to {to} bytes");
+                Ok(Work::Copy { source, target })
+            }
+            Some(Operation::Fill(fill)) => {
+                let (target, length) = (self.span(fill.target)?, fill.pattern.len());
+                require!(
+                    length <= MOST_PATTERN_BYTES && target.is_divisible_by(length),
+                    cl::CL_INVALID_VALUE,
+                    "a pattern of {length} bytes is over {MOST_PATTERN_BYTES}, or does not divide the region"
+                );
+                Ok(Work::Fill { target, pattern: fill.pattern })
+            }
+            Some(Operation::Marker(_)) => Ok(Work::Nothing),
+            None => Err(Failure::new(cl::CL_INVALID_OPERATION, "the device has no such operation")),
+        }
+    }
+
+    fn check_launch(&self, launch: v1::Launch, compute_units: u32) -> Result<Work<A>, Failure> {
+        let kernel = self.kernels.get(launch.kernel)?;
+        let size = launch::work_size(&launch, kernel.info(), &self.device)?;
+        let (arguments, _held) = launch::arguments(launch.arguments, kernel.info(), &self.device, &self.memories)?;
+        let Some(size) = size else { return Ok(Work::Nothing) };
+        let kernel = Kernel { program: Rc::clone(&kernel.program), index: kernel.index };
+        Ok(Work::Launch(KernelLaunch { kernel, arguments, size, compute_units, _held }))
+    }
+
+    fn span(&self, region: Option<Region>) -> Result<Span, Failure> {
+        let region = region.unwrap_or_default();
+        Span::new(&region, self.memories.get(region.memory)?)
+    }
+}

@@ -1,0 +1,12 @@
+//! Confines a process that will handle a stranger's code.
+//!
+//! There are three layers. A seccomp allow-list, which is required, leaves the process its memory,
+//! its threads and the descriptors that it holds. Landlock and empty namespaces stand behind that
+//! where the kernel has them.
+
+mod confine;
+mod syscalls;
+mod zygote;
+
+pub use confine::{Error, confine_worker, control_socket};
+pub use zygote::{ClientFiles, Compiler, serve_compiler};

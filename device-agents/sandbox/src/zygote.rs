@@ -1,0 +1,190 @@
+//! The compiler's process: it warms up once, then forks a confined child for each job.
+//!
+//! For each job the daemon sends two sockets. The child exchanges `ToCompiler` and `FromCompiler`
+//! messages on the first. The second is its standard error, to which the parent adds how it ended;
+//! when the daemon closes that one, the child is killed.
+
+use std::io::{self, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::process::{ExitCode, ExitStatus};
+
+use bytes::Bytes;
+use ferricl_proto::agent::v1::{
+    CodeRequest, CodeResult, FromCompiler, KernelCode, ToCompiler, code_result, from_compiler, to_compiler,
+};
+use ferricl_proto::v1::{BuildJob, BuildRequest, BuildResponse, BuildResult, build_request, build_response};
+use ferricl_proto::{descriptors, frame};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::retry_on_intr;
+use rustix::pipe::{PipeFlags, pipe_with};
+use rustix::process::{self, Pid, Resource, Signal, WaitOptions};
+
+use crate::confine::{self, Error};
+use crate::syscalls::{self, Policy};
+
+/// The most memory that a job may write to. The daemon limits its time.
+const JOB_MEMORY_BYTES: u64 = 4 << 30;
+/// Linux leaves at least twice this much room below the main stack.
+const JOB_STACK_BYTES: u64 = 64 << 20;
+
+/// Does one job, in a process of its own that exits afterwards without running destructors. So it
+/// may leak, and use up what the warm-up made. A panic or a crash fails the job, and what it wrote
+/// to standard error goes into the reason.
+///
+/// The daemon caches results: they must depend on nothing but the job, the files asked for, the
+/// executable, the host's CPU and the `FERRICL_*` variables.
+pub trait Compiler {
+    fn build(&mut self, job: BuildJob, files: &mut ClientFiles<'_>) -> BuildResult;
+
+    fn code(&mut self, request: CodeRequest) -> Result<KernelCode, String>;
+}
+
+/// The files of the client that asked for a build.
+pub struct ClientFiles<'a> {
+    daemon: &'a UnixStream,
+}
+
+impl ClientFiles<'_> {
+    /// Asks the client for a file, and waits. `None` if it has no such file, or has gone.
+    pub fn read(&mut self, path: &str) -> Option<Bytes> {
+        send(self.daemon, build_message(build_response::Response::Wanted(path.into()))).ok()?;
+        match frame::read::<ToCompiler>(&mut self.daemon).ok()??.message? {
+            to_compiler::Message::Build(BuildRequest { request: Some(build_request::Request::File(file)) }) => {
+                file.contents
+            }
+            _ => None,
+        }
+    }
+}
+
+/// The whole of a compiler's `main`. `warm_up` runs before the sandbox closes: it may read files,
+/// but must leave no thread running. No job can open a file.
+pub fn serve_compiler<C: Compiler>(warm_up: impl FnOnce() -> Result<C, String>) -> ExitCode {
+    let serve = || -> Result<(), Box<dyn std::error::Error>> {
+        let control = confine::control_socket()?;
+        confine::die_with(process::getppid())?;
+        let mut compiler = warm_up()?;
+        confine::isolate()?;
+        syscalls::restrict(Policy::Zygote).map_err(Error::from)?;
+        Ok(fork_jobs(control, &mut compiler)?)
+    };
+    match serve() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("ferricl-compiler: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+struct Child {
+    pid: Pid,
+    /// Hangs up when the daemon loses interest.
+    errors: UnixStream,
+    /// Hangs up when the child exits.
+    alive: OwnedFd,
+}
+
+fn fork_jobs(control: UnixStream, compiler: &mut impl Compiler) -> io::Result<()> {
+    let mut children: Vec<Child> = Vec::new();
+    loop {
+        let mut watched = vec![PollFd::new(&control, PollFlags::IN)];
+        for child in &children {
+            watched.push(PollFd::new(&child.errors, PollFlags::empty()));
+            watched.push(PollFd::new(&child.alive, PollFlags::empty()));
+        }
+        retry_on_intr(|| poll(&mut watched, None))?;
+        match watched.iter().rposition(|watch| !watch.revents().is_empty()) {
+            None => continue,
+            Some(0) => {}
+            Some(index) => {
+                children.swap_remove((index - 1) / 2).end()?;
+                continue;
+            }
+        }
+
+        let Some([job, errors]) = descriptors::receive(&control)? else { return Ok(()) };
+        let (alive, held) = pipe_with(PipeFlags::CLOEXEC)?;
+        let parent = process::getpid();
+        // SAFETY: `isolate` found this to be the only thread, and none has been started since.
+        match unsafe { libc::fork() } {
+            0 => {
+                drop((control, children, alive));
+                run_child(parent, &job.into(), &errors, compiler)
+            }
+            pid => match Pid::from_raw(pid.max(0)) {
+                Some(pid) => children.push(Child { pid, errors: errors.into(), alive }),
+                None => {
+                    let cause = io::Error::last_os_error();
+                    drop(writeln!(UnixStream::from(errors), "cannot start a job: {cause}"));
+                }
+            },
+        }
+        drop(held);
+    }
+}
+
+impl Child {
+    fn end(self) -> io::Result<()> {
+        // A child that is already exiting keeps its own status.
+        process::kill_process(self.pid, Signal::KILL)?;
+        let ended = retry_on_intr(|| process::waitpid(Some(self.pid), WaitOptions::empty()))?;
+        if let Some((_, status)) = ended {
+            let line = format!("the compiler ended with {}\n", ExitStatus::from_raw(status.as_raw()));
+            // The daemon may have stopped listening.
+            let _ = rustix::net::send(&self.errors, line.as_bytes(), rustix::net::SendFlags::DONTWAIT);
+        }
+        Ok(())
+    }
+}
+
+fn run_child(parent: Pid, daemon: &UnixStream, errors: &OwnedFd, compiler: &mut impl Compiler) -> ! {
+    let outcome = catch_unwind(AssertUnwindSafe(|| {
+        confine_child(parent, errors)?;
+        Ok::<_, Box<dyn std::error::Error>>(run_job(daemon, compiler)?)
+    }));
+    if let Ok(Err(error)) = &outcome {
+        eprintln!("{error}");
+    }
+    // SAFETY: `_exit` has no preconditions. It skips the parent's exit handlers.
+    unsafe { libc::_exit(i32::from(!matches!(outcome, Ok(Ok(()))))) }
+}
+
+fn confine_child(parent: Pid, errors: &OwnedFd) -> Result<(), Error> {
+    // Standard input is the control socket, which carries other clients' jobs.
+    rustix::stdio::dup2_stdin(errors).map_err(io::Error::from)?;
+    rustix::stdio::dup2_stdout(errors).map_err(io::Error::from)?;
+    rustix::stdio::dup2_stderr(errors).map_err(io::Error::from)?;
+    confine::die_with(Some(parent))?;
+    confine::limit(Resource::Data, JOB_MEMORY_BYTES)?;
+    confine::limit(Resource::Stack, JOB_STACK_BYTES)?;
+    Ok(syscalls::restrict(Policy::Leaf)?)
+}
+
+fn run_job(mut daemon: &UnixStream, compiler: &mut impl Compiler) -> io::Result<()> {
+    let Some(request) = frame::read::<ToCompiler>(&mut daemon)? else { return Ok(()) };
+    let reply = match request.message {
+        Some(to_compiler::Message::Build(BuildRequest { request: Some(build_request::Request::Job(job)) })) => {
+            let result = compiler.build(job, &mut ClientFiles { daemon });
+            build_message(build_response::Response::Result(result))
+        }
+        Some(to_compiler::Message::Code(request)) => {
+            let result = compiler.code(request);
+            let result = result.map_or_else(code_result::Result::Error, code_result::Result::Code);
+            from_compiler::Message::Code(CodeResult { result: Some(result) })
+        }
+        _ => return Err(io::Error::other("the first message is not a job")),
+    };
+    send(daemon, reply)
+}
+
+fn build_message(response: build_response::Response) -> from_compiler::Message {
+    from_compiler::Message::Build(BuildResponse { response: Some(response) })
+}
+
+fn send(mut daemon: &UnixStream, message: from_compiler::Message) -> io::Result<()> {
+    frame::write(&mut daemon, &FromCompiler { message: Some(message) })
+}
