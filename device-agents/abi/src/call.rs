@@ -35,6 +35,10 @@ pub struct Group {
     pub size: [u64; 3],
     /// The global id of its first item.
     pub origin: [u64; 3],
+    /// The start and length of the running thread's memories, which tell what a generic pointer points into.
+    pub local_memory: [u64; 2],
+    pub private_memory: [u64; 2],
+    pub stack: [u64; 2],
 }
 
 /// Where each argument lies in the argument block.
