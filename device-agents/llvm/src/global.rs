@@ -55,6 +55,13 @@ impl Value {
         ffi!(LLVMSetInstructionCallConv(self.0, 0));
     }
 
+    /// The alignment that a call promises for a pointer argument.
+    pub fn argument_alignment(self, argument: usize) -> u64 {
+        let attribute =
+            ffi!(LLVMGetCallSiteEnumAttribute(self.0, Place::Parameter(argument).index(), attribute_kind("align")));
+        if attribute.is_null() { 1 } else { ffi!(LLVMGetEnumAttributeValue(attribute)) }
+    }
+
     pub fn remove_call_attribute(self, place: Place, name: &str) {
         ffi!(LLVMRemoveCallSiteEnumAttribute(self.0, place.index(), attribute_kind(name)));
     }
@@ -115,6 +122,16 @@ impl Function {
         self.add(place, ffi!(LLVMCreateEnumAttribute(context(), attribute_kind(name), value)));
     }
 
+    /// Adds the attributes of another function with the same signature, and of its parameters.
+    pub fn copy_attributes(self, other: Self) {
+        for place in (0..other.parameters().len()).map(Place::Parameter).chain([Place::Function]) {
+            let length = ffi!(LLVMGetAttributeCountAtIndex(other.0.0, place.index()));
+            let mut attributes = vec![std::ptr::null_mut(); length as usize];
+            ffi!(LLVMGetAttributesAtIndex(other.0.0, place.index(), attributes.as_mut_ptr()));
+            attributes.into_iter().for_each(|attribute| self.add(place, attribute));
+        }
+    }
+
     pub fn attribute_value(self, place: Place, name: &str) -> Option<u64> {
         self.attribute(place, name).map(|attribute| ffi!(LLVMGetEnumAttributeValue(attribute)))
     }
@@ -170,6 +187,18 @@ impl Global {
 
     pub fn is_read_only(self) -> bool {
         ffi!(LLVMIsGlobalConstant(self.0.0)) != 0
+    }
+
+    /// Replaces it with an external variable that code reaches through a table, as it may be loaded far away.
+    pub fn export(self) {
+        // The C API cannot clear `dso_local`, but a fresh variable lacks it.
+        let module = ffi!(LLVMGetGlobalParent(self.0.0));
+        let fresh = ffi!(LLVMAddGlobalInAddressSpace(module, self.value_type().0, UNNAMED, self.ty().address_space()));
+        let (fresh, name) = (Self(Value(fresh).aligned(self.alignment())), self.name());
+        fresh.set_initializer(self.initializer());
+        self.replace_uses(*fresh);
+        self.erase();
+        fresh.set_name(&name);
     }
 
     pub fn set_read_only(self) {

@@ -1,0 +1,107 @@
+//! Finds every value's shape, and where items part and meet again.
+
+use super::{Cfg, Shape, shape};
+use ferricl_llvm::{Layout, Opcode, Value};
+use std::collections::{BTreeMap, HashMap};
+
+pub struct Rules<'a> {
+    pub layout: Layout,
+    /// The items in a chunk.
+    pub lanes: usize,
+    /// No buffer reaches 2 GiB.
+    pub small_buffers: bool,
+    /// The shapes that do not follow from operands: those of parameters, and of calls that ask about the item.
+    pub given: &'a dyn Fn(Value) -> Option<Shape>,
+}
+
+pub struct Divergence {
+    shapes: HashMap<Value, Shape>,
+    /// By block: its branch may send items both ways.
+    pub branches: Vec<bool>,
+    /// By loop: items may leave it in different iterations.
+    pub loops: Vec<bool>,
+    /// By block: items may arrive by different edges, or at different times.
+    joins: Vec<bool>,
+}
+
+impl Divergence {
+    pub fn of(cfg: &Cfg, rules: &Rules) -> Self {
+        let parameters = cfg.blocks[0].function().parameters();
+        let mut found = Self {
+            shapes: parameters.into_iter().filter_map(|value| Some((value, (rules.given)(value)?))).collect(),
+            branches: vec![false; cfg.blocks.len()],
+            loops: vec![false; cfg.loops.len()],
+            joins: vec![false; cfg.blocks.len()],
+        };
+        // Sweeping in order settles all but what flows round a loop, and shapes only ever widen.
+        while found.sweep(cfg, rules) && !cfg.loops.is_empty() {}
+        found
+    }
+
+    pub fn shape(&self, value: Value) -> Shape {
+        self.shapes.get(&value).copied().unwrap_or(Shape::Uniform)
+    }
+
+    /// Returns whether anything changed.
+    fn sweep(&mut self, cfg: &Cfg, rules: &Rules) -> bool {
+        let mut changed = false;
+        for (number, block) in cfg.blocks.iter().enumerate() {
+            for instruction in block.instructions() {
+                let old = self.shapes.get(&instruction).copied();
+                if old == Some(Shape::Varying) {
+                    continue;
+                }
+                let new = match (rules.given)(instruction) {
+                    Some(shape) => shape,
+                    None if instruction.is(Opcode::LLVMPHI) => self.of_phi(instruction, number),
+                    None => shape::infer(instruction, |operand| self.shape(operand), rules),
+                };
+                let new = old.map_or(new, |old| old.join(new));
+                changed |= self.shapes.insert(instruction, new) != Some(new);
+            }
+            let parts = block.terminator().condition().is_some_and(|condition| self.shape(condition) != Shape::Uniform);
+            if parts && !std::mem::replace(&mut self.branches[number], true) {
+                self.find_joins(cfg, number);
+            }
+        }
+        changed
+    }
+
+    fn of_phi(&self, phi: Value, block: usize) -> Shape {
+        if self.joins[block] {
+            return Shape::Varying;
+        }
+        let known =
+            |value: &Value| !value.is_undefined() && (!value.is_instruction() || self.shapes.contains_key(value));
+        let shapes = phi.operands().into_iter().filter(known).map(|value| self.shape(value));
+        shapes.reduce(Shape::join).unwrap_or(Shape::Uniform)
+    }
+
+    /// Follows both sides of a divergent branch, each under its own label, until one path is left.
+    fn find_joins(&mut self, cfg: &Cfg, branch: usize) {
+        let mut paths: BTreeMap<usize, usize> = cfg.successors[branch].iter().map(|&block| (block, block)).collect();
+        while paths.len() > 1
+            && let Some((block, label)) = paths.pop_first()
+        {
+            match cfg.loop_with_latch(block) {
+                // Some items go round again while others have left.
+                Some(index) if cfg.loops[index].header <= branch => {
+                    self.loops[index] = true;
+                    for &exit in &cfg.loops[index].exits {
+                        self.joins[exit] = true;
+                        paths.insert(exit, exit);
+                    }
+                }
+                Some(_) => {}
+                None => {
+                    for &next in &cfg.successors[block] {
+                        if *paths.entry(next).or_insert(label) != label {
+                            self.joins[next] = true;
+                            paths.insert(next, next);
+                        }
+                    }
+                }
+            }
+        }
+    }
+}

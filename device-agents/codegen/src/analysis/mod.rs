@@ -1,0 +1,15 @@
+//! Facts about functions. Nothing here changes one, but for giving loops their latches.
+
+mod address;
+mod calls;
+mod cfg;
+mod divergence;
+mod schedule;
+mod shape;
+
+pub use address::offset_of;
+pub use calls::{callees_first, private_bytes};
+pub use cfg::Cfg;
+pub use divergence::{Divergence, Rules};
+pub use schedule::Schedule;
+pub use shape::Shape;

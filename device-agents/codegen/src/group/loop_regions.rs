@@ -1,0 +1,260 @@
+//! Wraps each region in a loop over the group's packs.
+//!
+//! Regions overlap where a barrier is conditional. Each gets a copy of its blocks while that stays small; otherwise
+//! all share one loop, which jumps to the right place for each pack.
+
+use super::carry_values::Shared;
+use super::{Cut, PrivateBytes, PrivateMemory};
+use crate::Pack;
+use crate::prepare::Assumptions;
+use crate::primitive::Primitive;
+use ferricl_llvm::{Block, Builder, IntPredicate, Opcode, Type, Value};
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+/// Copies may grow a function to this many times its size.
+const GROWTH_LIMIT: usize = 3;
+
+pub struct Regions<'a> {
+    pub setup: Block,
+    pub start: Block,
+    pub cuts: &'a [Cut],
+    pub shared: &'a Shared,
+    /// All packs are sure to reach the same barriers. Otherwise each remembers where it stopped, so that items
+    /// which return before a barrier, as they may on GPUs, do no harm.
+    pub in_step: bool,
+    pub may_copy: bool,
+}
+
+/// Regions are numbered from 0 at the start, and the number after the last means that the kernel has ended.
+struct Looper<'a> {
+    regions: &'a Regions<'a>,
+    pack: Pack,
+    assumed: &'a Assumptions,
+    memory: PrivateMemory,
+    /// The region that follows a block that ends at a barrier.
+    stops: HashMap<Block, usize>,
+    /// By region: where the group goes to run it.
+    launches: Vec<Block>,
+    /// Variables: the running pack's local id, and the region to run next.
+    ids: [Value; 3],
+    next: Value,
+    /// The slot of the region that a pack is waiting to run, unless they are in step.
+    position: Option<u64>,
+}
+
+pub fn loop_regions(regions: &Regions, pack: Pack, assumed: &Assumptions, mut memory: PrivateMemory) -> PrivateBytes {
+    let function = regions.setup.function();
+    let body: Vec<Block> = function.blocks().into_iter().skip(1).collect();
+    let entries: Vec<Block> = [regions.start].into_iter().chain(regions.cuts.iter().map(|cut| cut.resume)).collect();
+    let looper = Looper {
+        stops: regions.cuts.iter().enumerate().map(|(index, cut)| (cut.stop, index + 1)).collect(),
+        launches: (0..=entries.len()).map(|_| function.add_block()).collect(),
+        ids: [(); 3].map(|()| memory.variable(Type::int(64))),
+        next: memory.variable(Type::int(32)),
+        position: (!regions.in_step).then(|| memory.reserve(Type::int(32), 1)),
+        regions,
+        pack,
+        assumed,
+        memory,
+    };
+    looper.read_ids(&body);
+    regions.setup.terminator().erase();
+    let builder = Builder::at_end(regions.setup);
+    builder.store(Value::i32(0), looper.next);
+    builder.jump(looper.launches[0]);
+    Builder::at_end(looper.launches[entries.len()]).leave(None);
+
+    if let Some(extents) = looper.extents(&entries, &body) {
+        for (region, blocks) in extents.iter().enumerate() {
+            let copies = looper.copy(blocks);
+            looper.wrap(&[(region, copies[0])], blocks, &copies);
+        }
+        erase(&body);
+    } else {
+        looper.wrap(&entries.into_iter().enumerate().collect::<Vec<_>>(), &body, &body);
+    }
+    looper.memory.bytes()
+}
+
+impl Looper<'_> {
+    fn ended(&self) -> usize {
+        self.launches.len() - 1
+    }
+
+    fn read_ids(&self, body: &[Block]) {
+        for call in body.iter().flat_map(|block| block.instructions()) {
+            if let Some(Primitive::LocalId(axis)) = Primitive::called_by(call) {
+                call.replace(Builder::before(call).load(call.ty(), self.ids[axis]));
+            }
+        }
+    }
+
+    /// Each region's blocks, its entry first, if it is worth copying them.
+    fn extents(&self, entries: &[Block], body: &[Block]) -> Option<Vec<Vec<Block>>> {
+        if entries.len() == 1 || !self.regions.may_copy {
+            return None;
+        }
+        let sizes: HashMap<Block, usize> = body.iter().map(|&block| (block, block.instructions().len())).collect();
+        let mut budget = GROWTH_LIMIT * sizes.values().sum::<usize>();
+        let extent = |&entry: &Block| {
+            let (mut blocks, mut seen, mut unvisited) = (Vec::new(), HashSet::from([entry]), vec![entry]);
+            while let Some(block) = unvisited.pop() {
+                budget = budget.checked_sub(sizes[&block])?;
+                blocks.push(block);
+                if !self.stops.contains_key(&block) {
+                    unvisited.extend(block.successors().into_iter().filter(|&next| seen.insert(next)));
+                }
+            }
+            Some(blocks)
+        };
+        entries.iter().map(extent).collect()
+    }
+
+    fn copy(&self, blocks: &[Block]) -> Vec<Block> {
+        let function = self.regions.setup.function();
+        let copies: Vec<Block> = blocks.iter().map(|_| function.add_block()).collect();
+        let mut twins: HashMap<Value, Value> =
+            blocks.iter().zip(&copies).map(|(a, b)| (a.value(), b.value())).collect();
+        let mut pairs = Vec::new();
+        for (block, &copy) in blocks.iter().zip(&copies) {
+            let builder = Builder::at_end(copy);
+            for old in block.instructions() {
+                let new = if old.is(Opcode::LLVMPHI) { builder.phi(old.ty()) } else { builder.insert(old.duplicate()) };
+                twins.insert(old, new);
+                pairs.push((old, new));
+            }
+        }
+        let twin = |value| twins.get(&value).copied().unwrap_or(value);
+        for (old, new) in pairs {
+            if old.is(Opcode::LLVMPHI) {
+                for (value, from) in old.incoming() {
+                    if let Some(from) = twins.get(&from.value()).and_then(|from| from.as_block()) {
+                        new.add_incoming(twin(value), from);
+                    }
+                }
+            } else {
+                old.operands()
+                    .into_iter()
+                    .enumerate()
+                    .for_each(|(index, operand)| new.set_operand(index, twin(operand)));
+            }
+        }
+        copies
+    }
+
+    /// Builds one loop over the packs, for the regions that start at `entries`. `blocks` are the ones that it runs,
+    /// and `originals` those that they stand for.
+    fn wrap(&self, entries: &[(usize, Block)], originals: &[Block], blocks: &[Block]) {
+        let (word, ended) = (Type::int(32), Value::i32(self.ended()));
+        let builder = Builder::at_end(self.launches[entries[0].0]);
+        for &(region, _) in &entries[1..] {
+            Builder::at_end(self.launches[region]).jump(builder.block());
+        }
+        let region = if let [(only, _)] = entries { Value::i32(*only) } else { builder.load(word, self.next) };
+        builder.store(ended, self.next);
+        // Every pack must see the shared values as they were when the region began.
+        let set_here = originals.iter().filter_map(|block| self.regions.shared.get(block)).flatten();
+        let at_start: Vec<_> =
+            set_here.map(|&variable| (builder.load(variable.allocated_type(), variable), variable)).collect();
+        self.memory.rewind(&builder);
+
+        let heads = self.open_loops(&builder);
+        for (value, variable) in at_start {
+            builder.store(value, variable);
+        }
+        let pack_done = builder.add_block();
+        self.enter(&builder, region, entries, pack_done);
+        let followers = self.leave(originals, blocks, pack_done);
+        builder.move_to(pack_done);
+        self.memory.advance(&builder);
+        self.close_loops(&builder, heads);
+
+        if let (true, Some(&only), 1) = (self.regions.in_step, followers.first(), followers.len()) {
+            builder.jump(self.launches[only]);
+            return;
+        }
+        let last = followers.last().filter(|_| self.regions.in_step).copied().unwrap_or(self.ended());
+        let choice = builder.switch(builder.load(word, self.next), self.launches[last]);
+        for follower in followers.into_iter().filter(|&follower| follower != last) {
+            choice.add_case(Value::i32(follower), self.launches[follower]);
+        }
+    }
+
+    /// Sends a pack to the start of the region, if it is waiting to run it.
+    fn enter(&self, builder: &Builder, region: Value, entries: &[(usize, Block)], pack_done: Block) {
+        if let Some(slot) = self.position {
+            let equal = |other| builder.compare(IntPredicate::LLVMIntEQ, region, other);
+            let due = builder.select(
+                equal(Value::i32(0)),
+                Value::bool(true),
+                equal(self.memory.load(builder, region.ty(), slot)),
+            );
+            let run = builder.add_block();
+            builder.branch(due, run, pack_done);
+            builder.move_to(run);
+        }
+        let choice = builder.switch(region, entries[0].1);
+        entries[1..].iter().for_each(|&(region, entry)| choice.add_case(Value::i32(region), entry));
+    }
+
+    /// Ends a pack's turn at barriers and returns. Returns the regions that may follow.
+    fn leave(&self, originals: &[Block], blocks: &[Block], pack_done: Block) -> BTreeSet<usize> {
+        let mut followers = BTreeSet::new();
+        for (original, &block) in originals.iter().zip(blocks) {
+            let returns = block.terminator().is(Opcode::LLVMRet);
+            let Some(follower) = self.stops.get(original).copied().or(returns.then_some(self.ended())) else {
+                continue;
+            };
+            followers.insert(follower);
+            let end = block.terminator();
+            let builder = Builder::before(end);
+            if let Some(slot) = self.position {
+                self.memory.store(&builder, Value::i32(follower), slot);
+            }
+            if !returns {
+                builder.store(Value::i32(follower), self.next);
+            }
+            builder.jump(pack_done);
+            end.erase();
+        }
+        followers
+    }
+
+    /// Returns the head of the loop along each dimension, where one pack does not cover it.
+    fn open_loops(&self, builder: &Builder) -> [Option<Block>; 3] {
+        let mut heads = [None; 3];
+        for axis in (0..3).rev() {
+            builder.store(Value::i64(0), self.ids[axis]);
+            if self.assumed.local_size.is_none_or(|size| size[axis] > self.pack.extent()[axis]) {
+                let head = builder.add_block();
+                builder.jump(head);
+                builder.move_to(head);
+                heads[axis] = Some(head);
+            }
+        }
+        heads
+    }
+
+    fn close_loops(&self, builder: &Builder, heads: [Option<Block>; 3]) {
+        for (axis, head) in heads.into_iter().enumerate() {
+            let Some(head) = head else { continue };
+            let step = Value::i64(self.pack.extent()[axis]);
+            let id = builder.add_without_wrap(builder.load(step.ty(), self.ids[axis]), step);
+            builder.store(id, self.ids[axis]);
+            let more = builder.compare(IntPredicate::LLVMIntULT, id, self.assumed.group_size(builder, axis));
+            let done = builder.add_block();
+            builder.branch(more, head, done);
+            builder.move_to(done);
+        }
+    }
+}
+
+fn erase(blocks: &[Block]) {
+    for instruction in blocks.iter().flat_map(|block| block.instructions()) {
+        if instruction.is_used() {
+            instruction.replace_uses(instruction.ty().poison());
+        }
+        instruction.erase();
+    }
+    blocks.iter().for_each(|block| block.erase());
+}

@@ -1,0 +1,100 @@
+//! Lays out the memory that belongs to one pack.
+
+use crate::edit;
+use crate::prepare::Parameter;
+use crate::vectorise::SCRATCH;
+use ferricl_abi::call::ALIGNMENT;
+use ferricl_llvm::{Block, Builder, Function, Layout, Opcode, Type, Value};
+
+/// A variable up to this size may stay on the stack.
+const STACK_BYTES: u64 = 16 << 10;
+const LINE: u64 = 64;
+
+pub struct PrivateBytes {
+    pub shared: u64,
+    pub per_pack: u64,
+}
+
+pub struct PrivateMemory {
+    layout: Layout,
+    setup: Block,
+    /// Holds the address of the running pack's memory.
+    base: Value,
+    size: u64,
+    alignment: u64,
+    /// Without barriers, a pack ends before the next begins, and all can use the same memory.
+    per_pack: bool,
+}
+
+impl PrivateMemory {
+    pub fn new(layout: Layout, setup: Block, per_pack: bool) -> Self {
+        let base = Builder::at_start(setup).alloca(Type::pointer(0));
+        Self { layout, setup, base, size: 0, alignment: LINE, per_pack }
+    }
+
+    /// A variable of the whole group, on the stack.
+    pub fn variable(&self, ty: Type) -> Value {
+        Builder::at_start(self.setup).alloca(ty)
+    }
+
+    /// Returns the offset of a new slot.
+    pub fn reserve(&mut self, ty: Type, alignment: u64) -> u64 {
+        let alignment = alignment.max(self.layout.alignment(ty).min(LINE)).min(ALIGNMENT as u64);
+        let offset = self.size.next_multiple_of(alignment);
+        self.size = offset + self.layout.size(ty);
+        self.alignment = self.alignment.max(alignment);
+        offset
+    }
+
+    pub fn address(&self, builder: &Builder, offset: u64) -> Value {
+        builder.offset(builder.load(Type::pointer(0), self.base), Value::i64(offset))
+    }
+
+    pub fn load(&self, builder: &Builder, ty: Type, offset: u64) -> Value {
+        builder.load(ty, self.address(builder, offset)).aligned(self.layout.alignment(ty).min(LINE))
+    }
+
+    pub fn store(&self, builder: &Builder, value: Value, offset: u64) {
+        builder.store(value, self.address(builder, offset)).aligned(self.layout.alignment(value.ty()).min(LINE));
+    }
+
+    /// Moves here the function's variables that must outlast a region, or are too large for the stack.
+    pub fn place_variables(&mut self, function: Function) {
+        let body = function.blocks().into_iter().filter(|&block| block != self.setup);
+        let variables: Vec<_> =
+            body.flat_map(Block::instructions).filter(|value| value.is(Opcode::LLVMAlloca)).collect();
+        for variable in variables {
+            let ty = variable.allocated_type();
+            if variable.name().starts_with(SCRATCH) || !self.per_pack && self.layout.size(ty) <= STACK_BYTES {
+                Builder::at_start(self.setup).insert(variable.detach());
+                continue;
+            }
+            let marks_lifetime = |user: &Value| user.callee().is_some_and(|f| f.name().starts_with("llvm.lifetime"));
+            variable.users().into_iter().filter(marks_lifetime).for_each(Value::erase);
+            let offset = self.reserve(ty, variable.alignment());
+            edit::replace_each(edit::uses(variable), |builder| self.address(builder, offset));
+            // What is left are a debugger's references.
+            variable.replace(self.address(&Builder::before(variable), offset));
+        }
+    }
+
+    pub fn rewind(&self, builder: &Builder) {
+        builder.store(Parameter::Private.of(self.setup.function()), self.base);
+    }
+
+    /// Steps to the next pack's memory. Every slot must be reserved by now.
+    pub fn advance(&self, builder: &Builder) {
+        if self.per_pack {
+            builder.store(self.address(builder, self.bytes().per_pack), self.base);
+        }
+    }
+
+    pub fn bytes(&self) -> PrivateBytes {
+        let size = self.size.next_multiple_of(self.alignment);
+        if self.per_pack {
+            PrivateBytes { shared: 0, per_pack: size }
+        } else {
+            PrivateBytes { shared: size, per_pack: 0 }
+        }
+    }
+}

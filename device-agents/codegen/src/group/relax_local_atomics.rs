@@ -1,0 +1,47 @@
+//! Makes atomics on local memory plain: one thread runs the whole group, an item at a time where it matters.
+
+use crate::prepare::LOCAL;
+use ferricl_llvm::{AtomicOperation, Builder, IntPredicate, Module, Opcode, Value};
+
+pub fn relax_local_atomics(module: &Module) {
+    for atomic in module.functions().into_iter().flat_map(|function| function.instructions()) {
+        let relax = match atomic.opcode() {
+            Opcode::LLVMAtomicRMW => relax_update,
+            Opcode::LLVMAtomicCmpXchg => relax_exchange,
+            _ => continue,
+        };
+        if atomic.operand(0).ty().address_space() == LOCAL {
+            relax(&Builder::before(atomic), atomic);
+        }
+    }
+}
+
+fn relax_update(builder: &Builder, atomic: Value) {
+    let (address, operand) = (atomic.operand(0), atomic.operand(1));
+    let old = builder.load(operand.ty(), address);
+    let binary = |opcode| builder.binary(opcode, old, operand);
+    let extreme = |name| builder.intrinsic(name, &[operand.ty()], &[old, operand]);
+    let new = match atomic.atomic_operation() {
+        AtomicOperation::LLVMAtomicRMWBinOpXchg => operand,
+        AtomicOperation::LLVMAtomicRMWBinOpAdd => binary(Opcode::LLVMAdd),
+        AtomicOperation::LLVMAtomicRMWBinOpSub => binary(Opcode::LLVMSub),
+        AtomicOperation::LLVMAtomicRMWBinOpAnd => binary(Opcode::LLVMAnd),
+        AtomicOperation::LLVMAtomicRMWBinOpOr => binary(Opcode::LLVMOr),
+        AtomicOperation::LLVMAtomicRMWBinOpXor => binary(Opcode::LLVMXor),
+        AtomicOperation::LLVMAtomicRMWBinOpMax => extreme("smax"),
+        AtomicOperation::LLVMAtomicRMWBinOpMin => extreme("smin"),
+        AtomicOperation::LLVMAtomicRMWBinOpUMax => extreme("umax"),
+        AtomicOperation::LLVMAtomicRMWBinOpUMin => extreme("umin"),
+        _ => return old.erase(),
+    };
+    builder.store(new, address);
+    atomic.replace(old);
+}
+
+fn relax_exchange(builder: &Builder, atomic: Value) {
+    let (address, expected, desired) = (atomic.operand(0), atomic.operand(1), atomic.operand(2));
+    let old = builder.load(expected.ty(), address);
+    let matched = builder.compare(IntPredicate::LLVMIntEQ, old, expected);
+    builder.store(builder.select(matched, desired, old), address);
+    atomic.replace(builder.with_member(builder.with_member(atomic.ty().poison(), 0, old), 1, matched));
+}

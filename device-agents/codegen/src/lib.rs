@@ -1,0 +1,88 @@
+//! Turns one kernel into machine code that runs a whole work-group.
+//!
+//! The kernel starts as a function of one work-item. [`prepare`] simplifies it, [`vectorise`] makes it a
+//! function of one *pack* of items in SIMD lanes, and [`group`] cuts it at its barriers and loops over the
+//! packs. The scalar path is the same without the middle step: its packs hold one item.
+
+#![forbid(unsafe_code)]
+
+mod analysis;
+mod edit;
+mod group;
+mod pack;
+mod passes;
+mod prepare;
+mod primitive;
+mod target;
+mod vectorise;
+
+pub use target::Target;
+
+use ferricl_llvm::Module;
+use ferricl_proto::agent::v1::{KernelCode, Variant};
+use ferricl_proto::v1::{KernelInfo, Triple};
+use pack::Pack;
+use passes::Passes;
+use prepare::Assumptions;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the program has no kernel named {0:?}")]
+    NoKernel(String),
+    #[error("the description of kernel {0:?} does not match its code")]
+    WrongParameters(String),
+    #[error("{0} is recursive, which OpenCL C does not allow")]
+    Recursion(String),
+    #[error("LLVM failed while {step}: {reason}")]
+    Llvm { step: &'static str, reason: String },
+}
+
+/// Makes the code of one kernel, using up `module`, in which its built-ins are already linked.
+pub fn generate(module: &Module, kernel: &KernelInfo, variant: &Variant, target: &Target) -> Result<KernelCode, Error> {
+    let debug = variant.scalar && prepare::wants_no_optimisation(module, &kernel.name);
+    let passes = Passes::new(module, target, debug);
+    let scalar = variant.scalar || scalar_reason(module, &kernel.name).is_some();
+    let assumptions = Assumptions::of(variant, if scalar { 1 } else { target.lanes });
+
+    prepare::retarget(module, target, prepare::Variables::Import);
+    let item = prepare::unpack_arguments(module, kernel)?;
+    passes.tidy()?;
+    prepare::defuse(module);
+    prepare::choose_inlining(module, item, debug)?;
+    passes.inline()?;
+    let local_bytes = prepare::place_local_variables(module, item);
+    prepare::answer_queries(module, item, &assumptions);
+    passes.simplify_item()?;
+
+    let (function, pack) =
+        if scalar { (item, Pack::SINGLE) } else { vectorise::kernel(module, item, &assumptions, target, &passes)? };
+    let private = group::run_packs(module, function, pack, &assumptions, &passes)?;
+    passes.finish()?;
+    vectorise::widen_masks(module, target);
+
+    let [x, y, z] = pack.extent();
+    Ok(KernelCode {
+        object: passes.emit()?.into(),
+        local_bytes,
+        pack: Some(Triple { x, y, z }),
+        private_bytes: private.shared,
+        private_bytes_per_pack: private.per_pack,
+    })
+}
+
+/// Makes the object that defines the program-scope variables, which kernels' objects import by name.
+pub fn generate_variables(module: &Module, target: &Target) -> Result<KernelCode, Error> {
+    let passes = Passes::new(module, target, false);
+    prepare::retarget(module, target, prepare::Variables::Define);
+    passes.tidy()?;
+    Ok(KernelCode { object: passes.emit()?.into(), ..KernelCode::default() })
+}
+
+/// Why a kernel will run one item at a time, if it will. Its sub-groups then hold one item.
+pub fn scalar_reason(module: &Module, kernel: &str) -> Option<String> {
+    /// Past this, a copy for each lane would only push the others out of the caches.
+    const LIMIT: u64 = 1 << 20;
+    let functions = analysis::callees_first(module.function(kernel)?).ok()?;
+    let bytes: u64 = functions.into_iter().map(|function| analysis::private_bytes(module.layout(), function)).sum();
+    (bytes > LIMIT).then(|| format!("it has {bytes} bytes of private memory, and the vectoriser's limit is {LIMIT}"))
+}

@@ -1,0 +1,101 @@
+//! The pipelines of LLVM's own passes that run between ours.
+
+use crate::{Error, Target};
+use ferricl_llvm::{Machine, Module};
+
+const COMBINE: &str = "instcombine<no-verify-fixpoint>";
+
+pub struct Passes<'a> {
+    module: &'a Module,
+    machine: &'a Machine,
+    /// Variables stay in memory and statements in order, for a debugger.
+    pub debug: bool,
+}
+
+impl<'a> Passes<'a> {
+    pub fn new(module: &'a Module, target: &'a Target, debug: bool) -> Self {
+        Self { module, machine: if debug { &target.debugging } else { &target.optimising }, debug }
+    }
+
+    fn verify(&self, step: &'static str) -> Result<(), Error> {
+        if cfg!(debug_assertions) {
+            self.module.verify().map_err(|reason| Error::Llvm { step, reason })
+        } else {
+            Ok(())
+        }
+    }
+
+    fn run(&self, step: &'static str, pipeline: &str) -> Result<(), Error> {
+        self.verify(step)?;
+        if let Ok(d) = std::env::var("FERRICL_DUMP") {
+            std::fs::write(format!("{d}/{}.ll", step.replace(' ', "_")), self.module.to_string()).unwrap();
+        } // TEMP
+        let started = std::time::Instant::now(); // TEMP
+        let result = self.machine.run_passes(self.module, pipeline).map_err(|reason| Error::Llvm { step, reason });
+        if std::env::var("FERRICL_DUMP").is_ok() {
+            eprintln!("{step}: {:?}", started.elapsed());
+        } // TEMP
+        result
+    }
+
+    /// Drops what the kernel does not use, and leaves functions at about their true size.
+    pub fn tidy(&self) -> Result<(), Error> {
+        self.run("tidying", if self.debug { "globaldce" } else { "globaldce,function(sroa,early-cse,simplifycfg)" })
+    }
+
+    pub fn inline(&self) -> Result<(), Error> {
+        self.run("inlining", "always-inline,globaldce")
+    }
+
+    /// Optimises the code of one item. Induction variables stay narrow, since wide ones take twice the lanes.
+    pub fn simplify_item(&self) -> Result<(), Error> {
+        if self.debug {
+            return Ok(());
+        }
+        let loops = "loop-mssa(loop-rotate,licm),loop(indvars<no-widen>,loop-deletion,loop-unroll-full)";
+        let speculate = "simplifycfg<switch-range-to-icmp;hoist-common-insts>";
+        self.run(
+            "simplifying",
+            &format!(
+                "function(sroa,early-cse<memssa>,{COMBINE},simplifycfg,{loops},sroa,gvn,{COMBINE},{speculate},dse,adce)"
+            ),
+        )
+    }
+
+    /// Splits vector arithmetic into its components, each of which then gets a vector across items.
+    pub fn split_vectors(&self) -> Result<(), Error> {
+        self.run("splitting vectors", "function(scalarizer,early-cse,adce,loop-mssa(licm))")
+    }
+
+    /// Leaves two-way branches, one return, and natural loops whose values leave through phis.
+    pub fn shape_control(&self) -> Result<(), Error> {
+        self.run(
+            "shaping control flow",
+            "function(lower-switch,unreachableblockelim,mergereturn,fix-irreducible,loop-simplify,lcssa)",
+        )
+    }
+
+    /// Turns the vectoriser's variables into values.
+    pub fn simplify_pack(&self) -> Result<(), Error> {
+        self.run("simplifying vector code", "globaldce,function(mem2reg,sccp,early-cse,adce,simplifycfg)")
+    }
+
+    pub fn finish(&self) -> Result<(), Error> {
+        if self.debug {
+            return Ok(());
+        }
+        self.run(
+            "optimising",
+            &format!("function(mem2reg,early-cse<memssa>,{COMBINE},simplifycfg,loop-mssa(licm),adce,sink)"),
+        )
+    }
+
+    pub fn emit(&self) -> Result<Vec<u8>, Error> {
+        let step = "emitting code";
+        self.verify(step)?;
+        if let Ok(d) = std::env::var("FERRICL_DUMP") {
+            std::fs::write(format!("{d}/final.ll"), self.module.to_string()).unwrap();
+        } // TEMP
+        self.machine.emit(self.module).map_err(|reason| Error::Llvm { step, reason })
+    }
+}

@@ -1,0 +1,112 @@
+//! Replaces the work-item functions with constants and loads, leaving only the local ids open.
+
+use super::Parameter;
+use crate::primitive::{self, Primitive};
+use ferricl_abi::call::{Group, Range};
+use ferricl_llvm::{Builder, Function, IntPredicate, Module, Opcode, Type, Value};
+use ferricl_proto::agent::v1::{Variant, variant::Groups};
+use std::mem::offset_of;
+
+/// No device of ours has larger groups. It keeps a global id's range within 31 bits, with [`SMALL_IDS`].
+const LARGEST_GROUP: u64 = 1 << 24;
+const SMALL_IDS: u64 = 1 << 31;
+
+/// What the code may take for granted about its launches.
+pub struct Assumptions {
+    pub local_size: Option<[u64; 3]>,
+    /// Every group's size in x is a multiple of this.
+    pub row_multiple: u64,
+    /// Global ids stay below 2³¹, and buffers below 2 GiB.
+    pub small: bool,
+    pub sub_group_size: usize,
+}
+
+impl Assumptions {
+    pub fn of(variant: &Variant, sub_group_size: usize) -> Self {
+        let (local_size, row_multiple) = match variant.groups {
+            Some(Groups::Fixed(size)) => (Some([size.x, size.y, size.z].map(|size| size.max(1))), size.x),
+            Some(Groups::RowMultiple(multiple)) => (None, multiple),
+            None => (None, 1),
+        };
+        Self { local_size, row_multiple: row_multiple.max(1), small: !variant.large, sub_group_size }
+    }
+
+    /// The running group's size.
+    pub fn group_size(&self, builder: &Builder, axis: usize) -> Value {
+        self.size(builder, Parameter::Group, offset_of!(Group, size), axis)
+    }
+
+    fn size(&self, builder: &Builder, block: Parameter, field: usize, axis: usize) -> Value {
+        match self.local_size {
+            Some(size) => Value::i64(size[axis]),
+            None => within(load(builder, block, field, axis), 1, LARGEST_GROUP + 1),
+        }
+    }
+
+    /// Loads a number that is at most a global size.
+    fn load_id(&self, builder: &Builder, block: Parameter, field: usize, axis: usize) -> Value {
+        let id = load(builder, block, field, axis);
+        if self.small { within(id, 0, SMALL_IDS) } else { id }
+    }
+
+    fn local_id(&self, module: &Module, builder: &Builder, axis: usize) -> Value {
+        let size = self.local_size.map_or(LARGEST_GROUP, |size| size[axis]);
+        if size == 1 {
+            return Value::i64(0);
+        }
+        let function = primitive::local_id_function(module, axis);
+        function.set_result_range(0..size);
+        builder.call(function, &[])
+    }
+}
+
+fn load(builder: &Builder, block: Parameter, field: usize, axis: usize) -> Value {
+    block.load(builder, field + axis * size_of::<u64>(), Type::int(64))
+}
+
+fn within(load: Value, start: u64, end: u64) -> Value {
+    load.annotate("range", Some(Value::node(&[Value::i64(start), Value::i64(end)])));
+    load
+}
+
+pub fn answer_queries(module: &Module, entry: Function, assumed: &Assumptions) {
+    for call in entry.instructions() {
+        let Some(primitive) = Primitive::called_by(call) else { continue };
+        let builder = &Builder::before(call);
+        let range = |field, axis| assumed.load_id(builder, Parameter::Range, field, axis);
+        let alone = assumed.sub_group_size == 1;
+        call.replace(match primitive {
+            Primitive::LocalId(axis) => assumed.local_id(module, builder, axis),
+            Primitive::GlobalId(axis) => {
+                let origin = assumed.load_id(builder, Parameter::Group, offset_of!(Group, origin), axis);
+                let local_id = assumed.local_id(module, builder, axis);
+                if assumed.small { builder.add_without_wrap(origin, local_id) } else { builder.add(origin, local_id) }
+            }
+            Primitive::GroupId(axis) => assumed.load_id(builder, Parameter::Group, offset_of!(Group, id), axis),
+            Primitive::LocalSize(axis) => assumed.group_size(builder, axis),
+            Primitive::EnqueuedLocalSize(axis) => {
+                assumed.size(builder, Parameter::Range, offset_of!(Range, enqueued_local_size), axis)
+            }
+            Primitive::GlobalSize(axis) => load(builder, Parameter::Range, offset_of!(Range, global_size), axis),
+            Primitive::GlobalOffset(axis) => range(offset_of!(Range, global_offset), axis),
+            Primitive::GroupCount(axis) => load(builder, Parameter::Range, offset_of!(Range, group_count), axis),
+            Primitive::WorkDim => builder.resize(range(offset_of!(Range, dimensions), 0), call.ty(), false),
+            Primitive::IsLocal => lies_in(builder, call, offset_of!(Group, local_memory)),
+            Primitive::IsPrivate => builder.or(
+                lies_in(builder, call, offset_of!(Group, private_memory)),
+                lies_in(builder, call, offset_of!(Group, stack)),
+            ),
+            Primitive::SubGroupSize => Value::i32(assumed.sub_group_size),
+            Primitive::SubGroupShuffle if alone => call.operand(0),
+            Primitive::SubGroupBallot if alone => builder.resize(call.operand(0), call.ty(), false),
+            Primitive::SubGroupShuffle | Primitive::SubGroupBallot | Primitive::Barrier | Primitive::Lane => continue,
+        });
+    }
+}
+
+/// Whether the call's pointer lies in the span that a field of [`Group`] gives.
+fn lies_in(builder: &Builder, call: Value, span: usize) -> Value {
+    let address = builder.cast(Opcode::LLVMPtrToInt, call.operand(0), Type::int(64));
+    let distance = builder.sub(address, load(builder, Parameter::Group, span, 0));
+    builder.compare(IntPredicate::LLVMIntULT, distance, load(builder, Parameter::Group, span, 1))
+}

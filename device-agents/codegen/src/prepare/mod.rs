@@ -1,0 +1,20 @@
+//! The passes that turn a kernel, as the front end left it, into one function of one item.
+
+mod answer_queries;
+mod choose_inlining;
+mod defuse;
+mod place_local_variables;
+mod retarget;
+mod unpack_arguments;
+
+pub use answer_queries::{Assumptions, answer_queries};
+pub use choose_inlining::choose_inlining;
+pub use defuse::defuse;
+pub use place_local_variables::place_local_variables;
+pub use retarget::{Variables, retarget, wants_no_optimisation};
+pub use unpack_arguments::{Parameter, unpack_arguments};
+
+/// The front end's numbers for OpenCL's address spaces.
+pub const GLOBAL: u32 = 1;
+pub const LOCAL: u32 = 3;
+pub const CONSTANT: u32 = 4;

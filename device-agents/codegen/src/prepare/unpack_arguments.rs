@@ -1,0 +1,110 @@
+//! Moves a kernel's body into a function with the signature of [`ferricl_abi::call::Entry`].
+
+use super::LOCAL;
+use crate::Error;
+use ferricl_abi::call::{ALIGNMENT, ArgumentLayout, ENTRY_SYMBOL, Group, Range};
+use ferricl_llvm::{Builder, Function, Module, Place, Type, Value};
+use ferricl_proto::v1::{KernelInfo, ParameterKind};
+
+/// The parameters of the entry.
+#[derive(Clone, Copy)]
+pub enum Parameter {
+    Arguments,
+    Range,
+    Group,
+    Local,
+    Private,
+}
+
+impl Parameter {
+    pub fn of(self, entry: Function) -> Value {
+        entry.parameters()[self as usize]
+    }
+
+    pub fn place(self) -> Place {
+        Place::Parameter(self as usize)
+    }
+
+    /// Loads from the block that this parameter points to.
+    pub fn load(self, builder: &Builder, offset: usize, ty: Type) -> Value {
+        let address = builder.offset(self.of(builder.block().function()), Value::i64(offset as u64));
+        let load = builder.load(ty, address);
+        load.annotate("invariant.load", Some(Value::node(&[])));
+        load
+    }
+}
+
+pub fn unpack_arguments(module: &Module, info: &KernelInfo) -> Result<Function, Error> {
+    let kernel = module.function(&info.name).filter(|kernel| !kernel.is_declaration());
+    let kernel = kernel.ok_or_else(|| Error::NoKernel(info.name.clone()))?;
+    if kernel.parameters().len() != info.parameters.len() {
+        return Err(Error::WrongParameters(info.name.clone()));
+    }
+    let layout = ArgumentLayout::of(&info.parameters);
+    let entry = declare_entry(module, layout.size);
+    if kernel.is_used() {
+        // Another kernel calls this one, and may yet be among the functions that are kept.
+        let builder = Builder::at_end(entry.add_block());
+        let arguments = load_arguments(module, &builder, kernel, info, &layout);
+        builder.call(kernel, &arguments);
+        builder.leave(None);
+        return Ok(entry);
+    }
+    kernel.blocks().into_iter().for_each(|block| block.move_into(entry));
+    entry.take_debug_info(kernel);
+    let arguments = load_arguments(module, &Builder::at_start(entry.entry()), kernel, info, &layout);
+    kernel.parameters().into_iter().zip(arguments).for_each(|(parameter, argument)| parameter.replace_uses(argument));
+    kernel.erase();
+    Ok(entry)
+}
+
+fn declare_entry(module: &Module, argument_bytes: usize) -> Function {
+    let pointer = Type::pointer(0);
+    let signature = Type::void().function(&[pointer, pointer, pointer, Type::pointer(LOCAL), pointer]);
+    let entry = module.add_function(ENTRY_SYMBOL, signature);
+    entry.add_attribute(Place::Function, "nounwind", 0);
+    let blocks = [
+        (Parameter::Arguments, argument_bytes.max(1), ALIGNMENT),
+        (Parameter::Range, size_of::<Range>(), align_of::<Range>()),
+        (Parameter::Group, size_of::<Group>(), align_of::<Group>()),
+    ];
+    for (parameter, size, alignment) in blocks {
+        for (attribute, value) in [("noalias", 0), ("readonly", 0), ("dereferenceable", size), ("align", alignment)] {
+            entry.add_attribute(parameter.place(), attribute, value as u64);
+        }
+    }
+    for memory in [Parameter::Local, Parameter::Private] {
+        entry.add_attribute(memory.place(), "align", ALIGNMENT as u64);
+    }
+    entry
+}
+
+fn load_arguments(
+    module: &Module,
+    builder: &Builder,
+    kernel: Function,
+    info: &KernelInfo,
+    layout: &ArgumentLayout,
+) -> Vec<Value> {
+    let entry = builder.block().function();
+    let load = |(index, parameter): (usize, Value)| {
+        let offset = layout.offsets[index];
+        if let Some(ty) = kernel.by_value_type(index) {
+            let alignment = kernel.attribute_value(Place::Parameter(index), "align").unwrap_or(1);
+            let copy = builder.alloca(ty).aligned(alignment.max(module.layout().alignment(ty)));
+            let source = builder.offset(Parameter::Arguments.of(entry), Value::i64(offset as u64));
+            let size = Value::i64(module.layout().size(ty));
+            builder.intrinsic(
+                "memcpy",
+                &[copy.ty(), source.ty(), size.ty()],
+                &[copy, source, size, Value::bool(false)],
+            );
+            copy
+        } else if info.parameters[index].kind() == ParameterKind::Local {
+            builder.offset(Parameter::Local.of(entry), Parameter::Arguments.load(builder, offset, Type::int(64)))
+        } else {
+            Parameter::Arguments.load(builder, offset, parameter.ty())
+        }
+    };
+    kernel.parameters().into_iter().enumerate().map(load).collect()
+}

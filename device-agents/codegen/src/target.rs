@@ -1,0 +1,55 @@
+use crate::Error;
+use ferricl_llvm::Machine;
+
+/// A processor, and what the vectoriser needs to know about it.
+pub struct Target {
+    pub(crate) optimising: Machine,
+    pub(crate) debugging: Machine,
+    /// The 32-bit elements in a vector register.
+    pub(crate) lanes: usize,
+    pub(crate) registers: usize,
+    /// Masks have registers of their own, and every access can take one at no cost.
+    pub(crate) mask_registers: bool,
+    /// There are masked loads and stores of 32-bit and 64-bit elements, though the stores may be slow.
+    pub(crate) masked_words: bool,
+    /// Conversions to integers saturate by themselves.
+    pub(crate) saturating_conversions: bool,
+}
+
+impl Target {
+    pub fn host() -> Result<Self, Error> {
+        let [triple, cpu, features] = Machine::describe_host();
+        Self::new(&triple, &cpu, &features)
+    }
+
+    /// `features` is in LLVM's form, such as "+avx2,-avx512f".
+    pub fn new(triple: &str, cpu: &str, features: &str) -> Result<Self, Error> {
+        // Kernels come from GPUs, whose compilers unroll freely to keep private arrays in registers.
+        ferricl_llvm::set_options(&[c"-unroll-threshold=400"]);
+        let machine = |optimise| {
+            Machine::new(triple, cpu, features, optimise).map_err(|reason| Error::Llvm { step: "starting", reason })
+        };
+        let has = |feature| features.split(',').any(|listed| listed == feature);
+        let (avx512, x86) = (has("+avx512bw"), triple.starts_with("x86_64"));
+        Ok(Self {
+            optimising: machine(true)?,
+            debugging: machine(false)?,
+            lanes: if avx512 {
+                16
+            } else if has("+avx") {
+                8
+            } else {
+                4
+            },
+            registers: if x86 && !avx512 { 16 } else { 32 },
+            mask_registers: avx512,
+            masked_words: has("+avx"),
+            saturating_conversions: !x86,
+        })
+    }
+
+    /// The size of a sub-group in a vectorised kernel.
+    pub fn sub_group_size(&self) -> usize {
+        self.lanes
+    }
+}

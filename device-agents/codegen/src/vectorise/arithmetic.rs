@@ -1,0 +1,198 @@
+//! Widens the instructions that only compute.
+
+use super::widener::Widener;
+use super::{leaves, mask};
+use crate::analysis::Shape;
+use ferricl_llvm::{IntPredicate, Opcode, Type, Value};
+
+impl Widener<'_> {
+    pub fn compute(&mut self, instruction: Value) -> Vec<Value> {
+        match self.shape(instruction) {
+            Shape::Varying => self.compute_vectors(instruction),
+            linear if linear.is_modular() => {
+                [self.compute_firsts(instruction), self.compute_vectors(instruction)].concat()
+            }
+            _ => self.compute_firsts(instruction),
+        }
+    }
+
+    /// Computes the first lane of each chunk. That lane may not be running, or may not need the value, so no promise
+    /// about overflow holds for it.
+    pub fn compute_firsts(&self, instruction: Value) -> Vec<Value> {
+        let firsts: Vec<_> = instruction.operands().into_iter().map(|operand| self.firsts(operand)).collect();
+        let first = |chunk: usize| {
+            let mut operands: Vec<Value> = firsts.iter().map(|firsts| firsts[chunk]).collect();
+            if instruction.is(Opcode::LLVMOr) && instruction.is_disjoint() {
+                return self.builder.add(operands[0], operands[1]);
+            }
+            if let Some(running) = self.mask.as_ref().filter(|_| may_trap(instruction)) {
+                let runs = mask::any(&self.builder, running.0[chunk]);
+                operands[1] = self.builder.select(runs, operands[1], operands[1].ty().constant(1));
+            }
+            self.operate(instruction, &operands, instruction.ty()).unwrap_or_else(|| self.copy(instruction, operands))
+        };
+        self.chunks().map(first).collect()
+    }
+
+    /// Applies an element-wise instruction to other operands, scalars or vectors.
+    fn operate(&self, instruction: Value, operands: &[Value], ty: Type) -> Option<Value> {
+        let (builder, opcode) = (&self.builder, instruction.opcode());
+        let result = match opcode {
+            _ if instruction.is_binary() => builder.binary(opcode, operands[0], operands[1]),
+            _ if instruction.is_cast() => builder.cast(opcode, operands[0], ty),
+            Opcode::LLVMFNeg => builder.negate_real(operands[0]),
+            Opcode::LLVMFreeze => builder.freeze(operands[0]),
+            Opcode::LLVMICmp => builder.compare(instruction.int_predicate(), operands[0], operands[1]),
+            Opcode::LLVMFCmp => builder.compare_reals(instruction.real_predicate(), operands[0], operands[1]),
+            Opcode::LLVMSelect => builder.select(operands[0], operands[1], operands[2]),
+            Opcode::LLVMGetElementPtr => builder.address(instruction.indexed_type(), operands[0], &operands[1..]),
+            _ => return None,
+        };
+        // The builder hands back an operand when there is nothing to do.
+        Some(if operands.contains(&result) { result } else { result.with_fast_math(instruction.fast_math()) })
+    }
+
+    fn compute_vectors(&mut self, instruction: Value) -> Vec<Value> {
+        let chunks = self.pack.chunks();
+        let operand = |index| instruction.operand(index);
+        match instruction.opcode() {
+            Opcode::LLVMExtractElement => self.extract_element(operand(0), operand(1)),
+            Opcode::LLVMInsertElement => self.insert_element(operand(0), operand(1), operand(2)),
+            Opcode::LLVMShuffleVector => {
+                let both = [self.vectors(operand(0)), self.vectors(operand(1))].concat();
+                let picks = instruction.shuffle_mask().into_iter().map(|pick| pick.unwrap_or(0) * chunks);
+                picks.flat_map(|start| both[start..start + chunks].to_vec()).collect()
+            }
+            Opcode::LLVMExtractValue => {
+                let start = leaves::position(operand(0).ty(), &instruction.member_path()) * chunks;
+                self.vectors(operand(0))[start..][..leaves::types(instruction.ty()).len() * chunks].to_vec()
+            }
+            Opcode::LLVMInsertValue => {
+                let start = leaves::position(instruction.ty(), &instruction.member_path()) * chunks;
+                let (mut whole, member) = (self.vectors(operand(0)), self.vectors(operand(1)));
+                whole[start..][..member.len()].copy_from_slice(&member);
+                whole
+            }
+            Opcode::LLVMBitCast => {
+                let repacked = self.repack(&self.vectors(operand(0)), instruction.ty());
+                repacked.unwrap_or_else(|| self.each_lane(instruction))
+            }
+            _ => self.element_wise(instruction).unwrap_or_else(|| self.each_lane(instruction)),
+        }
+    }
+
+    fn element_wise(&self, instruction: Value) -> Option<Vec<Value>> {
+        let opcode = instruction.opcode();
+        let stays_scalar = |index: usize, operand: Value| {
+            let allowed = opcode == Opcode::LLVMGetElementPtr || opcode == Opcode::LLVMSelect && index == 0;
+            allowed && !operand.ty().is_vector() && self.shape(operand).is_flat()
+        };
+        let parts =
+            |(index, operand)| if stays_scalar(index, operand) { self.firsts(operand) } else { self.vectors(operand) };
+        let operands: Vec<Vec<Value>> = instruction.operands().into_iter().enumerate().map(parts).collect();
+        let part = |(index, ty): (usize, Type)| {
+            // An operand of one leaf, such as a scalar condition, serves every leaf of the result.
+            let operands: Vec<Value> = operands.iter().map(|parts| parts[index % parts.len()]).collect();
+            if may_trap(instruction) {
+                return Some(self.divide(opcode, operands[0], operands[1], index % self.pack.chunks()));
+            }
+            let result = self.operate(instruction, &operands, ty)?;
+            Some(if result.ty().is_vector() { result } else { self.builder.splat(result, self.pack.lanes) })
+        };
+        let types =
+            leaves::types(instruction.ty()).into_iter().flat_map(|leaf| vec![self.wide(leaf); self.pack.chunks()]);
+        types.enumerate().map(part).collect()
+    }
+
+    /// Processors have no vector division of integers, but a real type with bits to spare gives the exact quotient.
+    fn divide(&self, opcode: Opcode, dividend: Value, divisor: Value, chunk: usize) -> Value {
+        let (builder, ty) = (&self.builder, dividend.ty());
+        let real = match ty.scalar().bits() {
+            ..=16 => Type::float(),
+            17..=32 => Type::double(),
+            _ => {
+                let safe = self.mask.as_ref().map(|running| builder.select(running.0[chunk], divisor, ty.constant(1)));
+                return builder.binary(opcode, dividend, safe.unwrap_or(divisor));
+            }
+        };
+        let (to_real, from_real) = match opcode {
+            Opcode::LLVMSDiv | Opcode::LLVMSRem => (Opcode::LLVMSIToFP, Opcode::LLVMFPToSI),
+            _ => (Opcode::LLVMUIToFP, Opcode::LLVMFPToUI),
+        };
+        let [above, below] = [dividend, divisor].map(|value| builder.cast(to_real, value, self.wide(real)));
+        let quotient = builder.cast(from_real, builder.binary(Opcode::LLVMFDiv, above, below), ty);
+        match opcode {
+            Opcode::LLVMSDiv | Opcode::LLVMUDiv => quotient,
+            _ => builder.sub(dividend, builder.mul(quotient, divisor)),
+        }
+    }
+
+    /// For each leaf of a vector and each chunk, the lanes whose `index` names that leaf.
+    fn chosen(&self, index: Value, leaves: usize) -> Vec<Value> {
+        let indices = self.vectors(index);
+        let of_leaf = |leaf| {
+            let equal =
+                move |&index: &Value| self.builder.compare(IntPredicate::LLVMIntEQ, index, index.ty().constant(leaf));
+            indices.iter().map(equal)
+        };
+        (0..).take(leaves).flat_map(of_leaf).collect()
+    }
+
+    fn extract_element(&self, vector: Value, index: Value) -> Vec<Value> {
+        let (parts, chunks) = (self.vectors(vector), self.pack.chunks());
+        if let Some(leaf) = index.as_index().and_then(|leaf| parts.chunks(chunks).nth(leaf)) {
+            return leaf.to_vec();
+        }
+        let mut result = parts[..chunks].to_vec();
+        for (position, (chosen, part)) in self.chosen(index, vector.ty().lanes()).into_iter().zip(parts).enumerate() {
+            result[position % chunks] = self.builder.select(chosen, part, result[position % chunks]);
+        }
+        result
+    }
+
+    fn insert_element(&self, vector: Value, element: Value, index: Value) -> Vec<Value> {
+        let (mut parts, element) = (self.vectors(vector), self.vectors(element));
+        if let Some(leaf) = index.as_index().and_then(|leaf| parts.chunks_mut(element.len()).nth(leaf)) {
+            leaf.copy_from_slice(&element);
+            return parts;
+        }
+        let choices = self.chosen(index, vector.ty().lanes()).into_iter().zip(element.iter().cycle()).zip(parts);
+        choices.map(|((chosen, &new), old)| self.builder.select(chosen, new, old)).collect()
+    }
+
+    /// Reads a varying value's bits as another type, if each leaf of one is a whole number of the other's.
+    pub fn repack(&self, parts: &[Value], ty: Type) -> Option<Vec<Value>> {
+        let (builder, chunks) = (&self.builder, self.pack.chunks());
+        let bits =
+            |ty: Type| if ty.is_int() { Some(ty.bits()) } else { u32::try_from(8 * self.layout().size(ty)).ok() };
+        let (from, to) = (bits(parts[0].ty().scalar())?, bits(ty.scalar())?);
+        if !from.max(to).is_multiple_of(from.min(to)) || from.max(to) > 64 {
+            return None;
+        }
+        let (source, target) = (self.wide(Type::int(from)), self.wide(Type::int(to)));
+        let integers: Vec<Value> = parts.iter().map(|&part| builder.bit_cast(part, source)).collect();
+        let part = |start: u32, chunk: usize| {
+            let piece = |bit: u32| {
+                let leaf = integers[(bit / from) as usize * chunks + chunk];
+                // A leaf that was never set must not poison the others.
+                let leaf = if from < to { builder.freeze(leaf) } else { leaf };
+                let down = builder.binary(Opcode::LLVMLShr, leaf, source.constant((bit % from).into()));
+                builder.binary(
+                    Opcode::LLVMShl,
+                    builder.resize(down, target, false),
+                    target.constant((bit - start).into()),
+                )
+            };
+            let whole = (start..start + to).step_by(from as usize).map(piece).reduce(|low, high| builder.or(low, high));
+            builder.bit_cast(whole.expect("a leaf has bits"), self.wide(ty.scalar()))
+        };
+        let starts = (0..).step_by(to as usize).take(ty.lanes());
+        Some(starts.flat_map(|start| self.chunks().map(move |chunk| part(start, chunk))).collect())
+    }
+}
+
+/// Whether this is a division that would trap on the values of a lane that is not running.
+fn may_trap(instruction: Value) -> bool {
+    matches!(instruction.opcode(), Opcode::LLVMSDiv | Opcode::LLVMUDiv | Opcode::LLVMSRem | Opcode::LLVMURem)
+        && instruction.operand(1).as_int().is_none_or(|divisor| divisor <= 0)
+}

@@ -1,0 +1,182 @@
+//! Widens calls: of primitives, of intrinsics, and of the functions that were not inlined.
+
+use super::leaves;
+use super::mask::{self, Mask};
+use super::widener::{Widener, by_leaf, of_chunk};
+use crate::analysis::Shape;
+use crate::primitive::Primitive;
+use ferricl_llvm::{Function, Opcode, RealPredicate, Type, Value};
+
+/// Intrinsics that only inform the optimiser, about one item.
+const HINTS: &[&str] = &["assume", "lifetime.start", "lifetime.end", "experimental.noalias.scope.decl", "prefetch"];
+
+/// The type of a function's vector version: it takes a mask with at least one lane set, then a vector for each leaf.
+pub fn signature(function: Function, lanes: usize) -> Type {
+    let vectors = |ty| leaves::types(ty).into_iter().map(|leaf| leaf.vector(lanes));
+    let types = [Type::int(1)].into_iter().chain(function.parameters().into_iter().map(Value::ty));
+    let results: Vec<Type> = vectors(function.value_type().return_type()).collect();
+    Type::structure(&results).function(&types.flat_map(vectors).collect::<Vec<_>>())
+}
+
+/// For an element-wise intrinsic: how many leading arguments are vectors, and which name its overload beside the result.
+fn element_wise(name: &str) -> Option<(usize, &'static [usize])> {
+    Some(match name {
+        "sqrt" | "fabs" | "floor" | "ceil" | "trunc" | "rint" | "nearbyint" | "round" | "roundeven"
+        | "canonicalize" => (1, &[]),
+        "ctpop" | "bswap" | "bitreverse" | "abs" | "ctlz" | "cttz" => (1, &[]),
+        "copysign" | "minnum" | "maxnum" | "minimum" | "maximum" | "minimumnum" | "maximumnum" => (2, &[]),
+        "smin" | "smax" | "umin" | "umax" | "sadd.sat" | "uadd.sat" | "ssub.sat" | "usub.sat" => (2, &[]),
+        "fma" | "fmuladd" | "fshl" | "fshr" => (3, &[]),
+        "fptosi.sat" | "fptoui.sat" | "is.fpclass" => (1, &[0]),
+        "scmp" | "ucmp" => (2, &[0]),
+        "ldexp" => (2, &[1]),
+        _ => return None,
+    })
+}
+
+impl Widener<'_> {
+    pub fn call(&mut self, call: Value) -> Vec<Value> {
+        let Some(callee) = call.callee() else { return self.each_lane(call) };
+        if let Some(primitive) = Primitive::of(callee) {
+            return self.primitive(call, primitive);
+        }
+        if let Some(&version) = self.context.versions.get(&callee) {
+            return self.call_version(call, version);
+        }
+        let name = callee.intrinsic_name().unwrap_or_default();
+        match self.shape(call) {
+            _ if HINTS.contains(&name.as_str()) => Vec::new(),
+            Shape::Uniform => vec![self.copy_uniform(call)],
+            Shape::Linear { .. } => self.compute_firsts(call),
+            Shape::Varying => self.intrinsic(call, &name).unwrap_or_else(|| self.each_lane(call)),
+        }
+    }
+
+    fn primitive(&mut self, call: Value, primitive: Primitive) -> Vec<Value> {
+        let builder = &self.builder;
+        match primitive {
+            _ if self.shape(call) == Shape::Uniform => vec![self.copy_uniform(call)],
+            Primitive::LocalId(axis) => {
+                let first = self.copy_uniform(call);
+                let of_chunk = |chunk| builder.add_without_wrap(first, Value::i64(self.pack.chunk_offset(chunk, axis)));
+                self.chunks().map(of_chunk).collect()
+            }
+            Primitive::Lane => self.chunks().map(|chunk| Value::i64((chunk * self.pack.lanes) as u64)).collect(),
+            Primitive::SubGroupBallot => {
+                let ballot = |(chunk, votes)| {
+                    let votes = self
+                        .mask
+                        .as_ref()
+                        .map_or(votes, |running: &Mask| mask::narrow(builder, running.0[chunk], votes));
+                    builder.resize(mask::bits(builder, votes), call.ty(), false)
+                };
+                self.vectors(call.operand(0)).into_iter().enumerate().map(ballot).collect()
+            }
+            Primitive::SubGroupShuffle => {
+                let shuffle = |(values, sources): (Value, Value)| {
+                    let last = builder.splat(Value::i32(self.pack.lanes - 1), self.pack.lanes);
+                    let (values, sources) =
+                        (builder.freeze(values), leaves::split(builder, builder.and(sources, last)));
+                    leaves::assemble(
+                        builder,
+                        values.ty(),
+                        &mut sources.into_iter().map(|lane| builder.extract(values, lane)),
+                    )
+                };
+                self.vectors(call.operand(0)).into_iter().zip(self.vectors(call.operand(1))).map(shuffle).collect()
+            }
+            _ => unreachable!("{primitive:?} is answered before vectorising"),
+        }
+    }
+
+    fn intrinsic(&self, call: Value, name: &str) -> Option<Vec<Value>> {
+        let (builder, arguments) = (&self.builder, call.arguments());
+        if let Some(operation) = name.strip_prefix("vector.reduce.") {
+            return self.reduce(operation, *arguments.first()?);
+        }
+        if name.ends_with(".with.overflow") && !arguments[0].ty().is_vector() {
+            let pairs = self.vectors(arguments[0]).into_iter().zip(self.vectors(arguments[1]));
+            let results = pairs.map(|(left, right)| builder.intrinsic(name, &[left.ty()], &[left, right]));
+            return Some(by_leaf(
+                results.map(|result| vec![builder.member(result, 0), builder.member(result, 1)]).collect(),
+            ));
+        }
+        let (widened, overloaded) = element_wise(name)?;
+        let vectors: Vec<_> = arguments[..widened].iter().map(|&argument| self.vectors(argument)).collect();
+        let result = self.wide(call.ty().scalar());
+        let part = |index: usize| {
+            let operands: Vec<_> =
+                vectors.iter().map(|parts| parts[index]).chain(arguments[widened..].to_vec()).collect();
+            if name.starts_with("fpto") && !self.context.target.saturating_conversions {
+                return self.saturate(operands[0], result, name == "fptosi.sat");
+            }
+            let types = Some(result).filter(|_| name != "is.fpclass").into_iter();
+            let types: Vec<_> = types.chain(overloaded.iter().map(|&argument| operands[argument].ty())).collect();
+            builder.intrinsic(name, &types, &operands).with_fast_math(call.fast_math())
+        };
+        Some((0..vectors[0].len()).map(part).collect())
+    }
+
+    /// LLVM would convert the lanes one at a time.
+    fn saturate(&self, real: Value, ty: Type, signed: bool) -> Value {
+        let builder = &self.builder;
+        let value_bits = ty.scalar().bits() - u32::from(signed);
+        let limit = f64::from(value_bits).exp2();
+        let compare = |predicate, bound| builder.compare_reals(predicate, real, real.ty().real(bound));
+        let highest = builder.binary(Opcode::LLVMLShr, ty.ones(), ty.constant(signed.into()));
+        let mut result = builder.cast(if signed { Opcode::LLVMFPToSI } else { Opcode::LLVMFPToUI }, real, ty);
+        result = builder.select(compare(RealPredicate::LLVMRealOGE, limit), highest, result);
+        if signed {
+            result = builder.select(compare(RealPredicate::LLVMRealOLT, -limit), builder.not(highest), result);
+        }
+        let counts = compare(if signed { RealPredicate::LLVMRealORD } else { RealPredicate::LLVMRealOGT }, 0.0);
+        builder.select(counts, result, ty.zero())
+    }
+
+    fn reduce(&self, operation: &str, vector: Value) -> Option<Vec<Value>> {
+        let opcode = match operation {
+            "add" => Opcode::LLVMAdd,
+            "and" => Opcode::LLVMAnd,
+            "or" => Opcode::LLVMOr,
+            "xor" => Opcode::LLVMXor,
+            _ => return None,
+        };
+        let parts = self.vectors(vector);
+        let leaves = self.chunks().map(|chunk| of_chunk(&parts, chunk, self.pack.chunks()).into_iter());
+        leaves.map(|leaves| leaves.reduce(|left, right| self.builder.binary(opcode, left, right))).collect()
+    }
+
+    fn call_version(&mut self, call: Value, version: Function) -> Vec<Value> {
+        let parts: Vec<Value> = call.arguments().into_iter().flat_map(|argument| self.vectors(argument)).collect();
+        let types = version.value_type().return_type().members();
+        let mut results = Vec::new();
+        for chunk in self.chunks() {
+            let running = self.mask.as_ref().map_or(self.wide(Type::int(1)).ones(), |running| running.0[chunk]);
+            let arguments = [vec![running], of_chunk(&parts, chunk, self.pack.chunks())].concat();
+            let run = |this: &mut Self| {
+                let result = this.builder.call(version, &arguments);
+                (0..types.len()).map(|index| this.builder.member(result, index)).collect()
+            };
+            let runs = mask::any(&self.builder, running);
+            results.push(self.either(runs, run, |_| types.iter().map(|ty| ty.poison()).collect()));
+        }
+        by_leaf(results)
+    }
+
+    /// Takes the parameters of a vector version, and returns its mask.
+    pub fn receive_call(&mut self, narrow: Function) -> Mask {
+        let mut vectors = self.builder.block().function().parameters().into_iter();
+        let mask = Mask(vectors.by_ref().take(1).collect());
+        for parameter in narrow.parameters() {
+            self.define(parameter, vectors.by_ref().take(leaves::types(parameter.ty()).len()).collect());
+        }
+        mask
+    }
+
+    pub fn give_result(&self, end: Value) {
+        let ty = self.builder.block().function().value_type().return_type();
+        let parts = end.operands().into_iter().flat_map(|result| self.vectors(result)).enumerate();
+        let whole = || parts.fold(ty.poison(), |whole, (index, part)| self.builder.with_member(whole, index, part));
+        self.builder.leave((!ty.is_void()).then(whole));
+    }
+}

@@ -1,0 +1,69 @@
+//! Picks the dimension to vectorise, the width, and how many vectors to interleave.
+
+use super::{Context, leaves};
+use crate::Pack;
+use crate::analysis::{self, Cfg, Divergence, Shape};
+use crate::primitive::Primitive;
+use ferricl_llvm::Value;
+
+/// Enough independent vectors to fill two pipelines of four cycles, given the little that each has of its own.
+const MOST_CHUNKS: usize = 4;
+/// Interleaving stops at this many vector instructions, which bounds the time to compile them.
+const CODE_BUDGET: usize = 6_000;
+/// And at this much private memory for a pack, which should fit the nearest cache.
+const PRIVATE_BUDGET: u64 = 16 << 10;
+
+/// A pack of one chunk, unless groups hold a single item.
+pub fn narrowest(context: &Context) -> Option<Pack> {
+    let widest = context.target.lanes;
+    let in_sub_groups = Primitive::is_used(context.module, |used| used.is_collective() && used != Primitive::Barrier);
+    let (axis, lanes) = match context.assumed.local_size {
+        Some(size) if !in_sub_groups => {
+            // Neighbours in x usually touch neighbouring memory, which is worth more than width.
+            let axis = (0..3).find(|&axis| size[axis] >= 4).or((0..3).find(|&axis| size[axis] > 1))?;
+            (axis, widest.min(usize::try_from(size[axis].next_power_of_two()).unwrap_or(widest)))
+        }
+        _ => (0, widest),
+    };
+    Some(Pack { axis, lanes, columns: 1, rows: 1, ragged: !row_length(context, axis).is_multiple_of(lanes as u64) })
+}
+
+/// The group's size along a dimension, or a number that divides it.
+fn row_length(context: &Context, axis: usize) -> u64 {
+    let unknown = if axis == 0 { context.assumed.row_multiple } else { 1 };
+    context.assumed.local_size.map_or(unknown, |size| size[axis])
+}
+
+pub fn interleave(context: &Context, pack: Pack, cfg: &Cfg, divergence: &Divergence) -> Pack {
+    let wanted = chunks_wanted(context, pack, cfg, divergence);
+    let largest_divisor =
+        |limit: usize, of: u64| (1..=limit).rfind(|&count| of.is_multiple_of(count as u64)).unwrap_or(1);
+    let columns = largest_divisor(wanted, row_length(context, pack.axis).div_ceil(pack.lanes as u64));
+    let rows = largest_divisor(wanted / columns, row_length(context, pack.row_axis()));
+    Pack { columns, rows, ..pack }
+}
+
+fn chunks_wanted(context: &Context, pack: Pack, cfg: &Cfg, divergence: &Divergence) -> usize {
+    if let Ok(k) = std::env::var("FERRICL_K") {
+        return k.parse().unwrap();
+    } // TEMP
+    let layout = context.module.layout();
+    let register_bytes = 4 * context.target.lanes as u64;
+    let registers = |value: Value| -> usize {
+        let parts = if divergence.shape(value) == Shape::Varying { leaves::types(value.ty()) } else { Vec::new() };
+        let bytes = parts.into_iter().map(|ty| layout.size(ty) * pack.lanes as u64);
+        bytes.map(|bytes| usize::try_from(bytes.div_ceil(register_bytes)).unwrap_or(1)).sum()
+    };
+    let size: usize =
+        cfg.blocks.iter().flat_map(|block| block.instructions()).map(|value| registers(value).max(1)).sum();
+    let carried =
+        cfg.loops.iter().map(|found| cfg.blocks[found.header].phis().into_iter().map(registers).sum::<usize>());
+    let by_registers = match carried.max() {
+        // Without a loop, the processor overlaps one pack with the next by itself.
+        None => 2,
+        Some(carried) => context.target.registers / carried.max(1),
+    };
+    let private = analysis::private_bytes(layout, cfg.blocks[0].function()) * pack.lanes as u64;
+    let by_memory = usize::try_from(PRIVATE_BUDGET / private.max(1)).unwrap_or(1);
+    by_registers.min(CODE_BUDGET / size).min(by_memory).clamp(1, MOST_CHUNKS)
+}

@@ -1,0 +1,174 @@
+//! Gives each lane its own copy of the private variables that remain in memory.
+//!
+//! Where every access can be seen, the copies are woven together word by word, so that lanes which use the same
+//! index touch neighbouring words. Otherwise they lie one after another.
+
+use crate::analysis::offset_of;
+use crate::primitive;
+use ferricl_llvm::{Builder, Function, Layout, Module, Opcode, Type, Value};
+use std::collections::HashMap;
+
+/// A `memset` or `memcpy` of up to this many bytes is written out, to let its variable be woven.
+const LONGEST_EXPANSION: u64 = 1024;
+const LINE: u64 = 64;
+
+pub fn spread_private(module: &Module, function: Function, items: usize) {
+    let layout = module.layout();
+    for variable in function.instructions().into_iter().filter(|value| value.is(Opcode::LLVMAlloca)) {
+        let size = layout.size(variable.allocated_type()).next_multiple_of(variable.alignment());
+        let builder = Builder::before(variable);
+        let copies = builder.alloca(Type::int(8).array(size * items as u64)).aligned(variable.alignment().max(LINE));
+        let lane = primitive::lane(module, &builder);
+        let own = |distance| builder.offset(copies, builder.mul(lane, Value::i64(distance)));
+        let Some(found) = Uses::of(variable) else {
+            variable.replace(own(size));
+            continue;
+        };
+        found.bulk.into_iter().for_each(expand);
+        let found = Uses::of(variable).expect("expanding leaves only loads and stores");
+        let word = found.accesses.iter().map(|&access| piece_bytes(layout, access)).max().unwrap_or(1);
+        weave(&Weave { layout, start: own(word), word, items: items as u64 }, variable, &found);
+    }
+}
+
+/// Everything that uses a variable, when its address goes nowhere else.
+#[derive(Default)]
+struct Uses {
+    /// Each after its base.
+    addresses: Vec<Value>,
+    accesses: Vec<Value>,
+    /// Fills, copies and lifetime markers.
+    bulk: Vec<Value>,
+}
+
+impl Uses {
+    fn of(variable: Value) -> Option<Self> {
+        let (mut found, mut unvisited) = (Self::default(), vec![variable]);
+        while let Some(pointer) = unvisited.pop() {
+            for user in pointer.users() {
+                match user.opcode() {
+                    Opcode::LLVMGetElementPtr if !user.ty().is_vector() => {
+                        found.addresses.push(user);
+                        unvisited.push(user);
+                    }
+                    Opcode::LLVMLoad if is_plain(user) => found.accesses.push(user),
+                    Opcode::LLVMStore if user.operand(0) != pointer && is_plain(user) => found.accesses.push(user),
+                    Opcode::LLVMCall if found.bulk.contains(&user) => {}
+                    Opcode::LLVMCall if can_expand(user) => found.bulk.push(user),
+                    _ => return None,
+                }
+            }
+        }
+        Some(found)
+    }
+}
+
+fn accessed_type(access: Value) -> Type {
+    if access.is(Opcode::LLVMLoad) { access.ty() } else { access.operand(0).ty() }
+}
+
+fn is_plain(access: Value) -> bool {
+    let element = accessed_type(access).scalar();
+    let whole_pointer = accessed_type(access).is_pointer() && access.alignment() >= 8;
+    !access.is_atomic()
+        && (element.is_real() || whole_pointer || element.is_int() && [8, 16, 32, 64].contains(&element.bits()))
+}
+
+/// The size of the pieces of an access that are sure not to straddle two words.
+fn piece_bytes(layout: Layout, access: Value) -> u64 {
+    layout.size(accessed_type(access).scalar()).min(access.alignment())
+}
+
+fn intrinsic_name(call: Value) -> String {
+    call.callee().and_then(Function::intrinsic_name).unwrap_or_default()
+}
+
+fn can_expand(call: Value) -> bool {
+    match intrinsic_name(call).as_str() {
+        "lifetime.start" | "lifetime.end" => true,
+        "memset" | "memcpy" => call.operand(2).as_index().is_some_and(|length| length as u64 <= LONGEST_EXPANSION),
+        _ => false,
+    }
+}
+
+/// Replaces a call that [`can_expand`] with loads and stores.
+fn expand(call: Value) {
+    let (name, builder) = (intrinsic_name(call), Builder::before(call));
+    if let "memset" | "memcpy" = name.as_str() {
+        let length = call.operand(2).as_index().unwrap_or(0) as u64;
+        let (target, source) = (call.operand(0), call.operand(1));
+        let (bytes, ty) = if length.is_multiple_of(4) { (4, Type::int(32)) } else { (1, Type::int(8)) };
+        for offset in
+            std::iter::successors(Some(0), |offset| Some(offset + bytes)).take_while(|&offset| offset < length)
+        {
+            let at = |pointer| builder.offset(pointer, Value::i64(offset));
+            let word = if name == "memset" {
+                builder.mul(builder.resize(source, ty, false), ty.constant(0x0101_0101))
+            } else {
+                builder.load(ty, at(source)).aligned(call.argument_alignment(1).min(bytes))
+            };
+            builder.store(word, at(target)).aligned(call.argument_alignment(0).min(bytes));
+        }
+    }
+    call.erase();
+}
+
+struct Weave {
+    layout: Layout,
+    /// The running lane's first word.
+    start: Value,
+    word: u64,
+    items: u64,
+}
+
+fn weave(weave: &Weave, variable: Value, found: &Uses) {
+    let mut offsets = HashMap::from([(variable, Value::i64(0))]);
+    for &address in &found.addresses {
+        let (builder, offset) = (Builder::before(address), offset_of(weave.layout, address));
+        let ty = Type::int(64);
+        let terms = offset
+            .scaled
+            .iter()
+            .map(|&(index, scale)| builder.mul(builder.resize(index, ty, true), ty.constant(scale)));
+        let base = builder.add(offsets[&address.operand(0)], ty.constant(offset.constant));
+        offsets.insert(address, terms.fold(base, |sum, term| builder.add(sum, term)));
+    }
+    for &access in &found.accesses {
+        let pointer = access.operand(usize::from(access.is(Opcode::LLVMStore)));
+        weave.access(access, offsets[&pointer]);
+    }
+    found.addresses.iter().rev().for_each(|address| address.erase());
+    variable.erase();
+}
+
+impl Weave {
+    fn access(&self, access: Value, offset: Value) {
+        let (builder, ty) = (Builder::before(access), accessed_type(access));
+        let bytes = piece_bytes(self.layout, access);
+        let count = usize::try_from(self.layout.stored_size(ty) / bytes).expect("an access is small");
+        let whole = bytes == self.layout.size(ty.scalar());
+        let piece = if whole { ty.scalar() } else { Type::int(u32::try_from(8 * bytes).expect("a piece is small")) };
+        let pieces = if count > 1 { piece.vector(count) } else { piece };
+        let addresses = (0..count as u64)
+            .map(|index| self.address(&builder, builder.add(offset, Value::i64(index * bytes)), bytes));
+        if access.is(Opcode::LLVMLoad) {
+            let mut loads = addresses.map(|address| builder.load(piece, address).aligned(bytes));
+            access.replace(builder.bit_cast(super::leaves::assemble(&builder, pieces, &mut loads), ty));
+        } else {
+            let values = super::leaves::split(&builder, builder.bit_cast(access.operand(0), pieces));
+            for (value, address) in values.into_iter().zip(addresses) {
+                builder.store(value, address).aligned(bytes);
+            }
+            access.erase();
+        }
+    }
+
+    fn address(&self, builder: &Builder, offset: Value, bytes: u64) -> Value {
+        let spread = |words| builder.mul(words, Value::i64(self.items));
+        if bytes == self.word {
+            return builder.offset(self.start, spread(offset));
+        }
+        let within = builder.and(offset, Value::i64(self.word - 1));
+        builder.offset(self.start, builder.add(spread(builder.sub(offset, within)), within))
+    }
+}
