@@ -1,0 +1,17 @@
+//! The harness of the integration tests. Run `cargo build` first: they use what it leaves.
+//!
+//! Most tests start with [`Cl::new`], which reaches a daemon shared by the test program through the
+//! system's ICD loader. `FERRICL_TEST_TRANSPORT=tcp` makes that a TCP connection. The loader reads
+//! its settings once in a process, so a test that needs a daemon of its own starts a [`Daemon`],
+//! and runs its OpenCL calls in a child: see [`rerun_as`].
+
+mod cl;
+mod daemon;
+mod process;
+
+pub use cl::{Arg, Buffer, Cl, connect, device, platform};
+pub use daemon::{Daemon, Transport};
+pub use opencl3;
+pub use process::{
+    Running, built, children_of, eventually, ferricl, is_alive, peak_memory, rerun_as, role, vendors_dir,
+};

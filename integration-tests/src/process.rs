@@ -1,0 +1,176 @@
+//! The built programs, and child processes that cannot outlive or hang a test.
+
+use std::io::{BufRead, BufReader, Read};
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Child, ChildStdin, Command, ExitStatus, Stdio};
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::{Duration, Instant};
+use std::{env, fs, thread};
+
+use rustix::process::{Pid, Signal, kill_process, set_parent_process_death_signal};
+
+const ROLE_VARIABLE: &str = "FERRICL_TEST_ROLE";
+
+/// How long a test waits before it calls something hung. It is generous: no test asserts a speed.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// A file that `cargo build` left, in the profile of this test program.
+pub fn built(name: &str) -> PathBuf {
+    let path = env::current_exe().unwrap().ancestors().nth(2).unwrap().join(name);
+    assert!(path.exists(), "{} is missing: run `cargo build` first, or `make test`", path.display());
+    path
+}
+
+/// The `ferricl` command, unaffected by the caller's servers and cache.
+pub fn ferricl() -> Command {
+    let mut command = Command::new(built("ferricl"));
+    command.env_remove("FERRICL_SERVERS").env_remove("FERRICL_DEVICE");
+    command.env("XDG_CACHE_HOME", built("ferricl").with_file_name("test-cache"));
+    command
+}
+
+/// A directory for `OCL_ICD_VENDORS` that names the built library alone.
+pub fn vendors_dir() -> PathBuf {
+    let library = built("libferricl.so");
+    let dir = library.with_file_name("test-vendors");
+    fs::create_dir_all(&dir).unwrap();
+    // Other test programs may be reading it.
+    let draft = tempfile::NamedTempFile::new_in(&dir).unwrap();
+    fs::write(&draft, format!("{}\n", library.display())).unwrap();
+    draft.persist(dir.join("ferricl.icd")).unwrap();
+    dir
+}
+
+/// Runs the calling test again in a new process, where [`role`] gives `role` and OpenCL calls go to
+/// `servers`. The test harness prints a few lines of its own on standard output.
+pub fn rerun_as(role: &str, servers: &str) -> Command {
+    let mut command = Command::new(env::current_exe().unwrap());
+    command.args([thread::current().name().unwrap(), "--exact", "--nocapture", "--quiet", "--include-ignored"]);
+    command.env(ROLE_VARIABLE, role).env("FERRICL_SERVERS", servers).env("OCL_ICD_VENDORS", vendors_dir());
+    command.env_remove("OCL_ICD_FILENAMES").env_remove("FERRICL_DEVICE");
+    command
+}
+
+/// What [`rerun_as`] started this process for, if it did.
+pub fn role() -> Option<String> {
+    env::var(ROLE_VARIABLE).ok()
+}
+
+/// Waits until `probe` gives a value.
+#[track_caller]
+pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(value) = probe() {
+            return value;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        thread::sleep(Duration::from_millis(5));
+    }
+}
+
+/// A child with its output collected. It is killed when dropped, or when its thread ends.
+pub struct Running {
+    child: Child,
+    lines: mpsc::Receiver<String>,
+    errors: Arc<Mutex<Vec<u8>>>,
+    error_reader: thread::JoinHandle<()>,
+}
+
+impl Running {
+    pub fn start(command: &mut Command) -> Self {
+        // SAFETY: the closure makes one system call, and touches no memory.
+        unsafe { command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::KILL))?)) };
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let (output, mut error_output) = (child.stdout.take().unwrap(), child.stderr.take().unwrap());
+        let (sender, lines) = mpsc::channel();
+        thread::spawn(move || {
+            BufReader::new(output).lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
+        });
+        let errors = Arc::new(Mutex::new(Vec::new()));
+        let collected = Arc::clone(&errors);
+        let error_reader = thread::spawn(move || {
+            let mut piece = [0; 4096];
+            while let Ok(count @ 1..) = error_output.read(&mut piece) {
+                collected.lock().unwrap().extend(&piece[..count]);
+            }
+        });
+        Self { child, lines, errors, error_reader }
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn input(&mut self) -> &mut ChildStdin {
+        self.child.stdin.as_mut().unwrap()
+    }
+
+    /// Waits for a line of standard output that starts with `prefix`, and gives the rest of it.
+    #[track_caller]
+    pub fn line(&self, prefix: &str) -> String {
+        while let Ok(line) = self.lines.recv_timeout(PATIENCE) {
+            if let Some(rest) = line.strip_prefix(prefix) {
+                return rest.to_owned();
+            }
+        }
+        panic!("the child never printed `{prefix}`; its standard error:\n{}", self.errors());
+    }
+
+    /// The lines of standard output not yet taken, up to its end.
+    pub fn rest_of_output(&self) -> String {
+        std::iter::from_fn(|| self.lines.recv_timeout(PATIENCE).ok()).map(|line| line + "\n").collect()
+    }
+
+    /// Standard error so far.
+    pub fn errors(&self) -> String {
+        String::from_utf8_lossy(&self.errors.lock().unwrap()).into_owned()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    /// Waits for the child to exit, and for the end of its standard error.
+    #[track_caller]
+    pub fn wait(&mut self) -> ExitStatus {
+        let status = eventually("the child exits", || self.child.try_wait().unwrap());
+        eventually("its standard error ends", || self.error_reader.is_finished().then_some(()));
+        status
+    }
+
+    #[track_caller]
+    pub fn expect_success(&mut self) {
+        let status = self.wait();
+        assert!(status.success(), "the child ended with {status}:\n{}{}", self.rest_of_output(), self.errors());
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        drop(self.child.kill());
+        drop(self.child.wait());
+    }
+}
+
+/// The children of a process, zombies included, with their names as the kernel cuts them.
+pub fn children_of(parent: u32) -> Vec<(u32, String)> {
+    let pids = fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    let children = pids.filter(|&pid| status_field(pid, "PPid") == Some(parent.to_string()));
+    children.filter_map(|pid| Some((pid, status_field(pid, "Name")?))).collect()
+}
+
+pub fn is_alive(pid: u32) -> bool {
+    status_field(pid, "State").is_some_and(|state| !state.starts_with(['Z', 'X']))
+}
+
+/// The most memory that a process has had resident, in bytes.
+pub fn peak_memory(pid: u32) -> usize {
+    status_field(pid, "VmHWM").unwrap().trim_end_matches(" kB").parse::<usize>().unwrap() << 10
+}
+
+fn status_field(pid: u32, name: &str) -> Option<String> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    status.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim().to_owned()))
+}
