@@ -73,7 +73,8 @@ pub struct WorkSize {
 #[derive(Clone, Debug)]
 pub enum Argument {
     Value(Bytes),
-    /// Aligned to 128 bytes. Both numbers are zero for the null pointer.
+    /// A buffer's start, aligned to 128 bytes, or a shared pointer into it; and the size of the
+    /// whole buffer. Both numbers are zero for the null pointer.
     Buffer {
         address: usize,
         size: usize,

@@ -120,6 +120,7 @@ fn argument(
     held: &mut Vec<Memory>,
 ) -> Result<Argument, Failure> {
     use ParameterKind::{Constant, Global, Image, Local, Value};
+    let mut hold = |id| memories.get(id).inspect(|&memory| held.push(memory.clone()));
     match (parameter.kind(), given) {
         (Value, Some(Given::Value(bytes))) => {
             let (given, wanted) = (bytes.len(), parameter.size as usize);
@@ -127,16 +128,12 @@ fn argument(
             Ok(Argument::Value(bytes))
         }
         (Global | Constant, Some(Given::Memory(0))) => Ok(Argument::Buffer { address: 0, size: 0 }),
-        (kind @ (Global | Constant | Image), Some(Given::Memory(id))) => {
-            let memory = memories.get(id)?;
-            held.push(memory.clone());
-            match (kind, memory.image) {
-                (Image, Some(image)) => Ok(Argument::Image(image)),
-                (Image, None) => Err(Failure::new(cl::CL_INVALID_MEM_OBJECT, "it is not an image")),
-                (_, None) => Ok(Argument::Buffer { address: memory.address(), size: memory.size }),
-                (_, Some(_)) => Err(Failure::new(cl::CL_INVALID_MEM_OBJECT, "it is not a buffer")),
-            }
-        }
+        (Global | Constant, Some(Given::Memory(id))) => pointer(hold(id)?, 0),
+        (Global | Constant, Some(Given::Pointer(at))) => pointer(hold(at.memory)?, saturate(at.offset)),
+        (Image, Some(Given::Memory(id))) => hold(id)?
+            .image
+            .map(Argument::Image)
+            .ok_or_else(|| Failure::new(cl::CL_INVALID_MEM_OBJECT, "it is not an image")),
         (Local, Some(Given::LocalBytes(bytes))) => {
             require!(bytes > 0, cl::CL_INVALID_ARG_SIZE, "local memory cannot be empty");
             Ok(Argument::Local(saturate(bytes)))
@@ -156,4 +153,11 @@ fn argument(
             Err(Failure::new(cl::CL_INVALID_ARG_VALUE, reason))
         }
     }
+}
+
+fn pointer(memory: &Memory, offset: usize) -> Result<Argument, Failure> {
+    let size = memory.size;
+    require!(memory.image.is_none(), cl::CL_INVALID_MEM_OBJECT, "it is not a buffer");
+    require!(offset <= size, cl::CL_INVALID_ARG_VALUE, "offset {offset} is outside a buffer of {size} bytes");
+    Ok(Argument::Buffer { address: memory.address() + offset, size })
 }

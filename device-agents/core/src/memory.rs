@@ -14,6 +14,9 @@ use crate::failure::{Failure, require};
 use crate::image;
 use crate::pages::{ALIGNMENT, Allocator, Pages};
 
+/// The alignment of an address that a client chooses: the largest page size.
+const PLACEMENT: u64 = 64 << 10;
+
 #[derive(Clone)]
 pub struct Memory {
     pub pages: Rc<RefCell<Pages>>,
@@ -24,12 +27,20 @@ pub struct Memory {
 }
 
 impl Memory {
-    pub fn buffer(size: u64, device: &Device, allocator: &Rc<Allocator>) -> Result<Self, Failure> {
+    /// An `address` of zero leaves the place to the allocator.
+    pub fn buffer(size: u64, address: u64, device: &Device, allocator: &Rc<Allocator>) -> Result<Self, Failure> {
         let most = device.max_allocation_bytes;
         require!((1..=most).contains(&size), CL_INVALID_BUFFER_SIZE, "a buffer has from 1 to {most} bytes, not {size}");
+        let shared = device.shared_addresses.unwrap_or_default();
+        let end = address.checked_sub(shared.start).map(|offset| offset.saturating_add(size));
+        require!(
+            address == 0 || (address.is_multiple_of(PLACEMENT) && end.is_some_and(|end| end <= shared.size)),
+            CL_INVALID_VALUE,
+            "{size} bytes at {address:#x} are misaligned, or outside the device's shared addresses"
+        );
         let size = saturate(size);
-        let pages = Rc::new(RefCell::new(allocator.allocate(size)?));
-        Ok(Self { pages, offset: 0, size, image: None })
+        let pages = allocator.allocate(size, (address != 0).then(|| saturate(address)))?;
+        Ok(Self { pages: Rc::new(RefCell::new(pages)), offset: 0, size, image: None })
     }
 
     pub fn sub_buffer(&self, create: &CreateSubBuffer) -> Result<Self, Failure> {
@@ -66,7 +77,7 @@ impl Memory {
         );
         let storage = match parent {
             Some(parent) => parent.clone(),
-            None => Self::buffer(bytes as u64, device, allocator)?,
+            None => Self::buffer(bytes as u64, 0, device, allocator)?,
         };
         image.address = storage.address();
         Ok(Self { image: Some(image), ..storage })

@@ -42,7 +42,8 @@ impl Allocator {
         Rc::new(Self { limit, used, live, kept, kept_bytes })
     }
 
-    pub fn allocate(self: &Rc<Self>, size: usize) -> Result<Pages, Failure> {
+    /// With an `address`, which must be aligned to a page, the bytes start there.
+    pub fn allocate(self: &Rc<Self>, size: usize, address: Option<usize>) -> Result<Pages, Failure> {
         let free = self.limit - self.used.get();
         require!(
             size <= free,
@@ -51,18 +52,19 @@ impl Allocator {
             self.limit
         );
         let usable = size.next_multiple_of(page_size());
-        let kept = self.kept.borrow_mut().get_mut(&usable).and_then(Vec::pop);
+        let kept = self.kept.borrow_mut().get_mut(&usable).filter(|_| address.is_none()).and_then(Vec::pop);
         let reused = kept.is_some();
         let mapping = match kept {
             Some(mapping) => mapping,
-            None => Mapping::new(usable, self.live.get() < MOST_PROTECTED).map_err(|cause| {
+            None => Mapping::new(usable, address, self.live.get() < MOST_PROTECTED).map_err(|cause| {
                 let reason = format!("the server cannot allocate {size} bytes: {cause}");
                 Failure::new(CL_MEM_OBJECT_ALLOCATION_FAILURE, reason)
             })?,
         };
         self.used.set(self.used.get() + size);
         self.live.set(self.live.get() + 1);
-        let start = mapping.guard.wrapping_sub(size.next_multiple_of(ALIGNMENT));
+        let start =
+            if mapping.placed { mapping.base } else { mapping.guard.wrapping_sub(size.next_multiple_of(ALIGNMENT)) };
         let mut pages = Pages { start, size, mapping: Some(mapping), allocator: Rc::clone(self) };
         if reused {
             self.kept_bytes.set(self.kept_bytes.get() - usable);
@@ -109,9 +111,12 @@ impl Drop for Pages {
         allocator.used.set(allocator.used.get() - self.size);
         allocator.live.set(allocator.live.get() - 1);
         let usable = self.size.next_multiple_of(page_size());
-        if usable <= LARGEST_KEPT && allocator.kept_bytes.get() + usable <= TOTAL_KEPT {
+        if usable <= LARGEST_KEPT
+            && allocator.kept_bytes.get() + usable <= TOTAL_KEPT
+            && let Some(mapping) = self.mapping.take().filter(|mapping| !mapping.placed)
+        {
             allocator.kept_bytes.set(allocator.kept_bytes.get() + usable);
-            allocator.kept.borrow_mut().entry(usable).or_default().extend(self.mapping.take());
+            allocator.kept.borrow_mut().entry(usable).or_default().push(mapping);
         }
     }
 }
@@ -121,22 +126,25 @@ struct Mapping {
     length: usize,
     /// The page after the usable bytes.
     guard: *mut u8,
+    /// The client chose its address.
+    placed: bool,
 }
 
 impl Mapping {
-    fn new(usable: usize, may_protect: bool) -> io::Result<Self> {
-        let page = page_size();
-        let alignment = if usable >= HUGE_PAGE { HUGE_PAGE } else { page };
+    fn new(usable: usize, address: Option<usize>, may_protect: bool) -> io::Result<Self> {
+        let (page, placed) = (page_size(), address.is_some());
+        let alignment = if usable >= HUGE_PAGE && !placed { HUGE_PAGE } else { page };
         let length = usable + alignment;
-        let access = ProtFlags::READ | ProtFlags::WRITE;
-        // SAFETY: a new mapping, at an address of the kernel's choosing.
-        let base = unsafe { mm::mmap_anonymous(ptr::null_mut(), length, access, MapFlags::PRIVATE) }?;
+        let wanted = ptr::without_provenance_mut(address.unwrap_or(0));
+        let flags = if placed { MapFlags::PRIVATE | MapFlags::FIXED_NOREPLACE } else { MapFlags::PRIVATE };
+        // SAFETY: a new mapping, which replaces no other.
+        let base = unsafe { mm::mmap_anonymous(wanted, length, ProtFlags::READ | ProtFlags::WRITE, flags) }?;
         let start = base.map_addr(|address| address.next_multiple_of(alignment));
         let guard = start.wrapping_byte_add(usable);
-        let mapping = Self { base: base.cast(), length, guard: guard.cast() };
+        let mapping = Self { base: base.cast(), length, guard: guard.cast(), placed };
         // SAFETY: both ranges lie within the new mapping, to which nothing refers yet.
         unsafe {
-            if alignment == HUGE_PAGE {
+            if usable >= HUGE_PAGE {
                 let _ = mm::madvise(start, usable, Advice::LinuxHugepage);
             }
             if libc::madvise(guard, page, MADV_GUARD_INSTALL) != 0 && may_protect {

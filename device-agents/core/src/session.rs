@@ -75,7 +75,7 @@ impl<A: Agent, W: Write> Session<A, W> {
             Command::Data(data) => self.runner.receive(data.event, &mut &*data.bytes, data.bytes.len()),
             Command::CreateQueue(create) => self.queues.insert(create.queue, self.queue(&create)),
             Command::CreateBuffer(create) => {
-                let buffer = Memory::buffer(create.size, &self.device, &self.allocator);
+                let buffer = Memory::buffer(create.size, create.address, &self.device, &self.allocator);
                 self.memories.insert(create.memory, buffer)
             }
             Command::CreateSubBuffer(create) => {

@@ -11,7 +11,7 @@ mod tests;
 
 use std::cell::Cell;
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::fence;
@@ -121,18 +121,25 @@ impl Ring {
         fence(SeqCst);
         let ready = self.has(wants)?;
         if ready {
-            self.shared.state(self.side).asleep.store(0, Relaxed);
+            self.stay_awake();
         }
         Ok(!ready)
     }
 
-    /// Takes the doorbell's rings, or fails with `WouldBlock`. False if the peer has gone.
-    pub fn try_answer_doorbell(&self) -> io::Result<bool> {
-        self.answer_doorbell(RecvFlags::DONTWAIT)
+    /// Spares the peer from ringing the doorbell.
+    pub fn stay_awake(&self) {
+        self.shared.state(self.side).asleep.store(0, Relaxed);
     }
 
-    fn answer_doorbell(&self, flags: RecvFlags) -> io::Result<bool> {
-        match retry_on_intr(|| recv(&self.doorbell, &mut [0; 64], flags)) {
+    /// For an event loop to read in place of blocking. Its bytes mean nothing, and it ends when the
+    /// peer has gone.
+    pub fn doorbell(&self) -> &UnixStream {
+        &self.doorbell
+    }
+
+    /// Sleeps until it rings. False if the peer has gone.
+    fn answer_doorbell(&self) -> io::Result<bool> {
+        match retry_on_intr(|| recv(&self.doorbell, &mut [0; 64], RecvFlags::empty())) {
             Ok((count, _)) => Ok(count > 0),
             Err(Errno::CONNRESET) => Ok(false),
             Err(error) => Err(error.into()),
@@ -158,7 +165,7 @@ impl Ring {
         let mut spin = self.spin.get();
         spin.restart();
         while !self.has(wants)? {
-            if !spin.turn() && self.prepare_to_sleep(wants)? && !self.answer_doorbell(RecvFlags::empty())? {
+            if !spin.turn() && self.prepare_to_sleep(wants)? && !self.answer_doorbell()? {
                 break;
             }
         }
@@ -197,12 +204,5 @@ impl Write for &Ring {
     fn flush(&mut self) -> io::Result<()> {
         self.publish();
         Ok(())
-    }
-}
-
-/// The doorbell, for an event loop to watch.
-impl AsRawFd for Ring {
-    fn as_raw_fd(&self) -> RawFd {
-        self.doorbell.as_fd().as_raw_fd()
     }
 }

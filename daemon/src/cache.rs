@@ -1,0 +1,173 @@
+//! The compiler's results on disk, one file each, named by a hash of all that they depend on.
+//!
+//! An entry is written whole and then renamed, and carries a checksum, so any number of daemons may
+//! share a cache and any of them may die. No failure here is an error: it is only a miss.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::SystemTime;
+
+use blake3::{Hash, Hasher};
+use bytes::Bytes;
+use prost::Message;
+use tokio::task::spawn_blocking;
+
+/// Opens every entry, and holds the format's version. The checksum and the message follow.
+const MAGIC: &[u8; 16] = b"ferricl cache 1\n";
+
+/// Past this size, the entries that were used longest ago are removed.
+const LIMIT_BYTES: u64 = 1 << 30;
+
+/// What even the smallest file takes on disk.
+const BLOCK_BYTES: u64 = 4096;
+
+/// A hash of a sequence of byte strings.
+#[derive(Clone, Copy)]
+pub struct Key(Hash);
+
+impl Key {
+    pub fn new(first: &[u8]) -> Self {
+        Self(blake3::hash(first))
+    }
+
+    pub fn then(self, next: &[u8]) -> Self {
+        Self(Hasher::new_keyed(self.0.as_bytes()).update(next).finalize())
+    }
+}
+
+pub struct Cache(Option<Arc<Store>>);
+
+impl Cache {
+    pub fn new(state_dir: Option<&Path>) -> Self {
+        Self(state_dir.map(|dir| Arc::new(Store::new(dir.join("cache"), LIMIT_BYTES))))
+    }
+
+    pub async fn get<M: Message + Default>(&self, key: Key) -> Option<M> {
+        let store = self.0.clone()?;
+        M::decode(spawn_blocking(move || store.read(key)).await.ok()??).ok()
+    }
+
+    pub async fn put(&self, entries: impl IntoIterator<Item = (Key, impl Message)>) {
+        let Some(store) = self.0.clone() else { return };
+        let entries: Vec<_> = entries.into_iter().map(|(key, message)| (key, message.encode_to_vec())).collect();
+        let write = move || {
+            if let Err(error) = entries.iter().try_for_each(|(key, bytes)| store.write(*key, bytes)) {
+                tracing::info!(%error, dir = ?store.dir, "cannot write to the cache");
+            }
+        };
+        drop(spawn_blocking(write).await);
+    }
+}
+
+struct Store {
+    dir: PathBuf,
+    limit: u64,
+    /// The size found by the last look at the directory, plus what this daemon has added since.
+    used: Mutex<Option<u64>>,
+}
+
+impl Store {
+    fn new(dir: PathBuf, limit: u64) -> Self {
+        Self { dir, limit, used: Mutex::new(None) }
+    }
+
+    fn path(&self, key: Key) -> PathBuf {
+        self.dir.join(key.0.to_hex().as_str())
+    }
+
+    fn read(&self, key: Key) -> Option<Bytes> {
+        let (mut file, mut entry) = (File::open(self.path(key)).ok()?, Vec::new());
+        file.read_to_end(&mut entry).ok()?;
+        let entry = Bytes::from(entry);
+        let (checksum, message) = entry.strip_prefix(MAGIC)?.split_first_chunk()?;
+        drop(file.set_modified(SystemTime::now()));
+        (key.then(message).0 == *checksum).then(|| entry.slice_ref(message))
+    }
+
+    fn write(&self, key: Key, message: &[u8]) -> io::Result<()> {
+        DirBuilder::new().recursive(true).mode(0o700).create(&self.dir)?;
+        let mut draft = tempfile::NamedTempFile::new_in(&self.dir)?;
+        draft.write_all(&[MAGIC.as_slice(), key.then(message).0.as_bytes()].concat())?;
+        draft.write_all(message)?;
+        let added = draft.persist(self.path(key))?.metadata()?.len().next_multiple_of(BLOCK_BYTES);
+        let mut used = self.used.lock().unwrap_or_else(PoisonError::into_inner);
+        *used = Some(match *used {
+            Some(before) if before + added <= self.limit => before + added,
+            _ => self.trim()?,
+        });
+        Ok(())
+    }
+
+    /// Makes room if the directory is over its limit, and gives its size.
+    fn trim(&self) -> io::Result<u64> {
+        let describe = |entry: fs::DirEntry| {
+            let metadata = entry.metadata().ok()?;
+            Some((metadata.modified().ok()?, metadata.len().next_multiple_of(BLOCK_BYTES), entry.path()))
+        };
+        let mut entries: Vec<_> = fs::read_dir(&self.dir)?.flatten().filter_map(describe).collect();
+        let mut used = entries.iter().map(|(_, size, _)| size).sum();
+        if used > self.limit {
+            entries.sort_unstable_by(|a, b| b.cmp(a));
+            while used > self.limit / 4 * 3
+                && let Some((_, size, path)) = entries.pop()
+            {
+                drop(fs::remove_file(path));
+                used -= size;
+            }
+        }
+        Ok(used)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    fn key(number: u8) -> Key {
+        Key::new(&[number])
+    }
+
+    #[test]
+    fn an_entry_damaged_anywhere_is_a_miss() {
+        let dir = tempfile::tempdir().unwrap();
+        let store = Store::new(dir.path().into(), LIMIT_BYTES);
+        store.write(key(1), b"machine code").unwrap();
+        assert_eq!(store.read(key(1)).unwrap(), &b"machine code"[..]);
+        let whole = fs::read(store.path(key(1))).unwrap();
+        for place in 0..whole.len() {
+            let mut flipped = whole.clone();
+            flipped[place] ^= 1;
+            for damaged in [&flipped, &whole[..place]] {
+                fs::write(store.path(key(1)), damaged).unwrap();
+                assert_eq!(store.read(key(1)), None, "at {place}");
+            }
+        }
+        fs::write(store.path(key(2)), whole).unwrap();
+        assert_eq!(store.read(key(2)), None, "under another's name");
+    }
+
+    #[test]
+    fn a_full_cache_drops_what_was_used_longest_ago() {
+        let dir = tempfile::tempdir().unwrap();
+        let store = Store::new(dir.path().into(), 4 * BLOCK_BYTES);
+        for number in 0..4 {
+            store.write(key(number), b"entry").unwrap();
+            let long_ago = SystemTime::UNIX_EPOCH + Duration::from_secs(number.into());
+            File::open(store.path(key(number))).unwrap().set_modified(long_ago).unwrap();
+        }
+        store.read(key(0)).unwrap();
+        store.write(key(4), b"entry").unwrap();
+        let kept: Vec<_> = (0..5).filter(|&number| store.read(key(number)).is_some()).collect();
+        assert_eq!(kept, [0, 3, 4]);
+    }
+
+    #[test]
+    fn keys_tell_apart_the_ways_of_cutting_the_same_bytes() {
+        assert_ne!(Key::new(b"a").then(b"bc").0, Key::new(b"ab").then(b"c").0);
+    }
+}

@@ -1,0 +1,90 @@
+//! Starts the daemon's sandboxed processes, and talks to them. Nothing that they say is trusted.
+
+use std::ffi::OsString;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::Path;
+use std::process::Stdio;
+
+use bytes::BytesMut;
+use ferricl_proto::address::{DEVICE_VARIABLE, SERVERS_VARIABLE};
+use ferricl_proto::frame;
+use prost::Message;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::net::UnixStream;
+use tokio::process::{Child, Command};
+
+/// How much of the end of a child's standard error is kept, to explain its death.
+const LAST_WORDS_BYTES: usize = 2048;
+
+pub struct Started {
+    /// It is killed when dropped.
+    pub process: Child,
+    pub control: std::os::unix::net::UnixStream,
+    /// Its standard output and standard error.
+    pub output: UnixStream,
+}
+
+pub fn start(program: &Path) -> io::Result<Started> {
+    let (control, their_control) = std::os::unix::net::UnixStream::pair()?;
+    let (output, their_output) = socket_pair()?;
+    let process = Command::new(program)
+        .env_clear()
+        .envs(settings())
+        .stdin(Stdio::from(OwnedFd::from(their_control)))
+        .stdout(their_output.try_clone()?)
+        .stderr(their_output)
+        // Ctrl-C in a terminal is for the daemon, or for the command that it runs.
+        .process_group(0)
+        .kill_on_drop(true)
+        .spawn()?;
+    Ok(Started { process, control, output })
+}
+
+/// The only variables that children see, in order. Others may hold secrets.
+pub fn settings() -> Vec<(String, OsString)> {
+    let for_clients = [SERVERS_VARIABLE, DEVICE_VARIABLE, "FERRICL_LOG"];
+    let named = std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value)));
+    let mut settings: Vec<_> = named
+        .filter(|(name, _)| name.starts_with("FERRICL_") || name == "LD_LIBRARY_PATH")
+        .filter(|(name, _)| !for_clients.contains(&name.as_str()))
+        .collect();
+    settings.sort();
+    settings
+}
+
+/// The daemon's end of a new socket, and a blocking end for a child.
+pub fn socket_pair() -> io::Result<(UnixStream, OwnedFd)> {
+    let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+    Ok((to_async(ours)?, theirs.into()))
+}
+
+pub fn to_async(socket: std::os::unix::net::UnixStream) -> io::Result<UnixStream> {
+    socket.set_nonblocking(true)?;
+    UnixStream::from_std(socket)
+}
+
+pub async fn send(socket: &mut UnixStream, message: &impl Message) -> io::Result<()> {
+    socket.write_all(&frame::encode(message)?).await
+}
+
+pub async fn receive<M: Message + Default>(socket: &mut UnixStream) -> io::Result<M> {
+    let mut header = [0; frame::HEADER_BYTES];
+    socket.read_exact(&mut header).await?;
+    let mut bytes = BytesMut::zeroed(frame::length(header)?);
+    socket.read_exact(&mut bytes).await?;
+    Ok(M::decode(bytes.freeze())?)
+}
+
+/// Reads a child's output to its end, into the debug log, and gives the last of it.
+pub async fn last_words(mut output: impl AsyncRead + Unpin) -> String {
+    let (mut kept, mut piece) = (Vec::new(), vec![0; 16 << 10]);
+    while let Ok(count @ 1..) = output.read(&mut piece).await {
+        for line in String::from_utf8_lossy(&piece[..count]).lines() {
+            tracing::debug!(line, "a child wrote");
+        }
+        kept.extend(&piece[..count]);
+        kept.drain(..kept.len().saturating_sub(LAST_WORDS_BYTES));
+    }
+    String::from_utf8_lossy(&kept).trim().to_owned()
+}

@@ -1,0 +1,37 @@
+//! A daemon within this process, for one command.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use ferricl_proto::address::Address;
+use tempfile::TempDir;
+
+use crate::listen::UnixSocket;
+use crate::paths;
+use crate::service::Daemon;
+
+/// A socket's whole path has at most 107 bytes.
+const LONGEST_PARENT: usize = 70;
+
+/// A new directory that only this user can enter, with a path that suits a socket and a list of servers.
+pub fn scratch_dir() -> anyhow::Result<TempDir> {
+    let suits = |dir: &PathBuf| {
+        dir.is_absolute() && dir.to_str().is_some_and(|dir| dir.len() <= LONGEST_PARENT && !dir.contains(','))
+    };
+    let parent = Some(std::env::temp_dir()).filter(suits).unwrap_or_else(|| "/tmp".into());
+    let dir =
+        tempfile::Builder::new().prefix("ferricl-").permissions(PermissionsExt::from_mode(0o700)).tempdir_in(&parent);
+    dir.with_context(|| format!("cannot make a directory in {}", parent.display()))
+}
+
+/// Serves in `dir` for as long as `work` takes.
+pub async fn with_daemon<T>(dir: &Path, work: impl AsyncFnOnce(Address) -> T) -> anyhow::Result<T> {
+    let socket = UnixSocket::bind(dir)?;
+    let daemon = Daemon::start(paths::user_cache_dir().as_deref()).await?;
+    let address = socket.address();
+    tokio::select! {
+        error = socket.serve(daemon) => Err(error),
+        result = work(address) => Ok(result),
+    }
+}

@@ -1,0 +1,99 @@
+//! `ferricl run`.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
+use std::process::{ExitCode, ExitStatus};
+use std::{fs, io};
+
+use anyhow::Context;
+use ferricl_proto::address::{DEVICE_VARIABLE, SERVERS_VARIABLE};
+use rustix::process::{self, Pid, Resource, Rlimit, Signal};
+
+use super::signals::Forwarder;
+use super::{Servers, private};
+use crate::paths;
+
+/// The exit statuses that `env` uses for its own failures.
+pub const OWN_FAILURE: u8 = 125;
+const CANNOT_RUN: u8 = 126;
+const NOT_FOUND: u8 = 127;
+
+/// The hidden subcommand through which the command is started.
+pub const TIED: &str = "exec-tied-to";
+
+#[derive(clap::Args)]
+#[command(after_help = "With no server, a private daemon runs for as long as the command does.")]
+pub struct Options {
+    #[command(flatten)]
+    servers: Servers,
+    /// Show only devices of this kind
+    #[arg(long, value_name = "KIND", value_parser = ["cpu", "gpu", "accelerator"])]
+    device: Option<String>,
+    /// The command and its arguments
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+#[derive(clap::Args)]
+pub struct Tied {
+    parent: i32,
+    #[arg(required = true, last = true)]
+    command: Vec<OsString>,
+}
+
+pub async fn run(options: Options) -> anyhow::Result<ExitStatus> {
+    let signals = Forwarder::catch()?;
+    let dir = private::scratch_dir()?;
+    let library = paths::installed(paths::LIBRARY)?;
+    fs::write(dir.path().join("ferricl.icd"), [library.as_os_str().as_bytes(), b"\n"].concat())
+        .with_context(|| format!("cannot write to {}", dir.path().display()))?;
+    let run = async |servers: &str| run_command(&options, servers, dir.path(), signals).await;
+    match options.servers.named() {
+        Some(servers) => run(servers).await,
+        None => private::with_daemon(dir.path(), async |address| run(&address.to_string()).await).await?,
+    }
+}
+
+async fn run_command(
+    options: &Options,
+    servers: &str,
+    vendors: &Path,
+    signals: Forwarder,
+) -> anyhow::Result<ExitStatus> {
+    let mut child = tokio::process::Command::new(std::env::current_exe()?)
+        .args([TIED, &std::process::id().to_string(), "--"])
+        .args(&options.command)
+        .env(SERVERS_VARIABLE, servers)
+        .envs(options.device.iter().map(|kind| (DEVICE_VARIABLE, kind)))
+        // Only a directory suits both loaders, and old Khronos ones need its final slash.
+        .env("OCL_ICD_VENDORS", vendors.join(""))
+        .env_remove("OCL_ICD_FILENAMES")
+        .spawn()
+        .context("cannot start the command")?;
+    let _forwarding = signals.forward_to(&child);
+    Ok(child.wait().await?)
+}
+
+/// Runs the command in place of this process, so that it is killed if `ferricl run` is.
+pub fn become_command(Tied { parent, command }: &Tied) -> ExitCode {
+    let _ = process::set_parent_process_death_signal(Some(Signal::KILL));
+    if Pid::as_raw(process::getppid()) != *parent {
+        return ExitCode::from(OWN_FAILURE);
+    }
+    let error = std::process::Command::new(&command[0]).args(&command[1..]).exec();
+    eprintln!("ferricl: cannot run {:?}: {error}", command[0]);
+    ExitCode::from(if error.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { CANNOT_RUN })
+}
+
+/// Ends as the command did: with its exit status, or by its signal.
+pub fn pass_on(status: ExitStatus) -> ExitCode {
+    if let Some(signal) = status.signal() {
+        // The command's core dump is the one to keep.
+        let _ = process::setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
+        drop(signal_hook::low_level::emulate_default_handler(signal));
+    }
+    let code = status.code().or(status.signal().map(|signal| 128 + signal));
+    ExitCode::from(code.and_then(|code| u8::try_from(code).ok()).unwrap_or(OWN_FAILURE))
+}

@@ -1,0 +1,127 @@
+//! The compiler's warm process, which forks a child for each job, and is restarted if it dies.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use ferricl_proto::agent::v1::{FromCompiler, ToCompiler, from_compiler, to_compiler};
+use ferricl_proto::descriptors;
+use tokio::net::UnixStream;
+use tokio::process::Child;
+use tokio::sync::{Mutex, watch};
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
+
+use crate::child;
+
+/// The most time that the compiler may spend on one job.
+const JOB_LIMIT: Duration = Duration::from_secs(600);
+
+/// How long to wait for an account of a job that has died.
+const ACCOUNT_LIMIT: Duration = Duration::from_secs(5);
+
+pub struct Zygote {
+    program: PathBuf,
+    process: Mutex<Process>,
+}
+
+struct Process {
+    child: Child,
+    control: std::os::unix::net::UnixStream,
+    /// Set when it has ended.
+    last_words: watch::Receiver<String>,
+    /// Forked ahead of need, because a process with LLVM in it takes milliseconds to fork.
+    spare: Option<Job>,
+}
+
+/// One of the zygote's children. It is killed when this is dropped.
+pub struct Job {
+    socket: UnixStream,
+    last_words: JoinHandle<String>,
+    zygote_words: watch::Receiver<String>,
+    time_left: Duration,
+}
+
+impl Zygote {
+    pub fn start(program: PathBuf) -> anyhow::Result<Self> {
+        let process = Process::start(&program).with_context(|| format!("cannot start {}", program.display()))?;
+        Ok(Self { program, process: Mutex::new(process) })
+    }
+
+    pub async fn job(&self) -> Result<Job, String> {
+        let failed = |cause| format!("cannot start the compiler: {cause}");
+        let mut process = self.process.lock().await;
+        if !matches!(process.child.try_wait(), Ok(None)) {
+            *process = Process::start(&self.program).map_err(failed)?;
+        }
+        let spare = process.spare.take().filter(|spare| !spare.last_words.is_finished());
+        let job = spare.map_or_else(|| process.fork(), Ok).map_err(failed)?;
+        process.spare = process.fork().ok();
+        Ok(job)
+    }
+}
+
+impl Process {
+    fn start(program: &Path) -> io::Result<Self> {
+        let child::Started { process, control, output } = child::start(program)?;
+        control.set_nonblocking(true)?;
+        let (ended, last_words) = watch::channel(String::new());
+        tokio::spawn(async move {
+            let words = child::last_words(output).await;
+            tracing::warn!(last_words = words, "the compiler has ended, and will be restarted for the next build");
+            ended.send_replace(words);
+        });
+        let mut process = Self { child: process, control, last_words, spare: None };
+        process.spare = process.fork().ok();
+        Ok(process)
+    }
+
+    fn fork(&self) -> io::Result<Job> {
+        let ((socket, their_socket), (errors, their_errors)) = (child::socket_pair()?, child::socket_pair()?);
+        descriptors::send(&self.control, [their_socket.as_fd(), their_errors.as_fd()])?;
+        let last_words = tokio::spawn(child::last_words(errors));
+        Ok(Job { socket, last_words, zygote_words: self.last_words.clone(), time_left: JOB_LIMIT })
+    }
+}
+
+impl Job {
+    /// Sends a message and waits for the next. An error is a reason for a person to read.
+    pub async fn exchange(&mut self, message: to_compiler::Message) -> Result<from_compiler::Message, String> {
+        let started = Instant::now();
+        let exchange = async {
+            child::send(&mut self.socket, &ToCompiler { message: Some(message) }).await?;
+            child::receive(&mut self.socket).await
+        };
+        let answer = timeout(self.time_left, exchange).await;
+        self.time_left = self.time_left.saturating_sub(started.elapsed());
+        match answer {
+            Ok(Ok(FromCompiler { message: Some(message) })) => Ok(message),
+            Ok(Err(error)) if error.kind() == io::ErrorKind::InvalidData => Err(error.to_string()),
+            Ok(_) => Err(format!(
+                "the compiler crashed: {}",
+                timeout(ACCOUNT_LIMIT, self.account()).await.unwrap_or_default()
+            )),
+            Err(_) => Err(format!("the compiler ran for its limit of {} seconds", JOB_LIMIT.as_secs())),
+        }
+    }
+
+    /// The zygote reports how each child ended, so silence means that the zygote has gone too.
+    async fn account(&mut self) -> String {
+        match (&mut self.last_words).await {
+            Ok(words) if !words.is_empty() => words,
+            _ => {
+                drop(self.zygote_words.changed().await);
+                self.zygote_words.borrow().clone()
+            }
+        }
+    }
+}
+
+impl Drop for Job {
+    fn drop(&mut self) {
+        // That closes the socket which the zygote watches.
+        self.last_words.abort();
+    }
+}

@@ -1,0 +1,88 @@
+//! The `ferricl` command.
+//!
+//! The daemon is one thread that moves bytes and starts processes. It runs no client's code and
+//! links no compiler. It must be the main thread, because its children die with the thread that
+//! started them.
+
+#![forbid(unsafe_code)]
+
+mod cache;
+mod child;
+mod command;
+mod compiler;
+mod listen;
+mod paths;
+mod service;
+mod session;
+mod supervisor;
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
+
+use crate::command::{devices, doctor, run, serve};
+
+/// OpenCL devices, served over gRPC.
+#[derive(Parser)]
+#[command(name = "ferricl", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a command with ferricl as its only OpenCL platform
+    Run(run::Options),
+    /// Serve this machine's devices
+    Serve(serve::Options),
+    /// List the devices that a server offers
+    Devices(devices::Options),
+    /// Check the installation and the connection, and say how to fix what fails
+    Doctor(doctor::Options),
+    #[command(name = run::TIED, hide = true)]
+    Tied(run::Tied),
+}
+
+fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    start_log(if let Command::Serve(_) = command { LevelFilter::INFO } else { LevelFilter::WARN });
+    keep_freed_memory();
+    let failure = if let Command::Run(_) = command { ExitCode::from(run::OWN_FAILURE) } else { ExitCode::FAILURE };
+    let outcome = match command {
+        Command::Run(options) => block_on(run::run(options)).map(run::pass_on),
+        Command::Serve(options) => block_on(serve::serve(options)),
+        Command::Devices(options) => block_on(devices::list(options)),
+        Command::Doctor(options) => block_on(doctor::check(options)),
+        Command::Tied(tied) => Ok(run::become_command(&tied)),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("ferricl: {error:#}");
+        failure
+    })
+}
+
+fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
+}
+
+/// `FERRICL_LOG` is a level, or a list such as `ferricl=debug,h2=trace`.
+fn start_log(default: LevelFilter) {
+    let setting = std::env::var("FERRICL_LOG").ok().filter(|setting| !setting.is_empty());
+    let own = |level| Targets::new().with_target("ferricl", level);
+    let targets = setting.and_then(|setting| setting.parse().map(own).or_else(|_| setting.parse()).ok());
+    let lines =
+        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_ansi(std::io::stderr().is_terminal());
+    tracing_subscriber::registry().with(lines.with_target(false)).with(targets.unwrap_or_else(|| own(default))).init();
+}
+
+/// Having freed one large block, glibc serves blocks up to that size from its heap, and keeps twice
+/// as much. Otherwise each piece of a transfer would pay for fresh pages.
+fn keep_freed_memory() {
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(8 << 20)));
+}

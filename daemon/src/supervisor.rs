@@ -1,0 +1,160 @@
+//! Starts a device's workers, one ahead of need, and watches each until it ends.
+
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+use std::{fs, io};
+
+use anyhow::{Context, anyhow};
+use ferricl_proto::agent::v1::from_worker::Message;
+use ferricl_proto::agent::v1::{Fault, FromWorker, Refusal, ToWorker, WorkerReady, to_worker};
+use ferricl_proto::descriptors;
+use ferricl_proto::ring::Ring;
+use ferricl_proto::v1::Device;
+use tokio::net::UnixStream;
+use tokio::process::Child;
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
+use uuid::Uuid;
+
+use crate::child;
+use crate::compiler::Compiler;
+
+const START_LIMIT: Duration = Duration::from_secs(30);
+
+/// How long a worker that has stopped talking has to exit by itself.
+const EXIT_LIMIT: Duration = Duration::from_secs(5);
+
+/// A device, and the source of its workers.
+pub struct Supervisor {
+    pub device: Device,
+    pub missing_layers: Vec<String>,
+    program: PathBuf,
+    spare: Mutex<JoinHandle<anyhow::Result<Worker>>>,
+}
+
+/// A worker whose sandbox has closed, and which has seen nothing of any client.
+pub struct Worker {
+    pub ring: Ring,
+    pub process: Process,
+    ready: WorkerReady,
+}
+
+pub struct Process {
+    child: Child,
+    control: UnixStream,
+    last_words: JoinHandle<String>,
+}
+
+pub enum Ending {
+    /// It came to the end of its commands.
+    Finished,
+    /// It was killed because its session had gone.
+    Abandoned,
+    Fault(Fault),
+    Refusal(Refusal),
+    Died(String),
+}
+
+impl Supervisor {
+    /// Learns what the device is from its first worker.
+    pub async fn start(id: &str, program: PathBuf) -> anyhow::Result<Self> {
+        let first = Worker::start(program.clone()).await?;
+        let WorkerReady { device, missing_layers } = first.ready.clone();
+        let mut device = Device { id: id.into(), ..device.context("the worker describes no device")? };
+        if device.uuid.is_empty() {
+            device.uuid = lasting_uuid(id).as_bytes().to_vec().into();
+        }
+        Ok(Self { device, missing_layers, program, spare: Mutex::new(tokio::spawn(async { Ok(first) })) })
+    }
+
+    pub async fn take_worker(&self) -> anyhow::Result<Worker> {
+        let next = tokio::spawn(Worker::start(self.program.clone()));
+        let spare = std::mem::replace(&mut *self.spare.lock().unwrap_or_else(PoisonError::into_inner), next);
+        if let Ok(Ok(mut worker)) = spare.await
+            && let Ok(None) = worker.process.child.try_wait()
+        {
+            return Ok(worker);
+        }
+        // The spare has been killed, or failed to start for a reason that may have passed.
+        Worker::start(self.program.clone()).await
+    }
+}
+
+impl Worker {
+    async fn start(program: PathBuf) -> anyhow::Result<Self> {
+        let launch = || -> io::Result<_> {
+            let (ring, files) = Ring::create()?;
+            let child::Started { process, control, output } = child::start(&program)?;
+            // If this fails the worker has died, and its last words will say why.
+            drop(descriptors::send(&control, files.each_ref().map(AsFd::as_fd)));
+            let last_words = tokio::spawn(child::last_words(output));
+            Ok((ring, Process { child: process, control: child::to_async(control)?, last_words }))
+        };
+        let failed = || format!("cannot start {}", program.display());
+        let (ring, mut process) = launch().with_context(failed)?;
+        match timeout(START_LIMIT, child::receive(&mut process.control)).await {
+            Ok(Ok(FromWorker { message: Some(Message::Ready(ready)) })) => Ok(Self { ring, process, ready }),
+            _ => Err(anyhow!(process.end().await.1).context(failed())),
+        }
+    }
+}
+
+impl Process {
+    pub fn id(&self) -> Option<u32> {
+        self.child.id()
+    }
+
+    /// Answers the worker's requests until it ends, or kills it when `abandoned` does.
+    pub async fn watch(mut self, compiler: Arc<Compiler>, abandoned: impl Future) -> Ending {
+        let said = tokio::select! {
+            said = self.answer(&compiler) => said,
+            _ = abandoned => Some(Ending::Abandoned),
+        };
+        if let Some(ending) = said {
+            drop(self.child.kill().await);
+            return ending;
+        }
+        match self.end().await {
+            (true, _) => Ending::Finished,
+            (false, reason) => Ending::Died(reason),
+        }
+    }
+
+    /// Gives the ending that the worker announced, if it announced one.
+    async fn answer(&mut self, compiler: &Compiler) -> Option<Ending> {
+        loop {
+            match child::receive::<FromWorker>(&mut self.control).await.ok()?.message? {
+                Message::Code(request) => {
+                    let message = Some(to_worker::Message::Code(compiler.code(request).await));
+                    child::send(&mut self.control, &ToWorker { message }).await.ok()?;
+                }
+                Message::Fault(fault) => return Some(Ending::Fault(fault)),
+                Message::Refusal(refusal) => return Some(Ending::Refusal(refusal)),
+                Message::Ready(_) => return None,
+            }
+        }
+    }
+
+    /// Whether the worker exited with success, and a sentence on how it ended.
+    async fn end(mut self) -> (bool, String) {
+        let Ok(Ok(status)) = timeout(EXIT_LIMIT, self.child.wait()).await else {
+            drop(self.child.kill().await);
+            return (false, "the worker stopped answering, and was killed".into());
+        };
+        let last_words = self.last_words.await.unwrap_or_default();
+        let separator = if last_words.is_empty() { "" } else { ": " };
+        (status.success(), format!("the worker ended with {status}{separator}{last_words}"))
+    }
+}
+
+/// The same for a device each time this machine serves it. It does not reveal the machine's id.
+fn lasting_uuid(device_id: &str) -> Uuid {
+    let sources = ["/etc/machine-id", "/proc/sys/kernel/hostname"];
+    let machine = sources.iter().filter_map(|path| fs::read_to_string(path).ok()).find(|text| !text.trim().is_empty());
+    Uuid::new_v5(
+        &Uuid::NAMESPACE_URL,
+        format!("ferricl://{}/{device_id}", machine.unwrap_or_default().trim()).as_bytes(),
+    )
+}
