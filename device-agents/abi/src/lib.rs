@@ -2,4 +2,8 @@
 
 #![forbid(unsafe_code)]
 
+pub mod binary;
 pub mod call;
+pub mod image;
+pub mod language;
+pub mod print;

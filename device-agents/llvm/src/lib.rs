@@ -18,7 +18,9 @@ macro_rules! ffi {
 mod block;
 mod builder;
 mod global;
+mod inspect;
 mod instruction;
+mod link;
 mod machine;
 mod module;
 mod types;

@@ -1,0 +1,98 @@
+//! A program binary: what `CL_PROGRAM_BINARIES` returns.
+//!
+//! It is eight bytes of magic, the format's version, a CRC-32 of the rest, and a [`Binary`] as
+//! protobuf. It holds no machine code, so it loads on any daemon that knows its version.
+
+use bytes::Bytes;
+use ferricl_proto::v1::ProgramInfo;
+use prost::Message;
+
+const MAGIC: &[u8; 8] = b"ferricl\0";
+const VERSION: u32 = 1;
+
+/// The build option that turns the vectoriser off.
+pub const SCALAR_OPTION: &str = "-ferricl-scalar";
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Binary {
+    #[prost(message, required, tag = "1")]
+    pub info: ProgramInfo,
+    /// The options that it, or any part of it, was built with and that bear on its machine code.
+    #[prost(string, repeated, tag = "2")]
+    pub options: Vec<String>,
+    /// The program as the front end left it, without built-in functions.
+    #[prost(bytes = "bytes", tag = "3")]
+    pub bitcode: Bytes,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("this is not a ferricl program binary")]
+    Foreign,
+    #[error("the program binary has format version {0}, and this daemon reads version {VERSION}")]
+    Version(u32),
+    #[error("the program binary is damaged")]
+    Damaged,
+}
+
+impl Binary {
+    pub fn read(bytes: &Bytes) -> Result<Self, Error> {
+        let rest = bytes.strip_prefix(MAGIC).ok_or(Error::Foreign)?;
+        let (version, rest) = rest.split_first_chunk().ok_or(Error::Damaged)?;
+        let (checksum, body) = rest.split_first_chunk().ok_or(Error::Damaged)?;
+        if *version != VERSION.to_le_bytes() {
+            return Err(Error::Version(u32::from_le_bytes(*version)));
+        }
+        if *checksum != crc32fast::hash(body).to_le_bytes() {
+            return Err(Error::Damaged);
+        }
+        Self::decode(bytes.slice_ref(body)).map_err(|_| Error::Damaged)
+    }
+
+    pub fn write(&self) -> Bytes {
+        let body = self.encode_to_vec();
+        let checksum = crc32fast::hash(&body);
+        [&MAGIC[..], &VERSION.to_le_bytes(), &checksum.to_le_bytes(), &body].concat().into()
+    }
+
+    /// Whether its kernels run one item at a time.
+    pub fn is_scalar(&self) -> bool {
+        self.is_unoptimised() || self.options.iter().any(|option| option == SCALAR_OPTION)
+    }
+
+    pub fn is_unoptimised(&self) -> bool {
+        self.options.iter().any(|option| option == "-g" || option == "-cl-opt-disable")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Binary, Error};
+
+    fn sample() -> Binary {
+        Binary { bitcode: "code".into(), options: vec!["-g".into()], ..Binary::default() }
+    }
+
+    #[test]
+    fn reads_what_it_wrote() {
+        assert_eq!(Binary::read(&sample().write()), Ok(sample()));
+    }
+
+    #[test]
+    fn refuses_any_changed_or_missing_byte() {
+        let bytes = sample().write();
+        for index in 0..bytes.len() {
+            let mut changed = bytes.to_vec();
+            changed[index] ^= 1;
+            assert!(Binary::read(&changed.into()).is_err(), "byte {index}");
+            assert!(Binary::read(&bytes.slice(..index)).is_err(), "length {index}");
+        }
+    }
+
+    #[test]
+    fn names_another_version() {
+        let mut bytes = sample().write().to_vec();
+        bytes[8] = 9;
+        assert_eq!(Binary::read(&bytes.into()), Err(Error::Version(9)));
+    }
+}

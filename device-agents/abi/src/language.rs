@@ -1,0 +1,42 @@
+//! The OpenCL C that the compiler accepts, which is what the CPU device advertises.
+
+/// Versions of OpenCL C, as (major, minor).
+pub const VERSIONS: &[(u32, u32)] = &[(1, 0), (1, 1), (1, 2), (3, 0)];
+
+/// The extensions that a kernel can see.
+pub const EXTENSIONS: &[&str] = &[
+    "cl_khr_3d_image_writes",
+    "cl_khr_byte_addressable_store",
+    "cl_khr_fp64",
+    "cl_khr_global_int32_base_atomics",
+    "cl_khr_global_int32_extended_atomics",
+    "cl_khr_int64_base_atomics",
+    "cl_khr_int64_extended_atomics",
+    "cl_khr_local_int32_base_atomics",
+    "cl_khr_local_int32_extended_atomics",
+];
+
+/// The optional features of OpenCL C 3.0.
+pub const FEATURES: &[&str] = &[
+    "__opencl_c_3d_image_writes",
+    "__opencl_c_atomic_order_acq_rel",
+    "__opencl_c_atomic_order_seq_cst",
+    "__opencl_c_atomic_scope_all_devices",
+    "__opencl_c_atomic_scope_device",
+    "__opencl_c_fp64",
+    "__opencl_c_generic_address_space",
+    "__opencl_c_images",
+    "__opencl_c_int64",
+    "__opencl_c_program_scope_global_variables",
+    "__opencl_c_read_write_images",
+    "__opencl_c_work_group_collective_functions",
+];
+
+/// The work-group functions reserve local memory for this many items.
+pub const MAX_WORK_GROUP_SIZE: u64 = 4096;
+
+/// The most bytes of one program-scope variable.
+pub const MAX_VARIABLE_BYTES: u64 = 16 << 20;
+
+/// A multiple of every SIMD width in use.
+pub const PREFERRED_SIZE_MULTIPLE: u64 = 16;

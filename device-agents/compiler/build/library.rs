@@ -1,0 +1,169 @@
+//! Compiles `builtins/` into many small bitcode modules, so that linking one function reads little
+//! else, and writes `library.rs`, which embeds and indexes them.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use crate::tools::{Llvm, Result, output};
+
+const INTEGERS: &[&str] = &["char", "uchar", "short", "ushort", "int", "uint", "long", "ulong"];
+const REALS: &[&str] = &["float", "double"];
+const SHAPES: &[&str] = &["image1d", "image1d_buffer", "image1d_array", "image2d", "image2d_array", "image3d"];
+
+/// The functions taken from libclc, each in its scalar overloads.
+const FROM_LIBCLC: &[&str] = &[
+    "acos",
+    "acospi",
+    "asin",
+    "asinpi",
+    "atan",
+    "atan2",
+    "atan2pi",
+    "atanpi",
+    "erf",
+    "erfc",
+    "fmod",
+    "lgamma",
+    "lgamma_r",
+    "remainder",
+    "remquo",
+];
+
+const FEATURES: &str = "-cl-ext=-all,+cl_khr_fp16,+cl_khr_fp64,+__opencl_c_fp64,\
+    +cl_khr_int64_base_atomics,+cl_khr_int64_extended_atomics,+__opencl_c_int64,\
+    +__opencl_c_generic_address_space,+__opencl_c_images,+cl_khr_3d_image_writes,\
+    +__opencl_c_3d_image_writes,+__opencl_c_atomic_order_acq_rel,+__opencl_c_atomic_order_seq_cst,\
+    +__opencl_c_atomic_scope_device,+__opencl_c_atomic_scope_all_devices";
+
+/// The macro that a source is written in terms of, and the values to compile it with.
+fn variants(source: &str) -> Vec<String> {
+    let (name, values) = match source {
+        "async_copy" | "shuffle" | "vector_data" => ("TYPE", [INTEGERS, REALS].concat()),
+        "convert_to_integer" => ("TYPE", INTEGERS.to_vec()),
+        "convert_to_real" | "elementary" | "exponential" | "geometric" | "logarithm" | "power" | "trigonometric" => {
+            ("TYPE", REALS.to_vec())
+        }
+        "half" => ("SPACE", vec!["generic", "global", "local"]),
+        "image_read" => ("SHAPE", SHAPES.to_vec()),
+        _ => ("ONCE", vec!["1"]),
+    };
+    values.iter().map(|value| format!("-D{name}={value}")).collect()
+}
+
+enum Part {
+    OpenCl { source: PathBuf, definition: String },
+    Text(PathBuf),
+    Libclc(PathBuf),
+}
+
+pub fn build(llvm: &Llvm, out: &Path) -> Result<()> {
+    println!("cargo::rerun-if-changed=builtins");
+    let mut sources: Vec<_> = std::fs::read_dir("builtins")?.map(|entry| Ok(entry?.path())).collect::<Result<_>>()?;
+    sources.sort();
+    let mut shared = vec![std::env::current_exe()?];
+    shared.extend(sources.iter().filter(|source| source.extension().is_some_and(|e| e == "h")).cloned());
+    let mut parts = vec![Part::Libclc(libclc()?)];
+    for source in sources {
+        let name = source.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        if let Some(stem) = name.strip_suffix(".cl") {
+            let part = |definition| Part::OpenCl { source: source.clone(), definition };
+            parts.extend(variants(stem).into_iter().map(part));
+        } else if name.ends_with(".ll") {
+            parts.push(Part::Text(source));
+        }
+    }
+
+    let path = |index: usize| out.join(parts[index].file_name());
+    let next = AtomicUsize::new(0);
+    let work = || {
+        let mut symbols = Vec::new();
+        loop {
+            let index = next.fetch_add(1, Relaxed);
+            let Some(part) = parts.get(index) else { return Ok(symbols) };
+            let changed = |file: &Path| file.metadata().and_then(|file| file.modified()).ok();
+            let mut inputs = shared.iter().map(PathBuf::as_path).chain([part.source()]);
+            if inputs.any(|input| changed(input) >= changed(&path(index))) {
+                part.compile(llvm, &path(index))?;
+            }
+            symbols.extend(definitions(llvm, &path(index))?.into_iter().map(|name| (name, index)));
+        }
+    };
+    let jobs: usize = std::env::var("NUM_JOBS")?.parse()?;
+    let symbols: Result<Vec<_>> = std::thread::scope(|scope| {
+        let threads: Vec<_> = (0..jobs).map(|_| scope.spawn(work)).collect();
+        threads.into_iter().map(|thread| thread.join().expect("no job panics")).collect()
+    });
+    let mut index = BTreeMap::new();
+    for (name, module) in symbols?.concat() {
+        if index.insert(name.clone(), module).is_some() {
+            return Err(format!("the built-in library defines {name} twice").into());
+        }
+    }
+
+    let mut text = String::from("static MODULES: &[&[u8]] = &[\n");
+    for module in 0..parts.len() {
+        writeln!(text, "    include_bytes!({:?}),", path(module))?;
+    }
+    writeln!(text, "];\nstatic SYMBOLS: &[(&str, usize)] = &{:?};", Vec::from_iter(index))?;
+    Ok(std::fs::write(out.join("library.rs"), text)?)
+}
+
+impl Part {
+    fn source(&self) -> &Path {
+        let (Self::OpenCl { source, .. } | Self::Text(source) | Self::Libclc(source)) = self;
+        source
+    }
+
+    fn file_name(&self) -> String {
+        let variant = if let Self::OpenCl { definition, .. } = self { definition } else { "" };
+        format!("{}{variant}.bc", self.source().file_stem().unwrap_or_default().display())
+    }
+
+    fn compile(&self, llvm: &Llvm, target: &Path) -> Result<()> {
+        let mut command;
+        match self {
+            Self::OpenCl { source, definition } => {
+                command = llvm.command("clang");
+                command.args(["-cc1", "-triple", "nvptx64", "-cl-std=CL3.0", FEATURES, definition]);
+                command.args(["-finclude-default-header", "-internal-isystem"]);
+                command.arg(llvm.clang_headers()?);
+                command.args(["-O2", "-ffp-contract=off", "-relaxed-aliasing", "-fno-jump-tables"]);
+                command.args(["-Werror", "-emit-llvm-bc"]).arg(source);
+            }
+            Self::Text(source) => {
+                command = llvm.command("llvm-as");
+                command.arg(source);
+            }
+            Self::Libclc(libclc) => {
+                let wanted = |symbol: &String| {
+                    let is = |name: &&str| symbol.starts_with(&format!("_Z{}{name}", name.len()));
+                    FROM_LIBCLC.iter().any(is) && !symbol.contains("Dv") && !symbol.contains("AS")
+                };
+                let kept: Vec<_> = definitions(llvm, libclc)?.into_iter().filter(wanted).collect();
+                command = llvm.command("opt");
+                command.args(["-mtriple=nvptx64", "-passes=internalize,globaldce"]).arg(libclc);
+                command.arg(format!("-internalize-public-api-list={}", kept.join(",")));
+            }
+        }
+        output(command.arg("-o").arg(target)).map(drop)
+    }
+}
+
+fn libclc() -> Result<PathBuf> {
+    println!("cargo::rerun-if-env-changed=LIBCLC_DIR");
+    let directory = std::env::var_os("LIBCLC_DIR").unwrap_or_else(|| "/usr/lib/clc".into());
+    let path = Path::new(&directory).join("nvptx64--.bc");
+    if !path.exists() {
+        let path = path.display();
+        return Err(format!("{path} is missing: install libclc 22, or set LIBCLC_DIR").into());
+    }
+    Ok(path)
+}
+
+fn definitions(llvm: &Llvm, bitcode: &Path) -> Result<Vec<String>> {
+    let options = ["--defined-only", "--extern-only", "--just-symbol-name"];
+    let names = output(llvm.command("llvm-nm").args(options).arg(bitcode))?;
+    Ok(names.lines().map(str::to_owned).collect())
+}

@@ -1,0 +1,53 @@
+// Work-group functions. Each item leaves its value in local memory, and the first combines them.
+
+#include "library.h"
+#include "operations.h"
+
+// A slot for the group's result, and then one for each item.
+__attribute__((const)) local ulong *__ferricl_group_slots(void);
+
+#define RESULT(T) (*(local T *)__ferricl_group_slots())
+#define SLOT(T, item) (*(local T *)(__ferricl_group_slots() + 1 + (item)))
+
+// No item writes another's slot, or the result, before the first barrier. So none needs to wait for
+// the others to have read what the previous function left there.
+#define COMBINE(T, name, identity)                                                                 \
+    HELPER void scan_##name(T x, bool inclusive) {                                                 \
+        SLOT(T, place_in_group()) = x;                                                             \
+        __ferricl_barrier();                                                                       \
+        if (place_in_group() == 0) {                                                               \
+            T total = identity;                                                                    \
+            for (ulong item = 0; item < items_in_group(); item++) {                                \
+                T next = combine_##name(total, SLOT(T, item));                                     \
+                SLOT(T, item) = inclusive ? next : total;                                          \
+                total = next;                                                                      \
+            }                                                                                      \
+            RESULT(T) = total;                                                                     \
+        }                                                                                          \
+        __ferricl_barrier();                                                                       \
+    }                                                                                              \
+    BUILTIN T work_group_reduce_##name(T x) { return scan_##name(x, true), RESULT(T); }            \
+    BUILTIN T work_group_scan_inclusive_##name(T x) {                                              \
+        return scan_##name(x, true), SLOT(T, place_in_group());                                    \
+    }                                                                                              \
+    BUILTIN T work_group_scan_exclusive_##name(T x) {                                              \
+        return scan_##name(x, false), SLOT(T, place_in_group());                                   \
+    }
+
+#define COLLECTIVES(T, lowest, highest)                                                            \
+    COMBINE(T, add, 0) COMBINE(T, min, highest) COMBINE(T, max, lowest)                            \
+    BUILTIN T work_group_broadcast(T value, size_t x, size_t y, size_t z) {                        \
+        __ferricl_barrier();                                                                       \
+        if (place_in_group() == place_in_group(x, y, z))                                           \
+            RESULT(T) = value;                                                                     \
+        __ferricl_barrier();                                                                       \
+        return RESULT(T);                                                                          \
+    }                                                                                              \
+    BUILTIN T work_group_broadcast(T value, size_t x, size_t y) {                                  \
+        return work_group_broadcast(value, x, y, 0);                                               \
+    }                                                                                              \
+    BUILTIN T work_group_broadcast(T value, size_t x) { return work_group_broadcast(value, x, 0); }
+EACH_COLLECTIVE_TYPE(COLLECTIVES)
+
+BUILTIN int work_group_all(int predicate) { return work_group_reduce_min(predicate != 0); }
+BUILTIN int work_group_any(int predicate) { return work_group_reduce_max(predicate != 0); }

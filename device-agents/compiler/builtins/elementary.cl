@@ -1,0 +1,98 @@
+// Rounding, signs, exponents and the common functions, for the floating-point type `TYPE`.
+
+#include "real.h"
+
+#undef fabs
+#undef copysign
+#undef fma
+
+#define INSTRUCTION(name, intrinsic)                                                               \
+    BUILTIN real name(real x) { return __builtin_elementwise_##intrinsic(x); }
+INSTRUCTION(fabs, abs)
+INSTRUCTION(floor, floor)
+INSTRUCTION(ceil, ceil)
+INSTRUCTION(trunc, trunc)
+INSTRUCTION(rint, rint)
+INSTRUCTION(round, round)
+INSTRUCTION(sqrt, sqrt)
+
+BUILTIN real copysign(real x, real y) { return __builtin_elementwise_copysign(x, y); }
+BUILTIN real fma(real a, real b, real c) { return __builtin_elementwise_fma(a, b, c); }
+BUILTIN real mad(real a, real b, real c) { return multiply_add(a, b, c); }
+BUILTIN real rsqrt(real x) { return 1 / sqrt(x); }
+
+BUILTIN real min(real x, real y) { return y < x ? y : x; }
+BUILTIN real max(real x, real y) { return x < y ? y : x; }
+BUILTIN real fmin(real x, real y) { return x != x ? y : min(x, y); }
+BUILTIN real fmax(real x, real y) { return x != x ? y : max(x, y); }
+BUILTIN real clamp(real x, real low, real high) { return min(x > low ? x : low, high); }
+BUILTIN real fdim(real x, real y) { return x <= y ? 0 : x - y; }
+
+BUILTIN real minmag(real x, real y) {
+    return fabs(x) < fabs(y) ? x : fabs(y) < fabs(x) ? y : fmin(x, y);
+}
+
+BUILTIN real maxmag(real x, real y) {
+    return fabs(x) > fabs(y) ? x : fabs(y) > fabs(x) ? y : fmax(x, y);
+}
+
+BUILTIN real degrees(real radians) { return radians * (real)(180 / M_PI); }
+BUILTIN real radians(real degrees) { return degrees * (real)(M_PI / 180); }
+BUILTIN real mix(real x, real y, real a) { return multiply_add(y - x, a, x); }
+BUILTIN real step(real edge, real x) { return x < edge ? 0 : ONE; }
+BUILTIN real sign(real x) { return x != x ? 0 : x == 0 ? x : copysign(ONE, x); }
+
+BUILTIN real smoothstep(real low, real high, real x) {
+    real t = clamp((x - low) / (high - low), (real)0, ONE);
+    return t * t * (3 - 2 * t);
+}
+
+BUILTIN real nan(uword code) { return as_real(bits_of(NOT_A_NUMBER) | code); }
+
+BUILTIN real modf(real x, real *whole) {
+    *whole = trunc(x);
+    return copysign(fabs(x) == INF ? 0 : x - trunc(x), x);
+}
+
+BUILTIN real fract(real x, real *whole) {
+    *whole = floor(x);
+    return fabs(x) == INF || x == 0 ? copysign((real)0, x) : min(x - floor(x), 1 - EPSILON / 2);
+}
+
+HELPER bool has_exponent(real x) { return x != 0 && fabs(x) < INF; }
+
+BUILTIN real frexp(real x, int *exponent) {
+    int power;
+    real factor = split(fabs(x), HALF, &power);
+    *exponent = has_exponent(x) ? power : 0;
+    return has_exponent(x) ? copysign(factor, x) : x;
+}
+
+BUILTIN int ilogb(real x) {
+    int power;
+    split(fabs(x), 1, &power);
+    return has_exponent(x) ? power : x == 0 ? FP_ILOGB0 : x != x ? FP_ILOGBNAN : INT_MAX;
+}
+
+BUILTIN real logb(real x) { return has_exponent(x) ? ilogb(x) : x == 0 ? -INF : fabs(x); }
+
+// The first product is exact, so a subnormal result is rounded once.
+BUILTIN real ldexp(real x, int n) {
+    int power;
+    real factor = frexp(x, &power);
+    power = clamp(power + clamp(n, -4 * BIAS, 4 * BIAS), 4 - 2 * BIAS, 2 * BIAS);
+    return factor * two_to(power >> 1) * two_to(power - (power >> 1));
+}
+
+BUILTIN real nextafter(real x, real y) {
+    real next = x == 0 ? copysign(as_real(1), y) : as_real(bits_of(x) + (x < y == x > 0 ? 1 : -1));
+    return x != x || y != y ? x + y : x == y ? y : next;
+}
+
+BUILTIN real hypot(real x, real y) {
+    real large = PICK(0x1p70f, 0x1p600), largest = max(fabs(x), fabs(y));
+    real scale = largest > PICK(0x1p60f, 0x1p500) ? 1 / large : 1;
+    scale = largest < PICK(0x1p-30f, 0x1p-400) ? large * PICK(0x1p20f, 1) : scale;
+    real a = x * scale, b = y * scale;
+    return fabs(x) == INF || fabs(y) == INF ? INF : sqrt(multiply_add(a, a, b * b)) / scale;
+}

@@ -1,0 +1,52 @@
+// An image's descriptor, as `ferricl_abi::image::Descriptor` lays it out.
+
+#include "library.h"
+
+enum { UNORM, SNORM, INTEGER, HALF_FLOAT, FLOAT };
+
+typedef struct {
+    ulong address;
+    ulong pitch[3];
+    int size[3];
+    uint channel_order, channel_type;
+    uint encoding;
+    uint channel_bytes, channel_count;
+    // The largest value of a channel, as an integer.
+    uint channel_max;
+    // For red, green, blue and alpha: which channel holds it, or -1.
+    int channel_of[4];
+    // For each channel: which of red, green, blue and alpha it holds.
+    uint component_of[4];
+} Descriptor;
+
+typedef const global Descriptor *Image;
+
+#define DESCRIPTOR(T)                                                                              \
+    __attribute__((const, overloadable)) Image descriptor(T) __asm__("__ferricl_image_descriptor");
+#define DESCRIPTORS(access)                                                                        \
+    DESCRIPTOR(access image1d_t) DESCRIPTOR(access image1d_buffer_t)                               \
+    DESCRIPTOR(access image1d_array_t) DESCRIPTOR(access image2d_t)                                \
+    DESCRIPTOR(access image2d_array_t) DESCRIPTOR(access image3d_t)
+DESCRIPTORS(read_only)
+DESCRIPTORS(write_only)
+
+// Coordinates with zeros in the dimensions that they lack.
+#define WIDEN(T)                                                                                   \
+    HELPER T##3 widen(T at) { return (T##3)(at, 0, 0); }                                           \
+    HELPER T##3 widen(T##2 at) { return (T##3)(at, 0); }                                           \
+    HELPER T##3 widen(T##4 at) { return at.xyz; }
+WIDEN(int)
+WIDEN(float)
+
+// `axes` counts an array's layers as a dimension.
+HELPER bool is_inside(Image image, int3 at, int axes) {
+    bool inside = true;
+    EACH_ELEMENT(axis, 3) inside &= axis >= axes || (uint)at[axis] < (uint)image->size[axis];
+    return inside;
+}
+
+HELPER global uchar *pixel_address(Image image, int3 at, int axes) {
+    ulong offset = 0;
+    EACH_ELEMENT(axis, 3) offset += axis < axes ? (uint)at[axis] * image->pitch[axis] : 0;
+    return (global uchar *)image->address + offset;
+}

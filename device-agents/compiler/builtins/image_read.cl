@@ -1,0 +1,156 @@
+// Reading images of the shape `SHAPE`. Whatever the sampler, no read leaves the image's memory.
+
+#include "image.h"
+
+#define IMAGE JOIN(SHAPE, _t)
+
+// A shape's dimensions, and whether layers follow them.
+#define LAYOUT_image1d 1, 0
+#define LAYOUT_image1d_buffer 1, 0
+#define LAYOUT_image1d_array 1, 1
+#define LAYOUT_image2d 2, 0
+#define LAYOUT_image2d_array 2, 1
+#define LAYOUT_image3d 3, 0
+#define APPLY(F, arguments) F(arguments)
+#define FIRST(dimensions, layered) dimensions
+#define SUM(dimensions, layered) (dimensions + layered)
+#define DIMENSIONS APPLY(FIRST, JOIN(LAYOUT_, SHAPE))
+#define AXES APPLY(SUM, JOIN(LAYOUT_, SHAPE))
+
+#if AXES == 1
+#define COORDINATES(T) T
+#elif AXES == 2
+#define COORDINATES(T) T##2
+#else
+#define COORDINATES(T) T##4
+#endif
+
+__attribute__((const)) uint __ferricl_sampler_bits(sampler_t);
+
+#define ADDRESSING(sampler) (sampler & 14)
+
+// The channels that hold red, green, blue and alpha, each in the top bits of a word. An aligned
+// word holds a whole channel, whatever the format, and lies within one page.
+HELPER uint4 fetch(Image image, int3 at) {
+    bool inside = is_inside(image, at, AXES);
+    global uchar *pixel = pixel_address(image, inside ? at : 0, AXES);
+    uint4 words;
+    EACH_ELEMENT(i, 4) {
+        global uchar *channel = pixel + max(image->channel_of[i], 0) * image->channel_bytes;
+        uint within = (ulong)channel & 3;
+        uint word = *(global uint *)(channel - within) << 8 * (4 - image->channel_bytes - within);
+        words[i] = inside && image->channel_of[i] >= 0 ? word : 0;
+    }
+    return words;
+}
+
+HELPER int unused_bits(Image image) { return 32 - 8 * image->channel_bytes; }
+
+// Where the format has no alpha it is one, in the border too.
+#define WITH_ALPHA(color) (color.w = image->channel_of[3] < 0 ? 1 : color.w, color)
+
+HELPER uint4 pixel_ui(Image image, int3 at) {
+    uint4 color = fetch(image, at) >> unused_bits(image);
+    return WITH_ALPHA(color);
+}
+
+HELPER int4 pixel_i(Image image, int3 at) {
+    int4 color = as_int4(fetch(image, at)) >> unused_bits(image);
+    return WITH_ALPHA(color);
+}
+
+HELPER float4 pixel_f(Image image, int3 at) {
+    uint4 words = fetch(image, at);
+    float4 color = as_float4(words);
+    if (image->encoding == HALF_FLOAT) {
+        ushort4 halves = __builtin_convertvector(words >> 16, ushort4);
+        color = vload_half4(0, (half *)&halves);
+    } else if (image->encoding != FLOAT) {
+        int4 numbers = as_int4(words) >> unused_bits(image);
+        numbers &= image->encoding == UNORM ? (int)image->channel_max : -1;
+        color = max(__builtin_convertvector(numbers, float4) / (float)image->channel_max, -1.0f);
+    }
+    return WITH_ALPHA(color);
+}
+
+// A coordinate in pixels, within the image where the sampler repeats it.
+HELPER float unnormalize(float s, int size, uint sampler) {
+    if (ADDRESSING(sampler) == CLK_ADDRESS_REPEAT)
+        s -= floor(s);
+    if (ADDRESSING(sampler) == CLK_ADDRESS_MIRRORED_REPEAT)
+        s = fabs(s - 2 * rint(0.5f * s));
+    return sampler & CLK_NORMALIZED_COORDS_TRUE ? s * size : s;
+}
+
+// Far enough outside is as good as any further.
+HELPER int to_index(float whole) { return clamp(whole, -2.0f, 0x1p30f); }
+
+HELPER int address(int index, int size, uint sampler) {
+    if (ADDRESSING(sampler) == CLK_ADDRESS_REPEAT)
+        return index < 0 ? index + size : index >= size ? index - size : index;
+    return ADDRESSING(sampler) == CLK_ADDRESS_CLAMP ? index : clamp(index, 0, size - 1);
+}
+
+HELPER int3 nearest(Image image, uint sampler, int3 at) {
+    EACH_ELEMENT(axis, AXES) {
+        at[axis] = address(at[axis], image->size[axis], axis < DIMENSIONS ? sampler : 0);
+    }
+    return at;
+}
+
+HELPER int3 nearest(Image image, uint sampler, float3 at) {
+    int3 index = 0;
+    EACH_ELEMENT(axis, AXES) {
+        float u = unnormalize(at[axis], image->size[axis], sampler);
+        index[axis] = to_index(axis < DIMENSIONS ? floor(u) : rint(at[axis]));
+    }
+    return nearest(image, sampler, index);
+}
+
+// One loop serves both filters, so that a kernel holds one copy of the fetch.
+HELPER float4 filter(Image image, uint sampler, float3 at) {
+    bool linear = sampler & CLK_FILTER_LINEAR;
+    int3 first = nearest(image, sampler, at), second = first;
+    float3 fraction = 0;
+    if (linear) {
+        EACH_ELEMENT(axis, DIMENSIONS) {
+            int size = image->size[axis];
+            float u = unnormalize(at[axis], size, sampler) - 0.5f;
+            first[axis] = address(to_index(floor(u)), size, sampler);
+            second[axis] = address(to_index(floor(u)) + 1, size, sampler);
+            fraction[axis] = u - floor(u);
+        }
+    }
+    float4 color = 0;
+    _Pragma("nounroll") for (int corner = 0; corner < (linear ? 1 << DIMENSIONS : 1); corner++) {
+        int3 index = first;
+        float weight = 1;
+        EACH_ELEMENT(axis, DIMENSIONS) {
+            index[axis] = corner >> axis & 1 ? second[axis] : first[axis];
+            weight *= corner >> axis & 1 ? fraction[axis] : 1 - fraction[axis];
+        }
+        float4 pixel = pixel_f(image, index);
+        color = linear ? color + weight * pixel : pixel;
+    }
+    return color;
+}
+
+#define UNFILTERED(suffix, Color, T)                                                               \
+    BUILTIN Color read_image##suffix(IMAGE handle, sampler_t sampler, COORDINATES(T) at) {         \
+        Image image = descriptor(handle);                                                          \
+        return pixel_##suffix(image, nearest(image, __ferricl_sampler_bits(sampler), widen(at)));  \
+    }
+#define READS(suffix, Color)                                                                       \
+    UNFILTERED(suffix, Color, int)                                                                 \
+    BUILTIN Color read_image##suffix(IMAGE handle, COORDINATES(int) at) {                          \
+        return pixel_##suffix(descriptor(handle), widen(at));                                      \
+    }
+READS(f, float4)
+READS(i, int4)
+READS(ui, uint4)
+UNFILTERED(i, int4, float)
+UNFILTERED(ui, uint4, float)
+
+BUILTIN float4 read_imagef(IMAGE handle, sampler_t sampler, COORDINATES(float) at) {
+    return filter(descriptor(handle), __ferricl_sampler_bits(sampler), widen(at));
+}

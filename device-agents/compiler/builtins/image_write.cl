@@ -1,0 +1,56 @@
+// Writing to images. A write outside the image does nothing.
+
+#include "image.h"
+
+HELPER uint component(uint4 color, uint index) {
+    return index == 0 ? color.x : index == 1 ? color.y : index == 2 ? color.z : color.w;
+}
+
+HELPER void store(Image image, int3 at, int axes, uint4 color) {
+    if (!is_inside(image, at, axes))
+        return;
+    global uchar *pixel = pixel_address(image, at, axes);
+    _Pragma("nounroll") for (uint channel = 0; channel < image->channel_count; channel++) {
+        uint bits = component(color, image->component_of[channel]);
+        if (image->channel_bytes == 4)
+            ((global uint *)pixel)[channel] = bits;
+        else if (image->channel_bytes == 2)
+            ((global ushort *)pixel)[channel] = bits;
+        else
+            pixel[channel] = bits;
+    }
+}
+
+HELPER uint4 encode(Image image, float4 color) {
+    if (image->encoding == FLOAT)
+        return as_uint4(color);
+    if (image->encoding == HALF_FLOAT) {
+        ushort4 halves;
+        vstore_half4(color, 0, (half *)&halves);
+        return __builtin_convertvector(halves, uint4);
+    }
+    int high = image->channel_max, low = image->encoding == SNORM ? ~high : 0;
+    return as_uint4(clamp(convert_int4_sat_rte(color * high), low, high));
+}
+
+HELPER uint4 encode(Image image, int4 color) {
+    return as_uint4(clamp(color, (int)~image->channel_max, (int)image->channel_max));
+}
+
+HELPER uint4 encode(Image image, uint4 color) { return min(color, image->channel_max); }
+
+#define WRITE(name, Color, T, Coordinates, axes)                                                   \
+    BUILTIN void name(write_only T handle, Coordinates at, Color color) {                          \
+        Image image = descriptor(handle);                                                          \
+        store(image, widen(at), axes, encode(image, color));                                       \
+    }
+#define WRITES(...)                                                                                \
+    WRITE(write_imagef, float4, __VA_ARGS__)                                                       \
+    WRITE(write_imagei, int4, __VA_ARGS__)                                                         \
+    WRITE(write_imageui, uint4, __VA_ARGS__)
+WRITES(image1d_t, int, 1)
+WRITES(image1d_buffer_t, int, 1)
+WRITES(image1d_array_t, int2, 2)
+WRITES(image2d_t, int2, 2)
+WRITES(image2d_array_t, int4, 3)
+WRITES(image3d_t, int4, 3)

@@ -1,0 +1,84 @@
+//! Gives a kernel the built-in functions that it calls.
+//!
+//! The library, compiled from `builtins/` and embedded here, holds a few thousand of OpenCL C's
+//! overloads. The others differ from one of those only in vector width or address space, and are
+//! made when a kernel needs them.
+
+mod adapter;
+mod printf;
+mod signature;
+
+use std::collections::BTreeSet;
+
+use ferricl_llvm::{Function, Linkage, Module};
+
+use signature::Signature;
+pub use signature::plain_name;
+
+// `MODULES` is bitcode. `SYMBOLS` is sorted, and tells which module defines each.
+include!(concat!(env!("OUT_DIR"), "/library.rs"));
+
+enum Source {
+    Module(usize),
+    /// It can be written in terms of the library's function with this symbol.
+    Adapter(&'static str, Signature),
+}
+
+/// Whether a function that a program declares is a built-in one.
+pub fn provides(function: Function) -> bool {
+    let symbol = function.name();
+    printf::is_printf(function) || !symbol.starts_with("__ferricl") && find(&symbol).is_some()
+}
+
+/// Defines every built-in function that the module calls.
+pub fn link(module: &Module) -> Result<(), String> {
+    printf::lower(module)?;
+    loop {
+        let mut wanted = BTreeSet::new();
+        let mut adapted = false;
+        for function in module.functions().into_iter().filter(|f| f.is_declaration()) {
+            match find(&function.name()) {
+                Some(Source::Module(index)) => drop(wanted.insert(index)),
+                Some(Source::Adapter(symbol, signature)) => {
+                    adapter::define(module, function, symbol, &signature);
+                    adapted = true;
+                }
+                None => {}
+            }
+        }
+        if wanted.is_empty() && !adapted {
+            return Ok(());
+        }
+        for index in wanted {
+            let part = Module::parse_lazily(MODULES[index])?;
+            for function in part.functions() {
+                if !function.is_declaration() && defining_module(&function.name()).is_some() {
+                    function.set_linkage(Linkage::LLVMLinkOnceODRLinkage);
+                }
+            }
+            module.link(part)?;
+        }
+    }
+}
+
+fn defining_module(symbol: &str) -> Option<usize> {
+    SYMBOLS.binary_search_by_key(&symbol, |entry| entry.0).ok().map(|index| SYMBOLS[index].1)
+}
+
+fn find(symbol: &str) -> Option<Source> {
+    if let Some(index) = defining_module(symbol) {
+        return Some(Source::Module(index));
+    }
+    let signature = Signature::parse(symbol)?;
+    let scalar = signature.for_one_element();
+    [signature, scalar].into_iter().find_map(|wanted| Some(Source::Adapter(overload(&wanted)?, wanted)))
+}
+
+/// The library's overload that takes these parameters, with any pointers being generic.
+fn overload(wanted: &Signature) -> Option<&'static str> {
+    let prefix = format!("_Z{}{}", wanted.name.len(), wanted.name);
+    let first = SYMBOLS.partition_point(|entry| entry.0 < prefix.as_str());
+    let symbols = SYMBOLS[first..].iter().map(|entry| entry.0);
+    let mut candidates = symbols.take_while(|symbol| symbol.starts_with(&prefix));
+    candidates.find(|symbol| !symbol.contains("U3AS") && Signature::parse(symbol).as_ref() == Some(wanted))
+}

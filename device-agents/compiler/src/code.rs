@@ -1,0 +1,42 @@
+//! A code job: cuts one kernel out of a program, completes it, and has its machine code made.
+
+use ferricl_abi::binary::Binary;
+use ferricl_codegen::Target;
+use ferricl_llvm::{Linkage, Module, Place, Value};
+use ferricl_proto::agent::v1::{CodeRequest, KernelCode};
+
+use crate::builtins;
+use crate::describe::GLOBAL_SPACE;
+
+pub fn generate(request: &CodeRequest, target: &Target) -> Result<KernelCode, String> {
+    let binary = Binary::read(&request.binary).map_err(|error| error.to_string())?;
+    let name = &request.kernel;
+    let code = if name.is_empty() {
+        let module = extract(&binary, |definition| definition.ty().address_space() == GLOBAL_SPACE)?;
+        ferricl_codegen::generate_variables(&module, target)
+    } else {
+        let module = extract(&binary, |definition| definition.name() == *name)?;
+        let info = binary.info.kernels.iter().find(|kernel| kernel.name == *name);
+        let (info, kernel) = info.zip(module.function(name)).ok_or(format!("the program has no kernel `{name}`"))?;
+        if binary.is_unoptimised() {
+            kernel.add_attribute(Place::Function, "optnone", 0);
+        }
+        builtins::link(&module)?;
+        ferricl_codegen::generate(&module, info, &request.variant.unwrap_or_default(), target)
+    };
+    code.map_err(|error| error.to_string())
+}
+
+/// Reads only the wanted functions and variables, and what they use.
+fn extract(binary: &Binary, wanted: impl Fn(Value) -> bool) -> Result<Module, String> {
+    let program = Module::parse_lazily(&binary.bitcode)?;
+    let functions = program.functions().into_iter().map(|function| function.0);
+    let variables = program.globals().into_iter().map(|variable| variable.0);
+    for definition in functions.chain(variables).filter(|value| !value.is_declaration()) {
+        let linkage = if wanted(definition) { Linkage::LLVMExternalLinkage } else { Linkage::LLVMInternalLinkage };
+        definition.set_linkage(linkage);
+    }
+    let module = Module::empty();
+    module.link(program)?;
+    Ok(module)
+}

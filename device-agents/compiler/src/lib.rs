@@ -1,0 +1,16 @@
+//! The compiler, which does two kinds of job.
+//!
+//! [`build`] turns source into a program binary: portable IR, and a description of its kernels.
+//! [`generate`] turns one kernel of a binary into machine code, when it is first launched.
+
+mod builtins;
+mod call_graph;
+mod check;
+mod code;
+mod describe;
+mod front_end;
+mod options;
+mod program;
+
+pub use code::generate;
+pub use program::build;

@@ -1,0 +1,57 @@
+//! Lays a launch's arguments out as its kernel reads them.
+
+use ferricl_abi::call::{ALIGNMENT, ArgumentLayout};
+use ferricl_abi::image::{self, Descriptor};
+use ferricl_core::{Argument, Failure, Image};
+use opencl_sys::CL_IMAGE_FORMAT_NOT_SUPPORTED;
+
+#[derive(Clone, Copy)]
+#[repr(C, align(128))]
+struct Line([u8; ALIGNMENT]);
+
+pub struct Arguments {
+    block: Vec<Line>,
+    /// The block points into this.
+    _images: Vec<Descriptor>,
+    /// What a group needs, for the kernel's own variables and the local arguments after them.
+    pub local_bytes: usize,
+}
+
+impl Arguments {
+    pub fn pack(arguments: &[Argument], layout: &ArgumentLayout, mut local_bytes: usize) -> Result<Self, Failure> {
+        let images = arguments.iter().filter_map(|a| if let Argument::Image(image) = a { Some(image) } else { None });
+        let images: Vec<_> = images.map(describe).collect::<Result<_, _>>()?;
+        let mut descriptors = images.iter().map(|descriptor| std::ptr::from_ref(descriptor).expose_provenance());
+
+        let mut block = vec![Line([0; ALIGNMENT]); layout.size.div_ceil(ALIGNMENT)];
+        // SAFETY: lines are plain bytes without padding, and there are enough of them.
+        let bytes = unsafe { std::slice::from_raw_parts_mut(block.as_mut_ptr().cast::<u8>(), layout.size) };
+        for (argument, &offset) in arguments.iter().zip(&layout.offsets) {
+            let word = match argument {
+                Argument::Value(value) => {
+                    bytes[offset..][..value.len()].copy_from_slice(value);
+                    continue;
+                }
+                Argument::Buffer { address, .. } => *address as u64,
+                Argument::Local(size) => {
+                    let start = local_bytes.next_multiple_of(ALIGNMENT);
+                    local_bytes = start + size;
+                    start as u64
+                }
+                Argument::Image(_) => descriptors.next().unwrap_or_default() as u64,
+                Argument::Sampler(sampler) => image::sampler_bits(sampler),
+            };
+            bytes[offset..][..size_of::<u64>()].copy_from_slice(&word.to_ne_bytes());
+        }
+        Ok(Self { block, _images: images, local_bytes })
+    }
+
+    pub fn block(&self) -> *const u8 {
+        self.block.as_ptr().cast()
+    }
+}
+
+fn describe(image: &Image) -> Result<Descriptor, Failure> {
+    Descriptor::new(image.address, image.format, image.size, [image.pixel_bytes, image.row_pitch, image.slice_pitch])
+        .ok_or_else(|| Failure::new(CL_IMAGE_FORMAT_NOT_SUPPORTED, "kernels cannot use an image of this format"))
+}

@@ -1,0 +1,159 @@
+//! The device's answers to `clGetDeviceInfo`.
+
+use ferricl_abi::call::ALIGNMENT;
+use ferricl_abi::{image, language};
+use ferricl_proto::v1::property::Value::{self, Long, Size, Text, Word};
+use ferricl_proto::v1::{Device, DeviceKind, NameVersion, NameVersions, Property, SupportedImageFormat};
+use opencl_sys as cl;
+
+use crate::machine::Machine;
+use crate::printf;
+
+const LOCAL_MEMORY_BYTES: u64 = 256 << 10;
+const MAX_IMAGE_PIXELS: u64 = 1 << 30;
+
+pub fn describe(machine: &Machine) -> Device {
+    // The rest is left to the system and to the programs themselves.
+    let global_memory_bytes = (machine.memory_bytes / 4 * 3) & !0xf_ffff;
+    let max_allocation_bytes = global_memory_bytes / 2;
+    let supported = |format| SupportedImageFormat { format: Some(format), read: true, write: true, read_write: true };
+    let properties = [hardware(machine, max_allocation_bytes), language(), images(max_allocation_bytes), runtime()];
+    let properties = properties.into_iter().flatten().chain(vector_widths(machine));
+    Device {
+        kind: DeviceKind::Cpu.into(),
+        name: machine.model.clone(),
+        vendor: machine.vendor.clone(),
+        compute_units: machine.cores,
+        address_bits: usize::BITS,
+        global_memory_bytes,
+        max_allocation_bytes,
+        local_memory_bytes: LOCAL_MEMORY_BYTES,
+        max_work_group_size: language::MAX_WORK_GROUP_SIZE,
+        max_work_item_sizes: vec![language::MAX_WORK_GROUP_SIZE; 3],
+        extensions: language::EXTENSIONS.iter().map(|name| named(name, (1, 0))).collect(),
+        image_formats: image::formats().map(supported).collect(),
+        properties: properties.map(|(name, value)| (name, Property { value: Some(value) })).collect(),
+        ..Device::default()
+    }
+}
+
+fn hardware(machine: &Machine, max_allocation_bytes: u64) -> Vec<(u32, Value)> {
+    let pci_vendor = match &*machine.vendor {
+        "GenuineIntel" => 0x8086,
+        "AuthenticAMD" => 0x1022,
+        _ if cfg!(target_arch = "aarch64") => 0x13b5,
+        _ => 0,
+    };
+    let alignment = u32::try_from(ALIGNMENT).expect("the alignment is small");
+    let rounding = cl::CL_FP_ROUND_TO_NEAREST | cl::CL_FP_ROUND_TO_ZERO | cl::CL_FP_ROUND_TO_INF;
+    let ieee = cl::CL_FP_DENORM | cl::CL_FP_INF_NAN | cl::CL_FP_FMA | rounding;
+    vec![
+        (cl::CL_DEVICE_VENDOR_ID, Word(pci_vendor)),
+        (cl::CL_DEVICE_MAX_CLOCK_FREQUENCY, Word(machine.megahertz)),
+        (cl::CL_DEVICE_ENDIAN_LITTLE, Word(cl::CL_TRUE)),
+        (cl::CL_DEVICE_ERROR_CORRECTION_SUPPORT, Word(cl::CL_FALSE)),
+        (cl::CL_DEVICE_HOST_UNIFIED_MEMORY, Word(cl::CL_FALSE)),
+        (cl::CL_DEVICE_GLOBAL_MEM_CACHE_TYPE, Word(cl::CL_READ_WRITE_CACHE)),
+        (cl::CL_DEVICE_GLOBAL_MEM_CACHELINE_SIZE, Word(64)),
+        (cl::CL_DEVICE_GLOBAL_MEM_CACHE_SIZE, Long(machine.cache_bytes)),
+        (cl::CL_DEVICE_LOCAL_MEM_TYPE, Word(cl::CL_GLOBAL)),
+        (cl::CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE, Long(max_allocation_bytes.min(16 << 20))),
+        (cl::CL_DEVICE_MEM_BASE_ADDR_ALIGN, Word(8 * alignment)),
+        (cl::CL_DEVICE_MIN_DATA_TYPE_ALIGN_SIZE, Word(alignment)),
+        (cl::CL_DEVICE_SINGLE_FP_CONFIG, Long(ieee | cl::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT)),
+        (cl::CL_DEVICE_DOUBLE_FP_CONFIG, Long(ieee)),
+        (cl::CL_DEVICE_PREFERRED_WORK_GROUP_SIZE_MULTIPLE, Size(language::PREFERRED_SIZE_MULTIPLE)),
+    ]
+}
+
+/// Scalar code is preferred, since work-items fill the SIMD lanes.
+fn vector_widths(machine: &Machine) -> impl Iterator<Item = (u32, Value)> {
+    let widths = [
+        (cl::CL_DEVICE_PREFERRED_VECTOR_WIDTH_CHAR, cl::CL_DEVICE_NATIVE_VECTOR_WIDTH_CHAR, Some(1)),
+        (cl::CL_DEVICE_PREFERRED_VECTOR_WIDTH_SHORT, cl::CL_DEVICE_NATIVE_VECTOR_WIDTH_SHORT, Some(2)),
+        (cl::CL_DEVICE_PREFERRED_VECTOR_WIDTH_INT, cl::CL_DEVICE_NATIVE_VECTOR_WIDTH_INT, Some(4)),
+        (cl::CL_DEVICE_PREFERRED_VECTOR_WIDTH_LONG, cl::CL_DEVICE_NATIVE_VECTOR_WIDTH_LONG, Some(8)),
+        (cl::CL_DEVICE_PREFERRED_VECTOR_WIDTH_FLOAT, cl::CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT, Some(4)),
+        (cl::CL_DEVICE_PREFERRED_VECTOR_WIDTH_DOUBLE, cl::CL_DEVICE_NATIVE_VECTOR_WIDTH_DOUBLE, Some(8)),
+        (cl::CL_DEVICE_PREFERRED_VECTOR_WIDTH_HALF, cl::CL_DEVICE_NATIVE_VECTOR_WIDTH_HALF, None),
+    ];
+    widths.into_iter().flat_map(|(preferred, native, bytes)| {
+        let width = bytes.map_or(0, |bytes| (machine.vector_bytes / bytes).min(16));
+        [(preferred, Word(width.min(1))), (native, Word(width))]
+    })
+}
+
+fn language() -> Vec<(u32, Value)> {
+    let list = |items| Value::NameVersions(NameVersions { items });
+    let versions = language::VERSIONS.iter().map(|&version| named("OpenCL C", version)).collect();
+    let features = language::FEATURES.iter().map(|name| named(name, (3, 0))).collect();
+    let atomics = cl::CL_DEVICE_ATOMIC_ORDER_RELAXED
+        | cl::CL_DEVICE_ATOMIC_ORDER_ACQ_REL
+        | cl::CL_DEVICE_ATOMIC_ORDER_SEQ_CST
+        | cl::CL_DEVICE_ATOMIC_SCOPE_WORK_GROUP
+        | cl::CL_DEVICE_ATOMIC_SCOPE_DEVICE
+        | cl::CL_DEVICE_ATOMIC_SCOPE_ALL_DEVICES;
+    vec![
+        (cl::CL_DEVICE_COMPILER_AVAILABLE, Word(cl::CL_TRUE)),
+        (cl::CL_DEVICE_LINKER_AVAILABLE, Word(cl::CL_TRUE)),
+        (cl::CL_DEVICE_OPENCL_C_VERSION, Text("OpenCL C 1.2 ferricl".into())),
+        (cl::CL_DEVICE_OPENCL_C_ALL_VERSIONS, list(versions)),
+        (cl::CL_DEVICE_OPENCL_C_FEATURES, list(features)),
+        (cl::CL_DEVICE_IL_VERSION, Text(String::new())),
+        (cl::CL_DEVICE_ILS_WITH_VERSION, list(Vec::new())),
+        (cl::CL_DEVICE_BUILT_IN_KERNELS, Text(String::new())),
+        (cl::CL_DEVICE_BUILT_IN_KERNELS_WITH_VERSION, list(Vec::new())),
+        (cl::CL_DEVICE_MAX_PARAMETER_SIZE, Size(4096)),
+        (cl::CL_DEVICE_MAX_CONSTANT_ARGS, Word(128)),
+        (cl::CL_DEVICE_PRINTF_BUFFER_SIZE, Size(printf::BUFFER_BYTES as u64)),
+        (cl::CL_DEVICE_MAX_GLOBAL_VARIABLE_SIZE, Size(language::MAX_VARIABLE_BYTES)),
+        (cl::CL_DEVICE_GLOBAL_VARIABLE_PREFERRED_TOTAL_SIZE, Size(language::MAX_VARIABLE_BYTES)),
+        (cl::CL_DEVICE_ATOMIC_MEMORY_CAPABILITIES, Long(atomics)),
+        (cl::CL_DEVICE_ATOMIC_FENCE_CAPABILITIES, Long(atomics | cl::CL_DEVICE_ATOMIC_SCOPE_WORK_ITEM)),
+        (cl::CL_DEVICE_PREFERRED_PLATFORM_ATOMIC_ALIGNMENT, Word(0)),
+        (cl::CL_DEVICE_PREFERRED_GLOBAL_ATOMIC_ALIGNMENT, Word(0)),
+        (cl::CL_DEVICE_PREFERRED_LOCAL_ATOMIC_ALIGNMENT, Word(0)),
+        (cl::CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT, Word(cl::CL_TRUE)),
+        (cl::CL_DEVICE_WORK_GROUP_COLLECTIVE_FUNCTIONS_SUPPORT, Word(cl::CL_TRUE)),
+        (cl::CL_DEVICE_GENERIC_ADDRESS_SPACE_SUPPORT, Word(cl::CL_TRUE)),
+        (cl::CL_DEVICE_MAX_NUM_SUB_GROUPS, Word(0)),
+        (cl::CL_DEVICE_SUB_GROUP_INDEPENDENT_FORWARD_PROGRESS, Word(cl::CL_FALSE)),
+    ]
+}
+
+fn images(max_allocation_bytes: u64) -> Vec<(u32, Value)> {
+    vec![
+        (cl::CL_DEVICE_IMAGE_SUPPORT, Word(cl::CL_TRUE)),
+        (cl::CL_DEVICE_MAX_READ_IMAGE_ARGS, Word(128)),
+        (cl::CL_DEVICE_MAX_WRITE_IMAGE_ARGS, Word(128)),
+        (cl::CL_DEVICE_MAX_READ_WRITE_IMAGE_ARGS, Word(128)),
+        (cl::CL_DEVICE_MAX_SAMPLERS, Word(32)),
+        (cl::CL_DEVICE_IMAGE2D_MAX_WIDTH, Size(16384)),
+        (cl::CL_DEVICE_IMAGE2D_MAX_HEIGHT, Size(16384)),
+        (cl::CL_DEVICE_IMAGE3D_MAX_WIDTH, Size(2048)),
+        (cl::CL_DEVICE_IMAGE3D_MAX_HEIGHT, Size(2048)),
+        (cl::CL_DEVICE_IMAGE3D_MAX_DEPTH, Size(2048)),
+        (cl::CL_DEVICE_IMAGE_MAX_ARRAY_SIZE, Size(2048)),
+        (cl::CL_DEVICE_IMAGE_MAX_BUFFER_SIZE, Size(MAX_IMAGE_PIXELS.min(max_allocation_bytes / 16))),
+        (cl::CL_DEVICE_IMAGE_PITCH_ALIGNMENT, Word(0)),
+        (cl::CL_DEVICE_IMAGE_BASE_ADDRESS_ALIGNMENT, Word(0)),
+    ]
+}
+
+fn runtime() -> Vec<(u32, Value)> {
+    let queues = cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE | cl::CL_QUEUE_PROFILING_ENABLE;
+    vec![
+        (cl::CL_DEVICE_PROFILE, Text("FULL_PROFILE".into())),
+        (cl::CL_DEVICE_VERSION, Text("OpenCL 3.0 ferricl".into())),
+        (cl::CL_DEVICE_NUMERIC_VERSION, Word(cl::make_version(3, 0, 0))),
+        (cl::CL_DRIVER_VERSION, Text(env!("CARGO_PKG_VERSION").into())),
+        (cl::CL_DEVICE_EXECUTION_CAPABILITIES, Long(cl::CL_EXEC_KERNEL)),
+        (cl::CL_DEVICE_QUEUE_ON_HOST_PROPERTIES, Long(queues)),
+        (cl::CL_DEVICE_PROFILING_TIMER_RESOLUTION, Size(1)),
+        (cl::CL_DEVICE_PREFERRED_INTEROP_USER_SYNC, Word(cl::CL_TRUE)),
+    ]
+}
+
+fn named(name: &str, (major, minor): (u32, u32)) -> NameVersion {
+    NameVersion { name: name.into(), version: cl::make_version(major, minor, 0) }
+}

@@ -1,0 +1,122 @@
+//! Tells the client how and where its kernel faulted. Nothing here allocates: the kernel may have damaged the heap.
+
+use std::cell::Cell;
+use std::ffi::{c_int, c_void};
+use std::{fmt, io, ptr};
+
+use ferricl_core::{Argument, Launch, report_fault};
+
+use crate::load::Loaded;
+use crate::printf;
+use crate::workspace::Workspace;
+
+const SIGNALS: [c_int; 5] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP];
+
+/// An address below this is taken for an offset from the null pointer.
+const NULL_REACH: usize = 1 << 16;
+/// An address this close to a buffer is taken for an index out of its range.
+const BUFFER_REACH: usize = 1 << 20;
+
+struct Running<'a> {
+    launch: &'a Launch<'a>,
+    code: &'a Loaded,
+}
+
+thread_local!(static RUNNING: Cell<*const ()> = const { Cell::new(ptr::null()) });
+
+/// Installs the signal handlers.
+pub fn catch() -> io::Result<()> {
+    // SAFETY: all zeros is a valid `sigaction`, with an empty mask.
+    let mut action: libc::sigaction = unsafe { std::mem::zeroed() };
+    action.sa_sigaction = handle as *const () as usize;
+    action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
+    for signal in SIGNALS {
+        // SAFETY: the handler has the signature that `SA_SIGINFO` calls for.
+        if unsafe { libc::sigaction(signal, &raw const action, ptr::null_mut()) } != 0 {
+            return Err(io::Error::last_os_error());
+        }
+    }
+    Ok(())
+}
+
+/// Blames this kernel for any fault of this thread during `work`.
+pub fn attribute_to(launch: &Launch<'_>, code: &Loaded, work: impl FnOnce()) {
+    let running = Running { launch, code };
+    RUNNING.set(ptr::from_ref(&running).cast());
+    work();
+    RUNNING.set(ptr::null());
+}
+
+extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+    // SAFETY: `attribute_to` clears the pointer before its target goes.
+    let Some(running) = (unsafe { RUNNING.get().cast::<Running<'_>>().as_ref() }) else {
+        report_fault(
+            format_args!("the worker faulted with signal {signal}; a kernel may have damaged its memory"),
+            &[],
+        );
+    };
+    // SAFETY: the kernel passes both, and every signal caught here has an address.
+    let (info, address, context) = unsafe { (&*info, (*info).si_addr().addr(), &*context.cast::<libc::ucontext_t>()) };
+    let Registers { instruction, access } = Registers::of(context);
+    let name = &running.launch.kernel.name;
+    let place = fmt::from_fn(|out| match running.code.source_line(instruction) {
+        Some((file, line)) => write!(out, " at {file}:{line}"),
+        None => Ok(()),
+    });
+    let kind = fmt::from_fn(|out| match signal {
+        libc::SIGILL | libc::SIGTRAP => out.write_str("it reached a trap, or code whose behaviour is undefined"),
+        libc::SIGFPE => out.write_str("an arithmetic exception"),
+        _ if info.si_code == libc::SI_KERNEL => out.write_str("an access through a misaligned or invalid pointer"),
+        _ => describe_access(out, running.launch, access, address),
+    });
+    printf::with_unsent(|printed| report_fault(format_args!("kernel `{name}` faulted{place}: {kind}"), printed))
+}
+
+fn describe_access(out: &mut fmt::Formatter<'_>, launch: &Launch<'_>, access: &str, address: usize) -> fmt::Result {
+    if address < NULL_REACH {
+        return write!(out, "{access} through a null pointer (address {address:#x})");
+    }
+    let own_memory = Workspace::inspect(|workspace| {
+        let places = [
+            (&workspace.stack, "its stack"),
+            (&workspace.local, "local memory"),
+            (&workspace.private, "private memory"),
+        ];
+        places.into_iter().find(|(memory, _)| memory.surrounds(address)).map(|(_, name)| name)
+    });
+    if let Some(name) = own_memory.flatten() {
+        return write!(out, "{access} outside {name}");
+    }
+    let buffers = launch.arguments.iter().zip(&launch.kernel.parameters).filter_map(|pair| match pair {
+        (&Argument::Buffer { address: start, size }, parameter) => {
+            let distance = start.saturating_sub(address).max(address.saturating_sub(start + size));
+            Some((distance, &parameter.name, address.wrapping_sub(start).cast_signed(), size))
+        }
+        _ => None,
+    });
+    match buffers.min().filter(|nearest| nearest.0 < BUFFER_REACH) {
+        Some((_, name, offset, size)) => {
+            write!(out, "{access} out of bounds, at byte {offset} of `{name}`, which has {size} bytes")
+        }
+        None => write!(out, "{access} at the invalid address {address:#x}"),
+    }
+}
+
+struct Registers {
+    instruction: usize,
+    access: &'static str,
+}
+
+impl Registers {
+    #[cfg(target_arch = "x86_64")]
+    fn of(context: &libc::ucontext_t) -> Self {
+        let register = |index: c_int| context.uc_mcontext.gregs[index.cast_unsigned() as usize];
+        let access = if register(libc::REG_ERR) & 2 == 0 { "a read" } else { "a write" };
+        Self { instruction: register(libc::REG_RIP).try_into().unwrap_or(0), access }
+    }
+
+    #[cfg(target_arch = "aarch64")]
+    fn of(context: &libc::ucontext_t) -> Self {
+        Self { instruction: context.uc_mcontext.pc.try_into().unwrap_or(0), access: "an access" }
+    }
+}

@@ -1,0 +1,63 @@
+//! The CPU device. It links no LLVM: the compiler hands it an object file for each kernel.
+
+mod arguments;
+mod device;
+mod fault;
+mod launch;
+mod load;
+mod machine;
+mod mapping;
+mod plan;
+mod pool;
+mod printf;
+mod program;
+mod workspace;
+
+use bytes::Bytes;
+use ferricl_abi::binary::Binary;
+use ferricl_core::{Agent, Failure, Host, Launch};
+use ferricl_proto::v1::{BinaryType, Device, ProgramInfo};
+use opencl_sys::{CL_INVALID_BINARY, CL_INVALID_PROGRAM_EXECUTABLE, CL_OUT_OF_RESOURCES};
+
+use pool::Pool;
+pub use program::Program;
+
+pub struct Cpu {
+    device: Device,
+    pool: Pool,
+}
+
+impl Cpu {
+    /// Reads what this machine has.
+    pub fn detect() -> Self {
+        Self { device: device::describe(&machine::Machine::detect()), pool: Pool::default() }
+    }
+}
+
+impl Agent for Cpu {
+    type Program = Program;
+
+    fn describe(&self) -> Device {
+        self.device.clone()
+    }
+
+    fn start(&mut self) -> Result<(), Failure> {
+        fault::catch().map_err(|error| out_of_resources("cannot catch kernels' faults", error))
+    }
+
+    fn load_program(&mut self, bytes: Bytes) -> Result<(Program, ProgramInfo), Failure> {
+        let binary = Binary::read(&bytes).map_err(|error| Failure::new(CL_INVALID_BINARY, error.to_string()))?;
+        if binary.info.binary_type() != BinaryType::Executable {
+            return Err(Failure::new(CL_INVALID_PROGRAM_EXECUTABLE, "the program has not been linked"));
+        }
+        Ok((Program::new(bytes, &binary), binary.info))
+    }
+
+    fn launch(&mut self, program: &mut Program, launch: &Launch<'_>, host: &mut dyn Host) -> Result<(), Failure> {
+        launch::run(&mut self.pool, program, launch, host)
+    }
+}
+
+fn out_of_resources(what: &str, cause: impl std::fmt::Display) -> Failure {
+    Failure::new(CL_OUT_OF_RESOURCES, format!("{what}: {cause}"))
+}

@@ -1,0 +1,72 @@
+//! The choices that bear on a launch's speed: its local size, its code's variant, and the order of its groups.
+
+use ferricl_core::{Argument, Launch};
+use ferricl_proto::agent::v1::{Variant, variant::Groups};
+use ferricl_proto::v1::Triple;
+
+/// A kernel gets code of its own for this many local sizes. Each costs a compilation.
+const FIXED_SIZES: usize = 4;
+
+/// The size aimed for where the program leaves the choice, and the kernel can tell.
+const OBSERVED_GROUP_ITEMS: u64 = 256;
+/// And where it cannot.
+const UNOBSERVED_GROUP_ITEMS: u64 = 1024;
+/// Rows shorter than this leave SIMD lanes idle.
+const SHORTEST_ROW: u64 = 64;
+/// Enough groups for each thread to even out their speeds.
+const GROUPS_PER_THREAD: u64 = 8;
+
+pub struct Plan {
+    pub local_size: [u64; 3],
+    /// The last group in a dimension may be smaller.
+    pub group_count: [u64; 3],
+    pub variant: Variant,
+}
+
+impl Plan {
+    /// `loaded` are the variants that the kernel already has code for.
+    pub fn of<'a>(launch: &Launch<'_>, scalar: bool, loaded: impl Iterator<Item = &'a Variant>) -> Self {
+        let global = launch.size.global_size;
+        let local_size = launch.size.local_size.unwrap_or_else(|| choose_local_size(launch));
+        let [x, y, z] = local_size;
+        let fixed = Some(Groups::Fixed(Triple { x, y, z }));
+        let sizes = loaded.filter(|variant| variant.groups.is_some());
+        let (known, count) = sizes.fold((false, 0), |(known, count), v| (known || v.groups == fixed, count + 1));
+        let uniform = (0..3).all(|axis| global[axis].is_multiple_of(local_size[axis]));
+        let groups = fixed.filter(|_| uniform && !scalar && (known || count < FIXED_SIZES));
+        Self {
+            local_size,
+            group_count: [0, 1, 2].map(|axis| global[axis].div_ceil(local_size[axis])),
+            variant: Variant { groups, large: is_large(launch), scalar },
+        }
+    }
+
+    /// The id of the group that is run `index`th. Threads take runs of consecutive indices.
+    pub fn group_at(&self, index: u64) -> [u64; 3] {
+        let [columns, rows, _] = self.group_count;
+        if index < columns { [index, 0, 0] } else { [index % columns, index / columns % rows, index / columns / rows] }
+    }
+}
+
+fn is_large(launch: &Launch<'_>) -> bool {
+    let size = &launch.size;
+    (0..3).any(|axis| size.global_offset[axis] + size.global_size[axis] >= 1 << 31)
+        || launch.arguments.iter().any(|argument| matches!(argument, Argument::Buffer { size, .. } if *size >= 1 << 31))
+}
+
+fn choose_local_size(launch: &Launch<'_>) -> [u64; 3] {
+    let global = launch.size.global_size;
+    let observed = launch.kernel.observes_groups;
+    let share = global.iter().product::<u64>() / (u64::from(launch.compute_units) * GROUPS_PER_THREAD);
+    let most = if observed { OBSERVED_GROUP_ITEMS } else { UNOBSERVED_GROUP_ITEMS };
+    let mut items = 1 << share.clamp(SHORTEST_ROW, most).min(launch.kernel.max_work_group_size).max(1).ilog2();
+    let mut is_row = true;
+    global.map(|extent| {
+        let divisor = (1..=items.min(extent)).rev().find(|&size| extent.is_multiple_of(size)).unwrap_or(1);
+        // A kernel that cannot tell how it is grouped need not have groups of one size.
+        let ragged = is_row && !observed && !divisor.is_multiple_of(SHORTEST_ROW) && extent > items;
+        let size = if ragged { items } else { divisor };
+        (items, is_row) = (items / size, false);
+        size
+    })
+}

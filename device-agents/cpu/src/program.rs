@@ -1,0 +1,85 @@
+//! A program, and the machine code that has been loaded for its kernels so far.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use ferricl_abi::binary::Binary;
+use ferricl_abi::call::{ArgumentLayout, ENTRY_SYMBOL, Entry};
+use ferricl_core::{Failure, Host, Launch};
+use ferricl_proto::agent::v1::{CodeRequest, KernelCode, Variant};
+
+use crate::load::Loaded;
+use crate::out_of_resources;
+use crate::plan::Plan;
+
+pub struct Program {
+    binary: Bytes,
+    scalar: bool,
+    has_variables: bool,
+    /// The program-scope variables, which every kernel's code shares.
+    variables: Option<Loaded>,
+    kernels: Vec<Vec<Code>>,
+}
+
+/// One variant of a kernel.
+pub struct Code {
+    variant: Variant,
+    pub loaded: Loaded,
+    pub entry: Entry,
+    pub layout: ArgumentLayout,
+    pub needs: KernelCode,
+    /// How long its last launch would have taken on one thread, and how many items that had.
+    pub last_launch: Option<(Duration, u64)>,
+}
+
+impl Program {
+    pub(crate) fn new(bytes: Bytes, binary: &Binary) -> Self {
+        Self {
+            binary: bytes,
+            scalar: binary.is_scalar(),
+            has_variables: binary.info.variable_bytes > 0,
+            variables: None,
+            kernels: binary.info.kernels.iter().map(|_| Vec::new()).collect(),
+        }
+    }
+
+    /// Plans a launch, and fetches the code for it unless that is loaded.
+    pub(crate) fn prepare(&mut self, launch: &Launch<'_>, host: &mut dyn Host) -> Result<(Plan, &mut Code), Failure> {
+        let codes = &self.kernels[launch.kernel_index];
+        let plan = Plan::of(launch, self.scalar, codes.iter().map(|code| &code.variant));
+        let index = codes.iter().position(|code| code.variant == plan.variant).unwrap_or(codes.len());
+        if index == codes.len() {
+            let code = self.fetch(launch, plan.variant, host)?;
+            self.kernels[launch.kernel_index].push(code);
+        }
+        Ok((plan, &mut self.kernels[launch.kernel_index][index]))
+    }
+
+    fn fetch(&mut self, launch: &Launch<'_>, variant: Variant, host: &mut dyn Host) -> Result<Code, Failure> {
+        let request = CodeRequest { binary: self.binary.clone(), ..CodeRequest::default() };
+        if self.has_variables && self.variables.is_none() {
+            let loaded = Loaded::new(&host.code(request.clone())?.object, None);
+            self.variables =
+                Some(loaded.map_err(|error| out_of_resources("cannot load the program's variables", error))?);
+        }
+        let name = &launch.kernel.name;
+        let failure = |cause: &dyn std::fmt::Display| out_of_resources(&format!("cannot load kernel `{name}`"), cause);
+        let mut needs = host.code(CodeRequest { kernel: name.clone(), variant: Some(variant), ..request })?;
+        let object = std::mem::take(&mut needs.object);
+        let loaded = Loaded::new(&object, self.variables.as_ref()).map_err(|error| failure(&error))?;
+        let address = loaded.symbol(ENTRY_SYMBOL).ok_or_else(|| failure(&"its code has no entry"))?;
+        // SAFETY: the compiler gives this symbol that signature.
+        let entry = unsafe { std::mem::transmute::<*const (), Entry>(std::ptr::with_exposed_provenance(address)) };
+        let layout = ArgumentLayout::of(&launch.kernel.parameters);
+        Ok(Code { variant, loaded, entry, layout, needs, last_launch: None })
+    }
+}
+
+impl Code {
+    /// The private memory of a group of this size.
+    pub fn private_bytes(&self, local_size: [u64; 3]) -> u64 {
+        let pack = self.needs.pack.map_or([1; 3], |pack| [pack.x, pack.y, pack.z]);
+        let packs: u64 = (0..3).map(|axis| local_size[axis].div_ceil(pack[axis].max(1))).product();
+        packs.saturating_mul(self.needs.private_bytes_per_pack).saturating_add(self.needs.private_bytes)
+    }
+}
