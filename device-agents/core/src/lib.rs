@@ -19,6 +19,8 @@ mod region;
 mod run;
 mod schedule;
 mod session;
+#[cfg(test)]
+mod tests;
 mod worker;
 
 pub use agent::{Agent, Argument, Host, Image, Launch, WorkSize};

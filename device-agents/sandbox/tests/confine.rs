@@ -1,0 +1,90 @@
+//! What a confined process can and cannot do, each tried in a forked child.
+
+use std::io::{ErrorKind, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::{fs, io, thread};
+
+use ferricl_sandbox::{Error, confine_worker};
+use rustix::process::{self, Pid, WaitOptions};
+
+const MEMORY_BYTES: u64 = 1 << 30;
+
+/// Whether `test` holds in a process with one thread.
+fn in_child(test: impl FnOnce() -> bool) -> bool {
+    // SAFETY: the child uses the allocator, which glibc keeps usable across a fork, and no other lock.
+    match unsafe { libc::fork() } {
+        0 => {
+            let held = catch_unwind(AssertUnwindSafe(test)).unwrap_or(false);
+            // SAFETY: `_exit` has no preconditions.
+            unsafe { libc::_exit(i32::from(!held)) }
+        }
+        child => {
+            process::waitpid(Pid::from_raw(child), WaitOptions::empty()).unwrap().unwrap().1.exit_status() == Some(0)
+        }
+    }
+}
+
+fn confined(test: impl FnOnce() -> bool) -> bool {
+    in_child(|| confine_worker(MEMORY_BYTES).is_ok() && test())
+}
+
+/// Asserts that `attempt` works outside the sandbox, and is denied within it.
+#[track_caller]
+fn assert_denied<T>(attempt: impl Fn() -> io::Result<T>) {
+    assert!(in_child(|| attempt().is_ok()));
+    assert!(confined(|| attempt().is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)));
+}
+
+#[test]
+fn it_cannot_read_or_make_a_file() {
+    assert_denied(|| fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.toml")));
+    assert_denied(|| fs::write(concat!(env!("CARGO_TARGET_TMPDIR"), "/made-by-a-test"), "x"));
+}
+
+#[test]
+fn it_cannot_make_a_socket() {
+    assert_denied(UnixStream::pair);
+    assert_denied(|| Ok(rustix::net::socket(rustix::net::AddressFamily::INET, rustix::net::SocketType::STREAM, None)?));
+}
+
+#[test]
+fn it_cannot_start_a_process() {
+    // SAFETY: the new process exits at once.
+    assert_denied(|| match unsafe { libc::fork() } {
+        // SAFETY: `_exit` has no preconditions.
+        0 => unsafe { libc::_exit(0) },
+        -1 => Err(io::Error::last_os_error()),
+        _ => Ok(()),
+    });
+}
+
+#[test]
+fn it_cannot_signal_its_parent_or_outlive_it() {
+    let parent = process::getpid();
+    assert_denied(|| Ok(process::test_kill_process(parent)?));
+    assert_denied(|| Ok(process::set_parent_process_death_signal(None)?));
+}
+
+#[test]
+fn it_cannot_pass_its_memory_limit() {
+    let reserve = |bytes: u64| Vec::<u8>::new().try_reserve(bytes.try_into().unwrap()).is_ok();
+    assert!(confined(|| reserve(MEMORY_BYTES / 4) && !reserve(MEMORY_BYTES)));
+}
+
+#[test]
+fn it_can_start_threads_and_use_the_sockets_that_it_holds() {
+    let (mut ours, mut theirs) = UnixStream::pair().unwrap();
+    assert!(confined(|| thread::scope(|scope| scope.spawn(|| theirs.write_all(b"hi").is_ok()).join().unwrap())));
+    let mut received = [0; 2];
+    ours.read_exact(&mut received).unwrap();
+    assert_eq!(&received, b"hi");
+}
+
+#[test]
+fn a_thread_that_would_escape_is_an_error() {
+    assert!(in_child(|| {
+        thread::spawn(|| thread::sleep(std::time::Duration::from_secs(60)));
+        matches!(confine_worker(MEMORY_BYTES), Err(Error::Threads))
+    }));
+}
