@@ -1,0 +1,137 @@
+//! What every `clEnqueue*` call has: a queue, a wait list, and perhaps an event to return.
+
+use std::sync::Arc;
+
+use ferricl_proto::v1::enqueue::Operation;
+use ferricl_proto::v1::{Copy, Fill};
+use opencl_sys as cl;
+
+use crate::error::{Error, Result};
+use crate::ffi::pointer::{In, Out};
+use crate::host::region::HostRegion;
+use crate::link::Work;
+use crate::object::handle::{self, Handle};
+use crate::object::{Event, Image, Memory, Order, Place, Queue, Use};
+
+pub type Events = In<Handle<Event>>;
+pub type EventOut = Out<Handle<Event>>;
+
+/// A command whose queue and wait list are valid.
+pub struct Command {
+    pub queue: Arc<Queue>,
+    order: Order,
+    blocking: bool,
+    event: EventOut,
+}
+
+impl Command {
+    pub fn new(queue: Handle<Queue>, command_type: u32, (count, list, event): (u32, Events, EventOut)) -> Result<Self> {
+        let queue = queue.get()?;
+        let invalid = |error| Error { code: cl::CL_INVALID_EVENT_WAIT_LIST, ..error };
+        let handles = list.optional_list(count, "event_wait_list").map_err(invalid)?;
+        let after = handles.into_iter().map(Handle::get).collect::<Result<Vec<_>>>().map_err(invalid)?;
+        ensure!(
+            after.iter().all(|earlier| Arc::ptr_eq(&earlier.context, &queue.context)),
+            CL_INVALID_CONTEXT,
+            "an event of event_wait_list is not from the queue's context"
+        );
+        Ok(Self { queue, order: Order { command_type, after, wants_event: !event.is_null() }, blocking: false, event })
+    }
+
+    pub fn blocking(mut self, blocking: cl::cl_bool) -> Self {
+        self.blocking = blocking != cl::CL_FALSE;
+        self.order.wants_event |= self.blocking;
+        self
+    }
+
+    /// A memory object that this command may use.
+    pub fn memory(&self, handle: Handle<Memory>) -> Result<Arc<Memory>> {
+        let memory = handle.get()?;
+        ensure!(
+            Arc::ptr_eq(&memory.context, &self.queue.context),
+            CL_INVALID_CONTEXT,
+            "the memory object is not from the queue's context"
+        );
+        Ok(memory)
+    }
+
+    pub fn buffer(&self, handle: Handle<Memory>) -> Result<Arc<Memory>> {
+        let buffer = self.memory(handle)?;
+        ensure!(buffer.traits.image.is_none(), CL_INVALID_MEM_OBJECT, "an image is given where a buffer is needed");
+        self.check_on_device(&buffer).map(|()| buffer)
+    }
+
+    pub fn image(&self, handle: Handle<Memory>) -> Result<(Arc<Memory>, Image)> {
+        let memory = self.memory(handle)?;
+        let image = memory.traits.image.clone();
+        let image = image.ok_or_else(|| error!(CL_INVALID_MEM_OBJECT, "a buffer is given where an image is needed"))?;
+        self.check_on_device(&memory).map(|()| (memory, image))
+    }
+
+    /// Checks that the queue's device can take `memory`, which some device of the context can.
+    pub fn check_on_device(&self, memory: &Memory) -> Result {
+        let device = &self.queue.device;
+        match (&memory.traits.image, memory.parent()) {
+            _ if !self.queue.context.is_distributed() => Ok(()),
+            (Some(image), _) => image.check_on(device),
+            (None, Some((_, offset))) if !(offset as u64).is_multiple_of(device.alignment()) => bail!(
+                CL_MISALIGNED_SUB_BUFFER_OFFSET,
+                "the sub-buffer's offset {offset} is not a multiple of the device's {} bytes",
+                device.alignment()
+            ),
+            (None, _) => Ok(()),
+        }
+    }
+
+    pub fn submit(self, work: Work, uses: &[Use]) -> Result {
+        self.submit_with(|queue, order| queue.enqueue(order, work, uses))
+    }
+
+    pub fn submit_on_host(self, task: impl FnOnce() + Send + 'static) -> Result {
+        self.submit_with(|queue, order| queue.enqueue_on_host(order, task))
+    }
+
+    fn submit_with(self, enqueue: impl FnOnce(&Arc<Queue>, Order) -> Result<Option<Arc<Event>>>) -> Result {
+        let Some(event) = enqueue(&self.queue, self.order)? else { return Ok(()) };
+        if self.blocking {
+            self.queue.wait_for(&event)?;
+        }
+        if !self.event.is_null() {
+            self.event.set(handle::publish(event));
+        }
+        Ok(())
+    }
+
+    /// A command that only waits for its turn.
+    pub fn pass(self) -> Result {
+        self.submit(Work::Nothing, &[])
+    }
+
+    /// Hands `place` to the host to overwrite. Nothing is fetched, but its first contents must have left the host.
+    pub fn discard(self, place: &Place) -> Result {
+        self.submit(Work::Nothing, &[place.written()])
+    }
+
+    pub fn read(self, source: &Place, target: HostRegion) -> Result {
+        self.transfer(source, Work::Read(source.region, target), &[source.read()])
+    }
+
+    pub fn write(self, target: &Place, source: HostRegion) -> Result {
+        self.transfer(target, Work::Write(target.region, source), &[target.written()])
+    }
+
+    pub fn copy(self, source: &Place, target: &Place) -> Result {
+        ensure!(!source.overlaps(target), CL_MEM_COPY_OVERLAP, "the source and the destination overlap");
+        let copy = Copy { source: Some(source.region), target: Some(target.region) };
+        self.transfer(target, Work::Device(Operation::Copy(copy)), &[source.read(), target.written()])
+    }
+
+    pub fn fill(self, target: &Place, pattern: Vec<u8>) -> Result {
+        let fill = Fill { target: Some(target.region), pattern: pattern.into() };
+        self.transfer(target, Work::Device(Operation::Fill(fill)), &[target.written()])
+    }
+
+    fn transfer(self, place: &Place, work: Work, uses: &[Use]) -> Result {
+        if place.layout.bytes() == 0 { self.pass() } else { self.submit(work, uses) }
+    }
+}

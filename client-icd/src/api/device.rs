@@ -1,0 +1,135 @@
+//! Finding and querying devices.
+
+use std::sync::Arc;
+
+use ferricl_proto::v1::NameVersion;
+use ferricl_proto::v1::property::Value;
+use opencl_sys as cl;
+
+use super::{count, host_size, platform};
+use crate::error::Result;
+use crate::ffi::info::Info;
+use crate::ffi::pointer::Out;
+use crate::host;
+use crate::object::handle::Handle;
+use crate::object::{Context, Device, Platform, Queue};
+
+/// The platform's devices of `device_type`, of which there is at least one.
+pub fn of_type(platform: &Platform, device_type: cl::cl_device_type) -> Result<Vec<Arc<Device>>> {
+    let known = (cl::CL_DEVICE_TYPE_CUSTOM << 1) - 1;
+    ensure!(
+        device_type == cl::CL_DEVICE_TYPE_ALL || (device_type != 0 && device_type & !known == 0),
+        CL_INVALID_DEVICE_TYPE,
+        "{device_type:#x} is not a device type"
+    );
+    let wanted = |(index, device): &(usize, &Arc<Device>)| {
+        device_type & device.device_type() != 0 || (*index == 0 && device_type & cl::CL_DEVICE_TYPE_DEFAULT != 0)
+    };
+    let devices: Vec<_> = platform.devices.iter().enumerate().filter(wanted).map(|(_, it)| it.clone()).collect();
+    ensure!(!devices.is_empty(), CL_DEVICE_NOT_FOUND, "no device has the type {device_type:#x}");
+    Ok(devices)
+}
+
+pub fn handles(devices: &[Arc<Device>]) -> Vec<Handle<Device>> {
+    devices.iter().map(Handle::of).collect()
+}
+
+pub fn get_ids(
+    platform: Handle<Platform>,
+    device_type: cl::cl_device_type,
+    entries: u32,
+    devices: Out<Handle<Device>>,
+    found: Out<u32>,
+) -> Result {
+    let platform = platform::resolve(platform)?;
+    ensure!(entries > 0 || devices.is_null(), CL_INVALID_VALUE, "num_entries is 0 and devices is not NULL");
+    ensure!(!devices.is_null() || !found.is_null(), CL_INVALID_VALUE, "devices and num_devices are both NULL");
+    let matching = of_type(&platform, device_type).inspect_err(|_| found.set(0))?;
+    found.set(count(matching.len()));
+    devices.set_all(&handles(&matching[..matching.len().min(entries as usize)]));
+    Ok(())
+}
+
+/// The device's own extensions, and the one that this library adds.
+pub fn extensions(device: &Device) -> Vec<NameVersion> {
+    let mut extensions = device.description().extensions.clone();
+    if !device.has_extension("cl_khr_icd") {
+        extensions.push(NameVersion { name: "cl_khr_icd".to_owned(), version: cl::make_version(1, 0, 0) });
+    }
+    extensions
+}
+
+pub fn extension_names(extensions: &[NameVersion]) -> String {
+    extensions.iter().map(|extension| extension.name.as_str()).collect::<Vec<_>>().join(" ")
+}
+
+pub fn get_info(handle: Handle<Device>, name: u32, size: usize, value: Out<u8>, size_ret: Out<usize>) -> Result {
+    let device = handle.get()?;
+    let description = device.description();
+    let sizes = |sizes: &[u64]| sizes.iter().copied().map(host_size).collect::<Vec<_>>();
+    let info = match name {
+        cl::CL_DEVICE_TYPE => Info::of(device.device_type()),
+        cl::CL_DEVICE_NAME => Info::text(&description.name),
+        cl::CL_DEVICE_VENDOR => Info::text(&description.vendor),
+        cl::CL_DEVICE_UUID_KHR => Info::bytes(&description.uuid),
+        cl::CL_DEVICE_PLATFORM => Info::of(Platform::get().map_or(Handle::NULL, Handle::of)),
+        cl::CL_DEVICE_AVAILABLE => Info::of(true),
+        cl::CL_DEVICE_MAX_COMPUTE_UNITS => Info::of(device.compute_units),
+        cl::CL_DEVICE_ADDRESS_BITS => Info::of(description.address_bits),
+        cl::CL_DEVICE_GLOBAL_MEM_SIZE => Info::of(description.global_memory_bytes),
+        cl::CL_DEVICE_MAX_MEM_ALLOC_SIZE => Info::of(description.max_allocation_bytes),
+        cl::CL_DEVICE_LOCAL_MEM_SIZE => Info::of(description.local_memory_bytes),
+        cl::CL_DEVICE_MAX_WORK_GROUP_SIZE => Info::of(host_size(description.max_work_group_size)),
+        cl::CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS => Info::of(count(description.max_work_item_sizes.len())),
+        cl::CL_DEVICE_MAX_WORK_ITEM_SIZES => Info::of(sizes(&description.max_work_item_sizes)),
+        cl::CL_DEVICE_IMAGE_SUPPORT => Info::of(device.has_images()),
+        cl::CL_DEVICE_EXTENSIONS => Info::text(extension_names(&extensions(&device))),
+        cl::CL_DEVICE_EXTENSIONS_WITH_VERSION => Info::of(extensions(&device)),
+        cl::CL_DEVICE_SVM_CAPABILITIES => {
+            Info::of(if device.has_svm() { cl::CL_DEVICE_SVM_COARSE_GRAIN_BUFFER } else { 0 })
+        }
+
+        cl::CL_DEVICE_PARENT_DEVICE => Info::of(device.parent.as_ref().map_or(Handle::NULL, Handle::of)),
+        cl::CL_DEVICE_REFERENCE_COUNT => Info::of(if device.parent.is_some() { handle.references() } else { 1 }),
+        cl::CL_DEVICE_PARTITION_MAX_SUB_DEVICES => Info::of(device.max_sub_devices()),
+        cl::CL_DEVICE_PARTITION_PROPERTIES if device.max_sub_devices() == 0 => Info::of(0_isize),
+        cl::CL_DEVICE_PARTITION_PROPERTIES => {
+            Info::of([cl::CL_DEVICE_PARTITION_EQUALLY, cl::CL_DEVICE_PARTITION_BY_COUNTS])
+        }
+        cl::CL_DEVICE_PARTITION_AFFINITY_DOMAIN => Info::of(0_u64),
+        cl::CL_DEVICE_PARTITION_TYPE => Info::of(device.partition.as_slice()),
+
+        _ => match device.property(name).ok_or_else(|| Info::unknown(name))? {
+            Value::Word(word) => Info::of(*word),
+            Value::Long(long) => Info::of(*long),
+            Value::Size(size) => Info::of(host_size(*size)),
+            Value::Text(text) => Info::text(text),
+            Value::NameVersions(list) => Info::of(list.items.as_slice()),
+            Value::Raw(bytes) => Info::bytes(bytes),
+        },
+    };
+    info.give(size, value, size_ret)
+}
+
+pub fn get_host_timer(device: Handle<Device>, host_time: Out<u64>) -> Result {
+    device.get()?;
+    ensure!(!host_time.is_null(), CL_INVALID_VALUE, "host_timestamp is NULL");
+    host_time.set(host::nanoseconds());
+    Ok(())
+}
+
+/// Reads the device's clock by profiling a marker, and takes the middle of the round trip as the host's time.
+pub fn get_device_and_host_timer(device: Handle<Device>, device_time: Out<u64>, host_time: Out<u64>) -> Result {
+    let device = device.get()?;
+    ensure!(!device_time.is_null(), CL_INVALID_VALUE, "device_timestamp is NULL");
+    ensure!(!host_time.is_null(), CL_INVALID_VALUE, "host_timestamp is NULL");
+    let context = Context::new(vec![device.clone()], Vec::new(), None)?;
+    let queue = Queue::new(context, device, cl::CL_QUEUE_PROFILING_ENABLE, Vec::new())?;
+    // The first trip may have to start the session, or wait behind its work.
+    queue.mark()?;
+    let before = host::nanoseconds();
+    let times = queue.mark()?.times().ok_or_else(|| error!(CL_OUT_OF_RESOURCES, "the device did not tell its time"))?;
+    host_time.set(before.midpoint(host::nanoseconds()));
+    device_time.set(times.started);
+    Ok(())
+}

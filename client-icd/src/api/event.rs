@@ -1,0 +1,122 @@
+//! Events.
+
+use std::sync::Arc;
+
+use opencl_sys as cl;
+
+use super::command::Events;
+use crate::error::{Error, Result};
+use crate::ffi::info::Info;
+use crate::ffi::pointer::{Opaque, Out};
+use crate::object::handle::Handle;
+use crate::object::{Context, Event, callbacks};
+
+pub fn create_user(context: Handle<Context>) -> Result<Arc<Event>> {
+    Ok(Event::user(&context.get()?))
+}
+
+pub fn set_user_status(event: Handle<Event>, status: i32) -> Result {
+    let event = event.get()?;
+    ensure!(event.command_type == cl::CL_COMMAND_USER, CL_INVALID_EVENT, "the event is not a user event");
+    ensure!(status <= cl::CL_COMPLETE, CL_INVALID_VALUE, "execution_status is {status}, not CL_COMPLETE or negative");
+    let failure = (status < 0).then(|| Error { code: status, reason: "the program failed this user event".to_owned() });
+    ensure!(event.end(failure.map_or(Ok(None), Err)), CL_INVALID_OPERATION, "the user event has been set before");
+    event.context.driver().poll();
+    Ok(())
+}
+
+/// The events of a list that must not be empty.
+pub fn list(count: u32, list: Events) -> Result<Vec<Arc<Event>>> {
+    list.list(count, "event_list")?.into_iter().map(Handle::get).collect()
+}
+
+pub fn wait(count: u32, events: Events) -> Result {
+    let events = list(count, events)?;
+    ensure!(
+        events.iter().all(|event| Arc::ptr_eq(&event.context, &events[0].context)),
+        CL_INVALID_CONTEXT,
+        "the events are not all from one context"
+    );
+    // The last is likely to end last, and then only one wait is needed.
+    let mut outcome = Ok(());
+    for event in events.iter().rev() {
+        outcome = event.wait().and(outcome);
+    }
+    outcome.map_err(|cause| error!(CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST, "an event failed with {cause}"))
+}
+
+pub fn get_info(handle: Handle<Event>, name: u32, size: usize, value: Out<u8>, size_ret: Out<usize>) -> Result {
+    let event = handle.get()?;
+    let info = match name {
+        cl::CL_EVENT_COMMAND_QUEUE => Info::of(event.queue.as_ref().map_or(Handle::NULL, Handle::of)),
+        cl::CL_EVENT_CONTEXT => Info::of(Handle::of(&event.context)),
+        cl::CL_EVENT_COMMAND_TYPE => Info::of(event.command_type),
+        cl::CL_EVENT_REFERENCE_COUNT => Info::of(handle.references()),
+        cl::CL_EVENT_COMMAND_EXECUTION_STATUS => {
+            if !event.has_ended() {
+                event.context.driver().poll();
+            }
+            let status = event.status();
+            if status < cl::CL_COMPLETE {
+                event.acknowledge();
+            }
+            Info::of(status)
+        }
+        _ => return Err(Info::unknown(name)),
+    };
+    info.give(size, value, size_ret)
+}
+
+pub fn get_profiling_info(
+    event: Handle<Event>,
+    name: u32,
+    size: usize,
+    value: Out<u8>,
+    size_ret: Out<usize>,
+) -> Result {
+    let event = event.get()?;
+    ensure!(
+        event.queue.as_ref().is_some_and(|queue| queue.flags & cl::CL_QUEUE_PROFILING_ENABLE != 0),
+        CL_PROFILING_INFO_NOT_AVAILABLE,
+        "the event is not from a queue with CL_QUEUE_PROFILING_ENABLE"
+    );
+    let times = event.times().ok_or_else(|| error!(CL_PROFILING_INFO_NOT_AVAILABLE, "the event is not CL_COMPLETE"))?;
+    let time = match name {
+        cl::CL_PROFILING_COMMAND_QUEUED => times.queued,
+        cl::CL_PROFILING_COMMAND_SUBMIT => times.submitted,
+        cl::CL_PROFILING_COMMAND_START => times.started,
+        cl::CL_PROFILING_COMMAND_END | cl::CL_PROFILING_COMMAND_COMPLETE => times.ended,
+        _ => return Err(Info::unknown(name)),
+    };
+    Info::of(time).give(size, value, size_ret)
+}
+
+/// A device does not report that a command has started, so a `CL_RUNNING` callback comes when it ends.
+pub fn set_callback(
+    handle: Handle<Event>,
+    awaited: i32,
+    notify: Option<extern "C" fn(Handle<Event>, i32, Opaque)>,
+    user_data: Opaque,
+) -> Result {
+    let event = handle.get()?;
+    let notify = notify.ok_or_else(|| error!(CL_INVALID_VALUE, "pfn_event_notify is NULL"))?;
+    ensure!(
+        matches!(awaited, cl::CL_SUBMITTED | cl::CL_RUNNING | cl::CL_COMPLETE),
+        CL_INVALID_VALUE,
+        "command_exec_callback_type is {awaited}, not CL_SUBMITTED, CL_RUNNING or CL_COMPLETE"
+    );
+    let kept = event.clone();
+    let call = move |status: i32| {
+        callbacks::post(move || {
+            notify(handle, if status < 0 { status } else { awaited }, user_data);
+            drop(kept);
+        });
+    };
+    if awaited == cl::CL_SUBMITTED {
+        call(event.status());
+    } else {
+        event.when_ended(call);
+        event.context.driver().hand_over();
+    }
+    Ok(())
+}

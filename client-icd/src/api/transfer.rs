@@ -1,0 +1,193 @@
+//! Reading, writing, copying and filling buffers.
+
+use std::sync::Arc;
+
+use opencl_sys as cl;
+
+use super::command::{Command, EventOut, Events};
+use super::memory::{check_host_reads, check_host_writes};
+use crate::error::Result;
+use crate::ffi::pointer::{HostPointer, In};
+use crate::layout::Layout;
+use crate::object::handle::Handle;
+use crate::object::{Memory, Place, Queue};
+
+/// The size of the largest type of OpenCL C.
+pub const LARGEST_TYPE_BYTES: usize = 128;
+
+pub type Triple = In<[usize; 3]>;
+
+pub fn enqueue_read(
+    queue: Handle<Queue>,
+    buffer: Handle<Memory>,
+    blocking: u32,
+    offset: usize,
+    size: usize,
+    host: HostPointer,
+    count: u32,
+    list: Events,
+    event: EventOut,
+) -> Result {
+    let command = Command::new(queue, cl::CL_COMMAND_READ_BUFFER, (count, list, event))?.blocking(blocking);
+    let source = Place::bytes(command.buffer(buffer)?, Layout::linear(offset, size)?)?;
+    let target = host.require("ptr")?.region(Layout::of_range(0..size));
+    check_host_reads(&source.memory)?;
+    command.read(&source, target)
+}
+
+pub fn enqueue_write(
+    queue: Handle<Queue>,
+    buffer: Handle<Memory>,
+    blocking: u32,
+    offset: usize,
+    size: usize,
+    host: HostPointer,
+    count: u32,
+    list: Events,
+    event: EventOut,
+) -> Result {
+    let command = Command::new(queue, cl::CL_COMMAND_WRITE_BUFFER, (count, list, event))?.blocking(blocking);
+    let target = Place::bytes(command.buffer(buffer)?, Layout::linear(offset, size)?)?;
+    let source = host.require("ptr")?.region(Layout::of_range(0..size));
+    check_host_writes(&target.memory)?;
+    command.write(&target, source)
+}
+
+pub fn enqueue_copy(
+    queue: Handle<Queue>,
+    source: Handle<Memory>,
+    target: Handle<Memory>,
+    source_offset: usize,
+    target_offset: usize,
+    size: usize,
+    count: u32,
+    list: Events,
+    event: EventOut,
+) -> Result {
+    let command = Command::new(queue, cl::CL_COMMAND_COPY_BUFFER, (count, list, event))?;
+    let (source, target) = (command.buffer(source)?, command.buffer(target)?);
+    let source = Place::bytes(source, Layout::linear(source_offset, size)?)?;
+    command.copy(&source, &Place::bytes(target, Layout::linear(target_offset, size)?)?)
+}
+
+pub fn enqueue_fill(
+    queue: Handle<Queue>,
+    buffer: Handle<Memory>,
+    pattern: In<u8>,
+    pattern_size: usize,
+    offset: usize,
+    size: usize,
+    count: u32,
+    list: Events,
+    event: EventOut,
+) -> Result {
+    let command = Command::new(queue, cl::CL_COMMAND_FILL_BUFFER, (count, list, event))?;
+    let target = Place::bytes(command.buffer(buffer)?, Layout::linear(offset, size)?)?;
+    command.fill(&target, check_pattern(pattern, pattern_size, offset, size)?)
+}
+
+/// The pattern that fills `size` bytes from `start`.
+pub fn check_pattern(pattern: In<u8>, length: usize, start: usize, size: usize) -> Result<Vec<u8>> {
+    ensure!(
+        length.is_power_of_two() && length <= LARGEST_TYPE_BYTES,
+        CL_INVALID_VALUE,
+        "pattern_size is {length}, not a power of two up to {LARGEST_TYPE_BYTES}"
+    );
+    ensure!(
+        start.is_multiple_of(length) && size.is_multiple_of(length),
+        CL_INVALID_VALUE,
+        "the start {start} and the size {size} are not both multiples of pattern_size, {length}"
+    );
+    pattern.bytes(length).map(<[u8]>::to_vec).ok_or_else(|| error!(CL_INVALID_VALUE, "pattern is NULL"))
+}
+
+/// One side of a rectangular transfer, whose arguments are named after `side`.
+fn rectangle(side: &str, origin: Triple, region: Triple, row_pitch: usize, slice_pitch: usize) -> Result<Layout> {
+    let origin = origin.get().ok_or_else(|| error!(CL_INVALID_VALUE, "{side}_origin is NULL"))?;
+    let size = region.require("region")?;
+    ensure!(!size.contains(&0), CL_INVALID_VALUE, "the region {size:?} has a zero");
+    let row_pitch = if row_pitch == 0 { size[0] } else { row_pitch };
+    ensure!(
+        slice_pitch.is_multiple_of(row_pitch),
+        CL_INVALID_VALUE,
+        "{side}_slice_pitch is {slice_pitch}, not a multiple of the row pitch, {row_pitch}"
+    );
+    Layout::new(origin, size, row_pitch, if slice_pitch == 0 { row_pitch.saturating_mul(size[1]) } else { slice_pitch })
+}
+
+pub fn enqueue_read_rect(
+    queue: Handle<Queue>,
+    buffer: Handle<Memory>,
+    blocking: u32,
+    buffer_origin: Triple,
+    host_origin: Triple,
+    region: Triple,
+    buffer_row_pitch: usize,
+    buffer_slice_pitch: usize,
+    host_row_pitch: usize,
+    host_slice_pitch: usize,
+    host: HostPointer,
+    count: u32,
+    list: Events,
+    event: EventOut,
+) -> Result {
+    let command = Command::new(queue, cl::CL_COMMAND_READ_BUFFER_RECT, (count, list, event))?.blocking(blocking);
+    let buffer = command.buffer(buffer)?;
+    let source =
+        Place::bytes(buffer, rectangle("buffer", buffer_origin, region, buffer_row_pitch, buffer_slice_pitch)?)?;
+    let target = host.require("ptr")?.region(rectangle("host", host_origin, region, host_row_pitch, host_slice_pitch)?);
+    check_host_reads(&source.memory)?;
+    command.read(&source, target)
+}
+
+pub fn enqueue_write_rect(
+    queue: Handle<Queue>,
+    buffer: Handle<Memory>,
+    blocking: u32,
+    buffer_origin: Triple,
+    host_origin: Triple,
+    region: Triple,
+    buffer_row_pitch: usize,
+    buffer_slice_pitch: usize,
+    host_row_pitch: usize,
+    host_slice_pitch: usize,
+    host: HostPointer,
+    count: u32,
+    list: Events,
+    event: EventOut,
+) -> Result {
+    let command = Command::new(queue, cl::CL_COMMAND_WRITE_BUFFER_RECT, (count, list, event))?.blocking(blocking);
+    let buffer = command.buffer(buffer)?;
+    let target =
+        Place::bytes(buffer, rectangle("buffer", buffer_origin, region, buffer_row_pitch, buffer_slice_pitch)?)?;
+    let source = host.require("ptr")?.region(rectangle("host", host_origin, region, host_row_pitch, host_slice_pitch)?);
+    check_host_writes(&target.memory)?;
+    command.write(&target, source)
+}
+
+pub fn enqueue_copy_rect(
+    queue: Handle<Queue>,
+    source: Handle<Memory>,
+    target: Handle<Memory>,
+    source_origin: Triple,
+    target_origin: Triple,
+    region: Triple,
+    source_row_pitch: usize,
+    source_slice_pitch: usize,
+    target_row_pitch: usize,
+    target_slice_pitch: usize,
+    count: u32,
+    list: Events,
+    event: EventOut,
+) -> Result {
+    let command = Command::new(queue, cl::CL_COMMAND_COPY_BUFFER_RECT, (count, list, event))?;
+    let (source, target) = (command.buffer(source)?, command.buffer(target)?);
+    let from = rectangle("src", source_origin, region, source_row_pitch, source_slice_pitch)?;
+    let to = rectangle("dst", target_origin, region, target_row_pitch, target_slice_pitch)?;
+    ensure!(
+        !Arc::ptr_eq(&source, &target) || (from.row_pitch(), from.slice_pitch()) == (to.row_pitch(), to.slice_pitch()),
+        CL_INVALID_VALUE,
+        "within one buffer, the source and the destination must have the same pitches"
+    );
+    command.copy(&Place::bytes(source, from)?, &Place::bytes(target, to)?)
+}

@@ -1,0 +1,121 @@
+//! What a session does with the device's reports, and with its loss. A report is a stranger's word: none can reach
+//! outside the host memory that its command named, or pass off a short read as a whole one.
+
+use ferricl_proto::v1::release::Object;
+use ferricl_proto::v1::report::Report;
+use ferricl_proto::v1::{Completion, Data, ReportBatch};
+
+use super::session::{Pending, Session, Transfer};
+use crate::error::Error;
+use crate::host::stdio;
+use crate::log;
+
+/// How a device broke the protocol.
+type Violation = &'static str;
+
+impl Session {
+    pub(super) fn receive(&self, batch: ReportBatch) -> Result<(), Violation> {
+        batch.reports.into_iter().filter_map(|report| report.report).try_for_each(|report| match report {
+            Report::Completion(completion) => self.complete(completion),
+            Report::Data(data) => self.store(&data),
+            Report::Ready(event) => self.upload(event),
+            Report::Printed(text) => {
+                stdio::write_output(&text);
+                Ok(())
+            }
+        })
+    }
+
+    fn store(&self, data: &Data) -> Result<(), Violation> {
+        let mut state = self.state.lock();
+        let Some(Pending { transfer: Some(Transfer::Read { target, received }), .. }) =
+            state.pending.get_mut(&data.event)
+        else {
+            return Err("it sent bytes that no read asked for");
+        };
+        if data.bytes.len() > target.bytes() - *received {
+            return Err("it sent more bytes than a read asked for");
+        }
+        let (target, at) = (target.clone(), *received);
+        *received += data.bytes.len();
+        drop(state);
+        target.store(at, &data.bytes);
+        Ok(())
+    }
+
+    fn upload(&self, event: u64) -> Result<(), Violation> {
+        let state = &mut *self.state.lock();
+        match state.pending.get(&event) {
+            Some(Pending { transfer: Some(Transfer::Write(source)), .. }) if state.gates.remove(&event) => {
+                state.outbox.push_upload(event, source.clone());
+                Ok(())
+            }
+            _ => Err("it asked for bytes that no write offered"),
+        }
+    }
+
+    fn complete(&self, completion: Completion) -> Result<(), Violation> {
+        let Completion { event, status, reason, times, queue } = completion;
+        let failure = (status < 0).then_some(Error { code: status, reason });
+        let mut state = self.state.lock();
+        match state.pending.get(&event).and_then(|pending| pending.transfer.as_ref()) {
+            _ if status > 0 => return Err("it completed a command with a positive status"),
+            Some(Transfer::Read { target, received }) if status == 0 && *received < target.bytes() => {
+                return Err("it completed a read before sending its bytes");
+            }
+            Some(Transfer::Read { .. }) => drop(state.reads.remove(&event)),
+            Some(Transfer::Write(_)) => {
+                state.gates.remove(&event);
+                state.outbox.cancel_upload(event);
+            }
+            None => {}
+        }
+        let (transfer, listener) = state.pending.remove(&event).map_or((None, None), |it| (it.transfer, it.listener));
+        if failure.is_some() && listener.is_none() {
+            state.release(Object::Event(event));
+        }
+        let news = failure.as_ref().filter(|error| !error.is_inherited());
+        let watcher = news.zip(state.queues.get_mut(&queue)).map(|(error, record)| {
+            record.failure.get_or_insert_with(|| (event, error.clone()));
+            record.watcher.clone()
+        });
+        drop(state);
+
+        drop(transfer);
+        if let Some(error) = news {
+            log::error(&error.reason);
+            if let Some(watcher) = watcher.and_then(|watcher| watcher.upgrade()) {
+                watcher.failed(error);
+            }
+        }
+        if let Some(listener) = listener {
+            listener.complete(failure.map_or(Ok(times), Err));
+        }
+        Ok(())
+    }
+
+    /// Ends the session: every command that is under way fails, and so does each later one.
+    pub(super) fn lose(&self, cause: &str) {
+        let error = error!(CL_OUT_OF_RESOURCES, "lost {}: {cause}", self.device);
+        let mut state = self.state.lock();
+        if state.lost.is_some() {
+            return;
+        }
+        state.lost = Some(error.clone());
+        let pending = std::mem::take(&mut state.pending);
+        let watchers = std::mem::take(&mut state.watchers);
+        state.outbox.clear();
+        drop(state);
+
+        let watchers: Vec<_> = watchers.iter().filter_map(std::sync::Weak::upgrade).collect();
+        if !watchers.is_empty() {
+            log::error(&error.reason);
+        }
+        for watcher in watchers {
+            watcher.failed(&error);
+        }
+        for listener in pending.into_values().filter_map(|pending| pending.listener) {
+            listener.complete(Err(error.clone()));
+        }
+    }
+}

@@ -1,0 +1,275 @@
+//! A session on one device: what the program's threads put into it.
+
+use std::future::poll_fn;
+use std::ops::Range;
+use std::sync::{Arc, Weak};
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use ferricl_proto::v1::command::Command as Kind;
+use ferricl_proto::v1::enqueue::Operation;
+use ferricl_proto::v1::release::Object;
+use ferricl_proto::v1::{
+    Command, CreateQueue, CreateUserEvent, Enqueue, Marker, Read, Region, Release, SetUserEvent, Times, Write,
+};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::RemoteDevice;
+use super::driver::Driver;
+use super::outbox::Outbox;
+use crate::error::{Error, Result};
+use crate::host::region::HostRegion;
+use crate::layout::overlap;
+use crate::lock::Lock;
+
+/// A write up to this size is copied into its command.
+const INLINE_BYTES: usize = 32 << 10;
+
+/// With more reads under way than this, a write assumes that one of them fills its memory.
+const MAX_READS_COMPARED: usize = 1024;
+
+/// Hears how one command ended.
+pub trait Listener: Send + Sync {
+    fn complete(&self, outcome: Result<Option<Times>>);
+}
+
+/// Hears of failures that the program should be told about.
+pub trait Watcher: Send + Sync {
+    fn failed(&self, error: &Error);
+}
+
+pub enum Work {
+    /// An operation that involves no host memory.
+    Device(Operation),
+    Write(Region, HostRegion),
+    Read(Region, HostRegion),
+    /// Only waits. Unlike a marker, it never waits for the rest of an out-of-order queue.
+    Nothing,
+}
+
+pub struct Submission {
+    /// Zero for a command outside any queue.
+    pub queue: u64,
+    pub wait_for: Vec<u64>,
+    pub work: Work,
+    pub listener: Option<Arc<dyn Listener>>,
+}
+
+pub struct Session {
+    pub device: &'static RemoteDevice,
+    pub driver: &'static Driver,
+    pub(super) state: Lock<State>,
+}
+
+/// Nothing that the program can see is dropped while this is locked, since it may send a release.
+#[derive(Default)]
+pub(super) struct State {
+    started: bool,
+    last_event: u64,
+    /// A user event that is already complete.
+    complete_event: Option<u64>,
+    pub outbox: Outbox,
+    pub pending: FxHashMap<u64, Pending>,
+    /// The events that the device cannot finish without us: unset user events, and writes that it has yet to ask for.
+    pub gates: FxHashSet<u64>,
+    /// The host addresses that unfinished reads will fill.
+    pub reads: FxHashMap<u64, Range<usize>>,
+    pub queues: FxHashMap<u64, QueueRecord>,
+    pub watchers: Vec<Weak<dyn Watcher>>,
+    pub lost: Option<Error>,
+}
+
+/// A command whose completion will be reported.
+pub(super) struct Pending {
+    pub transfer: Option<Transfer>,
+    pub listener: Option<Arc<dyn Listener>>,
+}
+
+pub(super) enum Transfer {
+    Write(HostRegion),
+    Read { target: HostRegion, received: usize },
+}
+
+pub(super) struct QueueRecord {
+    pub watcher: Weak<dyn Watcher>,
+    /// The first failed command that the program has not yet learnt of.
+    pub failure: Option<(u64, Error)>,
+}
+
+impl Session {
+    pub(super) fn new(device: &'static RemoteDevice, driver: &'static Driver) -> Self {
+        Self { device, driver, state: Lock::default() }
+    }
+
+    /// Starts the carrier, and with it the device's worker. Nothing waits for a reply.
+    pub fn start(self: &Arc<Self>) {
+        if !std::mem::replace(&mut self.state.lock().started, true) {
+            self.device.carry(self.clone());
+        }
+    }
+
+    /// Fails if the device has been lost.
+    pub fn check(&self) -> Result {
+        self.state.lock().lost.clone().map_or(Ok(()), Err)
+    }
+
+    /// Tells `watcher` if the device is lost.
+    pub fn watch(&self, watcher: Weak<dyn Watcher>) {
+        let mut state = self.state.lock();
+        if state.watchers.len() == state.watchers.capacity() {
+            state.watchers.retain(|watcher| watcher.strong_count() > 0);
+        }
+        state.watchers.push(watcher);
+    }
+
+    pub fn create(&self, command: Kind) {
+        self.state.lock().send(command);
+    }
+
+    pub fn create_queue(self: &Arc<Self>, queue: CreateQueue, watcher: Weak<dyn Watcher>) {
+        self.start();
+        let mut state = self.state.lock();
+        state.queues.insert(queue.queue, QueueRecord { watcher, failure: None });
+        state.send(Kind::CreateQueue(queue));
+    }
+
+    pub fn release(&self, object: Object) {
+        self.state.lock().release(object);
+    }
+
+    pub fn create_user_event(&self) -> u64 {
+        self.state.lock().create_user_event()
+    }
+
+    pub fn set_user_event(&self, event: u64, status: i32) {
+        self.state.lock().set_user_event(event, status);
+    }
+
+    /// Appends a command to the stream, and returns the id of its event.
+    pub fn submit(self: &Arc<Self>, submission: Submission) -> Result<u64> {
+        let Submission { queue, mut wait_for, work, listener } = submission;
+        self.start();
+        let mut state = self.state.lock();
+        if let Some(error) = &state.lost {
+            return Err(error.clone());
+        }
+        if matches!(work, Work::Nothing) && wait_for.is_empty() {
+            wait_for.push(state.complete_event());
+        }
+        let event = state.next_event();
+        let (mut upload, mut copied) = (None, None);
+        let (operation, transfer) = match work {
+            Work::Device(operation) => (operation, None),
+            Work::Nothing => (Operation::Marker(Marker { barrier: false }), None),
+            Work::Read(source, target) => {
+                state.reads.insert(event, target.addresses());
+                (Operation::Read(Read { source: Some(source) }), Some(Transfer::Read { target, received: 0 }))
+            }
+            Work::Write(target, source) => {
+                let waits = queue != 0 || !wait_for.is_empty();
+                let on_request = waits && state.may_change(&source);
+                let mut write = Write { target: Some(target), data: Bytes::new(), on_request };
+                if on_request {
+                    state.gates.insert(event);
+                } else if source.bytes() <= INLINE_BYTES {
+                    write.data = source.copy(0..source.bytes());
+                    copied = Some(source.clone());
+                } else {
+                    upload = Some(source.clone());
+                }
+                (Operation::Write(write), copied.is_none().then_some(Transfer::Write(source)))
+            }
+        };
+        let report = transfer.is_some() || listener.is_some();
+        if report {
+            state.pending.insert(event, Pending { transfer, listener });
+        }
+        state.send(Kind::Enqueue(Enqueue { queue, event, wait_for, report, operation: Some(operation) }));
+        if let Some(source) = upload {
+            state.outbox.push_upload(event, source);
+        }
+        drop(state);
+        Ok(event)
+    }
+
+    /// Sends what has piled up, and waits if the device is far behind. Call it with no lock held.
+    pub fn pace(&self) {
+        if self.state.lock().outbox.take_due() {
+            self.driver.wait(async {
+                tokio::task::yield_now().await;
+                poll_fn(|cx| self.state.lock().outbox.poll_room(cx)).await;
+            });
+        }
+    }
+
+    /// Returns, once, the failure of an earlier command of `queue`.
+    pub fn take_failure(&self, queue: u64) -> Result {
+        let mut state = self.state.lock();
+        let failure = state.queues.get_mut(&queue).and_then(|record| record.failure.take());
+        failure.map(|(_, error)| error).or_else(|| state.lost.clone()).map_or(Ok(()), Err)
+    }
+
+    /// Notes that the program has seen `event` fail.
+    pub fn acknowledge(&self, queue: u64, event: u64) {
+        if let Some(record) = self.state.lock().queues.get_mut(&queue) {
+            record.failure.take_if(|(failed, _)| *failed == event);
+        }
+    }
+
+    /// The carrier's next batch, or `None` once the session is over.
+    ///
+    /// The batch may refer to the program's memory, so the carrier encodes it before it passes on another report.
+    pub(super) fn poll_commands(&self, cx: &Context<'_>) -> Poll<Option<Vec<Command>>> {
+        let mut state = self.state.lock();
+        if state.lost.is_some() { Poll::Ready(None) } else { state.outbox.poll_batch(cx).map(Some) }
+    }
+}
+
+impl State {
+    fn send(&mut self, command: Kind) {
+        if self.lost.is_none() {
+            self.outbox.push(command);
+        }
+    }
+
+    pub fn release(&mut self, object: Object) {
+        if let Object::Queue(queue) = object {
+            self.queues.remove(&queue);
+        }
+        self.send(Kind::Release(Release { object: Some(object) }));
+    }
+
+    fn next_event(&mut self) -> u64 {
+        self.last_event += 1;
+        self.last_event
+    }
+
+    fn create_user_event(&mut self) -> u64 {
+        let event = self.next_event();
+        self.gates.insert(event);
+        self.send(Kind::CreateUserEvent(CreateUserEvent { event }));
+        event
+    }
+
+    fn set_user_event(&mut self, event: u64, status: i32) {
+        self.gates.remove(&event);
+        self.send(Kind::SetUserEvent(SetUserEvent { event, status }));
+    }
+
+    fn complete_event(&mut self) -> u64 {
+        self.complete_event.unwrap_or_else(|| {
+            let event = self.create_user_event();
+            self.set_user_event(event, opencl_sys::CL_COMPLETE);
+            *self.complete_event.insert(event)
+        })
+    }
+
+    /// Whether `source` may hold other bytes by the time that a write of it runs: the program may fill it before it
+    /// sets a user event, or an earlier read may.
+    fn may_change(&self, source: &HostRegion) -> bool {
+        let addresses = source.addresses();
+        !self.gates.is_empty()
+            || self.reads.len() > MAX_READS_COMPARED
+            || self.reads.values().any(|read| overlap(read, &addresses))
+    }
+}

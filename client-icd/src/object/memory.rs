@@ -1,0 +1,257 @@
+//! A memory object: a buffer or an image, which is a view of some [`Store`].
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use ferricl_proto::v1::command::Command;
+use ferricl_proto::v1::region::Start;
+use ferricl_proto::v1::release::Object;
+use ferricl_proto::v1::{BufferLayout, CreateSubBuffer, Region, Triple};
+use opencl_sys as cl;
+
+use super::callbacks::Destructors;
+use super::handle::{Identity, object};
+use super::replica::Replicas;
+use super::store::{Shape, Store};
+use super::{Context, Event, Image};
+use crate::error::Result;
+use crate::host::region::{HostMemory, HostRegion, Owner};
+use crate::layout::Layout;
+use crate::link::Session;
+
+/// Contents up to this size are copied, and larger ones are sent from the program's memory while it waits.
+const SNAPSHOT_BYTES: usize = 1 << 20;
+
+pub struct Memory {
+    pub destructors: Destructors,
+    identity: Identity,
+    pub traits: Traits,
+    /// Absent when this is the store's own object.
+    view: Option<View>,
+    pub store: Arc<Store>,
+    /// Where it starts in the store.
+    start: usize,
+    pub context: Arc<Context>,
+}
+
+object!(Memory, "memory object", CL_INVALID_MEM_OBJECT);
+
+/// What the program asked for.
+#[derive(Default)]
+pub struct Traits {
+    pub flags: cl::cl_mem_flags,
+    pub size: usize,
+    pub image: Option<Image>,
+    pub properties: Vec<u64>,
+}
+
+pub enum Backing {
+    Zeros,
+    /// `CL_MEM_COPY_HOST_PTR`.
+    Copied(HostMemory),
+    /// `CL_MEM_USE_HOST_PTR`.
+    Host(HostMemory),
+    /// Shared virtual memory, at the same address on the host and the devices.
+    Shared(HostMemory),
+}
+
+struct View {
+    replicas: Replicas,
+    parent: Arc<Memory>,
+    offset: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    Write,
+    /// Every byte of the range is replaced.
+    Overwrite,
+}
+
+/// What a command does to some memory.
+pub struct Use {
+    pub memory: Arc<Memory>,
+    /// Within the store.
+    pub range: Range<usize>,
+    pub access: Access,
+}
+
+/// A box that lies within a memory object.
+#[derive(Clone)]
+pub struct Place {
+    pub memory: Arc<Memory>,
+    pub region: Region,
+    /// Within the store, as it is laid out when mapped.
+    pub layout: Layout,
+}
+
+impl Memory {
+    pub fn new(context: Arc<Context>, traits: Traits, backing: Backing) -> Result<Arc<Self>> {
+        let layout = traits.image.as_ref().map_or(Layout::of_range(0..traits.size), Image::layout);
+        let copied = matches!(backing, Backing::Copied(_));
+        let borrowed = copied && traits.size > SNAPSHOT_BYTES;
+        let (first, mirror, address) = match backing {
+            Backing::Zeros => (None, None, 0),
+            Backing::Copied(host) if borrowed => (Some(host.region(layout)), None, 0),
+            Backing::Copied(host) => (Some(host.region(layout).snapshot()), None, 0),
+            Backing::Host(host) => (Some(host.region(layout)), Some(host), 0),
+            Backing::Shared(host) => (None, Some(host.clone()), host.address()),
+        };
+        let shape = traits.image.clone().map_or(Shape::Linear { address }, Shape::Image);
+        let store = Arc::new(Store::new(traits.size, shape, first, mirror));
+        let (destructors, identity) = Default::default();
+        let memory = Arc::new(Self { destructors, identity, traits, view: None, store, start: 0, context });
+        if borrowed || (copied && !memory.context.is_distributed()) {
+            memory.upload(borrowed)?;
+        }
+        Ok(memory)
+    }
+
+    /// Sends the first contents to a device now, so that the host need not keep them.
+    fn upload(self: &Arc<Self>, borrowed: bool) -> Result {
+        let sessions = &self.context.sessions;
+        let suits = |session: &&Arc<Session>| {
+            let device = &session.device.description;
+            let takes = |image: &Image| device.image_formats.iter().any(|entry| entry.format == Some(image.format));
+            session.check().is_ok()
+                && self.traits.size as u64 <= device.max_allocation_bytes
+                && self.traits.image.as_ref().is_none_or(takes)
+        };
+        let session = sessions.iter().find(suits).unwrap_or(&sessions[0]);
+        let (whole, mut arrivals) = (0..self.traits.size, Vec::new());
+        self.bring(session, &whole, false, &mut arrivals)?;
+        if borrowed {
+            arrivals.iter().try_for_each(|arrival| arrival.wait())?;
+            // The program may now free its memory, so only the device's copy counts.
+            arrivals.iter().for_each(|arrival| self.store.note_write(session, &whole, arrival));
+        }
+        session.pace();
+        Ok(())
+    }
+
+    /// A sub-buffer or an image that starts `offset` bytes into this object.
+    pub fn view(self: &Arc<Self>, offset: usize, traits: Traits) -> Arc<Self> {
+        Arc::new(Self {
+            destructors: Destructors::default(),
+            identity: Identity::default(),
+            traits,
+            view: Some(View { replicas: Replicas::new(Object::Memory), parent: self.clone(), offset }),
+            store: self.store.clone(),
+            start: self.start + offset,
+            context: self.context.clone(),
+        })
+    }
+
+    pub fn id(&self) -> u64 {
+        self.view.as_ref().map_or(self.store.replicas.id, |view| view.replicas.id)
+    }
+
+    /// The object that the program made this one from, and the offset into it. A buffer made on shared virtual memory
+    /// has none.
+    pub fn parent(&self) -> Option<(&Arc<Self>, usize)> {
+        let view = self.view.as_ref().filter(|view| view.parent.view.is_some() || !self.store.is_shared_virtual())?;
+        Some((&view.parent, view.offset))
+    }
+
+    /// Where it lies in its store.
+    pub fn range(&self) -> Range<usize> {
+        self.start..self.start + self.traits.size
+    }
+
+    pub fn has_flags(&self, any: cl::cl_mem_flags) -> bool {
+        self.traits.flags & any != 0
+    }
+
+    /// Whether the program will notice its deletion, which must then wait for the commands that use it.
+    pub(super) fn is_watched(&self) -> bool {
+        !self.destructors.is_empty() || self.view.as_ref().is_some_and(|view| view.parent.is_watched())
+    }
+
+    pub fn used(self: &Arc<Self>, access: Access) -> Use {
+        Use { memory: self.clone(), range: self.range(), access }
+    }
+
+    /// Creates this object on `session`, and does [`Store::bring`].
+    pub(super) fn bring(
+        self: &Arc<Self>,
+        session: &Arc<Session>,
+        range: &Range<usize>,
+        overwrite: bool,
+        after: &mut Vec<Arc<Event>>,
+    ) -> Result {
+        self.create_on(session);
+        let user: Owner = self.clone();
+        self.store.bring((&self.context, &user), session, range, overwrite, after)
+    }
+
+    fn create_on(&self, session: &Arc<Session>) -> u64 {
+        let Some(view) = &self.view else { return self.store.create_on(session) };
+        view.replicas.ensure(session, |memory| {
+            let parent = view.parent.create_on(session);
+            match &self.traits.image {
+                Some(image) => image.create(memory, parent, self.device_row_pitch()),
+                None => {
+                    let (offset, size) = (view.offset as u64, self.traits.size as u64);
+                    Command::CreateSubBuffer(CreateSubBuffer { memory, parent, offset, size })
+                }
+            }
+        })
+    }
+
+    /// An image's row pitch on a device, or zero where the device chose it.
+    fn device_row_pitch(&self) -> usize {
+        match (&self.view, &self.traits.image) {
+            (Some(view), _) if view.parent.traits.image.is_some() => view.parent.device_row_pitch(),
+            (Some(_), Some(image)) => image.row_pitch,
+            _ => 0,
+        }
+    }
+}
+
+impl Place {
+    /// The bytes `layout` of a buffer.
+    pub fn bytes(memory: Arc<Memory>, layout: Layout) -> Result<Self> {
+        let (range, size) = (layout.range(), memory.traits.size);
+        ensure!(range.end <= size, CL_INVALID_VALUE, "the bytes {range:?} are not within the buffer's {size}");
+        Ok(Self { region: buffer_region(memory.id(), &layout), layout: layout.moved(memory.start), memory })
+    }
+
+    /// A box of an image's pixels.
+    pub fn pixels(memory: &Arc<Memory>, image: &Image, origin: [usize; 3], size: [usize; 3]) -> Result<Self> {
+        let layout = image.layout_of(origin, size)?.moved(memory.start);
+        let region =
+            Region { memory: memory.id(), size: Some(triple(size)), start: Some(Start::Pixel(triple(origin))) };
+        Ok(Self { memory: memory.clone(), region, layout })
+    }
+
+    pub fn read(&self) -> Use {
+        Use { memory: self.memory.clone(), range: self.layout.range(), access: Access::Read }
+    }
+
+    pub fn written(&self) -> Use {
+        Use { access: if self.layout.is_contiguous() { Access::Overwrite } else { Access::Write }, ..self.read() }
+    }
+
+    /// Where the box appears when it is mapped.
+    pub fn mirror(&self) -> Result<HostRegion> {
+        Ok(self.memory.store.mirror()?.region(self.layout).keeping(self.memory.clone()))
+    }
+
+    pub fn overlaps(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.memory.store, &other.memory.store) && self.layout.overlaps(&other.layout)
+    }
+}
+
+pub fn triple([x, y, z]: [usize; 3]) -> Triple {
+    Triple { x: x as u64, y: y as u64, z: z as u64 }
+}
+
+pub(super) fn buffer_region(memory: u64, layout: &Layout) -> Region {
+    let start = BufferLayout {
+        offset: layout.range().start as u64,
+        row_pitch: layout.row_pitch() as u64,
+        slice_pitch: layout.slice_pitch() as u64,
+    };
+    Region { memory, size: Some(triple(layout.size())), start: Some(Start::Buffer(start)) }
+}

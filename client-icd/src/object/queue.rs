@@ -1,0 +1,154 @@
+//! A command queue, and the one way by which every command reaches a device.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use ferricl_proto::v1::enqueue::Operation;
+use ferricl_proto::v1::release::Object;
+use ferricl_proto::v1::{CreateQueue, Marker};
+use opencl_sys as cl;
+
+use super::handle::{Identity, object};
+use super::replica::next_id;
+use super::{Access, Context, Device, Event, Use, callbacks};
+use crate::error::Result;
+use crate::link::{Listener, Session, Submission, Work};
+
+pub struct Queue {
+    identity: Identity,
+    pub(super) id: u64,
+    pub session: Arc<Session>,
+    pub flags: cl::cl_command_queue_properties,
+    pub properties: Vec<u64>,
+    /// The event id of the newest command.
+    newest: AtomicU64,
+    /// Every command up to this event id is known to have ended.
+    finished: AtomicU64,
+    pub device: Arc<Device>,
+    pub context: Arc<Context>,
+}
+
+object!(Queue, "command queue", CL_INVALID_COMMAND_QUEUE);
+
+/// What every `clEnqueue*` call says about its command, apart from the work itself.
+pub struct Order {
+    pub command_type: cl::cl_command_type,
+    pub after: Vec<Arc<Event>>,
+    pub wants_event: bool,
+}
+
+impl Queue {
+    pub fn new(context: Arc<Context>, device: Arc<Device>, flags: u64, properties: Vec<u64>) -> Result<Arc<Self>> {
+        let session = context.session_of(&device).filter(|_| context.includes(&device)).cloned();
+        let session = session.ok_or_else(|| error!(CL_INVALID_DEVICE, "the device is not in the context"))?;
+        let id = next_id();
+        let create = CreateQueue {
+            queue: id,
+            out_of_order: flags & cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE != 0,
+            profiling: flags & cl::CL_QUEUE_PROFILING_ENABLE != 0,
+            compute_units: if device.parent.is_some() { device.compute_units } else { 0 },
+        };
+        let watcher = Arc::downgrade(&context);
+        session.create_queue(create, watcher);
+        let (identity, newest, finished) = Default::default();
+        Ok(Arc::new(Self { identity, id, session, flags, properties, newest, finished, device, context }))
+    }
+
+    pub(super) fn is_in_order(&self) -> bool {
+        self.flags & cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0
+    }
+
+    /// Enqueues `work`, after bringing the memory that it uses to this device. There is an event if `order` wants one.
+    pub fn enqueue(self: &Arc<Self>, order: Order, work: Work, uses: &[Use]) -> Result<Option<Arc<Event>>> {
+        let Order { command_type, mut after, wants_event } = order;
+        let placement = self.context.order_placement();
+        // A command that waits for an event may never run, and then the old bytes must still be there.
+        let sure_to_run = after.is_empty();
+        for used in uses {
+            used.memory.bring(
+                &self.session,
+                &used.range,
+                sure_to_run && used.access == Access::Overwrite,
+                &mut after,
+            )?;
+        }
+        let mut written = uses.iter().filter(|used| placement.is_some() && used.access != Access::Read).peekable();
+        let watched: Vec<_> = uses.iter().filter(|used| used.memory.is_watched()).map(|it| it.memory.clone()).collect();
+        let needs_event = wants_event || written.peek().is_some() || !watched.is_empty();
+        let event = needs_event.then(|| Event::new(&self.context, Some(self), command_type));
+
+        let wait_for = after.iter().map(|earlier| earlier.id_on(&self.session)).collect();
+        let listener = event.clone().map(|event| event as Arc<dyn Listener>);
+        let id = self.session.submit(Submission { queue: self.id, wait_for, work, listener })?;
+        self.newest.fetch_max(id, Ordering::Relaxed);
+        if let Some(event) = &event {
+            event.set_home(&self.session, id);
+            written.for_each(|used| used.memory.store.note_write(&self.session, &used.range, event));
+            if !watched.is_empty() {
+                event.when_ended(move |_| drop(watched));
+            }
+        }
+        drop(placement);
+        self.session.pace();
+        Ok(event)
+    }
+
+    /// Enqueues work that the host does, on the callback thread.
+    pub fn enqueue_on_host(
+        self: &Arc<Self>,
+        order: Order,
+        task: impl FnOnce() + Send + 'static,
+    ) -> Result<Option<Arc<Event>>> {
+        let Order { command_type, after, wants_event } = order;
+        let turn = self.enqueue(Order { command_type, after, wants_event: true }, Work::Nothing, &[])?;
+        let done = Event::user(&self.context);
+        let event = self.enqueue(Order { command_type, after: vec![done.clone()], wants_event }, Work::Nothing, &[])?;
+        if let Some(turn) = turn {
+            turn.when_ended(move |status| {
+                callbacks::post(move || {
+                    let ran = (status == cl::CL_COMPLETE).then(task);
+                    let skipped = || error!(CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST, "an earlier event failed");
+                    done.end(ran.map(|()| None).ok_or_else(skipped));
+                });
+            });
+        }
+        Ok(event)
+    }
+
+    /// Waits for a blocking command. If an earlier one has failed unseen, the result cannot be trusted either.
+    pub fn wait_for(&self, event: &Event) -> Result {
+        let outcome = event.wait();
+        if self.is_in_order() {
+            self.finished.fetch_max(event.id_on(&self.session), Ordering::Relaxed);
+        }
+        outcome.and(self.session.take_failure(self.id))
+    }
+
+    pub fn flush(&self) -> Result {
+        self.session.driver.poll();
+        self.session.check()
+    }
+
+    pub fn finish(self: &Arc<Self>) -> Result {
+        if self.newest.load(Ordering::Relaxed) > self.finished.load(Ordering::Relaxed) {
+            let marker = self.mark()?;
+            self.finished.fetch_max(marker.id_on(&self.session), Ordering::Relaxed);
+        }
+        self.session.take_failure(self.id)
+    }
+
+    /// Waits for a marker, and returns its event.
+    pub fn mark(self: &Arc<Self>) -> Result<Arc<Event>> {
+        let marker = Event::new(&self.context, Some(self), cl::CL_COMMAND_MARKER);
+        let work = Work::Device(Operation::Marker(Marker { barrier: false }));
+        let submission = Submission { queue: self.id, wait_for: Vec::new(), work, listener: Some(marker.clone()) };
+        marker.set_home(&self.session, self.session.submit(submission)?);
+        marker.wait().map(|()| marker)
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        self.session.release(Object::Queue(self.id));
+    }
+}

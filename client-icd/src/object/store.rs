@@ -1,0 +1,187 @@
+//! The bytes behind a buffer or an image, which its sub-buffers and other views share: where they are, how they reach
+//! a device that lacks them, and where they appear on the host when mapped.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use ferricl_proto::v1::command::Command;
+use ferricl_proto::v1::region::Start;
+use ferricl_proto::v1::release::Object;
+use ferricl_proto::v1::{CreateBuffer, Region, Triple};
+
+use super::memory::{buffer_region, triple};
+use super::replica::Replicas;
+use super::residency::{Holder, Residency, Span};
+use super::{Context, Event, Image};
+use crate::error::Result;
+use crate::host::pages::Pages;
+use crate::host::region::{HostMemory, HostRegion, Owner};
+use crate::layout::Layout;
+use crate::link::{Session, Work};
+use crate::lock::Lock;
+
+pub struct Store {
+    pub replicas: Replicas,
+    size: usize,
+    shape: Shape,
+    contents: Lock<Contents>,
+    /// Where the bytes are mapped: the program's own memory, or pages that are made for the first map.
+    mirror: Lock<Option<HostMemory>>,
+    pub mappings: Lock<Vec<Mapping>>,
+}
+
+pub enum Shape {
+    /// A buffer, with its address if it is shared virtual memory.
+    Linear { address: usize },
+    /// An image with storage of its own. Only the device knows its layout, so it moves whole.
+    Image(Image),
+}
+
+struct Contents {
+    /// What the bytes start as, if not zeros.
+    first: Option<HostRegion>,
+    residency: Residency<Site, Arc<Event>>,
+}
+
+#[derive(Clone)]
+struct Site(Arc<Session>);
+
+impl PartialEq for Site {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+/// A region that is mapped.
+#[derive(Clone)]
+pub struct Mapping {
+    /// The id of the view that was mapped.
+    pub memory: u64,
+    pub address: usize,
+    pub region: Region,
+    /// Within the store.
+    pub layout: Layout,
+    pub writes: bool,
+}
+
+impl Store {
+    pub fn new(size: usize, shape: Shape, first: Option<HostRegion>, mirror: Option<HostMemory>) -> Self {
+        Self {
+            replicas: Replicas::new(Object::Memory),
+            size,
+            shape,
+            contents: Lock::new(Contents { first, residency: Residency::new(size) }),
+            mirror: Lock::new(mirror),
+            mappings: Lock::default(),
+        }
+    }
+
+    pub fn is_shared_virtual(&self) -> bool {
+        matches!(self.shape, Shape::Linear { address } if address != 0)
+    }
+
+    pub fn create_on(&self, session: &Arc<Session>) -> u64 {
+        self.replicas.ensure(session, |memory| match &self.shape {
+            Shape::Linear { address } => {
+                Command::CreateBuffer(CreateBuffer { memory, size: self.size as u64, address: *address as u64 })
+            }
+            Shape::Image(image) => image.create(memory, 0, 0),
+        })
+    }
+
+    pub fn mirror(&self) -> Result<HostMemory> {
+        let mut mirror = self.mirror.lock();
+        if let Some(mirror) = &*mirror {
+            return Ok(mirror.clone());
+        }
+        let pages = Pages::new(self.size)
+            .map_err(|cause| error!(CL_MAP_FAILURE, "cannot map {} bytes on the host: {cause}", self.size))?;
+        Ok(mirror.insert(HostMemory::owned(pages)).clone())
+    }
+
+    /// Starts whatever transfers `session` needs to hold the newest bytes of `range`, and adds to `after` the events
+    /// that a command there must wait for. With `overwrite`, the command replaces all of those bytes.
+    pub fn bring(
+        &self,
+        (context, user): (&Arc<Context>, &Owner),
+        session: &Arc<Session>,
+        range: &Range<usize>,
+        overwrite: bool,
+        after: &mut Vec<Arc<Event>>,
+    ) -> Result {
+        let whole = 0..self.size;
+        let in_parts = context.is_distributed() && matches!(self.shape, Shape::Linear { .. });
+        let (range, overwrite) = if in_parts { (range, overwrite) } else { (&whole, overwrite && *range == whole) };
+        let site = Site(session.clone());
+        let Contents { first, residency } = &mut *self.contents.lock();
+        residency.tidy(|event| event.status() == opencl_sys::CL_COMPLETE, |event| event.has_ended());
+        for span in residency.spans(range) {
+            if let Some(holder) = span.holders.iter().find(|holder| holder.place == site) {
+                after.extend(holder.arrival.clone());
+                continue;
+            }
+            let arrival = match &*first {
+                _ if overwrite => None,
+                None if span.pristine => None,
+                Some(first) if span.pristine => {
+                    let bytes = if in_parts { first.part(span.range.clone()) } else { first.clone() };
+                    let write = Work::Write(self.region(&span.range), bytes.keeping(user.clone()));
+                    Some(Event::run(context, session, write, &[])?)
+                }
+                _ => Some(self.migrate(context, span, session)?),
+            };
+            after.extend(arrival.clone());
+            span.holders.push(Holder { place: site.clone(), arrival, writers: Vec::new() });
+        }
+        if !context.is_distributed() || !residency.is_pristine_anywhere() {
+            *first = None;
+        }
+        Ok(())
+    }
+
+    /// Notes that `event`'s command writes `range` on `session`, so that every other copy is stale.
+    pub fn note_write(&self, session: &Arc<Session>, range: &Range<usize>, event: &Arc<Event>) {
+        let range = if matches!(self.shape, Shape::Linear { .. }) { range.clone() } else { 0..self.size };
+        let site = Site(session.clone());
+        for span in self.contents.lock().residency.spans(&range) {
+            span.pristine = false;
+            span.holders.retain(|holder| holder.place == site);
+            for holder in &mut span.holders {
+                holder.writers.retain(|earlier| !event.follows(earlier));
+                holder.writers.push(event.clone());
+            }
+        }
+    }
+
+    /// Moves a span to `target` through the host.
+    fn migrate(
+        &self,
+        context: &Arc<Context>,
+        span: &Span<Site, Arc<Event>>,
+        target: &Arc<Session>,
+    ) -> Result<Arc<Event>> {
+        let source =
+            span.holders.iter().min_by_key(|holder| (holder.place.0.check().is_err(), holder.arrival.is_some()));
+        let source = source.ok_or_else(|| error!(CL_OUT_OF_RESOURCES, "no device holds the memory object's bytes"))?;
+        let size = match &self.shape {
+            Shape::Linear { .. } => span.range.len(),
+            Shape::Image(image) => image.packed_bytes(),
+        };
+        let pages = Pages::new(size)
+            .map_err(|cause| error!(CL_OUT_OF_HOST_MEMORY, "cannot move {size} bytes between devices: {cause}"))?;
+        let staging = HostMemory::owned(pages).region(Layout::of_range(0..size));
+        let after: Vec<_> = source.writers.iter().chain(&source.arrival).cloned().collect();
+        let read = Event::run(context, &source.place.0, Work::Read(self.region(&span.range), staging.clone()), &after)?;
+        Event::run(context, target, Work::Write(self.region(&span.range), staging), &[read])
+    }
+
+    fn region(&self, range: &Range<usize>) -> Region {
+        let memory = self.replicas.id;
+        match &self.shape {
+            Shape::Linear { .. } => buffer_region(memory, &Layout::of_range(range.clone())),
+            Shape::Image(image) => {
+                Region { memory, size: Some(triple(image.size)), start: Some(Start::Pixel(Triple::default())) }
+            }
+        }
+    }
+}
