@@ -5,6 +5,7 @@ use std::sync::Arc;
 use ferricl_proto::v1::NameVersion;
 use ferricl_proto::v1::property::Value;
 use opencl_sys as cl;
+use uuid::Uuid;
 
 use super::{count, host_size, platform};
 use crate::error::Result;
@@ -50,12 +51,11 @@ pub fn get_ids(
     Ok(())
 }
 
-/// The device's own extensions, and the one that this library adds.
+/// The device's own extensions, and those that this library adds.
 pub fn extensions(device: &Device) -> Vec<NameVersion> {
     let mut extensions = device.description().extensions.clone();
-    if !device.has_extension("cl_khr_icd") {
-        extensions.push(NameVersion { name: "cl_khr_icd".to_owned(), version: cl::make_version(1, 0, 0) });
-    }
+    let added = ["cl_khr_device_uuid", "cl_khr_icd"].into_iter().filter(|name| !device.has_extension(name));
+    extensions.extend(added.map(|name| NameVersion { name: name.to_owned(), version: cl::make_version(1, 0, 0) }));
     extensions
 }
 
@@ -98,6 +98,27 @@ pub fn get_info(handle: Handle<Device>, name: u32, size: usize, value: Out<u8>, 
         }
         cl::CL_DEVICE_PARTITION_AFFINITY_DOMAIN => Info::of(0_u64),
         cl::CL_DEVICE_PARTITION_TYPE => Info::of(device.partition.as_slice()),
+
+        // These need the client's part too, and it has none.
+        cl::CL_DEVICE_PIPE_SUPPORT
+        | cl::CL_DEVICE_MAX_PIPE_ARGS
+        | cl::CL_DEVICE_PIPE_MAX_ACTIVE_RESERVATIONS
+        | cl::CL_DEVICE_PIPE_MAX_PACKET_SIZE
+        | cl::CL_DEVICE_QUEUE_ON_DEVICE_PREFERRED_SIZE
+        | cl::CL_DEVICE_QUEUE_ON_DEVICE_MAX_SIZE
+        | cl::CL_DEVICE_MAX_ON_DEVICE_QUEUES
+        | cl::CL_DEVICE_MAX_ON_DEVICE_EVENTS
+        | cl::CL_DEVICE_LUID_VALID_KHR
+        | cl::CL_DEVICE_NODE_MASK_KHR => Info::of(0_u32),
+        cl::CL_DEVICE_DEVICE_ENQUEUE_CAPABILITIES
+        | cl::CL_DEVICE_QUEUE_ON_DEVICE_PROPERTIES
+        | cl::CL_DEVICE_LUID_KHR => Info::of(0_u64),
+        // The format allows no way to say "none", so this is a date before any test.
+        cl::CL_DEVICE_LATEST_CONFORMANCE_VERSION_PASSED => Info::text("v0000-01-01-00"),
+        cl::CL_DRIVER_UUID_KHR if device.property(name).is_none() => {
+            let driver = format!("ferricl {}", device.text(cl::CL_DRIVER_VERSION));
+            Info::bytes(Uuid::new_v5(&Uuid::NAMESPACE_OID, driver.as_bytes()).as_bytes())
+        }
 
         _ => match device.property(name).ok_or_else(|| Info::unknown(name))? {
             Value::Word(word) => Info::of(*word),

@@ -95,9 +95,12 @@ impl Device {
         self.description().shared_addresses.is_some() && self.description().address_bits == usize::BITS
     }
 
-    /// The most sub-devices that this one can be split into.
+    /// The most sub-devices that this one can be split into: one for each compute unit, unless the device says fewer.
     pub fn max_sub_devices(&self) -> u32 {
-        let allowed = u32::try_from(self.number(cl::CL_DEVICE_PARTITION_MAX_SUB_DEVICES)).unwrap_or(u32::MAX);
+        let allowed = match self.property(cl::CL_DEVICE_PARTITION_MAX_SUB_DEVICES) {
+            Some(&Value::Word(allowed)) => allowed,
+            _ => u32::MAX,
+        };
         if self.compute_units > 1 { allowed.min(self.compute_units) } else { 0 }
     }
 
