@@ -47,12 +47,12 @@ impl<'a> Passes<'a> {
         self.run("inlining", "always-inline,globaldce")
     }
 
-    /// Optimises the code of one item. Induction variables stay narrow, since wide ones take twice the lanes.
+    /// Optimises the code of one item.
     pub fn simplify_item(&self) -> Result<(), Error> {
         if self.debug {
             return Ok(());
         }
-        let loops = "loop-mssa(loop-rotate,licm),loop(indvars<no-widen>,loop-deletion,loop-unroll-full)";
+        let loops = "loop-mssa(loop-rotate,licm),loop(indvars,loop-deletion,loop-unroll-full)";
         let speculate = "simplifycfg<switch-range-to-icmp;hoist-common-insts>";
         self.run(
             "simplifying",

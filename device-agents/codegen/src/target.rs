@@ -25,7 +25,8 @@ impl Target {
     /// `features` is in LLVM's form, such as "+avx2,-avx512f".
     pub fn new(triple: &str, cpu: &str, features: &str) -> Result<Self, Error> {
         // Kernels come from GPUs, whose compilers unroll freely to keep private arrays in registers.
-        ferricl_llvm::set_options(&[c"-unroll-threshold=400"]);
+        // Induction variables stay narrow, since wide ones take twice the registers.
+        ferricl_llvm::set_options(&[c"-unroll-threshold=400", c"-indvars-widen-indvars=false"]);
         let machine = |optimise| {
             Machine::new(triple, cpu, features, optimise).map_err(|reason| Error::Llvm { step: "starting", reason })
         };
