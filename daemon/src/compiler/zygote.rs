@@ -80,7 +80,11 @@ impl Process {
 
     fn fork(&self) -> io::Result<Job> {
         let ((socket, their_socket), (errors, their_errors)) = (child::socket_pair()?, child::socket_pair()?);
-        descriptors::send(&self.control, [their_socket.as_fd(), their_errors.as_fd()])?;
+        match descriptors::send(&self.control, [their_socket.as_fd(), their_errors.as_fd()]) {
+            // The zygote has just died. The job will find that, and give its last words.
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
+            other => other?,
+        }
         let last_words = tokio::spawn(child::last_words(errors));
         Ok(Job { socket, last_words, zygote_words: self.last_words.clone(), time_left: JOB_LIMIT })
     }

@@ -9,7 +9,6 @@ use std::{io, slice};
 use foldhash::HashMap;
 use opencl_sys::CL_MEM_OBJECT_ALLOCATION_FAILURE;
 use rustix::mm::{self, Advice, MapFlags, MprotectFlags, ProtFlags};
-use rustix::param::page_size;
 
 use crate::Failure;
 use crate::failure::require;
@@ -160,4 +159,10 @@ impl Drop for Mapping {
         // SAFETY: this is the whole mapping, and the `Pages` that lent out its bytes has gone.
         let _ = unsafe { mm::munmap(self.base.cast(), self.length) };
     }
+}
+
+/// From the C library, which noted it at start-up. The sandbox hides the kernel's answer.
+fn page_size() -> usize {
+    // SAFETY: `sysconf` has no preconditions.
+    usize::try_from(unsafe { libc::sysconf(libc::_SC_PAGESIZE) }).expect("Linux has a page size")
 }
