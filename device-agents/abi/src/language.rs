@@ -3,6 +3,9 @@
 /// Versions of OpenCL C, as (major, minor).
 pub const VERSIONS: &[(u32, u32)] = &[(1, 0), (1, 1), (1, 2), (3, 0)];
 
+/// Versions of SPIR-V.
+pub const SPIRV_VERSIONS: &[(u32, u32)] = &[(1, 0), (1, 1), (1, 2), (1, 3), (1, 4)];
+
 /// The extensions that a kernel can see.
 pub const EXTENSIONS: &[&str] = &[
     "cl_khr_3d_image_writes",
@@ -29,6 +32,7 @@ pub const FEATURES: &[&str] = &[
     "__opencl_c_int64",
     "__opencl_c_program_scope_global_variables",
     "__opencl_c_read_write_images",
+    "__opencl_c_subgroups",
     "__opencl_c_work_group_collective_functions",
 ];
 

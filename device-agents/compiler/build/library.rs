@@ -32,7 +32,7 @@ const FROM_LIBCLC: &[&str] = &[
 ];
 
 const FEATURES: &str = "-cl-ext=-all,+cl_khr_fp16,+cl_khr_fp64,+__opencl_c_fp64,\
-    +cl_khr_int64_base_atomics,+cl_khr_int64_extended_atomics,+__opencl_c_int64,\
+    +cl_khr_int64_base_atomics,+cl_khr_int64_extended_atomics,+__opencl_c_int64,+__opencl_c_subgroups,\
     +__opencl_c_generic_address_space,+__opencl_c_images,+cl_khr_3d_image_writes,\
     +__opencl_c_3d_image_writes,+__opencl_c_atomic_order_acq_rel,+__opencl_c_atomic_order_seq_cst,\
     +__opencl_c_atomic_scope_device,+__opencl_c_atomic_scope_all_devices";

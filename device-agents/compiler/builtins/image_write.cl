@@ -44,10 +44,19 @@ HELPER uint4 encode(Image image, uint4 color) { return min(color, image->channel
         Image image = descriptor(handle);                                                          \
         store(image, widen(at), axes, encode(image, color));                                       \
     }
+// For SPIR-V, whose integers have no sign: the image's format decides.
+#define WRITE_INTEGERS(T, Coordinates, axes)                                                       \
+    BUILTIN void write_image_integers(write_only T handle, Coordinates at, int4 color) {           \
+        Image image = descriptor(handle);                                                          \
+        bool is_signed = image->channel_type <= CLK_SIGNED_INT32;                                  \
+        uint4 bits = is_signed ? encode(image, color) : encode(image, as_uint4(color));            \
+        store(image, widen(at), axes, bits);                                                       \
+    }
 #define WRITES(...)                                                                                \
     WRITE(write_imagef, float4, __VA_ARGS__)                                                       \
     WRITE(write_imagei, int4, __VA_ARGS__)                                                         \
-    WRITE(write_imageui, uint4, __VA_ARGS__)
+    WRITE(write_imageui, uint4, __VA_ARGS__)                                                       \
+    WRITE_INTEGERS(__VA_ARGS__)
 WRITES(image1d_t, int, 1)
 WRITES(image1d_buffer_t, int, 1)
 WRITES(image1d_array_t, int2, 2)

@@ -11,7 +11,8 @@ use crate::builtins;
 use crate::call_graph::{self, CallGraph};
 
 pub const GLOBAL_SPACE: u32 = 1;
-const LOCAL_SPACE: u32 = 3;
+pub const LOCAL_SPACE: u32 = 3;
+pub const CONSTANT_SPACE: u32 = 4;
 
 pub fn program(module: &Module, graph: &CallGraph, binary_type: BinaryType) -> ProgramInfo {
     let layout = module.layout();
@@ -142,7 +143,8 @@ fn attributes(kernel: Function) -> String {
     attributes.join(" ")
 }
 
-fn type_name(ty: Type, signed: bool) -> String {
+/// As OpenCL C spells it.
+pub fn type_name(ty: Type, signed: bool) -> String {
     let scalar = ty.scalar();
     let name = match scalar.is_int().then(|| scalar.bits()) {
         Some(8) => "char".into(),

@@ -11,6 +11,7 @@ mod describe;
 mod front_end;
 mod options;
 mod program;
+mod spirv;
 
 pub use code::generate;
 pub use program::build;

@@ -16,7 +16,7 @@ struct Jobs {
 
 impl Compiler for Jobs {
     fn build(&mut self, job: BuildJob, files: &mut ClientFiles<'_>) -> BuildResult {
-        ferricl_compiler::build(&job, &mut |path| files.read(path))
+        ferricl_compiler::build(&job, &self.target, &mut |path| files.read(path))
     }
 
     fn code(&mut self, request: CodeRequest) -> Result<KernelCode, String> {
@@ -32,12 +32,12 @@ fn warm_up() -> Result<Jobs, String> {
         inputs: vec![BuildInput { input: Some(Input::Source(source.into())) }],
         ..BuildJob::default()
     };
-    let built = ferricl_compiler::build(&job, &mut |_| None);
+    let mut jobs = Jobs { target: Target::host().map_err(|error| error.to_string())? };
+    let built = ferricl_compiler::build(&job, &jobs.target, &mut |_| None);
     if built.status != 0 {
         return Err(format!("a trivial program does not build: {}", built.log));
     }
     let variant = Some(Variant::default());
-    let mut jobs = Jobs { target: Target::host().map_err(|error| error.to_string())? };
     jobs.code(CodeRequest { binary: built.binary, kernel: "warm_up".into(), variant })?;
     Ok(jobs)
 }

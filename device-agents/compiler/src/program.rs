@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use ferricl_abi::binary::Binary;
+use ferricl_codegen::Target;
 use ferricl_llvm::Module;
 use ferricl_proto::v1::build_input::Input;
 use ferricl_proto::v1::{BinaryType, BuildJob, BuildResult, KernelInfo};
@@ -9,7 +10,7 @@ use opencl_sys as cl;
 
 use crate::call_graph::CallGraph;
 use crate::options::Options;
-use crate::{check, describe, front_end};
+use crate::{check, describe, front_end, spirv};
 
 enum Failure {
     Options(String),
@@ -19,10 +20,11 @@ enum Failure {
 }
 
 /// `client` reads a file that the source includes.
-pub fn build(job: &BuildJob, client: &mut dyn FnMut(&str) -> Option<Bytes>) -> BuildResult {
+pub fn build(job: &BuildJob, target: &Target, client: &mut dyn FnMut(&str) -> Option<Bytes>) -> BuildResult {
     let mut log = String::new();
     let failure = match make(job, client, &mut log) {
-        Ok(binary) => {
+        Ok(mut binary) => {
+            set_sub_group_sizes(&mut binary, target);
             let (info, binary) = (Some(binary.info.clone()), binary.write());
             return BuildResult { status: cl::CL_SUCCESS, log, binary, info };
         }
@@ -66,7 +68,8 @@ fn make(job: &BuildJob, client: &mut dyn FnMut(&str) -> Option<Bytes>, log: &mut
                 }
                 Module::parse(&binary.bitcode).map_err(Failure::Binary)?
             }
-            Some(Input::Spirv(_)) => return Err(error("this device does not read SPIR-V")),
+            Some(Input::Spirv(module)) => spirv::translate(module)
+                .map_err(|problem| error(format!("cannot read the SPIR-V module: {problem}")))?,
             None => return Err(error("the job has an empty input")),
         };
         match &linked {
@@ -81,13 +84,22 @@ fn make(job: &BuildJob, client: &mut dyn FnMut(&str) -> Option<Bytes>, log: &mut
     if !errors.is_empty() {
         return Err(Failure::Program(errors));
     }
-    let info = describe::program(&module, &graph, output);
-    for KernelInfo { name, .. } in &info.kernels {
+    let mut info = describe::program(&module, &graph, output);
+    for KernelInfo { name, sub_group_size, .. } in &mut info.kernels {
         if let Some(reason) = ferricl_codegen::scalar_reason(&module, name) {
+            *sub_group_size = 1;
             log.push_str(&format!("note: kernel `{name}` runs one work-item at a time: {reason}\n"));
         }
     }
     Ok(Binary { info, options: distinct(kept_options), bitcode: module.to_bitcode().into() })
+}
+
+/// A binary may come from a machine with other vectors. A size of one, which marks a scalar kernel, stays.
+fn set_sub_group_sizes(binary: &mut Binary, target: &Target) {
+    let size = if binary.is_scalar() { 1 } else { target.sub_group_size() as u64 };
+    for kernel in binary.info.kernels.iter_mut().filter(|kernel| kernel.sub_group_size != 1) {
+        kernel.sub_group_size = size;
+    }
 }
 
 fn error(reason: impl std::fmt::Display) -> Failure {

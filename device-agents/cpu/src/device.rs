@@ -3,7 +3,7 @@
 use ferricl_abi::call::ALIGNMENT;
 use ferricl_abi::{image, language};
 use ferricl_proto::v1::property::Value::{self, Long, Size, Text, Word};
-use ferricl_proto::v1::{Device, DeviceKind, NameVersion, NameVersions, Property, SupportedImageFormat};
+use ferricl_proto::v1::{AddressRange, Device, DeviceKind, NameVersion, NameVersions, Property, SupportedImageFormat};
 use opencl_sys as cl;
 
 use crate::machine::Machine;
@@ -11,6 +11,13 @@ use crate::printf;
 
 const LOCAL_MEMORY_BYTES: u64 = 256 << 10;
 const MAX_IMAGE_PIXELS: u64 = 1 << 30;
+
+/// Far from where Linux puts programs, heaps and mappings, so that it is free in clients too.
+const SHARED_ADDRESSES: AddressRange = if cfg!(target_arch = "x86_64") {
+    AddressRange { start: 1 << 45, size: 1 << 42 }
+} else {
+    AddressRange { start: 1 << 37, size: 1 << 37 }
+};
 
 pub fn describe(machine: &Machine) -> Device {
     // The rest is left to the system and to the programs themselves.
@@ -33,6 +40,7 @@ pub fn describe(machine: &Machine) -> Device {
         extensions: language::EXTENSIONS.iter().map(|name| named(name, (1, 0))).collect(),
         image_formats: image::formats().map(supported).collect(),
         properties: properties.map(|(name, value)| (name, Property { value: Some(value) })).collect(),
+        shared_addresses: Some(SHARED_ADDRESSES),
         ..Device::default()
     }
 }
@@ -87,6 +95,10 @@ fn language() -> Vec<(u32, Value)> {
     let list = |items| Value::NameVersions(NameVersions { items });
     let versions = language::VERSIONS.iter().map(|&version| named("OpenCL C", version)).collect();
     let features = language::FEATURES.iter().map(|name| named(name, (3, 0))).collect();
+    let ils = language::SPIRV_VERSIONS.iter().map(|&version| named("SPIR-V", version)).collect();
+    let il_names: Vec<_> =
+        language::SPIRV_VERSIONS.iter().map(|(major, minor)| format!("SPIR-V_{major}.{minor}")).collect();
+    let most_sub_groups = u32::try_from(language::MAX_WORK_GROUP_SIZE).expect("work-groups are not that large");
     let atomics = cl::CL_DEVICE_ATOMIC_ORDER_RELAXED
         | cl::CL_DEVICE_ATOMIC_ORDER_ACQ_REL
         | cl::CL_DEVICE_ATOMIC_ORDER_SEQ_CST
@@ -99,8 +111,8 @@ fn language() -> Vec<(u32, Value)> {
         (cl::CL_DEVICE_OPENCL_C_VERSION, Text("OpenCL C 1.2 ferricl".into())),
         (cl::CL_DEVICE_OPENCL_C_ALL_VERSIONS, list(versions)),
         (cl::CL_DEVICE_OPENCL_C_FEATURES, list(features)),
-        (cl::CL_DEVICE_IL_VERSION, Text(String::new())),
-        (cl::CL_DEVICE_ILS_WITH_VERSION, list(Vec::new())),
+        (cl::CL_DEVICE_IL_VERSION, Text(il_names.join(" "))),
+        (cl::CL_DEVICE_ILS_WITH_VERSION, list(ils)),
         (cl::CL_DEVICE_BUILT_IN_KERNELS, Text(String::new())),
         (cl::CL_DEVICE_BUILT_IN_KERNELS_WITH_VERSION, list(Vec::new())),
         (cl::CL_DEVICE_MAX_PARAMETER_SIZE, Size(4096)),
@@ -116,7 +128,7 @@ fn language() -> Vec<(u32, Value)> {
         (cl::CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT, Word(cl::CL_TRUE)),
         (cl::CL_DEVICE_WORK_GROUP_COLLECTIVE_FUNCTIONS_SUPPORT, Word(cl::CL_TRUE)),
         (cl::CL_DEVICE_GENERIC_ADDRESS_SPACE_SUPPORT, Word(cl::CL_TRUE)),
-        (cl::CL_DEVICE_MAX_NUM_SUB_GROUPS, Word(0)),
+        (cl::CL_DEVICE_MAX_NUM_SUB_GROUPS, Word(most_sub_groups)),
         (cl::CL_DEVICE_SUB_GROUP_INDEPENDENT_FORWARD_PROGRESS, Word(cl::CL_FALSE)),
     ]
 }

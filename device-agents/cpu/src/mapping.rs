@@ -6,6 +6,12 @@ use std::ptr::{self, NonNull};
 
 use rustix::mm::{self, MapFlags, MprotectFlags, ProtFlags};
 
+/// The C library knows it from the start. `rustix` would ask the kernel, which the sandbox forbids.
+pub fn page_size() -> usize {
+    // SAFETY: `sysconf` has no preconditions.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) }.try_into().expect("Linux has a page size")
+}
+
 pub struct Mapping {
     start: NonNull<u8>,
     size: usize,
@@ -19,8 +25,7 @@ unsafe impl Sync for Mapping {}
 impl Mapping {
     /// Zeros, which may be read and written. A page costs nothing until it is touched.
     pub fn new(size: usize) -> io::Result<Self> {
-        let size =
-            size.max(1).checked_next_multiple_of(rustix::param::page_size()).ok_or(io::ErrorKind::OutOfMemory)?;
+        let size = size.max(1).checked_next_multiple_of(page_size()).ok_or(io::ErrorKind::OutOfMemory)?;
         let (access, flags) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE | MapFlags::NORESERVE);
         // SAFETY: the kernel picks an address that nothing else uses.
         let start = unsafe { mm::mmap_anonymous(ptr::null_mut(), size, access, flags) }?;
@@ -62,7 +67,7 @@ impl Guarded {
 
     /// At least `size` bytes.
     pub fn new(size: usize) -> io::Result<Self> {
-        let size = size.checked_next_multiple_of(rustix::param::page_size()).ok_or(io::ErrorKind::OutOfMemory)?;
+        let size = size.checked_next_multiple_of(page_size()).ok_or(io::ErrorKind::OutOfMemory)?;
         let end = size.saturating_add(Self::GUARD_BYTES);
         let mut mapping = Mapping::new(end.saturating_add(Self::GUARD_BYTES))?;
         mapping.protect(0..Self::GUARD_BYTES, MprotectFlags::empty())?;

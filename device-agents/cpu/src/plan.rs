@@ -25,7 +25,9 @@ pub struct Plan {
 
 impl Plan {
     /// `loaded` are the variants that the kernel already has code for.
-    pub fn of<'a>(launch: &Launch<'_>, scalar: bool, loaded: impl Iterator<Item = &'a Variant>) -> Self {
+    pub fn of<'a>(launch: &Launch<'_>, loaded: impl Iterator<Item = &'a Variant>) -> Self {
+        // The build has settled this, since the host program can ask for a sub-group's size.
+        let scalar = launch.kernel.sub_group_size == 1;
         let global = launch.size.global_size;
         let local_size = launch.size.local_size.unwrap_or_else(|| choose_local_size(launch));
         let [x, y, z] = local_size;

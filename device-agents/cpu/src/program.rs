@@ -14,7 +14,6 @@ use crate::plan::Plan;
 
 pub struct Program {
     binary: Bytes,
-    scalar: bool,
     has_variables: bool,
     /// The program-scope variables, which every kernel's code shares.
     variables: Option<Loaded>,
@@ -36,7 +35,6 @@ impl Program {
     pub(crate) fn new(bytes: Bytes, binary: &Binary) -> Self {
         Self {
             binary: bytes,
-            scalar: binary.is_scalar(),
             has_variables: binary.info.variable_bytes > 0,
             variables: None,
             kernels: binary.info.kernels.iter().map(|_| Vec::new()).collect(),
@@ -46,7 +44,7 @@ impl Program {
     /// Plans a launch, and fetches the code for it unless that is loaded.
     pub(crate) fn prepare(&mut self, launch: &Launch<'_>, host: &mut dyn Host) -> Result<(Plan, &mut Code), Failure> {
         let codes = &self.kernels[launch.kernel_index];
-        let plan = Plan::of(launch, self.scalar, codes.iter().map(|code| &code.variant));
+        let plan = Plan::of(launch, codes.iter().map(|code| &code.variant));
         let index = codes.iter().position(|code| code.variant == plan.variant).unwrap_or(codes.len());
         if index == codes.len() {
             let code = self.fetch(launch, plan.variant, host)?;

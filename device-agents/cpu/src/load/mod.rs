@@ -12,7 +12,7 @@ use object::read::elf::{ElfFile64, ElfSection64, SectionHeader};
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget, SymbolIndex};
 use rustix::mm::MprotectFlags;
 
-use crate::mapping::Mapping;
+use crate::mapping::{Mapping, page_size};
 use debugger::Registration;
 use lines::LineTable;
 use relocate::{Fixup, STUB_BYTES};
@@ -100,7 +100,7 @@ struct Layout {
 
 impl Layout {
     fn of(file: &File<'_>) -> Self {
-        let page = rustix::param::page_size();
+        let page = page_size();
         let symbols = file.elf_symbol_table().len();
         let mut sections = vec![None; file.elf_section_table().len()];
         let mut place = |mut end: usize, kind: u32| {

@@ -1,0 +1,127 @@
+//! SPIR-V's types.
+
+use ferricl_llvm::Type;
+use spirv::{Decoration, Dim, Op, StorageClass};
+
+use super::stream::{Id, Instruction};
+use super::{Reader, Result};
+use crate::describe::{CONSTANT_SPACE, GLOBAL_SPACE, LOCAL_SPACE};
+
+/// What a type has beyond its form in LLVM.
+#[derive(Clone)]
+pub enum Shape {
+    Plain,
+    /// The type of the elements of an array or a vector.
+    Sequence(Id),
+    Structure(Vec<Id>),
+    Pointer(Id),
+    /// Its name in OpenCL C without the `_t`, and its access qualifier.
+    Image(&'static str, &'static str),
+    Sampler,
+    /// An image's type. Such a value is a structure of the image and a sampler.
+    SampledImage(Id),
+}
+
+pub fn address_space(class: u32) -> Result<u32> {
+    match StorageClass::from_u32(class) {
+        Some(StorageClass::Function | StorageClass::Generic | StorageClass::Input) => Ok(0),
+        Some(StorageClass::CrossWorkgroup) => Ok(GLOBAL_SPACE),
+        Some(StorageClass::Workgroup) => Ok(LOCAL_SPACE),
+        Some(StorageClass::UniformConstant) => Ok(CONSTANT_SPACE),
+        _ => Err(format!("storage class {class} is not OpenCL's")),
+    }
+}
+
+impl Reader<'_> {
+    fn entry(&self, id: Id) -> Result<&(Type, Shape)> {
+        self.types.get(&id).ok_or_else(|| format!("%{id} is not a type"))
+    }
+
+    pub fn ty(&self, id: Id) -> Result<Type> {
+        Ok(self.entry(id)?.0)
+    }
+
+    pub fn shape(&self, id: Id) -> Result<&Shape> {
+        Ok(&self.entry(id)?.1)
+    }
+
+    pub fn result_type(&self, instruction: Instruction<'_>) -> Result<Type> {
+        self.ty(instruction.word(0)?)
+    }
+
+    pub fn pointee(&self, pointer_type: Id) -> Result<Id> {
+        match self.shape(pointer_type)? {
+            &Shape::Pointer(target) => Ok(target),
+            _ => Err(format!("%{pointer_type} is not a pointer type")),
+        }
+    }
+
+    /// The type that a value points to.
+    pub fn target_of(&self, pointer: Id) -> Result<Type> {
+        self.ty(self.pointee(self.typed_value(pointer)?.1)?)
+    }
+
+    /// Returns whether the instruction is one that declares a type.
+    pub fn declare_type(&mut self, instruction: Instruction<'_>) -> Result<bool> {
+        let word = |index| instruction.word(index);
+        let types_from = |index| instruction.from(index).iter().map(|&id| self.ty(id)).collect::<Result<Vec<_>>>();
+        let entry = match instruction.op {
+            Op::TypeVoid => (Type::void(), Shape::Plain),
+            Op::TypeBool => (Type::int(1), Shape::Plain),
+            Op::TypeInt | Op::TypeFloat => (number_type(instruction.op, word(1)?)?, Shape::Plain),
+            Op::TypeVector if [2, 3, 4, 8, 16].contains(&word(2)?) => {
+                (self.ty(word(1)?)?.vector(word(2)? as usize), Shape::Sequence(word(1)?))
+            }
+            Op::TypeArray => {
+                let length = self.constant_operand(instruction, 2)?;
+                (self.ty(word(1)?)?.array(length.into()), Shape::Sequence(word(1)?))
+            }
+            Op::TypeStruct => {
+                let packed = self.decoration(word(0)?, Decoration::CPacked).is_some();
+                let make = if packed { Type::packed_structure } else { Type::structure };
+                (make(&types_from(1)?), Shape::Structure(instruction.from(1).to_vec()))
+            }
+            Op::TypeOpaque => (Type::structure(&[]), Shape::Plain),
+            Op::TypePointer => (Type::pointer(address_space(word(1)?)?), Shape::Pointer(word(2)?)),
+            Op::TypeForwardPointer => (Type::pointer(address_space(word(1)?)?), Shape::Plain),
+            Op::TypeFunction => (self.ty(word(1)?)?.function(&types_from(2)?), Shape::Plain),
+            Op::TypeEvent => (Type::pointer(0), Shape::Plain),
+            Op::TypeImage => (Type::pointer(GLOBAL_SPACE), image_shape(instruction)?),
+            Op::TypeSampler => (Type::pointer(CONSTANT_SPACE), Shape::Sampler),
+            Op::TypeSampledImage => {
+                let parts = [GLOBAL_SPACE, CONSTANT_SPACE].map(Type::pointer);
+                (Type::structure(&parts), Shape::SampledImage(word(1)?))
+            }
+            _ => return Ok(false),
+        };
+        self.types.insert(word(0)?, entry);
+        Ok(true)
+    }
+}
+
+fn number_type(op: Op, bits: u32) -> Result<Type> {
+    match (op, bits) {
+        (Op::TypeInt, 8 | 16 | 32 | 64) => Ok(Type::int(bits)),
+        (Op::TypeFloat, 16) => Ok(Type::half()),
+        (Op::TypeFloat, 32) => Ok(Type::float()),
+        (Op::TypeFloat, 64) => Ok(Type::double()),
+        _ => Err(format!("there is no such type of {bits} bits")),
+    }
+}
+
+fn image_shape(instruction: Instruction<'_>) -> Result<Shape> {
+    let [_, _, dimensions, 0, arrayed, 0, _, _, access] = *instruction.operands else {
+        return Err("depth and multisampled images are not supported".into());
+    };
+    let name = match (Dim::from_u32(dimensions), arrayed) {
+        (Some(Dim::Dim1D), 0) => "image1d",
+        (Some(Dim::Dim1D), _) => "image1d_array",
+        (Some(Dim::Dim2D), 0) => "image2d",
+        (Some(Dim::Dim2D), _) => "image2d_array",
+        (Some(Dim::Dim3D), 0) => "image3d",
+        (Some(Dim::DimBuffer), 0) => "image1d_buffer",
+        _ => return Err("OpenCL has no image of this shape".into()),
+    };
+    let access = ["read_only", "write_only", "read_write"].get(access as usize);
+    Ok(Shape::Image(name, access.ok_or("the access qualifier is unknown")?))
+}

@@ -1,0 +1,54 @@
+//! What a front end needs in order to define kernels and their data.
+
+use crate::{Function, Type, Value, context, count};
+use llvm_sys::LLVMCallConv::LLVMPTXKernelCallConv;
+
+impl Type {
+    pub fn half() -> Self {
+        Self(ffi!(LLVMHalfTypeInContext(context())))
+    }
+
+    /// A structure without padding.
+    pub fn packed_structure(fields: &[Self]) -> Self {
+        let (list, length) = (fields.as_ptr().cast_mut().cast(), count(fields.len()));
+        Self(ffi!(LLVMStructTypeInContext(context(), list, length, 1)))
+    }
+
+    /// A constant vector, array or structure of this type.
+    pub fn aggregate(self, members: &[Value]) -> Value {
+        let (list, length) = (members.as_ptr().cast_mut().cast(), count(members.len()));
+        if self.is_vector() {
+            Value::vector(members)
+        } else if self.is_array() {
+            let element = self.element();
+            Value(ffi!(LLVMConstArray2(element.0, list, length.into())))
+        } else {
+            Value(ffi!(LLVMConstNamedStruct(self.0, list, length)))
+        }
+    }
+
+    /// Any value at all, which unlike poison does not spread.
+    pub fn undefined(self) -> Value {
+        Value(ffi!(LLVMGetUndef(self.0)))
+    }
+}
+
+impl Function {
+    pub fn make_kernel(self) {
+        ffi!(LLVMSetFunctionCallConv(self.0.0, LLVMPTXKernelCallConv as u32));
+    }
+
+    pub fn set_metadata(self, kind: &str, items: &[Value]) {
+        let kind = ffi!(LLVMGetMDKindIDInContext(context(), kind.as_ptr().cast(), count(kind.len())));
+        let node = Value::node(items);
+        let node = ffi!(LLVMValueAsMetadata(node.0));
+        ffi!(LLVMGlobalSetMetadata(self.0.0, kind, node));
+    }
+
+    /// Makes a pointer parameter stand for a copy of a value of this type.
+    pub fn pass_by_value(self, parameter: usize, ty: Type) {
+        let kind = ffi!(LLVMGetEnumAttributeKindForName(c"byval".as_ptr(), "byval".len()));
+        let attribute = ffi!(LLVMCreateTypeAttribute(context(), kind, ty.0));
+        ffi!(LLVMAddAttributeAtIndex(self.0.0, count(parameter + 1), attribute));
+    }
+}
