@@ -1,0 +1,7 @@
+//! The `ferricl` command and its daemon, as users and plain gRPC clients meet them.
+
+mod builds;
+mod cli;
+mod grpc;
+mod isolation;
+mod sessions;
