@@ -1,0 +1,60 @@
+# Each target installs the Debian packages that it lacks, or elsewhere names them.
+
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+FERRICL := $(TARGET)/release/ferricl
+CFLAGS := -O2 -Wall -Wextra
+SHELL_SCRIPTS := .ci/run bench/with-peer scripts/install-packages scripts/real-programs/run scripts/with-tcp-daemon
+PYTHON_SCRIPTS := bench/compare scripts/real-programs/arrays.py scripts/run-piglit
+LINTERS := $(TARGET)/linters
+
+.PHONY: build demo test lint bench real-programs piglit
+.NOTPARALLEL:
+
+# Leaves target/release/ferricl, with its library and helper programs beside it.
+build:
+	@scripts/install-packages build
+	cargo build --release --locked
+
+# Runs an ordinary OpenCL program through the ICD and a private daemon.
+demo: build $(TARGET)/mandelbrot
+	$(FERRICL) run -- $(TARGET)/mandelbrot $(TARGET)/mandelbrot.png
+
+# The integration tests run twice: over a Unix socket, and over TCP.
+test:
+	@scripts/install-packages build test
+	cargo build --locked
+	cargo test --locked
+	FERRICL_TEST_TRANSPORT=tcp cargo test --locked --test '*'
+	$(MAKE) --no-print-directory $(TARGET)/mandelbrot $(TARGET)/clbench
+	$(TARGET)/debug/ferricl run -- $(TARGET)/mandelbrot $(TARGET)/mandelbrot.png
+	CLBENCH_SECONDS=0 $(TARGET)/debug/ferricl run -- $(TARGET)/clbench >/dev/null
+
+lint:
+	@scripts/install-packages build lint
+	cargo fmt --all --check
+	cargo clippy --all-targets --locked -- -D warnings
+	shellcheck $(SHELL_SCRIPTS)
+	test -x $(LINTERS)/bin/mypy || { /usr/bin/python3 -m venv $(LINTERS) && $(LINTERS)/bin/pip install -q ruff mypy; }
+	$(LINTERS)/bin/ruff check --no-cache --line-length 120 $(PYTHON_SCRIPTS)
+	$(LINTERS)/bin/ruff format --no-cache --line-length 120 --check $(PYTHON_SCRIPTS)
+	$(LINTERS)/bin/mypy --strict --scripts-are-modules --ignore-missing-imports --cache-dir $(LINTERS)/cache $(PYTHON_SCRIPTS)
+
+# Prints ratios against the peers. For one group of cases: make bench ARGS=kernel.
+bench: build $(TARGET)/clbench
+	@scripts/install-packages bench
+	bench/compare --ferricl $(FERRICL) --clbench $(TARGET)/clbench $(ARGS)
+
+# Runs clinfo, pyopencl, CLBlast, hashcat and clpeak over both connections. For some: ARGS="hashcat clpeak"
+real-programs: build
+	@scripts/install-packages real-programs
+	scripts/real-programs/run $(FERRICL) $(ARGS)
+
+piglit: build
+	@scripts/install-packages piglit
+	$(FERRICL) run -- scripts/run-piglit --output $(TARGET)/piglit.tsv $(ARGS)
+
+$(TARGET)/mandelbrot: examples/mandelbrot.c
+	$(CC) $(CFLAGS) -ffp-contract=off -o $@ $< -lOpenCL
+
+$(TARGET)/clbench: bench/clbench.c
+	$(CC) $(CFLAGS) -o $@ $< -lOpenCL -lm
