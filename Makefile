@@ -34,7 +34,7 @@ lint:
 	cargo fmt --all --check
 	cargo clippy --all-targets --locked -- -D warnings
 	shellcheck $(SHELL_SCRIPTS)
-	test -x $(LINTERS)/bin/mypy || { /usr/bin/python3 -m venv $(LINTERS) && $(LINTERS)/bin/pip install -q ruff mypy; }
+	test -x $(LINTERS)/bin/mypy || { /usr/bin/python3 -m venv $(LINTERS) && $(LINTERS)/bin/pip install -q mypy==2.5.0 ruff==0.17.8; }
 	$(LINTERS)/bin/ruff check --no-cache --line-length 120 $(PYTHON_SCRIPTS)
 	$(LINTERS)/bin/ruff format --no-cache --line-length 120 --check $(PYTHON_SCRIPTS)
 	$(LINTERS)/bin/mypy --strict --scripts-are-modules --ignore-missing-imports --cache-dir $(LINTERS)/cache $(PYTHON_SCRIPTS)
