@@ -131,7 +131,10 @@ impl Widener<'_> {
 
     /// Every lane's address, given the first.
     fn line_addresses(&self, first: Value, stride: i64) -> Vec<Value> {
-        let offset = |lane: i64| self.builder.offset(first, Type::int(64).constant(lane.wrapping_mul(stride)));
+        let offset = |lane: i64| match lane.wrapping_mul(stride) {
+            0 => first,
+            bytes => self.builder.offset(first, Type::int(64).constant(bytes)),
+        };
         (0..).take(self.pack.lanes).map(offset).collect()
     }
 
@@ -180,7 +183,9 @@ impl Widener<'_> {
     fn store_each(&self, access: Access, addresses: &[Value], vectors: &[Value]) {
         let (builder, leaves) = (&self.builder, vectors.len());
         let items = self.zip(vectors);
-        for (lane, &address) in addresses.iter().enumerate() {
+        // Of neighbours that store to one place, the last one wins.
+        let lasting = |&(lane, address): &(usize, &Value)| addresses.get(lane + 1) != Some(address);
+        for (lane, &address) in addresses.iter().enumerate().filter(lasting) {
             let item = match access.ty.is_vector() {
                 true => builder.pick(items, lane * leaves..(lane + 1) * leaves),
                 false => builder.extract(items, Value::i32(lane)),

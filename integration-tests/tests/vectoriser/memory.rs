@@ -1,0 +1,97 @@
+use crate::check_each_item;
+use ferricl_integration_tests::opencl3::kernel::Kernel;
+use ferricl_integration_tests::{Arg, Cl};
+
+#[test]
+fn lanes_that_do_not_run_do_not_follow_their_pointers() {
+    let source = "kernel void run(global uint *out) {
+        size_t id = get_global_id(0);
+        global uint *mine = id % 5 == 2 ? out + id : (global uint *)(id * 8);
+        if (id % 5 == 2) *mine += 3 + *(global uchar *)mine;
+    }";
+    check_each_item(source, |id, _| if id % 5 == 2 { 3 } else { 0 });
+}
+
+#[test]
+fn index_that_wraps_in_a_lane_that_does_not_run() {
+    let source = "kernel void run(global uint *out) {
+        uint before = (uint)get_global_id(0) - 2;
+        if (before < get_global_size(0)) out[before] = before + 1;
+    }";
+    check_each_item(source, |id, size| if id + 2 < 3 * size { id + 1 } else { 0 });
+}
+
+#[test]
+fn narrow_index_wraps_within_a_vector() {
+    let source = "kernel void run(global uint *out) {
+        local uint table[256];
+        for (uint i = get_local_id(0); i < 256; i += get_local_size(0)) table[i] = i;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        out[get_global_id(0)] = table[(uchar)(get_global_id(0) + 253)];
+    }";
+    check_each_item(source, |id, _| (id + 253) % 256);
+}
+
+#[test]
+fn bounds_test_keeps_accesses_off_the_page_after_a_buffer() {
+    let source = "kernel void run(global uchar *bytes, global float *words, int count) {
+        int id = get_global_id(0) - 3;
+        if (id >= 0 && id < count) { bytes[id] += 1; words[id] += 1; }
+    }";
+    let (cl, count) = (Cl::new(), 1_usize << 20);
+    let (bytes, words) = (cl.buffer(&vec![1_u8; count]), cl.buffer(&vec![1_f32; count]));
+    cl.run(&cl.kernel(source, "run"), &[bytes.arg(), words.arg(), Arg::value(1_i32 << 20)], &[count + 64], &[64]);
+    assert!(cl.read(&bytes) == vec![2; count] && cl.read(&words) == vec![2.0; count]);
+}
+
+#[test]
+fn large_private_array() {
+    let source = "kernel void run(global uint *out) {
+        uint id = get_global_id(0), own[20000];
+        for (uint i = 0; i < 20000; i++) own[i] = i ^ id;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        out[id] = own[id * 97] + own[19999];
+    }";
+    check_each_item(source, |id, _| ((id * 97) ^ id) + (19999 ^ id));
+}
+
+#[test]
+fn build_log_says_why_a_kernel_stays_scalar() {
+    let source = "kernel void run(global uint *out) {
+        uint id = get_global_id(0), own[400000];
+        for (uint i = 0; i < 400000; i++) own[i] = i + id;
+        out[id] = own[id * 1000];
+    }";
+    let cl = Cl::new();
+    let (program, out) = (cl.build(source, ""), cl.blank::<u32>(8));
+    let log = program.get_build_log(cl.device.id()).unwrap();
+    assert!(log.contains("run") && log.contains("bytes of private memory"), "{log}");
+    cl.run(&Kernel::create(&program, "run").unwrap(), &[out.arg()], &[8], &[8]);
+    assert_eq!(cl.read(&out), (0..8).map(|id| id * 1001).collect::<Vec<_>>());
+}
+
+#[test]
+fn private_array_read_in_other_sizes_than_it_was_written() {
+    let source = "kernel void run(global uint *out) {
+        uint id = get_global_id(0);
+        union { uint words[8]; uchar bytes[32]; ulong2 pairs[2]; } own = {{0}};
+        own.bytes[id % 32] = id;
+        own.words[(id / 4 + 1) % 8] = 5;
+        ulong2 pair = own.pairs[id / 16 % 2];
+        out[id] = (id / 8 % 2 ? pair.y : pair.x) >> id % 8 * 8 & 255;
+    }";
+    check_each_item(source, |id, _| id);
+}
+
+#[test]
+fn every_lane_has_its_turn_at_an_atomic() {
+    let source = "kernel void run(global uint *out) {
+        local uint tickets, seen[64];
+        if (get_local_id(0) == 0) tickets = 0;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        seen[atomic_inc(&tickets)] = 1;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (get_global_id(0) % 2 == 0) atomic_add(out, seen[get_local_id(0)] + tickets);
+    }";
+    check_each_item(source, |id, size| if id == 0 { (3 * size).div_ceil(2) * (1 + size) } else { 0 });
+}
