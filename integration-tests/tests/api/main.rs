@@ -1,0 +1,19 @@
+//! The OpenCL API, as a C program meets it.
+
+#[macro_use]
+mod calls;
+
+mod context;
+mod device;
+mod disconnection;
+mod event;
+mod guest;
+mod image;
+mod kernel;
+mod map;
+mod memory;
+mod platform;
+mod program;
+mod queue;
+mod servers;
+mod svm;
