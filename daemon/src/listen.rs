@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
 use ferricl_proto::address::{Address, COMPUTE_SOCKET};
-use ferricl_proto::connect::{CONNECTION_WINDOW_BYTES, FRAME_BYTES, STREAM_WINDOW_BYTES};
+use ferricl_proto::connect::{FRAME_BYTES, STREAM_WINDOW_BYTES};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream, UnixListener};
@@ -23,6 +23,10 @@ use crate::service::Daemon;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 const STREAMS_PER_CONNECTION: u32 = 256;
+
+/// Room for 32 stalled streams. It also sets how many small frames `h2` will hold before it ends a
+/// connection, which must be a whole stream's window of single commands behind a long kernel.
+const CONNECTION_WINDOW_BYTES: u32 = 32 * STREAM_WINDOW_BYTES;
 
 /// Finds a client whose machine has gone in about half a minute. Unlike HTTP/2 pings, the kernel's
 /// probes are answered while a debugger holds the client.

@@ -30,6 +30,7 @@ use crate::child;
 /// The most files that a build may ask for, absent ones included, and their total size.
 const MOST_FILES: usize = 16_384;
 const MOST_FILE_BYTES: usize = 256 << 20;
+const MOST_PATH_BYTES: usize = 4096;
 
 /// A job that has waited this long for its client lets another have its core.
 const CORE_PATIENCE: Duration = Duration::from_millis(500);
@@ -61,7 +62,6 @@ enum Stop {
 #[derive(Default)]
 struct Files {
     by_path: HashMap<String, SourceFile>,
-    count: usize,
     bytes: usize,
 }
 
@@ -145,6 +145,9 @@ impl Compiler {
             };
             transcript.push((key, said.clone()));
             let path = match said.response {
+                Some(Response::Wanted(_)) if transcript.len() > MOST_FILES => {
+                    return Err(Stop::Build(format!("a build may look for {MOST_FILES} files")));
+                }
                 Some(Response::Wanted(path)) => path,
                 Some(Response::Result(result)) => break result,
                 None => return Err(Stop::Build(OUT_OF_TURN.into())),
@@ -172,16 +175,16 @@ impl Compiler {
 
 impl Files {
     async fn get(&mut self, path: String, client: &mut BuildClient) -> Result<SourceFile, Stop> {
-        self.count += 1;
-        self.bytes += path.len();
+        if path.len() > MOST_PATH_BYTES {
+            return Err(Stop::Build(format!("an included file's path may have {MOST_PATH_BYTES} bytes")));
+        }
         if !self.by_path.contains_key(&path) {
             let file = client.ask_for(path.clone()).await.map_err(Stop::Client)?;
             self.bytes += file.encoded_len();
             self.by_path.insert(path.clone(), file);
         }
-        if self.count > MOST_FILES || self.bytes > MOST_FILE_BYTES {
-            let mebibytes = MOST_FILE_BYTES >> 20;
-            return Err(Stop::Build(format!("a build may look for {MOST_FILES} files, of {mebibytes} MiB in all")));
+        if self.bytes > MOST_FILE_BYTES {
+            return Err(Stop::Build(format!("a build may include {} MiB of files", MOST_FILE_BYTES >> 20)));
         }
         Ok(self.by_path[&path].clone())
     }
