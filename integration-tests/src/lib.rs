@@ -13,5 +13,6 @@ pub use cl::{Arg, Buffer, Cl, connect, device, platform};
 pub use daemon::{Daemon, Transport};
 pub use opencl3;
 pub use process::{
-    Running, built, children_of, eventually, ferricl, is_alive, peak_memory, rerun_as, role, vendors_dir,
+    Running, built, children_of, context_switches, eventually, ferricl, is_alive, is_asleep, peak_memory, rerun_as,
+    role, vendors_dir,
 };

@@ -170,6 +170,16 @@ pub fn peak_memory(pid: u32) -> usize {
     status_field(pid, "VmHWM").unwrap().trim_end_matches(" kB").parse::<usize>().unwrap() << 10
 }
 
+/// How often a process's main thread has left the processor. It stays the same while that sleeps.
+pub fn context_switches(pid: u32) -> u64 {
+    let fields = ["voluntary_ctxt_switches", "nonvoluntary_ctxt_switches"];
+    fields.iter().map(|name| status_field(pid, name).unwrap().parse::<u64>().unwrap()).sum()
+}
+
+pub fn is_asleep(pid: u32) -> bool {
+    status_field(pid, "State").is_some_and(|state| state.starts_with('S'))
+}
+
 fn status_field(pid: u32, name: &str) -> Option<String> {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
     status.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim().to_owned()))

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use ferricl_integration_tests::{Daemon, Transport, eventually, is_alive, peak_memory};
+use ferricl_integration_tests::{
+    Daemon, Transport, children_of, context_switches, eventually, is_alive, is_asleep, peak_memory,
+};
 use ferricl_proto::v1::command::Command;
 use ferricl_proto::v1::enqueue::Operation;
 use ferricl_proto::{CHUNK_BYTES, MAX_MESSAGE_BYTES, PROTOCOL_VERSION, v1};
@@ -166,4 +168,23 @@ async fn a_stalled_session_holds_back_its_client_and_no_other_stream() {
     other.send([buffer(1, 4), read(1, 1, 0, 4)]).await;
     assert_eq!(other.completion(1).await.unwrap().status, 0);
     assert!(peak_memory(daemon.process.pid()) - before < 64 << 20);
+}
+
+#[tokio::test]
+async fn an_idle_session_wakes_no_process() {
+    let daemon = Daemon::start(Transport::chosen());
+    let mut session = Session::open(&mut client(&daemon).await).await;
+    session.send([buffer(1, 4), read(1, 1, 0, 4)]).await;
+    session.completion(1).await.unwrap();
+    let pids: Vec<_> =
+        children_of(daemon.process.pid()).iter().map(|child| child.0).chain([daemon.process.pid()]).collect();
+    let activity =
+        || pids.iter().all(|&pid| is_asleep(pid)).then(|| pids.iter().copied().map(context_switches).sum::<u64>());
+    eventually("all of them sleep for a whole second", || {
+        let before = activity()?;
+        std::thread::sleep(Duration::from_secs(1));
+        (activity()? == before).then_some(())
+    });
+    session.send([read(2, 1, 0, 4)]).await;
+    assert_eq!(session.completion(2).await.unwrap().status, 0);
 }
