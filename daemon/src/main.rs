@@ -10,6 +10,7 @@ mod cache;
 mod child;
 mod command;
 mod compiler;
+mod debugger;
 mod listen;
 mod paths;
 mod service;

@@ -3,8 +3,8 @@
 //! It is routed here, not by tonic's generated server, because `Execute` is never decoded.
 
 use std::convert::Infallible;
-use std::path::Path;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use ferricl_proto::v1::{BuildRequest, BuildResponse, HelloRequest, HelloResponse, build_request, build_response};
 use ferricl_proto::{MAX_MESSAGE_BYTES, PROTOCOL_VERSION};
@@ -20,7 +20,7 @@ use tower::service_fn;
 use crate::cache::Cache;
 use crate::compiler::{BuildClient, Compiler};
 use crate::supervisor::Supervisor;
-use crate::{paths, session};
+use crate::{debugger, paths, session};
 
 pub const MOST_SESSIONS: usize = 1024;
 
@@ -29,6 +29,8 @@ pub struct Daemon {
     pub compiler: Arc<Compiler>,
     /// One permit for each session.
     pub sessions: Arc<Semaphore>,
+    /// Set while a debugger is attached: every source is then built for it, and written here for it to show.
+    pub debug_sources: OnceLock<PathBuf>,
 }
 
 impl Daemon {
@@ -37,7 +39,12 @@ impl Daemon {
         let (worker, compiler) = (paths::installed(paths::CPU_WORKER)?, paths::installed(paths::COMPILER)?);
         let compiler = Arc::new(Compiler::start(compiler, Cache::new(state_dir))?);
         let devices = vec![Supervisor::start("cpu0", worker).await?];
-        let daemon = Self { devices, compiler, sessions: Arc::new(Semaphore::new(MOST_SESSIONS)) };
+        let daemon = Self {
+            devices,
+            compiler,
+            sessions: Arc::new(Semaphore::new(MOST_SESSIONS)),
+            debug_sources: OnceLock::new(),
+        };
         for layer in daemon.missing_layers() {
             tracing::warn!("the sandbox lacks a layer: {layer}");
         }
@@ -47,6 +54,11 @@ impl Daemon {
     pub fn device(&self, id: &str) -> Result<&Supervisor, Status> {
         let found = self.devices.iter().find(|supervisor| supervisor.device.id == id);
         found.ok_or_else(|| Status::not_found(format!("the daemon has no device `{id:.100}`")))
+    }
+
+    /// The process id of the worker that the CPU device's next session will get.
+    pub async fn next_worker(&self) -> anyhow::Result<u32> {
+        self.devices[0].next_worker().await
     }
 
     pub async fn call(self: Arc<Self>, request: http::Request<Body>) -> Result<http::Response<Body>, Infallible> {
@@ -98,10 +110,13 @@ impl Daemon {
         let (responses, stream) = mpsc::channel(1);
         let mut client = BuildClient { requests: request.into_inner(), responses: responses.clone() };
         let build = async move {
-            let build_request::Request::Job(job) = client.next().await? else {
+            let build_request::Request::Job(mut job) = client.next().await? else {
                 return Err(Status::invalid_argument("the first request of a build must be its job"));
             };
             self.device(&job.device_id)?;
+            if let Some(dir) = self.debug_sources.get() {
+                debugger::prepare_build(&mut job, dir);
+            }
             let result = self.compiler.build(job, &mut client).await?;
             Ok(BuildResponse { response: Some(build_response::Response::Result(result)) })
         };

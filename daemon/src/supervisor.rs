@@ -69,6 +69,14 @@ impl Supervisor {
         Ok(Self { device, missing_layers, program, spare: Mutex::new(tokio::spawn(async { Ok(first) })) })
     }
 
+    /// The process id of the worker that the next session will get.
+    pub async fn next_worker(&self) -> anyhow::Result<u32> {
+        let worker = self.take_worker().await?;
+        let id = worker.process.id().context("the worker has ended")?;
+        *self.spare.lock().unwrap_or_else(PoisonError::into_inner) = tokio::spawn(async { Ok(worker) });
+        Ok(id)
+    }
+
     pub async fn take_worker(&self) -> anyhow::Result<Worker> {
         let next = tokio::spawn(Worker::start(self.program.clone()));
         let spare = std::mem::replace(&mut *self.spare.lock().unwrap_or_else(PoisonError::into_inner), next);

@@ -26,12 +26,12 @@ pub fn scratch_dir() -> anyhow::Result<TempDir> {
 }
 
 /// Serves in `dir` for as long as `work` takes.
-pub async fn with_daemon<T>(dir: &Path, work: impl AsyncFnOnce(Address) -> T) -> anyhow::Result<T> {
+pub async fn with_daemon<T>(dir: &Path, work: impl AsyncFnOnce(Address, &Daemon) -> T) -> anyhow::Result<T> {
     let socket = UnixSocket::bind(dir)?;
     let daemon = Daemon::start(paths::user_cache_dir().as_deref()).await?;
     let address = socket.address();
     tokio::select! {
-        error = socket.serve(daemon) => Err(error),
-        result = work(address) => Ok(result),
+        error = socket.serve(daemon.clone()) => Err(error),
+        result = work(address, &daemon) => Ok(result),
     }
 }

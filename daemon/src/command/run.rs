@@ -4,16 +4,16 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
-use std::process::{ExitCode, ExitStatus};
+use std::process::{ExitCode, ExitStatus, Stdio};
 use std::{fs, io};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use ferricl_proto::address::{DEVICE_VARIABLE, SERVERS_VARIABLE};
 use rustix::process::{self, Pid, Resource, Rlimit, Signal};
 
 use super::signals::Forwarder;
 use super::{Servers, private};
-use crate::paths;
+use crate::{debugger, paths};
 
 /// The exit statuses that `env` uses for its own failures.
 pub const OWN_FAILURE: u8 = 125;
@@ -31,6 +31,9 @@ pub struct Options {
     /// Show only devices of this kind
     #[arg(long, value_name = "KIND", value_parser = ["cpu", "gpu", "accelerator"])]
     device: Option<String>,
+    /// Debug the command's kernels in gdb, on a private daemon
+    #[arg(long)]
+    debug: bool,
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -50,10 +53,19 @@ pub async fn run(options: Options) -> anyhow::Result<ExitStatus> {
     fs::write(dir.path().join("ferricl.icd"), [library.as_os_str().as_bytes(), b"\n"].concat())
         .with_context(|| format!("cannot write to {}", dir.path().display()))?;
     let run = async |servers: &str| run_command(&options, servers, dir.path(), signals).await;
-    match options.servers.named() {
-        Some(servers) => run(servers).await,
-        None => private::with_daemon(dir.path(), async |address| run(&address.to_string()).await).await?,
+    if let Some(servers) = options.servers.named() {
+        ensure!(!options.debug, "`--debug` needs a private daemon: leave out `--server`, and unset {SERVERS_VARIABLE}");
+        return run(servers).await;
     }
+    private::with_daemon(dir.path(), async |address, daemon| {
+        let mut gdb = if options.debug { Some(debugger::attach(daemon, dir.path()).await?) } else { None };
+        let status = run(&address.to_string()).await?;
+        if let Some(gdb) = &mut gdb {
+            gdb.wait().await?;
+        }
+        Ok(status)
+    })
+    .await?
 }
 
 async fn run_command(
@@ -62,7 +74,12 @@ async fn run_command(
     vendors: &Path,
     signals: Forwarder,
 ) -> anyhow::Result<ExitStatus> {
-    let mut child = tokio::process::Command::new(std::env::current_exe()?)
+    let mut command = tokio::process::Command::new(std::env::current_exe()?);
+    if options.debug {
+        // The keyboard is gdb's, Ctrl-C included.
+        command.stdin(Stdio::null()).process_group(0);
+    }
+    let mut child = command
         .args([TIED, &std::process::id().to_string(), "--"])
         .args(&options.command)
         .env(SERVERS_VARIABLE, servers)

@@ -44,3 +44,11 @@ pub const MAX_VARIABLE_BYTES: u64 = 16 << 20;
 
 /// A multiple of every SIMD width in use.
 pub const PREFERRED_SIZE_MULTIPLE: u64 = 16;
+
+/// The option that builds a program for a debugger.
+pub const DEBUG_OPTION: &str = "-g";
+
+/// The file name that a source has when it is built for a debugger, which must tell programs apart.
+pub fn debug_source_name(source: &[u8]) -> String {
+    format!("program-{:08x}.cl", crc32fast::hash(source))
+}

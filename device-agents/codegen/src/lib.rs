@@ -47,6 +47,9 @@ pub fn generate(module: &Module, kernel: &KernelInfo, variant: &Variant, target:
     prepare::retarget(module, target, prepare::Variables::Import);
     let item = prepare::unpack_arguments(module, kernel)?;
     passes.tidy()?;
+    if debug {
+        prepare::describe_for_debugger(module, item, &kernel.name);
+    }
     prepare::defuse(module);
     prepare::choose_inlining(module, item, debug)?;
     passes.inline()?;

@@ -50,7 +50,7 @@ impl<'a> Passes<'a> {
     /// Optimises the code of one item.
     pub fn simplify_item(&self) -> Result<(), Error> {
         if self.debug {
-            return Ok(());
+            return self.run("simplifying", "globaldce");
         }
         let loops = "loop-mssa(loop-rotate,licm),loop(indvars,loop-deletion,loop-unroll-full)";
         let speculate = "simplifycfg<switch-range-to-icmp;hoist-common-insts>";

@@ -206,6 +206,11 @@ impl Builder {
         self.call(Function(Value(function)), arguments)
     }
 
+    pub fn copy_memory(&self, target: Value, source: Value, bytes: u64) {
+        let arguments = [target, source, Value::i64(bytes), Value::bool(false)];
+        self.intrinsic("memcpy", &[target.ty(), source.ty(), Type::int(64)], &arguments);
+    }
+
     /// Tells the alignment of a call's pointer argument.
     pub fn align_argument(&self, call: Value, argument: usize, bytes: u64) {
         let bytes = u32::try_from(bytes).expect("an alignment fits 32 bits");

@@ -17,6 +17,7 @@ macro_rules! ffi {
 
 mod block;
 mod builder;
+mod debug;
 mod define;
 mod global;
 mod inspect;

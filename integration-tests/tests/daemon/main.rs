@@ -2,6 +2,7 @@
 
 mod builds;
 mod cli;
+mod debugger;
 mod grpc;
 mod isolation;
 mod sessions;

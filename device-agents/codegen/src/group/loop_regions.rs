@@ -162,6 +162,7 @@ impl Looper<'_> {
         for (value, variable) in at_start {
             builder.store(value, variable);
         }
+        self.memory.swap_in(&builder);
         let pack_done = builder.add_block();
         self.enter(&builder, region, entries, pack_done);
         let followers = self.leave(originals, blocks, pack_done);

@@ -45,7 +45,7 @@ pub fn run_packs(
     ferricl_llvm::Builder::at_end(setup).jump(start);
 
     let mut memory = PrivateMemory::new(module.layout(), setup, has_barriers);
-    memory.place_variables(function);
+    memory.place_variables(function, passes.debug);
     let shared = carry_values::carry_values(function, &cuts, across_packs.as_ref(), &mut memory);
     let regions = loop_regions::Regions {
         setup,

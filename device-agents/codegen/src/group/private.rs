@@ -24,12 +24,14 @@ pub struct PrivateMemory {
     alignment: u64,
     /// Without barriers, a pack ends before the next begins, and all can use the same memory.
     per_pack: bool,
+    /// Variables that stay on the stack, where a debugger looks for them, with the slots that they wait in.
+    swapped: Vec<(Value, u64)>,
 }
 
 impl PrivateMemory {
     pub fn new(layout: Layout, setup: Block, per_pack: bool) -> Self {
         let base = Builder::at_start(setup).alloca(Type::pointer(0));
-        Self { layout, setup, base, size: 0, alignment: LINE, per_pack }
+        Self { layout, setup, base, size: 0, alignment: LINE, per_pack, swapped: Vec::new() }
     }
 
     /// A variable of the whole group, on the stack.
@@ -59,22 +61,33 @@ impl PrivateMemory {
     }
 
     /// Moves here the function's variables that must outlast a region, or are too large for the stack.
-    pub fn place_variables(&mut self, function: Function) {
+    pub fn place_variables(&mut self, function: Function, debug: bool) {
         let body = function.blocks().into_iter().filter(|&block| block != self.setup);
         let variables: Vec<_> =
             body.flat_map(Block::instructions).filter(|value| value.is(Opcode::LLVMAlloca)).collect();
         for variable in variables {
             let ty = variable.allocated_type();
-            if variable.name().starts_with(SCRATCH) || !self.per_pack && self.layout.size(ty) <= STACK_BYTES {
+            let fits = self.layout.size(ty) <= STACK_BYTES;
+            if variable.name().starts_with(SCRATCH) || fits && !self.per_pack {
                 Builder::at_start(self.setup).insert(variable.detach());
                 continue;
             }
             let marks_lifetime = |user: &Value| user.callee().is_some_and(|f| f.name().starts_with("llvm.lifetime"));
             variable.users().into_iter().filter(marks_lifetime).for_each(Value::erase);
             let offset = self.reserve(ty, variable.alignment());
-            edit::replace_each(edit::uses(variable), |builder| self.address(builder, offset));
-            // What is left are a debugger's references.
-            variable.replace(self.address(&Builder::before(variable), offset));
+            if debug && fits {
+                self.swapped.push((Builder::at_start(self.setup).insert(variable.detach()), offset));
+            } else {
+                edit::replace_each(edit::uses(variable), |builder| self.address(builder, offset));
+                variable.erase();
+            }
+        }
+    }
+
+    /// Brings a pack's swapped variables to the stack.
+    pub fn swap_in(&self, builder: &Builder) {
+        for &(variable, offset) in &self.swapped {
+            builder.copy_memory(variable, self.address(builder, offset), self.layout.size(variable.allocated_type()));
         }
     }
 
@@ -82,8 +95,11 @@ impl PrivateMemory {
         builder.store(Parameter::Private.of(self.setup.function()), self.base);
     }
 
-    /// Steps to the next pack's memory. Every slot must be reserved by now.
+    /// Puts away a pack's swapped variables, and steps to the next pack's memory. Every slot must be reserved by now.
     pub fn advance(&self, builder: &Builder) {
+        for &(variable, offset) in &self.swapped {
+            builder.copy_memory(self.address(builder, offset), variable, self.layout.size(variable.allocated_type()));
+        }
         if self.per_pack {
             builder.store(self.address(builder, self.bytes().per_pack), self.base);
         }

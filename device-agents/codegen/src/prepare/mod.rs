@@ -3,6 +3,7 @@
 mod answer_queries;
 mod choose_inlining;
 mod defuse;
+mod describe_for_debugger;
 mod place_local_variables;
 mod retarget;
 mod unpack_arguments;
@@ -10,6 +11,7 @@ mod unpack_arguments;
 pub use answer_queries::{Assumptions, answer_queries};
 pub use choose_inlining::choose_inlining;
 pub use defuse::defuse;
+pub use describe_for_debugger::describe_for_debugger;
 pub use place_local_variables::place_local_variables;
 pub use retarget::{Variables, retarget, wants_no_optimisation};
 pub use unpack_arguments::{Parameter, unpack_arguments};

@@ -93,12 +93,7 @@ fn load_arguments(
             let alignment = kernel.attribute_value(Place::Parameter(index), "align").unwrap_or(1);
             let copy = builder.alloca(ty).aligned(alignment.max(module.layout().alignment(ty)));
             let source = builder.offset(Parameter::Arguments.of(entry), Value::i64(offset as u64));
-            let size = Value::i64(module.layout().size(ty));
-            builder.intrinsic(
-                "memcpy",
-                &[copy.ty(), source.ty(), size.ty()],
-                &[copy, source, size, Value::bool(false)],
-            );
+            builder.copy_memory(copy, source, module.layout().size(ty));
             copy
         } else if info.parameters[index].kind() == ParameterKind::Local {
             builder.offset(Parameter::Local.of(entry), Parameter::Arguments.load(builder, offset, Type::int(64)))
