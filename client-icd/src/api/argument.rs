@@ -153,7 +153,11 @@ pub fn get_info(
 ) -> Result {
     let kernel = kernel.get()?;
     let parameter = parameter(&kernel, index)?;
-    ensure!(!parameter.type_name.is_empty(), CL_KERNEL_ARG_INFO_NOT_AVAILABLE, "the program does not describe it");
+    ensure!(
+        kernel.describes_arguments && !parameter.type_name.is_empty(),
+        CL_KERNEL_ARG_INFO_NOT_AVAILABLE,
+        "the program was not built from source with -cl-kernel-arg-info"
+    );
     let info = match name {
         cl::CL_KERNEL_ARG_ADDRESS_QUALIFIER => Info::of(match parameter.kind() {
             ParameterKind::Global | ParameterKind::Image => cl::CL_KERNEL_ARG_ADDRESS_GLOBAL,

@@ -157,7 +157,13 @@ pub fn link(
     }
     ensure!(!jobs.is_empty(), CL_INVALID_OPERATION, "no input is a compiled object or a library");
     let program = Program::new(context, devices, Origin::Link);
-    match request.run(&program, jobs) {
+    // The compiler cannot tell a link of one input from a build of a binary.
+    let as_link = |error: Error| match error.code {
+        cl::CL_BUILD_PROGRAM_FAILURE => Error { code: cl::CL_LINK_PROGRAM_FAILURE, ..error },
+        cl::CL_INVALID_BUILD_OPTIONS => Error { code: cl::CL_INVALID_LINKER_OPTIONS, ..error },
+        _ => error,
+    };
+    match request.run(&program, jobs).map_err(as_link) {
         Err(error) if error.code != cl::CL_LINK_PROGRAM_FAILURE => Err(error),
         outcome => Ok((program, outcome)),
     }

@@ -43,7 +43,8 @@ fn partition(device: &Device, properties: In<isize>) -> Result<(Vec<isize>, Vec<
             let units = u32::try_from(each).ok().filter(|&units| units > 0);
             let units =
                 units.ok_or_else(|| error!(CL_INVALID_VALUE, "a sub-device cannot have {each} compute units"))?;
-            ensure!(units <= all, CL_DEVICE_PARTITION_FAILED, "the device has {all} compute units, not {units}");
+            ensure!(units <= all, CL_INVALID_DEVICE_PARTITION_COUNT, "the device has {all} compute units, not {units}");
+            ensure!(units < all, CL_DEVICE_PARTITION_FAILED, "a part of {units} compute units is the whole device");
             Ok((vec![kind, each, 0], vec![units; (all / units).min(most) as usize]))
         }
         cl::CL_DEVICE_PARTITION_BY_COUNTS => {

@@ -58,7 +58,7 @@ pub fn get_extension_function(name: In<u8>) -> Result<Opaque> {
 }
 
 pub fn get_extension_function_for(platform: Handle<Platform>, name: In<u8>) -> Result<Opaque> {
-    resolve(platform)?;
+    platform.get()?;
     get_extension_function(name)
 }
 

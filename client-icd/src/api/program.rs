@@ -141,7 +141,10 @@ pub fn get_build_info(
     size_ret: Out<usize>,
 ) -> Result {
     let program = program.get()?;
-    let build = program.builds().swap_remove(slot_of(&program, device)?);
+    let (builds, own) = (program.builds(), slot_of(&program, device)?);
+    // A sub-device that has had no build of its own uses its parent's.
+    let built = program.slots_of(&program.devices[own]).find(|&slot| builds[slot].status != cl::CL_BUILD_NONE);
+    let build = &builds[built.unwrap_or(own)];
     let made = build.binary.as_ref().map(|binary| &binary.info);
     let info = match name {
         cl::CL_PROGRAM_BUILD_STATUS => Info::of(build.status),

@@ -119,8 +119,8 @@ impl RemoteDevice {
             client_name: name.to_string_lossy().into_owned(),
         };
         let commands = Commands { open: Some(open), session: session.clone() };
-        let mut reports = self.server.client().execute(commands).await.map_err(|s| describe(&s))?.into_inner();
-        while let Some(batch) = reports.message().await.map_err(|status| describe(&status))? {
+        let mut reports = self.server.client().execute(commands).await.map_err(explain)?.into_inner();
+        while let Some(batch) = reports.message().await.map_err(explain)? {
             session.receive(batch)?;
         }
         Err("the daemon ended the session".to_owned())
@@ -136,9 +136,9 @@ impl RemoteDevice {
         let send = |request| drop(requests.send(BuildRequest { request: Some(request) }));
         send(Request::Job(job));
         let call = self.server.client().build(UnboundedReceiverStream::new(stream)).await;
-        let mut responses = call.map_err(|status| failed(describe(&status)))?.into_inner();
+        let mut responses = call.map_err(|status| failed(explain(status)))?.into_inner();
         loop {
-            match responses.message().await.map_err(|status| failed(describe(&status)))?.and_then(|it| it.response) {
+            match responses.message().await.map_err(|status| failed(explain(status)))?.and_then(|it| it.response) {
                 Some(Response::Wanted(path)) => send(Request::File(includes.serve(path))),
                 Some(Response::Result(result)) => return Ok(result),
                 None => return Err(failed("the daemon sent no result".to_owned())),
@@ -150,6 +150,14 @@ impl RemoteDevice {
 impl fmt::Display for RemoteDevice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "device {} of {}", self.description.id, self.server.address)
+    }
+}
+
+/// The daemon's own words, or else what became of the connection.
+fn explain(status: tonic::Status) -> String {
+    match std::error::Error::source(&status) {
+        Some(_) => format!("the daemon has stopped or cannot be reached ({})", describe(&status)),
+        None => describe(&status),
     }
 }
 

@@ -17,6 +17,7 @@ pub struct Kernel {
     functions: Vec<Option<(Arc<Binary>, usize)>>,
     /// The function as the first such device describes it.
     first: (Arc<Binary>, usize),
+    pub describes_arguments: bool,
     settings: Lock<Settings>,
     attachment: Arc<()>,
     pub program: Arc<Program>,
@@ -63,7 +64,15 @@ impl Kernel {
         );
         let settings = Lock::new(Settings { arguments: vec![None; parameters.len()], reachable: Vec::new() });
         let (attachment, program) = (executables.attachment.clone(), program.clone());
-        Ok(Arc::new(Self { identity: Identity::default(), functions, first, settings, attachment, program }))
+        Ok(Arc::new(Self {
+            identity: Identity::default(),
+            functions,
+            first,
+            describes_arguments: executables.describes_arguments,
+            settings,
+            attachment,
+            program,
+        }))
     }
 
     pub fn duplicate(&self) -> Arc<Self> {
@@ -71,6 +80,7 @@ impl Kernel {
             identity: Identity::default(),
             functions: self.functions.clone(),
             first: self.first.clone(),
+            describes_arguments: self.describes_arguments,
             settings: Lock::new(self.settings().clone()),
             attachment: self.attachment.clone(),
             program: self.program.clone(),

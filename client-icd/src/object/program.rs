@@ -90,6 +90,8 @@ impl Binary {
 pub struct Executables {
     /// One for each of the program's devices.
     pub(super) binaries: Vec<Option<Arc<Binary>>>,
+    /// False for a source that was built without `-cl-kernel-arg-info`.
+    pub(super) describes_arguments: bool,
     /// Forbids another build while it, or a clone, lives.
     pub(super) attachment: Arc<()>,
 }
@@ -104,8 +106,9 @@ impl Executables {
 }
 
 impl Build {
+    /// A loaded executable counts before it is built, as other platforms allow and programs rely on.
     fn executable(&self) -> Option<&Arc<Binary>> {
-        let built = self.status == cl::CL_BUILD_SUCCESS;
+        let built = matches!(self.status, cl::CL_BUILD_SUCCESS | cl::CL_BUILD_NONE);
         self.binary.as_ref().filter(|binary| built && binary.info.binary_type() == BinaryType::Executable)
     }
 }
@@ -167,7 +170,9 @@ impl Program {
             CL_INVALID_PROGRAM_EXECUTABLE,
             "the program has not been built into an executable"
         );
-        Ok(Executables { binaries: executables, attachment: state.kernels.clone() })
+        let asked = state.builds.iter().any(|build| build.options.contains("-cl-kernel-arg-info"));
+        let describes_arguments = asked || !matches!(self.origin, Origin::Source(_));
+        Ok(Executables { binaries: executables, describes_arguments, attachment: state.kernels.clone() })
     }
 
     /// Runs each job for its device's slot, all at once. With `notify` it returns as soon as they have started.

@@ -5,7 +5,7 @@ use std::ptr::null;
 use ferricl_integration_tests::{Cl, device, platform};
 use opencl_sys as cl;
 
-use crate::calls::{NULL, Object, buffer, contents, kernel, launch, queue_with, set_argument, source, wait};
+use crate::calls::{NULL, Object, buffer, contents, kernel, launch, program, queue_with, set_argument, source, wait};
 
 #[test]
 fn devices_are_found_by_type() {
@@ -65,6 +65,14 @@ fn sub_devices_share_their_parents_memory_and_programs() {
     assert_eq!(query!(clGetDeviceInfo(parts[1], cl::CL_DEVICE_PARENT_DEVICE)).object(), root);
     assert_eq!(query!(clGetDeviceInfo(parts[1], cl::CL_DEVICE_PARTITION_TYPE)).list::<isize>(), scheme);
     assert_eq!(query!(clGetDeviceInfo(parts[1], cl::CL_DEVICE_MAX_COMPUTE_UNITS)).value::<u32>(), 1);
+    let whole = [cl::CL_DEVICE_PARTITION_EQUALLY, units.try_into().unwrap(), 0];
+    assert_eq!(partition(root, &whole), Err(cl::CL_DEVICE_PARTITION_FAILED));
+
+    let mixed = create!(clCreateContext(null(), 2, [parts[0], root].as_ptr(), None, NULL)).unwrap();
+    let inherited = program(mixed, "kernel void k() {}");
+    ok!(clBuildProgram(inherited, 1, &root, null(), None, NULL));
+    let status = query!(clGetProgramBuildInfo(inherited, parts[0], cl::CL_PROGRAM_BUILD_STATUS));
+    assert_eq!(status.value::<i32>(), cl::CL_BUILD_SUCCESS);
     let too_many = [cl::CL_DEVICE_PARTITION_BY_COUNTS, units.try_into().unwrap(), 1, 0, 0];
     assert_eq!(partition(root, &too_many), Err(cl::CL_INVALID_DEVICE_PARTITION_COUNT));
 

@@ -10,8 +10,12 @@ use crate::calls::{NULL, buffer, build, contents, kernel, launch, program, set_a
 const PARAMETERS: &str = "kernel void k(global const int *restrict in, local float *scratch, short2 pair) {}";
 
 #[test]
-fn parameters_are_described() {
-    let kernel = kernel(Cl::new().context.get(), PARAMETERS);
+fn parameters_are_described_if_the_build_asks() {
+    let cl = Cl::new();
+    let unasked = query!(clGetKernelArgInfo(kernel(cl.context.get(), PARAMETERS), 0, cl::CL_KERNEL_ARG_NAME));
+    assert_eq!(unasked.0, Err(cl::CL_KERNEL_ARG_INFO_NOT_AVAILABLE));
+    let program = cl.build(PARAMETERS, "-cl-kernel-arg-info");
+    let kernel = create!(clCreateKernel(program.get(), c"k".as_ptr())).unwrap();
     assert_eq!(query!(clGetKernelInfo(kernel, cl::CL_KERNEL_NUM_ARGS)).value::<u32>(), 3);
     let about = |index, name| query!(clGetKernelArgInfo(kernel, index, name));
     assert_eq!(about(0, cl::CL_KERNEL_ARG_TYPE_NAME).text(), "int*");

@@ -135,7 +135,8 @@ fn objects_with_embedded_headers_link_through_a_library() {
     compile(twice, &[]);
 
     let (unresolved, status) = link(&cl, c"", &[main]);
-    assert!(status == cl::CL_LINK_PROGRAM_FAILURE && log(&cl, unresolved).contains("twice"));
+    assert_eq!(status, cl::CL_LINK_PROGRAM_FAILURE);
+    assert!(log(&cl, unresolved).contains("twice"), "{}", log(&cl, unresolved));
     let (library, _) = link(&cl, c"-create-library", &[twice]);
     let kind: u32 = query!(clGetProgramBuildInfo(library, cl.device.id(), cl::CL_PROGRAM_BINARY_TYPE)).value();
     assert_eq!(kind, cl::CL_PROGRAM_BINARY_TYPE_LIBRARY);
@@ -162,6 +163,7 @@ fn a_binary_loads_again_unless_it_is_damaged() {
         loaded
     };
     let loaded = load(&binary).unwrap();
+    assert_eq!(result(&cl, loaded), 9);
     assert_eq!((build(loaded, ""), result(&cl, loaded)), (0, 9));
     assert_eq!(load(&binary[..binary.len() - 1]), Err(cl::CL_INVALID_BINARY));
     let middle = binary.len() / 2;
