@@ -13,6 +13,9 @@ const VERSION: u32 = 1;
 /// The build option that turns the vectoriser off.
 pub const SCALAR_OPTION: &str = "-ferricl-scalar";
 
+/// The build option that lets subnormal numbers count as zero.
+pub const FLUSH_OPTION: &str = "-cl-denorms-are-zero";
+
 #[derive(Clone, PartialEq, Message)]
 pub struct Binary {
     #[prost(message, required, tag = "1")]
@@ -58,6 +61,10 @@ impl Binary {
     /// Whether its kernels run one item at a time.
     pub fn is_scalar(&self) -> bool {
         self.is_unoptimised() || self.options.iter().any(|option| option == SCALAR_OPTION)
+    }
+
+    pub fn flushes_subnormals(&self) -> bool {
+        self.options.iter().any(|option| option == FLUSH_OPTION)
     }
 
     pub fn is_unoptimised(&self) -> bool {

@@ -12,25 +12,6 @@ const INTEGERS: &[&str] = &["char", "uchar", "short", "ushort", "int", "uint", "
 const REALS: &[&str] = &["float", "double"];
 const SHAPES: &[&str] = &["image1d", "image1d_buffer", "image1d_array", "image2d", "image2d_array", "image3d"];
 
-/// The functions taken from libclc, each in its scalar overloads.
-const FROM_LIBCLC: &[&str] = &[
-    "acos",
-    "acospi",
-    "asin",
-    "asinpi",
-    "atan",
-    "atan2",
-    "atan2pi",
-    "atanpi",
-    "erf",
-    "erfc",
-    "fmod",
-    "lgamma",
-    "lgamma_r",
-    "remainder",
-    "remquo",
-];
-
 const FEATURES: &str = "-cl-ext=-all,+cl_khr_fp16,+cl_khr_fp64,+__opencl_c_fp64,\
     +cl_khr_int64_base_atomics,+cl_khr_int64_extended_atomics,+__opencl_c_int64,+__opencl_c_subgroups,\
     +__opencl_c_generic_address_space,+__opencl_c_images,+cl_khr_3d_image_writes,\
@@ -38,24 +19,32 @@ const FEATURES: &str = "-cl-ext=-all,+cl_khr_fp16,+cl_khr_fp64,+__opencl_c_fp64,
     +__opencl_c_atomic_scope_device,+__opencl_c_atomic_scope_all_devices";
 
 /// The macro that a source is written in terms of, and the values to compile it with.
-fn variants(source: &str) -> Vec<String> {
+fn variants(source: &str) -> Vec<Option<String>> {
     let (name, values) = match source {
         "async_copy" | "shuffle" | "vector_data" => ("TYPE", [INTEGERS, REALS].concat()),
         "convert_to_integer" => ("TYPE", INTEGERS.to_vec()),
-        "convert_to_real" | "elementary" | "exponential" | "geometric" | "logarithm" | "power" | "trigonometric" => {
-            ("TYPE", REALS.to_vec())
-        }
+        "convert_to_real"
+        | "error_function"
+        | "inverse_trigonometric"
+        | "remainder"
+        | "elementary"
+        | "exponential"
+        | "geometric"
+        | "logarithm"
+        | "power"
+        | "trigonometric" => ("TYPE", REALS.to_vec()),
         "half" => ("SPACE", vec!["generic", "global", "local"]),
         "image_read" => ("SHAPE", SHAPES.to_vec()),
-        _ => ("ONCE", vec!["1"]),
+        _ => return vec![None],
     };
-    values.iter().map(|value| format!("-D{name}={value}")).collect()
+    values.iter().map(|value| Some(format!("-D{name}={value}"))).collect()
 }
 
-enum Part {
-    OpenCl { source: PathBuf, definition: String },
-    Text(PathBuf),
-    Libclc(PathBuf),
+/// One module of the library.
+struct Part {
+    source: PathBuf,
+    /// The option that picks its variant, for a source that has several.
+    definition: Option<String>,
 }
 
 pub fn build(llvm: &Llvm, out: &Path) -> Result<()> {
@@ -64,15 +53,11 @@ pub fn build(llvm: &Llvm, out: &Path) -> Result<()> {
     sources.sort();
     let mut shared = vec![std::env::current_exe()?];
     shared.extend(sources.iter().filter(|source| source.extension().is_some_and(|e| e == "h")).cloned());
-    let mut parts = vec![Part::Libclc(libclc()?)];
+    sources.retain(|source| !shared.contains(source));
+    let mut parts = Vec::new();
     for source in sources {
-        let name = source.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        if let Some(stem) = name.strip_suffix(".cl") {
-            let part = |definition| Part::OpenCl { source: source.clone(), definition };
-            parts.extend(variants(stem).into_iter().map(part));
-        } else if name.ends_with(".ll") {
-            parts.push(Part::Text(source));
-        }
+        let definitions = variants(&source.file_stem().unwrap_or_default().to_string_lossy());
+        parts.extend(definitions.into_iter().map(|definition| Part { source: source.clone(), definition }));
     }
 
     let path = |index: usize| out.join(parts[index].file_name());
@@ -83,7 +68,7 @@ pub fn build(llvm: &Llvm, out: &Path) -> Result<()> {
             let index = next.fetch_add(1, Relaxed);
             let Some(part) = parts.get(index) else { return Ok(symbols) };
             let changed = |file: &Path| file.metadata().and_then(|file| file.modified()).ok();
-            let mut inputs = shared.iter().map(PathBuf::as_path).chain([part.source()]);
+            let mut inputs = shared.iter().map(PathBuf::as_path).chain([&*part.source]);
             if inputs.any(|input| changed(input) >= changed(&path(index))) {
                 part.compile(llvm, &path(index))?;
             }
@@ -111,55 +96,21 @@ pub fn build(llvm: &Llvm, out: &Path) -> Result<()> {
 }
 
 impl Part {
-    fn source(&self) -> &Path {
-        let (Self::OpenCl { source, .. } | Self::Text(source) | Self::Libclc(source)) = self;
-        source
-    }
-
     fn file_name(&self) -> String {
-        let variant = if let Self::OpenCl { definition, .. } = self { definition } else { "" };
-        format!("{}{variant}.bc", self.source().file_stem().unwrap_or_default().display())
+        let stem = self.source.file_stem().unwrap_or_default().display();
+        format!("{stem}{}.bc", self.definition.as_deref().unwrap_or_default())
     }
 
     fn compile(&self, llvm: &Llvm, target: &Path) -> Result<()> {
-        let mut command;
-        match self {
-            Self::OpenCl { source, definition } => {
-                command = llvm.command("clang");
-                command.args(["-cc1", "-triple", "nvptx64", "-cl-std=CL3.0", FEATURES, definition]);
-                command.args(["-finclude-default-header", "-internal-isystem"]);
-                command.arg(llvm.clang_headers()?);
-                command.args(["-O2", "-ffp-contract=off", "-relaxed-aliasing", "-fno-jump-tables"]);
-                command.args(["-Werror", "-emit-llvm-bc"]).arg(source);
-            }
-            Self::Text(source) => {
-                command = llvm.command("llvm-as");
-                command.arg(source);
-            }
-            Self::Libclc(libclc) => {
-                let wanted = |symbol: &String| {
-                    let is = |name: &&str| symbol.starts_with(&format!("_Z{}{name}", name.len()));
-                    FROM_LIBCLC.iter().any(is) && !symbol.contains("Dv") && !symbol.contains("AS")
-                };
-                let kept: Vec<_> = definitions(llvm, libclc)?.into_iter().filter(wanted).collect();
-                command = llvm.command("opt");
-                command.args(["-mtriple=nvptx64", "-passes=internalize,globaldce"]).arg(libclc);
-                command.arg(format!("-internalize-public-api-list={}", kept.join(",")));
-            }
+        let is_ir = self.source.extension().is_some_and(|extension| extension == "ll");
+        let mut command = llvm.command(if is_ir { "llvm-as" } else { "clang" });
+        if !is_ir {
+            command.args(["-cc1", "-triple", "nvptx64", "-cl-std=CL3.0", FEATURES]).args(&self.definition);
+            command.args(["-finclude-default-header", "-internal-isystem"]).arg(llvm.clang_headers()?);
+            command.args(["-O2", "-ffp-contract=off", "-relaxed-aliasing", "-fno-jump-tables", "-emit-llvm-bc"]);
         }
-        output(command.arg("-o").arg(target)).map(drop)
+        output(command.arg(&self.source).arg("-o").arg(target)).map(drop)
     }
-}
-
-fn libclc() -> Result<PathBuf> {
-    println!("cargo::rerun-if-env-changed=LIBCLC_DIR");
-    let directory = std::env::var_os("LIBCLC_DIR").unwrap_or_else(|| "/usr/lib/clc".into());
-    let path = Path::new(&directory).join("nvptx64--.bc");
-    if !path.exists() {
-        let path = path.display();
-        return Err(format!("{path} is missing: install libclc 22, or set LIBCLC_DIR").into());
-    }
-    Ok(path)
 }
 
 fn definitions(llvm: &Llvm, bitcode: &Path) -> Result<Vec<String>> {

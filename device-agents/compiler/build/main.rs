@@ -29,6 +29,7 @@ fn build() -> Result<()> {
     bridge.try_compile("ferricl-clang")?;
     println!("cargo::rustc-link-search={}", llvm.directory("--libdir")?.display());
     println!("cargo::rustc-link-lib=dylib=clang-cpp");
+    println!("cargo::rustc-env=CLANG={}", llvm.command("clang").get_program().display());
     println!("cargo::rustc-env=CLANG_HEADERS={}", llvm.clang_headers()?.display());
 
     library::build(&llvm, &out)

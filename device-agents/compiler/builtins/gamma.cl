@@ -1,4 +1,4 @@
-// `tgamma`, by Stirling's series.
+// `tgamma` and `lgamma`, by Stirling's series.
 
 #define TYPE double
 #include "real.h"
@@ -21,18 +21,26 @@ HELPER Extended stirling(Extended x) {
     return plus(sum, (Extended){series, 0});
 }
 
-BUILTIN double tgamma(double x) {
-    // gamma(a) = gamma(a + n) / (a (a + 1) ... (a + n - 1)). The result is out of range by 190.
-    double a = limit(fabs(x), EPSILON / 4, 190);
-    Extended shifted = {a, 0}, product = {1, 0};
+// ln(gamma(a + n)), where the series holds, and the a (a + 1) ... (a + n - 1) to divide that by.
+HELPER Extended shifted_stirling(double a, private Extended *divisor) {
+    Extended shifted = {a, 0};
+    *divisor = (Extended){1, 0};
     for (int n = 1; shifted.high < STIRLING_START; n++) {
-        product = times(product, shifted);
+        *divisor = times(*divisor, shifted);
         shifted = exact_sum(a, n);
     }
-    Extended logarithm = stirling(shifted);
-    double divisor = product.high + product.low;
+    return stirling(shifted);
+}
 
-    if (fabs(x) < EPSILON / 4)
+// Below this, gamma(x) is 1 / x.
+#define TINY (EPSILON / 4)
+
+BUILTIN double tgamma(double x) {
+    // The result is out of range by 190.
+    double a = limit(fabs(x), TINY, 190);
+    Extended product, logarithm = shifted_stirling(a, &product);
+    double divisor = product.high + product.low;
+    if (fabs(x) < TINY)
         return 1 / x;
     if (!(x < 0))
         return extended_exp(logarithm, 0) / divisor;
@@ -43,4 +51,44 @@ BUILTIN double tgamma(double x) {
     return M_PI / (a * sinpi(x)) * inverse * 0x1p-200;
 }
 
+// For a positive `a`. It is zero at 1 and 2, so it has series of its own there.
+HELPER double log_gamma(double a) {
+    double t = a - (a < 1.5 ? 1 : 2);
+    if (fabs(t) < 0x1p-4 && a < 1.5)
+        return 0 + t * POLYNOMIAL(t, -0x1.2788cfc6fb619p-1, 0x1.a51a6625307dbp-1,
+                                  -0x1.9a4d55beab2e5p-2, 0x1.151322ac6b035p-2,
+                                  -0x1.a8b9c17a83eb3p-3, 0x1.5b40cbdf35accp-3,
+                                  -0x1.2703a29c22e84p-3, 0x1.01095d952fd77p-3,
+                                  -0x1.c8030709cb3cbp-4, 0x1.9db25050cdc6p-4,
+                                  -0x1.77f3ed1d35a52p-4);
+    if (fabs(t) < 0x1p-4)
+        return t * POLYNOMIAL(t, 0x1.b0ee6072093cep-2, 0x1.4a34cc4a60f98p-2, -0x1.13e001a5575ecp-4,
+                              0x1.51322ac89c2aap-6, -0x1.e404fc22f1514p-8, 0x1.7add58a52a234p-9,
+                              -0x1.38ac48440040cp-10, 0x1.0bac27033d596p-11,
+                              -0x1.d4d18c6c86aefp-13);
+    if (a > 0x1p60)
+        return a * (log(a) - 1);
+    Extended product, shifted = shifted_stirling(a, &product), divisor = extended_log(product.high);
+    Extended sum = plus(shifted, (Extended){-divisor.high, -divisor.low - product.low / product.high});
+    return sum.high + sum.low;
+}
+
+BUILTIN double lgamma_r(double x, int *sign) {
+    double a = fabs(x), sine = sinpi(x);
+    bool pole = x <= 0 && x == floor(x);
+    *sign = pole ? 0 : x < 0 && sine < 0 ? -1 : 1;
+    if (pole)
+        return INF;
+    if (a < TINY)
+        return -log(a);
+    return (x < 0 ? log(M_PI / fabs(a * sine)) : 0) + (x < 0 ? -1 : 1) * log_gamma(a);
+}
+
+BUILTIN double lgamma(double x) {
+    int sign;
+    return lgamma_r(x, &sign);
+}
+
 BUILTIN float tgamma(float x) { return tgamma((double)x); }
+BUILTIN float lgamma(float x) { return lgamma((double)x); }
+BUILTIN float lgamma_r(float x, int *sign) { return lgamma_r((double)x, sign); }

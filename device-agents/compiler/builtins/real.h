@@ -28,6 +28,8 @@ typedef UNSIGNED(TYPE) uword;
 // Constants are given as the nearest value, and what that leaves.
 #define LN2 PICK(0x1.62e43p-1f, 0x1.62e42fefa39efp-1)
 #define LN2_REST PICK(-0x1.05c61p-29f, 0x1.abc9e3b39803fp-56)
+#define HALF_PI PICK(0x1.921fb6p0f, 0x1.921fb54442d18p0)
+#define HALF_PI_REST PICK(-0x1.777a5cp-25f, 0x1.1a62633145c07p-54)
 #define LOG2_E PICK(M_LOG2E_F, M_LOG2E)
 #define PI PICK(M_PI_F, M_PI)
 

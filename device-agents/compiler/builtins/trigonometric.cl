@@ -8,8 +8,6 @@ typedef struct {
     real rest;
 } Angle;
 
-#define HALF_PI PICK(0x1.921fb6p0f, 0x1.921fb54442d18p0)
-#define HALF_PI_REST PICK(-0x1.777a5cp-25f, 0x1.1a62633145c07p-54)
 #define HALF_PI_LAST PICK(-0x1.ee59dap-50f, -0x1.f1976b7ed8fbcp-110)
 #define HUGE_ANGLE PICK(0x1p16f, 0x1p30)
 

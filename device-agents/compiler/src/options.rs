@@ -1,6 +1,6 @@
 //! Build options. Only OpenCL's own reach clang.
 
-use ferricl_abi::binary::SCALAR_OPTION;
+use ferricl_abi::binary::{FLUSH_OPTION, SCALAR_OPTION};
 use ferricl_abi::language::VERSIONS;
 
 /// Clang knows these by the same names.
@@ -18,8 +18,7 @@ const PASSED_ON: &[&str] = &[
 ];
 
 /// These permit something that the compiler does not do, or ask for what it always does.
-const WITHOUT_EFFECT: &[&str] =
-    &["-cl-denorms-are-zero", "-cl-kernel-arg-info", "-cl-no-subgroup-ifp", "-cl-strict-aliasing"];
+const WITHOUT_EFFECT: &[&str] = &["-cl-kernel-arg-info", "-cl-no-subgroup-ifp", "-cl-strict-aliasing"];
 
 const FOR_LIBRARIES: &[&str] = &["-create-library", "-enable-link-options"];
 
@@ -51,7 +50,7 @@ impl Options {
                 _ if word.starts_with("-D") || word.starts_with("-I") => {
                     options.for_clang.extend([word[..2].into(), word[2..].into()]);
                 }
-                "-g" | "-cl-opt-disable" | SCALAR_OPTION => {
+                "-g" | "-cl-opt-disable" | FLUSH_OPTION | SCALAR_OPTION => {
                     options.debug |= word == "-g";
                     options.for_code.push(word.into());
                 }

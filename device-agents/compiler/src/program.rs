@@ -1,7 +1,7 @@
 //! A build job: compiles or reads each input, links them, checks the result and packs it.
 
 use bytes::Bytes;
-use ferricl_abi::binary::Binary;
+use ferricl_abi::binary::{Binary, FLUSH_OPTION};
 use ferricl_codegen::Target;
 use ferricl_llvm::Module;
 use ferricl_proto::v1::build_input::Input;
@@ -61,7 +61,9 @@ fn make(job: &BuildJob, client: &mut dyn FnMut(&str) -> Option<Bytes>, log: &mut
             }
             Some(Input::Binary(bytes)) => {
                 let binary = Binary::read(bytes).map_err(|e| Failure::Binary(e.to_string()))?;
-                kept_options.extend(binary.options.iter().cloned());
+                // One part's leave to flush subnormals is not the others'.
+                let holds = |option: &&String| job.inputs.len() == 1 || *option != FLUSH_OPTION;
+                kept_options.extend(binary.options.iter().filter(holds).cloned());
                 let is_finished = output == BinaryType::None || output == binary.info.binary_type();
                 if is_finished && job.inputs.len() == 1 {
                     return Ok(Binary { options: distinct(kept_options), ..binary });

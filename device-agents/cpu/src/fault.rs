@@ -17,6 +17,9 @@ const NULL_REACH: usize = 1 << 16;
 /// An address this close to a buffer is taken for an index out of its range.
 const BUFFER_REACH: usize = 1 << 20;
 
+/// How many words of the stack are searched for a caller.
+const STACK_REACH: usize = 256;
+
 struct Running<'a> {
     launch: &'a Launch<'a>,
     code: &'a Loaded,
@@ -57,9 +60,9 @@ extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_
     };
     // SAFETY: the kernel passes both, and every signal caught here has an address.
     let (info, address, context) = unsafe { (&*info, (*info).si_addr().addr(), &*context.cast::<libc::ucontext_t>()) };
-    let Registers { instruction, access } = Registers::of(context);
+    let Registers { instruction, stack, caller, access } = Registers::of(context);
     let name = &running.launch.kernel.name;
-    let place = fmt::from_fn(|out| match running.code.source_line(instruction) {
+    let place = fmt::from_fn(|out| match source_line(running.code, [instruction, caller], stack) {
         Some((file, line)) => write!(out, " at {file}:{line}"),
         None => Ok(()),
     });
@@ -70,6 +73,20 @@ extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_
         _ => describe_access(out, running.launch, access, address),
     });
     printf::with_unsent(|printed| report_fault(format_args!("kernel `{name}` faulted{place}: {kind}"), printed))
+}
+
+/// A fault in a function without source lines, such as `memcpy`, is laid at its call: the first address on the stack
+/// that follows code which has them.
+fn source_line(code: &Loaded, addresses: [usize; 2], stack_pointer: usize) -> Option<(&str, u64)> {
+    let on_stack = |workspace: &Workspace| {
+        let (start, size) = (workspace.stack.start(), workspace.stack.size());
+        let first = stack_pointer.checked_sub(start.addr())?.next_multiple_of(size_of::<usize>());
+        let offsets = (first..size).step_by(size_of::<usize>()).take(STACK_REACH);
+        // SAFETY: each offset is aligned, and within the stack.
+        let mut words = offsets.map(|offset| unsafe { start.add(offset).cast::<usize>().read_volatile() });
+        words.find_map(|word| code.source_line(word.wrapping_sub(1)))
+    };
+    addresses.into_iter().find_map(|address| code.source_line(address)).or_else(|| Workspace::inspect(on_stack)?)
 }
 
 fn describe_access(out: &mut fmt::Formatter<'_>, launch: &Launch<'_>, access: &str, address: usize) -> fmt::Result {
@@ -104,6 +121,9 @@ fn describe_access(out: &mut fmt::Formatter<'_>, launch: &Launch<'_>, access: &s
 
 struct Registers {
     instruction: usize,
+    stack: usize,
+    /// Within the latest call, on a processor that keeps this in a register.
+    caller: usize,
     access: &'static str,
 }
 
@@ -112,11 +132,14 @@ impl Registers {
     fn of(context: &libc::ucontext_t) -> Self {
         let register = |index: c_int| context.uc_mcontext.gregs[index.cast_unsigned() as usize];
         let access = if register(libc::REG_ERR) & 2 == 0 { "a read" } else { "a write" };
-        Self { instruction: register(libc::REG_RIP).try_into().unwrap_or(0), access }
+        let [instruction, stack] = [libc::REG_RIP, libc::REG_RSP].map(|index| register(index).try_into().unwrap_or(0));
+        Self { instruction, stack, caller: 0, access }
     }
 
     #[cfg(target_arch = "aarch64")]
     fn of(context: &libc::ucontext_t) -> Self {
-        Self { instruction: context.uc_mcontext.pc.try_into().unwrap_or(0), access: "an access" }
+        let state = &context.uc_mcontext;
+        let [instruction, stack, link] = [state.pc, state.sp, state.regs[30]].map(|word| word.try_into().unwrap_or(0));
+        Self { instruction, stack, caller: usize::wrapping_sub(link, 1), access: "an access" }
     }
 }

@@ -12,6 +12,7 @@ use crate::arguments::Arguments;
 use crate::plan::Plan;
 use crate::pool::Pool;
 use crate::program::{Code, Program};
+use crate::subnormals::Flushing;
 use crate::workspace::Workspace;
 use crate::{fault, out_of_resources, printf};
 
@@ -114,7 +115,10 @@ impl Job<'_> {
                 .map(|memory| [memory.start().addr() as u64, memory.size() as u64]);
             let mut group = Group { local_memory, private_memory, stack, ..Group::default() };
             fault::attribute_to(self.launch, &self.code.loaded, || {
-                work(&mut |indices| indices.for_each(|index| self.run_group(index, &mut group, workspace)));
+                work(&mut |indices| {
+                    let _flushing = self.code.flushes_subnormals.then(Flushing::start);
+                    indices.for_each(|index| self.run_group(index, &mut group, workspace));
+                });
             });
         })
     }

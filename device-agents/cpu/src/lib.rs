@@ -11,6 +11,7 @@ mod plan;
 mod pool;
 mod printf;
 mod program;
+mod subnormals;
 mod workspace;
 
 use bytes::Bytes;

@@ -14,6 +14,7 @@ use crate::plan::Plan;
 
 pub struct Program {
     binary: Bytes,
+    flushes_subnormals: bool,
     has_variables: bool,
     /// The program-scope variables, which every kernel's code shares.
     variables: Option<Loaded>,
@@ -27,6 +28,7 @@ pub struct Code {
     pub entry: Entry,
     pub layout: ArgumentLayout,
     pub needs: KernelCode,
+    pub flushes_subnormals: bool,
     /// How long its last launch would have taken on one thread, and how many items that had.
     pub last_launch: Option<(Duration, u64)>,
 }
@@ -35,6 +37,7 @@ impl Program {
     pub(crate) fn new(bytes: Bytes, binary: &Binary) -> Self {
         Self {
             binary: bytes,
+            flushes_subnormals: binary.flushes_subnormals(),
             has_variables: binary.info.variable_bytes > 0,
             variables: None,
             kernels: binary.info.kernels.iter().map(|_| Vec::new()).collect(),
@@ -69,7 +72,15 @@ impl Program {
         // SAFETY: the compiler gives this symbol that signature.
         let entry = unsafe { std::mem::transmute::<*const (), Entry>(std::ptr::with_exposed_provenance(address)) };
         let layout = ArgumentLayout::of(&launch.kernel.parameters);
-        Ok(Code { variant, loaded, entry, layout, needs, last_launch: None })
+        Ok(Code {
+            variant,
+            loaded,
+            entry,
+            layout,
+            needs,
+            flushes_subnormals: self.flushes_subnormals,
+            last_launch: None,
+        })
     }
 }
 

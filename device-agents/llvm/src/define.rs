@@ -1,9 +1,22 @@
 //! What a front end needs in order to define kernels and their data.
 
-use crate::{Function, Type, Value, context, count};
+use crate::{Function, Module, Type, Value, c_string, context, count};
 use llvm_sys::LLVMCallConv::LLVMPTXKernelCallConv;
 
+impl Module {
+    pub fn set_target(&self, triple: &str, layout: &str) {
+        let [triple, layout] = [triple, layout].map(c_string);
+        ffi!(LLVMSetTarget(self.0, triple.as_ptr()));
+        ffi!(LLVMSetDataLayout(self.0, layout.as_ptr()));
+    }
+}
+
 impl Type {
+    /// A function that returns this type, and takes any arguments after the first.
+    pub fn variadic_function(self, mut first: Self) -> Self {
+        Self(ffi!(LLVMFunctionType(self.0, &raw mut first.0, 1, 1)))
+    }
+
     pub fn half() -> Self {
         Self(ffi!(LLVMHalfTypeInContext(context())))
     }

@@ -82,3 +82,28 @@ fn overload(wanted: &Signature) -> Option<&'static str> {
     let mut candidates = symbols.take_while(|symbol| symbol.starts_with(&prefix));
     candidates.find(|symbol| !symbol.contains("U3AS") && Signature::parse(symbol).as_ref() == Some(wanted))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use ferricl_abi::language::{EXTENSIONS, FEATURES};
+
+    #[test]
+    fn every_overload_in_clangs_header_is_provided() {
+        let extensions = format!("-cl-ext=-all,+{}", EXTENSIONS.join(",+"));
+        let features = format!("-cl-ext=+{}", FEATURES.join(",+"));
+        for version in [&["-cl-std=CL1.2"][..], &["-cl-std=CL3.0", &features]] {
+            let mut clang = Command::new(env!("CLANG"));
+            clang.args(["-cc1", "-triple=nvptx64", "-xcl", "-ast-dump=json", "-finclude-default-header", &extensions]);
+            let output = clang.args(version).args(["-internal-isystem", env!("CLANG_HEADERS"), "/dev/null"]).output();
+            let tree = String::from_utf8(output.unwrap().stdout).unwrap();
+            let names =
+                tree.lines().filter_map(|line| line.trim().strip_prefix(r#""mangledName": ""#)?.split('"').next());
+            let symbols: Vec<_> = names.filter(|name| name.starts_with("_Z")).collect();
+            assert!(symbols.len() > 9000, "only {} declarations", symbols.len());
+            let missing: Vec<_> = symbols.into_iter().filter(|symbol| super::find(symbol).is_none()).collect();
+            assert!(missing.is_empty(), "{missing:?}");
+        }
+    }
+}

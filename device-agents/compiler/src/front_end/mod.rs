@@ -56,13 +56,14 @@ pub fn compile(
     let mut known = HashMap::new();
     // Of two headers with one name, the first counts.
     known.extend(headers.iter().rev().map(|file| (normalise(&file.path), file.contents.clone())));
-    known.insert(SOURCE_PATH.into(), Some(source));
+    let path = if options.debug { language::debug_source_name(&source) } else { SOURCE_PATH.into() };
+    known.insert(path.clone().into(), Some(source));
     known.insert(BASE_HEADER_PATH.into(), Some(Bytes::from_static(BASE_HEADER)));
     let mut read = |path: &str| known.entry(normalise(path)).or_insert_with(|| client(path)).clone();
-    clang::run(&arguments(options, !headers.is_empty()), &mut read)
+    clang::run(&arguments(path, options, !headers.is_empty()), &mut read)
 }
 
-fn arguments(options: &Options, has_headers: bool) -> Vec<CString> {
+fn arguments(path: String, options: &Options, has_headers: bool) -> Vec<CString> {
     let mut arguments: Vec<String> = ARGUMENTS.iter().map(|&argument| argument.into()).collect();
     let (major, minor) = options.version;
     arguments.push(format!("-cl-std=CL{major}.{minor}"));
@@ -75,11 +76,15 @@ fn arguments(options: &Options, has_headers: bool) -> Vec<CString> {
     // Line tables let a fault name its line.
     let detail = if options.debug { "standalone" } else { "line-tables-only" };
     arguments.push(format!("-debug-info-kind={detail}"));
+    if !options.for_clang.iter().any(|option| option == "-Werror") {
+        // Programs were written for compilers that only warn of these.
+        arguments.extend(["incompatible-pointer-types", "int-conversion"].map(|name| format!("-Wno-error={name}")));
+    }
     if has_headers {
         arguments.push("-I.".into());
     }
     arguments.extend(options.for_clang.iter().cloned());
-    arguments.extend(["-I.".into(), SOURCE_PATH.into()]);
+    arguments.extend(["-I.".into(), path]);
     arguments.into_iter().map(|word| CString::new(word).expect("options hold no NUL")).collect()
 }
 

@@ -16,7 +16,7 @@ impl Reader<'_> {
         let spelling = format!("{op:?}");
         let name = match op {
             Std::printf => {
-                let printf = self.module.function("printf").ok_or("printf has been redefined")?;
+                let printf = self.module.declare("printf", ty.variadic_function(operand(0)?.ty()));
                 return Ok(self.builder.call(printf, &self.values(instruction.from(4))?));
             }
             Std::prefetch => return operand(0),

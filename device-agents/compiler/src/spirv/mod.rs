@@ -27,11 +27,8 @@ use types::Shape;
 
 type Result<T> = std::result::Result<T, String>;
 
-const PREAMBLE: &str = r#"
-    target datalayout = "e-p6:32:32-i64:64-i128:128-i256:256-v16:16-v32:32-n16:32:64"
-    target triple = "nvptx64"
-    declare i32 @printf(ptr addrspace(4), ...)
-"#;
+/// Clang's, for nvptx64.
+const LAYOUT: &str = "e-p6:32:32-i64:64-i128:128-i256:256-v16:16-v32:32-n16:32:64";
 
 struct Reader<'a> {
     module: &'a Module,
@@ -58,7 +55,8 @@ pub fn translate(input: &SpirvModule) -> Result<Module> {
     let (declarations, functions) = instructions.split_at(first_function.unwrap_or(instructions.len()));
     let functions: Vec<_> = functions.split_inclusive(|instruction| instruction.op == Op::FunctionEnd).collect();
 
-    let module = Module::parse(PREAMBLE.as_bytes())?;
+    let module = Module::empty();
+    module.set_target("nvptx64", LAYOUT);
     // Constant expressions are built like any others, and fold before they reach this function.
     let scratch = module.add_function("", Type::void().function(&[]));
     let mut reader = Reader {

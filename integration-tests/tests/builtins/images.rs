@@ -1,0 +1,132 @@
+//! Reading, sampling and writing images in kernels.
+
+use bytemuck::Pod;
+use ferricl_integration_tests::opencl3::memory::{ClMem, Image, Sampler};
+use ferricl_integration_tests::{Arg, Cl};
+use opencl_sys as cl;
+
+use crate::kernel;
+
+/// `size` is the width, the height, and the depth or the number of layers.
+fn image<T: Pod>(cl: &Cl, image_type: u32, [order, data_type]: [u32; 2], size: [usize; 3], data: &[T]) -> Image {
+    let format = cl::cl_image_format { image_channel_order: order, image_channel_data_type: data_type };
+    let description = cl::cl_image_desc {
+        image_type,
+        image_width: size[0],
+        image_height: size[1],
+        image_depth: size[2],
+        image_array_size: size[2],
+        image_row_pitch: 0,
+        image_slice_pitch: 0,
+        num_mip_levels: 0,
+        num_samples: 0,
+        buffer: std::ptr::null_mut(),
+    };
+    let (flags, data) = (cl::CL_MEM_READ_WRITE | cl::CL_MEM_COPY_HOST_PTR, data.as_ptr().cast_mut().cast());
+    // SAFETY: each caller passes as many pixels as `size` says, and they are only read.
+    unsafe { Image::create(&cl.context, flags, &raw const format, &raw const description, data) }.unwrap()
+}
+
+/// The colours that expressions give, after `setup`, for an image `im` of this OpenCL C type.
+fn colors(cl: &Cl, ty: &str, image: &Image, setup: &str, expressions: &[&str]) -> Vec<[f32; 4]> {
+    let stores: String = expressions.iter().map(|color| format!("*out++ = convert_float4({color});\n")).collect();
+    let source = format!("kernel void run({ty} im, global float4 *out) {{ {setup}\n{stores} }}");
+    let out = cl.blank(expressions.len());
+    cl.run(&kernel(cl, &source), &[Arg::Memory(image.get()), out.arg()], &[1], &[]);
+    cl.read(&out)
+}
+
+#[test]
+fn each_format_gives_its_colour_and_its_border() {
+    let cl = Cl::new();
+    let setup = "const sampler_t border = CLK_ADDRESS_CLAMP | CLK_FILTER_NEAREST;";
+    let check = |format, bytes: &[u8], read: &str, color: [f32; 4], border_alpha: f32| {
+        let image = image(&cl, cl::CL_MEM_OBJECT_IMAGE1D, format, [2, 1, 1], &[&vec![0; bytes.len()], bytes].concat());
+        let reads = [&*format!("{read}(im, 1)"), &format!("{read}(im, border, 2)")];
+        assert_eq!(colors(&cl, "image1d_t", &image, setup, &reads), [color, [0.0, 0.0, 0.0, border_alpha]]);
+    };
+    check([cl::CL_BGRA, cl::CL_UNORM_INT8], &[0, 51, 255, 102], "read_imagef", [1.0, 0.2, 0.0, 0.4], 0.0);
+    check([cl::CL_RG, cl::CL_SNORM_INT8], &[0x80, 0x7f], "read_imagef", [-1.0, 1.0, 0.0, 1.0], 1.0);
+    check([cl::CL_LUMINANCE, cl::CL_HALF_FLOAT], &[0, 0xc0], "read_imagef", [-2.0, -2.0, -2.0, 1.0], 1.0);
+    check([cl::CL_A, cl::CL_FLOAT], &2.5_f32.to_le_bytes(), "read_imagef", [0.0, 0.0, 0.0, 2.5], 0.0);
+    check([cl::CL_R, cl::CL_SIGNED_INT8], &[0xfe], "read_imagei", [-2.0, 0.0, 0.0, 1.0], 1.0);
+    check([cl::CL_RA, cl::CL_UNSIGNED_INT16], &[0xff, 0xff, 3, 0], "read_imageui", [65535.0, 0.0, 0.0, 3.0], 0.0);
+}
+
+#[test]
+fn samplers_address_and_filter() {
+    let cl = Cl::new();
+    let pixels = [1.0_f32, 2.0, 4.0, 8.0, 11.0, 12.0, 14.0, 18.0];
+    let image = image(&cl, cl::CL_MEM_OBJECT_IMAGE2D, [cl::CL_R, cl::CL_FLOAT], [4, 2, 1], &pixels);
+    let source = "kernel void run(image2d_t im, sampler_t sampler, float2 at, global float *out) {
+        *out = read_imagef(im, sampler, at).x;
+    }";
+    let (kernel, out) = (kernel(&cl, source), cl.blank::<f32>(1));
+    for (normalized, addressing, filter, at, want) in [
+        (false, cl::CL_ADDRESS_CLAMP_TO_EDGE, cl::CL_FILTER_NEAREST, [1e20_f32, -3.0], 8.0),
+        (false, cl::CL_ADDRESS_CLAMP_TO_EDGE, cl::CL_FILTER_LINEAR, [2.0, 1.0], 8.0),
+        (false, cl::CL_ADDRESS_CLAMP, cl::CL_FILTER_LINEAR, [4.0, 0.5], 4.0),
+        (true, cl::CL_ADDRESS_REPEAT, cl::CL_FILTER_NEAREST, [-0.4, 1.75], 14.0),
+        (true, cl::CL_ADDRESS_REPEAT, cl::CL_FILTER_LINEAR, [1.0, 0.25], 4.5),
+        (true, cl::CL_ADDRESS_MIRRORED_REPEAT, cl::CL_FILTER_NEAREST, [1.1, -0.1], 8.0),
+    ] {
+        #[expect(deprecated)]
+        let sampler = Sampler::create(&cl.context, normalized.into(), addressing, filter).unwrap();
+        let arguments =
+            [Arg::Memory(image.get()), Arg::value(sampler.get().expose_provenance()), Arg::value(at), out.arg()];
+        cl.run(&kernel, &arguments, &[1], &[]);
+        assert_eq!(cl.read(&out), [want], "at {at:?}");
+    }
+}
+
+#[test]
+fn a_layer_is_rounded_and_clamped_but_a_depth_is_filtered() {
+    let cl = Cl::new();
+    let setup = "const sampler_t linear = CLK_ADDRESS_CLAMP | CLK_FILTER_LINEAR;";
+    let reads =
+        ["read_imagef(im, linear, (float4)(0.5f, 0.5f, 1, 0))", "read_imagef(im, linear, (float4)(0.5f, 0.5f, 9, 0))"];
+    for (image_type, ty, want) in [
+        (cl::CL_MEM_OBJECT_IMAGE2D_ARRAY, "image2d_array_t", [2.0, 4.0]),
+        (cl::CL_MEM_OBJECT_IMAGE3D, "image3d_t", [1.5, 0.0]),
+    ] {
+        let image = image(&cl, image_type, [cl::CL_R, cl::CL_FLOAT], [1, 1, 3], &[1.0_f32, 2.0, 4.0]);
+        assert_eq!(Vec::from_iter(colors(&cl, ty, &image, setup, &reads).iter().map(|color| color[0])), want);
+    }
+}
+
+#[test]
+fn writes_saturate_and_stay_inside_the_image() {
+    let cl = Cl::new();
+    let check = |format, write: &str, read: &str, want: [f32; 4]| {
+        let image = image(&cl, cl::CL_MEM_OBJECT_IMAGE3D, format, [2, 2, 2], &[0_u64; 8]);
+        let setup = format!(
+            "int4 at = (int4)(1, 0, 1, 0); {write};
+            at = (int4)(2, 0, 0, 0); {write};
+            atomic_work_item_fence(CLK_IMAGE_MEM_FENCE, memory_order_acq_rel, memory_scope_work_item);"
+        );
+        let reads = [
+            &*format!("{read}(im, (int4)(1, 0, 1, 0))"),
+            &format!("{read}(im, (int4)(0, 1, 0, 0))"),
+            "get_image_dim(im)",
+        ];
+        assert_eq!(colors(&cl, "read_write image3d_t", &image, &setup, &reads), [want, [0.0; 4], [2.0, 2.0, 2.0, 0.0]]);
+    };
+    check(
+        [cl::CL_ARGB, cl::CL_UNORM_INT8],
+        "write_imagef(im, at, (float4)(2, 0.2f, NAN, -1))",
+        "read_imagef",
+        [1.0, 0.2, 0.0, 0.0],
+    );
+    check(
+        [cl::CL_RGBA, cl::CL_SIGNED_INT8],
+        "write_imagei(im, at, (int4)(999, -999, -3, 4))",
+        "read_imagei",
+        [127.0, -128.0, -3.0, 4.0],
+    );
+    check(
+        [cl::CL_RGBA, cl::CL_HALF_FLOAT],
+        "write_imagef(im, at, (float4)(0.5f, -3, 0, 1))",
+        "read_imagef",
+        [0.5, -3.0, 0.0, 1.0],
+    );
+}

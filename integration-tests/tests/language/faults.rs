@@ -1,0 +1,66 @@
+//! A kernel that faults is named to the client, with its source line and the kind of fault.
+
+use ferricl_integration_tests::{Arg, Cl, Daemon, Transport, role};
+
+/// Runs the statement, on line 3, in a client of its own. Returns that client's standard output and error.
+fn fault(statement: &str, options: &str) -> Option<(String, String)> {
+    if role().is_some() {
+        let source = format!("kernel void wild(global int *data, global int *null, long far) {{\n\n{statement}\n}}");
+        let cl = Cl::new();
+        let kernel = ferricl_integration_tests::opencl3::kernel::Kernel::create(&cl.build(&source, options), "wild");
+        let data = cl.buffer(&[0; 1024]);
+        let arguments = [data.arg(), Arg::Memory(std::ptr::null_mut()), Arg::value(1_i64 << 17)];
+        assert!(cl.try_launch(&kernel.unwrap(), &arguments, &[2048], &[64]).unwrap().wait().is_err());
+        return None;
+    }
+    let daemon = Daemon::start(Transport::chosen());
+    let mut client = daemon.client("faulty");
+    client.expect_success();
+    Some((client.rest_of_output(), client.errors()))
+}
+
+#[track_caller]
+fn assert_explained(statement: &str, options: &str, kind: &str) {
+    let Some((_, errors)) = fault(statement, options) else { return };
+    assert!(["kernel `wild` faulted at program", ".cl:3: ", kind].iter().all(|part| errors.contains(part)), "{errors}");
+}
+
+#[test]
+fn a_write_through_null() {
+    assert_explained("null[get_global_id(0)] = 1;", "", "through a null pointer");
+}
+
+#[test]
+fn an_access_past_a_buffer() {
+    assert_explained("data[get_global_id(0)] += 1;", "", "of `data`, which has 4096 bytes");
+}
+
+#[test]
+fn a_fault_within_a_built_in_function_names_the_call() {
+    assert_explained("atomic_inc(data + 1024);", "", "at byte 4096 of `data`");
+}
+
+#[test]
+fn a_fault_within_a_built_in_function_of_a_debug_build() {
+    assert_explained("vstore4((int4)1, 0, null);", "-g", "through a null pointer");
+}
+
+#[test]
+fn an_access_past_local_memory() {
+    assert_explained(
+        "local int a[4]; a[far + get_local_id(0)] = 1; barrier(CLK_LOCAL_MEM_FENCE); *data = a[*data];",
+        "",
+        "outside local memory",
+    );
+}
+
+#[test]
+fn a_trap() {
+    assert_explained("if (far) __builtin_trap();", "", "it reached a trap");
+}
+
+#[test]
+fn what_it_printed_first_is_not_lost() {
+    let Some((output, _)) = fault(r#"printf("so far\n"); *null = 1;"#, "") else { return };
+    assert!(output.contains("so far\n"), "{output}");
+}

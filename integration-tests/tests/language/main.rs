@@ -1,0 +1,6 @@
+//! What the compiler accepts and refuses, and how a kernel that goes wrong is explained.
+
+mod faults;
+mod features;
+mod refusals;
+mod spirv;
