@@ -9,8 +9,17 @@ const STACK_BYTES: usize = 8 << 20;
 
 /// Starts a thread that never takes a signal meant for the program.
 pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result {
-    let (mut blocked, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    // SAFETY: `sigfillset` fills `blocked` before it is used.
+    let before = block_signals();
+    let spawned = std::thread::Builder::new().name(name.to_owned()).stack_size(STACK_BYTES).spawn(body);
+    // SAFETY: `before` is a valid set.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &raw const before, std::ptr::null_mut()) };
+    spawned.map(drop).map_err(|cause| error!(CL_OUT_OF_HOST_MEMORY, "cannot start a thread: {cause}"))
+}
+
+/// Blocks the signals of this thread, and returns those that were blocked before.
+pub fn block_signals() -> libc::sigset_t {
+    let (mut blocked, mut before) = (MaybeUninit::zeroed(), MaybeUninit::zeroed());
+    // SAFETY: zeros are a valid set.
     unsafe {
         libc::sigfillset(blocked.as_mut_ptr());
         // A blocked fault would bypass the program's crash handler.
@@ -18,9 +27,6 @@ pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result {
             libc::sigdelset(blocked.as_mut_ptr(), fault);
         }
         libc::pthread_sigmask(libc::SIG_SETMASK, blocked.as_ptr(), before.as_mut_ptr());
+        before.assume_init()
     }
-    let spawned = std::thread::Builder::new().name(name.to_owned()).stack_size(STACK_BYTES).spawn(body);
-    // SAFETY: the call above filled `before`.
-    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), std::ptr::null_mut()) };
-    spawned.map(drop).map_err(|cause| error!(CL_OUT_OF_HOST_MEMORY, "cannot start a thread: {cause}"))
 }

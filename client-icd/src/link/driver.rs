@@ -51,7 +51,9 @@ enum Background {
 
 pub fn get() -> Result<&'static Driver> {
     static DRIVER: PerProcess<Result<Driver>> = PerProcess::new();
-    let make = || match Builder::new_current_thread().enable_all().build() {
+    // The runtime starts a thread of its own only to look up a host's name.
+    let quieten = || _ = thread::block_signals();
+    let make = || match Builder::new_current_thread().enable_all().on_thread_start(quieten).build() {
         Ok(runtime) => Ok(Driver { runtime, turn: Lock::default(), changed: Condvar::new() }),
         Err(cause) => Err(error!(CL_OUT_OF_HOST_MEMORY, "cannot start the event loop: {cause}")),
     };

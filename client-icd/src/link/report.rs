@@ -1,6 +1,8 @@
 //! What a session does with the device's reports, and with its loss. A report is a stranger's word: none can reach
 //! outside the host memory that its command named, or pass off a short read as a whole one.
 
+use std::sync::atomic::Ordering;
+
 use ferricl_proto::v1::release::Object;
 use ferricl_proto::v1::report::Report;
 use ferricl_proto::v1::{Completion, Data, ReportBatch};
@@ -74,15 +76,16 @@ impl Session {
         if failure.is_some() && listener.is_none() {
             state.release(Object::Event(event));
         }
-        let news = failure.as_ref().filter(|error| !error.is_inherited());
-        let watcher = news.zip(state.queues.get_mut(&queue)).map(|(error, record)| {
-            record.failure.get_or_insert_with(|| (event, error.clone()));
+        let watcher = failure.as_ref().zip(state.queues.get_mut(&queue)).map(|(error, record)| {
+            if !(error.is_inherited() && record.cancelling.load(Ordering::Relaxed)) {
+                record.failure.get_or_insert_with(|| (event, error.clone()));
+            }
             record.watcher.clone()
         });
         drop(state);
 
         drop(transfer);
-        if let Some(error) = news {
+        if let Some(error) = failure.as_ref().filter(|error| !error.is_inherited()) {
             log::error(&error.reason);
             if let Some(watcher) = watcher.and_then(|watcher| watcher.upgrade()) {
                 watcher.failed(error);

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use ferricl_proto::PROTOCOL_VERSION;
 use ferricl_proto::address::{Address, SERVERS_VARIABLE};
 use ferricl_proto::connect::{self, describe};
 use ferricl_proto::v1::build_request::Request;
 use ferricl_proto::v1::build_response::Response;
 use ferricl_proto::v1::compute_client::ComputeClient;
 use ferricl_proto::v1::{BuildJob, BuildRequest, BuildResult, CommandBatch, Device, OpenSession};
+use ferricl_proto::{MAX_MESSAGE_BYTES, PROTOCOL_VERSION};
+use prost::Message;
 use tokio::sync::mpsc;
 use tokio_stream::Stream;
 use tokio_stream::wrappers::UnboundedReceiverStream;
@@ -130,6 +131,9 @@ impl RemoteDevice {
     pub async fn build(&self, mut job: BuildJob) -> Result<BuildResult> {
         let failed = |cause: String| error!(CL_OUT_OF_RESOURCES, "cannot build for {self}: {cause}");
         job.device_id.clone_from(&self.description.id);
+        if job.encoded_len() >= MAX_MESSAGE_BYTES {
+            return Err(failed(format!("the sources are larger than {} MiB", MAX_MESSAGE_BYTES >> 20)));
+        }
         let mut includes = Includes::new(&job);
         let (requests, stream) = mpsc::unbounded_channel();
         // The stream closes only with the call, whose responses then say why.

@@ -2,6 +2,7 @@
 
 use std::future::poll_fn;
 use std::ops::Range;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll};
 
@@ -92,6 +93,8 @@ pub(super) enum Transfer {
 
 pub(super) struct QueueRecord {
     pub watcher: Weak<dyn Watcher>,
+    /// The program has failed a user event, so a command that fails with its wait list is no news to it.
+    pub cancelling: Arc<AtomicBool>,
     /// The first failed command that the program has not yet learnt of.
     pub failure: Option<(u64, Error)>,
 }
@@ -126,10 +129,10 @@ impl Session {
         self.state.lock().send(command);
     }
 
-    pub fn create_queue(self: &Arc<Self>, queue: CreateQueue, watcher: Weak<dyn Watcher>) {
+    pub fn create_queue(self: &Arc<Self>, queue: CreateQueue, watcher: Weak<dyn Watcher>, cancelling: Arc<AtomicBool>) {
         self.start();
         let mut state = self.state.lock();
-        state.queues.insert(queue.queue, QueueRecord { watcher, failure: None });
+        state.queues.insert(queue.queue, QueueRecord { watcher, cancelling, failure: None });
         state.send(Kind::CreateQueue(queue));
     }
 

@@ -1,6 +1,7 @@
 //! A context: some devices, and the sessions that reach them.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, MutexGuard, Weak};
 
 use super::callbacks::{self, Destructors};
@@ -24,6 +25,8 @@ pub struct Context {
     pub sessions: Vec<Arc<Session>>,
     /// Shared virtual memory, by address.
     pub(super) allocations: Lock<BTreeMap<usize, Arc<Memory>>>,
+    /// Set once the program has failed a user event.
+    pub(super) cancelling: Arc<AtomicBool>,
     notify: Option<Notify>,
     placement: Lock<()>,
 }
@@ -46,6 +49,7 @@ impl Context {
             properties,
             sessions,
             allocations: Lock::default(),
+            cancelling: Arc::default(),
             notify,
             placement: Lock::default(),
         });

@@ -126,6 +126,9 @@ impl Event {
             return false;
         }
         state.outcome = Some(outcome);
+        if status < CL_COMPLETE && self.command_type == CL_COMMAND_USER {
+            self.context.cancelling.store(true, Ordering::Relaxed);
+        }
         // Whoever sees what the stand-ins let run must also see this status.
         self.status.store(status, Ordering::Release);
         for (session, id) in &state.stand_ins {

@@ -49,7 +49,7 @@ impl Queue {
             compute_units: if device.parent.is_some() { device.compute_units } else { 0 },
         };
         let watcher = Arc::downgrade(&context);
-        session.create_queue(create, watcher);
+        session.create_queue(create, watcher, context.cancelling.clone());
         let (identity, newest, finished) = Default::default();
         Ok(Arc::new(Self { identity, id, session, flags, properties, newest, finished, device, context }))
     }

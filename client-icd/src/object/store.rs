@@ -116,6 +116,11 @@ impl Store {
         let Contents { first, residency } = &mut *self.contents.lock();
         residency.tidy(|event| event.status() == opencl_sys::CL_COMPLETE, |event| event.has_ended());
         for span in residency.spans(range) {
+            // A transfer that failed is tried again while there is a source, and forgotten once its bytes are replaced.
+            let failed = |holder: &Holder<Site, Arc<Event>>| holder.arrival.as_ref().is_some_and(|it| it.status() < 0);
+            if overwrite || (!span.pristine && !span.holders.iter().all(failed)) {
+                span.holders.retain(|holder| !failed(holder));
+            }
             if let Some(holder) = span.holders.iter().find(|holder| holder.place == site) {
                 after.extend(holder.arrival.clone());
                 continue;

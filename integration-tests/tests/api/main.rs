@@ -17,3 +17,5 @@ mod program;
 mod queue;
 mod servers;
 mod svm;
+mod traffic;
+mod untrusted;

@@ -99,6 +99,17 @@ fn a_failure_crosses_from_one_daemon_to_another() {
 }
 
 #[test]
+fn a_move_that_was_cancelled_is_tried_again() {
+    let Some((context, queues)) = two_queues() else { return };
+    let (gate, bytes, mut seen) = (user_event(context), buffer(context, 0, &[1]), 0_u8);
+    let fill = enqueue!(clEnqueueFillBuffer(queues[0], bytes, source(&2_u8), 1, 0, 1) after gate).unwrap();
+    let read = enqueue!(clEnqueueReadBuffer(queues[1], bytes, 0, 0, 1, target(&mut seen)) after fill).unwrap();
+    ok!(clSetUserEventStatus(gate, -1));
+    assert!(wait(read) < 0);
+    assert_eq!(contents(queues[1], bytes), [1]);
+}
+
+#[test]
 fn a_lost_daemon_takes_only_the_bytes_that_it_alone_held() {
     if role().is_none() {
         let (daemons, mut child) = start_child();
@@ -114,8 +125,10 @@ fn a_lost_daemon_takes_only_the_bytes_that_it_alone_held() {
     }
     assert_eq!(contents(safe, shared), [2]);
     let never = enqueue!(clEnqueueMarkerWithWaitList(doomed) after user_event(context)).unwrap();
+    enqueue!(clEnqueueMarkerWithWaitList(safe) after never).unwrap();
     println!("ready");
     assert!(wait(never) < 0);
+    assert_eq!(call!(clFinish(safe)), cl::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST);
     assert_eq!(contents(safe, shared), [2]);
     assert_eq!(enqueue!(clEnqueueReadBuffer(safe, sole, 1, 0, 1, target(&mut 0))), Err(cl::CL_OUT_OF_RESOURCES));
 }

@@ -1,0 +1,139 @@
+//! What crosses the wire, as a relay between the library and the daemon counts it.
+
+use std::io::{Read, Write};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::ptr::null;
+use std::sync::Mutex;
+use std::thread;
+
+use ferricl_integration_tests::{Cl, Daemon, Running, Transport, platform, rerun_as, role};
+use opencl_sys as cl;
+
+use crate::calls::{NULL, buffer, build, contents, kernel, launch, noise, program, set_argument, source};
+
+#[derive(Clone, Copy, Default, Debug)]
+struct Traffic {
+    sent: usize,
+    received: usize,
+    /// How often the daemon has spoken after the client.
+    round_trips: usize,
+    client_spoke_last: bool,
+}
+
+static TRAFFIC: Mutex<Option<Traffic>> = Mutex::new(None);
+
+/// Outside a child, runs the test in one that has `count` daemons. In the child, starts a relay to each.
+fn is_parent(count: usize) -> bool {
+    let Some(daemons) = role() else {
+        let daemons: Vec<_> = (0..count).map(|_| Daemon::start(Transport::Unix)).collect();
+        let list = |suffix| daemons.iter().map(|it| format!("{}{suffix}", it.address)).collect::<Vec<_>>().join(",");
+        Running::start(&mut rerun_as(&list(""), &list(".relay"))).expect_success();
+        return true;
+    };
+    for path in daemons.split(',').map(|address| address.trim_start_matches("unix:").to_owned()) {
+        let listener = UnixListener::bind(format!("{path}.relay")).unwrap();
+        thread::spawn(move || {
+            let (client, daemon) = (listener.accept().unwrap().0, UnixStream::connect(path).unwrap());
+            thread::scope(|scope| {
+                scope.spawn(|| relay(&client, &daemon, true));
+                relay(&daemon, &client, false);
+            });
+        });
+    }
+    false
+}
+
+fn relay(mut from: &UnixStream, mut to: &UnixStream, from_client: bool) {
+    let mut bytes = vec![0; 1 << 16];
+    while let Ok(count @ 1..) = from.read(&mut bytes) {
+        if let Some(traffic) = &mut *TRAFFIC.lock().unwrap() {
+            *(if from_client { &mut traffic.sent } else { &mut traffic.received }) += count;
+            traffic.round_trips += usize::from(traffic.client_spoke_last && !from_client);
+            traffic.client_spoke_last = from_client;
+        }
+        to.write_all(&bytes[..count]).unwrap();
+    }
+}
+
+fn during(work: impl FnOnce()) -> Traffic {
+    *TRAFFIC.lock().unwrap() = Some(Traffic::default());
+    work();
+    TRAFFIC.lock().unwrap().take().unwrap()
+}
+
+#[test]
+fn queries_and_arguments_cost_nothing() {
+    if is_parent(1) {
+        return;
+    }
+    let cl = Cl::new();
+    let program = program(cl.context.get(), "kernel void k(global int *p, int n) {}");
+    assert_eq!(build(program, "-cl-kernel-arg-info"), 0);
+    let traffic = during(|| {
+        for round in 0..1000 {
+            let kernel = create!(clCreateKernel(program, c"k".as_ptr())).unwrap();
+            let bytes = create!(clCreateBuffer(cl.context.get(), 0, 4, NULL)).unwrap();
+            assert_eq!([set_argument(kernel, 0, &bytes), set_argument(kernel, 1, &round)], [0; 2]);
+            assert_eq!(query!(clGetKernelArgInfo(kernel, 1, cl::CL_KERNEL_ARG_NAME)).text(), "n");
+            assert_ne!(query!(clGetDeviceInfo(cl.device.id(), cl::CL_DEVICE_NAME)).text(), "");
+            ok!(clFinish(cl.queue.get()));
+        }
+    });
+    // The build's stream may still be closing, and the session opening.
+    assert!(traffic.sent + traffic.received < 1000, "{traffic:?}");
+}
+
+#[test]
+fn a_blocking_call_costs_one_round_trip_with_all_before_it() {
+    const ROUNDS: usize = 200;
+    if is_parent(1) {
+        return;
+    }
+    let cl = Cl::new();
+    let (queue, add) = (cl.queue.get(), kernel(cl.context.get(), "kernel void k(global char *p) { ++*p; }"));
+    let traffic = during(|| {
+        for _ in 0..ROUNDS {
+            let bytes = buffer(cl.context.get(), 0, &[0]);
+            set_argument(add, 0, &bytes);
+            ok!(clEnqueueWriteBuffer(queue, bytes, cl::CL_FALSE, 0, 1, source(&4_u8), 0, null(), NULL.cast()));
+            ok!(clEnqueueTask(queue, add, 0, null(), NULL.cast()));
+            assert_eq!(contents(queue, bytes), [5]);
+            ok!(clFinish(queue));
+            ok!(clReleaseMemObject(bytes));
+        }
+    });
+    // A client that is held up between two calls sends early, and hears early.
+    assert!((ROUNDS..ROUNDS * 3 / 2).contains(&traffic.round_trips), "{traffic:?}");
+}
+
+#[test]
+fn bytes_move_between_daemons_only_when_they_have_changed() {
+    const SIZE: usize = 2 << 20;
+    if is_parent(2) {
+        return;
+    }
+    let devices = platform().get_devices(cl::CL_DEVICE_TYPE_CPU).unwrap();
+    let context = create!(clCreateContext(null(), 2, devices.as_ptr(), None, NULL)).unwrap();
+    let queues = [0, 1].map(|index| create!(clCreateCommandQueue(context, devices[index], 0)).unwrap());
+    let (bytes, look) =
+        (buffer(context, cl::CL_MEM_READ_ONLY, &noise(SIZE)), kernel(context, "kernel void k(global char *p) {}"));
+    set_argument(look, 0, &bytes);
+    let buffers_moved = |work: &dyn Fn()| {
+        let traffic = during(work);
+        [traffic.received / SIZE, traffic.sent / SIZE]
+    };
+    let use_everywhere = || {
+        for queue in queues.repeat(3) {
+            launch(queue, look, 1, &[]).unwrap();
+            ok!(clFinish(queue));
+        }
+    };
+    let replace = |queue| {
+        enqueue!(clEnqueueFillBuffer(queue, bytes, source(&1_u8), 1, 0, SIZE)).unwrap();
+        ok!(clFinish(queue));
+    };
+    assert_eq!(buffers_moved(&use_everywhere), [1, 1]);
+    assert_eq!(buffers_moved(&use_everywhere), [0, 0]);
+    assert_eq!(buffers_moved(&|| queues.into_iter().for_each(replace)), [0, 0]);
+    assert_eq!(buffers_moved(&use_everywhere), [1, 1]);
+}
