@@ -102,25 +102,34 @@ pub fn get_sub_group_info(
     let built = info_on(&kernel, device)?;
     let (width, most) = (host_size(built.sub_group_size), host_size(built.max_work_group_size));
     ensure!(width > 0, CL_INVALID_OPERATION, "the device has no sub-groups");
-    let product = |dimensions: usize| {
+    // The first size, and the product of the rest.
+    let sizes = |dimensions: usize| {
         let given = input_size / size_of::<usize>();
         ensure!(
             !input.is_null() && input_size.is_multiple_of(size_of::<usize>()) && (1..=dimensions).contains(&given),
             CL_INVALID_VALUE,
             "input_value must hold from 1 to {dimensions} sizes"
         );
-        Ok(input.items().take(given).fold(1, usize::saturating_mul))
+        let mut sizes = input.items().take(given);
+        Ok((sizes.next().unwrap_or(1), sizes.fold(1, usize::saturating_mul)))
+    };
+    // A sub-group lies within a row. Where several rows would each end in a short one, it shrinks to divide a row.
+    let size_and_count = || {
+        sizes(3).map(|(row, rows)| {
+            let size = width.min(if rows > 1 && row > width { 1 << row.trailing_zeros() } else { row });
+            (size, row.div_ceil(size.max(1)).saturating_mul(rows))
+        })
     };
     let info = match name {
-        cl::CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE => Info::of(product(3)?.min(width)),
-        cl::CL_KERNEL_SUB_GROUP_COUNT_FOR_NDRANGE => Info::of(product(3)?.div_ceil(width)),
+        cl::CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE => Info::of(size_and_count()?.0),
+        cl::CL_KERNEL_SUB_GROUP_COUNT_FOR_NDRANGE => Info::of(size_and_count()?.1),
         cl::CL_KERNEL_LOCAL_SIZE_FOR_SUB_GROUP_COUNT => {
-            let items = product(1)?.saturating_mul(width);
+            let items = sizes(1)?.0.saturating_mul(width);
             let local = if (1..=most).contains(&items) { [items, 1, 1] } else { [0; 3] };
             let dimensions = if value.is_null() { 3 } else { (size / size_of::<usize>()).clamp(1, 3) };
             Info::of(&local[..dimensions])
         }
-        cl::CL_KERNEL_MAX_NUM_SUB_GROUPS => Info::of(most.div_ceil(width)),
+        cl::CL_KERNEL_MAX_NUM_SUB_GROUPS => Info::of(most),
         cl::CL_KERNEL_COMPILE_NUM_SUB_GROUPS => Info::of(0_usize),
         _ => return Err(Info::unknown(name)),
     };

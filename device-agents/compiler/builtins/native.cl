@@ -14,3 +14,6 @@
 FUNCTIONS(native_)
 FUNCTIONS(half_)
 SAME(half_, rsqrt)
+SAME(half_, sin)
+SAME(half_, cos)
+SAME(half_, tan)

@@ -118,10 +118,13 @@ BUILTIN real cospi(real x) { return cosine(reduce_half_turns(fabs(x))) + 0; }
 BUILTIN real tanpi(real x) { return sinpi(x) / cospi(x); }
 
 #if IS_FLOAT
-#define FAST(prefix)                                                                               \
-    BUILTIN float prefix##sin(float x) { return odd(x, sine(reduce_moderate(fabs(x)))); }          \
-    BUILTIN float prefix##cos(float x) { return cosine(reduce_moderate(x)); }                      \
-    BUILTIN float prefix##tan(float x) { return prefix##sin(x) / prefix##cos(fabs(x)); }
-FAST(native_)
-FAST(half_)
+// A huge angle comes out wrong, but within bounds.
+HELPER Angle reduce_quickly(float size) {
+    Angle angle = reduce_moderate(size);
+    return (Angle){angle.quarters, limit(angle.rest, -1, 1)};
+}
+
+BUILTIN float native_sin(float x) { return odd(x, sine(reduce_quickly(fabs(x)))); }
+BUILTIN float native_cos(float x) { return cosine(reduce_quickly(fabs(x))); }
+BUILTIN float native_tan(float x) { return native_sin(x) / native_cos(x); }
 #endif

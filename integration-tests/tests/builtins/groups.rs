@@ -92,7 +92,7 @@ fn work_groups_reduce_scan_and_broadcast() {
 #[test]
 fn sub_groups_reduce_scan_and_broadcast() {
     let id = "get_group_id(1) * get_num_sub_groups() + get_sub_group_id()";
-    for (options, local) in [("", [64, 1]), ("", [37, 3]), ("", [2, 8]), ("-ferricl-scalar", [5, 2])] {
+    for (options, local) in [("", [64, 1]), ("", [37, 1]), ("", [36, 3]), ("", [3, 8]), ("-ferricl-scalar", [5, 2])] {
         check_collectives("sub_group", id, options, local);
     }
 }
@@ -103,7 +103,7 @@ fn the_host_and_the_kernel_agree_on_sub_groups() {
         "kernel void run(global ulong2 *out) { *out = (ulong2)(get_max_sub_group_size(), get_num_sub_groups()); }";
     let cl = Cl::new();
     let (kernel, out) = (kernel(&cl, source), cl.blank::<usize>(2));
-    for local in [[64_usize, 1], [37, 3], [2, 8]] {
+    for local in [[64_usize, 1], [37, 1], [36, 3], [3, 8]] {
         let (size, input) = (size_of_val(&local), local.as_ptr().cast());
         let ask =
             |query| get_kernel_sub_group_info(kernel.get(), cl.device.id(), query, size, input).unwrap().to_size();

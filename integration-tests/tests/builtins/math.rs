@@ -131,6 +131,7 @@ fn edge_cases_have_their_prescribed_results() {
             "remquo(-1001 * u, 2.0f, &power) == -1 && power == -(500 & 127)",
             "lgamma_r(-0.5f * u, &whole_sign) > 0 && whole_sign == -1 && SAME(lgamma(u), 0.0f)",
             "atan2pi(INFINITY * u, -INFINITY) == 0.75f && atan2pi(-zero, -zero) == -1",
+            "fabs(half_sin(1e20f * u)) <= 1 && fabs(native_cos(1e20f * u)) <= 1",
             "length((float2)(3, 4) * 0x1p100f * u) == 5 * 0x1p100f",
             "all(normalize((float3)(INFINITY * u, 5, 0)) == (float3)(1, 0, 0))",
         ],
