@@ -1,5 +1,6 @@
 //! The process that has loaded the library: its memory, its threads, its forks and its standard streams.
 
+mod allocator;
 pub mod fork;
 pub mod pages;
 pub mod region;
