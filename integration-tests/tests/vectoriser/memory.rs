@@ -95,3 +95,12 @@ fn every_lane_has_its_turn_at_an_atomic() {
     }";
     check_each_item(source, |id, size| if id == 0 { (3 * size).div_ceil(2) * (1 + size) } else { 0 });
 }
+
+#[test]
+fn distance_between_two_places_in_local_memory() {
+    let source = "kernel void run(global uint *out) {
+        local struct { char first; int second; } pair;
+        out[get_global_id(0)] = (local char *)&pair.second - (local char *)&pair;
+    }";
+    check_each_item(source, |_, _| 4);
+}
