@@ -56,7 +56,13 @@ impl<'a> Reader<'a> {
                 let group = self.decorations.get(&word(0)?).cloned().unwrap_or_default();
                 instruction.from(1).iter().for_each(|&id| self.decorations.entry(id).or_default().extend(&group));
             }
-            Op::Variable if word(2)? == StorageClass::Input as u32 => self.inputs.push((word(1)?, word(0)?)),
+            // Early translators made their built-in variables `UniformConstant`.
+            Op::Variable
+                if word(2)? == StorageClass::Input as u32
+                    || self.decoration(word(1)?, Decoration::BuiltIn).is_some() =>
+            {
+                self.inputs.push((word(1)?, word(0)?));
+            }
             Op::Variable => self.declare_variable(instruction)?,
             // Kernels are made last, and the rest has no effect on the code.
             Op::EntryPoint | Op::ExecutionModeId | Op::Extension | Op::DecorationGroup | Op::DecorateString => {}
