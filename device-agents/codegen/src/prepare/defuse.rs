@@ -34,7 +34,7 @@ fn guard_divisor(division: Value, signed: bool) {
     division.set_operand(1, builder.select(traps, ty.constant(1), divisor));
 }
 
-/// GPUs saturate, and both kernels and libclc have come to rely on it.
+/// GPUs saturate, and kernels have come to rely on it.
 fn saturate(conversion: Value, intrinsic: &str) {
     let source = conversion.operand(0);
     conversion.replace(Builder::before(conversion).intrinsic(intrinsic, &[conversion.ty(), source.ty()], &[source]));
