@@ -19,6 +19,9 @@ const SHARED_ADDRESSES: AddressRange = if cfg!(target_arch = "x86_64") {
     AddressRange { start: 1 << 37, size: 1 << 37 }
 };
 
+/// Extensions that add nothing to the language.
+const API_EXTENSIONS: &[&str] = &["cl_khr_image2d_from_buffer"];
+
 pub fn describe(machine: &Machine) -> Device {
     // The rest is left to the system and to the programs themselves.
     let global_memory_bytes = (machine.memory_bytes / 4 * 3) & !0xf_ffff;
@@ -37,7 +40,7 @@ pub fn describe(machine: &Machine) -> Device {
         local_memory_bytes: LOCAL_MEMORY_BYTES,
         max_work_group_size: language::MAX_WORK_GROUP_SIZE,
         max_work_item_sizes: vec![language::MAX_WORK_GROUP_SIZE; 3],
-        extensions: language::EXTENSIONS.iter().map(|name| named(name, (1, 0))).collect(),
+        extensions: language::EXTENSIONS.iter().chain(API_EXTENSIONS).map(|name| named(name, (1, 0))).collect(),
         image_formats: image::formats().map(supported).collect(),
         properties: properties.map(|(name, value)| (name, Property { value: Some(value) })).collect(),
         shared_addresses: Some(SHARED_ADDRESSES),
@@ -147,8 +150,8 @@ fn images(max_allocation_bytes: u64) -> Vec<(u32, Value)> {
         (cl::CL_DEVICE_IMAGE3D_MAX_DEPTH, Size(2048)),
         (cl::CL_DEVICE_IMAGE_MAX_ARRAY_SIZE, Size(2048)),
         (cl::CL_DEVICE_IMAGE_MAX_BUFFER_SIZE, Size(MAX_IMAGE_PIXELS.min(max_allocation_bytes / 16))),
-        (cl::CL_DEVICE_IMAGE_PITCH_ALIGNMENT, Word(0)),
-        (cl::CL_DEVICE_IMAGE_BASE_ADDRESS_ALIGNMENT, Word(0)),
+        (cl::CL_DEVICE_IMAGE_PITCH_ALIGNMENT, Word(1)),
+        (cl::CL_DEVICE_IMAGE_BASE_ADDRESS_ALIGNMENT, Word(1)),
     ]
 }
 

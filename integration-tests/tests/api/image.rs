@@ -5,7 +5,7 @@ use std::ptr::null;
 use ferricl_integration_tests::Cl;
 use opencl_sys as cl;
 
-use crate::calls::{NULL, Object, buffer, contents, kernel, launch, noise, set_argument, source, target};
+use crate::calls::{NULL, Object, buffer, contents, kernel, launch, noise, set_argument, source, sub_buffer, target};
 
 const RGBA8: cl::cl_image_format =
     cl::cl_image_format { image_channel_order: cl::CL_RGBA, image_channel_data_type: cl::CL_UNORM_INT8 };
@@ -106,6 +106,26 @@ fn an_image_of_a_buffer_shares_its_bytes() {
     enqueue!(clEnqueueFillBuffer(cl.queue.get(), bytes, source(&7_u8), 1, 4, 4)).unwrap();
     assert_eq!(pixels(&cl, view, [1, 0, 0], [1; 3]).unwrap(), [7; 4]);
     assert_eq!(query!(clGetImageInfo(view, cl::CL_IMAGE_BUFFER)).object(), bytes);
+}
+
+#[test]
+fn a_kernel_writes_a_buffers_padded_rows_through_a_2d_image() {
+    let cl = Cl::new();
+    let (context, bytes) = (cl.context.get(), buffer(cl.context.get(), 0, &[9; 128 + 24]));
+    let plane = |buffer, image_row_pitch| cl::cl_image_desc {
+        buffer,
+        image_row_pitch,
+        ..shape(cl::CL_MEM_OBJECT_IMAGE2D, [2, 2, 1])
+    };
+    let rows = sub_buffer(bytes, 0, 128, 24).unwrap();
+    assert_eq!(image(&cl, 0, &plane(rows, 16), NULL), Err(cl::CL_INVALID_IMAGE_SIZE));
+    let view = image(&cl, 0, &plane(rows, 12), NULL).unwrap();
+    let view_of_view = image(&cl, 0, &plane(view, 12), NULL).unwrap();
+    let paint = kernel(context, "kernel void k(write_only image2d_t image) { write_imagef(image, (int2)(0, 1), 1); }");
+    set_argument(paint, 0, &view_of_view);
+    launch(cl.queue.get(), paint, 1, &[]).unwrap();
+    assert_eq!(contents(cl.queue.get(), rows), [[9; 4], [9; 4], [9; 4], [255; 4], [9; 4], [9; 4]].concat());
+    assert_eq!(pixels(&cl, view, [0, 1, 0], [2, 1, 1]).unwrap(), [[255; 4], [9; 4]].concat());
 }
 
 #[test]
