@@ -28,8 +28,8 @@ pub const TIED: &str = "exec-tied-to";
 pub struct Options {
     #[command(flatten)]
     servers: Servers,
-    /// Show only devices of this kind
-    #[arg(long, value_name = "KIND", value_parser = ["cpu", "gpu", "accelerator"])]
+    /// Show only devices of this kind, such as `cpu`, or the one with this id
+    #[arg(long, value_name = "KIND")]
     device: Option<String>,
     /// Debug the command's kernels in gdb, on a private daemon
     #[arg(long)]

@@ -11,7 +11,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::pin::pin;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ferricl_proto::agent::v1::{CodeRequest, CodeResult, code_result, from_compiler, to_compiler};
 use ferricl_proto::v1::build_request::Request;
@@ -77,6 +77,7 @@ impl Compiler {
         if let Some(cached) = self.cache.get(key).await {
             return cached;
         }
+        let (kernel, variant, started) = (format!("{:.100}", request.kernel), request.variant, Instant::now());
         let compile = async {
             let _core = self.cores.acquire().await;
             match self.zygote.job().await?.exchange(to_compiler::Message::Code(request)).await? {
@@ -86,6 +87,7 @@ impl Compiler {
         };
         let answer =
             compile.await.unwrap_or_else(|reason| CodeResult { result: Some(code_result::Result::Error(reason)) });
+        tracing::debug!(kernel, ?variant, took = ?started.elapsed(), "compiled");
         if let Some(code_result::Result::Code(_)) = answer.result {
             self.cache.put([(key, answer.clone())]).await;
         }

@@ -63,8 +63,8 @@ impl Agent for Inspector {
         let (size, local) = (launch.size, launch.size.local_size.unwrap_or([1; 3]));
         assert!(value.len() == 4 && local.iter().product::<u64>() <= 32 && local[2] <= 4, "{launch:?}");
         assert!(size.global_size.iter().product::<u64>() > 0, "{launch:?}");
-        for axis in 0..3 {
-            assert!(size.global_size[axis].is_multiple_of(local[axis]), "{launch:?}");
+        for (axis, local) in local.into_iter().enumerate() {
+            assert!(size.global_size[axis].is_multiple_of(local), "{launch:?}");
             assert!(size.global_size[axis].checked_add(size.global_offset[axis]).is_some(), "{launch:?}");
         }
         host.print(format!("{address:#x}").as_bytes());
