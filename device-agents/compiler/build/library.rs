@@ -18,6 +18,14 @@ const FEATURES: &str = "-cl-ext=-all,+cl_khr_fp16,+cl_khr_fp64,+__opencl_c_fp64,
     +__opencl_c_3d_image_writes,+__opencl_c_atomic_order_acq_rel,+__opencl_c_atomic_order_seq_cst,\
     +__opencl_c_atomic_scope_device,+__opencl_c_atomic_scope_all_devices";
 
+/// In SIMD lanes, computing both sides of a choice costs less than branching.
+const SPECULATION: &[&str] = &[
+    "-two-entry-phi-node-folding-threshold=400",
+    "-phi-node-folding-threshold=100",
+    "-max-speculation-depth=100",
+    "-instcombine-code-sinking=false",
+];
+
 /// The macro that a source is written in terms of, and the values to compile it with.
 fn variants(source: &str) -> Vec<Option<String>> {
     let (name, values) = match source {
@@ -108,6 +116,7 @@ impl Part {
             command.args(["-cc1", "-triple", "nvptx64", "-cl-std=CL3.0", FEATURES]).args(&self.definition);
             command.args(["-finclude-default-header", "-internal-isystem"]).arg(llvm.clang_headers()?);
             command.args(["-O2", "-ffp-contract=off", "-relaxed-aliasing", "-fno-jump-tables", "-emit-llvm-bc"]);
+            command.args(SPECULATION.iter().flat_map(|option| ["-mllvm", option]));
         }
         output(command.arg(&self.source).arg("-o").arg(target)).map(drop)
     }

@@ -40,7 +40,7 @@ BUILTIN real degrees(real radians) { return radians * (real)(180 / M_PI); }
 BUILTIN real radians(real degrees) { return degrees * (real)(M_PI / 180); }
 BUILTIN real mix(real x, real y, real a) { return multiply_add(y - x, a, x); }
 BUILTIN real step(real edge, real x) { return x < edge ? 0 : ONE; }
-BUILTIN real sign(real x) { return x != x ? 0 : x == 0 ? x : copysign(ONE, x); }
+BUILTIN real sign(real x) { return x != x ? 0 : copysign((real)(x != 0), x); }
 
 BUILTIN real smoothstep(real low, real high, real x) {
     real t = clamp((x - low) / (high - low), (real)0, ONE);
@@ -94,5 +94,6 @@ BUILTIN real hypot(real x, real y) {
     real scale = largest > PICK(0x1p60f, 0x1p500) ? 1 / large : 1;
     scale = largest < PICK(0x1p-30f, 0x1p-400) ? large * PICK(0x1p20f, 1) : scale;
     real a = x * scale, b = y * scale;
-    return fabs(x) == INF || fabs(y) == INF ? INF : sqrt(multiply_add(a, a, b * b)) / scale;
+    real length = sqrt(multiply_add(a, a, b * b)) / scale;
+    return (fabs(x) == INF | fabs(y) == INF) ? INF : length;
 }

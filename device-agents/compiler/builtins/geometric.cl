@@ -32,11 +32,14 @@ HELPER real scale_for(real squares) {
     }                                                                                              \
     BUILTIN real distance(real##N a, real##N b) { return length(a - b); }                          \
     BUILTIN real##N normalize(real##N p) {                                                         \
-        real##N scaled = p * scale_for(dot(p, p));                                                 \
-        if (dot(scaled, scaled) == INF)                                                            \
-            EACH_ELEMENT(i, N) scaled[i] = copysign((real)(fabs(p[i]) == INF), p[i]);              \
-        real squares = dot(scaled, scaled);                                                        \
-        return scaled * (squares == 0 ? 1 : 1 / __builtin_elementwise_sqrt(squares));              \
+        real scale = scale_for(dot(p, p)), squares = dot(p * scale, p * scale);                    \
+        if (squares == INF) {                                                                      \
+            EACH_ELEMENT(i, N) p[i] = copysign((real)(fabs(p[i]) == INF), p[i]);                   \
+            scale = 1, squares = dot(p, p);                                                        \
+        }                                                                                          \
+        real inverse = squares == 0 ? 1 : 1 / __builtin_elementwise_sqrt(squares);                 \
+        /* Up first and down last, so that a small element keeps its bits. */                      \
+        return p * (scale > 1 ? scale : 1) * inverse * (scale < 1 ? scale : 1);                    \
     }
 VECTOR(2)
 VECTOR(3)

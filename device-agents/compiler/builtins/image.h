@@ -19,7 +19,7 @@ typedef struct {
     uint component_of[4];
 } Descriptor;
 
-typedef const global Descriptor *Image;
+typedef constant Descriptor *Image;
 
 #define DESCRIPTOR(T)                                                                              \
     __attribute__((const, overloadable)) Image descriptor(T) __asm__("__ferricl_image_descriptor");
@@ -41,12 +41,13 @@ WIDEN(float)
 // `axes` counts an array's layers as a dimension.
 HELPER bool is_inside(Image image, int3 at, int axes) {
     bool inside = true;
-    EACH_ELEMENT(axis, 3) inside &= axis >= axes || (uint)at[axis] < (uint)image->size[axis];
+    EACH_ELEMENT(axis, 3) inside &= axis >= axes | (uint)at[axis] < (uint)image->size[axis];
     return inside;
 }
 
 HELPER global uchar *pixel_address(Image image, int3 at, int axes) {
-    ulong offset = 0;
-    EACH_ELEMENT(axis, 3) offset += axis < axes ? (uint)at[axis] * image->pitch[axis] : 0;
+    // Pixels and rows are less than 4 GiB apart, and SIMD units multiply 32-bit numbers best.
+    ulong offset = axes == 3 ? (uint)at.z * image->pitch[2] : 0;
+    EACH_ELEMENT(axis, 2) offset += axis < axes ? (ulong)(uint)at[axis] * (uint)image->pitch[axis] : 0;
     return (global uchar *)image->address + offset;
 }

@@ -29,17 +29,17 @@ __attribute__((const)) uint __ferricl_sampler_bits(sampler_t);
 
 #define ADDRESSING(sampler) (sampler & 14)
 
-// The channels that hold red, green, blue and alpha, each in the top bits of a word. An aligned
-// word holds a whole channel, whatever the format, and lies within one page.
+// The channels that hold red, green, blue and alpha, each in the top bits of a word. A pixel
+// is whole aligned words or lies within one, so loading words suits every format.
 HELPER uint4 fetch(Image image, int3 at) {
     bool inside = is_inside(image, at, AXES);
-    global uchar *pixel = pixel_address(image, inside ? at : 0, AXES);
+    ulong pixel = (ulong)pixel_address(image, inside ? at : 0, AXES);
     uint4 words;
     EACH_ELEMENT(i, 4) {
-        global uchar *channel = pixel + max(image->channel_of[i], 0) * image->channel_bytes;
-        uint within = (ulong)channel & 3;
-        uint word = *(global uint *)(channel - within) << 8 * (4 - image->channel_bytes - within);
-        words[i] = inside && image->channel_of[i] >= 0 ? word : 0;
+        uint offset = __builtin_elementwise_max(image->channel_of[i], 0) * image->channel_bytes;
+        uint word = ((global uint *)(pixel & ~3UL))[offset / 4] >> 8 * ((uint)pixel & 3);
+        word <<= 8 * (4 - image->channel_bytes - offset % 4);
+        words[i] = word & -inside & ~(image->channel_of[i] >> 31);
     }
     return words;
 }

@@ -10,8 +10,9 @@ define ptr addrspace(3) @__ferricl_group_slots() {
 }
 
 ; An image is the address of its descriptor.
-define ptr addrspace(1) @__ferricl_image_descriptor(ptr addrspace(1) %image) {
-  ret ptr addrspace(1) %image
+define ptr addrspace(4) @__ferricl_image_descriptor(ptr addrspace(1) %image) {
+  %descriptor = addrspacecast ptr addrspace(1) %image to ptr addrspace(4)
+  ret ptr addrspace(4) %descriptor
 }
 
 ; A sampler is its bits, in the guise of a pointer.

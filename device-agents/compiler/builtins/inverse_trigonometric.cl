@@ -27,7 +27,8 @@ HELPER real small_atan(real t) {
 HELPER real angle(real y, real x, real half_turn, real radian) {
     bool steep = fabs(y) > fabs(x);
     real slope = fabs(steep ? x : y) / fabs(steep ? y : x);
-    real size = y == 0 && x == x ? 0 : fabs(x) == fabs(y) ? half_turn / 4 : small_atan(slope) * radian;
+    real size = small_atan(slope) * radian, on_diagonal = y == 0 ? 0 : half_turn / 4;
+    size = fabs(x) == fabs(y) ? on_diagonal : size;
     size = steep ? half_turn / 2 - size : size;
     return copysign(bits_of(x) < 0 ? half_turn - size : size, y);
 }

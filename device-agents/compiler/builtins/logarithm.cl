@@ -22,7 +22,8 @@ HELPER real log_excess(real f) {
 }
 
 HELPER real with_edge_cases(real x, real logarithm) {
-    return x == 0 ? -INF : x < 0 ? NOT_A_NUMBER : x < INF ? logarithm : x;
+    real at_or_below_zero = x == 0 ? -INF : NOT_A_NUMBER, above_zero = x < INF ? logarithm : x;
+    return x <= 0 ? at_or_below_zero : above_zero;
 }
 
 // ln(x) + tiny, rounded together.
@@ -37,7 +38,8 @@ BUILTIN real log(real x) { return log_plus(x, -(real)0); }
 
 BUILTIN real log1p(real x) {
     real sum = 1 + x, lost = sum < 2 ? x - (sum - 1) : 1 - (sum - x);
-    return sum == 1 ? x : log_plus(sum, lost / sum);
+    real logarithm = log_plus(sum, lost / sum);
+    return sum == 1 ? x : logarithm;
 }
 
 BUILTIN real log2(real x) {

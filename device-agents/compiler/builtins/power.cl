@@ -46,14 +46,16 @@ BUILTIN real pow(real x, real y) {
     bool whole = __builtin_elementwise_trunc(y) == y;
     bool odd = whole && __builtin_elementwise_trunc(HALF * y) != HALF * y;
     real size = with_edge_cases(fabs(x), y > 0, raise(fabs(x), y));
-    bool undefined = y != y || (x < 0 && x > -INF && !whole);
-    return x == 1 || y == 0 ? 1 : undefined ? NOT_A_NUMBER : odd ? copysign(size, x) : size;
+    size = odd ? copysign(size, x) : size;
+    size = ((y != y) | (x < 0 & x > -INF & !whole)) ? NOT_A_NUMBER : size;
+    return (x == 1 | y == 0) ? 1 : size;
 }
 
 BUILTIN real powr(real x, real y) {
-    bool undefined = !(x >= 0) || y != y || (y == 0 && (x == 0 || x == INF)) ||
-                     (x == 1 && fabs(y) == INF);
-    return undefined ? NOT_A_NUMBER : with_edge_cases(x, y > 0, raise(x, y));
+    bool undefined = !(x >= 0) | (y != y) | (y == 0 & (x == 0 | x == INF));
+    undefined |= x == 1 & fabs(y) == INF;
+    real size = with_edge_cases(x, y > 0, raise(x, y));
+    return undefined ? NOT_A_NUMBER : size;
 }
 
 BUILTIN real pown(real x, int n) {

@@ -132,6 +132,7 @@ fn edge_cases_have_their_prescribed_results() {
             "lgamma_r(-0.5f * u, &whole_sign) > 0 && whole_sign == -1 && SAME(lgamma(u), 0.0f)",
             "atan2pi(INFINITY * u, -INFINITY) == 0.75f && atan2pi(-zero, -zero) == -1",
             "fabs(half_sin(1e20f * u)) <= 1 && fabs(native_cos(1e20f * u)) <= 1",
+            "normalize((float2)(0x1p70f, 0x1.234p-50f) * u).y == 0x1.234p-120f",
             "length((float2)(3, 4) * 0x1p100f * u) == 5 * 0x1p100f",
             "all(normalize((float3)(INFINITY * u, 5, 0)) == (float3)(1, 0, 0))",
         ],
