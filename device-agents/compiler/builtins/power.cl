@@ -52,8 +52,8 @@ BUILTIN real pow(real x, real y) {
 }
 
 BUILTIN real powr(real x, real y) {
-    bool undefined = !(x >= 0) | (y != y) | (y == 0 & (x == 0 | x == INF));
-    undefined |= x == 1 & fabs(y) == INF;
+    bool undefined = !(x >= 0) | (y != y) | ((y == 0) & (x == 0 | x == INF));
+    undefined |= (x == 1) & (fabs(y) == INF);
     real size = with_edge_cases(x, y > 0, raise(x, y));
     return undefined ? NOT_A_NUMBER : size;
 }
