@@ -1,6 +1,7 @@
 //! Splits a string of build options into words. The compiler judges the words.
 
-/// Double quotes group words and are removed, as in a shell, and `\"` is a quote that stays. `None` if one is not closed.
+/// Double quotes group words and are removed, as in a shell, and `\"` is a quote that stays.
+/// `None` if a quote is not closed.
 pub fn split(options: &str) -> Option<Vec<String>> {
     let (mut words, mut word, mut quoted) = (Vec::new(), None::<String>, false);
     let mut characters = options.chars().peekable();
