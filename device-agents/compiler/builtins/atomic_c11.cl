@@ -59,9 +59,9 @@ UPDATES(int, int)
 UPDATES(uint, uint)
 UPDATES(long, long)
 UPDATES(ulong, ulong)
-// `atomic_uintptr_t` moves by a `ptrdiff_t`.
-UPDATE(add, ulong, long)
-UPDATE(sub, ulong, long)
+// `atomic_uintptr_t` and `atomic_intptr_t` take operands of either sign.
+UPDATES(ulong, long)
+UPDATES(long, ulong)
 
 FORMS(bool, atomic_flag_test_and_set, (volatile atomic_flag *p), (p),
       atomic_exchange_explicit(p, 1, order))

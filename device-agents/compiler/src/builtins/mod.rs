@@ -100,7 +100,8 @@ mod tests {
             let tree = String::from_utf8(output.unwrap().stdout).unwrap();
             let names =
                 tree.lines().filter_map(|line| line.trim().strip_prefix(r#""mangledName": ""#)?.split('"').next());
-            let symbols: Vec<_> = names.filter(|name| name.starts_with("_Z")).collect();
+            // The header declares functions for depth images even where their extension is absent.
+            let symbols: Vec<_> = names.filter(|name| name.starts_with("_Z") && !name.contains("_depth_")).collect();
             assert!(symbols.len() > 9000, "only {} declarations", symbols.len());
             let missing: Vec<_> = symbols.into_iter().filter(|symbol| super::find(symbol).is_none()).collect();
             assert!(missing.is_empty(), "{missing:?}");

@@ -85,7 +85,11 @@ impl<'a> Reader<'a> {
 
     fn parameter(&mut self) -> Option<Parameter> {
         let parameter = if self.skip("P") {
-            Parameter::Pointer(self.parameter()?.into())
+            self.skip_qualifiers();
+            // With its qualifiers the target counts as a type of its own, even where none is spelled.
+            let target = self.parameter()?;
+            self.seen.push(target.clone());
+            Parameter::Pointer(target.into())
         } else if self.skip("Dv") {
             let width = self.number()?;
             self.skip("_");
@@ -95,7 +99,7 @@ impl<'a> Reader<'a> {
             self.skip("_");
             let index = usize::from_str_radix(digits, 36).map_or(Some(0), |n| n.checked_add(1))?;
             return self.seen.get(index).cloned();
-        } else if self.skip("U7_Atomic") || self.qualifiers() {
+        } else if self.skip("U7_Atomic") {
             self.parameter()?
         } else if self.rest.starts_with(|letter: char| letter.is_ascii_digit()) {
             let name = self.name()?;
@@ -110,10 +114,13 @@ impl<'a> Reader<'a> {
         Some(parameter)
     }
 
-    /// Skips an address space, `volatile` and `const`, which together count as one type.
-    fn qualifiers(&mut self) -> bool {
-        let space = self.skip("U3AS") && self.take(1).is_some();
-        space | self.skip("V") | self.skip("K")
+    /// An address space, `volatile` and `const`.
+    fn skip_qualifiers(&mut self) {
+        if self.skip("U3AS") {
+            self.take(1);
+        }
+        self.skip("V");
+        self.skip("K");
     }
 }
 
