@@ -17,7 +17,7 @@ build:
 
 # Runs an ordinary OpenCL program through the ICD and a private daemon.
 demo: build $(TARGET)/mandelbrot
-	$(FERRICL) run -- $(TARGET)/mandelbrot $(TARGET)/mandelbrot.png
+	$(FERRICL) run --device cpu -- $(TARGET)/mandelbrot $(TARGET)/mandelbrot.png
 
 # The integration tests run twice: over a Unix socket, and over TCP.
 test:
@@ -26,8 +26,8 @@ test:
 	cargo test --locked
 	FERRICL_TEST_TRANSPORT=tcp cargo test --locked --test '*'
 	$(MAKE) --no-print-directory $(TARGET)/mandelbrot $(TARGET)/clbench
-	$(TARGET)/debug/ferricl run -- $(TARGET)/mandelbrot $(TARGET)/mandelbrot.png
-	CLBENCH_SECONDS=0 $(TARGET)/debug/ferricl run -- $(TARGET)/clbench >/dev/null
+	$(TARGET)/debug/ferricl run --device cpu -- $(TARGET)/mandelbrot $(TARGET)/mandelbrot.png
+	CLBENCH_SECONDS=0 $(TARGET)/debug/ferricl run --device cpu -- $(TARGET)/clbench >/dev/null
 
 lint:
 	@scripts/install-packages build lint
@@ -51,7 +51,7 @@ real-programs: build
 
 piglit: build
 	@scripts/install-packages piglit
-	$(FERRICL) run -- scripts/run-piglit --output $(TARGET)/piglit.tsv $(ARGS)
+	$(FERRICL) run --device cpu -- scripts/run-piglit --output $(TARGET)/piglit.tsv $(ARGS)
 
 $(TARGET)/mandelbrot: examples/mandelbrot.c
 	$(CC) $(CFLAGS) -ffp-contract=off -o $@ $< -lOpenCL

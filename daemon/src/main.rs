@@ -16,6 +16,7 @@ mod paths;
 mod service;
 mod session;
 mod supervisor;
+mod units;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
@@ -26,7 +27,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
-use crate::command::{devices, doctor, run, serve};
+use crate::command::{compile, devices, doctor, run, serve};
 
 /// OpenCL devices, served over gRPC.
 #[derive(Parser)]
@@ -46,6 +47,8 @@ enum Command {
     Devices(devices::Options),
     /// Check the installation and the connection, and say how to fix what fails
     Doctor(doctor::Options),
+    /// Build programs, C objects and DSP units ahead of time
+    Compile(compile::Options),
     #[command(name = run::TIED, hide = true)]
     Tied(run::Tied),
 }
@@ -60,6 +63,7 @@ fn main() -> ExitCode {
         Command::Serve(options) => block_on(serve::serve(options)),
         Command::Devices(options) => block_on(devices::list(options)),
         Command::Doctor(options) => block_on(doctor::check(options)),
+        Command::Compile(options) => block_on(compile::compile(options)),
         Command::Tied(tied) => Ok(run::become_command(&tied)),
     };
     outcome.unwrap_or_else(|error| {

@@ -7,6 +7,7 @@ use anyhow::{Context, ensure};
 use ferricl_proto::address::{SYSTEM_RUNTIME_DIR, user_runtime_dir};
 
 pub const CPU_WORKER: &str = "ferricl-cpu-worker";
+pub const DSP_WORKER: &str = "ferricl-dsp-worker";
 pub const COMPILER: &str = "ferricl-compiler";
 pub const LIBRARY: &str = "libferricl.so";
 

@@ -20,12 +20,18 @@ use tower::service_fn;
 use crate::cache::Cache;
 use crate::compiler::{BuildClient, Compiler};
 use crate::supervisor::Supervisor;
+use crate::units::Units;
 use crate::{debugger, paths, session};
+
+pub const DSP: &str = "dsp0";
 
 pub const MOST_SESSIONS: usize = 1024;
 
 pub struct Daemon {
     devices: Vec<Supervisor>,
+    /// Why there is no DSP, if there is none.
+    without_dsp: Option<String>,
+    units: Units,
     pub compiler: Arc<Compiler>,
     /// One permit for each session.
     pub sessions: Arc<Semaphore>,
@@ -38,9 +44,17 @@ impl Daemon {
     pub async fn start(state_dir: Option<&Path>) -> anyhow::Result<Arc<Self>> {
         let (worker, compiler) = (paths::installed(paths::CPU_WORKER)?, paths::installed(paths::COMPILER)?);
         let compiler = Arc::new(Compiler::start(compiler, Cache::new(state_dir))?);
-        let devices = vec![Supervisor::start("cpu0", worker).await?];
+        let dsp = async { Supervisor::start(DSP, paths::installed(paths::DSP_WORKER)?).await };
+        let (cpu, dsp) = tokio::join!(Supervisor::start("cpu0", worker), dsp);
+        let without_dsp = dsp.as_ref().err().map(|error| format!("{error:#}"));
+        if let Some(reason) = &without_dsp {
+            tracing::info!("serving without the DSP: {reason}");
+        }
+        let (devices, units) = ([cpu?].into_iter().chain(dsp).collect(), Units::new(state_dir));
         let daemon = Self {
             devices,
+            without_dsp,
+            units,
             compiler,
             sessions: Arc::new(Semaphore::new(MOST_SESSIONS)),
             debug_sources: OnceLock::new(),
@@ -53,7 +67,10 @@ impl Daemon {
 
     pub fn device(&self, id: &str) -> Result<&Supervisor, Status> {
         let found = self.devices.iter().find(|supervisor| supervisor.device.id == id);
-        found.ok_or_else(|| Status::not_found(format!("the daemon has no device `{id:.100}`")))
+        let reason = self.without_dsp.iter().filter(|_| id == DSP).map(|reason| format!(": {reason}"));
+        found.ok_or_else(|| {
+            Status::not_found(format!("the daemon has no device `{id:.100}`{}", String::from_iter(reason)))
+        })
     }
 
     /// The process id of the worker that the CPU device's next session will get.
@@ -85,7 +102,7 @@ impl Daemon {
     }
 
     fn missing_layers(&self) -> Vec<String> {
-        self.devices.iter().flat_map(|supervisor| supervisor.missing_layers.clone()).collect()
+        self.devices[0].missing_layers.clone()
     }
 
     fn hello(&self, request: Request<HelloRequest>) -> Result<Response<HelloResponse>, Status> {
@@ -95,10 +112,12 @@ impl Daemon {
                 "the daemon speaks protocol version {PROTOCOL_VERSION}, and the client {min_version} to {max_version}"
             )));
         }
+        let mut devices: Vec<_> = self.devices.iter().map(|supervisor| supervisor.device.clone()).collect();
+        devices.iter_mut().filter(|device| device.id == DSP).for_each(|device| self.units.advertise(device));
         Ok(Response::new(HelloResponse {
             version: PROTOCOL_VERSION,
             release: env!("CARGO_PKG_VERSION").into(),
-            devices: self.devices.iter().map(|supervisor| supervisor.device.clone()).collect(),
+            devices,
             missing_sandbox_layers: self.missing_layers(),
         }))
     }
@@ -117,7 +136,10 @@ impl Daemon {
             if let Some(dir) = self.debug_sources.get() {
                 debugger::prepare_build(&mut job, dir);
             }
-            let result = self.compiler.build(job, &mut client).await?;
+            let result = match if job.device_id == DSP { self.units.resolve(&mut job) } else { Ok(()) } {
+                Ok(()) => self.compiler.build(job, &mut client).await?,
+                Err(refusal) => refusal,
+            };
             Ok(BuildResponse { response: Some(build_response::Response::Result(result)) })
         };
         tokio::spawn(async move {

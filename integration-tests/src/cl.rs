@@ -106,7 +106,10 @@ impl Default for Cl {
 
 impl Cl {
     pub fn new() -> Self {
-        let device = device();
+        Self::on(device())
+    }
+
+    pub fn on(device: Device) -> Self {
         let context = Context::from_device(&device).unwrap();
         let queue = CommandQueue::create_default_with_properties(&context, 0, 0).unwrap();
         Self { queue, context, device }

@@ -5,6 +5,7 @@ pub mod connect;
 pub mod descriptors;
 pub mod frame;
 pub mod ring;
+pub mod ti;
 
 /// The public protocol, between clients and the daemon.
 #[allow(clippy::large_enum_variant)]

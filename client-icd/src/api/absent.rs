@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use super::program::devices_of;
 use crate::error::Result;
-use crate::ffi::pointer::{In, Opaque};
+use crate::ffi::pointer::Opaque;
 use crate::object::handle::Handle;
 use crate::object::{Context, Device, Memory, Program, Queue};
 
@@ -46,14 +45,4 @@ pub fn enqueue_native_kernel(
 ) -> Result {
     queue.get()?;
     bail!(CL_INVALID_OPERATION, "no device runs native kernels")
-}
-
-pub fn create_program_with_built_in_kernels(
-    context: Handle<Context>,
-    count: u32,
-    devices: In<Handle<Device>>,
-    _: Opaque,
-) -> Result<Arc<Program>> {
-    devices_of(&*context.get()?, &devices.list(count, "device_list")?)?;
-    bail!(CL_INVALID_VALUE, "no device has built-in kernels")
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use ferricl_proto::ti;
 use opencl_sys as cl;
 
 use super::memory;
@@ -24,7 +25,8 @@ pub fn create_with_properties(
 ) -> Result<Arc<Memory>> {
     let context = context.get()?;
     let properties = memory::check_properties(properties)?;
-    memory::check_flags(flags)?;
+    let has_on_chip = context.devices.iter().any(|device| device.has_extension(ti::ON_CHIP_EXTENSION));
+    memory::check_flags(if has_on_chip { flags & !ti::MEMORY_ON_CHIP } else { flags })?;
     let most = max_allocation(&context);
     ensure!((1..=most).contains(&(size as u64)), CL_INVALID_BUFFER_SIZE, "size is {size}, not from 1 to {most}");
     let backing = memory::backing(flags, host)?;

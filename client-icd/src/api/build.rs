@@ -43,7 +43,7 @@ impl Request {
 
     fn job(&self, output: BinaryType, inputs: Vec<BuildInput>, headers: &[SourceFile]) -> BuildJob {
         let (options, headers) = (self.words.clone(), headers.to_vec());
-        BuildJob { device_id: String::new(), options, output: output.into(), inputs, headers }
+        BuildJob { options, output: output.into(), inputs, headers, ..BuildJob::default() }
     }
 
     /// Makes `output` from the program's own source or binary, for each device asked for.

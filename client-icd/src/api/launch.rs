@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Weak};
 
+use ferricl_proto::ti;
 use ferricl_proto::v1::argument::Argument as Kind;
 use ferricl_proto::v1::enqueue::Operation;
 use ferricl_proto::v1::{Argument, KernelInfo, Launch, ParameterInfo, ParameterKind, Pointer};
@@ -87,6 +88,7 @@ fn launch(command: Command, kernel: &Kernel, mut size: WorkSize) -> Result {
         global_offset: size.offset.map(triple),
         global_size: Some(triple(size.global)),
         local_size: size.local.map(triple),
+        timeout_ms: if queue.flags & ti::QUEUE_TIMEOUT == 0 { 0 } else { kernel.settings().timeout_ms },
     };
     command.submit(Work::Device(Operation::Launch(launch)), &uses)
 }

@@ -26,6 +26,7 @@ pub mod queue;
 pub mod reference;
 pub mod sampler;
 pub mod svm;
+pub mod ti;
 pub mod transfer;
 
 /// A device's size as the host's, which may be narrower.

@@ -66,14 +66,14 @@ pub fn create_with_binary(
 }
 
 /// Asks the daemon what a binary holds. Only it knows the format.
-fn inspect(context: &Context, device: &Device, bytes: Bytes) -> Result<Arc<Binary>> {
-    let inputs = vec![BuildInput { input: Some(Input::Binary(bytes.clone())) }];
+pub fn inspect(context: &Context, device: &Device, bytes: Bytes) -> Result<Arc<Binary>> {
+    let inputs = vec![BuildInput { input: Some(Input::Binary(bytes)) }];
     let job = BuildJob { inputs, output: BinaryType::None.into(), ..BuildJob::default() };
     let driver = context.driver();
     let result = driver.wait(driver.spawn(device.remote.build(job)));
     let result = result.map_err(|panic| error!(CL_OUT_OF_HOST_MEMORY, "{panic}"))??;
     match result.status {
-        cl::CL_SUCCESS => Ok(Binary::new(bytes, result.info.unwrap_or_default())),
+        cl::CL_SUCCESS => Ok(Binary::new(result.binary, result.info.unwrap_or_default())),
         code => Err(Error { code, reason: result.log.trim_end().to_owned() }),
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use ferricl_proto::ti;
 use ferricl_proto::v1::Marker;
 use ferricl_proto::v1::enqueue::Operation;
 use opencl_sys as cl;
@@ -15,7 +16,7 @@ use crate::link::Work;
 use crate::object::handle::Handle;
 use crate::object::{Context, Device, Queue};
 
-const HOST_FLAGS: u64 = cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE | cl::CL_QUEUE_PROFILING_ENABLE;
+const HOST_FLAGS: u64 = cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE | cl::CL_QUEUE_PROFILING_ENABLE | ti::QUEUE_TIMEOUT;
 
 pub fn create(context: Handle<Context>, device: Handle<Device>, flags: u64) -> Result<Arc<Queue>> {
     let (context, device) = (context.get()?, device.get()?);

@@ -8,7 +8,7 @@ use opencl_sys::cl_icd::cl_icd_dispatch;
 use super::entry::{Absent, Call, Create, Name};
 use crate::api::{
     absent, argument, buffer, build, context, device, event, image, image_transfer, kernel, launch, map, memory,
-    partition, platform, program, queue, reference, sampler, svm, transfer,
+    partition, platform, program, queue, reference, sampler, svm, ti, transfer,
 };
 use crate::object::handle;
 use crate::object::{Context, Event, Kernel, Memory, Program, Queue, Sampler};
@@ -52,6 +52,11 @@ pub fn extension_function(name: &[u8]) -> usize {
         b"clGetKernelSubGroupInfoKHR" => table.clGetKernelSubGroupInfoKHR.map(|function| function as usize),
         b"clCreateCommandQueueWithPropertiesKHR" => {
             table.clCreateCommandQueueWithProperties.map(|function| function as usize)
+        }
+        b"__ti_set_kernel_timeout_ms" => {
+            let function: Option<unsafe extern "C" fn(opencl_sys::cl_kernel, u32) -> i32> =
+                table!(@slot __ti_set_kernel_timeout_ms Call::call ti::set_kernel_timeout);
+            function.map(|function| function as usize)
         }
         _ => None,
     };
@@ -189,7 +194,7 @@ fn fill() -> cl_icd_dispatch {
             clCloneKernel: kernel::clone,
             clCreateUserEvent: event::create_user,
             clCreatePipe: absent::create_pipe,
-            clCreateProgramWithBuiltInKernels: absent::create_program_with_built_in_kernels,
+            clCreateProgramWithBuiltInKernels: ti::create_program_with_built_in_kernels,
         }
         absent {
             clCreateSubDevicesEXT clRetainDeviceEXT clReleaseDeviceEXT clGetKernelSuggestedLocalWorkSize

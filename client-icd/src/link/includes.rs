@@ -46,7 +46,8 @@ impl Includes {
         let headers = job.headers.iter().filter_map(|file| Some((directory_of(&file.path), file.contents.clone()?)));
         let unread = sources.chain(headers).collect();
         let texts = vec![job.options.join(" ").into()];
-        Self { search, unread, named: BTreeSet::new(), computing: BTreeSet::new(), texts }
+        let named = job.options.iter().filter(|option| ferricl_proto::ti::names_object(option)).map(tidy).collect();
+        Self { search, unread, named, computing: BTreeSet::new(), texts }
     }
 
     pub fn serve(&mut self, path: String) -> SourceFile {

@@ -30,6 +30,8 @@ pub struct Settings {
     pub arguments: Vec<Option<Value>>,
     /// Shared virtual memory that the kernel reaches through pointers stored elsewhere.
     pub reachable: Vec<Weak<Memory>>,
+    /// It applies on a queue that has timeouts. Zero is no limit.
+    pub timeout_ms: u32,
 }
 
 /// An argument. It keeps no memory object alive, as the specification requires.
@@ -62,7 +64,8 @@ impl Kernel {
             CL_INVALID_KERNEL_DEFINITION,
             "`{name}` does not have the same parameters on every device"
         );
-        let settings = Lock::new(Settings { arguments: vec![None; parameters.len()], reachable: Vec::new() });
+        let settings =
+            Lock::new(Settings { arguments: vec![None; parameters.len()], reachable: Vec::new(), timeout_ms: 0 });
         let (attachment, program) = (executables.attachment.clone(), program.clone());
         Ok(Arc::new(Self {
             identity: Identity::default(),

@@ -98,7 +98,8 @@ impl Memory {
             Backing::Host(host) => (Some(host.region(layout)), Some(host), 0),
             Backing::Shared(host) => (None, Some(host.clone()), host.address()),
         };
-        let shape = traits.image.clone().map_or(Shape::Linear { address }, Shape::Image);
+        let on_chip = traits.flags & ferricl_proto::ti::MEMORY_ON_CHIP != 0;
+        let shape = traits.image.clone().map_or(Shape::Linear { address, on_chip }, Shape::Image);
         let store = Arc::new(Store::new(traits.size, shape, first, mirror));
         let (destructors, identity) = Default::default();
         let memory = Arc::new(Self { destructors, identity, traits, view: None, store, start: 0, context });

@@ -235,7 +235,7 @@ impl Program {
     }
 
     fn record(&self, slots: &[usize], result: Result<BuildResult>) -> Result {
-        let BuildResult { status, log, binary, info } = result.unwrap_or_else(|error| {
+        let BuildResult { status, log, binary, info, .. } = result.unwrap_or_else(|error| {
             crate::log::error(&error.reason);
             BuildResult { status: error.code, log: error.reason, ..BuildResult::default() }
         });

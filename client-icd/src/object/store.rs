@@ -32,7 +32,7 @@ pub struct Store {
 
 pub enum Shape {
     /// A buffer, with its address if it is shared virtual memory.
-    Linear { address: usize },
+    Linear { address: usize, on_chip: bool },
     /// An image with storage of its own. Only the device knows its layout, so it moves whole.
     Image(Image),
 }
@@ -77,13 +77,13 @@ impl Store {
     }
 
     pub fn is_shared_virtual(&self) -> bool {
-        matches!(self.shape, Shape::Linear { address } if address != 0)
+        matches!(self.shape, Shape::Linear { address, .. } if address != 0)
     }
 
     pub fn create_on(&self, session: &Arc<Session>) -> u64 {
         self.replicas.ensure(session, |memory| match &self.shape {
-            Shape::Linear { address } => {
-                Command::CreateBuffer(CreateBuffer { memory, size: self.size as u64, address: *address as u64 })
+            &Shape::Linear { address, on_chip } => {
+                Command::CreateBuffer(CreateBuffer { memory, size: self.size as u64, address: address as u64, on_chip })
             }
             Shape::Image(image) => image.create(memory, 0, 0),
         })

@@ -1,5 +1,6 @@
 //! The subcommands.
 
+pub mod compile;
 pub mod devices;
 pub mod doctor;
 mod private;

@@ -7,12 +7,13 @@ use std::path::Path;
 use std::process::{ExitCode, ExitStatus, Stdio};
 use std::{fs, io};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use ferricl_proto::address::{DEVICE_VARIABLE, SERVERS_VARIABLE};
 use rustix::process::{self, Pid, Resource, Rlimit, Signal};
 
 use super::signals::Forwarder;
 use super::{Servers, private};
+use crate::service::DSP;
 use crate::{debugger, paths};
 
 /// The exit statuses that `env` uses for its own failures.
@@ -28,7 +29,7 @@ pub const TIED: &str = "exec-tied-to";
 pub struct Options {
     #[command(flatten)]
     servers: Servers,
-    /// Show only devices of this kind, such as `cpu`, or the one with this id
+    /// Show only devices of this kind, such as `cpu` or `dsp`, or the one with this id
     #[arg(long, value_name = "KIND")]
     device: Option<String>,
     /// Debug the command's kernels in gdb, on a private daemon
@@ -58,6 +59,9 @@ pub async fn run(options: Options) -> anyhow::Result<ExitStatus> {
         return run(servers).await;
     }
     private::with_daemon(dir.path(), async |address, daemon| {
+        if options.device.as_deref() == Some("dsp") {
+            daemon.device(DSP).map_err(|status| anyhow!("{}", status.message()))?;
+        }
         let mut gdb = if options.debug { Some(debugger::attach(daemon, dir.path()).await?) } else { None };
         let status = run(&address.to_string()).await?;
         if let Some(gdb) = &mut gdb {

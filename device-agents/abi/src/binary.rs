@@ -1,9 +1,11 @@
 //! A program binary: what `CL_PROGRAM_BINARIES` returns.
 //!
 //! It is eight bytes of magic, the format's version, a CRC-32 of the rest, and a [`Binary`] as
-//! protobuf. It holds no machine code, so it loads on any daemon that knows its version.
+//! protobuf. It holds no code for the daemon's own processor, so it loads on any daemon that knows
+//! its version.
 
 use bytes::Bytes;
+use ferricl_proto::agent::v1::KernelCode;
 use ferricl_proto::v1::ProgramInfo;
 use prost::Message;
 
@@ -26,6 +28,19 @@ pub struct Binary {
     /// The program as the front end left it, without built-in functions.
     #[prost(bytes = "bytes", tag = "3")]
     pub bitcode: Bytes,
+    /// Set in a binary for the DSP, which no other device takes.
+    #[prost(message, optional, tag = "4")]
+    pub dsp: Option<DspCode>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct DspCode {
+    /// For each OpenCL C kernel of an executable. Those of units follow them in its description.
+    #[prost(message, repeated, tag = "1")]
+    pub kernels: Vec<KernelCode>,
+    /// Relocatable objects of C code.
+    #[prost(bytes = "bytes", repeated, tag = "2")]
+    pub objects: Vec<Bytes>,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

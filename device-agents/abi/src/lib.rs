@@ -4,6 +4,7 @@
 
 pub mod binary;
 pub mod call;
+pub mod dsp;
 pub mod image;
 pub mod language;
 pub mod print;

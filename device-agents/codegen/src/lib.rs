@@ -61,7 +61,11 @@ pub fn generate(module: &Module, kernel: &KernelInfo, variant: &Variant, target:
         if scalar { (item, Pack::SINGLE) } else { vectorise::kernel(module, item, &assumptions, target, &passes)? };
     let private = group::run_packs(module, function, pack, &assumptions, &passes)?;
     passes.finish()?;
-    vectorise::widen_masks(module, target);
+    if target.lanes == 1 {
+        passes.remove_vectors()?;
+    } else if !scalar {
+        vectorise::widen_masks(module, target);
+    }
 
     let [x, y, z] = pack.extent();
     Ok(KernelCode {
@@ -79,6 +83,13 @@ pub fn generate_variables(module: &Module, target: &Target) -> Result<KernelCode
     prepare::retarget(module, target, prepare::Variables::Define);
     passes.tidy()?;
     Ok(KernelCode { object: passes.emit()?.into(), ..KernelCode::default() })
+}
+
+/// Makes an object of ordinary C code, which is already for the target.
+pub fn generate_plain(module: &Module, target: &Target) -> Result<Vec<u8>, Error> {
+    let passes = Passes::new(module, target, false);
+    passes.optimise_plainly()?;
+    passes.emit()
 }
 
 /// Why a kernel will run one item at a time, if it will. Its sub-groups then hold one item.

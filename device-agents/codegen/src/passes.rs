@@ -10,11 +10,17 @@ pub struct Passes<'a> {
     machine: &'a Machine,
     /// Variables stay in memory and statements in order, for a debugger.
     pub debug: bool,
+    as_assembly: bool,
 }
 
 impl<'a> Passes<'a> {
     pub fn new(module: &'a Module, target: &'a Target, debug: bool) -> Self {
-        Self { module, machine: if debug { &target.debugging } else { &target.optimising }, debug }
+        Self {
+            module,
+            machine: if debug { &target.debugging } else { &target.optimising },
+            debug,
+            as_assembly: target.emits_assembly,
+        }
     }
 
     fn verify(&self, step: &'static str) -> Result<(), Error> {
@@ -90,12 +96,22 @@ impl<'a> Passes<'a> {
         )
     }
 
+    /// For a processor without vector registers.
+    pub fn remove_vectors(&self) -> Result<(), Error> {
+        self.run("removing vectors", "function(scalarizer<load-store>,dce)")
+    }
+
+    /// For code that is not a kernel.
+    pub fn optimise_plainly(&self) -> Result<(), Error> {
+        self.run("optimising", "default<O2>")
+    }
+
     pub fn emit(&self) -> Result<Vec<u8>, Error> {
         let step = "emitting code";
         self.verify(step)?;
         if let Ok(d) = std::env::var("FERRICL_DUMP") {
             std::fs::write(format!("{d}/final.ll"), self.module.to_string()).unwrap();
         } // TEMP
-        self.machine.emit(self.module).map_err(|reason| Error::Llvm { step, reason })
+        self.machine.emit(self.module, self.as_assembly).map_err(|reason| Error::Llvm { step, reason })
     }
 }

@@ -14,6 +14,8 @@ pub struct Target {
     pub(crate) masked_words: bool,
     /// Conversions to integers saturate by themselves.
     pub(crate) saturating_conversions: bool,
+    /// Code comes out as assembly text, in place of an object.
+    pub emits_assembly: bool,
 }
 
 impl Target {
@@ -22,11 +24,22 @@ impl Target {
         Self::new(&triple, &cpu, &features)
     }
 
+    /// The DSP, which is given scalar code only.
+    pub fn hexagon() -> Result<Self, Error> {
+        Ok(Self { lanes: 1, ..Self::new("hexagon-unknown-linux-musl", "hexagonv67", "-small-data")? })
+    }
+
     /// `features` is in LLVM's form, such as "+avx2,-avx512f".
     pub fn new(triple: &str, cpu: &str, features: &str) -> Result<Self, Error> {
         // Kernels come from GPUs, whose compilers unroll freely to keep private arrays in registers.
         // Induction variables stay narrow, since wide ones take twice the registers.
-        ferricl_llvm::set_options(&[c"-unroll-threshold=400", c"-indvars-widen-indvars=false"]);
+        // The DSP has no global pointer, and its loops take far longer to pipeline than that would save.
+        ferricl_llvm::set_options(&[
+            c"-unroll-threshold=400",
+            c"-indvars-widen-indvars=false",
+            c"-hexagon-small-data-threshold=0",
+            c"-enable-pipeliner=false",
+        ]);
         let machine = |optimise| {
             Machine::new(triple, cpu, features, optimise).map_err(|reason| Error::Llvm { step: "starting", reason })
         };
@@ -46,6 +59,7 @@ impl Target {
             mask_registers: avx512,
             masked_words: has("+avx"),
             saturating_conversions: !x86,
+            emits_assembly: false,
         })
     }
 

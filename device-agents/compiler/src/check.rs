@@ -10,8 +10,14 @@ use crate::describe::GLOBAL_SPACE;
 /// Clang puts a kernel's body in a function of its own, whose name starts so.
 const BODY_PREFIX: &str = "__clang_ocl_kern_imp_";
 
-/// Lines for the build log. Only an `executable` must define everything that it uses.
-pub fn errors(module: &Module, graph: &CallGraph, executable: bool) -> Vec<String> {
+/// Lines for the build log. Only an `executable` must define everything that it uses, but for the
+/// functions that are `provided`.
+pub fn errors(
+    module: &Module,
+    graph: &CallGraph,
+    executable: bool,
+    provided: &dyn Fn(Function) -> bool,
+) -> Vec<String> {
     let mut errors = Vec::new();
     if module.has_assembly() {
         errors.push(error(None, "inline assembly is not supported"));
@@ -22,7 +28,7 @@ pub fn errors(module: &Module, graph: &CallGraph, executable: bool) -> Vec<Strin
         }
     }
     if executable {
-        check_calls(module, graph, &mut errors);
+        check_calls(module, graph, provided, &mut errors);
         check_variables(module, &mut errors);
     }
     errors.truncate(50);
@@ -43,10 +49,10 @@ fn unsupported(instruction: Value) -> Option<&'static str> {
     is_foreign.then_some("this built-in function is for another device")
 }
 
-fn check_calls(module: &Module, graph: &CallGraph, errors: &mut Vec<String>) {
+fn check_calls(module: &Module, graph: &CallGraph, provided: &dyn Fn(Function) -> bool, errors: &mut Vec<String>) {
     let kernels = call_graph::kernels(module);
     for function in graph.reachable(&kernels) {
-        if function.is_declaration() && !function.is_intrinsic() && !builtins::provides(function) {
+        if function.is_declaration() && !function.is_intrinsic() && !provided(function) {
             let problem = format!("undefined function `{}`", source_name(function));
             errors.push(error(function.users().pop(), &problem));
         }

@@ -8,6 +8,7 @@ mod call_graph;
 mod check;
 mod code;
 mod describe;
+mod dsp;
 mod front_end;
 mod options;
 mod program;

@@ -30,6 +30,8 @@ pub struct Options {
     pub for_clang: Vec<String>,
     /// Those that the binary keeps, because they bear on its machine code.
     pub for_code: Vec<String>,
+    /// The client's objects and archives, to be linked in.
+    pub objects: Vec<String>,
 }
 
 impl Options {
@@ -38,7 +40,8 @@ impl Options {
         if words.iter().any(|word| word.contains('\0')) {
             return Err("an option holds a NUL character".into());
         }
-        let mut options = Self { version: (1, 2), debug: false, for_clang: Vec::new(), for_code: Vec::new() };
+        let mut options =
+            Self { version: (1, 2), debug: false, for_clang: Vec::new(), for_code: Vec::new(), objects: Vec::new() };
         let mut words = words.iter().map(String::as_str);
         while let Some(word) = words.next() {
             match word {
@@ -54,6 +57,7 @@ impl Options {
                     options.debug |= word == "-g";
                     options.for_code.push(word.into());
                 }
+                _ if ferricl_proto::ti::names_object(word) => options.objects.push(word.into()),
                 _ if PASSED_ON.contains(&word) => options.for_clang.push(word.into()),
                 _ if WITHOUT_EFFECT.contains(&word) => {}
                 _ if FOR_LIBRARIES.contains(&word) && library => {}

@@ -2,15 +2,19 @@
 
 use bytes::Bytes;
 use ferricl_abi::binary::{Binary, FLUSH_OPTION};
+use ferricl_abi::dsp::DEVICE_ID;
 use ferricl_codegen::Target;
-use ferricl_llvm::Module;
+use ferricl_llvm::{Function, Module};
+use ferricl_proto::agent::v1::Variant;
 use ferricl_proto::v1::build_input::Input;
-use ferricl_proto::v1::{BinaryType, BuildJob, BuildResult, KernelInfo};
+use ferricl_proto::v1::{BinaryType, BuildInput, BuildJob, BuildResult, KernelInfo, SourceFile};
 use opencl_sys as cl;
 
 use crate::call_graph::CallGraph;
+use crate::dsp::{self, Objects};
+use crate::front_end::{self, Dialect};
 use crate::options::Options;
-use crate::{check, describe, front_end, spirv};
+use crate::{builtins, check, code, describe, spirv};
 
 enum Failure {
     Options(String),
@@ -22,12 +26,8 @@ enum Failure {
 /// `client` reads a file that the source includes.
 pub fn build(job: &BuildJob, target: &Target, client: &mut dyn FnMut(&str) -> Option<Bytes>) -> BuildResult {
     let mut log = String::new();
-    let failure = match make(job, client, &mut log) {
-        Ok(mut binary) => {
-            set_sub_group_sizes(&mut binary, target);
-            let (info, binary) = (Some(binary.info.clone()), binary.write());
-            return BuildResult { status: cl::CL_SUCCESS, log, binary, info };
-        }
+    let failure = match run(job, target, client, &mut log) {
+        Ok(result) => return BuildResult { log, ..result },
         Err(failure) => failure,
     };
     let (bad_options, failed) = match job.output() {
@@ -46,54 +46,184 @@ pub fn build(job: &BuildJob, target: &Target, client: &mut dyn FnMut(&str) -> Op
     BuildResult { status, log, ..BuildResult::default() }
 }
 
-fn make(job: &BuildJob, client: &mut dyn FnMut(&str) -> Option<Bytes>, log: &mut String) -> Result<Binary, Failure> {
-    let output = job.output();
-    let options = Options::parse(&job.options, output == BinaryType::Library);
-    let options = options.map_err(Failure::Options)?;
-    let mut kept_options = options.for_code.clone();
-    let mut linked: Option<Module> = None;
-    for input in &job.inputs {
-        let module = match &input.input {
-            Some(Input::Source(source)) => {
-                let (module, diagnostics) = front_end::compile(source.clone(), &options, &job.headers, client);
-                log.push_str(&diagnostics);
-                module.ok_or(Failure::Program(Vec::new()))?
+fn run(job: &BuildJob, host: &Target, client: Client, log: &mut String) -> Result<BuildResult, Failure> {
+    let options = Options::parse(&job.options, job.output() == BinaryType::Library).map_err(Failure::Options)?;
+    let hexagon = job.device_id.starts_with(DEVICE_ID).then(Target::hexagon).transpose().map_err(error)?;
+    let mut maker = Maker { job, options, client, log, hexagon, objects: Objects::default(), assembly: String::new() };
+    maker.check_options()?;
+    let mut result = BuildResult::default();
+    if let ([BuildInput { input: Some(Input::CSource(source)) }], BinaryType::CompiledObject) =
+        (&job.inputs[..], job.output())
+    {
+        result.binary = maker.compile_c(source)?;
+    } else {
+        let mut binary = maker.make()?;
+        set_sub_group_sizes(&mut binary, maker.hexagon.as_ref().unwrap_or(host));
+        if job.assembly {
+            maker.list_kernels(&binary)?;
+        }
+        (result.binary, result.info) = (binary.write(), Some(binary.info));
+    }
+    Ok(BuildResult { assembly: maker.assembly, ..result })
+}
+
+type Client<'a> = &'a mut dyn FnMut(&str) -> Option<Bytes>;
+
+struct Maker<'a> {
+    job: &'a BuildJob,
+    options: Options,
+    client: Client<'a>,
+    log: &'a mut String,
+    /// Set in a job for the DSP.
+    hexagon: Option<Target>,
+    objects: Objects,
+    assembly: String,
+}
+
+impl Maker<'_> {
+    fn check_options(&self) -> Result<(), Failure> {
+        match (&self.hexagon, self.options.objects.first()) {
+            (None, Some(path)) => Err(Failure::Options(format!("`{path}` is an object, and only the DSP links those"))),
+            (Some(_), _) if self.options.version > (1, 2) => {
+                Err(Failure::Options("the DSP has OpenCL C 1.2 at most".into()))
             }
-            Some(Input::Binary(bytes)) => {
-                let binary = Binary::read(bytes).map_err(|e| Failure::Binary(e.to_string()))?;
-                // One part's leave to flush subnormals is not the others'.
-                let holds = |option: &&String| job.inputs.len() == 1 || *option != FLUSH_OPTION;
-                kept_options.extend(binary.options.iter().filter(holds).cloned());
-                let is_finished = output == BinaryType::None || output == binary.info.binary_type();
-                if is_finished && job.inputs.len() == 1 {
-                    return Ok(Binary { options: distinct(kept_options), ..binary });
-                }
-                Module::parse(&binary.bitcode).map_err(Failure::Binary)?
-            }
-            Some(Input::Spirv(module)) => spirv::translate(module)
-                .map_err(|problem| error(format!("cannot read the SPIR-V module: {problem}")))?,
-            None => return Err(error("the job has an empty input")),
-        };
-        match &linked {
-            Some(first) => first.link(module).map_err(error)?,
-            None => linked = Some(module),
+            _ => Ok(()),
         }
     }
 
-    let module = linked.ok_or_else(|| error("the job has no input"))?;
-    let graph = CallGraph::of(&module);
-    let errors = check::errors(&module, &graph, output == BinaryType::Executable);
-    if !errors.is_empty() {
-        return Err(Failure::Program(errors));
-    }
-    let mut info = describe::program(&module, &graph, output);
-    for KernelInfo { name, sub_group_size, .. } in &mut info.kernels {
-        if let Some(reason) = ferricl_codegen::scalar_reason(&module, name) {
-            *sub_group_size = 1;
-            log.push_str(&format!("note: kernel `{name}` runs one work-item at a time: {reason}\n"));
+    fn make(&mut self) -> Result<Binary, Failure> {
+        let (job, output) = (self.job, self.job.output());
+        self.gather_objects()?;
+        let mut kept_options = self.options.for_code.clone();
+        let mut linked: Option<Module> = None;
+        for input in &job.inputs {
+            let module = match &input.input {
+                Some(Input::Source(source)) => self.compile(source)?,
+                Some(Input::Binary(bytes)) => {
+                    let binary = self.read_binary(bytes)?;
+                    // One part's leave to flush subnormals is not the others'.
+                    let holds = |option: &&String| job.inputs.len() == 1 || *option != FLUSH_OPTION;
+                    kept_options.extend(binary.options.iter().filter(holds).cloned());
+                    let is_finished = output == BinaryType::None || output == binary.info.binary_type();
+                    if is_finished && job.inputs.len() == 1 {
+                        return Ok(Binary { options: distinct(kept_options), ..binary });
+                    }
+                    let objects = binary.dsp.into_iter().flat_map(|code| code.objects);
+                    objects
+                        .map(|object| self.objects.add(object))
+                        .collect::<Result<(), _>>()
+                        .map_err(Failure::Binary)?;
+                    Module::parse(&binary.bitcode).map_err(Failure::Binary)?
+                }
+                Some(Input::Spirv(_)) if self.hexagon.is_some() => return Err(error("the DSP does not read SPIR-V")),
+                Some(Input::Spirv(module)) => spirv::translate(module)
+                    .map_err(|problem| error(format!("cannot read the SPIR-V module: {problem}")))?,
+                Some(Input::CSource(_) | Input::Object(_)) => Module::empty(),
+                None => return Err(error("the job has an empty input")),
+            };
+            match &linked {
+                Some(first) => first.link(module).map_err(error)?,
+                None => linked = Some(module),
+            }
         }
+        self.pack(&linked.ok_or_else(|| error("the job has no input"))?, distinct(kept_options))
     }
-    Ok(Binary { info, options: distinct(kept_options), bitcode: module.to_bitcode().into() })
+
+    fn gather_objects(&mut self) -> Result<(), Failure> {
+        let named =
+            self.options.objects.clone().into_iter().map(|path| SourceFile { contents: (self.client)(&path), path });
+        let mut files: Vec<SourceFile> = named.collect();
+        for input in self.job.inputs.iter().flat_map(|input| &input.input) {
+            match input {
+                Input::CSource(source) => {
+                    files.push(SourceFile { contents: Some(self.compile_c(source)?), ..source.clone() })
+                }
+                Input::Object(_) if self.hexagon.is_none() => return Err(error("only the DSP links objects")),
+                Input::Object(file) => files.push(file.clone()),
+                _ => {}
+            }
+        }
+        for SourceFile { path, contents } in files {
+            let added =
+                contents.ok_or_else(|| "there is no such file".into()).and_then(|bytes| self.objects.add(bytes));
+            added.map_err(|problem| error(format!("cannot link `{path}`: {problem}")))?;
+        }
+        Ok(())
+    }
+
+    fn compile_c(&mut self, source: &SourceFile) -> Result<Bytes, Failure> {
+        let target = self.hexagon.as_mut().ok_or_else(|| error("only the DSP runs standard C"))?;
+        if self.job.assembly {
+            target.emits_assembly = true;
+            let (text, _) = dsp::compile_c(source, &self.options, target, self.client);
+            self.assembly.push_str(&String::from_utf8_lossy(&text.unwrap_or_default()));
+            target.emits_assembly = false;
+        }
+        let (object, diagnostics) = dsp::compile_c(source, &self.options, target, self.client);
+        self.log.push_str(&diagnostics);
+        object.ok_or(Failure::Program(Vec::new()))
+    }
+
+    fn compile(&mut self, source: &Bytes) -> Result<Module, Failure> {
+        let mut read =
+            |dialect| front_end::compile(source.clone(), &self.options, dialect, &self.job.headers, self.client);
+        let (mut module, mut diagnostics) = read(if self.hexagon.is_some() { Dialect::Dsp } else { Dialect::Cpu });
+        let functions = self.objects.functions();
+        if self.hexagon.is_some()
+            && module.is_none()
+            && let (Some(lenient), warnings) = read(Dialect::Ti(&functions))
+        {
+            module = Some(lenient);
+            diagnostics = format!("note: the source is not OpenCL C 1.2, and was read in TI's dialect\n{warnings}");
+        }
+        self.log.push_str(&diagnostics);
+        module.ok_or(Failure::Program(Vec::new()))
+    }
+
+    fn read_binary(&self, bytes: &Bytes) -> Result<Binary, Failure> {
+        let binary = Binary::read(bytes).map_err(|problem| Failure::Binary(problem.to_string()))?;
+        if binary.dsp.is_some() != self.hexagon.is_some() {
+            return Err(Failure::Binary("the program binary was built for another kind of device".into()));
+        }
+        Ok(binary)
+    }
+
+    fn pack(&mut self, module: &Module, options: Vec<String>) -> Result<Binary, Failure> {
+        let (graph, executable) = (CallGraph::of(module), self.job.output() == BinaryType::Executable);
+        // On the DSP, any plain name may be a C function. Linking will tell.
+        let for_dsp = |function: Function| dsp::is_sized_builtin(function) || !function.name().starts_with("_Z");
+        let provided = |function| builtins::provides(function) || self.hexagon.is_some() && for_dsp(function);
+        let errors = check::errors(module, &graph, executable, &provided);
+        if !errors.is_empty() {
+            return Err(Failure::Program(errors));
+        }
+        let info = describe::program(module, &graph, self.job.output());
+        let mut binary = Binary { info, options, bitcode: module.to_bitcode().into(), dsp: None };
+        if let Some(target) = &self.hexagon {
+            dsp::finish(&mut binary, std::mem::take(&mut self.objects), target).map_err(error)?;
+            return Ok(binary);
+        }
+        for KernelInfo { name, sub_group_size, .. } in &mut binary.info.kernels {
+            if let Some(reason) = ferricl_codegen::scalar_reason(module, name) {
+                *sub_group_size = 1;
+                self.log.push_str(&format!("note: kernel `{name}` runs one work-item at a time: {reason}\n"));
+            }
+        }
+        Ok(binary)
+    }
+
+    /// Adds the assembly of an executable's OpenCL C kernels, for launches of any size.
+    fn list_kernels(&mut self, binary: &Binary) -> Result<(), Failure> {
+        let mut target = self.hexagon.take().map_or_else(Target::host, Ok).map_err(error)?;
+        target.emits_assembly = true;
+        let count = binary.dsp.as_ref().map_or(binary.info.kernels.len(), |code| code.kernels.len());
+        for kernel in &binary.info.kernels[..count] {
+            let variant = Variant { scalar: kernel.sub_group_size == 1, ..Variant::default() };
+            let text = code::kernel(binary, kernel, &variant, &target).map_err(error)?.object;
+            self.assembly.push_str(&format!("/* kernel {} */\n{}", kernel.name, String::from_utf8_lossy(&text)));
+        }
+        Ok(())
+    }
 }
 
 /// A binary may come from a machine with other vectors. A size of one, which marks a scalar kernel, stays.

@@ -1,5 +1,8 @@
 //! What a device must provide. Everything that an [`Agent`] is given has been validated.
 
+use std::os::fd::BorrowedFd;
+use std::time::Duration;
+
 use bytes::Bytes;
 use ferricl_proto::agent::v1::{CodeRequest, KernelCode};
 use ferricl_proto::v1::{Device, ImageFormat, KernelInfo, ProgramInfo, Sampler};
@@ -27,8 +30,59 @@ pub trait Agent {
     /// Loads a binary that the client sent, which may be damaged.
     fn load_program(&mut self, binary: Bytes) -> Result<(Self::Program, ProgramInfo), Failure>;
 
-    /// Runs a kernel to its end. If it faults, call [`report_fault`](crate::report_fault).
-    fn launch(&mut self, program: &mut Self::Program, launch: &Launch<'_>, host: &mut dyn Host) -> Result<(), Failure>;
+    /// Runs a kernel to its end, or starts it. If it faults in this process, call
+    /// [`report_fault`](crate::report_fault).
+    fn launch(
+        &mut self,
+        program: &mut Self::Program,
+        launch: &Launch<'_>,
+        host: &mut dyn Host,
+    ) -> Result<Progress, Failure>;
+
+    /// Gives the launches that have ended since they were left running. It is called only while
+    /// there are some, and may return early with none.
+    fn collect(&mut self, _wait: Wait<'_>, _host: &mut dyn Host) -> Vec<Ended> {
+        Vec::new()
+    }
+
+    /// Where buffers come from, unless that is the worker's own memory.
+    fn memory(&self) -> Option<Box<dyn DeviceMemory>> {
+        None
+    }
+}
+
+pub enum Progress {
+    Ended,
+    /// Its end will come from [`Agent::collect`]. Its arguments' addresses stay valid until then.
+    Running,
+}
+
+#[derive(Clone, Copy)]
+pub enum Wait<'a> {
+    No,
+    ForAnEnd,
+    OrUntilReadable(BorrowedFd<'a>),
+}
+
+pub struct Ended {
+    /// Its [`Launch::id`].
+    pub launch: u64,
+    pub outcome: Result<(), Failure>,
+}
+
+/// A device's own memory, mapped into the worker.
+pub trait DeviceMemory {
+    /// At least `size` zeros, aligned to 128 bytes.
+    fn allocate(&self, size: usize, on_chip: bool) -> Result<Box<dyn Lent>, Failure>;
+}
+
+/// Bytes of [`DeviceMemory`], which go back when this is dropped.
+///
+/// # Safety
+///
+/// They must stay valid for reading and writing until then, and be lent to no one else.
+pub unsafe trait Lent {
+    fn start(&self) -> *mut u8;
 }
 
 /// What the worker does for an agent during a launch.
@@ -44,6 +98,8 @@ pub trait Host {
 /// A launch of at least one work-item.
 #[derive(Debug)]
 pub struct Launch<'a> {
+    /// Never zero, and never the same twice.
+    pub id: u64,
     /// The kernel's place in the program's `ProgramInfo::kernels`.
     pub kernel_index: usize,
     pub kernel: &'a KernelInfo,
@@ -53,6 +109,8 @@ pub struct Launch<'a> {
     pub size: WorkSize,
     /// How many compute units it may use: from 1 to all of the device's.
     pub compute_units: u32,
+    /// How long one compute unit may spend on it, on a device that has timeouts.
+    pub timeout: Option<Duration>,
 }
 
 /// In unused dimensions, sizes are 1 and offsets 0. No size is zero, and neither the product of

@@ -2,9 +2,11 @@
 //! of a transfer go from the ring straight into their buffer.
 
 use std::io::{self, BufReader, Read, Take};
+use std::os::fd::{AsFd, BorrowedFd};
 
 use bytes::{Buf, BytesMut};
 use ferricl_proto::frame;
+use ferricl_proto::ring::Ring;
 use ferricl_proto::v1::Command;
 use prost::Message;
 use prost::encoding::{WireType, decode_key, decode_varint};
@@ -20,6 +22,25 @@ const HEAD_BYTES: usize = 32;
 
 /// Small commands share an allocation of this size.
 const ARENA_BYTES: usize = 4096;
+
+/// A stream of commands.
+pub trait Source: Read {
+    /// `None` if a read would not block. Otherwise, a file that becomes readable when that changes.
+    fn doorbell_if_empty(&self) -> io::Result<Option<BorrowedFd<'_>>>;
+}
+
+impl Source for &Ring {
+    fn doorbell_if_empty(&self) -> io::Result<Option<BorrowedFd<'_>>> {
+        Ok(Ring::doorbell_if_empty(self)?.map(AsFd::as_fd))
+    }
+}
+
+#[cfg(test)]
+impl Source for &[u8] {
+    fn doorbell_if_empty(&self) -> io::Result<Option<BorrowedFd<'_>>> {
+        Ok(None)
+    }
+}
 
 pub enum Incoming<'a, R> {
     Command(Command),
@@ -38,9 +59,14 @@ pub struct Inbox<R> {
     arena: BytesMut,
 }
 
-impl<R: Read> Inbox<R> {
+impl<R: Source> Inbox<R> {
     pub fn new(stream: R) -> Self {
         Self { batch: BufReader::new(stream).take(0), head: [0; HEAD_BYTES], arena: BytesMut::new() }
+    }
+
+    pub fn doorbell_if_empty(&self) -> io::Result<Option<BorrowedFd<'_>>> {
+        let stream = self.batch.get_ref();
+        if stream.buffer().is_empty() { stream.get_ref().doorbell_if_empty() } else { Ok(None) }
     }
 
     /// `None` at the end of the stream.

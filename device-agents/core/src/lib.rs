@@ -15,6 +15,7 @@ mod memory;
 mod objects;
 mod outbox;
 mod pages;
+pub mod printf;
 mod region;
 mod run;
 mod schedule;
@@ -23,7 +24,7 @@ mod session;
 mod tests;
 mod worker;
 
-pub use agent::{Agent, Argument, Host, Image, Launch, WorkSize};
+pub use agent::{Agent, Argument, DeviceMemory, Ended, Host, Image, Launch, Lent, Progress, Wait, WorkSize};
 pub use failure::Failure;
 pub use fault::report_fault;
 pub use worker::run_worker;

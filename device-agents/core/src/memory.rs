@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use ferricl_proto::v1::{CreateImage, CreateSubBuffer, Device};
+use ferricl_proto::v1::{CreateBuffer, CreateImage, CreateSubBuffer, Device};
 use opencl_sys::{
     CL_INVALID_BUFFER_SIZE, CL_INVALID_IMAGE_SIZE, CL_INVALID_MEM_OBJECT, CL_INVALID_VALUE,
     CL_MISALIGNED_SUB_BUFFER_OFFSET,
@@ -27,8 +27,8 @@ pub struct Memory {
 }
 
 impl Memory {
-    /// An `address` of zero leaves the place to the allocator.
-    pub fn buffer(size: u64, address: u64, device: &Device, allocator: &Rc<Allocator>) -> Result<Self, Failure> {
+    pub fn buffer(create: CreateBuffer, device: &Device, allocator: &Rc<Allocator>) -> Result<Self, Failure> {
+        let CreateBuffer { size, address, on_chip, .. } = create;
         let most = device.max_allocation_bytes;
         require!((1..=most).contains(&size), CL_INVALID_BUFFER_SIZE, "a buffer has from 1 to {most} bytes, not {size}");
         let shared = device.shared_addresses.unwrap_or_default();
@@ -39,7 +39,7 @@ impl Memory {
             "{size} bytes at {address:#x} are misaligned, or outside the device's shared addresses"
         );
         let size = saturate(size);
-        let pages = allocator.allocate(size, (address != 0).then(|| saturate(address)))?;
+        let pages = allocator.allocate(size, (address != 0).then(|| saturate(address)), on_chip)?;
         Ok(Self { pages: Rc::new(RefCell::new(pages)), offset: 0, size, image: None })
     }
 
@@ -77,7 +77,7 @@ impl Memory {
         );
         let storage = match parent {
             Some(parent) => parent.clone(),
-            None => Self::buffer(bytes as u64, 0, device, allocator)?,
+            None => Self::buffer(CreateBuffer { size: bytes as u64, ..CreateBuffer::default() }, device, allocator)?,
         };
         image.address = storage.address();
         Ok(Self { image: Some(image), ..storage })

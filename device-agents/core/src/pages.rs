@@ -11,6 +11,7 @@ use opencl_sys::CL_MEM_OBJECT_ALLOCATION_FAILURE;
 use rustix::mm::{self, Advice, MapFlags, MprotectFlags, ProtFlags};
 
 use crate::Failure;
+use crate::agent::{DeviceMemory, Lent};
 use crate::failure::require;
 
 /// The alignment of every buffer: that of the largest OpenCL C type.
@@ -33,16 +34,27 @@ pub struct Allocator {
     /// By usable size.
     kept: RefCell<HashMap<usize, Vec<Mapping>>>,
     kept_bytes: Cell<usize>,
+    device: Option<Box<dyn DeviceMemory>>,
 }
 
 impl Allocator {
-    pub fn new(limit: usize) -> Rc<Self> {
+    pub fn new(limit: usize, device: Option<Box<dyn DeviceMemory>>) -> Rc<Self> {
         let (used, live, kept, kept_bytes) = Default::default();
-        Rc::new(Self { limit, used, live, kept, kept_bytes })
+        Rc::new(Self { limit, used, live, kept, kept_bytes, device })
     }
 
     /// With an `address`, which must be aligned to a page, the bytes start there.
-    pub fn allocate(self: &Rc<Self>, size: usize, address: Option<usize>) -> Result<Pages, Failure> {
+    pub fn allocate(self: &Rc<Self>, size: usize, address: Option<usize>, on_chip: bool) -> Result<Pages, Failure> {
+        if let Some(device) = &self.device {
+            let lent = device.allocate(size, on_chip)?;
+            return Ok(Pages {
+                start: lent.start(),
+                size,
+                mapping: None,
+                lent: Some(lent),
+                allocator: Rc::clone(self),
+            });
+        }
         let free = self.limit - self.used.get();
         require!(
             size <= free,
@@ -64,7 +76,7 @@ impl Allocator {
         self.live.set(self.live.get() + 1);
         let start =
             if mapping.placed { mapping.base } else { mapping.guard.wrapping_sub(size.next_multiple_of(ALIGNMENT)) };
-        let mut pages = Pages { start, size, mapping: Some(mapping), allocator: Rc::clone(self) };
+        let mut pages = Pages { start, size, mapping: Some(mapping), lent: None, allocator: Rc::clone(self) };
         if reused {
             self.kept_bytes.set(self.kept_bytes.get() - usable);
             pages.fill(0);
@@ -77,7 +89,9 @@ impl Allocator {
 pub struct Pages {
     start: *mut u8,
     size: usize,
+    /// One of these two owns the bytes.
     mapping: Option<Mapping>,
+    lent: Option<Box<dyn Lent>>,
     allocator: Rc<Allocator>,
 }
 
@@ -92,20 +106,23 @@ impl Deref for Pages {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        // SAFETY: these bytes lie in the mapping, which this value owns.
+        // SAFETY: this value owns these bytes.
         unsafe { slice::from_raw_parts(self.start, self.size) }
     }
 }
 
 impl DerefMut for Pages {
     fn deref_mut(&mut self) -> &mut [u8] {
-        // SAFETY: these bytes lie in the mapping, which this value owns.
+        // SAFETY: this value owns these bytes.
         unsafe { slice::from_raw_parts_mut(self.start, self.size) }
     }
 }
 
 impl Drop for Pages {
     fn drop(&mut self) {
+        if self.lent.is_some() {
+            return;
+        }
         let allocator = &self.allocator;
         allocator.used.set(allocator.used.get() - self.size);
         allocator.live.set(allocator.live.get() - 1);

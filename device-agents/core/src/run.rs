@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::io::{self, Read, Write};
 use std::rc::Rc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use ferricl_proto::agent::v1::{CodeRequest, KernelCode};
@@ -12,7 +13,7 @@ use foldhash::HashMap;
 use opencl_sys::{CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST, CL_INVALID_VALUE};
 use rustix::time::{ClockId, clock_gettime};
 
-use crate::agent::{Agent, Argument, Host, Launch, WorkSize};
+use crate::agent::{Agent, Argument, Ended, Host, Launch, Progress, Wait, WorkSize};
 use crate::failure::{Failure, Fatal, require};
 use crate::memory::Memory;
 use crate::outbox::Outbox;
@@ -47,6 +48,7 @@ pub struct KernelLaunch<A: Agent> {
     pub arguments: Vec<Argument>,
     pub size: WorkSize,
     pub compute_units: u32,
+    pub timeout: Option<Duration>,
     /// Keeps the arguments' addresses valid.
     pub _held: Vec<Memory>,
 }
@@ -101,6 +103,8 @@ pub struct Runner<A: Agent, W> {
     code: CodeSource,
     writes: HashMap<u64, PendingWrite>,
     early_bytes: usize,
+    /// The launches that the agent has left running.
+    running: HashMap<u64, (Ticket, KernelLaunch<A>)>,
 }
 
 /// The device's clock, in nanoseconds.
@@ -112,7 +116,24 @@ pub fn clock() -> u64 {
 impl<A: Agent, W: Write> Runner<A, W> {
     pub fn new(agent: A, reports: W, code: CodeSource) -> Self {
         let (scheduler, outbox) = (Scheduler::new(), Outbox::new(reports));
-        Self { scheduler, agent, outbox, code, writes: HashMap::default(), early_bytes: 0 }
+        Self { scheduler, agent, outbox, code, writes: HashMap::default(), early_bytes: 0, running: HashMap::default() }
+    }
+
+    pub fn is_busy(&self) -> bool {
+        !self.running.is_empty()
+    }
+
+    /// Completes the running launches that have ended, and runs what waited for them.
+    pub fn collect(&mut self, wait: Wait<'_>) -> Result<(), Fatal> {
+        let mut host = LaunchHost { outbox: &mut self.outbox, code: &mut self.code, started: &mut 0, printed: Ok(()) };
+        let ended = self.agent.collect(wait, &mut host);
+        host.printed?;
+        for Ended { launch, outcome } in ended {
+            if let Some((ticket, _)) = self.running.remove(&launch) {
+                self.complete(ticket, outcome)?;
+            }
+        }
+        self.run_ready()
     }
 
     /// Runs everything that can run. Reports leave as each command ends, because the next may take
@@ -189,7 +210,13 @@ impl<A: Agent, W: Write> Runner<A, W> {
         }
         let mut outcome = Ok(());
         match work {
-            Work::Launch(launch) => outcome = self.launch(&launch, &mut ticket)?,
+            Work::Launch(launch) => match self.launch(&launch, &mut ticket)? {
+                Ok(Progress::Running) => {
+                    self.running.insert(ticket.event, (ticket, launch));
+                    return Ok(());
+                }
+                ended => outcome = ended.map(drop),
+            },
             Work::Write => return self.start_write(ticket),
             Work::Read(source) => self.outbox.send_data(ticket.event, source)?,
             Work::Copy { source, target } => target.copy_from(source),
@@ -223,10 +250,12 @@ impl<A: Agent, W: Write> Runner<A, W> {
 
     fn launch(
         &mut self,
-        KernelLaunch { kernel, arguments, size, compute_units, .. }: &KernelLaunch<A>,
+        KernelLaunch { kernel, arguments, size, compute_units, timeout, .. }: &KernelLaunch<A>,
         ticket: &mut Ticket,
-    ) -> io::Result<Result<(), Failure>> {
+    ) -> io::Result<Result<Progress, Failure>> {
         let launch = Launch {
+            id: ticket.event,
+            timeout: *timeout,
             kernel_index: kernel.index,
             kernel: kernel.info(),
             arguments,

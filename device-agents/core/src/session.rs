@@ -1,8 +1,9 @@
 //! One client's objects, and the checks that turn its commands into work that cannot go astray.
 
 use std::cell::RefCell;
-use std::io::{Read, Write};
+use std::io::Write;
 use std::rc::Rc;
+use std::time::Duration;
 
 use ferricl_proto::v1::command::Command;
 use ferricl_proto::v1::enqueue::Operation;
@@ -10,9 +11,9 @@ use ferricl_proto::v1::release::Object;
 use ferricl_proto::v1::{self, CreateKernel, CreateQueue, Device, Enqueue, Region, SetUserEvent};
 use opencl_sys as cl;
 
-use crate::agent::Agent;
+use crate::agent::{Agent, Wait};
 use crate::failure::{Failure, Fatal, require};
-use crate::inbox::{Inbox, Incoming};
+use crate::inbox::{Inbox, Incoming, Source};
 use crate::launch;
 use crate::memory::{Memory, saturate};
 use crate::objects::Objects;
@@ -43,7 +44,7 @@ pub struct Session<A: Agent, W> {
 impl<A: Agent, W: Write> Session<A, W> {
     pub fn new(agent: A, device: Device, reports: W, code: CodeSource) -> Self {
         Self {
-            allocator: Allocator::new(saturate(device.global_memory_bytes)),
+            allocator: Allocator::new(saturate(device.global_memory_bytes), agent.memory()),
             device,
             queues: Objects::new("queue", cl::CL_INVALID_COMMAND_QUEUE),
             memories: Objects::new("memory object", cl::CL_INVALID_MEM_OBJECT),
@@ -54,9 +55,17 @@ impl<A: Agent, W: Write> Session<A, W> {
     }
 
     /// Handles commands until their stream ends.
-    pub fn serve(&mut self, commands: impl Read) -> Result<(), Fatal> {
+    pub fn serve(&mut self, commands: impl Source) -> Result<(), Fatal> {
         let mut inbox = Inbox::new(commands);
-        while let Some(incoming) = inbox.next()? {
+        loop {
+            while self.runner.is_busy() {
+                let Some(doorbell) = inbox.doorbell_if_empty()? else {
+                    self.runner.collect(Wait::No)?;
+                    break;
+                };
+                self.runner.collect(Wait::OrUntilReadable(doorbell))?;
+            }
+            let Some(incoming) = inbox.next()? else { break };
             match incoming {
                 Incoming::Command(v1::Command { command: Some(command) }) => self.handle(command)?,
                 Incoming::Command(_) => return Err(Fatal::Malformed("an unknown command".into())),
@@ -65,6 +74,9 @@ impl<A: Agent, W: Write> Session<A, W> {
                 }
             }
             self.runner.run_ready()?;
+        }
+        while self.runner.is_busy() {
+            self.runner.collect(Wait::ForAnEnd)?;
         }
         Ok(())
     }
@@ -75,7 +87,7 @@ impl<A: Agent, W: Write> Session<A, W> {
             Command::Data(data) => self.runner.receive(data.event, &mut &*data.bytes, data.bytes.len()),
             Command::CreateQueue(create) => self.queues.insert(create.queue, self.queue(&create)),
             Command::CreateBuffer(create) => {
-                let buffer = Memory::buffer(create.size, create.address, &self.device, &self.allocator);
+                let buffer = Memory::buffer(create, &self.device, &self.allocator);
                 self.memories.insert(create.memory, buffer)
             }
             Command::CreateSubBuffer(create) => {
@@ -206,10 +218,11 @@ impl<A: Agent, W: Write> Session<A, W> {
     fn check_launch(&self, launch: v1::Launch, compute_units: u32) -> Result<Work<A>, Failure> {
         let kernel = self.kernels.get(launch.kernel)?;
         let size = launch::work_size(&launch, kernel.info(), &self.device)?;
+        let timeout = (launch.timeout_ms > 0).then(|| Duration::from_millis(launch.timeout_ms.into()));
         let (arguments, _held) = launch::arguments(launch.arguments, kernel.info(), &self.device, &self.memories)?;
         let Some(size) = size else { return Ok(Work::Nothing) };
         let kernel = Kernel { program: Rc::clone(&kernel.program), index: kernel.index };
-        Ok(Work::Launch(KernelLaunch { kernel, arguments, size, compute_units, _held }))
+        Ok(Work::Launch(KernelLaunch { kernel, arguments, size, compute_units, timeout, _held }))
     }
 
     fn span(&self, region: Option<Region>) -> Result<Span, Failure> {

@@ -2,12 +2,12 @@
 
 use ferricl_abi::call::ALIGNMENT;
 use ferricl_abi::{image, language};
+use ferricl_core::printf;
 use ferricl_proto::v1::property::Value::{self, Long, Size, Text, Word};
 use ferricl_proto::v1::{AddressRange, Device, DeviceKind, NameVersion, NameVersions, Property, SupportedImageFormat};
 use opencl_sys as cl;
 
 use crate::machine::Machine;
-use crate::printf;
 
 const LOCAL_MEMORY_BYTES: u64 = 256 << 10;
 const MAX_IMAGE_PIXELS: u64 = 1 << 30;

@@ -16,7 +16,7 @@ mod workspace;
 
 use bytes::Bytes;
 use ferricl_abi::binary::Binary;
-use ferricl_core::{Agent, Failure, Host, Launch};
+use ferricl_core::{Agent, Failure, Host, Launch, Progress};
 use ferricl_proto::v1::{BinaryType, Device, ProgramInfo};
 use opencl_sys::{CL_INVALID_BINARY, CL_INVALID_PROGRAM_EXECUTABLE, CL_OUT_OF_RESOURCES};
 
@@ -48,14 +48,17 @@ impl Agent for Cpu {
 
     fn load_program(&mut self, bytes: Bytes) -> Result<(Program, ProgramInfo), Failure> {
         let binary = Binary::read(&bytes).map_err(|error| Failure::new(CL_INVALID_BINARY, error.to_string()))?;
+        if binary.dsp.is_some() {
+            return Err(Failure::new(CL_INVALID_BINARY, "the program was built for the DSP"));
+        }
         if binary.info.binary_type() != BinaryType::Executable {
             return Err(Failure::new(CL_INVALID_PROGRAM_EXECUTABLE, "the program has not been linked"));
         }
         Ok((Program::new(bytes, &binary), binary.info))
     }
 
-    fn launch(&mut self, program: &mut Program, launch: &Launch<'_>, host: &mut dyn Host) -> Result<(), Failure> {
-        launch::run(&mut self.pool, program, launch, host)
+    fn launch(&mut self, program: &mut Program, launch: &Launch<'_>, host: &mut dyn Host) -> Result<Progress, Failure> {
+        launch::run(&mut self.pool, program, launch, host).map(|()| Progress::Ended)
     }
 }
 

@@ -25,7 +25,15 @@ impl Machine {
         REGISTER.call_once(|| {
             ffi!(target::LLVM_InitializeNativeTarget());
             ffi!(target::LLVM_InitializeNativeAsmPrinter());
+            ffi!(target::LLVMInitializeHexagonTargetInfo());
+            ffi!(target::LLVMInitializeHexagonTarget());
+            ffi!(target::LLVMInitializeHexagonTargetMC());
+            ffi!(target::LLVMInitializeHexagonAsmPrinter());
+            ffi!(target::LLVM_InitializeAllAsmParsers());
         });
+        // Hexagon code is linked at the address where it will run.
+        let relocation =
+            if triple.starts_with("hexagon") { LLVMRelocMode::LLVMRelocStatic } else { LLVMRelocMode::LLVMRelocPIC };
         let [triple, cpu, features] = [triple, cpu, features].map(c_string);
         let (mut target, mut message) = (ptr::null_mut(), ptr::null_mut());
         if ffi!(target_machine::LLVMGetTargetFromTriple(triple.as_ptr(), &raw mut target, &raw mut message)) != 0 {
@@ -41,7 +49,7 @@ impl Machine {
             } else {
                 LLVMCodeGenOptLevel::LLVMCodeGenLevelNone
             },
-            LLVMRelocMode::LLVMRelocPIC,
+            relocation,
             LLVMCodeModel::LLVMCodeModelSmall,
         ))))
     }
@@ -71,13 +79,13 @@ impl Machine {
         Err(text)
     }
 
-    /// A relocatable object.
-    pub fn emit(&self, module: &Module) -> Result<Vec<u8>, String> {
+    /// A relocatable object, or its text.
+    pub fn emit(&self, module: &Module, as_assembly: bool) -> Result<Vec<u8>, String> {
         let (mut buffer, mut message) = (ptr::null_mut(), ptr::null_mut());
         let failed = ffi!(target_machine::LLVMTargetMachineEmitToMemoryBuffer(
             self.0,
             module.0,
-            LLVMCodeGenFileType::LLVMObjectFile,
+            if as_assembly { LLVMCodeGenFileType::LLVMAssemblyFile } else { LLVMCodeGenFileType::LLVMObjectFile },
             &raw mut message,
             &raw mut buffer,
         ));

@@ -2,12 +2,19 @@
 
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::{fs, io};
 
-use landlock::{ABI, Access, AccessFs, AccessNet, Ruleset, RulesetAttr, RulesetStatus, Scope};
+use landlock::{
+    ABI, Access, AccessFs, AccessNet, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetStatus, Scope,
+    path_beneath_rules,
+};
 use rustix::process::{self, Pid, Resource, Rlimit, Signal};
 
 use crate::syscalls::{self, Policy};
+
+/// The most private memory of an emulator, with its translated code.
+const EMULATOR_MEMORY_BYTES: u64 = 1 << 30;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -37,8 +44,21 @@ pub fn confine_worker(memory_bytes: u64) -> Result<Vec<String>, Error> {
     Ok(missing)
 }
 
+/// Confines a process that is about to become `emulator`, which may read only itself and the
+/// system's libraries. What it emulates must give up even those, by limiting its descriptors to none.
+pub fn confine_emulator(emulator: &Path) -> Result<(), Error> {
+    let system = ["/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib", "/etc/ld.so.cache", "/proc/self/maps"];
+    isolate_but_for(&[&system.map(Path::new)[..], &[emulator]].concat())?;
+    limit(Resource::Data, EMULATOR_MEMORY_BYTES)?;
+    Ok(syscalls::restrict(Policy::Emulator)?)
+}
+
 /// Closes every layer but seccomp.
 pub(crate) fn isolate() -> Result<Vec<String>, Error> {
+    isolate_but_for(&[])
+}
+
+fn isolate_but_for(readable: &[&Path]) -> Result<Vec<String>, Error> {
     // Namespaces and Landlock bind the calling thread alone.
     if fs::read_dir("/proc/self/task").is_ok_and(|threads| threads.count() > 1) {
         return Err(Error::Threads);
@@ -49,7 +69,7 @@ pub(crate) fn isolate() -> Result<Vec<String>, Error> {
     limit(Resource::Core, 0)?;
     let missing = [
         enter_namespaces().map_err(|cause| format!("user namespaces are unavailable: {cause}")),
-        deny_files().map_err(|cause| format!("Landlock is unavailable: {cause}")),
+        deny_files(readable).map_err(|cause| format!("Landlock is unavailable: {cause}")),
     ];
     // Last, because a change of credentials clears it.
     die_with(parent)?;
@@ -79,12 +99,13 @@ fn enter_namespaces() -> io::Result<()> {
     }
 }
 
-fn deny_files() -> Result<(), Box<dyn std::error::Error>> {
+fn deny_files(readable: &[&Path]) -> Result<(), Box<dyn std::error::Error>> {
     let status = Ruleset::default()
         .handle_access(AccessFs::from_all(ABI::V6))?
         .handle_access(AccessNet::from_all(ABI::V6))?
         .scope(Scope::from_all(ABI::V6))?
         .create()?
+        .add_rules(path_beneath_rules(readable, AccessFs::ReadFile | AccessFs::Execute))?
         .restrict_self()?;
     match status.ruleset {
         RulesetStatus::NotEnforced => Err("the kernel does not have it enabled".into()),

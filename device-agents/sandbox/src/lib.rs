@@ -8,5 +8,5 @@ mod confine;
 mod syscalls;
 mod zygote;
 
-pub use confine::{Error, confine_worker, control_socket};
+pub use confine::{Error, confine_emulator, confine_worker, control_socket};
 pub use zygote::{ClientFiles, Compiler, serve_compiler};

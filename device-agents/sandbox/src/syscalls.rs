@@ -14,6 +14,8 @@ pub(crate) enum Policy {
     Leaf,
     /// The compiler's parent, which reads no client's bytes. Its children narrow this to `Leaf`.
     Zygote,
+    /// An emulator, which must be started and load its libraries.
+    Emulator,
 }
 
 type Rules = BTreeMap<c_long, Vec<SeccompRule>>;
@@ -70,6 +72,18 @@ const PARENTING: &[c_long] = &[
     libc::SYS_wait4,
 ];
 
+const LOADING: &[c_long] = &[
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_arch_prctl,
+    libc::SYS_execve,
+    libc::SYS_fstat,
+    libc::SYS_lseek,
+    libc::SYS_newfstatat,
+    libc::SYS_pread64,
+    libc::SYS_set_tid_address,
+    libc::SYS_uname,
+];
+
 pub(crate) fn restrict(policy: Policy) -> Result<(), seccompiler::Error> {
     let hide_clone3 = Rules::from([(libc::SYS_clone3, Vec::new())]);
     apply(hide_clone3, errno(libc::ENOSYS), SeccompAction::Allow)?;
@@ -92,8 +106,14 @@ fn rules(policy: Policy) -> Result<Rules, BackendError> {
         // With no address, so only to a socket's peer.
         (libc::SYS_sendto, one_of(5, [0])?),
     ]);
-    if let Policy::Zygote = policy {
-        rules.extend(always(PARENTING));
+    let writing = u64::from((libc::O_ACCMODE | libc::O_CREAT | libc::O_TRUNC).cast_unsigned());
+    match policy {
+        Policy::Leaf => {}
+        Policy::Zygote => rules.extend(always(PARENTING)),
+        Policy::Emulator => rules.extend(always(LOADING).chain([
+            (libc::SYS_openat, vec![argument(2, SeccompCmpOp::MaskedEq(writing), 0)?]),
+            (libc::SYS_prlimit64, one_of(0, [0])?),
+        ])),
     }
     Ok(rules)
 }

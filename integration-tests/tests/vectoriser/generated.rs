@@ -6,17 +6,10 @@ use ferricl_integration_tests::{Arg, Cl};
 const LOCAL_SIZES: [[usize; 2]; 10] =
     [[64, 1], [16, 8], [8, 4], [1, 32], [13, 3], [2, 2], [48, 2], [4, 6], [100, 1], [1, 1]];
 
-/// `FERRICL_TEST_SEEDS=FIRST..END` runs others than the usual few.
-fn seeds() -> std::ops::Range<u64> {
-    let range = std::env::var("FERRICL_TEST_SEEDS").unwrap_or_else(|_| "0..40".into());
-    let (first, end) = range.split_once("..").expect("FERRICL_TEST_SEEDS is FIRST..END");
-    first.parse().unwrap()..end.parse().unwrap()
-}
-
 #[test]
 fn generated_kernels_give_the_same_bits_on_every_path() {
     let cl = Cl::new();
-    for seed in seeds() {
+    for seed in generator::seeds(0..40) {
         let (source, mut rng) = (generator::kernel(seed), fastrand::Rng::with_seed(seed));
         let input = cl.buffer(&(0..INPUT_WORDS).map(|_| rng.u32(..)).collect::<Vec<_>>());
         let (local, n) = (LOCAL_SIZES[rng.usize(..LOCAL_SIZES.len())], rng.u32(1..8));

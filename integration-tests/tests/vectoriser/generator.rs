@@ -47,6 +47,13 @@ struct Generator {
     counters: Vec<String>,
 }
 
+/// `FERRICL_TEST_SEEDS=FIRST..END` runs others than the usual few.
+pub fn seeds(usual: std::ops::Range<u64>) -> std::ops::Range<u64> {
+    let Ok(range) = std::env::var("FERRICL_TEST_SEEDS") else { return usual };
+    let (first, end) = range.split_once("..").expect("FERRICL_TEST_SEEDS is FIRST..END");
+    first.parse().unwrap()..end.parse().unwrap()
+}
+
 pub fn kernel(seed: u64) -> String {
     let mut rng = Rng::with_seed(seed);
     let (barriers, calls) = (rng.bool(), rng.u8(..5) == 0);

@@ -137,6 +137,17 @@ impl Ring {
         &self.doorbell
     }
 
+    /// For a reader that has other things to wait for: `None` if a read would not block, and otherwise the doorbell,
+    /// which will ring when that changes.
+    pub fn doorbell_if_empty(&self) -> io::Result<Option<&UnixStream>> {
+        if self.readable()? > 0 {
+            return Ok(None);
+        }
+        let gone =
+            matches!(recv(&self.doorbell, &mut [0; 64], RecvFlags::DONTWAIT), Ok((0, _)) | Err(Errno::CONNRESET));
+        Ok((!gone && self.prepare_to_sleep(Wants { data: true, space: false })?).then_some(&self.doorbell))
+    }
+
     /// Sleeps until it rings. False if the peer has gone.
     fn answer_doorbell(&self) -> io::Result<bool> {
         match retry_on_intr(|| recv(&self.doorbell, &mut [0; 64], RecvFlags::empty())) {

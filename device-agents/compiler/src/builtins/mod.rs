@@ -26,8 +26,11 @@ enum Source {
 
 /// Whether a function that a program declares is a built-in one.
 pub fn provides(function: Function) -> bool {
-    let symbol = function.name();
-    printf::is_printf(function) || !symbol.starts_with("__ferricl") && find(&symbol).is_some()
+    printf::is_printf(function) || has_symbol(&function.name())
+}
+
+pub fn has_symbol(symbol: &str) -> bool {
+    !symbol.starts_with("__ferricl") && find(symbol).is_some()
 }
 
 /// Defines every built-in function that the module calls.

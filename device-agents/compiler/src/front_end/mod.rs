@@ -1,16 +1,16 @@
 //! Turns OpenCL C into LLVM IR.
 //!
-//! The IR is for nvptx64, which serves only as a neutral ABI: it keeps address spaces, and passes
+//! The IR is for nvptx64, or nvptx for the DSP, which serves only as a neutral ABI: it keeps address spaces, and passes
 //! vectors and structures as they are. It is not optimised, and calls built-ins by mangled name.
 
 mod clang;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::CString;
 use std::path::{Component, Path, PathBuf};
 
 use bytes::Bytes;
-use ferricl_abi::language;
+use ferricl_abi::{dsp, language};
 use ferricl_llvm::Module;
 use ferricl_proto::v1::SourceFile;
 
@@ -18,64 +18,130 @@ use crate::options::Options;
 
 /// What diagnostics and line tables call the program's source.
 const SOURCE_PATH: &str = "program.cl";
-const BASE_HEADER_PATH: &str = "/<built-in>/opencl-c-base.h";
-const BASE_HEADER: &[u8] = include_bytes!(concat!(env!("CLANG_HEADERS"), "/opencl-c-base.h"));
+const BUILT_IN_DIR: &str = "/<built-in>";
+const BASE_HEADER: (&str, &str) = ("opencl-c-base.h", include_str!(concat!(env!("CLANG_HEADERS"), "/opencl-c-base.h")));
 
-const ARGUMENTS: &[&str] = &[
-    "-triple=nvptx64",
-    "-xcl",
+const COMMON_ARGUMENTS: &[&str] = &[
     "-O2",
     "-disable-llvm-passes",
     "-discard-value-names",
-    "-cl-kernel-arg-info",
-    "-fdeclare-opencl-builtins",
     "-nostdsysteminc",
     "-nobuiltininc",
     "-disable-pragma-debug-crash",
     "-ferror-limit",
     "50",
+    "-isystem",
+    BUILT_IN_DIR,
+];
+
+const OPENCL_ARGUMENTS: &[&str] = &[
+    "-xcl",
+    "-cl-kernel-arg-info",
+    "-fdeclare-opencl-builtins",
     "-dwarf-version=4",
     "-fdebug-compilation-dir=.",
     "-U__NVPTX__",
     "-U__PTX__",
     "-U__CUDA_ARCH__",
-    "-D__IMAGE_SUPPORT__=1",
-    "-D__OPENCL_VERSION__=300",
     "-include",
-    BASE_HEADER_PATH,
+    "/<built-in>/opencl-c-base.h",
 ];
+
+/// The device that a source is for, and how strictly it is read.
+#[derive(Clone, Copy)]
+pub enum Dialect<'a> {
+    Cpu,
+    Dsp,
+    /// What TI's compiler accepts beyond OpenCL C 1.2: casts between address spaces, `size_t` for a
+    /// kernel's parameter, and calls of these C functions with no declaration.
+    Ti(&'a BTreeSet<String>),
+}
 
 /// Returns the module, unless the source has errors, and the build log. An `#include` finds
 /// `headers` first, and otherwise asks `client`.
 pub fn compile(
     source: Bytes,
     options: &Options,
+    dialect: Dialect,
     headers: &[SourceFile],
     client: &mut dyn FnMut(&str) -> Option<Bytes>,
 ) -> (Option<Module>, String) {
-    let mut known = HashMap::new();
-    // Of two headers with one name, the first counts.
-    known.extend(headers.iter().rev().map(|file| (normalise(&file.path), file.contents.clone())));
     let path = if options.debug { language::debug_source_name(&source) } else { SOURCE_PATH.into() };
-    known.insert(path.clone().into(), Some(source));
-    known.insert(BASE_HEADER_PATH.into(), Some(Bytes::from_static(BASE_HEADER)));
-    let mut read = |path: &str| known.entry(normalise(path)).or_insert_with(|| client(path)).clone();
-    clang::run(&arguments(path, options, !headers.is_empty()), &mut read)
+    let leniency = leniency(dialect);
+    let mut built_in = vec![BASE_HEADER];
+    if !matches!(dialect, Dialect::Cpu) {
+        built_in.extend(ferricl_dsp_monitor::HEADERS.iter().copied().chain([("leniency.h", leniency.as_str())]));
+    }
+    let source = SourceFile { path, contents: Some(source) };
+    run(arguments(options, dialect, !headers.is_empty()), &source, headers, &built_in, client)
 }
 
-fn arguments(path: String, options: &Options, has_headers: bool) -> Vec<CString> {
-    let mut arguments: Vec<String> = ARGUMENTS.iter().map(|&argument| argument.into()).collect();
-    let (major, minor) = options.version;
-    arguments.push(format!("-cl-std=CL{major}.{minor}"));
-    arguments.push(format!("-cl-ext=-all,+{}", language::EXTENSIONS.join(",+")));
-    if major >= 3 {
-        arguments.push(format!("-cl-ext=+{}", language::FEATURES.join(",+")));
+/// Runs clang on a source of any language.
+pub fn run(
+    arguments: Vec<String>,
+    source: &SourceFile,
+    headers: &[SourceFile],
+    built_in: &[(&str, &str)],
+    client: &mut dyn FnMut(&str) -> Option<Bytes>,
+) -> (Option<Module>, String) {
+    // Of two headers with one name, the first counts.
+    let files = headers.iter().rev().chain([source]);
+    let mut known: HashMap<_, _> = files.map(|file| (normalise(&file.path), file.contents.clone())).collect();
+    let mut read = |path: &str| match normalise(path).strip_prefix(BUILT_IN_DIR) {
+        Ok(name) => {
+            built_in.iter().find(|header| name == header.0).map(|header| Bytes::copy_from_slice(header.1.as_bytes()))
+        }
+        Err(_) => known.entry(normalise(path)).or_insert_with(|| client(path)).clone(),
+    };
+    // A path must not pass for an option.
+    let path = if source.path.starts_with(['-', '@']) { format!("./{}", source.path) } else { source.path.clone() };
+    let words = COMMON_ARGUMENTS.iter().map(|&word| word.to_owned()).chain(arguments).chain(["-I.".into(), path]);
+    match words.map(CString::new).collect::<Result<Vec<_>, _>>() {
+        Ok(words) => clang::run(&words, &mut read),
+        Err(_) => (None, "error: a file's name holds a NUL character\n".into()),
+    }
+}
+
+fn arguments(options: &Options, dialect: Dialect, has_headers: bool) -> Vec<String> {
+    let mut arguments: Vec<String> = OPENCL_ARGUMENTS.iter().map(|&argument| argument.into()).collect();
+    let mut add = |words: &[&str]| arguments.extend(words.iter().map(|&word| word.to_owned()));
+    let (mut version, extensions, features) = match dialect {
+        Dialect::Cpu => {
+            add(&["-triple=nvptx64", "-D__IMAGE_SUPPORT__=1", "-D__OPENCL_VERSION__=300"]);
+            (options.version, language::EXTENSIONS, language::FEATURES)
+        }
+        Dialect::Dsp | Dialect::Ti(_) => {
+            add(&[
+                "-triple=nvptx",
+                "-D__OPENCL_VERSION__=120",
+                "-include",
+                "/<built-in>/dsp.h",
+                "-include",
+                "/<built-in>/leniency.h",
+            ]);
+            (
+                options.version,
+                dsp::EXTENSIONS,
+                &["__opencl_c_fp64", "__opencl_c_generic_address_space", "__opencl_c_int64"][..],
+            )
+        }
+    };
+    let variadic = if let Dialect::Ti(_) = dialect { ",+__cl_clang_variadic_functions" } else { "" };
+    if let Dialect::Ti(_) = dialect {
+        version = (3, 0);
+    }
+    arguments.push(format!("-cl-std=CL{}.{}", version.0, version.1));
+    arguments.push(format!("-cl-ext=-all,+{}{variadic}", extensions.join(",+")));
+    if version.0 >= 3 {
+        arguments.push(format!("-cl-ext=+{}", features.join(",+")));
         let limit = language::MAX_VARIABLE_BYTES;
         arguments.push(format!("-DCL_DEVICE_MAX_GLOBAL_VARIABLE_SIZE={limit}"));
     }
-    // Line tables let a fault name its line.
-    let detail = if options.debug { "standalone" } else { "line-tables-only" };
-    arguments.push(format!("-debug-info-kind={detail}"));
+    if let Dialect::Cpu = dialect {
+        // Line tables let a fault name its line.
+        let detail = if options.debug { "standalone" } else { "line-tables-only" };
+        arguments.push(format!("-debug-info-kind={detail}"));
+    }
     if !options.for_clang.iter().any(|option| option == "-Werror") {
         // Programs were written for compilers that only warn of these.
         arguments.extend(["incompatible-pointer-types", "int-conversion"].map(|name| format!("-Wno-error={name}")));
@@ -84,8 +150,16 @@ fn arguments(path: String, options: &Options, has_headers: bool) -> Vec<CString>
         arguments.push("-I.".into());
     }
     arguments.extend(options.for_clang.iter().cloned());
-    arguments.extend(["-I.".into(), path]);
-    arguments.into_iter().map(|word| CString::new(word).expect("options hold no NUL")).collect()
+    arguments
+}
+
+/// The text that comes before a source in TI's dialect.
+fn leniency(dialect: Dialect) -> String {
+    let Dialect::Ti(functions) = dialect else { return String::new() };
+    let is_identifier = |name: &&String| name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
+    let declare = |name| format!("__attribute__((overloadable)) int {name}(...) __asm__(\"{name}\");\n");
+    let declarations: String = functions.iter().filter(is_identifier).map(declare).collect();
+    format!("#define size_t uint\n#pragma OPENCL EXTENSION __cl_clang_variadic_functions : enable\n{declarations}")
 }
 
 fn normalise(path: &str) -> PathBuf {

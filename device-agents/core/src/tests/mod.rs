@@ -55,7 +55,7 @@ impl Agent for Inspector {
         Ok(((), v1::ProgramInfo { kernels: vec![kernel], ..Default::default() }))
     }
 
-    fn launch(&mut self, (): &mut (), launch: &Launch<'_>, host: &mut dyn Host) -> Result<(), Failure> {
+    fn launch(&mut self, (): &mut (), launch: &Launch<'_>, host: &mut dyn Host) -> Result<crate::Progress, Failure> {
         let [Argument::Buffer { address, .. }, Argument::Value(value), Argument::Local(1..=900)] = launch.arguments
         else {
             panic!("unchecked arguments: {launch:?}");
@@ -68,7 +68,7 @@ impl Agent for Inspector {
             assert!(size.global_size[axis].checked_add(size.global_offset[axis]).is_some(), "{launch:?}");
         }
         host.print(format!("{address:#x}").as_bytes());
-        Ok(())
+        Ok(crate::Progress::Ended)
     }
 }
 
@@ -130,7 +130,7 @@ fn queue(queue: u64, out_of_order: bool) -> Command {
 }
 
 fn buffer(memory: u64, size: u64) -> Command {
-    Command::CreateBuffer(v1::CreateBuffer { memory, size, address: 0 })
+    Command::CreateBuffer(v1::CreateBuffer { memory, size, address: 0, on_chip: false })
 }
 
 fn boxed(memory: u64, size: [u64; 3], [offset, row_pitch, slice_pitch]: [u64; 3]) -> Option<v1::Region> {

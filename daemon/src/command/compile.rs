@@ -1,0 +1,133 @@
+//! `ferricl compile`.
+
+use std::fmt::Write as _;
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, bail, ensure};
+use bytes::Bytes;
+use ferricl_proto::address::Address;
+use ferricl_proto::connect::connect;
+use ferricl_proto::v1::build_input::Input;
+use ferricl_proto::v1::build_request::Request;
+use ferricl_proto::v1::build_response::Response;
+use ferricl_proto::v1::{BinaryType, BuildInput, BuildJob, BuildRequest, BuildResult, SourceFile, SpirvModule};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::UnboundedReceiverStream;
+
+use super::{CONNECT_LIMIT, private};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The device to build for
+    #[arg(long, value_name = "KIND", default_value = "cpu", value_parser = ["cpu", "dsp"])]
+    device: String,
+    /// Where to write the result [default with -S: standard output]
+    #[arg(short, long, value_name = "FILE", required_unless_present = "assembly")]
+    output: Option<PathBuf>,
+    /// Compile without linking. One C file gives a plain Hexagon object
+    #[arg(short = 'c')]
+    compile_only: bool,
+    /// Print the assembly instead
+    #[arg(short = 'S', long)]
+    assembly: bool,
+    /// Write C source that defines the result as an array of this name
+    #[arg(long, value_name = "NAME", conflicts_with = "assembly")]
+    embed: Option<String>,
+    /// Define a macro
+    #[arg(short = 'D', value_name = "NAME[=VALUE]")]
+    macros: Vec<String>,
+    /// Look for included files here too
+    #[arg(short = 'I', value_name = "DIR")]
+    include_dirs: Vec<String>,
+    /// OpenCL C (.cl) or SPIR-V (.spv); for the DSP also C (.c), objects (.o, .obj) and archives (.a, .lib)
+    #[arg(required = true, value_name = "FILE")]
+    inputs: Vec<PathBuf>,
+    /// OpenCL build options
+    #[arg(last = true, value_name = "OPTION")]
+    options: Vec<String>,
+}
+
+pub async fn compile(options: Options) -> anyhow::Result<ExitCode> {
+    let job = job(&options)?;
+    let dir = private::scratch_dir()?;
+    let result = private::with_daemon(dir.path(), async |address, _| build(&address, job).await).await??;
+    eprint!("{}", result.log);
+    if result.status != 0 {
+        return Ok(ExitCode::FAILURE);
+    }
+    let bytes = match &options.embed {
+        Some(name) => as_array(name, &result.binary).into(),
+        None if options.assembly => result.assembly.into(),
+        None => result.binary,
+    };
+    match &options.output {
+        Some(path) => fs::write(path, bytes).with_context(|| format!("cannot write {}", path.display()))?,
+        // A reader that has seen enough, such as `head`, is no error.
+        None => drop(io::stdout().write_all(&bytes)),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn job(options: &Options) -> anyhow::Result<BuildJob> {
+    let is_input =
+        |output: &PathBuf| options.inputs.iter().any(|input| input.canonicalize().ok().as_ref() == Some(output));
+    ensure!(
+        !options.output.iter().flat_map(|path| path.canonicalize()).any(|path| is_input(&path)),
+        "the output is also an input"
+    );
+    let beside_sources =
+        options.inputs.iter().filter_map(|input| input.parent()?.to_str()).filter(|dir| !dir.is_empty());
+    let includes = options.include_dirs.iter().map(String::as_str).chain(beside_sources).map(|dir| format!("-I{dir}"));
+    let macros = options.macros.iter().map(|definition| format!("-D{definition}"));
+    Ok(BuildJob {
+        device_id: format!("{}0", options.device),
+        options: macros.chain(includes).chain(options.options.iter().cloned()).collect(),
+        output: if options.compile_only { BinaryType::CompiledObject } else { BinaryType::Executable }.into(),
+        inputs: options.inputs.iter().map(|path| input(path)).collect::<Result<_, _>>()?,
+        assembly: options.assembly,
+        ..BuildJob::default()
+    })
+}
+
+fn input(path: &Path) -> anyhow::Result<BuildInput> {
+    let contents = Bytes::from(fs::read(path).with_context(|| format!("cannot read {}", path.display()))?);
+    let file = || SourceFile { path: path.display().to_string(), contents: Some(contents.clone()) };
+    let input = match path.extension().and_then(|extension| extension.to_str()) {
+        _ if ferricl_abi::binary::Binary::read(&contents).is_ok() => Input::Binary(contents),
+        Some("cl") => Input::Source(contents),
+        Some("spv") => Input::Spirv(SpirvModule { words: contents, ..SpirvModule::default() }),
+        Some("c") => Input::CSource(file()),
+        Some("o" | "obj" | "a" | "lib") => Input::Object(file()),
+        _ => bail!("cannot tell what {} is from its name: see `ferricl compile --help`", path.display()),
+    };
+    Ok(BuildInput { input: Some(input) })
+}
+
+async fn build(daemon: &Address, job: BuildJob) -> anyhow::Result<BuildResult> {
+    let mut client = connect(daemon, CONNECT_LIMIT).await?.client;
+    let (requests, stream) = mpsc::unbounded_channel();
+    let send = |request| requests.send(BuildRequest { request: Some(request) });
+    send(Request::Job(job))?;
+    let explain = |status: tonic::Status| anyhow::anyhow!("{}", status.message());
+    let mut responses = client.build(UnboundedReceiverStream::new(stream)).await.map_err(explain)?.into_inner();
+    loop {
+        match responses.message().await.map_err(explain)?.and_then(|response| response.response) {
+            Some(Response::Wanted(path)) => {
+                send(Request::File(SourceFile { contents: fs::read(&path).ok().map(Bytes::from), path }))?
+            }
+            Some(Response::Result(result)) => return Ok(result),
+            None => bail!("the build gave no result"),
+        }
+    }
+}
+
+fn as_array(name: &str, bytes: &[u8]) -> String {
+    let mut text = format!("static const unsigned char {name}[] = {{");
+    for (index, byte) in bytes.iter().enumerate() {
+        let _ = write!(text, "{}{byte},", if index % 24 == 0 { "\n    " } else { " " });
+    }
+    text + "\n};\n"
+}

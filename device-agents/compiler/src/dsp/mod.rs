@@ -1,0 +1,41 @@
+//! What is particular to the DSP: C code, units, and machine code that is all made at build time.
+
+mod c;
+mod objects;
+mod sizes;
+
+use ferricl_abi::binary::{Binary, DspCode};
+use ferricl_abi::dsp::MAX_WORK_GROUP_SIZE;
+use ferricl_codegen::Target;
+use ferricl_proto::agent::v1::Variant;
+use ferricl_proto::v1::BinaryType;
+
+pub use c::compile_c;
+pub use objects::Objects;
+pub use sizes::{is_sized_builtin, widen_sizes};
+
+use crate::code;
+
+/// Adds the objects to a binary, and to an executable its machine code and its units' kernels.
+pub fn finish(binary: &mut Binary, objects: Objects, target: &Target) -> Result<(), String> {
+    if binary.info.binary_type() != BinaryType::Executable {
+        binary.dsp = Some(DspCode { kernels: Vec::new(), objects: objects.into_bytes() });
+        return Ok(());
+    }
+    for kernel in &mut binary.info.kernels {
+        (kernel.max_work_group_size, kernel.preferred_size_multiple) = (MAX_WORK_GROUP_SIZE, 1);
+    }
+    binary.dsp = Some(DspCode::default());
+    let variant = Variant { groups: None, large: true, scalar: true };
+    let kernels = binary.info.kernels.iter().map(|kernel| code::kernel(binary, kernel, &variant, target));
+    let kernels = kernels.collect::<Result<Vec<_>, _>>()?;
+    let objects = objects.needed_by(&kernels)?;
+    for kernel in objects::unit_kernels(&objects)? {
+        if binary.info.kernels.iter().any(|other| other.name == kernel.name) {
+            return Err(format!("two kernels are named `{}`", kernel.name));
+        }
+        binary.info.kernels.push(kernel);
+    }
+    binary.dsp = Some(DspCode { kernels, objects });
+    Ok(())
+}

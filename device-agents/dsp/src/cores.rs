@@ -1,0 +1,318 @@
+//! Hands jobs to cores, and sees each to its end, whatever becomes of the core.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ffi::CString;
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use ferricl_abi::{dsp, print};
+use ferricl_core::{Ended, Failure, Wait, printf};
+
+use crate::config::Config;
+use crate::job::Job;
+use crate::map::GRANULE;
+use crate::memory::{ALIGNMENT, Block, Memory};
+use crate::message::{self, Reply, Request};
+use crate::out_of_resources;
+
+/// What a set of cores must offer. On a real board, these are remoteproc and rpmsg.
+pub trait Board {
+    fn start(&mut self, core: usize) -> io::Result<()>;
+    /// An [`Event::Stopped`] follows.
+    fn stop(&mut self, core: usize) -> io::Result<()>;
+    fn send(&mut self, core: usize, message: &[u8]) -> io::Result<()>;
+    /// Waits until there are events, `also` is readable, or patience runs out.
+    fn receive(&mut self, also: Option<BorrowedFd<'_>>, patience: Option<Duration>) -> io::Result<Vec<(usize, Event)>>;
+}
+
+pub enum Event {
+    Said(Vec<u8>),
+    Stopped,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    Off,
+    Starting,
+    Idle,
+    Busy {
+        job: u64,
+        since: Instant,
+    },
+    /// It has faulted or been told to stop, and may still be writing to its job's memory.
+    Stopping {
+        job: Option<u64>,
+    },
+}
+
+struct Core {
+    state: State,
+    setup: Vec<u8>,
+    /// It begins with a guard.
+    stack: Block,
+    local: Block,
+}
+
+struct Running {
+    job: Job,
+    parts_left: u32,
+    outcome: Result<(), Failure>,
+}
+
+pub struct Cores {
+    board: Box<dyn Board>,
+    memory: Rc<Memory>,
+    cores: Vec<Core>,
+    /// The heaps' state, and the system heap itself.
+    shared: [Block; 2],
+    watchdog: Duration,
+    /// Counts the times that code has been unloaded.
+    pub epoch: u32,
+    jobs: BTreeMap<u64, Running>,
+    next_job: u64,
+    /// The parts that no core has taken: each a job and its number there.
+    waiting: VecDeque<(u64, u32)>,
+    printed: Vec<u8>,
+    ended: Vec<Ended>,
+}
+
+impl Cores {
+    pub fn new(board: Box<dyn Board>, memory: &Rc<Memory>, config: &Config) -> Result<Self, String> {
+        let (place, sizes) = (&memory.map.place, &memory.map.sizes);
+        let state = memory.allocate(&place.arguments, "the cores' shared state", message::BOARD_BYTES, ALIGNMENT)?;
+        let heap = memory.allocate(&place.heap, "the heap", sizes.heap.0.into(), ALIGNMENT)?;
+        let core = |number| {
+            let stack = u64::from(GRANULE) + u64::from(sizes.stack.0);
+            let stack = memory.allocate(&place.stack, &format!("the stack of core {number}"), stack, GRANULE)?;
+            let local = u64::from(sizes.local.0) + crate::job::LOCAL_PADDING;
+            let local =
+                memory.allocate(&place.local, &format!("the local memory of core {number}"), local, ALIGNMENT)?;
+            let [heap_span, stack_span] = [&heap, &stack].map(|block| [block.address, block.size]);
+            let setup = message::setup(memory, number, config.megahertz, state.address, heap_span, stack_span);
+            Ok(Core { state: State::Off, setup, stack, local })
+        };
+        Ok(Self {
+            cores: (0..config.cores).map(core).collect::<Result<_, String>>()?,
+            board,
+            memory: Rc::clone(memory),
+            shared: [state, heap],
+            watchdog: config.watchdog,
+            epoch: 0,
+            jobs: BTreeMap::new(),
+            next_job: 0,
+            waiting: VecDeque::new(),
+            printed: Vec::new(),
+            ended: Vec::new(),
+        })
+    }
+
+    pub fn submit(&mut self, job: Job) {
+        self.next_job += 1;
+        self.waiting.extend((0..job.parts).map(|part| (self.next_job, part)));
+        self.jobs.insert(self.next_job, Running { parts_left: job.parts, job, outcome: Ok(()) });
+        if let Err(error) = self.dispatch() {
+            self.fail_all(&error);
+        }
+    }
+
+    /// Runs a job that belongs to no launch, and waits for it.
+    pub fn run(&mut self, job: Job) -> Result<(), Failure> {
+        let launch = job.launch;
+        self.submit(job);
+        loop {
+            if let Some(index) = self.ended.iter().position(|ended| ended.launch == launch) {
+                return self.ended.remove(index).outcome;
+            }
+            self.step(None, None);
+        }
+    }
+
+    pub fn advance(&mut self, wait: Wait<'_>) {
+        match wait {
+            Wait::ForAnEnd if self.ended.is_empty() => self.step(None, None),
+            Wait::OrUntilReadable(file) if self.ended.is_empty() => self.step(Some(file), None),
+            _ => self.step(None, Some(Duration::ZERO)),
+        }
+    }
+
+    /// What has been printed, and the launches that have ended.
+    pub fn take_results(&mut self) -> (Vec<u8>, Vec<Ended>) {
+        (std::mem::take(&mut self.printed), std::mem::take(&mut self.ended))
+    }
+
+    fn step(&mut self, also: Option<BorrowedFd<'_>>, patience: Option<Duration>) {
+        let mut step = || {
+            let patience = patience.or((0..self.cores.len()).filter_map(|core| self.time_left(core)).min());
+            for (core, event) in self.board.receive(also, patience)? {
+                self.handle(core, event)?;
+            }
+            for core in 0..self.cores.len() {
+                self.enforce_time_limit(core)?;
+            }
+            self.dispatch()
+        };
+        if let Err(error) = step() {
+            self.fail_all(&error);
+        }
+    }
+
+    fn fail_all(&mut self, error: &io::Error) {
+        self.waiting.clear();
+        self.cores.iter_mut().for_each(|core| core.state = State::Off);
+        for Running { job, .. } in std::mem::take(&mut self.jobs).into_values() {
+            let outcome = Err(out_of_resources(format!("the DSP cannot be reached: {error}")));
+            self.ended.push(Ended { launch: job.launch, outcome });
+        }
+    }
+
+    /// A job of several parts has one for each of the first cores. A job of one may go anywhere.
+    fn dispatch(&mut self) -> io::Result<()> {
+        let is_spoken_for = |core: &Core| matches!(core.state, State::Busy { .. } | State::Stopping { .. });
+        let mut taken: Vec<bool> = self.cores.iter().map(is_spoken_for).collect();
+        let mut position = 0;
+        while taken.contains(&false)
+            && let Some(&(job, part)) = self.waiting.get(position)
+        {
+            let suits = |&core: &usize| !taken[core] && (self.jobs[&job].job.parts == 1 || core == part as usize);
+            let nearness = |&core: &usize| {
+                [State::Idle, State::Starting, State::Off].iter().position(|&it| it == self.cores[core].state)
+            };
+            position += 1;
+            let Some(core) = (0..taken.len()).filter(suits).min_by_key(nearness) else { continue };
+            taken[core] = true;
+            if self.cores[core].state == State::Off {
+                self.cores[core].state = State::Starting;
+                self.board.start(core)?;
+                self.board.send(core, &self.cores[core].setup)?;
+            } else if self.cores[core].state == State::Idle {
+                position -= 1;
+                self.waiting.remove(position);
+                self.cores[core].state = State::Busy { job, since: Instant::now() };
+                let request =
+                    Request { epoch: self.epoch, ..self.jobs[&job].job.request(part, self.cores[core].local.address) };
+                self.board.send(core, &request.encode())?;
+            }
+        }
+        Ok(())
+    }
+
+    fn time_limit(&self, job: u64) -> Duration {
+        self.jobs[&job].job.timeout.unwrap_or(self.watchdog)
+    }
+
+    fn time_left(&self, core: usize) -> Option<Duration> {
+        let State::Busy { job, since } = self.cores[core].state else { return None };
+        Some(self.time_limit(job).saturating_sub(since.elapsed()))
+    }
+
+    fn enforce_time_limit(&mut self, core: usize) -> io::Result<()> {
+        let (State::Busy { job, .. }, Some(Duration::ZERO)) = (self.cores[core].state, self.time_left(core)) else {
+            return Ok(());
+        };
+        self.fail(job, dsp::KERNEL_TIMEOUT, &format!("ran on core {core} for longer than {:?}", self.time_limit(job)));
+        self.cores[core].state = State::Stopping { job: Some(job) };
+        self.board.stop(core)
+    }
+
+    fn handle(&mut self, core: usize, event: Event) -> io::Result<()> {
+        let Event::Said(bytes) = event else {
+            self.bury(core);
+            return Ok(());
+        };
+        let (status, what, next) = match (self.cores[core].state, Reply::decode(&bytes)) {
+            (State::Stopping { .. } | State::Off, _) => return Ok(()),
+            (State::Starting, Some(Reply::Ready)) => (0, None, State::Idle),
+            (State::Busy { .. }, Some(Reply::Print { format, arguments, size })) => {
+                let result = self.print(format, arguments, size).map_or(u32::MAX, |()| 0);
+                return self.board.send(core, &message::encode([result]));
+            }
+            (State::Busy { .. }, Some(Reply::Done)) => (0, None, State::Idle),
+            (State::Busy { .. }, Some(Reply::Aborted)) => {
+                (dsp::KERNEL_ABORT, Some("called abort()".into()), State::Idle)
+            }
+            (State::Busy { .. }, Some(Reply::Exited(code))) => {
+                (dsp::KERNEL_EXIT, Some(format!("called exit({code})")), State::Idle)
+            }
+            (state, reply) => {
+                self.board.stop(core)?;
+                let job = if let State::Busy { job, .. } = state { Some(job) } else { None };
+                (opencl_sys::CL_OUT_OF_RESOURCES, Some(self.describe_fault(core, reply)), State::Stopping { job })
+            }
+        };
+        if let State::Busy { job, .. } = std::mem::replace(&mut self.cores[core].state, next) {
+            if let Some(what) = what {
+                self.fail(job, status, &format!("{what} on core {core}"));
+            }
+            if next == State::Idle {
+                self.end_part(job);
+            }
+        }
+        Ok(())
+    }
+
+    fn describe_fault(&self, core: usize, reply: Option<Reply>) -> String {
+        let stack = &self.cores[core].stack;
+        match reply {
+            Some(Reply::Fault { address, .. }) if (stack.address..stack.address + GRANULE).contains(&address) => {
+                format!("overflowed its stack of {} bytes", stack.size - GRANULE)
+            }
+            Some(Reply::Fault { signal, address }) if signal.cast_signed() == libc::SIGILL => {
+                format!("reached an invalid instruction at {address:#x}")
+            }
+            Some(Reply::Fault { address, .. }) => format!("touched the invalid address {address:#x}"),
+            _ => "damaged the monitor".into(),
+        }
+    }
+
+    /// A core has stopped. It starts again when there is next work for it.
+    fn bury(&mut self, core: usize) {
+        let job = match std::mem::replace(&mut self.cores[core].state, State::Off) {
+            State::Stopping { job } => job,
+            State::Busy { job, .. } => {
+                self.fail(job, opencl_sys::CL_OUT_OF_RESOURCES, &format!("crashed core {core}"));
+                Some(job)
+            }
+            State::Starting => {
+                while let Some(&(job, _)) = self.waiting.front() {
+                    self.fail(job, opencl_sys::CL_OUT_OF_RESOURCES, &format!("cannot run: core {core} does not start"));
+                }
+                None
+            }
+            State::Off | State::Idle => None,
+        };
+        job.into_iter().for_each(|job| self.end_part(job));
+        // It may have held a heap's lock.
+        message::LOCK_OFFSETS.into_iter().for_each(|offset| self.shared[0].write(offset, &[0; 4]));
+    }
+
+    /// Keeps a job's first failure, and calls off the parts that it can.
+    fn fail(&mut self, job: u64, status: i32, what: &str) {
+        let Some(running) = self.jobs.get_mut(&job) else { return };
+        if running.outcome.is_ok() {
+            running.outcome = Err(Failure::new(status, format!("{} {what}", running.job.name)));
+            running.job.block.write(message::STOP_OFFSET, &[1]);
+        }
+        let before = self.waiting.len();
+        self.waiting.retain(|part| part.0 != job);
+        (self.waiting.len()..before).for_each(|_| self.end_part(job));
+    }
+
+    fn end_part(&mut self, job: u64) {
+        let Some(running) = self.jobs.get_mut(&job) else { return };
+        running.parts_left -= 1;
+        if running.parts_left == 0
+            && let Some(Running { job, outcome, .. }) = self.jobs.remove(&job)
+        {
+            self.ended.push(Ended { launch: job.launch, outcome });
+        }
+    }
+
+    fn print(&mut self, format: u32, arguments: u32, size: u32) -> Option<()> {
+        let (format, arguments) = (self.memory.read_text(format)?, self.memory.read(arguments, size as usize)?);
+        let string_at = |address: u64| CString::new(self.memory.read_text(address.try_into().ok()?)?).ok();
+        let text = printf::render(&format, print::arguments(&arguments), &string_at)?;
+        (self.printed.len() + text.len() <= printf::BUFFER_BYTES).then(|| self.printed.extend(text))
+    }
+}

@@ -1,0 +1,143 @@
+//! A [`Board`] made of qemu processes, one for each core.
+//!
+//! A sandboxed worker cannot start a process, so it first starts a keeper, which does nothing but start and stop
+//! cores when asked. Each core closes a sandbox of its own before it becomes qemu.
+
+use std::error::Error;
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use ferricl_proto::descriptors;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{MemfdFlags, memfd_create};
+use rustix::io::retry_on_intr;
+use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, recv, send, socketpair};
+use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, set_parent_process_death_signal};
+
+use crate::cores::{Board, Event};
+use crate::message::REPLY_BYTES;
+
+/// The arguments that make the worker's executable a keeper, or a core.
+pub const KEEP_CORES: &str = "keep-cores";
+pub const BECOME_CORE: &str = "become-core";
+
+const START: u8 = b'S';
+const STOP: u8 = b'K';
+
+pub(crate) struct Emulator {
+    cores: Vec<Wires>,
+}
+
+struct Wires {
+    /// Messages to and from the monitor.
+    link: OwnedFd,
+    /// Requests to the keeper, which answers with a byte whenever the core has stopped.
+    power: UnixStream,
+}
+
+fn qemu() -> Result<PathBuf, String> {
+    let chosen = std::env::var_os("FERRICL_DSP_QEMU").map(|path| vec![path.into()]);
+    let places: Vec<PathBuf> =
+        chosen.unwrap_or(vec!["/usr/bin/qemu-hexagon".into(), "/usr/local/bin/qemu-hexagon".into()]);
+    let missing = format!("{} is missing: install qemu-user, or set FERRICL_DSP_QEMU", places[0].display());
+    places.into_iter().find(|path| path.is_file()).ok_or(missing)
+}
+
+impl Emulator {
+    pub fn start(cores: u32, memory: BorrowedFd<'_>) -> Result<Self, Box<dyn Error>> {
+        qemu()?;
+        let (to_keeper, from_worker) = UnixStream::pair()?;
+        let mut keeper = Command::new(std::env::current_exe()?);
+        keeper.arg(KEEP_CORES).stdin(OwnedFd::from(from_worker)).stdout(memory.try_clone_to_owned()?).spawn()?;
+        let wire = |_| -> io::Result<Wires> {
+            let (link, far_link) = socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
+            let (power, far_power) = UnixStream::pair()?;
+            descriptors::send(&to_keeper, [far_link.as_fd(), far_power.as_fd()])?;
+            Ok(Wires { link, power })
+        };
+        Ok(Self { cores: (0..cores).map(wire).collect::<io::Result<_>>()? })
+    }
+}
+
+impl Board for Emulator {
+    fn start(&mut self, core: usize) -> io::Result<()> {
+        self.cores[core].power.write_all(&[START])
+    }
+
+    fn stop(&mut self, core: usize) -> io::Result<()> {
+        self.cores[core].power.write_all(&[STOP])
+    }
+
+    fn send(&mut self, core: usize, message: &[u8]) -> io::Result<()> {
+        Ok(send(&self.cores[core].link, message, SendFlags::DONTWAIT | SendFlags::NOSIGNAL).map(drop)?)
+    }
+
+    fn receive(&mut self, also: Option<BorrowedFd<'_>>, patience: Option<Duration>) -> io::Result<Vec<(usize, Event)>> {
+        let wires = self.cores.iter().flat_map(|wires| [wires.link.as_fd(), wires.power.as_fd()]);
+        let mut watched: Vec<_> = wires.chain(also).map(|wire| PollFd::from_borrowed_fd(wire, PollFlags::IN)).collect();
+        let patience = patience.and_then(|patience| Timespec::try_from(patience).ok());
+        retry_on_intr(|| poll(&mut watched, patience.as_ref()))?;
+        let mut events = Vec::new();
+        for (core, ready) in watched.as_chunks::<2>().0.iter().enumerate() {
+            let mut bytes = [0; REPLY_BYTES];
+            // What a core said comes before its end.
+            let Some(wire) = ready.iter().position(|wire| !wire.revents().is_empty()) else { continue };
+            match recv(&ready[wire], &mut bytes, RecvFlags::DONTWAIT)?.0 {
+                0 if wire == 1 => return Err(io::Error::other("the keeper of the cores has gone")),
+                _ if wire == 1 => events.push((core, Event::Stopped)),
+                count => events.push((core, Event::Said(bytes[..count].to_vec()))),
+            }
+        }
+        Ok(events)
+    }
+}
+
+/// The keeper's `main`. Its standard output is the shared memory.
+pub fn keep_cores() -> Result<(), Box<dyn Error>> {
+    set_parent_process_death_signal(Some(Signal::KILL))?;
+    std::thread::scope(|threads| {
+        while let Some([link, power]) = descriptors::receive(io::stdin())? {
+            threads.spawn(move || {
+                keep_core(&link, power.into()).inspect_err(|error| eprintln!("a core is lost: {error}"))
+            });
+        }
+        Ok(())
+    })
+}
+
+fn keep_core(link: &OwnedFd, mut power: UnixStream) -> io::Result<()> {
+    let mut request = [0];
+    while power.read(&mut request)? > 0 {
+        if request != [START] {
+            continue;
+        }
+        let mut core =
+            Command::new(std::env::current_exe()?).arg(BECOME_CORE).stdin(Stdio::from(link.try_clone()?)).spawn()?;
+        let ended = pidfd_open(Pid::from_child(&core), PidfdFlags::empty())?;
+        let mut watched = [PollFd::new(&ended, PollFlags::IN), PollFd::new(&power, PollFlags::IN)];
+        retry_on_intr(|| poll(&mut watched, None))?;
+        core.kill()?;
+        core.wait()?;
+        // The next monitor must not find messages that were meant for this one.
+        while recv(link, &mut [0], RecvFlags::DONTWAIT).is_ok_and(|(count, _)| count > 0) {}
+        power.write_all(&[STOP])?;
+    }
+    Ok(())
+}
+
+/// A core's `main`. It returns only if the core cannot start.
+pub fn become_core() -> Box<dyn Error> {
+    let run = || -> Result<io::Error, Box<dyn Error>> {
+        let (qemu, mut monitor) = (qemu()?, File::from(memfd_create("monitor", MemfdFlags::empty())?));
+        monitor.write_all(ferricl_dsp_monitor::IMAGE)?;
+        ferricl_sandbox::confine_emulator(&qemu)?;
+        Ok(Command::new(qemu).env_clear().arg(format!("/proc/self/fd/{}", monitor.as_raw_fd())).exec())
+    };
+    run().map_or_else(|error| error, Into::into)
+}

@@ -1,0 +1,82 @@
+//! The DSP device: Hexagon cores, emulated by qemu, and driven as a board's would be.
+//!
+//! Each core runs the monitor of `ferricl-dsp-monitor`. The host links a program into [`memory`] that all share,
+//! puts a launch's arguments there, and sends each core a short [`message`]. Only [`emulator`] knows about qemu.
+
+mod config;
+mod cores;
+mod device;
+pub mod emulator;
+mod job;
+mod link;
+mod map;
+mod memory;
+mod message;
+mod program;
+
+use std::cell::RefCell;
+use std::error::Error;
+use std::rc::Rc;
+
+use bytes::Bytes;
+use ferricl_core::{Agent, DeviceMemory, Ended, Failure, Host, Launch, Progress, Wait};
+use ferricl_proto::v1::{Device, ProgramInfo};
+
+use config::Config;
+use cores::Cores;
+use emulator::Emulator;
+use memory::Memory;
+pub use program::Program;
+
+pub struct Dsp {
+    device: Device,
+    memory: Rc<Memory>,
+    cores: Rc<RefCell<Cores>>,
+}
+
+impl Dsp {
+    /// Reads the configuration. A core starts only when there is work for it.
+    pub fn power_on() -> Result<Self, Box<dyn Error>> {
+        let config = Config::from_environment()?;
+        let memory = Memory::new(config.map.clone())?;
+        let board = Emulator::start(config.cores, memory.file())?;
+        let cores = Cores::new(Box::new(board), &memory, &config)?;
+        Ok(Self { device: device::describe(&config, &memory), memory, cores: Rc::new(RefCell::new(cores)) })
+    }
+}
+
+impl Agent for Dsp {
+    type Program = Program;
+
+    fn describe(&self) -> Device {
+        self.device.clone()
+    }
+
+    fn memory(&self) -> Option<Box<dyn DeviceMemory>> {
+        Some(Box::new(memory::Buffers(Rc::clone(&self.memory))))
+    }
+
+    fn load_program(&mut self, binary: Bytes) -> Result<(Program, ProgramInfo), Failure> {
+        Program::load(&binary, &self.memory, &self.cores)
+    }
+
+    fn launch(&mut self, program: &mut Program, launch: &Launch<'_>, _: &mut dyn Host) -> Result<Progress, Failure> {
+        let job = job::for_launch(launch, &program.entries[launch.kernel_index], &self.memory)?;
+        self.cores.borrow_mut().submit(job);
+        Ok(Progress::Running)
+    }
+
+    fn collect(&mut self, wait: Wait<'_>, host: &mut dyn Host) -> Vec<Ended> {
+        let mut cores = self.cores.borrow_mut();
+        cores.advance(wait);
+        let (printed, ended) = cores.take_results();
+        if !printed.is_empty() {
+            host.print(&printed);
+        }
+        ended
+    }
+}
+
+fn out_of_resources(reason: impl Into<String>) -> Failure {
+    Failure::new(opencl_sys::CL_OUT_OF_RESOURCES, reason)
+}

@@ -1,0 +1,163 @@
+//! The memory that the host and the cores share, and who has which part of it.
+//!
+//! A core may write to any of it at any time, so the host only ever copies in and out.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::ptr;
+use std::rc::Rc;
+
+use ferricl_core::{DeviceMemory, Failure, Lent};
+use opencl_sys::CL_MEM_OBJECT_ALLOCATION_FAILURE;
+use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, ftruncate, memfd_create};
+use rustix::mm::{MapFlags, ProtFlags, mmap};
+
+use crate::map::Map;
+
+/// The least alignment, which is that of the largest OpenCL C type.
+pub const ALIGNMENT: u32 = 128;
+
+pub struct Memory {
+    pub map: Map,
+    file: OwnedFd,
+    /// The file, which is never unmapped. It holds the DSP's addresses from `lowest`.
+    start: *mut u8,
+    length: usize,
+    pub lowest: u32,
+    /// By section: the lengths of its free spans, by their addresses.
+    free: RefCell<BTreeMap<String, BTreeMap<u32, u32>>>,
+    /// No block has ever reached past this, in its section. Memory beyond is still zero, and takes no pages.
+    touched: BTreeMap<String, Cell<u32>>,
+}
+
+/// Part of a section. It starts as zeros, and is freed when dropped.
+pub struct Block {
+    memory: Rc<Memory>,
+    section: String,
+    pub address: u32,
+    pub size: u32,
+}
+
+impl Memory {
+    pub fn new(map: Map) -> io::Result<Rc<Self>> {
+        let lowest = map.sections.values().map(|section| section.base).min().unwrap_or(0);
+        let length =
+            map.sections.values().map(|section| section.addresses().end).max().unwrap_or(0) - u64::from(lowest);
+        let file = memfd_create("ferricl-dsp", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
+        ftruncate(&file, length)?;
+        fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
+        let length = usize::try_from(length).map_err(io::Error::other)?;
+        // SAFETY: a new mapping, which replaces no other.
+        let start =
+            unsafe { mmap(ptr::null_mut(), length, ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED, &file, 0) }?;
+        let sections = || map.sections.iter().map(|(name, section)| (name.clone(), section));
+        let free = sections().map(|(name, section)| (name, [(section.base, section.length.0)].into())).collect();
+        let touched = sections().map(|(name, section)| (name, Cell::new(section.base))).collect();
+        Ok(Rc::new(Self { free: RefCell::new(free), touched, map, file, start: start.cast(), length, lowest }))
+    }
+
+    pub fn file(&self) -> BorrowedFd<'_> {
+        self.file.as_fd()
+    }
+
+    /// The longest free span of a section.
+    pub fn room(&self, section: &str) -> u32 {
+        self.free.borrow()[section].values().copied().max().unwrap_or(0)
+    }
+
+    /// `what` names the thing that needs the memory, for the error.
+    pub fn allocate(self: &Rc<Self>, section: &str, what: &str, size: u64, alignment: u32) -> Result<Block, String> {
+        let alignment = alignment.max(ALIGNMENT);
+        let fit = |(&start, &length): (&u32, &u32)| {
+            let size = u32::try_from(size.max(1)).ok()?.checked_next_multiple_of(ALIGNMENT)?;
+            let address = start.checked_next_multiple_of(alignment)?;
+            (address.checked_add(size)? <= start + length).then_some((start, start + length, address, size))
+        };
+        let Some((start, end, address, size)) = self.free.borrow()[section].iter().find_map(fit) else {
+            let (room, all) = (self.room(section), self.map.sections[section].length.0);
+            return Err(format!(
+                "{what} needs {size} bytes in section `{section}`, which has {room} of its {all} free"
+            ));
+        };
+        let mut free = self.free.borrow_mut();
+        let spans = free.entry(section.into()).or_default();
+        spans.remove(&start);
+        spans.extend(
+            [(start, address - start), (address + size, end - address - size)].into_iter().filter(|span| span.1 > 0),
+        );
+
+        let touched = &self.touched[section];
+        let dirty = touched.replace(touched.get().max(address + size)).saturating_sub(address).min(size);
+        // SAFETY: the block lies within a section, and so within the mapping.
+        unsafe { self.start.add((address - self.lowest) as usize).write_bytes(0, dirty as usize) };
+        Ok(Block { memory: Rc::clone(self), section: section.into(), address, size })
+    }
+
+    fn host_pointer(&self, address: u32, size: usize) -> Option<*mut u8> {
+        let offset = address.checked_sub(self.lowest)? as usize;
+        (offset.checked_add(size)? <= self.length).then(|| self.start.wrapping_add(offset))
+    }
+
+    /// Where the cores see an address that the host was lent. Null stays null.
+    pub fn device_address(&self, host: usize) -> u32 {
+        let offset = host.checked_sub(self.start.addr()).and_then(|offset| u32::try_from(offset).ok());
+        offset.map_or(0, |offset| self.lowest + offset)
+    }
+
+    /// `None` if the bytes are not all in shared memory.
+    pub fn read(&self, address: u32, size: usize) -> Option<Vec<u8>> {
+        let source = self.host_pointer(address, size)?;
+        let mut bytes = vec![0; size];
+        // SAFETY: both spans have that size, and only the source is in the mapping.
+        unsafe { source.copy_to_nonoverlapping(bytes.as_mut_ptr(), size) };
+        Some(bytes)
+    }
+
+    /// The bytes before the next zero.
+    pub fn read_text(&self, address: u32) -> Option<Vec<u8>> {
+        let bytes = (address..=u32::MAX).map(|at| Some(self.read(at, 1)?[0]));
+        bytes.take_while(|&byte| byte != Some(0)).collect()
+    }
+}
+
+impl Block {
+    pub fn write(&self, offset: u32, bytes: &[u8]) {
+        assert!(offset as usize + bytes.len() <= self.size as usize, "a write stays within its block");
+        let target = self.memory.host_pointer(self.address + offset, bytes.len()).expect("a block is in the mapping");
+        // SAFETY: both spans have that size, and only the target is in the mapping.
+        unsafe { target.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        let mut free = self.memory.free.borrow_mut();
+        let spans = free.entry(std::mem::take(&mut self.section)).or_default();
+        let size = self.size + spans.remove(&(self.address + self.size)).unwrap_or(0);
+        match spans.range_mut(..self.address).next_back() {
+            Some((start, length)) if start + *length == self.address => *length += size,
+            _ => drop(spans.insert(self.address, size)),
+        }
+    }
+}
+
+/// The source of a session's buffers.
+pub struct Buffers(pub Rc<Memory>);
+
+impl DeviceMemory for Buffers {
+    fn allocate(&self, size: usize, on_chip: bool) -> Result<Box<dyn Lent>, Failure> {
+        let place = &self.0.map.place;
+        let section = place.on_chip_buffers.as_ref().filter(|_| on_chip).unwrap_or(&place.buffers);
+        let block = self.0.allocate(section, "a buffer", size as u64, ALIGNMENT);
+        Ok(Box::new(block.map_err(|reason| Failure::new(CL_MEM_OBJECT_ALLOCATION_FAILURE, reason))?))
+    }
+}
+
+// SAFETY: the block's bytes are its own, and stay mapped.
+unsafe impl Lent for Block {
+    fn start(&self) -> *mut u8 {
+        self.memory.host_pointer(self.address, self.size as usize).expect("a block is in the mapping")
+    }
+}

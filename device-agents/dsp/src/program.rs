@@ -1,0 +1,93 @@
+//! A program that has been linked into the DSP's memory.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use bytes::Bytes;
+use ferricl_abi::binary::Binary;
+use ferricl_abi::call::ENTRY_SYMBOL;
+use ferricl_abi::dsp::{self, UNIT_SECTION, UnitType};
+use ferricl_core::Failure;
+use ferricl_proto::agent::v1::KernelCode;
+use ferricl_proto::v1::{BinaryType, ProgramInfo};
+use opencl_sys::{CL_INVALID_BINARY, CL_INVALID_PROGRAM_EXECUTABLE};
+
+use crate::cores::Cores;
+use crate::job::Job;
+use crate::link::{self, Linked};
+use crate::memory::Memory;
+
+pub struct Program {
+    /// One for each of its kernels.
+    pub(crate) entries: Vec<Entry>,
+    /// The exit functions of the units whose init functions have run.
+    exits: Vec<u32>,
+    memory: Rc<Memory>,
+    cores: Rc<RefCell<Cores>>,
+    _linked: Linked,
+}
+
+pub(crate) enum Entry {
+    Kernel { address: u32, needs: KernelCode },
+    Function { address: u32, types: Vec<UnitType> },
+}
+
+pub(crate) fn invalid(reason: impl std::fmt::Display) -> Failure {
+    Failure::new(CL_INVALID_BINARY, reason.to_string())
+}
+
+impl Program {
+    pub(crate) fn load(
+        bytes: &Bytes,
+        memory: &Rc<Memory>,
+        cores: &Rc<RefCell<Cores>>,
+    ) -> Result<(Self, ProgramInfo), Failure> {
+        let Binary { info, dsp: code, .. } = Binary::read(bytes).map_err(invalid)?;
+        let code = code.ok_or_else(|| invalid("the program was not built for the DSP"))?;
+        if info.binary_type() != BinaryType::Executable {
+            return Err(Failure::new(CL_INVALID_PROGRAM_EXECUTABLE, "the program has not been linked"));
+        }
+        let objects: Vec<&[u8]> =
+            code.kernels.iter().map(|kernel| &*kernel.object).chain(code.objects.iter().map(|it| &**it)).collect();
+        let linked = link::link(&objects, memory)?;
+
+        let mut entries = Vec::new();
+        for (object, kernel) in code.kernels.into_iter().enumerate() {
+            let address = linked.symbol_of(object, ENTRY_SYMBOL).ok_or_else(|| invalid("a kernel has no entry"))?;
+            entries.push(Entry::Kernel { address, needs: KernelCode { object: Bytes::new(), ..kernel } });
+        }
+        let tables =
+            linked.contents_of(UNIT_SECTION).map(dsp::units).collect::<Result<Vec<_>, _>>().map_err(invalid)?;
+        let units: Vec<_> = tables.into_iter().flatten().collect();
+        let functions = units.iter().flat_map(|unit| &unit.kernels);
+        entries
+            .extend(functions.map(|kernel| Entry::Function { address: kernel.function, types: kernel.types.clone() }));
+        if entries.len() != info.kernels.len() {
+            return Err(invalid("the program's description does not match its code"));
+        }
+
+        let mut program =
+            Self { entries, exits: Vec::new(), memory: Rc::clone(memory), cores: Rc::clone(cores), _linked: linked };
+        for unit in units {
+            program.call("a unit's init function", unit.init)?;
+            program.exits.push(unit.exit);
+        }
+        Ok((program, info))
+    }
+
+    fn call(&self, name: &str, function: u32) -> Result<(), Failure> {
+        if function == 0 { Ok(()) } else { self.cores.borrow_mut().run(Job::call(&self.memory, name, function)?) }
+    }
+}
+
+impl Drop for Program {
+    fn drop(&mut self) {
+        for &exit in self.exits.iter().rev() {
+            // No command is left to fail.
+            if let Err(failure) = self.call("a unit's exit function", exit) {
+                eprintln!("{failure}");
+            }
+        }
+        self.cores.borrow_mut().epoch += 1;
+    }
+}

@@ -1,0 +1,117 @@
+use std::fs;
+
+use crate::{Workshop, dsp, errors_of, example, output_of};
+use ferricl_integration_tests::opencl3::error_codes::ClError;
+use ferricl_integration_tests::opencl3::kernel::Kernel;
+use ferricl_integration_tests::opencl3::program::Program;
+use ferricl_integration_tests::{Arg, Cl, Daemon, Transport, ferricl, role};
+use opencl_sys as cl;
+
+fn load(cl: &Cl, binary: &[u8]) -> Result<Program, ClError> {
+    // SAFETY: the device is the context's.
+    unsafe { Program::create_from_binary(&cl.context, &[cl.device.id()], &[binary]) }
+}
+
+fn install(daemon: &Daemon, unit: &std::path::Path) {
+    fs::create_dir_all(daemon.state_dir.join("units")).unwrap();
+    fs::copy(unit, daemon.state_dir.join("units").join(unit.file_name().unwrap())).unwrap();
+}
+
+#[test]
+fn hello_example_runs_over_tcp_from_a_file_and_once_installed() {
+    let (workshop, daemon) = (Workshop::new(), Daemon::start(Transport::Tcp));
+    let (unit, host) = (workshop.unit("hello", &example("hello_unit.c")), workshop.host_program(&example("hello.c")));
+    let hello = |binary: &str| {
+        let mut command = ferricl();
+        command
+            .env("FERRICL_LOG", "warn")
+            .args(["run", "--server", &daemon.address, "--device", "dsp", "--"])
+            .arg(&host)
+            .arg(binary);
+        command
+    };
+    assert_eq!(output_of(&mut hello(unit.to_str().unwrap())), "Hello World\n");
+    assert!(errors_of(&mut hello("units=hello")).contains("no unit named `hello`"));
+    install(&daemon, &unit);
+    assert_eq!(output_of(&mut hello("units=hello")), "Hello World\n");
+}
+
+#[test]
+fn arguments_of_every_type_arrive() {
+    let source = "#include <dsp_unit.h>
+        static void take(double *out, long long a, signed char b, double c, float d, unsigned short e, int *scratch, long long f, short g) {
+            *scratch = 100;
+            double all[] = {a, b, c, d, e, *(volatile int *)scratch, f, g};
+            for (int i = 0; i < 8; i++) out[i] = all[i];
+        }
+        DSP_UNIT(NULL, NULL, DSP_KERNEL(\"take\", take, 9, DSP_GLOBAL_POINTER, DSP_LONG_LONG, DSP_CHAR, DSP_DOUBLE, DSP_FLOAT,
+                                        DSP_USHORT, DSP_LOCAL_POINTER, DSP_LONG_LONG, DSP_SHORT));";
+    let (cl, workshop) = (dsp(), Workshop::new());
+    let program = load(&cl, &fs::read(workshop.unit("take", &workshop.write("take.c", source))).unwrap()).unwrap();
+    let (kernel, out) = (Kernel::create(&program, "take").unwrap(), cl.blank::<f64>(8));
+    let values =
+        [Arg::value(-1_i64 << 40), Arg::value(-3_i8), Arg::value(0.25), Arg::value(1.5_f32), Arg::value(65535_u16)];
+    let arguments: Vec<_> =
+        [out.arg()].into_iter().chain(values).chain([Arg::Local(4), Arg::value(7_i64), Arg::value(-9_i16)]).collect();
+    cl.run(&kernel, &arguments, &[1], &[1]);
+    assert_eq!(cl.read(&out), [-(40_f64.exp2()), -3.0, 0.25, 1.5, 65535.0, 100.0, 7.0, -9.0]);
+
+    let refusal = |arguments: &[Arg]| cl.try_launch(&kernel, arguments, &[1], &[1]).map(drop).unwrap_err().0;
+    assert_eq!(refusal(&[out.arg(), Arg::value(1_i32)]), cl::CL_INVALID_ARG_SIZE);
+    assert_eq!(refusal(&[Arg::value(12345_u64)]), cl::CL_INVALID_MEM_OBJECT);
+    assert_eq!(Kernel::create(&program, "give").map(drop).unwrap_err().0, cl::CL_INVALID_KERNEL_NAME);
+}
+
+#[test]
+fn installed_units_load_together_and_as_built_in_kernels() {
+    if role().is_some() {
+        let cl = dsp();
+        assert_eq!(cl.device.built_in_kernels().unwrap(), "run_a;run_b");
+        // SAFETY: the device is the context's.
+        let built_in = |names| unsafe { Program::create_from_builtin_kernels(&cl.context, &[cl.device.id()], names) };
+        assert_eq!(built_in("run_c").map(drop).unwrap_err().0, cl::CL_INVALID_VALUE);
+        for program in [load(&cl, b"units=a,b\0").unwrap(), built_in("run_b").unwrap()] {
+            cl.run(&Kernel::create(&program, "run_b").unwrap(), &[], &[1], &[1]);
+        }
+        return cl.run(&cl.kernel(r#"kernel void k() { printf("unit end\n"); }"#, "k"), &[], &[1], &[1]);
+    }
+    let (workshop, daemon) = (Workshop::new(), Daemon::start(Transport::chosen()));
+    for name in ["a", "b"] {
+        let source = format!(
+            r#"#include <dsp_unit.h>
+            #include <stdio.h>
+            static void start(void) {{ puts("unit init {name}"); }}
+            static void run(void) {{ printf("unit run %s %lld %.1f\n", "{name}", 1LL << 33, 0.5); }}
+            static void stop(void) {{ puts("unit exit {name}"); }}
+            DSP_UNIT(start, stop, DSP_KERNEL("run_{name}", run, 0));"#
+        );
+        install(&daemon, &workshop.unit(name, &workshop.write("unit.c", source)));
+    }
+    let mut client = daemon.client("loader");
+    let run = "run b 8589934592 0.5";
+    for line in ["init a", "init b", run, "exit b", "exit a", "init b", run, "exit b", "end"] {
+        assert_eq!(client.line("unit "), line);
+    }
+    client.expect_success();
+}
+
+#[test]
+fn damaged_unit_is_an_invalid_binary() {
+    let (cl, workshop) = (dsp(), Workshop::new());
+    let unit = fs::read(workshop.unit("hello", &example("hello_unit.c"))).unwrap();
+    let mut flipped = unit.clone();
+    flipped[unit.len() / 2] ^= 1;
+    for damaged in [&flipped, &unit[..unit.len() - 1], b"\x7fELF"] {
+        assert_eq!(load(&cl, damaged).map(drop).unwrap_err().0, cl::CL_INVALID_BINARY);
+    }
+}
+
+#[test]
+fn table_that_miscounts_its_arguments_is_refused() {
+    let workshop = Workshop::new();
+    workshop.write(
+        "unit.c",
+        "#include <dsp_unit.h>\nvoid f(int a) {}\nDSP_UNIT(NULL, NULL, DSP_KERNEL(\"f\", f, 2, DSP_INT));",
+    );
+    assert!(errors_of(workshop.compiler().args(["unit.c", "-o", "f.unit"])).contains("2 arguments, but 1 types"));
+}
