@@ -15,6 +15,7 @@ mod prepare;
 mod primitive;
 mod target;
 mod vectorise;
+mod wrap_rotations;
 
 pub use target::Target;
 
@@ -62,7 +63,7 @@ pub fn generate(module: &Module, kernel: &KernelInfo, variant: &Variant, target:
     let private = group::run_packs(module, function, pack, &assumptions, &passes)?;
     passes.finish()?;
     if target.lanes == 1 {
-        passes.remove_vectors()?;
+        finish_for_dsp(module, &passes)?;
     } else if !scalar {
         vectorise::widen_masks(module, target);
     }
@@ -85,11 +86,18 @@ pub fn generate_variables(module: &Module, target: &Target) -> Result<KernelCode
     Ok(KernelCode { object: passes.emit()?.into(), ..KernelCode::default() })
 }
 
-/// Makes an object of ordinary C code, which is already for the target.
+/// Makes an object of ordinary C code for the DSP.
 pub fn generate_plain(module: &Module, target: &Target) -> Result<Vec<u8>, Error> {
     let passes = Passes::new(module, target, false);
     passes.optimise_plainly()?;
+    finish_for_dsp(module, &passes)?;
     passes.emit()
+}
+
+fn finish_for_dsp(module: &Module, passes: &Passes) -> Result<(), Error> {
+    passes.remove_vectors()?;
+    wrap_rotations::wrap_rotations(module);
+    Ok(())
 }
 
 /// Why a kernel will run one item at a time, if it will. Its sub-groups then hold one item.

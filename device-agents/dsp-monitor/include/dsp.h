@@ -1,7 +1,7 @@
 // Comes before every OpenCL C source for the DSP.
 #pragma once
 
-#include <dsp_c.h>
+#include "dsp_c.h"
 
 // Declaring any `dot` hides the standard ones, so here they are again.
 #define DSP_DOT(T, Vector) __attribute__((overloadable, const)) T dot(Vector, Vector);

@@ -1,14 +1,14 @@
 // The DSP's built-in functions, for standard C. OpenCL C has them without an #include.
 #pragma once
 
-#include <stddef.h>
-#include <stdint.h>
+#include "stddef.h"
+#include "stdint.h"
 
 #ifdef __OPENCL_C_VERSION__
 #define DSP_GLOBAL __global
 #define DSP_LOCAL __local
 #else
-#include <stdlib.h>
+#include "stdlib.h"
 #define DSP_GLOBAL
 #define DSP_LOCAL
 typedef char char4 __attribute__((ext_vector_type(4)));

@@ -2,7 +2,7 @@
 // portable program still calls EdmaMgr_wait.
 #pragma once
 
-#include <stdint.h>
+#include "stdint.h"
 
 typedef void *EdmaMgr_Handle;
 

@@ -6,8 +6,8 @@
 // The init function runs when the program is loaded, and the exit function when it is unloaded. Either may be NULL.
 #pragma once
 
-#include <stddef.h>
-#include <stdint.h>
+#include "stddef.h"
+#include "stdint.h"
 
 // What the host passes: a cl_mem, a size of local memory, or a value of that type, signed or not.
 enum { DSP_GLOBAL_POINTER = 1, DSP_LOCAL_POINTER, DSP_CHAR, DSP_SHORT, DSP_INT, DSP_LONG_LONG, DSP_FLOAT, DSP_DOUBLE,

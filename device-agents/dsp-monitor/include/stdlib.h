@@ -1,7 +1,7 @@
 // The heap is the memory map's, and all cores share it.
 #pragma once
 
-#include <stddef.h>
+#include "stddef.h"
 
 void *malloc(size_t size);
 void *calloc(size_t count, size_t size);

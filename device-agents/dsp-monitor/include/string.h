@@ -1,6 +1,6 @@
 #pragma once
 
-#include <stddef.h>
+#include "stddef.h"
 
 void *memcpy(void *restrict target, const void *restrict source, size_t size);
 void *memmove(void *target, const void *source, size_t size);

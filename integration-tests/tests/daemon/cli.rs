@@ -76,7 +76,7 @@ fn run_leaves_no_process_and_no_file_unless_killed() {
             Running::start(run_script("echo $FERRICL_SERVERS; exec sleep 600").env("TMPDIR", temporary.path()));
         assert!(Path::new(&run.line("unix:")).starts_with(temporary.path()));
         let children = children_of(run.pid());
-        assert_eq!(children.len(), 3, "the command, a worker and the compiler: {children:?}");
+        assert_eq!(children.len(), 4, "the command, a worker for each device and the compiler: {children:?}");
         run.signal(signal);
         assert_eq!(run.wait().signal(), Some(signal.as_raw()));
         eventually("its children have died", || children.iter().all(|child| !is_alive(child.0)).then_some(()));

@@ -151,7 +151,7 @@ fn a_killed_daemon_fails_waiting_calls_and_leaves_no_process() {
         let mut client = start_endless_client(&daemon);
         let children = children_of(daemon.process.pid());
         let grandchildren: Vec<_> = children.iter().flat_map(|child| children_of(child.0)).collect();
-        assert_eq!(children.len(), 3, "a worker, a spare and the compiler: {children:?}");
+        assert_eq!(children.len(), 4, "a worker, a spare for each device and the compiler: {children:?}");
         daemon.process.signal(Signal::KILL);
         client.expect_success();
         eventually("all have died", || {

@@ -64,6 +64,13 @@ fn exact_arithmetic_gives_the_same_bits_as_on_the_cpu() {
 }
 
 #[test]
+fn rotations_wrap_their_amounts() {
+    let body = "volatile uint32_t by = 100; uint32_t word = 0x80000001; uint64_t pair = word;
+        out[0] = __builtin_rotateleft32(word, by); out[1] = __builtin_rotateright64(pair, by) >> 32;";
+    assert_eq!(crate::in_both_languages(&dsp(), body, 2), [[0x18, 0x0800_0000]; 2]);
+}
+
+#[test]
 fn large_groups_meet_at_barriers_and_atomics_are_exact_across_cores() {
     let source = "kernel void k(global uint *total, local uint *words) {
         words[get_local_id(0)] = get_local_id(0) % 3;
