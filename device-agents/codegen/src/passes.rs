@@ -33,15 +33,7 @@ impl<'a> Passes<'a> {
 
     fn run(&self, step: &'static str, pipeline: &str) -> Result<(), Error> {
         self.verify(step)?;
-        if let Ok(d) = std::env::var("FERRICL_DUMP") {
-            std::fs::write(format!("{d}/{}.ll", step.replace(' ', "_")), self.module.to_string()).unwrap();
-        } // TEMP
-        let started = std::time::Instant::now(); // TEMP
-        let result = self.machine.run_passes(self.module, pipeline).map_err(|reason| Error::Llvm { step, reason });
-        if std::env::var("FERRICL_DUMP").is_ok() {
-            eprintln!("{step}: {:?}", started.elapsed());
-        } // TEMP
-        result
+        self.machine.run_passes(self.module, pipeline).map_err(|reason| Error::Llvm { step, reason })
     }
 
     /// Drops what the kernel does not use, and leaves functions at about their true size.
@@ -109,9 +101,6 @@ impl<'a> Passes<'a> {
     pub fn emit(&self) -> Result<Vec<u8>, Error> {
         let step = "emitting code";
         self.verify(step)?;
-        if let Ok(d) = std::env::var("FERRICL_DUMP") {
-            std::fs::write(format!("{d}/final.ll"), self.module.to_string()).unwrap();
-        } // TEMP
         self.machine.emit(self.module, self.as_assembly).map_err(|reason| Error::Llvm { step, reason })
     }
 }

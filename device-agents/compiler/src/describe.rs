@@ -71,7 +71,8 @@ fn frame_bytes(function: Function, layout: Layout) -> u64 {
 fn observes_groups(function: Function) -> bool {
     let symbol = function.name();
     let name = builtins::plain_name(&symbol);
-    function.is_declaration() && ["group", "get_local_", "local_size", "barrier"].iter().any(|part| name.contains(part))
+    function.is_declaration()
+        && ["group", "get_local_", "local_size", "barrier", "atom"].iter().any(|part| name.contains(part))
 }
 
 fn parameters(kernel: Function, layout: Layout) -> Vec<ParameterInfo> {

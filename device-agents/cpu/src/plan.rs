@@ -29,13 +29,9 @@ impl Plan {
         // The build has settled this, since the host program can ask for a sub-group's size.
         let scalar = launch.kernel.sub_group_size == 1;
         let global = launch.size.global_size;
-        let local_size = launch.size.local_size.unwrap_or_else(|| choose_local_size(launch));
-        let [x, y, z] = local_size;
-        let fixed = Some(Groups::Fixed(Triple { x, y, z }));
-        let sizes = loaded.filter(|variant| variant.groups.is_some());
-        let (known, count) = sizes.fold((false, 0), |(known, count), v| (known || v.groups == fixed, count + 1));
-        let uniform = (0..3).all(|axis| global[axis].is_multiple_of(local_size[axis]));
-        let groups = fixed.filter(|_| uniform && !scalar && (known || count < FIXED_SIZES));
+        let asked = launch.size.local_size.filter(|&size| !is_worth_regrouping(launch, size));
+        let local_size = asked.unwrap_or_else(|| choose_local_size(launch));
+        let groups = if scalar { None } else { describe_groups(launch, local_size, loaded) };
         Self {
             local_size,
             group_count: [0, 1, 2].map(|axis| global[axis].div_ceil(local_size[axis])),
@@ -47,6 +43,39 @@ impl Plan {
     pub fn group_at(&self, index: u64) -> [u64; 3] {
         let [columns, rows, _] = self.group_count;
         if index < columns { [index, 0, 0] } else { [index % columns, index / columns % rows, index / columns / rows] }
+    }
+}
+
+/// Groups whose rows would leave lanes idle are joined, where the kernel cannot tell and every core still has work.
+fn is_worth_regrouping(launch: &Launch<'_>, [row, ..]: [u64; 3]) -> bool {
+    let global = launch.size.global_size;
+    let plenty = u64::from(launch.compute_units) * GROUPS_PER_THREAD * SHORTEST_ROW;
+    !launch.kernel.observes_groups
+        && !row.is_multiple_of(launch.kernel.preferred_size_multiple)
+        && global[0] >= SHORTEST_ROW
+        && global.iter().product::<u64>() >= plenty
+}
+
+/// The most that the code can be told about its groups, without a compilation for every new size.
+fn describe_groups<'a>(
+    launch: &Launch<'_>,
+    size: [u64; 3],
+    loaded: impl Iterator<Item = &'a Variant>,
+) -> Option<Groups> {
+    let (global, [x, y, z]) = (launch.size.global_size, size);
+    let fixed = Groups::Fixed(Triple { x, y, z });
+    let sizes: Vec<_> =
+        loaded.filter_map(|variant| variant.groups).filter(|groups| matches!(groups, Groups::Fixed(_))).collect();
+    let uniform = (0..3).all(|axis| global[axis].is_multiple_of(size[axis]));
+    let whole_rows = x.is_multiple_of(SHORTEST_ROW) && global[0].is_multiple_of(SHORTEST_ROW);
+    if whole_rows && !launch.kernel.observes_groups {
+        Some(Groups::RowMultiple(SHORTEST_ROW))
+    } else if uniform && (sizes.contains(&fixed) || sizes.len() < FIXED_SIZES) {
+        Some(fixed)
+    } else if whole_rows {
+        Some(Groups::RowMultiple(SHORTEST_ROW))
+    } else {
+        (x >= SHORTEST_ROW).then_some(Groups::UsualRow(SHORTEST_ROW))
     }
 }
 

@@ -1,4 +1,5 @@
 use crate::check_each_item;
+use ferricl_integration_tests::Cl;
 
 #[test]
 fn items_leave_a_loop_at_different_times() {
@@ -39,6 +40,40 @@ fn jump_out_of_two_loops() {
         out[id] = i * 100 + j;
     }";
     check_each_item(source, |id, _| id / 5 * 100 + id % 5);
+}
+
+#[test]
+fn kernel_that_cannot_see_its_groups_runs_every_item_once_in_any_size() {
+    let cl = Cl::new();
+    let source = "kernel void run(global uint *out) {
+        uint id = get_global_id(1) * get_global_size(0) + get_global_id(0), sum = 0;
+        for (uint i = 0; i < get_global_size(1); i++) sum += id;
+        out[id] += sum;
+    }";
+    let kernel = cl.kernel(source, "run");
+    let launches: [([usize; 2], &[usize]); 5] =
+        [([100_003, 1], &[]), ([1 << 16, 2], &[]), ([65_537, 3], &[1, 1]), ([1030, 70], &[10, 7]), ([67, 5], &[])];
+    for (global, local) in launches {
+        let out = cl.blank::<u32>(global[0] * global[1]);
+        cl.run(&kernel, &[out.arg()], &global, local);
+        assert!(
+            cl.read(&out).into_iter().map(|sum| sum as usize).eq((0..out.length).map(|id| id * global[1])),
+            "{global:?}"
+        );
+    }
+}
+
+#[test]
+fn groups_of_one_item_may_wait_for_each_other() {
+    let source = "kernel void run(volatile global uint *words) {
+        while (atomic_cmpxchg(words, 0, 1) != 0) {}
+        words[1]++;
+        atomic_xchg(words, 0);
+    }";
+    let cl = Cl::new();
+    let words = cl.blank::<u32>(2);
+    cl.run(&cl.kernel(source, "run"), &[words.arg()], &[1 << 16], &[1]);
+    assert_eq!(cl.read(&words), [0, 1 << 16]);
 }
 
 #[test]

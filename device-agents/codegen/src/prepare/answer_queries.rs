@@ -16,6 +16,8 @@ pub struct Assumptions {
     pub local_size: Option<[u64; 3]>,
     /// Every group's size in x is a multiple of this.
     pub row_multiple: u64,
+    /// A pack may be as long as this, though some groups are shorter.
+    pub usual_row: u64,
     /// Global ids stay below 2³¹, and buffers below 2 GiB.
     pub small: bool,
     pub sub_group_size: usize,
@@ -23,12 +25,14 @@ pub struct Assumptions {
 
 impl Assumptions {
     pub fn of(variant: &Variant, sub_group_size: usize) -> Self {
-        let (local_size, row_multiple) = match variant.groups {
-            Some(Groups::Fixed(size)) => (Some([size.x, size.y, size.z].map(|size| size.max(1))), size.x),
-            Some(Groups::RowMultiple(multiple)) => (None, multiple),
-            None => (None, 1),
+        let (local_size, row_multiple, usual_row) = match variant.groups {
+            Some(Groups::Fixed(size)) => (Some([size.x, size.y, size.z].map(|size| size.max(1))), size.x, size.x),
+            Some(Groups::RowMultiple(multiple)) => (None, multiple, multiple),
+            Some(Groups::UsualRow(length)) => (None, 1, length),
+            None => (None, 1, 1),
         };
-        Self { local_size, row_multiple: row_multiple.max(1), small: !variant.large, sub_group_size }
+        let (row_multiple, usual_row) = (row_multiple.max(1), usual_row.max(1));
+        Self { local_size, row_multiple, usual_row, small: !variant.large, sub_group_size }
     }
 
     /// The running group's size.

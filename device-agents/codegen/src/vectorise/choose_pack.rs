@@ -6,10 +6,14 @@ use crate::analysis::{self, Cfg, Divergence, Shape};
 use crate::primitive::Primitive;
 use ferricl_llvm::Value;
 
-/// Enough independent vectors to fill two pipelines of four cycles, given the little that each has of its own.
-const MOST_CHUNKS: usize = 4;
+/// Enough independent vectors to fill two pipelines of four cycles, where a loop carries a single chain.
+const MOST_CHUNKS: usize = 8;
+/// A pack's mask fits one word.
+const MOST_ITEMS: usize = 64;
+/// Without a loop, the processor also overlaps one pack with the next.
+const CHUNKS_WITHOUT_LOOPS: usize = 4;
 /// Interleaving stops at this many vector instructions, which bounds the time to compile them.
-const CODE_BUDGET: usize = 6_000;
+const CODE_BUDGET: usize = 4_000;
 /// And at this much private memory for a pack, which should fit the nearest cache.
 const PRIVATE_BUDGET: u64 = 16 << 10;
 
@@ -38,15 +42,13 @@ pub fn interleave(context: &Context, pack: Pack, cfg: &Cfg, divergence: &Diverge
     let wanted = chunks_wanted(context, pack, cfg, divergence);
     let largest_divisor =
         |limit: usize, of: u64| (1..=limit).rfind(|&count| of.is_multiple_of(count as u64)).unwrap_or(1);
-    let columns = largest_divisor(wanted, row_length(context, pack.axis).div_ceil(pack.lanes as u64));
+    let row = context.assumed.local_size.map_or(context.assumed.usual_row, |size| size[pack.axis]);
+    let columns = largest_divisor(wanted, row.div_ceil(pack.lanes as u64));
     let rows = largest_divisor(wanted / columns, row_length(context, pack.row_axis()));
     Pack { columns, rows, ..pack }
 }
 
 fn chunks_wanted(context: &Context, pack: Pack, cfg: &Cfg, divergence: &Divergence) -> usize {
-    if let Ok(k) = std::env::var("FERRICL_K") {
-        return k.parse().unwrap();
-    } // TEMP
     let layout = context.module.layout();
     let register_bytes = 4 * context.target.lanes as u64;
     let registers = |value: Value| -> usize {
@@ -56,14 +58,17 @@ fn chunks_wanted(context: &Context, pack: Pack, cfg: &Cfg, divergence: &Divergen
     };
     let size: usize =
         cfg.blocks.iter().flat_map(|block| block.instructions()).map(|value| registers(value).max(1)).sum();
-    let carried =
-        cfg.loops.iter().map(|found| cfg.blocks[found.header].phis().into_iter().map(registers).sum::<usize>());
+    // A divergent loop also carries its mask, and what has left it.
+    let carried = cfg.loops.iter().zip(&divergence.loops).map(|(found, &diverges)| {
+        cfg.blocks[found.header].phis().into_iter().map(registers).sum::<usize>() + 2 * usize::from(diverges)
+    });
     let by_registers = match carried.max() {
-        // Without a loop, the processor overlaps one pack with the next by itself.
-        None => 2,
-        Some(carried) => context.target.registers / carried.max(1),
+        None | Some(0) => CHUNKS_WITHOUT_LOOPS,
+        Some(1) => MOST_CHUNKS,
+        // A quarter of the registers is left for temporaries.
+        Some(carried) => context.target.registers * 3 / 4 / carried,
     };
     let private = analysis::private_bytes(layout, cfg.blocks[0].function()) * pack.lanes as u64;
     let by_memory = usize::try_from(PRIVATE_BUDGET / private.max(1)).unwrap_or(1);
-    by_registers.min(CODE_BUDGET / size).min(by_memory).clamp(1, MOST_CHUNKS)
+    by_registers.min(CODE_BUDGET / size).min(by_memory).min(MOST_ITEMS / pack.lanes).clamp(1, MOST_CHUNKS)
 }
