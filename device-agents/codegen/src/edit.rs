@@ -47,6 +47,12 @@ pub fn after(instruction: Value) -> Builder {
     Builder::before(later.find(|next| !next.is(Opcode::LLVMPHI)).expect("a block ends in a terminator"))
 }
 
+/// Drops the markers of when a variable is alive. LLVM allows them only while it is an `alloca` of its own.
+pub fn forget_lifetime(variable: Value) {
+    let marks_lifetime = |user: &Value| user.callee().is_some_and(|f| f.name().starts_with("llvm.lifetime"));
+    variable.users().into_iter().filter(marks_lifetime).for_each(Value::erase);
+}
+
 /// One operand of one instruction.
 #[derive(Clone, Copy)]
 pub struct Use {

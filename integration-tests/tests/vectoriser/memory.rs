@@ -104,3 +104,47 @@ fn distance_between_two_places_in_local_memory() {
     }";
     check_each_item(source, |_, _| 4);
 }
+
+#[test]
+fn index_from_the_low_half_of_a_packed_key() {
+    let source = "kernel void run(global uint *out) {
+        local uint table[8];
+        for (uint i = get_local_id(0); i < 8; i += get_local_size(0)) table[i] = i * i;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        ulong key = get_global_id(0) << 32;
+        for (uint i = 0; i < get_num_groups(0); i++, key += get_num_groups(0))
+            out[get_global_id(0)] += table[(uint)key] + (key >> 32);
+    }";
+    check_each_item(source, |id, _| 9 + 36 + 3 * id);
+}
+
+#[test]
+fn private_array_that_ends_within_its_widest_access() {
+    let source = "typedef ulong __attribute__((may_alias)) pair;
+    kernel void run(global uint *out) {
+        uint id = get_global_id(0), one[5], other[5];
+        for (uint i = 0; i < 5; i++) { one[i] = id + i; other[i] = 7 * id + i; }
+        ((pair *)one)[id % 2] += 1;
+        ((pair *)other)[id % 2] += 1;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        for (uint i = 0; i < 5; i++) out[id] += one[(id + i) % 5] + other[(id + i) % 5];
+    }";
+    check_each_item(source, |id, _| 40 * id + 22);
+}
+
+#[test]
+fn private_arrays_chosen_by_pointer_in_a_function_that_is_not_inlined() {
+    let source = format!(
+        "uint mix(uint x) {{
+            uint even[8] = {{0}}, odd[8] = {{0}};
+            (x % 2 ? odd : even)[x % 8] = x;
+            {}
+            return x + odd[x % 8];
+        }}
+        kernel void run(global uint *out) {{ uint x = get_global_id(0); {} out[get_global_id(0)] = x; }}",
+        "even[(x + 1) % 8] += even[x % 8]; x += even[(x + 2) % 8];".repeat(8),
+        "x = mix(x) + 1;".repeat(16)
+    );
+    let mix = |x: u32| if x % 2 == 1 { 2 * x } else { x };
+    check_each_item(&source, |id, _| (0..16).fold(id, |x, _| mix(x) + 1));
+}

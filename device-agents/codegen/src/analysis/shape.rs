@@ -189,6 +189,8 @@ fn line(
         }
         _ => return None,
     };
-    let unused = 64 - bits(instruction);
-    Some((stride << unused >> unused, if unused >= 32 { Fit::Exact } else { fit }))
+    let fit = if bits(instruction) <= 32 { Fit::Exact } else { fit };
+    // Only the low 32 bits of a modular stride are known, and valid addresses are the nearest that have them.
+    let unused = if fit == Fit::Modular { 32 } else { 64 - bits(instruction) };
+    Some((stride << unused >> unused, fit))
 }

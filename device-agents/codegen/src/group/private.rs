@@ -72,8 +72,7 @@ impl PrivateMemory {
                 Builder::at_start(self.setup).insert(variable.detach());
                 continue;
             }
-            let marks_lifetime = |user: &Value| user.callee().is_some_and(|f| f.name().starts_with("llvm.lifetime"));
-            variable.users().into_iter().filter(marks_lifetime).for_each(Value::erase);
+            edit::forget_lifetime(variable);
             let offset = self.reserve(ty, variable.alignment());
             if debug && fits {
                 self.swapped.push((Builder::at_start(self.setup).insert(variable.detach()), offset));

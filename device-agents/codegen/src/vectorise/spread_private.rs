@@ -4,7 +4,7 @@
 //! index touch neighbouring words. Otherwise they lie one after another.
 
 use crate::analysis::offset_of;
-use crate::primitive;
+use crate::{edit, primitive};
 use ferricl_llvm::{Builder, Function, Layout, Module, Opcode, Type, Value};
 use std::collections::HashMap;
 
@@ -15,19 +15,23 @@ const LINE: u64 = 64;
 pub fn spread_private(module: &Module, function: Function, items: usize) {
     let layout = module.layout();
     for variable in function.instructions().into_iter().filter(|value| value.is(Opcode::LLVMAlloca)) {
-        let size = layout.size(variable.allocated_type()).next_multiple_of(variable.alignment());
+        edit::forget_lifetime(variable);
+        let found = Uses::of(variable).map(|found| {
+            found.bulk.into_iter().for_each(expand);
+            Uses::of(variable).expect("expanding leaves only loads and stores")
+        });
+        let accesses = found.iter().flat_map(|found| &found.accesses);
+        let word = accesses.map(|&access| piece_bytes(layout, access)).max().unwrap_or(1);
+        // A cast can make the word larger than the variable's own alignment.
+        let size = layout.size(variable.allocated_type()).next_multiple_of(variable.alignment().max(word));
         let builder = Builder::before(variable);
         let copies = builder.alloca(Type::int(8).array(size * items as u64)).aligned(variable.alignment().max(LINE));
         let lane = primitive::lane(module, &builder);
         let own = |distance| builder.offset(copies, builder.mul(lane, Value::i64(distance)));
-        let Some(found) = Uses::of(variable) else {
-            variable.replace(own(size));
-            continue;
-        };
-        found.bulk.into_iter().for_each(expand);
-        let found = Uses::of(variable).expect("expanding leaves only loads and stores");
-        let word = found.accesses.iter().map(|&access| piece_bytes(layout, access)).max().unwrap_or(1);
-        weave(&Weave { layout, start: own(word), word, items: items as u64 }, variable, &found);
+        match found {
+            Some(found) => weave(&Weave { layout, start: own(word), word, items: items as u64 }, variable, &found),
+            None => variable.replace(own(size)),
+        }
     }
 }
 
@@ -37,7 +41,7 @@ struct Uses {
     /// Each after its base.
     addresses: Vec<Value>,
     accesses: Vec<Value>,
-    /// Fills, copies and lifetime markers.
+    /// Fills and copies.
     bulk: Vec<Value>,
 }
 
@@ -84,31 +88,24 @@ fn intrinsic_name(call: Value) -> String {
 }
 
 fn can_expand(call: Value) -> bool {
-    match intrinsic_name(call).as_str() {
-        "lifetime.start" | "lifetime.end" => true,
-        "memset" | "memcpy" => call.operand(2).as_index().is_some_and(|length| length as u64 <= LONGEST_EXPANSION),
-        _ => false,
-    }
+    matches!(intrinsic_name(call).as_str(), "memset" | "memcpy")
+        && call.operand(2).as_index().is_some_and(|length| length as u64 <= LONGEST_EXPANSION)
 }
 
 /// Replaces a call that [`can_expand`] with loads and stores.
 fn expand(call: Value) {
     let (name, builder) = (intrinsic_name(call), Builder::before(call));
-    if let "memset" | "memcpy" = name.as_str() {
-        let length = call.operand(2).as_index().unwrap_or(0) as u64;
-        let (target, source) = (call.operand(0), call.operand(1));
-        let (bytes, ty) = if length.is_multiple_of(4) { (4, Type::int(32)) } else { (1, Type::int(8)) };
-        for offset in
-            std::iter::successors(Some(0), |offset| Some(offset + bytes)).take_while(|&offset| offset < length)
-        {
-            let at = |pointer| builder.offset(pointer, Value::i64(offset));
-            let word = if name == "memset" {
-                builder.mul(builder.resize(source, ty, false), ty.constant(0x0101_0101))
-            } else {
-                builder.load(ty, at(source)).aligned(call.argument_alignment(1).min(bytes))
-            };
-            builder.store(word, at(target)).aligned(call.argument_alignment(0).min(bytes));
-        }
+    let length = call.operand(2).as_index().unwrap_or(0) as u64;
+    let (target, source) = (call.operand(0), call.operand(1));
+    let (bytes, ty) = if length.is_multiple_of(4) { (4, Type::int(32)) } else { (1, Type::int(8)) };
+    for offset in std::iter::successors(Some(0), |offset| Some(offset + bytes)).take_while(|&offset| offset < length) {
+        let at = |pointer| builder.offset(pointer, Value::i64(offset));
+        let word = if name == "memset" {
+            builder.mul(builder.resize(source, ty, false), ty.constant(0x0101_0101))
+        } else {
+            builder.load(ty, at(source)).aligned(call.argument_alignment(1).min(bytes))
+        };
+        builder.store(word, at(target)).aligned(call.argument_alignment(0).min(bytes));
     }
     call.erase();
 }
