@@ -108,3 +108,13 @@ fn many_conditional_barriers_share_their_code() {
     let shift = 4 * flags.count_ones();
     assert_eq!(cl.read(&out), (0..16).map(|me| (me + shift) % 16 + taken.iter().sum::<u32>()).collect::<Vec<_>>());
 }
+
+#[test]
+fn items_that_wait_at_different_barriers_all_finish() {
+    let source = "kernel void run(global uint *out) {
+        global uint *mine = out + get_global_id(0);
+        if (get_local_id(0) < 5) { *mine = 1; barrier(CLK_GLOBAL_MEM_FENCE); *mine += 2; }
+        else { *mine = 5; barrier(CLK_GLOBAL_MEM_FENCE); *mine *= 3; }
+    }";
+    check_each_item(source, |id, size| if id % size < 5 { 3 } else { 15 });
+}

@@ -40,6 +40,8 @@ struct Looper<'a> {
     next: Value,
     /// The slot of the region that a pack is waiting to run, unless they are in step.
     position: Option<u64>,
+    /// Goes to any region, as `next` says. Packs that are out of step may be waiting anywhere.
+    dispatch: Option<Block>,
 }
 
 pub fn loop_regions(regions: &Regions, pack: Pack, assumed: &Assumptions, mut memory: PrivateMemory) -> PrivateBytes {
@@ -52,6 +54,7 @@ pub fn loop_regions(regions: &Regions, pack: Pack, assumed: &Assumptions, mut me
         ids: [(); 3].map(|()| memory.variable(Type::int(64))),
         next: memory.variable(Type::int(32)),
         position: (!regions.in_step).then(|| memory.reserve(Type::int(32), 1)),
+        dispatch: (!regions.in_step).then(|| function.add_block()),
         regions,
         pack,
         assumed,
@@ -63,6 +66,9 @@ pub fn loop_regions(regions: &Regions, pack: Pack, assumed: &Assumptions, mut me
     builder.store(Value::i32(0), looper.next);
     builder.jump(looper.launches[0]);
     Builder::at_end(looper.launches[entries.len()]).leave(None);
+    if let Some(dispatch) = looper.dispatch {
+        looper.go_to_next(&Builder::at_end(dispatch), (1..=looper.ended()).collect());
+    }
 
     if let Some(extents) = looper.extents(&entries, &body) {
         for (region, blocks) in extents.iter().enumerate() {
@@ -167,16 +173,28 @@ impl Looper<'_> {
         self.enter(&builder, region, entries, pack_done);
         let followers = self.leave(originals, blocks, pack_done);
         builder.move_to(pack_done);
+        if let Some(slot) = self.position {
+            // The earliest region that any pack waits for runs next, so the group ends only when all have.
+            let candidates = [builder.load(word, self.next), self.memory.load(&builder, word, slot)];
+            builder.store(builder.intrinsic("umin", &[word], &candidates), self.next);
+        }
         self.memory.advance(&builder);
         self.close_loops(&builder, heads);
+        match self.dispatch {
+            Some(dispatch) => _ = builder.jump(dispatch),
+            None => self.go_to_next(&builder, followers),
+        }
+    }
 
-        if let (true, Some(&only), 1) = (self.regions.in_step, followers.first(), followers.len()) {
-            builder.jump(self.launches[only]);
+    /// Goes to the region that `next` names, which is one of `followers`.
+    fn go_to_next(&self, builder: &Builder, mut followers: BTreeSet<usize>) {
+        let last = self.launches[followers.pop_last().unwrap_or(self.ended())];
+        if followers.is_empty() {
+            builder.jump(last);
             return;
         }
-        let last = followers.last().filter(|_| self.regions.in_step).copied().unwrap_or(self.ended());
-        let choice = builder.switch(builder.load(word, self.next), self.launches[last]);
-        for follower in followers.into_iter().filter(|&follower| follower != last) {
+        let choice = builder.switch(builder.load(Type::int(32), self.next), last);
+        for follower in followers {
             choice.add_case(Value::i32(follower), self.launches[follower]);
         }
     }
@@ -211,8 +229,7 @@ impl Looper<'_> {
             let builder = Builder::before(end);
             if let Some(slot) = self.position {
                 self.memory.store(&builder, Value::i32(follower), slot);
-            }
-            if !returns {
+            } else if !returns {
                 builder.store(Value::i32(follower), self.next);
             }
             builder.jump(pack_done);
