@@ -47,6 +47,7 @@ pub fn generate(module: &Module, kernel: &KernelInfo, variant: &Variant, target:
 
     prepare::retarget(module, target, prepare::Variables::Import);
     let item = prepare::unpack_arguments(module, kernel)?;
+    prepare::copy_by_value(module);
     passes.tidy()?;
     if debug {
         prepare::describe_for_debugger(module, item, &kernel.name);

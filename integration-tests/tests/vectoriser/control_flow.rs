@@ -88,3 +88,23 @@ fn division_by_zero_does_not_trap() {
     }";
     check_each_item(source, |id, _| if id % 3 == 2 { id / 3 } else { (1000 / (id + 1)).wrapping_sub(1000 % (id + 1)) });
 }
+
+#[test]
+fn deep_tree_of_calls_that_pass_structures_by_value() {
+    fn expected(depth: u32, a: u32, b: u32) -> u32 {
+        let Some(below) = depth.checked_sub(1) else { return a.wrapping_mul(b) ^ 1 };
+        expected(below, expected(below, a, b), b).wrapping_add(a)
+    }
+    const DEPTH: u32 = 14;
+    let level = |below: u32| {
+        format!("uint f{}(S s) {{ uint a = s.a; s.a = f{below}(s); return f{below}(s) + a; }}\n", below + 1)
+    };
+    let source = format!(
+        "typedef struct {{ uint a, b; }} S;
+        uint f0(S s) {{ s.b *= s.a; return s.b ^ 1; }}
+        {}
+        kernel void run(global uint *out) {{ S s = {{get_global_id(0), 3}}; out[s.a] = f{DEPTH}(s); }}",
+        (0..DEPTH).map(level).collect::<String>()
+    );
+    check_each_item(&source, |id, _| expected(DEPTH, id, 3));
+}

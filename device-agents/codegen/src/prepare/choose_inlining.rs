@@ -24,18 +24,13 @@ struct Inlined {
 pub fn choose_inlining(module: &Module, entry: Function, debug: bool) -> Result<(), Error> {
     let mut inlined: HashMap<Function, Inlined> = HashMap::new();
     for function in analysis::callees_first(entry)?.into_iter().filter(|&function| function != entry) {
-        let parameters = function.parameters();
-        let mut this = Inlined {
-            size: 0,
-            required: analysis::private_bytes(module.layout(), function) > STACK_BYTES
-                || (0..parameters.len()).any(|index| function.by_value_type(index).is_some()),
-        };
+        let mut this = Inlined { size: 0, required: analysis::private_bytes(module.layout(), function) > STACK_BYTES };
         for instruction in function.instructions() {
             let callee = instruction.callee().and_then(|callee| inlined.get(&callee));
             this.size = this.size.saturating_add(callee.map_or(1, |callee| callee.size));
             this.required |= callee.is_some_and(|callee| callee.required) || needs_group(instruction);
         }
-        let takes_pointers = parameters.iter().any(|parameter| parameter.ty().is_pointer());
+        let takes_pointers = function.parameters().iter().any(|parameter| parameter.ty().is_pointer());
         let growth = this.size.saturating_mul(function.users().len() - 1);
         let affordable = growth <= if takes_pointers { GROWTH_WITH_POINTERS } else { GROWTH_WITH_VALUES };
         if this.required || !debug && (this.size <= SMALL || affordable) {

@@ -2,6 +2,7 @@
 
 mod answer_queries;
 mod choose_inlining;
+mod copy_by_value;
 mod defuse;
 mod describe_for_debugger;
 mod place_local_variables;
@@ -10,6 +11,7 @@ mod unpack_arguments;
 
 pub use answer_queries::{Assumptions, answer_queries};
 pub use choose_inlining::choose_inlining;
+pub use copy_by_value::copy_by_value;
 pub use defuse::defuse;
 pub use describe_for_debugger::describe_for_debugger;
 pub use place_local_variables::place_local_variables;
