@@ -121,7 +121,10 @@ impl Queue {
         if self.is_in_order() {
             self.finished.fetch_max(event.id_on(&self.session), Ordering::Relaxed);
         }
-        outcome.and(self.session.take_failure(self.id))
+        // Not the earlier command's own code: pyopencl retries after `CL_OUT_OF_RESOURCES`, and would then succeed.
+        let inherit =
+            |cause| error!(CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST, "an earlier command failed with {cause}");
+        outcome.and(self.session.take_failure(self.id).map_err(inherit))
     }
 
     pub fn flush(&self) -> Result {

@@ -122,3 +122,18 @@ fn threads_share_a_context_and_a_queue() {
         }
     });
 }
+
+#[test]
+fn a_read_after_a_failed_launch_does_not_look_like_a_passing_shortage() {
+    let source = "kernel void k(global uint *p) {
+        uint own[400000];
+        own[p[0]] = 1;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        p[0] = own[p[1]];
+    }";
+    let cl = Cl::new();
+    let words = cl.buffer(&[0_u32; 2]);
+    // The group's private memory is over the limit, which only the device finds out.
+    cl.try_launch(&cl.kernel(source, "k"), &[words.arg()], &[4096], &[4096]).unwrap();
+    assert_eq!(cl.try_read(&words).unwrap_err().0, cl::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST);
+}
