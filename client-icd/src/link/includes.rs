@@ -97,8 +97,9 @@ impl Includes {
     /// Whether the preprocessor could have put `name` together from the words that it has seen.
     fn could_spell(&self, name: &str) -> bool {
         let seen = |word: &[u8]| self.texts.iter().any(|text| words(text).any(|known| known == word));
-        let climbs = |text: &Bytes| text.windows(3).any(|three| three == b"../");
-        words(name.as_bytes()).all(seen) && (!name.contains("..") || self.texts.iter().any(climbs))
+        let written = |part: &[u8]| self.texts.iter().any(|text| text.windows(part.len()).any(|known| known == part));
+        let pasted = |word: &[u8]| written(b"##") && (1..word.len()).any(|at| seen(&word[..at]) && seen(&word[at..]));
+        words(name.as_bytes()).all(|word| seen(word) || pasted(word)) && (!name.contains("..") || written(b"../"))
     }
 }
 
@@ -175,5 +176,11 @@ mod tests {
         assert!(allows(source, "-D ROOT=/opt/app", "/opt/app/inc_vendor.h"));
         assert!(!allows(source, "-D ROOT=/opt/app", "/opt/app/notes.h"));
         assert!(!allows(source, "-D ROOT=/opt/app", "/opt/app/../inc_vendor.h"));
+    }
+
+    #[test]
+    fn words_are_joined_only_where_a_macro_pastes() {
+        assert!(allows("#define NAME(bits) <f##bits.h>\n#include NAME(32)", "", "f32.h"));
+        assert!(!allows("#define NAME(bits) <f.bits.h>\n#include NAME(32)", "", "f32.h"));
     }
 }

@@ -97,6 +97,15 @@ fn a_macro_can_name_the_file_to_include() {
 }
 
 #[test]
+fn a_macro_can_paste_the_name_of_the_file_together() {
+    let (cl, dir) = (Cl::new(), tempfile::tempdir().unwrap());
+    fs::write(dir.path().join("real_f32.h"), "#define VALUE 32").unwrap();
+    let program = storing(&cl, "#define HEADER(bits) <real_f##bits.h>\n#include HEADER(32)", "VALUE");
+    assert_eq!(build(program, &format!("-I {}", dir.path().display())), 0, "{}", log(&cl, program));
+    assert_eq!(result(&cl, program), 32);
+}
+
+#[test]
 fn includes_are_found_in_the_clients_working_directory() {
     if role().is_some() {
         let cl = Cl::new();
