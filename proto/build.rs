@@ -1,7 +1,14 @@
+use std::path::Path;
+
+use prost::Message;
+
+const PUBLIC: [&str; 2] = ["ferricl/v1/compute.proto", "ferricl/v1/admin.proto"];
+
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=proto");
-    let files = ["ferricl/v1/compute.proto", "ferricl/agent/v1/agent.proto"];
-    let descriptors = protox::compile(files, ["proto"])?;
+    let public = protox::compile(PUBLIC, ["proto"])?.encode_to_vec();
+    std::fs::write(Path::new(&std::env::var("OUT_DIR")?).join("descriptors.bin"), public)?;
+    let descriptors = protox::compile(PUBLIC.into_iter().chain(["ferricl/agent/v1/agent.proto"]), ["proto"])?;
     tonic_prost_build::configure().bytes(".").btree_map(".").compile_fds(descriptors)?;
     Ok(())
 }

@@ -12,14 +12,17 @@ use std::time::SystemTime;
 
 use blake3::{Hash, Hasher};
 use bytes::Bytes;
+use ferricl_proto::v1::CacheStatus;
 use prost::Message;
 use tokio::task::spawn_blocking;
+
+use crate::metrics::Counter;
 
 /// Opens every entry, and holds the format's version. The checksum and the message follow.
 const MAGIC: &[u8; 16] = b"ferricl cache 1\n";
 
 /// Past this size, the entries that were used longest ago are removed.
-const LIMIT_BYTES: u64 = 1 << 30;
+pub const DEFAULT_LIMIT_BYTES: u64 = 1 << 30;
 
 /// What even the smallest file takes on disk.
 const BLOCK_BYTES: u64 = 4096;
@@ -38,20 +41,41 @@ impl Key {
     }
 }
 
-pub struct Cache(Option<Arc<Store>>);
+pub struct Cache {
+    store: Option<Arc<Store>>,
+    pub hits: Counter,
+    pub misses: Counter,
+}
 
 impl Cache {
-    pub fn new(state_dir: Option<&Path>) -> Self {
-        Self(state_dir.map(|dir| Arc::new(Store::new(dir.join("cache"), LIMIT_BYTES))))
+    /// With no state directory, nothing is cached.
+    pub fn new(state_dir: Option<&Path>, limit: u64) -> Self {
+        let store = state_dir.map(|dir| Arc::new(Store::new(dir.join("cache"), limit)));
+        Self { store, hits: Counter::default(), misses: Counter::default() }
     }
 
     pub async fn get<M: Message + Default>(&self, key: Key) -> Option<M> {
-        let store = self.0.clone()?;
-        M::decode(spawn_blocking(move || store.read(key)).await.ok()??).ok()
+        let store = self.store.clone()?;
+        let entry = spawn_blocking(move || store.read(key)).await.ok()?;
+        if entry.is_some() { &self.hits } else { &self.misses }.add();
+        M::decode(entry?).ok()
+    }
+
+    pub async fn status(&self) -> io::Result<CacheStatus> {
+        let Some(store) = self.store.clone() else { return Ok(CacheStatus::default()) };
+        let limit_bytes = store.limit;
+        let entries = spawn_blocking(move || store.entries()).await??;
+        let size_bytes = entries.iter().map(|(_, size, _)| size).sum();
+        Ok(CacheStatus { entries: entries.len() as u64, size_bytes, limit_bytes })
+    }
+
+    pub async fn clear(&self) -> io::Result<()> {
+        let Some(store) = self.store.clone() else { return Ok(()) };
+        spawn_blocking(move || store.clear()).await?
     }
 
     pub async fn put(&self, entries: impl IntoIterator<Item = (Key, impl Message)>) {
-        let Some(store) = self.0.clone() else { return };
+        let Some(store) = self.store.clone() else { return };
         let entries: Vec<_> = entries.into_iter().map(|(key, message)| (key, message.encode_to_vec())).collect();
         let write = move || {
             if let Err(error) = entries.iter().try_for_each(|(key, bytes)| store.write(*key, bytes)) {
@@ -101,13 +125,29 @@ impl Store {
         Ok(())
     }
 
-    /// Makes room if the directory is over its limit, and gives its size.
-    fn trim(&self) -> io::Result<u64> {
+    /// When each entry was last used, its size and its path.
+    fn entries(&self) -> io::Result<Vec<(SystemTime, u64, PathBuf)>> {
         let describe = |entry: fs::DirEntry| {
             let metadata = entry.metadata().ok()?;
             Some((metadata.modified().ok()?, metadata.len().next_multiple_of(BLOCK_BYTES), entry.path()))
         };
-        let mut entries: Vec<_> = fs::read_dir(&self.dir)?.flatten().filter_map(describe).collect();
+        match fs::read_dir(&self.dir) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+            listing => Ok(listing?.flatten().filter_map(describe).collect()),
+        }
+    }
+
+    fn clear(&self) -> io::Result<()> {
+        *self.used.lock().unwrap_or_else(PoisonError::into_inner) = None;
+        self.entries()?.into_iter().try_for_each(|(_, _, path)| match fs::remove_file(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            other => other,
+        })
+    }
+
+    /// Makes room if the directory is over its limit, and gives its size.
+    fn trim(&self) -> io::Result<u64> {
+        let mut entries = self.entries()?;
         let mut used = entries.iter().map(|(_, size, _)| size).sum();
         if used > self.limit {
             entries.sort_unstable_by(|a, b| b.cmp(a));
@@ -135,7 +175,7 @@ mod tests {
     #[test]
     fn an_entry_damaged_anywhere_is_a_miss() {
         let dir = tempfile::tempdir().unwrap();
-        let store = Store::new(dir.path().into(), LIMIT_BYTES);
+        let store = Store::new(dir.path().into(), DEFAULT_LIMIT_BYTES);
         store.write(key(1), b"machine code").unwrap();
         assert_eq!(store.read(key(1)).unwrap(), &b"machine code"[..]);
         let whole = fs::read(store.path(key(1))).unwrap();

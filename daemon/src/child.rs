@@ -1,13 +1,16 @@
 //! Starts the daemon's sandboxed processes, and talks to them. Nothing that they say is trusted.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::process::Stdio;
+use std::sync::OnceLock;
 
 use bytes::BytesMut;
 use ferricl_proto::address::{DEVICE_VARIABLE, SERVERS_VARIABLE};
+use ferricl_proto::agent::MEMORY_VARIABLE;
 use ferricl_proto::frame;
 use prost::Message;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
@@ -17,6 +20,21 @@ use tokio::process::{Child, Command};
 /// How much of the end of a child's standard error is kept, to explain its death.
 const LAST_WORDS_BYTES: usize = 2048;
 
+/// Variables that are not for children: some hold tokens, and the rest would needlessly divide the cache.
+const WITHHELD: [&str; 9] = [
+    SERVERS_VARIABLE,
+    DEVICE_VARIABLE,
+    MEMORY_VARIABLE,
+    "FERRICL_ADMIN",
+    "FERRICL_CONFIG",
+    "FERRICL_LISTEN",
+    "FERRICL_LOG",
+    "FERRICL_RUNTIME_DIR",
+    "FERRICL_STATE_DIR",
+];
+
+static CONFIGURED: OnceLock<Vec<(String, OsString)>> = OnceLock::new();
+
 pub struct Started {
     /// It is killed when dropped.
     pub process: Child,
@@ -25,12 +43,13 @@ pub struct Started {
     pub output: UnixStream,
 }
 
-pub fn start(program: &Path) -> io::Result<Started> {
+pub fn start(program: &Path, memory_limit: Option<u64>) -> io::Result<Started> {
     let (control, their_control) = std::os::unix::net::UnixStream::pair()?;
     let (output, their_output) = socket_pair()?;
     let process = Command::new(program)
         .env_clear()
         .envs(settings())
+        .envs(memory_limit.map(|bytes| (MEMORY_VARIABLE, bytes.to_string())))
         .stdin(Stdio::from(OwnedFd::from(their_control)))
         .stdout(their_output.try_clone()?)
         .stderr(their_output)
@@ -41,16 +60,18 @@ pub fn start(program: &Path) -> io::Result<Started> {
     Ok(Started { process, control, output })
 }
 
-/// The only variables that children see, in order. Others may hold secrets.
-pub fn settings() -> Vec<(String, OsString)> {
-    let for_clients = [SERVERS_VARIABLE, DEVICE_VARIABLE, "FERRICL_LOG"];
+/// Gives values to variables that the daemon's environment leaves unset. It must come before any child.
+pub fn configure(settings: Vec<(String, OsString)>) {
+    CONFIGURED.get_or_init(|| settings);
+}
+
+/// The only variables that children see. Others may hold secrets.
+pub fn settings() -> BTreeMap<String, OsString> {
     let named = std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value)));
-    let mut settings: Vec<_> = named
+    let inherited = named
         .filter(|(name, _)| name.starts_with("FERRICL_") || name == "LD_LIBRARY_PATH")
-        .filter(|(name, _)| !for_clients.contains(&name.as_str()))
-        .collect();
-    settings.sort();
-    settings
+        .filter(|(name, _)| !WITHHELD.contains(&name.as_str()));
+    CONFIGURED.get().into_iter().flatten().cloned().chain(inherited).collect()
 }
 
 /// The daemon's end of a new socket, and a blocking end for a child.

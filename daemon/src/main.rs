@@ -6,15 +6,22 @@
 
 #![forbid(unsafe_code)]
 
+mod access;
+mod admin;
 mod cache;
 mod child;
 mod command;
 mod compiler;
+mod config;
 mod debugger;
+mod events;
 mod listen;
+mod metrics;
 mod paths;
+mod route;
 mod service;
 mod session;
+mod store;
 mod supervisor;
 mod units;
 
@@ -27,7 +34,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
-use crate::command::{compile, devices, doctor, run, serve};
+use crate::command::{compile, connect, devices, doctor, manage, run, serve};
 
 /// OpenCL devices, served over gRPC.
 #[derive(Parser)]
@@ -43,12 +50,18 @@ enum Command {
     Run(run::Options),
     /// Serve this machine's devices
     Serve(serve::Options),
+    /// Save a server's address, for every OpenCL program of this user
+    Connect(connect::Options),
+    /// Forget a saved server
+    Disconnect(connect::Forget),
     /// List the devices that a server offers
     Devices(devices::Options),
     /// Check the installation and the connection, and say how to fix what fails
     Doctor(doctor::Options),
     /// Build programs, C objects and DSP units ahead of time
     Compile(compile::Options),
+    #[command(flatten)]
+    Manage(manage::Command),
     #[command(name = run::TIED, hide = true)]
     Tied(run::Tied),
 }
@@ -64,6 +77,9 @@ fn main() -> ExitCode {
         Command::Devices(options) => block_on(devices::list(options)),
         Command::Doctor(options) => block_on(doctor::check(options)),
         Command::Compile(options) => block_on(compile::compile(options)),
+        Command::Connect(options) => block_on(connect::connect(options)),
+        Command::Disconnect(options) => connect::disconnect(options),
+        Command::Manage(command) => block_on(manage::manage(command)),
         Command::Tied(tied) => Ok(run::become_command(&tied)),
     };
     outcome.unwrap_or_else(|error| {

@@ -2,11 +2,15 @@
 //!
 //! It is routed here, not by tonic's generated server, because `Execute` is never decoded.
 
-use std::convert::Infallible;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use ferricl_proto::v1::{BuildRequest, BuildResponse, HelloRequest, HelloResponse, build_request, build_response};
+use ferricl_proto::v1::admin_event::Kind;
+use ferricl_proto::v1::device_status::State;
+use ferricl_proto::v1::{
+    BuildRequest, BuildResponse, DeviceStatus, HelloRequest, HelloResponse, build_request, build_response,
+};
 use ferricl_proto::{MAX_MESSAGE_BYTES, PROTOCOL_VERSION};
 use http::header::{CONTENT_TYPE, HeaderValue};
 use tokio::sync::{Semaphore, mpsc};
@@ -17,12 +21,17 @@ use tonic::{Request, Response, Status, Streaming};
 use tonic_prost::ProstCodec;
 use tower::service_fn;
 
+use crate::access::{Caller, User};
 use crate::cache::Cache;
 use crate::compiler::{BuildClient, Compiler};
+use crate::events::Events;
+use crate::metrics::Counters;
+use crate::session::Registry;
 use crate::supervisor::Supervisor;
 use crate::units::Units;
 use crate::{debugger, paths, session};
 
+pub const CPU: &str = "cpu0";
 pub const DSP: &str = "dsp0";
 
 pub const MOST_SESSIONS: usize = 1024;
@@ -31,21 +40,24 @@ pub struct Daemon {
     devices: Vec<Supervisor>,
     /// Why there is no DSP, if there is none.
     without_dsp: Option<String>,
-    units: Units,
+    pub units: Units,
     pub compiler: Arc<Compiler>,
     /// One permit for each session.
-    pub sessions: Arc<Semaphore>,
+    pub places: Arc<Semaphore>,
+    pub sessions: Registry,
+    pub events: Events,
+    pub counters: Counters,
+    stopping: AtomicBool,
     /// Set while a debugger is attached: every source is then built for it, and written here for it to show.
     pub debug_sources: OnceLock<PathBuf>,
 }
 
 impl Daemon {
-    /// With no state directory, nothing is cached.
-    pub async fn start(state_dir: Option<&Path>) -> anyhow::Result<Arc<Self>> {
+    pub async fn start(state_dir: Option<&Path>, cache: Cache) -> anyhow::Result<Arc<Self>> {
         let (worker, compiler) = (paths::installed(paths::CPU_WORKER)?, paths::installed(paths::COMPILER)?);
-        let compiler = Arc::new(Compiler::start(compiler, Cache::new(state_dir))?);
+        let compiler = Arc::new(Compiler::start(compiler, cache)?);
         let dsp = async { Supervisor::start(DSP, paths::installed(paths::DSP_WORKER)?).await };
-        let (cpu, dsp) = tokio::join!(Supervisor::start("cpu0", worker), dsp);
+        let (cpu, dsp) = tokio::join!(Supervisor::start(CPU, worker), dsp);
         let without_dsp = dsp.as_ref().err().map(|error| format!("{error:#}"));
         if let Some(reason) = &without_dsp {
             tracing::info!("serving without the DSP: {reason}");
@@ -56,7 +68,11 @@ impl Daemon {
             without_dsp,
             units,
             compiler,
-            sessions: Arc::new(Semaphore::new(MOST_SESSIONS)),
+            places: Arc::new(Semaphore::new(MOST_SESSIONS)),
+            sessions: Registry::default(),
+            events: Events::new(),
+            counters: Counters::default(),
+            stopping: AtomicBool::new(false),
             debug_sources: OnceLock::new(),
         };
         for layer in daemon.missing_layers() {
@@ -73,31 +89,81 @@ impl Daemon {
         })
     }
 
+    /// A device that takes a new session of this user's.
+    pub fn device_for(&self, user: &User, id: &str) -> Result<&Supervisor, Status> {
+        user.check_device(id)?;
+        match self.device(id)? {
+            _ if self.stopping.load(Ordering::Relaxed) => Err(Status::unavailable("the daemon is stopping")),
+            device if device.is_drained() => Err(Status::unavailable("an administrator has drained the device")),
+            device => Ok(device),
+        }
+    }
+
+    /// A DSP that could not start is listed, as broken.
+    pub fn device_statuses(&self) -> Vec<DeviceStatus> {
+        let (sessions, stopping) = (self.sessions.list(), self.stopping.load(Ordering::Relaxed));
+        let describe = |supervisor: &Supervisor| {
+            let (device, failure) = (&supervisor.device, supervisor.failure());
+            let own = || sessions.iter().filter(|session| session.device_id == device.id);
+            let state = match (stopping || supervisor.is_drained(), own().next()) {
+                _ if failure.is_some() => State::Broken,
+                (false, _) => State::Ready,
+                (true, Some(_)) => State::Draining,
+                (true, None) => State::Drained,
+            };
+            DeviceStatus {
+                id: device.id.clone(),
+                display_name: device.name.clone(),
+                state: state.into(),
+                reason: failure.unwrap_or_default(),
+                compute_units: device.compute_units,
+                memory_bytes: device.global_memory_bytes,
+                sessions: own().map(|_| 1).sum(),
+                resident_bytes: own().map(|session| session.resident_bytes).sum(),
+            }
+        };
+        let absent =
+            |reason| DeviceStatus { id: DSP.into(), state: State::Broken.into(), reason, ..Default::default() };
+        self.devices.iter().map(describe).chain(self.without_dsp.clone().map(absent)).collect()
+    }
+
+    /// Refuses new sessions for good, and waits for the open ones to end.
+    pub async fn drain(&self) {
+        self.stopping.store(true, Ordering::Relaxed);
+        tracing::info!(sessions = self.sessions.list().len(), "draining");
+        self.events.publish(Kind::DaemonStopping, "", "", "");
+        self.sessions.until_none(|_| true).await;
+    }
+
     /// The process id of the worker that the CPU device's next session will get.
     pub async fn next_worker(&self) -> anyhow::Result<u32> {
         self.devices[0].next_worker().await
     }
 
-    pub async fn call(self: Arc<Self>, request: http::Request<Body>) -> Result<http::Response<Body>, Infallible> {
+    pub async fn call(
+        self: Arc<Self>,
+        caller: Caller,
+        request: http::Request<Body>,
+    ) -> Result<http::Response<Body>, Status> {
         Ok(match request.uri().path() {
             "/ferricl.v1.Compute/Hello" => {
-                let hello = service_fn(|request| std::future::ready(self.hello(request)));
+                let hello = service_fn(|request| std::future::ready(self.hello(&caller.user, request)));
                 Grpc::new(ProstCodec::default()).unary(hello, request).await
             }
             "/ferricl.v1.Compute/Build" => {
-                let build = service_fn(|request| std::future::ready(Ok(Arc::clone(&self).build(request))));
+                let build = service_fn(|request| {
+                    std::future::ready(Arc::clone(&self).build(Arc::clone(&caller.user), request))
+                });
                 let mut grpc = Grpc::new(ProstCodec::default()).max_decoding_message_size(MAX_MESSAGE_BYTES);
                 grpc.streaming(build, request).await
             }
-            "/ferricl.v1.Compute/Execute" => match session::open(self, request.into_body()).await {
-                Ok(reports) => {
-                    let mut response = http::Response::new(reports);
-                    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
-                    response
-                }
-                Err(status) => status.into_http(),
-            },
-            other => Status::unimplemented(format!("ferricl has no method `{other:.100}`")).into_http(),
+            "/ferricl.v1.Compute/Execute" => {
+                let reports = session::open(Arc::clone(&self), caller, request.into_body()).await;
+                let mut response = http::Response::new(reports.inspect_err(|_| self.counters.refused_sessions.add())?);
+                response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
+                response
+            }
+            other => return Err(Status::unimplemented(format!("ferricl has no method `{other:.100}`"))),
         })
     }
 
@@ -105,14 +171,14 @@ impl Daemon {
         self.devices[0].missing_layers.clone()
     }
 
-    fn hello(&self, request: Request<HelloRequest>) -> Result<Response<HelloResponse>, Status> {
+    fn hello(&self, user: &User, request: Request<HelloRequest>) -> Result<Response<HelloResponse>, Status> {
         let HelloRequest { min_version, max_version } = request.into_inner();
         if !(min_version..=max_version).contains(&PROTOCOL_VERSION) {
             return Err(Status::failed_precondition(format!(
                 "the daemon speaks protocol version {PROTOCOL_VERSION}, and the client {min_version} to {max_version}"
             )));
         }
-        let mut devices: Vec<_> = self.devices.iter().map(|supervisor| supervisor.device.clone()).collect();
+        let mut devices: Vec<_> = self.devices.iter().filter_map(|supervisor| user.view(&supervisor.device)).collect();
         devices.iter_mut().filter(|device| device.id == DSP).for_each(|device| self.units.advertise(device));
         Ok(Response::new(HelloResponse {
             version: PROTOCOL_VERSION,
@@ -124,30 +190,40 @@ impl Daemon {
 
     fn build(
         self: Arc<Self>,
+        user: Arc<User>,
         request: Request<Streaming<BuildRequest>>,
-    ) -> Response<ReceiverStream<Result<BuildResponse, Status>>> {
+    ) -> Result<Response<ReceiverStream<Result<BuildResponse, Status>>>, Status> {
+        let (place, holder) = (user.start_build()?, Arc::clone(&user));
         let (responses, stream) = mpsc::channel(1);
         let mut client = BuildClient { requests: request.into_inner(), responses: responses.clone() };
         let build = async move {
+            let _place = place;
             let build_request::Request::Job(mut job) = client.next().await? else {
                 return Err(Status::invalid_argument("the first request of a build must be its job"));
             };
+            user.check_device(&job.device_id)?;
             self.device(&job.device_id)?;
             if let Some(dir) = self.debug_sources.get() {
                 debugger::prepare_build(&mut job, dir);
             }
             let result = match if job.device_id == DSP { self.units.resolve(&mut job) } else { Ok(()) } {
                 Ok(()) => self.compiler.build(job, &mut client).await?,
-                Err(refusal) => refusal,
+                Err(refusal) => *refusal,
             };
+            self.counters.builds.add();
+            if result.status != 0 {
+                self.counters.failed_builds.add();
+            }
             Ok(BuildResponse { response: Some(build_response::Response::Result(result)) })
         };
         tokio::spawn(async move {
-            tokio::select! {
-                last = build => drop(responses.send(last).await),
-                () = responses.closed() => {}
-            }
+            let last = tokio::select! {
+                last = build => last,
+                revoked = holder.revoked() => Err(revoked),
+                () = responses.closed() => return,
+            };
+            drop(responses.send(last).await);
         });
-        Response::new(ReceiverStream::new(stream))
+        Ok(Response::new(ReceiverStream::new(stream)))
     }
 }

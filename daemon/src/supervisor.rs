@@ -2,6 +2,7 @@
 
 use std::os::fd::AsFd;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 use std::{fs, io};
@@ -16,6 +17,7 @@ use tokio::net::UnixStream;
 use tokio::process::Child;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
+use tonic::Status;
 use uuid::Uuid;
 
 use crate::child;
@@ -32,6 +34,9 @@ pub struct Supervisor {
     pub missing_layers: Vec<String>,
     program: PathBuf,
     spare: Mutex<JoinHandle<anyhow::Result<Worker>>>,
+    drained: AtomicBool,
+    /// Why the last worker that was needed did not start, if it did not.
+    failure: Mutex<Option<String>>,
 }
 
 /// A worker whose sandbox has closed, and which has seen nothing of any client.
@@ -50,8 +55,8 @@ pub struct Process {
 pub enum Ending {
     /// It came to the end of its commands.
     Finished,
-    /// It was killed because its session had gone.
-    Abandoned,
+    /// It was killed, for this reason.
+    Stopped(Status),
     Fault(Fault),
     Refusal(Refusal),
     Died(String),
@@ -60,25 +65,58 @@ pub enum Ending {
 impl Supervisor {
     /// Learns what the device is from its first worker.
     pub async fn start(id: &str, program: PathBuf) -> anyhow::Result<Self> {
-        let first = Worker::start(program.clone()).await?;
+        let first = Worker::start(program.clone(), None).await?;
         let WorkerReady { device, missing_layers } = first.ready.clone();
         let mut device = Device { id: id.into(), ..device.context("the worker describes no device")? };
         if device.uuid.is_empty() {
             device.uuid = lasting_uuid(id).as_bytes().to_vec().into();
         }
-        Ok(Self { device, missing_layers, program, spare: Mutex::new(tokio::spawn(async { Ok(first) })) })
+        let spare = Mutex::new(tokio::spawn(async { Ok(first) }));
+        Ok(Self { device, missing_layers, program, spare, drained: AtomicBool::new(false), failure: Mutex::default() })
+    }
+
+    pub fn is_drained(&self) -> bool {
+        self.drained.load(Ordering::Relaxed)
+    }
+
+    pub fn set_drained(&self, drained: bool) {
+        self.drained.store(drained, Ordering::Relaxed);
+    }
+
+    pub fn failure(&self) -> Option<String> {
+        self.failure.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Replaces the spare worker, and so learns whether the device works.
+    pub async fn renew_spare(&self) {
+        let worker = self.note(Worker::start(self.program.clone(), None).await);
+        *self.spare.lock().unwrap_or_else(PoisonError::into_inner) = tokio::spawn(async { worker });
+    }
+
+    /// A worker with a limit on its memory is started to order, because its sandbox is made to that size.
+    pub async fn take_worker(&self, memory_limit: Option<u64>) -> anyhow::Result<Worker> {
+        self.note(match memory_limit {
+            Some(_) => Worker::start(self.program.clone(), memory_limit).await,
+            None => self.take_spare().await,
+        })
+    }
+
+    fn note(&self, started: anyhow::Result<Worker>) -> anyhow::Result<Worker> {
+        let failure = started.as_ref().err().map(|error| format!("{error:#}"));
+        *self.failure.lock().unwrap_or_else(PoisonError::into_inner) = failure;
+        started
     }
 
     /// The process id of the worker that the next session will get.
     pub async fn next_worker(&self) -> anyhow::Result<u32> {
-        let worker = self.take_worker().await?;
+        let worker = self.take_spare().await?;
         let id = worker.process.id().context("the worker has ended")?;
         *self.spare.lock().unwrap_or_else(PoisonError::into_inner) = tokio::spawn(async { Ok(worker) });
         Ok(id)
     }
 
-    pub async fn take_worker(&self) -> anyhow::Result<Worker> {
-        let next = tokio::spawn(Worker::start(self.program.clone()));
+    async fn take_spare(&self) -> anyhow::Result<Worker> {
+        let next = tokio::spawn(Worker::start(self.program.clone(), None));
         let spare = std::mem::replace(&mut *self.spare.lock().unwrap_or_else(PoisonError::into_inner), next);
         if let Ok(Ok(mut worker)) = spare.await
             && let Ok(None) = worker.process.child.try_wait()
@@ -86,15 +124,15 @@ impl Supervisor {
             return Ok(worker);
         }
         // The spare has been killed, or failed to start for a reason that may have passed.
-        Worker::start(self.program.clone()).await
+        Worker::start(self.program.clone(), None).await
     }
 }
 
 impl Worker {
-    async fn start(program: PathBuf) -> anyhow::Result<Self> {
+    async fn start(program: PathBuf, memory_limit: Option<u64>) -> anyhow::Result<Self> {
         let launch = || -> io::Result<_> {
             let (ring, files) = Ring::create()?;
-            let child::Started { process, control, output } = child::start(&program)?;
+            let child::Started { process, control, output } = child::start(&program, memory_limit)?;
             // If this fails the worker has died, and its last words will say why.
             drop(descriptors::send(&control, files.each_ref().map(AsFd::as_fd)));
             let last_words = tokio::spawn(child::last_words(output));
@@ -114,11 +152,11 @@ impl Process {
         self.child.id()
     }
 
-    /// Answers the worker's requests until it ends, or kills it when `abandoned` does.
-    pub async fn watch(mut self, compiler: Arc<Compiler>, abandoned: impl Future) -> Ending {
+    /// Answers the worker's requests until it ends, or kills it when `stopped` does.
+    pub async fn watch(mut self, compiler: Arc<Compiler>, stopped: impl Future<Output = Status>) -> Ending {
         let said = tokio::select! {
             said = self.answer(&compiler) => said,
-            _ = abandoned => Some(Ending::Abandoned),
+            status = stopped => Some(Ending::Stopped(status)),
         };
         if let Some(ending) = said {
             drop(self.child.kill().await);

@@ -8,8 +8,11 @@ use bytes::Bytes;
 use ferricl_abi::binary::Binary;
 use ferricl_proto::ti::{KERNELS_PREFIX, UNITS_PREFIX};
 use ferricl_proto::v1::build_input::Input;
-use ferricl_proto::v1::{BinaryType, BuildInput, BuildJob, BuildResult, Device, Property, property};
+use ferricl_proto::v1::{BinaryType, BuildInput, BuildJob, BuildResult, Device, Property, Unit, property};
 use opencl_sys::{CL_DEVICE_BUILT_IN_KERNELS, CL_INVALID_BINARY};
+use tonic::Status;
+
+use crate::{child, store};
 
 /// They are read afresh for each request, so installing one is copying a file.
 pub struct Units {
@@ -18,9 +21,25 @@ pub struct Units {
 
 impl Units {
     pub fn new(state_dir: Option<&Path>) -> Self {
-        Self {
-            dir: std::env::var_os("FERRICL_DSP_UNITS").map(PathBuf::from).or(state_dir.map(|dir| dir.join("units"))),
+        let chosen = child::settings().remove("FERRICL_DSP_UNITS").map(PathBuf::from);
+        Self { dir: chosen.or(state_dir.map(|dir| dir.join("units"))) }
+    }
+
+    pub fn list(&self) -> Vec<Unit> {
+        self.read().into_iter().map(|(name, binary)| describe(name, &binary)).collect()
+    }
+
+    pub fn install(&self, name: String, binary: &Bytes) -> Result<Unit, Status> {
+        store::check_name(&name)?;
+        let dir = self.dir.as_ref().ok_or_else(|| Status::failed_precondition("the daemon has no state directory"))?;
+        if Binary::read(binary).map_err(|error| Status::invalid_argument(error.to_string()))?.dsp.is_none() {
+            return Err(Status::invalid_argument(
+                "this is not for the DSP: build it with `ferricl compile --device dsp`",
+            ));
         }
+        let unit = describe(name, binary);
+        let written = store::write(&dir.join(format!("{}.unit", unit.name)), binary);
+        written.map(|()| unit).map_err(|error| Status::internal(format!("{error:#}")))
     }
 
     fn read(&self) -> BTreeMap<String, Bytes> {
@@ -40,7 +59,7 @@ impl Units {
     }
 
     /// If a job's binary is text that names units or their kernels, makes it a link of those units.
-    pub fn resolve(&self, job: &mut BuildJob) -> Result<(), BuildResult> {
+    pub fn resolve(&self, job: &mut BuildJob) -> Result<(), Box<BuildResult>> {
         let [BuildInput { input: Some(Input::Binary(bytes)) }] = &job.inputs[..] else { return Ok(()) };
         let text = str::from_utf8(bytes).unwrap_or_default().trim_end_matches('\0').trim();
         let (list, by_kernel) = match (text.strip_prefix(UNITS_PREFIX), text.strip_prefix(KERNELS_PREFIX)) {
@@ -56,7 +75,7 @@ impl Units {
                 let (what, all) =
                     (if by_kernel { "unit with a kernel" } else { "unit" }, Vec::from_iter(installed.keys()));
                 let log = format!("error: the daemon has no {what} named `{name:.100}`; its units are {all:?}\n");
-                BuildResult { status: CL_INVALID_BINARY, log, ..BuildResult::default() }
+                Box::new(BuildResult { status: CL_INVALID_BINARY, log, ..BuildResult::default() })
             })?;
             chosen.insert(unit, binary.clone());
         }
@@ -64,6 +83,10 @@ impl Units {
         job.set_output(BinaryType::Executable);
         Ok(())
     }
+}
+
+fn describe(name: String, binary: &Bytes) -> Unit {
+    Unit { name, kernels: kernel_names(binary).collect(), size_bytes: binary.len() as u64 }
 }
 
 /// None for a damaged unit, which fails when it is asked for by name.

@@ -11,17 +11,19 @@ use crate::process::{Running, children_of, ferricl, rerun_as};
 pub enum Transport {
     Unix,
     Tcp,
+    Tls,
 }
 
 impl Transport {
     pub const BOTH: [Self; 2] = [Self::Unix, Self::Tcp];
 
-    /// What `FERRICL_TEST_TRANSPORT` chooses: `unix`, the default, or `tcp`.
+    /// What `FERRICL_TEST_TRANSPORT` chooses: `unix`, the default, `tcp` or `tls`.
     pub fn chosen() -> Self {
         match std::env::var("FERRICL_TEST_TRANSPORT").as_deref() {
             Err(_) | Ok("unix") => Self::Unix,
             Ok("tcp") => Self::Tcp,
-            Ok(other) => panic!("FERRICL_TEST_TRANSPORT is `unix` or `tcp`, not `{other}`"),
+            Ok("tls") => Self::Tls,
+            Ok(other) => panic!("FERRICL_TEST_TRANSPORT is `unix`, `tcp` or `tls`, not `{other}`"),
         }
     }
 }
@@ -32,7 +34,7 @@ pub struct Daemon {
     /// As `FERRICL_SERVERS` takes it.
     pub address: String,
     pub state_dir: PathBuf,
-    _dir: TempDir,
+    dir: TempDir,
 }
 
 impl Daemon {
@@ -42,20 +44,50 @@ impl Daemon {
     }
 
     /// Starts `ferricl`, with a state directory that may outlive it.
-    pub fn start_with(transport: Transport, mut ferricl: Command, state_dir: Option<&Path>) -> Self {
+    pub fn start_with(transport: Transport, ferricl: Command, state_dir: Option<&Path>) -> Self {
+        Self::start_with_options(transport, ferricl, state_dir, &[])
+    }
+
+    /// The same, with more options for `ferricl serve`.
+    pub fn start_with_options(
+        transport: Transport,
+        mut ferricl: Command,
+        state_dir: Option<&Path>,
+        options: &[&str],
+    ) -> Self {
         let dir = tempfile::Builder::new().prefix("ferricl-test-").tempdir().unwrap();
         let state_dir = state_dir.map_or_else(|| dir.path().join("state"), Path::to_owned);
-        ferricl.arg("serve").arg("--runtime-dir").arg(dir.path()).arg("--state-dir").arg(&state_dir);
+        ferricl.arg("serve").arg("--runtime-dir").arg(dir.path()).arg("--state-dir").arg(&state_dir).args(options);
         let scheme = match transport {
             Transport::Unix => "unix:",
             Transport::Tcp => {
                 ferricl.args(["--listen", "127.0.0.1:0", "--insecure"]);
                 "tcp:"
             }
+            Transport::Tls => {
+                ferricl.args(["--listen", "127.0.0.1:0"]);
+                "ferricl:"
+            }
         };
         let process = Running::start(&mut ferricl);
         let address = format!("{scheme}{}", process.line(&format!("listening on {scheme}")));
-        Self { process, address, state_dir, _dir: dir }
+        let mut daemon = Self { process, address, state_dir, dir };
+        if transport == Transport::Tls {
+            let add = Running::start(&mut daemon.manage(&format!("token add test-{}", daemon.process.pid())));
+            daemon.address = format!("ferricl:{}", add.line("ferricl:"));
+        }
+        daemon
+    }
+
+    pub fn runtime_dir(&self) -> &Path {
+        self.dir.path()
+    }
+
+    /// A command such as `token list`, aimed at this daemon's `admin.sock`.
+    pub fn manage(&self, words: &str) -> Command {
+        let mut command = ferricl();
+        command.args(words.split(' ')).arg("--runtime-dir").arg(self.runtime_dir());
+        command
     }
 
     /// Runs the calling test again as a client of this daemon. See [`rerun_as`].

@@ -26,6 +26,8 @@ pub fn built(name: &str) -> PathBuf {
 pub fn ferricl() -> Command {
     let mut command = Command::new(built("ferricl"));
     command.env_remove("FERRICL_SERVERS").env_remove("FERRICL_DEVICE");
+    command.env_remove("FERRICL_ADMIN").env_remove("FERRICL_CONFIG").env_remove("FERRICL_LISTEN");
+    command.env("XDG_CONFIG_HOME", built("ferricl").with_file_name("test-config"));
     command.env("XDG_CACHE_HOME", built("ferricl").with_file_name("test-cache"));
     command
 }

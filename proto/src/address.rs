@@ -5,6 +5,8 @@ use std::net::Ipv6Addr;
 use std::path::PathBuf;
 use std::str::FromStr;
 
+use crate::tls::{Fingerprint, Secret};
+
 /// The variable that lists a client's servers, separated by commas.
 pub const SERVERS_VARIABLE: &str = "FERRICL_SERVERS";
 
@@ -17,11 +19,16 @@ pub const SYSTEM_RUNTIME_DIR: &str = "/run/ferricl";
 /// The name of the compute socket within a runtime directory.
 pub const COMPUTE_SOCKET: &str = "compute.sock";
 
+/// The name of the socket on which a daemon is managed.
+pub const ADMIN_SOCKET: &str = "admin.sock";
+
 /// The longest path that `sockaddr_un` holds.
 const MAX_SOCKET_PATH: usize = 107;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Address {
+    /// `ferricl://TOKEN@HOST:PORT#sha256=FINGERPRINT`. It is displayed as `ferricl://HOST:PORT`.
+    Tls { host: String, port: u16, secret: Secret, fingerprint: Fingerprint },
     /// `tcp://HOST:PORT`. An IPv6 `host` is held without its brackets.
     Tcp { host: String, port: u16 },
     /// `unix:PATH`.
@@ -44,9 +51,23 @@ impl Address {
     /// The socket to try when none is named: the user's own daemon if there is one, or else the
     /// machine's.
     pub fn default_socket() -> Self {
-        let own = user_runtime_dir().map(|dir| dir.join(COMPUTE_SOCKET));
-        let system = || PathBuf::from(SYSTEM_RUNTIME_DIR).join(COMPUTE_SOCKET);
+        Self::default_socket_named(COMPUTE_SOCKET)
+    }
+
+    pub fn default_socket_named(name: &str) -> Self {
+        let own = user_runtime_dir().map(|dir| dir.join(name));
+        let system = || PathBuf::from(SYSTEM_RUNTIME_DIR).join(name);
         Self::Unix(own.filter(|path| path.exists()).unwrap_or_else(system))
+    }
+
+    /// The whole address, as it is parsed. It must stay out of logs and messages.
+    pub fn with_secret(&self) -> String {
+        match self {
+            Self::Tls { host, port, secret, fingerprint } => {
+                format!("ferricl://{}@{}#sha256={fingerprint}", secret.expose(), authority(host, *port))
+            }
+            other => other.to_string(),
+        }
     }
 }
 
@@ -60,33 +81,59 @@ impl FromStr for Address {
     type Err = AddressError;
 
     fn from_str(text: &str) -> Result<Self, AddressError> {
-        let parsed = if let Some(authority) = text.strip_prefix("tcp://") {
-            parse_tcp(authority.strip_suffix('/').unwrap_or(authority))
+        let parsed = if let Some(rest) = text.strip_prefix("ferricl://") {
+            parse_tls(rest)
+        } else if let Some(authority) = text.strip_prefix("tcp://") {
+            parse_authority(authority).map(|(host, port)| Self::Tcp { host, port })
         } else if let Some(path) = text.strip_prefix("unix:") {
             parse_unix(path.strip_prefix("//").unwrap_or(path))
         } else {
-            Err("write tcp://HOST:PORT or unix:PATH")
+            Err("write tcp://HOST:PORT or unix:PATH, or the ferricl:// address that `ferricl token add` printed")
         };
-        parsed.map_err(|problem| AddressError { text: text.escape_debug().to_string(), problem })
+        parsed.map_err(|problem| AddressError { text: without_secret(text).escape_debug().to_string(), problem })
     }
 }
 
-fn parse_tcp(authority: &str) -> Result<Address, &'static str> {
-    let (host, port) = authority
-        .rsplit_once(':')
-        .filter(|_| !authority.ends_with(']'))
-        .ok_or("it has no port; write tcp://HOST:PORT")?;
+/// Hides whatever may be a token in a mistaken address.
+fn without_secret(text: &str) -> String {
+    let (scheme, rest) = text.split_at(text.find("://").map_or(0, |place| place + 3));
+    match rest.rsplit_once('@') {
+        Some((_, server)) => format!("{scheme}...@{server}"),
+        None => text.split_once(Secret::PREFIX).map_or_else(|| text.into(), |(start, _)| format!("{start}...")),
+    }
+}
+
+fn parse_tls(rest: &str) -> Result<Address, &'static str> {
+    let (secret, rest) = rest.split_once('@').ok_or("it has no token; `ferricl token add` prints an address")?;
+    let secret = Secret::parse(secret).ok_or("a token has 1 to 256 letters, digits and underscores")?;
+    let (authority, fingerprint) = rest.split_once("#sha256=").ok_or("it does not end in #sha256=FINGERPRINT")?;
+    let fingerprint = Fingerprint::parse(fingerprint).ok_or("a fingerprint has 64 hexadecimal digits")?;
+    parse_authority(authority).map(|(host, port)| Address::Tls { host, port, secret, fingerprint })
+}
+
+fn parse_authority(authority: &str) -> Result<(String, u16), &'static str> {
+    let authority = authority.strip_suffix('/').unwrap_or(authority);
+    let (host, port) =
+        authority.rsplit_once(':').filter(|_| !authority.ends_with(']')).ok_or("it has no port; write HOST:PORT")?;
     let port = port.parse().ok().filter(|&port| port != 0);
     let port = port.ok_or("the port must be a number from 1 to 65535")?;
-    let host = match host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
-        Some(inner) if inner.parse::<Ipv6Addr>().is_ok() => inner,
-        Some(_) => return Err("the brackets hold no IPv6 address"),
-        None if host.is_empty() => return Err("it has no host; write tcp://HOST:PORT"),
-        None if host.contains(':') => return Err("an IPv6 host goes in brackets: tcp://[::1]:PORT"),
-        None if host.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c)) => host,
-        None => return Err("a host has only letters, digits, dots and hyphens"),
-    };
-    Ok(Address::Tcp { host: host.to_owned(), port })
+    Ok((parse_host(host)?, port))
+}
+
+/// A name or an IP address. An IPv6 one comes in brackets, and is given without.
+pub fn parse_host(host: &str) -> Result<String, &'static str> {
+    match host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+        Some(inner) if inner.parse::<Ipv6Addr>().is_ok() => Ok(inner.into()),
+        Some(_) => Err("the brackets hold no IPv6 address"),
+        None if host.is_empty() => Err("it has no host; write HOST:PORT"),
+        None if host.contains(':') => Err("an IPv6 host goes in brackets, as in [::1]"),
+        None if host.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c)) => Ok(host.into()),
+        None => Err("a host has only letters, digits, dots and hyphens"),
+    }
+}
+
+fn authority(host: &str, port: u16) -> String {
+    if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
 }
 
 fn parse_unix(path: &str) -> Result<Address, &'static str> {
@@ -100,8 +147,8 @@ fn parse_unix(path: &str) -> Result<Address, &'static str> {
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Tcp { host, port } if host.contains(':') => write!(f, "tcp://[{host}]:{port}"),
-            Self::Tcp { host, port } => write!(f, "tcp://{host}:{port}"),
+            Self::Tls { host, port, .. } => write!(f, "ferricl://{}", authority(host, *port)),
+            Self::Tcp { host, port } => write!(f, "tcp://{}", authority(host, *port)),
             Self::Unix(path) => write!(f, "unix:{}", path.display()),
         }
     }
@@ -143,6 +190,43 @@ mod tests {
             let message = text.parse::<Address>().unwrap_err().to_string();
             assert!(message.contains(text) && message.contains(hint), "{message}");
         }
+    }
+
+    #[test]
+    fn a_secret_shows_only_when_asked_for() {
+        let text = format!("ferricl://fcl1_hush@[::1]:7070#sha256={}", "a1".repeat(32));
+        let address: Address = text.parse().unwrap();
+        assert_eq!((address.with_secret(), address.to_string()), (text, "ferricl://[::1]:7070".into()));
+        assert!(!format!("{address:?}").contains("hush"));
+        for (text, hint) in [
+            ("ferricl://fcl1_hush", "no token"),
+            ("ferricl://hush@board:1", "#sha256="),
+            ("ferricl://hush@board:1#sha256=a1", "64 hexadecimal"),
+            ("ferricl://hush hush@board:1", "a token has"),
+            ("tcp://hush@board:1", "only letters"),
+            ("hush@board:1", "ferricl:// address"),
+        ] {
+            let message = text.parse::<Address>().unwrap_err().to_string();
+            assert!(message.contains(hint) && !message.contains("hush"), "{message}");
+        }
+    }
+
+    #[test]
+    fn whatever_parses_after_random_edits_prints_as_the_same_address() {
+        let secure = format!("ferricl://fcl1_a@board:7070#sha256={}", "0F".repeat(32));
+        let (mut random, mut parsed) = (fastrand::Rng::with_seed(5), 0);
+        for _ in 0..20_000 {
+            let mut text: Vec<_> = random.choice([&secure, "tcp://[::1]:80/", "unix:/a"]).unwrap().chars().collect();
+            for _ in 0..random.usize(1..4) {
+                let place = random.usize(..text.len());
+                text.splice(place..place + random.usize(..2), random.choice(Vec::from_iter("@#:[]=a0é\0 ".chars())));
+            }
+            if let Ok(address) = String::from_iter(text).parse::<Address>() {
+                assert_eq!(address.with_secret().parse(), Ok(address));
+                parsed += 1;
+            }
+        }
+        assert!(parsed > 100);
     }
 
     #[test]

@@ -11,12 +11,16 @@ use hyper_util::rt::TokioIo;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
 use tokio::net::{TcpStream, UnixStream};
-use tonic::transport::{Channel, Endpoint};
+use tonic::Code;
+use tonic::metadata::AsciiMetadataValue;
+use tonic::service::Interceptor;
+use tonic::service::interceptor::InterceptedService;
+use tonic::transport::Endpoint;
 
 use crate::address::Address;
 use crate::v1::compute_client::ComputeClient;
 use crate::v1::{HelloRequest, HelloResponse};
-use crate::{MAX_MESSAGE_BYTES, PROTOCOL_VERSION};
+use crate::{MAX_MESSAGE_BYTES, PROTOCOL_VERSION, tls};
 
 /// The largest HTTP/2 frame that either side accepts. Small frames cost most of the bulk speed.
 pub const FRAME_BYTES: u32 = 1 << 20;
@@ -31,6 +35,30 @@ pub const CONNECTION_WINDOW_BYTES: u32 = 64 << 20;
 /// How long a TCP peer may stay silent before it counts as gone.
 const SILENCE_LIMIT: Duration = Duration::from_secs(30);
 
+/// A connection that shows its address's token, if any, with each request.
+pub type Channel = InterceptedService<tonic::transport::Channel, Bearer>;
+
+#[derive(Clone, Debug)]
+pub struct Bearer(Option<AsciiMetadataValue>);
+
+impl Bearer {
+    fn new(address: &Address) -> Self {
+        let Address::Tls { secret, .. } = address else { return Self(None) };
+        let mut header = AsciiMetadataValue::try_from(format!("Bearer {}", secret.expose())).ok();
+        header.iter_mut().for_each(|header| header.set_sensitive(true));
+        Self(header)
+    }
+}
+
+impl Interceptor for Bearer {
+    fn call(&mut self, mut request: tonic::Request<()>) -> Result<tonic::Request<()>, tonic::Status> {
+        if let Some(header) = &self.0 {
+            request.metadata_mut().insert("authorization", header.clone());
+        }
+        Ok(request)
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum ConnectError {
     #[error("cannot connect to {address}: {cause}")]
@@ -39,6 +67,8 @@ pub enum ConnectError {
     Silent { address: Address, deadline: Duration },
     #[error("{address} did not answer as a ferricl daemon: {cause}")]
     Refused { address: Address, cause: String },
+    #[error("{address} refused this client: {cause}")]
+    Denied { address: Address, cause: String },
     #[error("{address} speaks protocol version {version}, and this client {PROTOCOL_VERSION}")]
     Version { address: Address, version: u32 },
 }
@@ -68,6 +98,13 @@ pub async fn greet(
         Ok(Err(status)) if causes(&status).any(|cause| cause.is::<tonic::ConnectError>()) => {
             Err(ConnectError::Unreachable { address, cause: describe(&status) })
         }
+        Ok(Err(status)) if status.code() == Code::Unauthenticated => {
+            Err(ConnectError::Denied { address, cause: describe(&status) })
+        }
+        Ok(Err(status)) if matches!(address, Address::Tcp { .. }) && status.source().is_some() => {
+            let cause = format!("{}; a daemon without --insecure needs a ferricl:// address", describe(&status));
+            Err(ConnectError::Refused { address, cause })
+        }
         Ok(Err(status)) => Err(ConnectError::Refused { address, cause: describe(&status) }),
         Ok(Ok(response)) => match response.into_inner() {
             hello if hello.version == PROTOCOL_VERSION => Ok(Connection { client, hello }),
@@ -87,21 +124,32 @@ pub fn compute_client(channel: Channel) -> ComputeClient<Channel> {
 /// `watch` sees each socket that is opened, and what it returns is dropped just before that
 /// socket closes.
 pub fn channel<G: Send + Unpin + 'static>(address: &Address, watch: fn(RawFd) -> G) -> Channel {
-    let address = address.clone();
+    let (bearer, address) = (Bearer::new(address), address.clone());
     let connector = tower::service_fn(move |_| {
         let address = address.clone();
         async move {
             let stream = Stream::open(&address).await?;
             let _guard = watch(stream.socket().as_raw_fd());
-            io::Result::Ok(TokioIo::new(Socket { _guard, stream }))
+            let socket = Socket { _guard, stream };
+            let carrier: Box<dyn Carrier> = match address {
+                Address::Tls { fingerprint, .. } => Box::new(tls::secure(socket, fingerprint).await?),
+                Address::Tcp { .. } | Address::Unix(_) => Box::new(socket),
+            };
+            io::Result::Ok(TokioIo::new(carrier))
         }
     });
-    Endpoint::from_static("http://ferricl")
+    let channel = Endpoint::from_static("http://ferricl")
         .max_frame_size(FRAME_BYTES)
         .initial_stream_window_size(STREAM_WINDOW_BYTES)
         .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
-        .connect_with_connector_lazy(connector)
+        .connect_with_connector_lazy(connector);
+    InterceptedService::new(channel, bearer)
 }
+
+/// A socket of any kind, with TLS or without.
+pub trait Carrier: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<S: AsyncRead + AsyncWrite + Send + Unpin> Carrier for S {}
 
 /// Why a call failed, in a few words: the daemon's own, or else the deepest cause.
 pub fn describe(status: &tonic::Status) -> String {
@@ -125,7 +173,7 @@ impl Stream {
     async fn open(address: &Address) -> io::Result<Self> {
         match address {
             Address::Unix(path) => Ok(Self::Unix(UnixStream::connect(path).await?)),
-            Address::Tcp { host, port } => {
+            Address::Tcp { host, port } | Address::Tls { host, port, .. } => {
                 let stream = TcpStream::connect((host.as_str(), *port)).await?;
                 stream.set_nodelay(true)?;
                 // The kernel's probes, unlike HTTP/2 pings, go on while a debugger holds either end.

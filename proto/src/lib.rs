@@ -5,12 +5,24 @@ pub mod connect;
 pub mod descriptors;
 pub mod frame;
 pub mod ring;
+pub mod saved;
 pub mod ti;
+pub mod tls;
 
 /// The public protocol, between clients and the daemon.
 #[allow(clippy::large_enum_variant)]
 pub mod v1 {
     tonic::include_proto!("ferricl.v1");
+
+    impl Device {
+        /// The device as it is to a session that may have only so many bytes.
+        pub fn with_memory_limit(mut self, bytes: Option<u64>) -> Self {
+            let most = bytes.unwrap_or(u64::MAX);
+            self.global_memory_bytes = self.global_memory_bytes.min(most);
+            self.max_allocation_bytes = self.max_allocation_bytes.min(most);
+            self
+        }
+    }
 }
 
 /// The private protocol, between the daemon and the processes it starts.
@@ -19,7 +31,13 @@ pub mod agent {
     pub mod v1 {
         tonic::include_proto!("ferricl.agent.v1");
     }
+
+    /// The variable that gives a worker its session's limit on memory, in bytes.
+    pub const MEMORY_VARIABLE: &str = "FERRICL_SESSION_MEMORY";
 }
+
+/// The public protocol's files, as an encoded `FileDescriptorSet`.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
 
 /// The newest protocol version that this build speaks.
 pub const PROTOCOL_VERSION: u32 = 1;

@@ -7,17 +7,16 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use ferricl_proto::address::{Address, SERVERS_VARIABLE};
-use ferricl_proto::connect::{self, describe};
+use ferricl_proto::connect::{self, Channel, describe};
 use ferricl_proto::v1::build_request::Request;
 use ferricl_proto::v1::build_response::Response;
 use ferricl_proto::v1::compute_client::ComputeClient;
 use ferricl_proto::v1::{BuildJob, BuildRequest, BuildResult, CommandBatch, Device, OpenSession};
-use ferricl_proto::{MAX_MESSAGE_BYTES, PROTOCOL_VERSION};
+use ferricl_proto::{MAX_MESSAGE_BYTES, PROTOCOL_VERSION, saved};
 use prost::Message;
 use tokio::sync::mpsc;
 use tokio_stream::Stream;
 use tokio_stream::wrappers::UnboundedReceiverStream;
-use tonic::transport::Channel;
 
 use super::includes::Includes;
 use super::{Session, driver};
@@ -56,6 +55,9 @@ pub fn discover() -> Result<Vec<RemoteDevice>> {
     let listed = std::env::var_os(SERVERS_VARIABLE).unwrap_or_default();
     let mut addresses: Vec<_> = Address::parse_list(&listed.to_string_lossy()).collect();
     let mut advice = String::new();
+    if addresses.is_empty() {
+        addresses.extend(saved::read().inspect_err(|problem| log::error(problem)).into_iter().flatten().map(Ok));
+    }
     if addresses.is_empty() {
         addresses.push(Ok(Address::default_socket()));
         advice = format!("; start `ferricl serve`, or set {SERVERS_VARIABLE}");

@@ -1,13 +1,12 @@
 //! `ferricl devices`.
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use ferricl_proto::address::Address;
 use ferricl_proto::connect::connect;
 use ferricl_proto::v1::Device;
 
-use super::{CONNECT_LIMIT, Servers};
+use super::{CONNECT_LIMIT, Servers, table};
 
 const HEADINGS: [&str; 6] = ["SERVER", "ID", "KIND", "UNITS", "MEMORY", "NAME"];
 
@@ -18,7 +17,7 @@ pub struct Options {
 }
 
 pub async fn list(Options { servers }: Options) -> anyhow::Result<ExitCode> {
-    let (mut rows, mut status) = (vec![HEADINGS.map(String::from)], ExitCode::SUCCESS);
+    let (servers, mut rows, mut status) = (servers.or_saved()?, Vec::new(), ExitCode::SUCCESS);
     for address in servers.addresses() {
         let fetch = async {
             let address = address?;
@@ -31,9 +30,8 @@ pub async fn list(Options { servers }: Options) -> anyhow::Result<ExitCode> {
             status = ExitCode::FAILURE;
         }
     }
-    if rows.len() > 1 {
-        // A reader that has seen enough, such as `head`, is no error.
-        drop(io::stdout().write_all(table(&rows).as_bytes()));
+    if !rows.is_empty() {
+        table::print(HEADINGS, rows);
     } else if servers.named().is_none() {
         eprintln!(
             "Start a daemon with `ferricl serve`, name one with --server, or try `ferricl run -- ferricl devices`."
@@ -43,22 +41,12 @@ pub async fn list(Options { servers }: Options) -> anyhow::Result<ExitCode> {
 }
 
 fn row(server: &Address, device: &Device) -> [String; 6] {
-    let printable = |text: &str| text.replace(char::is_control, "?");
     [
         server.to_string(),
-        printable(&device.id),
+        device.id.clone(),
         format!("{:?}", device.kind()).to_lowercase(),
         device.compute_units.to_string(),
-        format!("{} MiB", device.global_memory_bytes >> 20),
-        printable(&device.name),
+        table::size(device.global_memory_bytes),
+        device.name.clone(),
     ]
-}
-
-fn table(rows: &[[String; 6]]) -> String {
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-    let line = |row: &[String; 6]| {
-        let cells: Vec<_> = row.iter().enumerate().map(|(column, cell)| format!("{cell:<0$}", width(column))).collect();
-        cells.join("  ").trim_end().to_owned() + "\n"
-    };
-    rows.iter().map(line).collect()
 }

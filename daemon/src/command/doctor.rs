@@ -49,7 +49,7 @@ impl Report {
 }
 
 pub async fn check(Options { servers }: Options) -> anyhow::Result<ExitCode> {
-    let mut report = Report::default();
+    let (servers, mut report) = (servers.or_saved()?, Report::default());
     report.add("loader", find_loader());
     report.add(".icd file", find_icd_file());
     let mut connected = false;
@@ -123,6 +123,7 @@ async fn check_server(address: &Address, report: &mut Report) -> bool {
                 Address::Unix(_) => {
                     "start `ferricl serve` as a user whose socket you may write to, or set FERRICL_SERVERS"
                 }
+                Address::Tls { .. } => "check that the daemon runs, or ask its operator for a new `ferricl token add`",
                 Address::Tcp { .. } => "start `ferricl serve --listen HOST:PORT --insecure` there, and open the port",
             };
             report.add("connection", Err(problem(error, fix)));

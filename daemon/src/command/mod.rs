@@ -1,29 +1,42 @@
 //! The subcommands.
 
 pub mod compile;
+pub mod connect;
 pub mod devices;
 pub mod doctor;
+pub mod manage;
 mod private;
 pub mod run;
 pub mod serve;
 mod signals;
+mod table;
 mod test_kernel;
 
 use std::time::Duration;
 
 use ferricl_proto::address::{Address, AddressError, SERVERS_VARIABLE};
+use ferricl_proto::saved;
 
 /// How long a command waits for a daemon to answer.
 const CONNECT_LIMIT: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct Servers {
-    /// The daemon to use: tcp://HOST:PORT or unix:PATH
+    /// The daemon to use: ferricl://..., tcp://HOST:PORT or unix:PATH [default: what `ferricl connect` saved]
     #[arg(long, value_name = "ADDRESS", env = SERVERS_VARIABLE, hide_env_values = true)]
     server: Option<String>,
 }
 
 impl Servers {
+    /// With none named, takes the saved ones, as the ICD does.
+    fn or_saved(&self) -> anyhow::Result<Self> {
+        if self.named().is_some() {
+            return Ok(Self { server: self.server.clone() });
+        }
+        let saved = saved::read().map_err(anyhow::Error::msg)?;
+        Ok(Self { server: Some(saved.iter().map(Address::with_secret).collect::<Vec<_>>().join(",")) })
+    }
+
     /// The list as it was written, unless it is empty.
     fn named(&self) -> Option<&str> {
         self.server.as_deref().filter(|list| Address::parse_list(list).next().is_some())

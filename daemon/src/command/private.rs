@@ -7,8 +7,10 @@ use anyhow::Context;
 use ferricl_proto::address::Address;
 use tempfile::TempDir;
 
+use crate::cache::{Cache, DEFAULT_LIMIT_BYTES};
 use crate::listen::UnixSocket;
 use crate::paths;
+use crate::route::Router;
 use crate::service::Daemon;
 
 /// A socket's whole path has at most 107 bytes.
@@ -28,10 +30,11 @@ pub fn scratch_dir() -> anyhow::Result<TempDir> {
 /// Serves in `dir` for as long as `work` takes.
 pub async fn with_daemon<T>(dir: &Path, work: impl AsyncFnOnce(Address, &Daemon) -> T) -> anyhow::Result<T> {
     let socket = UnixSocket::bind(dir)?;
-    let daemon = Daemon::start(paths::user_cache_dir().as_deref()).await?;
+    let state_dir = paths::user_cache_dir();
+    let daemon = Daemon::start(state_dir.as_deref(), Cache::new(state_dir.as_deref(), DEFAULT_LIMIT_BYTES)).await?;
     let address = socket.address();
     tokio::select! {
-        error = socket.serve(daemon.clone()) => Err(error),
+        error = socket.serve(Router::compute_only(daemon.clone())) => Err(error),
         result = work(address, &daemon) => Ok(result),
     }
 }

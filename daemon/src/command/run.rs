@@ -25,7 +25,7 @@ const NOT_FOUND: u8 = 127;
 pub const TIED: &str = "exec-tied-to";
 
 #[derive(clap::Args)]
-#[command(after_help = "With no server, a private daemon runs for as long as the command does.")]
+#[command(after_help = "With no server named or saved, a private daemon runs for as long as the command does.")]
 pub struct Options {
     #[command(flatten)]
     servers: Servers,
@@ -54,7 +54,8 @@ pub async fn run(options: Options) -> anyhow::Result<ExitStatus> {
     fs::write(dir.path().join("ferricl.icd"), [library.as_os_str().as_bytes(), b"\n"].concat())
         .with_context(|| format!("cannot write to {}", dir.path().display()))?;
     let run = async |servers: &str| run_command(&options, servers, dir.path(), signals).await;
-    if let Some(servers) = options.servers.named() {
+    let saved = (!options.debug).then(|| options.servers.or_saved()).transpose()?;
+    if let Some(servers) = saved.as_ref().unwrap_or(&options.servers).named() {
         ensure!(!options.debug, "`--debug` needs a private daemon: leave out `--server`, and unset {SERVERS_VARIABLE}");
         return run(servers).await;
     }

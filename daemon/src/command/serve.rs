@@ -4,59 +4,198 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::time::Duration;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
+use ferricl_proto::v1::Limits;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::{sleep, timeout};
 
-use crate::listen::{TcpSocket, UnixSocket};
-use crate::paths;
-use crate::service::Daemon;
+use crate::access::certificate::Files;
+use crate::access::tokens::Tokens;
+use crate::admin::Admin;
+use crate::cache::{self, Cache};
+use crate::config::{Config, HostAndPort, Time};
+use crate::listen::{self, TcpSocket, UnixSocket};
+use crate::route::Router;
+use crate::service::{DSP, Daemon};
+use crate::supervisor::Supervisor;
+use crate::{child, metrics, paths};
+
+const DEFAULT_DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// How long the clients of the last sessions are given to hear why they ended.
+const FAREWELL: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Serve on TCP too. Port 0 takes any free port
-    #[arg(long, value_name = "HOST:PORT")]
-    listen: Option<String>,
-    /// Allow TCP with no encryption and no authentication
+    /// A TOML file of settings, which variables and flags override
+    #[arg(long, value_name = "FILE", env = "FERRICL_CONFIG")]
+    config: Option<PathBuf>,
+    /// Check the settings and print them, without serving
+    #[arg(long)]
+    check: bool,
+    /// Serve on TCP too, with TLS and tokens. Port 0 takes any free port
+    #[arg(long, value_name = "HOST:PORT", env = "FERRICL_LISTEN")]
+    listen: Option<HostAndPort>,
+    /// Serve TCP with no encryption and no authentication
     #[arg(long)]
     insecure: bool,
-    /// Where compute.sock goes [default: $XDG_RUNTIME_DIR/ferricl, or /run/ferricl for root]
-    #[arg(long, value_name = "DIR")]
+    /// A PEM certificate, to use in place of the one that the daemon makes
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_certificate: Option<PathBuf>,
+    /// The certificate's PEM key
+    #[arg(long, value_name = "FILE", requires = "tls_certificate")]
+    tls_key: Option<PathBuf>,
+    /// Serve Prometheus metrics at http://HOST:PORT/metrics
+    #[arg(long, value_name = "HOST:PORT")]
+    metrics: Option<HostAndPort>,
+    /// How long open sessions may go on after SIGTERM [default: 30s]
+    #[arg(long, value_name = "TIME")]
+    drain_timeout: Option<Time>,
+    /// Where compute.sock and admin.sock go [default: $XDG_RUNTIME_DIR/ferricl, or /run/ferricl for root]
+    #[arg(long, value_name = "DIR", env = "FERRICL_RUNTIME_DIR")]
     runtime_dir: Option<PathBuf>,
-    /// Where compiled programs are cached [default: ~/.local/state/ferricl, or /var/lib/ferricl for root]
-    #[arg(long, value_name = "DIR")]
+    /// Where tokens, the certificate and the cache go [default: ~/.local/state/ferricl, or /var/lib/ferricl for root]
+    #[arg(long, value_name = "DIR", env = "FERRICL_STATE_DIR")]
     state_dir: Option<PathBuf>,
 }
 
+/// The options over the file, over the defaults.
+struct Settings {
+    listen: Option<HostAndPort>,
+    insecure: bool,
+    tls: Option<Files>,
+    metrics: Option<HostAndPort>,
+    drain_timeout: Duration,
+    runtime_dir: PathBuf,
+    state_dir: PathBuf,
+    cache_bytes: u64,
+    limits: Limits,
+}
+
+impl Settings {
+    fn new(options: Options, file: Config) -> anyhow::Result<Self> {
+        let limits = file.limits();
+        let tls = options.tls_certificate.zip(options.tls_key).or(file.tls.map(|tls| (tls.certificate, tls.key)));
+        let settings = Self {
+            listen: options.listen.or(file.listen),
+            insecure: options.insecure || file.insecure,
+            tls: tls.map(|(certificate, key)| Files { certificate, key }),
+            metrics: options.metrics.or(file.metrics),
+            drain_timeout: options.drain_timeout.or(file.drain_timeout).map_or(DEFAULT_DRAIN_TIMEOUT, |time| time.0),
+            runtime_dir: options.runtime_dir.or(file.runtime_dir).map_or_else(paths::default_runtime_dir, Ok)?,
+            state_dir: options.state_dir.or(file.state_dir).map_or_else(paths::default_state_dir, Ok)?,
+            cache_bytes: file.cache.size.map_or(cache::DEFAULT_LIMIT_BYTES, |size| size.0),
+            limits,
+        };
+        ensure!(!settings.insecure || settings.tls.is_none(), "`insecure` would leave the TLS certificate unused");
+        Ok(settings)
+    }
+
+    /// Reads what a start would, and makes nothing.
+    async fn check(&self) -> anyhow::Result<String> {
+        let tcp = match (&self.listen, self.tls.as_ref().map(Files::load).transpose()?) {
+            (None, _) => "nowhere".into(),
+            (Some(listen), _) if self.insecure => format!("{}, insecure", listen.0),
+            (Some(listen), Some(certificate)) => format!("{}, TLS with sha256={}", listen.0, certificate.fingerprint),
+            (Some(listen), None) => format!("{}, TLS with the daemon's own certificate", listen.0),
+        };
+        let tokens = Tokens::load(&self.state_dir, self.limits.clone())?.list().len();
+        let dsp = child::settings().into_iter().filter(|(name, _)| name.starts_with("FERRICL_DSP_"));
+        let dsp: String = dsp.map(|(name, value)| format!("{name}: {}\n", value.display())).collect();
+        if !dsp.is_empty() {
+            Supervisor::start(DSP, paths::installed(paths::DSP_WORKER)?).await.context("the DSP's settings fail")?;
+        }
+        let Limits { devices, sessions, builds, memory_bytes } = &self.limits;
+        let devices = if devices.is_empty() { "all".into() } else { devices.join(",") };
+        let memory = if *memory_bytes == 0 { "all".into() } else { format!("{memory_bytes} bytes") };
+        Ok(format!(
+            "listen: {tcp}\nmetrics: {}\nruntime_dir: {}\nstate_dir: {}, with {tokens} tokens\ndrain_timeout: {}\n\
+             cache: {} bytes\nlimits: devices {devices}, sessions {sessions}, builds {builds}, memory {memory}\n\
+             {dsp}the configuration is valid",
+            self.metrics.as_ref().map_or("nowhere", |metrics| &metrics.0),
+            self.runtime_dir.display(),
+            self.state_dir.display(),
+            humantime::format_duration(self.drain_timeout),
+            self.cache_bytes,
+        ))
+    }
+
+    async fn bind_tcp(&self) -> anyhow::Result<Option<TcpSocket>> {
+        let Some(HostAndPort(host_and_port)) = &self.listen else { return Ok(None) };
+        let certificate = match &self.tls {
+            _ if self.insecure => None,
+            Some(files) => Some(files.load()?),
+            None => Some(Files::own(&self.state_dir)?.load()?),
+        };
+        Ok(Some(TcpSocket::bind(host_and_port, certificate).await?))
+    }
+}
+
 pub async fn serve(options: Options) -> anyhow::Result<ExitCode> {
-    ensure!(
-        options.listen.is_none() || options.insecure,
-        "--listen needs --insecure: TCP is not encrypted, and anyone who can reach the port may run kernels"
-    );
-    let runtime_dir = options.runtime_dir.map_or_else(paths::default_runtime_dir, Ok)?;
-    let state_dir = options.state_dir.map_or_else(paths::default_state_dir, Ok)?;
+    let file = options.config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
+    child::configure(file.dsp.settings());
+    let (only_check, settings) = (options.check, Settings::new(options, file)?);
+    if only_check {
+        announce(&settings.check().await?);
+        return Ok(ExitCode::SUCCESS);
+    }
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     // Each session takes about six descriptors.
     let most = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
 
-    let unix = UnixSocket::bind(&runtime_dir)?;
-    let tcp = match &options.listen {
-        Some(host_and_port) => Some(TcpSocket::bind(host_and_port).await?),
+    let compute = UnixSocket::bind(&settings.runtime_dir)?;
+    let (admin, tcp) = (compute.bind_admin()?, settings.bind_tcp().await?);
+    let metrics = match &settings.metrics {
+        Some(HostAndPort(host_and_port)) => Some(listen::bind_tcp(host_and_port).await?),
         None => None,
     };
-    let daemon = Daemon::start(Some(&state_dir)).await?;
-    for address in [Some(unix.address()), tcp.as_ref().map(TcpSocket::address).transpose()?].into_iter().flatten() {
-        drop(writeln!(std::io::stdout(), "listening on {address}"));
+    let tokens = Arc::new(Tokens::load(&settings.state_dir, settings.limits)?);
+    let cache = Cache::new(Some(&settings.state_dir), settings.cache_bytes);
+    let daemon = Daemon::start(Some(&settings.state_dir), cache).await?;
+    let endpoint = tcp.as_ref().and_then(TcpSocket::endpoint);
+    let router = Router::new(Admin { daemon: Arc::clone(&daemon), tokens, endpoint }).await?;
+
+    announce(&format!("listening on {}", compute.address()));
+    if let Some(tcp) = &tcp {
+        announce(&format!("listening on {tcp}"));
+    }
+    if let Some(listener) = &metrics {
+        announce(&format!("metrics at http://{}/metrics", listener.local_addr()?));
     }
 
+    let stop = async {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => return,
+        }
+        router.report_stopping().await;
+        tokio::select! {
+            _ = timeout(settings.drain_timeout, daemon.drain()) => {}
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    };
+    let stop = async {
+        stop.await;
+        tracing::info!("stopping");
+        if daemon.sessions.end("the daemon is stopping", |_| true).await {
+            sleep(FAREWELL).await;
+        }
+    };
     tokio::select! {
-        error = unix.serve(Arc::clone(&daemon)) => return Err(error),
-        Some(error) = async { Some(tcp?.serve(daemon).await) } => return Err(error),
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
+        error = compute.serve(Arc::clone(&router)) => Err(error),
+        error = admin.serve(Arc::clone(&router)) => Err(error),
+        Some(error) = async { Some(tcp?.serve(Arc::clone(&router)).await) } => Err(error),
+        Some(never) = async { Some(metrics::serve(metrics?, Arc::clone(&daemon)).await) } => match never {},
+        () = stop => Ok(ExitCode::SUCCESS),
     }
-    tracing::info!("stopping");
-    Ok(ExitCode::SUCCESS)
+}
+
+/// Standard output may have been closed by whoever has read enough.
+fn announce(line: &str) {
+    drop(writeln!(std::io::stdout(), "{line}"));
 }

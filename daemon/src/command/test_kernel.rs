@@ -5,14 +5,13 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, bail, ensure};
 use bytes::Bytes;
 use ferricl_proto::PROTOCOL_VERSION;
-use ferricl_proto::connect::describe;
+use ferricl_proto::connect::{Channel, describe};
 use ferricl_proto::v1::command::Command;
 use ferricl_proto::v1::compute_client::ComputeClient;
 use ferricl_proto::v1::enqueue::Operation;
 use ferricl_proto::v1::report::Report;
 use ferricl_proto::v1::{self, Triple};
 use tonic::Status;
-use tonic::transport::Channel;
 
 const SOURCE: &str = "kernel void squares(global uint *out) { uint i = get_global_id(0); out[i] = i * i; }";
 const ITEMS: u32 = 1000;

@@ -40,7 +40,7 @@ const OUT_OF_TURN: &str = "the compiler answered another question";
 
 pub struct Compiler {
     zygote: Zygote,
-    cache: Cache,
+    pub cache: Cache,
     /// Everything but the job that a result depends on.
     identity: Key,
     cores: Semaphore,

@@ -65,7 +65,7 @@ impl Zygote {
 
 impl Process {
     fn start(program: &Path) -> io::Result<Self> {
-        let child::Started { process, control, output } = child::start(program)?;
+        let child::Started { process, control, output } = child::start(program, None)?;
         control.set_nonblocking(true)?;
         let (ended, last_words) = watch::channel(String::new());
         tokio::spawn(async move {

@@ -1,16 +1,18 @@
 //! One `Execute` stream: it is given a worker, and ends when either end does.
 
 mod bridge;
+mod registry;
 
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use bytes::{Bytes, BytesMut};
 use ferricl_proto::agent::v1::Fault;
+use ferricl_proto::v1::admin_event::Kind;
 use ferricl_proto::v1::report::Report;
-use ferricl_proto::v1::{self, Completion, OpenSession, ReportBatch};
+use ferricl_proto::v1::{self, Completion, OpenSession, ReportBatch, SessionStatus};
 use ferricl_proto::{PROTOCOL_VERSION, frame};
 use http_body::Body as _;
 use opencl_sys::CL_OUT_OF_RESOURCES;
@@ -23,6 +25,8 @@ use tracing::{Instrument, info, info_span};
 use uuid::Uuid;
 
 use self::bridge::{Bridge, Closing};
+pub use self::registry::Registry;
+use crate::access::Caller;
 use crate::service::{Daemon, MOST_SESSIONS};
 use crate::supervisor::Ending;
 
@@ -36,8 +40,9 @@ struct FirstBatch {
 }
 
 /// Starts a session on the stream of `commands`, and gives its stream of reports.
-pub async fn open(daemon: Arc<Daemon>, mut commands: Body) -> Result<Body, Status> {
-    let place = Arc::clone(&daemon.sessions).try_acquire_owned();
+pub async fn open(daemon: Arc<Daemon>, Caller { user, peer }: Caller, mut commands: Body) -> Result<Body, Status> {
+    let share = user.start_session()?;
+    let place = Arc::clone(&daemon.places).try_acquire_owned();
     let place =
         place.map_err(|_| Status::resource_exhausted(format!("the daemon has its {MOST_SESSIONS} sessions")))?;
     let first = timeout(OPEN_LIMIT, read_open(&mut commands)).await;
@@ -46,17 +51,44 @@ pub async fn open(daemon: Arc<Daemon>, mut commands: Body) -> Result<Body, Statu
         let reason = format!("the daemon speaks protocol version {PROTOCOL_VERSION}, not {}", open.version);
         return Err(Status::failed_precondition(reason));
     }
-    let worker = daemon.device(&open.device_id)?.take_worker().await;
+    let worker = daemon.device_for(&user, &open.device_id)?.take_worker(user.memory_limit()).await;
     let worker = worker.map_err(|error| Status::unavailable(format!("{error:#}")))?;
+    // The device may have been drained while its worker started.
+    daemon.device_for(&user, &open.device_id)?;
 
-    let span = info_span!("session", id = %Uuid::new_v4());
-    let client = format!("{:.100}", open.client_name);
-    info!(parent: &span, client, device = open.device_id, worker = worker.process.id(), "opened");
+    let (id, client) = (Uuid::new_v4().to_string(), format!("{:.100}", open.client_name));
+    let (span, pid) = (info_span!("session", %id), worker.process.id());
+    info!(parent: &span, client, device = open.device_id, worker = pid, user = user.name, peer = &*peer, "opened");
+    daemon.counters.sessions.add();
+    daemon.events.publish(Kind::SessionOpened, &id, &user.name, &open.device_id);
+    let mut listing = daemon.sessions.add(SessionStatus {
+        id: id.clone(),
+        device_id: open.device_id,
+        user: user.name.clone(),
+        peer: peer.to_string(),
+        client_name: client,
+        create_time: Some(SystemTime::now().into()),
+        worker_pid: pid.unwrap_or(0),
+        ..Default::default()
+    });
     let (mut close, closing) = oneshot::channel();
     let watch = async move {
-        let closing = conclude(worker.process.watch(Arc::clone(&daemon.compiler), close.closed()).await);
+        let stopped = async {
+            tokio::select! {
+                biased;
+                () = close.closed() => Status::cancelled("its client left"),
+                revoked = user.revoked() => revoked,
+                Ok(reason) = &mut listing.ended => Status::aborted(reason),
+            }
+        };
+        let ending = worker.process.watch(Arc::clone(&daemon.compiler), stopped).await;
+        if let Ending::Fault(_) | Ending::Died(_) = ending {
+            daemon.counters.faults.add();
+        }
+        let closing = conclude(ending);
         info!(reason = closing.status.message(), "closed");
-        drop((close.send(closing), place));
+        daemon.events.publish(Kind::SessionClosed, &id, &user.name, closing.status.message());
+        drop((close.send(closing), listing, place, share));
     };
     tokio::spawn(watch.instrument(span));
     Ok(Body::new(Bridge::new(worker.ring, received, commands, closing)?))
@@ -84,7 +116,7 @@ fn conclude(ending: Ending) -> Closing {
     let brief = |reason: &str| format!("{reason:.2200}");
     let status = match ending {
         Ending::Finished => Status::ok("its commands ended"),
-        Ending::Abandoned => Status::cancelled("its client left"),
+        Ending::Stopped(status) => status,
         Ending::Refusal(refusal) if refusal.over_limit => Status::resource_exhausted(brief(&refusal.reason)),
         Ending::Refusal(refusal) => Status::invalid_argument(brief(&refusal.reason)),
         Ending::Died(reason) => Status::aborted(brief(&reason)),

@@ -45,8 +45,16 @@ impl Allocator {
 
     /// With an `address`, which must be aligned to a page, the bytes start there.
     pub fn allocate(self: &Rc<Self>, size: usize, address: Option<usize>, on_chip: bool) -> Result<Pages, Failure> {
+        let free = self.limit - self.used.get();
+        require!(
+            size <= free,
+            CL_MEM_OBJECT_ALLOCATION_FAILURE,
+            "{size} bytes do not fit: the device has {free} of its {} bytes free",
+            self.limit
+        );
         if let Some(device) = &self.device {
             let lent = device.allocate(size, on_chip)?;
+            self.used.set(self.used.get() + size);
             return Ok(Pages {
                 start: lent.start(),
                 size,
@@ -55,13 +63,6 @@ impl Allocator {
                 allocator: Rc::clone(self),
             });
         }
-        let free = self.limit - self.used.get();
-        require!(
-            size <= free,
-            CL_MEM_OBJECT_ALLOCATION_FAILURE,
-            "{size} bytes do not fit: the device has {free} of its {} bytes free",
-            self.limit
-        );
         let usable = size.next_multiple_of(page_size());
         let kept = self.kept.borrow_mut().get_mut(&usable).filter(|_| address.is_none()).and_then(Vec::pop);
         let reused = kept.is_some();
@@ -120,11 +121,11 @@ impl DerefMut for Pages {
 
 impl Drop for Pages {
     fn drop(&mut self) {
+        let allocator = &self.allocator;
+        allocator.used.set(allocator.used.get() - self.size);
         if self.lent.is_some() {
             return;
         }
-        let allocator = &self.allocator;
-        allocator.used.set(allocator.used.get() - self.size);
         allocator.live.set(allocator.live.get() - 1);
         let usable = self.size.next_multiple_of(page_size());
         if usable <= LARGEST_KEPT

@@ -5,6 +5,7 @@ use std::io;
 use std::os::unix::net::UnixStream;
 use std::process::ExitCode;
 
+use ferricl_proto::agent::MEMORY_VARIABLE;
 use ferricl_proto::agent::v1::from_worker::Message;
 use ferricl_proto::agent::v1::{
     CodeRequest, CodeResult, FromWorker, KernelCode, Refusal, ToWorker, WorkerReady, code_result, to_worker,
@@ -35,7 +36,8 @@ fn work(mut agent: impl Agent) -> Result<ExitCode, Box<dyn Error>> {
     let ring = Ring::attach(descriptors::receive(&control)?.ok_or("the daemon has gone")?)?;
     fault::report_to(control.try_clone()?);
     let for_code = control.try_clone()?;
-    let device = agent.describe();
+    let limit = std::env::var(MEMORY_VARIABLE).ok().map(|bytes| bytes.parse()).transpose()?;
+    let device = agent.describe().with_memory_limit(limit);
 
     let memory_bytes = device.global_memory_bytes.saturating_add(HEADROOM_BYTES);
     let missing_layers = ferricl_sandbox::confine_worker(memory_bytes)?;

@@ -139,13 +139,6 @@ fn doctor_says_how_to_fix_what_fails() {
 }
 
 #[test]
-fn serve_refuses_tcp_without_insecure() {
-    let dir = tempfile::tempdir().unwrap();
-    let serve = finish(ferricl().args(["serve", "--listen", "127.0.0.1:0", "--runtime-dir"]).arg(dir.path()));
-    assert!(!serve.status.success() && serve.errors.contains("--insecure"), "{}", serve.errors);
-}
-
-#[test]
 fn serve_takes_over_a_stale_socket_but_not_a_live_one_and_removes_its_own() {
     let dir = tempfile::tempdir().unwrap();
     let start = || {

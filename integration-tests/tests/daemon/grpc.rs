@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use ferricl_integration_tests::Daemon;
 use ferricl_proto::PROTOCOL_VERSION;
-use ferricl_proto::connect::connect;
+use ferricl_proto::connect::{Channel, connect};
 use ferricl_proto::v1::command::Command;
 use ferricl_proto::v1::compute_client::ComputeClient;
 use ferricl_proto::v1::enqueue::Operation;
@@ -14,7 +14,6 @@ use ferricl_proto::v1::{self, build_request, build_response};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::transport::Channel;
 use tonic::{Status, Streaming};
 
 pub const DEVICE: &str = "cpu0";

@@ -1,0 +1,221 @@
+//! The commands that call the `Admin` service.
+
+mod show;
+
+use std::fs::File;
+use std::io::Read;
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, anyhow, ensure};
+use clap::{Args, Subcommand};
+use ferricl_proto::MAX_MESSAGE_BYTES;
+use ferricl_proto::address::{ADMIN_SOCKET, Address};
+use ferricl_proto::connect::{Channel, channel, describe, greet};
+use ferricl_proto::v1::admin_client::AdminClient;
+use ferricl_proto::v1::compute_client::ComputeClient;
+use ferricl_proto::v1::{self, DeviceRequest};
+use tonic::{Response, Status};
+
+use self::show::Show;
+use super::{CONNECT_LIMIT, table};
+use crate::config::Size;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Add, list and revoke the tokens that clients connect with
+    Token(Options<Token>),
+    /// Show, drain, enable and reset a daemon's devices
+    Device(Options<Device>),
+    /// List and end a daemon's sessions
+    Session(Options<Session>),
+    /// Show and clear a daemon's cache of compiled programs
+    Cache(Options<Cache>),
+    /// Install and list a daemon's DSP units
+    Unit(Options<Unit>),
+    /// Print what happens in a daemon, until interrupted
+    Events(Target),
+}
+
+#[derive(Args)]
+pub struct Options<Action: Subcommand> {
+    #[command(flatten)]
+    target: Target,
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(Args)]
+pub struct Target {
+    /// The directory of the daemon's admin.sock [default: that of this user's daemon, or else /run/ferricl]
+    #[arg(long, global = true, value_name = "DIR", env = "FERRICL_RUNTIME_DIR")]
+    runtime_dir: Option<PathBuf>,
+    /// Manage a daemon over the network instead, by the address of an admin token
+    #[arg(long, global = true, value_name = "ADDRESS", env = "FERRICL_ADMIN", hide_env_values = true)]
+    server: Option<String>,
+    /// Print the daemon's answer as JSON, on one line
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Token {
+    /// Make a token, and print the address that holds it
+    Add(NewToken),
+    /// List the tokens and their limits
+    List,
+    /// Delete a token, and end its sessions
+    Revoke { name: String },
+}
+
+#[derive(Args)]
+pub struct NewToken {
+    name: String,
+    /// Let it manage the daemon too
+    #[arg(long)]
+    admin: bool,
+    /// The name or IP address by which its holder reaches the daemon
+    #[arg(long)]
+    host: Option<String>,
+    /// Allow only these devices, such as cpu0
+    #[arg(long = "device", value_name = "ID", value_delimiter = ',')]
+    devices: Vec<String>,
+    /// Limit the buffers and images of each session, as in 512MiB
+    #[arg(long, value_name = "SIZE")]
+    memory: Option<Size>,
+    /// Limit the sessions that it has at once
+    #[arg(long, value_name = "COUNT")]
+    sessions: Option<NonZeroU32>,
+    /// Limit the builds that it has at once
+    #[arg(long, value_name = "COUNT")]
+    builds: Option<NonZeroU32>,
+}
+
+#[derive(Subcommand)]
+pub enum Device {
+    /// List the devices, with their state and load
+    List,
+    /// Show one device
+    Show { id: String },
+    /// Refuse new sessions, and let the open ones go on
+    Drain { id: String },
+    /// Take new sessions again
+    Enable { id: String },
+    /// End its sessions, and check that a new worker starts
+    Reset { id: String },
+}
+
+#[derive(Subcommand)]
+pub enum Session {
+    /// List who is using which device
+    List,
+    /// Kill a session's worker
+    End { id: String },
+}
+
+#[derive(Subcommand)]
+pub enum Cache {
+    /// Show its size
+    Show,
+    /// Remove every entry
+    Clear,
+}
+
+#[derive(Subcommand)]
+pub enum Unit {
+    /// List the units and their kernels
+    List,
+    /// Install what `ferricl compile` wrote, named after its file
+    Install { file: PathBuf },
+}
+
+pub async fn manage(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Token(Options { target, action }) => token(&target, action).await?,
+        Command::Device(Options { target, action }) => device(&target, action).await?,
+        Command::Session(Options { target, action: Session::List }) => {
+            target.print(target.connect().await?.list_sessions(v1::ListSessionsRequest {}).await)?;
+        }
+        Command::Session(Options { target, action: Session::End { id } }) => {
+            target.print(target.connect().await?.end_session(v1::EndSessionRequest { id }).await)?;
+        }
+        Command::Cache(Options { target, action: Cache::Show }) => {
+            target.print(target.connect().await?.get_cache(v1::GetCacheRequest {}).await)?;
+        }
+        Command::Cache(Options { target, action: Cache::Clear }) => {
+            target.print(target.connect().await?.clear_cache(v1::ClearCacheRequest {}).await)?;
+        }
+        Command::Unit(Options { target, action: Unit::List }) => {
+            target.print(target.connect().await?.list_units(v1::ListUnitsRequest {}).await)?;
+        }
+        Command::Unit(Options { target, action: Unit::Install { file } }) => install(&target, file).await?,
+        Command::Events(target) => {
+            let call = target.connect().await?.watch_events(v1::WatchEventsRequest {}).await;
+            let mut events = call.map_err(explain)?.into_inner();
+            while let Some(event) = events.message().await.map_err(explain)? {
+                target.print(Ok(Response::new(event)))?;
+            }
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn token(target: &Target, action: Token) -> anyhow::Result<()> {
+    let mut admin = target.connect().await?;
+    match action {
+        Token::Add(NewToken { name, admin: is_admin, host, devices, memory, sessions, builds }) => {
+            let [sessions, builds] = [sessions, builds].map(|count| count.map_or(0, u32::from));
+            let limits = v1::Limits { devices, sessions, builds, memory_bytes: memory.map_or(0, |size| size.0) };
+            let token = Some(v1::Token { name, admin: is_admin, limits: Some(limits), create_time: None });
+            target.print(admin.create_token(v1::CreateTokenRequest { token, host: host.unwrap_or_default() }).await)
+        }
+        Token::List => target.print(admin.list_tokens(v1::ListTokensRequest {}).await),
+        Token::Revoke { name } => target.print(admin.revoke_token(v1::RevokeTokenRequest { name }).await),
+    }
+}
+
+async fn device(target: &Target, action: Device) -> anyhow::Result<()> {
+    let mut admin = target.connect().await?;
+    match action {
+        Device::List => target.print(admin.list_devices(v1::ListDevicesRequest {}).await),
+        Device::Show { id } => target.print(admin.get_device(DeviceRequest { id }).await),
+        Device::Drain { id } => target.print(admin.drain_device(DeviceRequest { id }).await),
+        Device::Enable { id } => target.print(admin.enable_device(DeviceRequest { id }).await),
+        Device::Reset { id } => target.print(admin.reset_device(DeviceRequest { id }).await),
+    }
+}
+
+async fn install(target: &Target, file: PathBuf) -> anyhow::Result<()> {
+    let mut binary = Vec::new();
+    let read = File::open(&file).and_then(|file| file.take(MAX_MESSAGE_BYTES as u64).read_to_end(&mut binary));
+    read.with_context(|| format!("cannot read {}", file.display()))?;
+    ensure!(binary.len() < MAX_MESSAGE_BYTES, "{} is larger than {} MiB", file.display(), MAX_MESSAGE_BYTES >> 20);
+    let name = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    target.print(target.connect().await?.install_unit(v1::InstallUnitRequest { name, binary: binary.into() }).await)
+}
+
+impl Target {
+    async fn connect(&self) -> anyhow::Result<AdminClient<Channel>> {
+        let address = match (self.server.as_deref().filter(|server| !server.is_empty()), &self.runtime_dir) {
+            (Some(server), _) => server.trim().parse()?,
+            (None, Some(dir)) => Address::Unix(dir.join(ADMIN_SOCKET)),
+            (None, None) => Address::default_socket_named(ADMIN_SOCKET),
+        };
+        let channel = channel(&address, |_| ());
+        greet(&address, ComputeClient::new(channel.clone()), CONNECT_LIMIT).await.map_err(|error| match address {
+            Address::Unix(_) => anyhow!("{error}; run this as the daemon's user, and with its --runtime-dir"),
+            _ => error.into(),
+        })?;
+        Ok(AdminClient::new(channel))
+    }
+
+    fn print(&self, answer: Result<Response<impl Show>, Status>) -> anyhow::Result<()> {
+        let message = answer.map_err(explain)?.into_inner();
+        if self.json { show::json(&message) } else { message.show() }
+    }
+}
+
+fn explain(status: Status) -> anyhow::Error {
+    anyhow!(table::printable(&describe(&status)))
+}

@@ -1,0 +1,150 @@
+//! The `Admin` service's answers, for people and as protobuf's canonical JSON.
+
+use std::io::{self, Write};
+use std::time::{Duration, SystemTime};
+
+use anyhow::Context;
+use ferricl_proto::{DESCRIPTORS, v1};
+use prost::Message;
+use prost_reflect::{DescriptorPool, DynamicMessage, SerializeOptions};
+
+use crate::command::table::{self, printable, size};
+
+pub trait Show: Message + Sized {
+    /// Its name in the `.proto` file.
+    const NAME: &str;
+
+    fn show(self) -> anyhow::Result<()>;
+}
+
+/// Fields with default values are printed too, so that an empty list is `[]`.
+pub fn json<M: Show>(message: &M) -> anyhow::Result<()> {
+    let descriptor = DescriptorPool::decode(DESCRIPTORS)?.get_message_by_name(M::NAME).context(M::NAME)?;
+    let message = DynamicMessage::decode(descriptor, message.encode_to_vec().as_slice())?;
+    let options = SerializeOptions::new().skip_default_fields(false);
+    line(&message.serialize_with_options(serde_json::value::Serializer, &options)?.to_string())
+}
+
+fn line(text: &str) -> anyhow::Result<()> {
+    Ok(writeln!(io::stdout(), "{text}")?)
+}
+
+fn time(time: Option<impl TryInto<SystemTime>>) -> String {
+    // The format has no other years.
+    let years = SystemTime::UNIX_EPOCH..SystemTime::UNIX_EPOCH + Duration::from_secs(250_000_000_000);
+    let time = time.and_then(|time| time.try_into().ok()).filter(|time| years.contains(time));
+    time.map(|time| humantime::format_rfc3339_seconds(time).to_string()).unwrap_or_default()
+}
+
+impl Show for () {
+    const NAME: &str = "google.protobuf.Empty";
+
+    fn show(self) -> anyhow::Result<()> {
+        Ok(())
+    }
+}
+
+impl Show for v1::ListDevicesResponse {
+    const NAME: &str = "ferricl.v1.ListDevicesResponse";
+
+    fn show(self) -> anyhow::Result<()> {
+        let row = |device: v1::DeviceStatus| {
+            let state = device.state().as_str_name().to_lowercase();
+            let (resident, memory) = (size(device.resident_bytes), size(device.memory_bytes));
+            let about = if device.reason.is_empty() { device.display_name } else { device.reason };
+            [device.id, state, device.sessions.to_string(), resident, memory, device.compute_units.to_string(), about]
+        };
+        table::print(
+            ["ID", "STATE", "SESSIONS", "RESIDENT", "MEMORY", "UNITS", "ABOUT"],
+            self.devices.into_iter().map(row),
+        );
+        Ok(())
+    }
+}
+
+impl Show for v1::DeviceStatus {
+    const NAME: &str = "ferricl.v1.DeviceStatus";
+
+    fn show(self) -> anyhow::Result<()> {
+        v1::ListDevicesResponse { devices: vec![self] }.show()
+    }
+}
+
+impl Show for v1::ListSessionsResponse {
+    const NAME: &str = "ferricl.v1.ListSessionsResponse";
+
+    fn show(self) -> anyhow::Result<()> {
+        let row = |session: v1::SessionStatus| {
+            let cpu = session.cpu_time.and_then(|time| Duration::try_from(time).ok()).unwrap_or_default();
+            let (cpu, resident) = (format!("{:.1} s", cpu.as_secs_f32()), size(session.resident_bytes));
+            let v1::SessionStatus { id, device_id, user, peer, client_name, create_time, .. } = session;
+            [id, device_id, user, peer, time(create_time), cpu, resident, client_name]
+        };
+        let headings = ["ID", "DEVICE", "USER", "PEER", "OPENED", "CPU", "RESIDENT", "PROGRAM"];
+        table::print(headings, self.sessions.into_iter().map(row));
+        Ok(())
+    }
+}
+
+impl Show for v1::CreateTokenResponse {
+    const NAME: &str = "ferricl.v1.CreateTokenResponse";
+
+    fn show(self) -> anyhow::Result<()> {
+        line(&printable(&self.address))
+    }
+}
+
+impl Show for v1::ListTokensResponse {
+    const NAME: &str = "ferricl.v1.ListTokensResponse";
+
+    fn show(self) -> anyhow::Result<()> {
+        let row = |token: v1::Token| {
+            let v1::Limits { devices, sessions, builds, memory_bytes } = token.limits.unwrap_or_default();
+            let devices = if devices.is_empty() { "all".into() } else { devices.join(",") };
+            let memory = if memory_bytes == 0 { "all".into() } else { size(memory_bytes) };
+            let role = if token.admin { "admin" } else { "user" }.into();
+            [token.name, role, time(token.create_time), devices, sessions.to_string(), builds.to_string(), memory]
+        };
+        let headings = ["NAME", "ROLE", "CREATED", "DEVICES", "SESSIONS", "BUILDS", "MEMORY"];
+        table::print(headings, self.tokens.into_iter().map(row));
+        Ok(())
+    }
+}
+
+impl Show for v1::AdminEvent {
+    const NAME: &str = "ferricl.v1.AdminEvent";
+
+    fn show(self) -> anyhow::Result<()> {
+        let kind = self.kind().as_str_name().to_lowercase();
+        let parts = [time(self.time), kind, self.subject, self.user, self.detail];
+        line(&printable(&Vec::from_iter(parts.into_iter().filter(|part| !part.is_empty())).join("  ")))
+    }
+}
+
+impl Show for v1::CacheStatus {
+    const NAME: &str = "ferricl.v1.CacheStatus";
+
+    fn show(self) -> anyhow::Result<()> {
+        let row = [self.entries.to_string(), size(self.size_bytes), size(self.limit_bytes)];
+        table::print(["ENTRIES", "SIZE", "LIMIT"], [row]);
+        Ok(())
+    }
+}
+
+impl Show for v1::ListUnitsResponse {
+    const NAME: &str = "ferricl.v1.ListUnitsResponse";
+
+    fn show(self) -> anyhow::Result<()> {
+        let row = |unit: v1::Unit| [unit.name, size(unit.size_bytes), unit.kernels.join(",")];
+        table::print(["NAME", "SIZE", "KERNELS"], self.units.into_iter().map(row));
+        Ok(())
+    }
+}
+
+impl Show for v1::Unit {
+    const NAME: &str = "ferricl.v1.Unit";
+
+    fn show(self) -> anyhow::Result<()> {
+        v1::ListUnitsResponse { units: vec![self] }.show()
+    }
+}

@@ -1,0 +1,210 @@
+//! The configuration file. Each value is checked as it is read, so that an error can show its line.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::Read;
+use std::num::NonZeroU32;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, ensure};
+use ferricl_proto::v1::Limits;
+use serde::Deserialize;
+use serde::de::Error;
+
+use crate::access::tokens::LEAST_MEMORY_BYTES;
+use crate::service::{CPU, DSP};
+
+const MOST_BYTES: u64 = 1 << 20;
+const DEFAULT_SESSIONS: u32 = 64;
+const DEFAULT_BUILDS: u32 = 64;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    #[serde(rename = "version")]
+    _version: Option<Number<1, 1>>,
+    pub listen: Option<HostAndPort>,
+    pub insecure: bool,
+    pub metrics: Option<HostAndPort>,
+    pub runtime_dir: Option<PathBuf>,
+    pub state_dir: Option<PathBuf>,
+    pub drain_timeout: Option<Time>,
+    pub tls: Option<Tls>,
+    pub cache: Cache,
+    limits: TokenLimits,
+    pub dsp: Dsp,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Tls {
+    pub certificate: PathBuf,
+    pub key: PathBuf,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Cache {
+    pub size: Option<Size>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct TokenLimits {
+    devices: Vec<DeviceId>,
+    sessions: Option<NonZeroU32>,
+    builds: Option<NonZeroU32>,
+    memory: Option<Size>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Dsp {
+    cores: Option<Number<1, 32>>,
+    mhz: Option<Number<1, 10_000>>,
+    watchdog: Option<Time>,
+    memory_map: Option<PathBuf>,
+    qemu: Option<PathBuf>,
+    units: Option<PathBuf>,
+}
+
+impl Config {
+    /// A relative path in the file starts from the file's directory.
+    pub fn read(path: &Path) -> anyhow::Result<Self> {
+        let read = || {
+            let mut text = String::new();
+            File::open(path)?.take(MOST_BYTES + 1).read_to_string(&mut text)?;
+            ensure!(text.len() as u64 <= MOST_BYTES, "it is larger than 1 MiB");
+            toml::from_str::<Self>(&text).map_err(|error| anyhow!("{}", error.to_string().trim_end()))
+        };
+        let mut config = read().with_context(|| format!("cannot use the configuration in {}", path.display()))?;
+        let dir = std::path::absolute(path)?.with_file_name("");
+        let Self { runtime_dir, state_dir, tls, dsp: Dsp { memory_map, qemu, units, .. }, .. } = &mut config;
+        let optional = [runtime_dir, state_dir, memory_map, qemu, units].into_iter().flatten();
+        for path in optional.chain(tls.iter_mut().flat_map(|tls| [&mut tls.certificate, &mut tls.key])) {
+            *path = dir.join(&path);
+        }
+        Ok(config)
+    }
+
+    /// The limits of a token that has none of its own.
+    pub fn limits(&self) -> Limits {
+        let TokenLimits { devices, sessions, builds, memory } = &self.limits;
+        Limits {
+            devices: devices.iter().map(|id| id.0.clone()).collect(),
+            sessions: sessions.map_or(DEFAULT_SESSIONS, u32::from),
+            builds: builds.map_or(DEFAULT_BUILDS, u32::from),
+            memory_bytes: memory.map_or(0, |size| size.0),
+        }
+    }
+}
+
+impl Dsp {
+    /// As the variables that the DSP's worker reads.
+    pub fn settings(&self) -> Vec<(String, OsString)> {
+        let text = |number: Option<u128>| number.map(|number| OsString::from(number.to_string()));
+        let seconds = |time: Time| time.0.as_nanos().div_ceil(1_000_000_000).clamp(1, u32::MAX.into());
+        let settings = [
+            ("CORES", text(self.cores.map(|number| number.0.into()))),
+            ("MHZ", text(self.mhz.map(|number| number.0.into()))),
+            ("WATCHDOG_SECONDS", text(self.watchdog.map(seconds))),
+            ("MEMORY_MAP", self.memory_map.clone().map(OsString::from)),
+            ("QEMU", self.qemu.clone().map(OsString::from)),
+            ("UNITS", self.units.clone().map(OsString::from)),
+        ];
+        settings.into_iter().filter_map(|(name, value)| Some((format!("FERRICL_DSP_{name}"), value?))).collect()
+    }
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "i64")]
+struct Number<const LEAST: u32, const MOST: u32>(u32);
+
+impl<const LEAST: u32, const MOST: u32> TryFrom<i64> for Number<LEAST, MOST> {
+    type Error = String;
+
+    fn try_from(number: i64) -> Result<Self, String> {
+        match u32::try_from(number) {
+            Ok(number) if (LEAST..=MOST).contains(&number) => Ok(Self(number)),
+            _ if LEAST == MOST => Err(format!("this daemon takes only {LEAST}, not {number}")),
+            _ => Err(format!("{number} is not from {LEAST} to {MOST}")),
+        }
+    }
+}
+
+/// Bytes, written as `512MiB` or `1.5 GB`.
+#[derive(Clone, Copy)]
+pub struct Size(pub u64);
+
+impl FromStr for Size {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match parse_size::parse_size(text.trim()) {
+            Ok(bytes) if bytes >= LEAST_MEMORY_BYTES => Ok(Self(bytes)),
+            Ok(_) => Err(format!("{text:?} is less than 1 MiB: write a size such as \"512MiB\"")),
+            Err(_) => Err(format!("{text:?} is not a size such as \"512MiB\" or \"1.5GB\"")),
+        }
+    }
+}
+
+/// Written as `30s` or `1h 15min`.
+#[derive(Clone, Copy)]
+pub struct Time(pub Duration);
+
+impl FromStr for Time {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let time = humantime::parse_duration(text.trim());
+        time.map(Self).map_err(|_| format!("{text:?} is not a time such as \"30s\" or \"1h 15min\""))
+    }
+}
+
+/// Where to listen.
+#[derive(Clone)]
+pub struct HostAndPort(pub String);
+
+impl FromStr for HostAndPort {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.trim().rsplit_once(':') {
+            Some((host, port)) if !host.is_empty() && !host.contains(['/', ' ']) && port.parse::<u16>().is_ok() => {
+                Ok(Self(text.trim().to_owned()))
+            }
+            _ => Err(format!("{text:?} is not HOST:PORT, such as \"0.0.0.0:7070\"")),
+        }
+    }
+}
+
+struct DeviceId(String);
+
+impl FromStr for DeviceId {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let known = [CPU, DSP].contains(&text).then(|| Self(text.to_owned()));
+        known.ok_or_else(|| format!("{text:?} is not a device's id, which is \"{CPU}\" or \"{DSP}\""))
+    }
+}
+
+macro_rules! deserialize_from_text {
+    ($($type:ty: $expected:literal,)*) => {$(
+        impl<'de> Deserialize<'de> for $type {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                let text = String::deserialize(deserializer).map_err(|_| D::Error::custom($expected))?;
+                text.parse().map_err(D::Error::custom)
+            }
+        }
+    )*};
+}
+
+deserialize_from_text! {
+    Size: "write a size with its unit, in quotes, such as \"512MiB\"",
+    Time: "write a time with its unit, in quotes, such as \"30s\"",
+    HostAndPort: "write HOST:PORT in quotes, such as \"0.0.0.0:7070\"",
+    DeviceId: "write a device's id in quotes, such as \"cpu0\"",
+}

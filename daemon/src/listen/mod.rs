@@ -1,0 +1,216 @@
+//! The daemon's sockets, and HTTP/2 on them.
+
+mod connection;
+
+use std::fs::{self, File, TryLockError};
+use std::net::SocketAddr;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+use anyhow::{Context, anyhow, bail};
+use ferricl_proto::address::{ADMIN_SOCKET, Address, COMPUTE_SOCKET, parse_host};
+use ferricl_proto::connect::{FRAME_BYTES, STREAM_WINDOW_BYTES};
+use ferricl_proto::v1::Limits;
+use socket2::{SockRef, TcpKeepalive};
+use tokio::net::{TcpListener, TcpStream, UnixListener};
+use tokio::sync::{Semaphore, mpsc};
+use tokio_stream::StreamExt;
+use tokio_stream::wrappers::UnboundedReceiverStream;
+use tonic::transport::Server;
+use tower::service_fn;
+
+use self::connection::{Connection, Probation};
+pub use self::connection::{Identity, Peer};
+use crate::access::User;
+use crate::access::certificate::Certificate;
+use crate::admin::Endpoint;
+use crate::route::Router;
+
+/// The most TLS connections that have yet to show a token.
+const MOST_STRANGERS: usize = 256;
+
+/// How long to pause when a connection cannot be accepted, usually for lack of descriptors.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+const STREAMS_PER_CONNECTION: u32 = 256;
+
+/// Room for 32 stalled streams. It also sets how many small frames `h2` will hold before it ends a
+/// connection, which must be a whole stream's window of single commands behind a long kernel.
+const CONNECTION_WINDOW_BYTES: u32 = 32 * STREAM_WINDOW_BYTES;
+
+/// Finds a client whose machine has gone in about half a minute. Unlike HTTP/2 pings, the kernel's
+/// probes are answered while a debugger holds the client.
+const PROBES: TcpKeepalive =
+    TcpKeepalive::new().with_time(Duration::from_secs(10)).with_interval(Duration::from_secs(5)).with_retries(4);
+
+/// Takes the connections that are ready for HTTP/2.
+type Accepted = mpsc::UnboundedSender<Connection>;
+
+/// `compute.sock` or `admin.sock`, which is removed when this is dropped.
+pub struct UnixSocket {
+    listener: UnixListener,
+    path: PathBuf,
+    for_admins: bool,
+    /// While it is locked, no other daemon takes the socket for a stale one.
+    dir: File,
+}
+
+impl UnixSocket {
+    pub fn bind(runtime_dir: &Path) -> anyhow::Result<Self> {
+        let path = std::path::absolute(runtime_dir)?.join(COMPUTE_SOCKET);
+        let bind = || {
+            fs::create_dir_all(runtime_dir)?;
+            let dir = File::open(runtime_dir)?;
+            match dir.try_lock() {
+                Err(TryLockError::WouldBlock) => bail!("another daemon serves it: stop that one, or use --runtime-dir"),
+                other => other?,
+            }
+            drop(fs::remove_file(&path));
+            Ok(Self { listener: UnixListener::bind(&path)?, path: path.clone(), for_admins: false, dir })
+        };
+        bind().with_context(|| format!("cannot listen on {}", path.display()))
+    }
+
+    /// Makes `admin.sock` beside this socket.
+    pub fn bind_admin(&self) -> anyhow::Result<Self> {
+        let path = self.path.with_file_name(ADMIN_SOCKET);
+        let bind = || {
+            drop(fs::remove_file(&path));
+            let listener = UnixListener::bind(&path)?;
+            fs::set_permissions(&path, PermissionsExt::from_mode(0o600))?;
+            anyhow::Ok(Self { listener, path: path.clone(), for_admins: true, dir: self.dir.try_clone()? })
+        };
+        bind().with_context(|| format!("cannot listen on {}", path.display()))
+    }
+
+    pub fn address(&self) -> Address {
+        Address::Unix(self.path.clone())
+    }
+
+    pub async fn serve(self, router: Arc<Router>) -> anyhow::Error {
+        serve(router, async |accepted| {
+            let (stream, _) = persist(|| self.listener.accept()).await;
+            let credentials = stream.peer_cred()?;
+            // The file's mode is not enough: it was set only after the socket was made.
+            let is_admin = self.for_admins && [0, rustix::process::geteuid().as_raw()].contains(&credentials.uid());
+            let user = User::new(format!("uid:{}", credentials.uid()), is_admin, Limits::default());
+            let name = format!("pid:{}", credentials.pid().unwrap_or(0)).into();
+            let peer = Peer { name, identity: Identity::Known(user) };
+            drop(accepted.send(Connection { stream: Box::new(stream), peer }));
+            Ok(())
+        })
+        .await
+    }
+}
+
+impl Drop for UnixSocket {
+    fn drop(&mut self) {
+        drop(fs::remove_file(&self.path));
+    }
+}
+
+pub struct TcpSocket {
+    listener: TcpListener,
+    local: SocketAddr,
+    /// How clients are told to reach it.
+    host: String,
+    /// With none, anyone may connect, in the clear.
+    certificate: Option<Certificate>,
+    strangers: Arc<Semaphore>,
+}
+
+impl TcpSocket {
+    pub async fn bind(host_and_port: &str, certificate: Option<Certificate>) -> anyhow::Result<Self> {
+        let listener = bind_tcp(host_and_port).await?;
+        let local = listener.local_addr()?;
+        let machine = fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
+        let written = host_and_port.rsplit_once(':').unwrap_or_default().0;
+        let host = parse_host(if local.ip().is_unspecified() { machine.trim() } else { written });
+        let host = host.unwrap_or_else(|_| local.ip().to_string());
+        Ok(Self { listener, local, host, certificate, strangers: Arc::new(Semaphore::new(MOST_STRANGERS)) })
+    }
+
+    pub fn endpoint(&self) -> Option<Endpoint> {
+        let fingerprint = self.certificate.as_ref()?.fingerprint;
+        Some(Endpoint { host: self.host.clone(), port: self.local.port(), fingerprint })
+    }
+
+    pub async fn serve(self, router: Arc<Router>) -> anyhow::Error {
+        serve(router, async |accepted| {
+            let (stream, from) = persist(|| self.listener.accept()).await;
+            self.admit(stream, from.to_string().into(), accepted.clone())
+        })
+        .await
+    }
+
+    fn admit(&self, stream: TcpStream, name: Arc<str>, accepted: Accepted) -> io::Result<()> {
+        stream.set_nodelay(true)?;
+        SockRef::from(&stream).set_tcp_keepalive(&PROBES)?;
+        let Some(certificate) = &self.certificate else {
+            let identity = Identity::Known(User::new("tcp:anonymous".into(), false, Limits::default()));
+            drop(accepted.send(Connection { stream: Box::new(stream), peer: Peer { name, identity } }));
+            return Ok(());
+        };
+        let place = Arc::clone(&self.strangers).try_acquire_owned();
+        let place = place.map_err(|_| io::Error::other(format!("{MOST_STRANGERS} others have yet to show a token")))?;
+        let peer = Peer { name, identity: Identity::ByToken(Probation::start(&stream, place)?) };
+        let handshake = certificate.acceptor.accept(stream);
+        tokio::spawn(async move {
+            match handshake.await {
+                Ok(stream) => drop(accepted.send(Connection { stream: Box::new(stream), peer })),
+                Err(error) => tracing::debug!(peer = &*peer.name, %error, "a TLS handshake failed"),
+            }
+        });
+        Ok(())
+    }
+}
+
+impl fmt::Display for TcpSocket {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.certificate {
+            Some(certificate) => write!(f, "ferricl://{}#sha256={}", self.local, certificate.fingerprint),
+            None => write!(f, "tcp://{}", self.local),
+        }
+    }
+}
+
+pub async fn bind_tcp(host_and_port: &str) -> anyhow::Result<TcpListener> {
+    TcpListener::bind(host_and_port).await.with_context(|| format!("cannot listen on {host_and_port:?}"))
+}
+
+/// Tries to accept a connection until that works.
+pub async fn persist<T, F: Future<Output = io::Result<T>>>(accept: impl Fn() -> F) -> T {
+    loop {
+        match accept().await {
+            Ok(accepted) => return accepted,
+            Err(error) => tracing::warn!(%error, "cannot accept a connection"),
+        }
+        tokio::time::sleep(ACCEPT_PAUSE).await;
+    }
+}
+
+/// Serves until it is dropped, or fails. Each call of `accept` deals with one connection.
+async fn serve(router: Arc<Router>, accept: impl AsyncFn(&Accepted) -> io::Result<()>) -> anyhow::Error {
+    let (accepted, connections) = mpsc::unbounded_channel();
+    let accepting = async {
+        loop {
+            if let Err(error) = accept(&accepted).await {
+                tracing::debug!(%error, "turned a connection away");
+            }
+        }
+    };
+    let connections = UnboundedReceiverStream::new(connections).map(io::Result::Ok);
+    let served = Server::builder()
+        .max_frame_size(FRAME_BYTES)
+        .initial_stream_window_size(STREAM_WINDOW_BYTES)
+        .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
+        .max_concurrent_streams(STREAMS_PER_CONNECTION)
+        .serve_with_incoming(service_fn(move |request| Arc::clone(&router).call(request)), connections);
+    tokio::select! {
+        served = served => served.map_or_else(anyhow::Error::from, |()| anyhow!("the listener closed")),
+        never = accepting => never,
+    }
+}

@@ -1,0 +1,107 @@
+//! The one way in: each request is given its caller, and goes to a service only if that caller may use it.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use ferricl_proto::v1::admin_server::AdminServer;
+use ferricl_proto::{DESCRIPTORS, MAX_MESSAGE_BYTES};
+use http::{Request, Response};
+use tonic::Status;
+use tonic::body::Body;
+use tonic::service::Routes;
+use tonic_health::ServingStatus;
+use tonic_health::server::{HealthReporter, health_reporter};
+use tower::Service;
+
+use crate::access::Caller;
+use crate::access::tokens::Tokens;
+use crate::admin::Admin;
+use crate::listen::{Identity, Peer};
+use crate::service::Daemon;
+
+const COMPUTE: &str = "ferricl.v1.Compute";
+const ADMIN: &str = "ferricl.v1.Admin";
+const HEALTH: &str = "grpc.health.v1.Health";
+
+pub struct Router {
+    daemon: Arc<Daemon>,
+    tokens: Option<Arc<Tokens>>,
+    /// Every service but `Compute`.
+    others: Routes,
+    health: HealthReporter,
+}
+
+impl Router {
+    /// For a private daemon, which nobody manages.
+    pub fn compute_only(daemon: Arc<Daemon>) -> Arc<Self> {
+        Arc::new(Self { daemon, tokens: None, others: Routes::default(), health: HealthReporter::new() })
+    }
+
+    pub async fn new(admin: Admin) -> anyhow::Result<Arc<Self>> {
+        let (daemon, tokens) = (Arc::clone(&admin.daemon), Some(Arc::clone(&admin.tokens)));
+        let reflection = || {
+            tonic_reflection::server::Builder::configure()
+                .register_encoded_file_descriptor_set(DESCRIPTORS)
+                .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+        };
+        let (health, health_service) = health_reporter();
+        for service in [COMPUTE, ADMIN] {
+            health.set_service_status(service, ServingStatus::Serving).await;
+        }
+        let others = Routes::new(AdminServer::new(admin).max_decoding_message_size(MAX_MESSAGE_BYTES))
+            .add_service(health_service)
+            .add_service(reflection().build_v1()?)
+            .add_service(reflection().build_v1alpha()?);
+        Ok(Arc::new(Self { daemon, tokens, others: others.prepare(), health }))
+    }
+
+    pub async fn report_stopping(&self) {
+        for service in ["", COMPUTE] {
+            self.health.set_service_status(service, ServingStatus::NotServing).await;
+        }
+    }
+
+    pub async fn call(self: Arc<Self>, request: Request<Body>) -> Result<Response<Body>, Infallible> {
+        Ok(self.route(request).await.unwrap_or_else(Status::into_http))
+    }
+
+    async fn route(&self, mut request: Request<Body>) -> Result<Response<Body>, Status> {
+        let uri = request.uri().clone();
+        let service = uri.path().split('/').nth(1).unwrap_or_default();
+        match (service, self.identify(&request)) {
+            (HEALTH, _) => {}
+            (_, Err(refusal)) => {
+                self.daemon.counters.unauthenticated.add();
+                return Err(refusal);
+            }
+            (COMPUTE, Ok(caller)) => return Arc::clone(&self.daemon).call(caller, request).await,
+            (ADMIN, Ok(caller)) if !caller.user.is_admin => {
+                return Err(Status::permission_denied(format!(
+                    "`{}` may not manage the daemon: use admin.sock as the daemon's user, or an admin token",
+                    caller.user.name
+                )));
+            }
+            (_, Ok(caller)) => drop(request.extensions_mut().insert(caller)),
+        }
+        let answer = self.others.clone().call(request);
+        let Ok(response) = answer.await;
+        Ok(response)
+    }
+
+    fn identify(&self, request: &Request<Body>) -> Result<Caller, Status> {
+        let Peer { name, identity } =
+            request.extensions().get().ok_or_else(|| Status::internal("the connection has no peer"))?;
+        let user = match (identity, &self.tokens) {
+            (Identity::Known(user), _) => Arc::clone(user),
+            (Identity::ByToken(probation), Some(tokens)) => {
+                let user = tokens.identify(request.headers());
+                let user =
+                    user.inspect_err(|status| tracing::info!(peer = &**name, "refused: {}", status.message()))?;
+                probation.end();
+                user
+            }
+            (Identity::ByToken(_), None) => return Err(Status::unauthenticated("this daemon has no tokens")),
+        };
+        Ok(Caller { user, peer: Arc::clone(name) })
+    }
+}

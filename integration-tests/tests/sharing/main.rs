@@ -1,0 +1,85 @@
+//! One daemon for a team: tokens and TLS, the `Admin` service, limits and the configuration.
+
+mod admin;
+mod configuration;
+#[allow(dead_code)]
+#[path = "../daemon/grpc.rs"]
+mod grpc;
+mod limits;
+mod manual;
+mod security;
+
+use std::process::Command;
+use std::time::Duration;
+
+use ferricl_integration_tests::{Daemon, Running, ferricl};
+use ferricl_proto::PROTOCOL_VERSION;
+use ferricl_proto::connect::connect;
+use ferricl_proto::v1::OpenSession;
+use serde_json::Value;
+use tonic::Status;
+
+use crate::grpc::{Client, Session};
+
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// The standard output of a command that must succeed.
+#[track_caller]
+fn output(command: &mut Command) -> String {
+    let mut running = Running::start(command);
+    running.expect_success();
+    running.rest_of_output()
+}
+
+/// Checks that a command fails, with this in its standard error.
+#[track_caller]
+fn assert_fails(command: &mut Command, reason: &str) {
+    let mut running = Running::start(command);
+    assert_eq!(running.wait().code().map(|code| code != 0), Some(true), "{command:?}: {}", running.errors());
+    assert!(running.errors().contains(reason), "{command:?} did not say `{reason}`: {}", running.errors());
+}
+
+#[track_caller]
+fn json(daemon: &Daemon, words: &str) -> Value {
+    serde_json::from_str(&output(daemon.manage(words).arg("--json"))).unwrap()
+}
+
+/// The address of a new token.
+#[track_caller]
+fn token(daemon: &Daemon, words: &str) -> String {
+    output(&mut daemon.manage(&format!("token add {words}"))).trim().to_owned()
+}
+
+fn secret(address: &str) -> &str {
+    address.strip_prefix("ferricl://").unwrap().split_once('@').unwrap().0
+}
+
+fn host_and_port(address: &str) -> &str {
+    address.split(['@', '#']).nth(1).unwrap()
+}
+
+fn devices(address: &str) -> Command {
+    let mut command = ferricl();
+    command.args(["devices", "--server", address]);
+    command
+}
+
+async fn client(address: &str) -> Client {
+    connect(&address.parse().unwrap(), PATIENCE).await.unwrap().client
+}
+
+async fn open(client: &mut Client, device: &str) -> Result<Session, Status> {
+    let open = OpenSession { version: PROTOCOL_VERSION, device_id: device.into(), client_name: "a\x1b[2J\nb".into() };
+    Session::try_open(client, Some(open)).await
+}
+
+/// Why a session has ended.
+async fn ending(session: &mut Session) -> String {
+    session.completion(u64::MAX).await.unwrap_err().message().to_owned()
+}
+
+/// Whether a new buffer of this size can be read. `id` must be new to the session, and higher than the last.
+async fn allocates(session: &mut Session, id: u64, size: u64) -> bool {
+    session.send([grpc::buffer(id, size), grpc::read(id, id, 0, 4)]).await;
+    session.completion(id).await.unwrap().status == 0
+}
