@@ -18,3 +18,4 @@ mod link;
 mod lock;
 mod log;
 mod object;
+mod trace;

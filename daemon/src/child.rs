@@ -21,7 +21,7 @@ use tokio::process::{Child, Command};
 const LAST_WORDS_BYTES: usize = 2048;
 
 /// Variables that are not for children: some hold tokens, and the rest would needlessly divide the cache.
-const WITHHELD: [&str; 9] = [
+const WITHHELD: [&str; 10] = [
     SERVERS_VARIABLE,
     DEVICE_VARIABLE,
     MEMORY_VARIABLE,
@@ -31,6 +31,7 @@ const WITHHELD: [&str; 9] = [
     "FERRICL_LOG",
     "FERRICL_RUNTIME_DIR",
     "FERRICL_STATE_DIR",
+    "FERRICL_TRACE",
 ];
 
 static CONFIGURED: OnceLock<Vec<(String, OsString)>> = OnceLock::new();

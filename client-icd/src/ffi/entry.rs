@@ -14,6 +14,7 @@ use super::pointer::Opaque;
 use crate::error::{Error, Result};
 use crate::log;
 use crate::object::handle::{self, Object};
+use crate::trace::Span;
 
 /// Names an entry point in messages.
 pub trait Name {
@@ -89,6 +90,7 @@ pub trait Absent {
 
 /// Runs the body of an entry point. No panic gets past this.
 fn guard<T>(name: &str, body: &mut dyn FnMut() -> Result<T>) -> Result<T> {
+    let _span = Span::start("call", name);
     let panicked = |_| Err(error!(CL_OUT_OF_HOST_MEMORY, "the call met a bug in ferricl"));
     catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(panicked).inspect_err(|error| explain(name, error))
 }

@@ -16,6 +16,7 @@ use crate::error::Result;
 use crate::host::fork::PerProcess;
 use crate::host::thread;
 use crate::lock::Lock;
+use crate::trace::Span;
 
 /// How long after the program's last wait the background thread holds back, in case another follows.
 const PATIENCE: Duration = Duration::from_millis(1);
@@ -87,6 +88,7 @@ impl Driver {
 
     /// Runs the connections until `future` is ready. It must leave its I/O and timers to spawned tasks.
     pub fn wait<T>(&self, future: impl Future<Output = T>) -> T {
+        let _span = Span::start("round trip", "wait for the server");
         if is_exiting() {
             self.hand_over();
             return sleep_until(future);

@@ -9,6 +9,7 @@ mod outbox;
 mod report;
 mod server;
 mod session;
+mod timeline;
 
 pub use server::{RemoteDevice, discover};
 pub use session::{Listener, Session, Submission, Watcher, Work};

@@ -57,9 +57,10 @@ impl Session {
     }
 
     fn complete(&self, completion: Completion) -> Result<(), Violation> {
+        let mut state = self.state.lock();
+        state.timeline.complete(&completion, &self.device.description.id);
         let Completion { event, status, reason, times, queue } = completion;
         let failure = (status < 0).then_some(Error { code: status, reason });
-        let mut state = self.state.lock();
         match state.pending.get(&event).and_then(|pending| pending.transfer.as_ref()) {
             _ if status > 0 => return Err("it completed a command with a positive status"),
             Some(Transfer::Read { target, received }) if status == 0 && *received < target.bytes() => {

@@ -18,6 +18,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::RemoteDevice;
 use super::driver::Driver;
 use super::outbox::Outbox;
+use super::timeline::Timeline;
 use crate::error::{Error, Result};
 use crate::host::region::HostRegion;
 use crate::layout::overlap;
@@ -78,6 +79,7 @@ pub(super) struct State {
     pub queues: FxHashMap<u64, QueueRecord>,
     pub watchers: Vec<Weak<dyn Watcher>>,
     pub lost: Option<Error>,
+    pub timeline: Timeline,
 }
 
 /// A command whose completion will be reported.
@@ -229,8 +231,9 @@ impl Session {
 }
 
 impl State {
-    fn send(&mut self, command: Kind) {
+    fn send(&mut self, mut command: Kind) {
         if self.lost.is_none() {
+            self.timeline.note(&mut command);
             self.outbox.push(command);
         }
     }

@@ -69,7 +69,10 @@ async fn damaged_entries_are_rebuilt() {
 #[tokio::test]
 async fn a_cache_that_cannot_be_written_fails_no_build() {
     let not_a_directory = tempfile::NamedTempFile::new().unwrap();
-    assert_eq!(evaluate(&daemon_in(not_a_directory.path()), PLAIN, &[]).await, 5);
+    assert_eq!(
+        evaluate(&Daemon::start_with(Transport::Unix, ferricl(), Some(not_a_directory.path())), PLAIN, &[]).await,
+        5
+    );
 }
 
 #[tokio::test]

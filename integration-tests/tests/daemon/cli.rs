@@ -8,6 +8,7 @@ use std::process::{Command, ExitStatus};
 use ferricl_integration_tests::{
     Daemon, Running, Transport, built, children_of, eventually, ferricl, is_alive, vendors_dir,
 };
+use ferricl_proto::address::Address;
 use rustix::process::Signal;
 
 struct Finished {
@@ -106,7 +107,7 @@ fn devices_lists_the_cpu_first() {
     let daemon = Daemon::start(Transport::chosen());
     let devices = finish(ferricl().arg("devices").env("FERRICL_SERVERS", &daemon.address));
     let first: Vec<_> = devices.output.lines().nth(1).unwrap().split_whitespace().take(3).collect();
-    assert_eq!(first, [&daemon.address, "cpu0", "cpu"]);
+    assert_eq!(first, [&daemon.address.parse::<Address>().unwrap().to_string(), "cpu0", "cpu"]);
     assert!(devices.status.success());
 }
 

@@ -77,8 +77,13 @@ impl Session {
     }
 
     pub async fn send(&self, commands: impl IntoIterator<Item = Command>) {
+        assert!(self.offer(commands).await, "the session has ended");
+    }
+
+    /// Whether the session still took them.
+    pub async fn offer(&self, commands: impl IntoIterator<Item = Command>) -> bool {
         let commands = commands.into_iter().map(|command| v1::Command { command: Some(command) }).collect();
-        self.commands.send(v1::CommandBatch { open: None, commands }).await.unwrap();
+        self.commands.send(v1::CommandBatch { open: None, commands }).await.is_ok()
     }
 
     /// Waits for `event` to end, or for the session to.
@@ -97,16 +102,19 @@ impl Session {
 
     /// Starts kernel `k(global int *)` of `binary` on one item, as event 1, with buffer 1.
     pub async fn launch(&self, binary: Bytes) {
-        let arguments = vec![v1::Argument { argument: Some(v1::argument::Argument::Memory(1)) }];
-        let launch = v1::Launch { kernel: 1, arguments, dimensions: 1, global_size: row(1), ..Default::default() };
-        self.send([
-            buffer(1, 4),
-            Command::CreateProgram(v1::CreateProgram { program: 1, binary }),
-            Command::CreateKernel(v1::CreateKernel { kernel: 1, program: 1, name: "k".into() }),
-            enqueue(1, Operation::Launch(launch)),
-        ])
-        .await;
+        self.send([buffer(1, 4)].into_iter().chain(launch(1, binary))).await;
     }
+}
+
+/// Starts kernel `k(global int *)` of `binary` on one item, with buffer 1.
+pub fn launch(event: u64, binary: Bytes) -> [Command; 3] {
+    let arguments = vec![v1::Argument { argument: Some(v1::argument::Argument::Memory(1)) }];
+    let launch = v1::Launch { kernel: 1, arguments, dimensions: 1, global_size: row(1), ..Default::default() };
+    [
+        Command::CreateProgram(v1::CreateProgram { program: 1, binary }),
+        Command::CreateKernel(v1::CreateKernel { kernel: 1, program: 1, name: "k".into() }),
+        enqueue(event, Operation::Launch(launch)),
+    ]
 }
 
 /// What kernel `k(global int *)` of a source stores.

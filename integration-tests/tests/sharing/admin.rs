@@ -64,6 +64,15 @@ async fn a_drained_device_keeps_its_sessions_and_a_reset_one_does_not() {
     assert_fails(&mut daemon.manage("device show gpu0"), "no device `gpu0`");
 }
 
+#[tokio::test]
+async fn top_shows_a_session_that_opens_later() {
+    let daemon = Daemon::start(Transport::Tls);
+    let top = Running::start(&mut daemon.manage("top"));
+    assert!(top.line("cpu0").contains("ready"));
+    let _session = open(&mut client(&token(&daemon, "alice")).await, "cpu0").await.unwrap();
+    eventually("it is shown", || top.line("").contains("alice").then_some(()));
+}
+
 #[test]
 fn a_broken_device_is_listed_with_the_reason() {
     let mut without_qemu = ferricl();

@@ -8,6 +8,8 @@ mod grpc;
 mod limits;
 mod manual;
 mod security;
+mod soak;
+mod trace;
 
 use std::process::Command;
 use std::time::Duration;

@@ -3,10 +3,11 @@
 mod show;
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, IsTerminal, Read, Write};
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
 use clap::{Args, Subcommand};
@@ -22,6 +23,9 @@ use self::show::Show;
 use super::{CONNECT_LIMIT, table};
 use crate::config::Size;
 
+const TOP_INTERVAL: Duration = Duration::from_secs(1);
+const CLEAR_SCREEN: &str = "\x1b[H\x1b[J";
+
 #[derive(Subcommand)]
 pub enum Command {
     /// Add, list and revoke the tokens that clients connect with
@@ -36,6 +40,8 @@ pub enum Command {
     Unit(Options<Unit>),
     /// Print what happens in a daemon, until interrupted
     Events(Target),
+    /// Show a daemon's devices and sessions every second, until interrupted
+    Top(Target),
 }
 
 #[derive(Args)]
@@ -150,6 +156,7 @@ pub async fn manage(command: Command) -> anyhow::Result<ExitCode> {
             target.print(target.connect().await?.list_units(v1::ListUnitsRequest {}).await)?;
         }
         Command::Unit(Options { target, action: Unit::Install { file } }) => install(&target, file).await?,
+        Command::Top(target) => top(&target).await?,
         Command::Events(target) => {
             let call = target.connect().await?.watch_events(v1::WatchEventsRequest {}).await;
             let mut events = call.map_err(explain)?.into_inner();
@@ -183,6 +190,24 @@ async fn device(target: &Target, action: Device) -> anyhow::Result<()> {
         Device::Drain { id } => target.print(admin.drain_device(DeviceRequest { id }).await),
         Device::Enable { id } => target.print(admin.enable_device(DeviceRequest { id }).await),
         Device::Reset { id } => target.print(admin.reset_device(DeviceRequest { id }).await),
+    }
+}
+
+async fn top(target: &Target) -> anyhow::Result<()> {
+    let mut admin = target.connect().await?;
+    let (start, gap) = match (target.json, io::stdout().is_terminal()) {
+        (true, _) => ("", ""),
+        (false, true) => (CLEAR_SCREEN, "\n"),
+        (false, false) => ("\n", "\n"),
+    };
+    loop {
+        let devices = admin.list_devices(v1::ListDevicesRequest {}).await;
+        let sessions = admin.list_sessions(v1::ListSessionsRequest {}).await;
+        write!(io::stdout(), "{start}")?;
+        target.print(devices)?;
+        write!(io::stdout(), "{gap}")?;
+        target.print(sessions)?;
+        tokio::time::sleep(TOP_INTERVAL).await;
     }
 }
 
