@@ -4,7 +4,7 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 FERRICL := $(TARGET)/release/ferricl
 CFLAGS := -O2 -Wall -Wextra
 SHELL_SCRIPTS := .ci/run bench/with-peer scripts/install-packages scripts/real-programs/run scripts/with-tcp-daemon
-PYTHON_SCRIPTS := bench/compare scripts/real-programs/arrays.py scripts/run-piglit
+PYTHON_SCRIPTS := bench/compare $(wildcard scripts/real-programs/*.py) scripts/run-piglit
 LINTERS := $(TARGET)/linters
 
 .PHONY: build demo test lint bench real-programs piglit
@@ -44,7 +44,7 @@ bench: build $(TARGET)/clbench
 	@scripts/install-packages bench
 	bench/compare --ferricl $(FERRICL) --clbench $(TARGET)/clbench $(ARGS)
 
-# Runs clinfo, pyopencl, CLBlast, hashcat and clpeak over both connections. For some: ARGS="hashcat clpeak"
+# Runs clinfo, pyopencl, CLBlast, hashcat, darktable and clpeak over both connections. For some: ARGS="hashcat clpeak"
 real-programs: build
 	@scripts/install-packages real-programs
 	scripts/real-programs/run $(FERRICL) $(ARGS)
