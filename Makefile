@@ -3,8 +3,8 @@
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 FERRICL := $(TARGET)/release/ferricl
 CFLAGS := -O2 -Wall -Wextra
-SHELL_SCRIPTS := .ci/run bench/with-peer scripts/install-packages scripts/real-programs/run scripts/with-tcp-daemon
-PYTHON_SCRIPTS := bench/compare $(wildcard scripts/real-programs/*.py) scripts/run-piglit
+SHELL_SCRIPTS := .ci/run bench/with-peer $(wildcard scripts/install-*) scripts/real-programs/run scripts/with-tcp-daemon
+PYTHON_SCRIPTS := bench/compare examples/grpc_client.py $(wildcard scripts/real-programs/*.py) scripts/run-piglit
 LINTERS := $(TARGET)/linters
 
 .PHONY: build demo test lint bench real-programs piglit

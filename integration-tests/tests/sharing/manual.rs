@@ -1,4 +1,4 @@
-//! Runs the `console` blocks of `docs/managing.md`, with the real grpcurl.
+//! The examples of `docs/managing.md`: its `console` blocks with the real grpcurl, and the Python client.
 
 use std::env;
 use std::process::Command;
@@ -62,4 +62,15 @@ async fn every_grpcurl_command_prints_what_the_manual_shows() {
     }
     output(daemon.manage("unit install").arg(dir.path().join("hello.unit")));
     assert!(output(&mut daemon.manage("unit list")).lines().nth(1).unwrap().starts_with("hello"));
+}
+
+#[test]
+fn the_python_example_runs_a_kernel_with_no_icd() {
+    let (daemon, stubs) = (Daemon::start(Transport::Tls), tempfile::tempdir().unwrap());
+    let script = "protoc -I proto/proto --python_out=\"$PYTHONPATH\" proto/proto/ferricl/v1/{command,device,program}.proto \
+                  && examples/grpc_client.py";
+    let mut shell = Command::new("bash");
+    shell.args(["-c", script]).current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
+    shell.env("PYTHONPATH", stubs.path()).env("FERRICL_SERVERS", &daemon.address);
+    assert_eq!(output(&mut shell), "0 1 4 9 16 25 36 49\n");
 }
