@@ -17,6 +17,7 @@ build:
 
 # Runs an ordinary OpenCL program through the ICD and a private daemon.
 demo: build $(TARGET)/mandelbrot
+	@scripts/install-packages demo
 	$(FERRICL) run --device cpu -- $(TARGET)/mandelbrot $(TARGET)/mandelbrot.png
 
 # The integration tests run twice: over a Unix socket, and over TCP.

@@ -45,7 +45,8 @@ static inline cl_int __ti_set_kernel_timeout_ms(cl_kernel kernel, cl_uint millis
 }
 
 /* cl_ti_clmalloc: memory for CL_MEM_USE_HOST_PTR, aligned as a buffer is. The device may be on another machine, so
- * this is the host's own memory, and mapping copies it. For an on-chip buffer, add CL_MEM_USE_MSMC_TI. */
+ * this is the host's own memory, to which a kernel's results are copied before its event completes.
+ * For an on-chip buffer, add CL_MEM_USE_MSMC_TI. */
 static inline void *__malloc_ddr(size_t size) {
     void *memory;
     return posix_memalign(&memory, 128, size) == 0 ? memory : NULL;

@@ -4,6 +4,9 @@ pub const ON_CHIP_EXTENSION: &str = "cl_ti_msmc_buffers";
 /// `CL_MEM_USE_MSMC_TI`.
 pub const MEMORY_ON_CHIP: u64 = 1 << 20;
 
+/// `__malloc_ddr` and its kin.
+pub const ALLOCATOR_EXTENSION: &str = "cl_ti_clmalloc";
+
 pub const TIMEOUT_EXTENSION: &str = "cl_ti_kernel_timeout_compute_unit";
 /// `CL_QUEUE_KERNEL_TIMEOUT_COMPUTE_UNIT_TI`.
 pub const QUEUE_TIMEOUT: u64 = 1 << 20;

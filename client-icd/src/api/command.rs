@@ -87,6 +87,23 @@ impl Command {
         self.submit_with(|queue, order| queue.enqueue(order, work, uses))
     }
 
+    /// Submits a command whose event ends only when `places` have been copied back to where they are mapped.
+    pub fn submit_and_fetch(self, work: Work, uses: &[Use], places: &[Place]) -> Result {
+        self.submit_with(|queue, order| {
+            let (command_type, wants_event) = (order.command_type, order.wants_event);
+            let Some(command) = queue.enqueue(Order { wants_event: true, ..order }, work, uses)? else {
+                return Ok(None);
+            };
+            let mut last = command.clone();
+            for place in places {
+                let order = Order { command_type, after: vec![last.clone()], wants_event: true };
+                last =
+                    queue.enqueue(order, Work::Read(place.region, place.mirror()?), &[place.read()])?.unwrap_or(last);
+            }
+            Ok(wants_event.then(|| command.deferred_to(&last)))
+        })
+    }
+
     pub fn submit_on_host(self, task: impl FnOnce() + Send + 'static) -> Result {
         self.submit_with(|queue, order| queue.enqueue_on_host(order, task))
     }

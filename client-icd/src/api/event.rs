@@ -20,7 +20,7 @@ pub fn set_user_status(event: Handle<Event>, status: i32) -> Result {
     ensure!(event.command_type == cl::CL_COMMAND_USER, CL_INVALID_EVENT, "the event is not a user event");
     ensure!(status <= cl::CL_COMPLETE, CL_INVALID_VALUE, "execution_status is {status}, not CL_COMPLETE or negative");
     let failure = (status < 0).then(|| Error { code: status, reason: "the program failed this user event".to_owned() });
-    ensure!(event.end(failure.map_or(Ok(None), Err)), CL_INVALID_OPERATION, "the user event has been set before");
+    ensure!(event.set(failure.map_or(Ok(None), Err)), CL_INVALID_OPERATION, "the user event has been set before");
     event.context.driver().poll();
     Ok(())
 }
@@ -107,6 +107,9 @@ pub fn set_callback(
     );
     let kept = event.clone();
     let call = move |status: i32| {
+        if status < 0 {
+            kept.acknowledge();
+        }
         callbacks::post(move || {
             notify(handle, if status < 0 { status } else { awaited }, user_data);
             drop(kept);

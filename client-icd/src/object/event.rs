@@ -11,7 +11,7 @@ use ferricl_proto::v1::release::Object;
 use opencl_sys::{CL_COMMAND_USER, CL_COMPLETE, CL_SUBMITTED, cl_command_type};
 
 use super::handle::{Identity, object};
-use super::{Context, Queue};
+use super::{Context, Queue, callbacks};
 use crate::error::Result;
 use crate::link::{Listener, Session, Submission, Work};
 use crate::lock::Lock;
@@ -33,6 +33,8 @@ struct State {
     stand_ins: Vec<(Arc<Session>, u64)>,
     reactions: Vec<Box<dyn FnOnce(i32) + Send>>,
     waiters: Vec<Waker>,
+    /// It has ended, but the stand-ins are not to be set yet.
+    held: bool,
 }
 
 object!(Event, "event", CL_INVALID_EVENT);
@@ -99,7 +101,7 @@ impl Event {
             return *id;
         }
         let id = session.create_user_event();
-        if let Some(outcome) = &state.outcome {
+        if let Some(outcome) = state.outcome.as_ref().filter(|_| !state.held) {
             session.set_user_event(id, status_of(outcome));
         }
         state.stand_ins.push((session.clone(), id));
@@ -131,7 +133,7 @@ impl Event {
         }
         // Whoever sees what the stand-ins let run must also see this status.
         self.status.store(status, Ordering::Release);
-        for (session, id) in &state.stand_ins {
+        for (session, id) in state.stand_ins.iter().filter(|_| !state.held) {
             session.set_user_event(*id, status);
         }
         let (reactions, waiters) = (std::mem::take(&mut state.reactions), std::mem::take(&mut state.waiters));
@@ -139,6 +141,41 @@ impl Event {
         reactions.into_iter().for_each(|reaction| reaction(status));
         waiters.into_iter().for_each(Waker::wake);
         true
+    }
+
+    /// Ends a user event. What waits for it starts only after its callbacks, which may prepare that work's input.
+    pub fn set(self: &Arc<Self>, outcome: Result<Option<Times>>) -> bool {
+        let held = {
+            let mut state = self.state.lock();
+            if state.outcome.is_some() {
+                return false;
+            }
+            state.held = !state.reactions.is_empty();
+            state.held
+        };
+        let (ended, event) = (self.end(outcome), self.clone());
+        if ended && held {
+            callbacks::post(move || {
+                let mut state = event.state.lock();
+                state.held = false;
+                state.stand_ins.iter().for_each(|(session, id)| session.set_user_event(*id, event.status()));
+                drop(state);
+                event.context.driver().poll();
+            });
+        }
+        ended
+    }
+
+    /// An event that ends as this command does, but only once `later` has.
+    pub fn deferred_to(self: &Arc<Self>, later: &Self) -> Arc<Self> {
+        let (this, deferred) = (self.clone(), Self::new(&self.context, self.queue.as_ref(), self.command_type));
+        let ending = deferred.clone();
+        later.when_ended(move |status| {
+            let own = this.state.lock().outcome.clone().filter(|own| own.is_err() || status == CL_COMPLETE);
+            this.acknowledge();
+            ending.end(own.unwrap_or_else(|| Err(error!(CL_OUT_OF_RESOURCES, "its results could not be fetched"))));
+        });
+        deferred
     }
 
     /// Waits for the event to end, and returns the reason if it failed.

@@ -18,6 +18,7 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
 use super::{CONNECT_LIMIT, private};
+use crate::paths;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -25,7 +26,7 @@ pub struct Options {
     #[arg(long, value_name = "KIND", default_value = "cpu", value_parser = ["cpu", "dsp"])]
     device: String,
     /// Where to write the result [default with -S: standard output]
-    #[arg(short, long, value_name = "FILE", required_unless_present = "assembly")]
+    #[arg(short, long, value_name = "FILE", required_unless_present_any = ["assembly", "linker_script"])]
     output: Option<PathBuf>,
     /// Compile without linking. One C file gives a plain Hexagon object
     #[arg(short = 'c')]
@@ -36,6 +37,9 @@ pub struct Options {
     /// Write C source that defines the result as an array of this name
     #[arg(long, value_name = "NAME", conflicts_with = "assembly")]
     embed: Option<String>,
+    /// Print the linker script for the DSP's memory map, and compile nothing
+    #[arg(long, conflicts_with_all = ["inputs", "output"])]
+    linker_script: bool,
     /// Define a macro
     #[arg(short = 'D', value_name = "NAME[=VALUE]")]
     macros: Vec<String>,
@@ -43,7 +47,7 @@ pub struct Options {
     #[arg(short = 'I', value_name = "DIR")]
     include_dirs: Vec<String>,
     /// OpenCL C (.cl) or SPIR-V (.spv); for the DSP also C (.c), objects (.o, .obj) and archives (.a, .lib)
-    #[arg(required = true, value_name = "FILE")]
+    #[arg(required_unless_present = "linker_script", value_name = "FILE")]
     inputs: Vec<PathBuf>,
     /// OpenCL build options
     #[arg(last = true, value_name = "OPTION")]
@@ -51,6 +55,10 @@ pub struct Options {
 }
 
 pub async fn compile(options: Options) -> anyhow::Result<ExitCode> {
+    if options.linker_script {
+        let status = std::process::Command::new(paths::installed(paths::DSP_WORKER)?).arg("linker-script").status()?;
+        return Ok(if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE });
+    }
     let job = job(&options)?;
     let dir = private::scratch_dir()?;
     let result = private::with_daemon(dir.path(), async |address, _| build(&address, job).await).await??;

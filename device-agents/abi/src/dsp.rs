@@ -19,10 +19,6 @@ pub const EXTENSIONS: &[&str] = &[
     "cl_khr_local_int32_extended_atomics",
 ];
 
-pub use ferricl_proto::ti::{
-    KERNEL_ABORT, KERNEL_EXIT, KERNEL_TIMEOUT, ON_CHIP_EXTENSION, QUEUE_TIMEOUT, TIMEOUT_EXTENSION,
-};
-
 /// The section of an object that holds the tables of `dsp_unit.h`.
 pub const UNIT_SECTION: &str = ".ferricl.units";
 pub const MOST_UNIT_ARGUMENTS: usize = 32;

@@ -7,8 +7,9 @@ use std::os::fd::BorrowedFd;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use ferricl_abi::{dsp, print};
+use ferricl_abi::print;
 use ferricl_core::{Ended, Failure, Wait, printf};
+use ferricl_proto::ti;
 
 use crate::config::Config;
 use crate::job::Job;
@@ -211,7 +212,7 @@ impl Cores {
         let (State::Busy { job, .. }, Some(Duration::ZERO)) = (self.cores[core].state, self.time_left(core)) else {
             return Ok(());
         };
-        self.fail(job, dsp::KERNEL_TIMEOUT, &format!("ran on core {core} for longer than {:?}", self.time_limit(job)));
+        self.fail(job, ti::KERNEL_TIMEOUT, &format!("ran on core {core} for longer than {:?}", self.time_limit(job)));
         self.cores[core].state = State::Stopping { job: Some(job) };
         self.board.stop(core)
     }
@@ -230,10 +231,10 @@ impl Cores {
             }
             (State::Busy { .. }, Some(Reply::Done)) => (0, None, State::Idle),
             (State::Busy { .. }, Some(Reply::Aborted)) => {
-                (dsp::KERNEL_ABORT, Some("called abort()".into()), State::Idle)
+                (ti::KERNEL_ABORT, Some("called abort()".into()), State::Idle)
             }
             (State::Busy { .. }, Some(Reply::Exited(code))) => {
-                (dsp::KERNEL_EXIT, Some(format!("called exit({code})")), State::Idle)
+                (ti::KERNEL_EXIT, Some(format!("called exit({code})")), State::Idle)
             }
             (state, reply) => {
                 self.board.stop(core)?;

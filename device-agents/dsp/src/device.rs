@@ -2,6 +2,7 @@
 
 use ferricl_abi::dsp;
 use ferricl_core::printf;
+use ferricl_proto::ti;
 use ferricl_proto::v1::property::Value::{self, Long, Size, Text, Word};
 use ferricl_proto::v1::{Device, DeviceKind, NameVersion, Property};
 use opencl_sys as cl;
@@ -19,8 +20,8 @@ pub fn describe(config: &Config, memory: &Memory) -> Device {
     let (global, local) = (memory.room(&place.buffers).into(), memory.map.sizes.local.0.into());
     let on_chip = place.on_chip_buffers.as_ref().map_or(0, |section| memory.room(section).into());
     let ti_queries = (FIRST_TI_QUERY..).zip([on_chip, 0, 0, global, 0, 0, on_chip, local].map(Long));
-    let extensions = dsp::EXTENSIONS.iter().copied().chain([dsp::TIMEOUT_EXTENSION, "cl_ti_clmalloc"]);
-    let extensions = extensions.chain(Some(dsp::ON_CHIP_EXTENSION).filter(|_| on_chip > 0));
+    let extensions = dsp::EXTENSIONS.iter().copied().chain([ti::TIMEOUT_EXTENSION, ti::ALLOCATOR_EXTENSION]);
+    let extensions = extensions.chain(Some(ti::ON_CHIP_EXTENSION).filter(|_| on_chip > 0));
     let properties = properties(config).into_iter().chain(vector_widths()).chain(images()).chain(ti_queries);
     Device {
         kind: DeviceKind::Accelerator.into(),
@@ -44,7 +45,7 @@ pub fn describe(config: &Config, memory: &Memory) -> Device {
 fn properties(config: &Config) -> Vec<(u32, Value)> {
     let rounding = cl::CL_FP_ROUND_TO_NEAREST | cl::CL_FP_ROUND_TO_ZERO | cl::CL_FP_ROUND_TO_INF;
     let ieee = cl::CL_FP_DENORM | cl::CL_FP_INF_NAN | cl::CL_FP_FMA | rounding;
-    let queues = cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE | cl::CL_QUEUE_PROFILING_ENABLE | dsp::QUEUE_TIMEOUT;
+    let queues = cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE | cl::CL_QUEUE_PROFILING_ENABLE | ti::QUEUE_TIMEOUT;
     vec![
         (cl::CL_DEVICE_PROFILE, Text("FULL_PROFILE".into())),
         (cl::CL_DEVICE_VERSION, Text("OpenCL 1.2 ferricl".into())),

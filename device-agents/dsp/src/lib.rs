@@ -77,6 +77,11 @@ impl Agent for Dsp {
     }
 }
 
+/// The configured memory map, as a linker script.
+pub fn linker_script() -> Result<String, String> {
+    Ok(Config::from_environment()?.map.linker_script())
+}
+
 fn out_of_resources(reason: impl Into<String>) -> Failure {
     Failure::new(opencl_sys::CL_OUT_OF_RESOURCES, reason)
 }

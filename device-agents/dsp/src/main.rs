@@ -6,6 +6,10 @@ fn main() -> ExitCode {
     let outcome = match std::env::args().nth(1).as_deref() {
         Some(emulator::KEEP_CORES) => emulator::keep_cores().map(|()| ExitCode::SUCCESS),
         Some(emulator::BECOME_CORE) => Err(emulator::become_core()),
+        Some("linker-script") => ferricl_dsp::linker_script()
+            .map(|script| print!("{script}"))
+            .map(|()| ExitCode::SUCCESS)
+            .map_err(Into::into),
         _ => Dsp::power_on().map(ferricl_core::run_worker),
     };
     outcome.unwrap_or_else(|error| {

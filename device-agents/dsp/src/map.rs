@@ -109,6 +109,29 @@ impl Map {
         Ok(map)
     }
 
+    /// The same placement as a script for `ld.lld`, for inspecting a layout or linking for a board.
+    pub fn linker_script(&self) -> String {
+        let region = |(name, section): (&String, &Section)| {
+            format!(
+                "    {name} ({}) : ORIGIN = {:#x}, LENGTH = {:#x}\n",
+                section.access, section.base, section.length.0
+            )
+        };
+        let output =
+            |name: &str, contents: &str, region: &str| format!("    \"{name}\" : {{ {contents} }} > {region}\n");
+        let Self { place, sizes, .. } = self;
+        let custom = self.custom.iter().map(|(name, region)| output(name, &format!("*(\"{name}\")"), region));
+        let usual = [
+            output(".text", "*(.text .text.*)", &place.code),
+            output(".data", "*(.rodata .rodata.* .data .data.* .ferricl.units)", &place.data),
+            output(".bss", "*(.bss .bss.*)", &place.data),
+            output(".heap", &format!(". += {:#x};", sizes.heap.0), &place.heap),
+            output(".stack", &format!(". += {:#x};", sizes.stack.0), &place.stack),
+        ];
+        let regions: String = self.sections.iter().map(region).collect();
+        format!("MEMORY {{\n{regions}}}\nSECTIONS {{\n{}}}\n", custom.chain(usual).collect::<String>())
+    }
+
     fn check_sections(&self) -> Result<(), String> {
         if self.sections.len() > MOST_SECTIONS {
             return Err(format!("there are {} sections, and the limit is {MOST_SECTIONS}", self.sections.len()));
@@ -119,6 +142,9 @@ impl Map {
         in_order.sort_by_key(|(_, section)| section.base);
         for &(name, section) in &in_order {
             let (Range { start, end }, this) = (section.addresses(), describe(name, section));
+            if !name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_') {
+                return Err(format!("a section's name may have only letters, digits and `_`, unlike {name:?}"));
+            }
             if start < ADDRESSES.start || end > ADDRESSES.end {
                 return Err(format!("section {this} is not within {ADDRESSES:#x?}"));
             }

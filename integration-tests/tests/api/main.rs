@@ -3,6 +3,7 @@
 #[macro_use]
 mod calls;
 
+mod callback_order;
 mod context;
 mod device;
 mod disconnection;

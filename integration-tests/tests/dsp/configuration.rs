@@ -79,3 +79,17 @@ fn code_runs_wherever_the_map_puts_it_if_it_fits() {
         too_large.errors()
     );
 }
+
+#[test]
+fn linker_script_places_sections_as_the_map_does() {
+    let workshop = Workshop::new();
+    let script = workshop.write("map.ld", output_of(workshop.compiler().arg("--linker-script")));
+    let object = workshop
+        .object("parts", r#"__attribute__((section(".fast"))) int fast = 1; int slow = 2; void _start(void) {}"#);
+    let mut link = Command::new("ld.lld-22");
+    let listing =
+        output_of(link.arg("-T").arg(script).arg(object).args(["--print-map", "-o"]).arg(workshop.path("image")));
+    for (symbol, address) in [(" fast", "8f000000"), (" slow", "82000000"), (" _start", "80000000")] {
+        assert!(listing.lines().any(|line| line.ends_with(symbol) && line.starts_with(address)), "{listing}");
+    }
+}

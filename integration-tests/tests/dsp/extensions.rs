@@ -76,7 +76,6 @@ fn header_gives_timeouts_on_chip_buffers_and_host_allocators() {
                 clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status, NULL);
                 printf("%d ", status);
             }
-            clEnqueueMapBuffer(queue, buffer, CL_TRUE, CL_MAP_READ, 0, 4, 0, NULL, NULL, NULL);
             printf("%x %lu\n", *host, (unsigned long)on_chip >> 20);
         }"#;
     let workshop = Workshop::new();
