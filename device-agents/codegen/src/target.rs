@@ -33,10 +33,12 @@ impl Target {
     pub fn new(triple: &str, cpu: &str, features: &str) -> Result<Self, Error> {
         // Kernels come from GPUs, whose compilers unroll freely to keep private arrays in registers.
         // Induction variables stay narrow, since wide ones take twice the registers.
+        // Code that has lost its source line must not pass for the line before, which a fault would then name.
         // The DSP has no global pointer, and its loops take far longer to pipeline than that would save.
         ferricl_llvm::set_options(&[
             c"-unroll-threshold=400",
             c"-indvars-widen-indvars=false",
+            c"-use-unknown-locations=Enable",
             c"-hexagon-small-data-threshold=0",
             c"-enable-pipeliner=false",
         ]);

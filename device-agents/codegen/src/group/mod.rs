@@ -17,6 +17,10 @@ use crate::{Error, Pack, Passes, edit};
 use ferricl_llvm::{Block, Function, Module, Opcode, Value};
 use private::PrivateMemory;
 
+/// A value that packs share stays in a register through every region. Past this many barriers, that would make the
+/// code grow as their number squared, so each pack keeps its own copy in memory.
+const MANY_BARRIERS: usize = 32;
+
 /// Where a barrier was: `stop` ends in a jump to `resume`, which has no other predecessor.
 #[derive(Clone, Copy)]
 struct Cut {
@@ -46,7 +50,12 @@ pub fn run_packs(
 
     let mut memory = PrivateMemory::new(module.layout(), setup, has_barriers);
     memory.place_variables(function, passes.debug);
-    let shared = carry_values::carry_values(function, &cuts, across_packs.as_ref(), &mut memory);
+    let shared = carry_values::carry_values(
+        function,
+        &cuts,
+        across_packs.as_ref().filter(|_| cuts.len() <= MANY_BARRIERS),
+        &mut memory,
+    );
     let regions = loop_regions::Regions {
         setup,
         start,
