@@ -7,7 +7,7 @@ SHELL_SCRIPTS := .ci/run bench/with-peer $(wildcard scripts/install-*) scripts/r
 PYTHON_SCRIPTS := bench/compare examples/grpc_client.py $(wildcard scripts/real-programs/*.py) scripts/run-piglit
 LINTERS := $(TARGET)/linters
 
-.PHONY: build demo test lint bench real-programs piglit
+.PHONY: build demo test test-manual lint bench real-programs piglit
 .NOTPARALLEL:
 
 # Leaves target/release/ferricl, with its library and helper programs beside it.
@@ -29,6 +29,12 @@ test:
 	$(MAKE) --no-print-directory $(TARGET)/mandelbrot $(TARGET)/clbench
 	$(TARGET)/debug/ferricl run --device cpu -- $(TARGET)/mandelbrot $(TARGET)/mandelbrot.png
 	CLBENCH_SECONDS=0 $(TARGET)/debug/ferricl run --device cpu -- $(TARGET)/clbench >/dev/null
+
+# Runs the manual's grpcurl commands. It needs grpcurl, or micromamba, mamba or conda to fetch that.
+test-manual:
+	@scripts/install-packages build test
+	cargo build --locked
+	cargo test --locked --test sharing -- --ignored every_grpcurl_command
 
 lint:
 	@scripts/install-packages build lint

@@ -108,11 +108,8 @@ impl Maker<'_> {
                     if is_finished && job.inputs.len() == 1 {
                         return Ok(Binary { options: distinct(kept_options), ..binary });
                     }
-                    let objects = binary.dsp.into_iter().flat_map(|code| code.objects);
-                    objects
-                        .map(|object| self.objects.add(object))
-                        .collect::<Result<(), _>>()
-                        .map_err(Failure::Binary)?;
+                    let mut objects = binary.dsp.into_iter().flat_map(|code| code.objects);
+                    objects.try_for_each(|object| self.objects.add(object)).map_err(Failure::Binary)?;
                     Module::parse(&binary.bitcode).map_err(Failure::Binary)?
                 }
                 Some(Input::Spirv(_)) if self.hexagon.is_some() => return Err(error("the DSP does not read SPIR-V")),

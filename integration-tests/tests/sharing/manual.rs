@@ -28,6 +28,7 @@ fn squeezed(text: &str) -> String {
 }
 
 #[tokio::test]
+#[ignore = "Debian has no grpcurl: `make test-manual` fetches it and runs this"]
 async fn every_grpcurl_command_prints_what_the_manual_shows() {
     let tools = built("ferricl").ancestors().nth(2).unwrap().join("tools");
     let installer = concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/install-grpcurl");
