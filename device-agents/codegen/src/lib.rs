@@ -53,7 +53,7 @@ pub fn generate(module: &Module, kernel: &KernelInfo, variant: &Variant, target:
         prepare::describe_for_debugger(module, item, &kernel.name);
     }
     prepare::defuse(module);
-    prepare::choose_inlining(module, item, debug)?;
+    prepare::choose_inlining(module, item, scalar, debug)?;
     passes.inline()?;
     let local_bytes = prepare::place_local_variables(module, item);
     prepare::answer_queries(module, item, &assumptions);

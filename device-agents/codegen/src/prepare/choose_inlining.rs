@@ -9,7 +9,7 @@ use std::collections::HashMap;
 /// A function this small is inlined however often it is called.
 const SMALL: usize = 100;
 /// The instructions that further copies may add, for a function of values and for one that takes pointers. A call
-/// hides what a pointer points to, which turns plain accesses into gathers.
+/// hides what a pointer points to, which turns plain accesses into gathers once they are vectorised.
 const GROWTH_WITH_VALUES: usize = 1_500;
 const GROWTH_WITH_POINTERS: usize = 20_000;
 /// Only the entry can move private variables off the stack.
@@ -21,7 +21,7 @@ struct Inlined {
     required: bool,
 }
 
-pub fn choose_inlining(module: &Module, entry: Function, debug: bool) -> Result<(), Error> {
+pub fn choose_inlining(module: &Module, entry: Function, scalar: bool, debug: bool) -> Result<(), Error> {
     let mut inlined: HashMap<Function, Inlined> = HashMap::new();
     for function in analysis::callees_first(entry)?.into_iter().filter(|&function| function != entry) {
         let mut this = Inlined { size: 0, required: analysis::private_bytes(module.layout(), function) > STACK_BYTES };
@@ -32,7 +32,7 @@ pub fn choose_inlining(module: &Module, entry: Function, debug: bool) -> Result<
         }
         let takes_pointers = function.parameters().iter().any(|parameter| parameter.ty().is_pointer());
         let growth = this.size.saturating_mul(function.users().len() - 1);
-        let affordable = growth <= if takes_pointers { GROWTH_WITH_POINTERS } else { GROWTH_WITH_VALUES };
+        let affordable = growth <= if takes_pointers && !scalar { GROWTH_WITH_POINTERS } else { GROWTH_WITH_VALUES };
         if this.required || !debug && (this.size <= SMALL || affordable) {
             function.add_attribute(Place::Function, "alwaysinline", 0);
             inlined.insert(function, this);
