@@ -107,7 +107,7 @@ assert len(places) > len(EDITS) and set(places) == {"GPU"}, f"the modules ran on
 difference = np.abs(actual - expected)
 print(f"{len(places)} modules, mean difference {difference.mean():.2g}, greatest {difference.max():.2g}")
 
-# darktable's kernels only approximate its C code, least well at the picture's edges.
+# The two exports are not identical, and differ most at the picture's edges.
 assert expected.std() > 0.1, "the picture is blank"
 assert difference.mean() < 0.002 and np.quantile(difference, 0.999) < 0.05
 print("all correct")
