@@ -9,6 +9,8 @@ use ferricl_proto::agent::v1::KernelCode;
 use ferricl_proto::v1::ProgramInfo;
 use prost::Message;
 
+use crate::language::DEBUG_OPTION;
+
 const MAGIC: &[u8; 8] = b"ferricl\0";
 const VERSION: u32 = 1;
 
@@ -83,7 +85,7 @@ impl Binary {
     }
 
     pub fn is_unoptimised(&self) -> bool {
-        self.options.iter().any(|option| option == "-g" || option == "-cl-opt-disable")
+        self.options.iter().any(|option| option == DEBUG_OPTION || option == "-cl-opt-disable")
     }
 }
 

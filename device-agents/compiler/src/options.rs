@@ -1,7 +1,7 @@
 //! Build options. Only OpenCL's own reach clang.
 
 use ferricl_abi::binary::{FLUSH_OPTION, SCALAR_OPTION};
-use ferricl_abi::language::VERSIONS;
+use ferricl_abi::language::{DEBUG_OPTION, VERSIONS};
 
 /// Clang knows these by the same names.
 const PASSED_ON: &[&str] = &[
@@ -53,8 +53,8 @@ impl Options {
                 _ if word.starts_with("-D") || word.starts_with("-I") => {
                     options.for_clang.extend([word[..2].into(), word[2..].into()]);
                 }
-                "-g" | "-cl-opt-disable" | FLUSH_OPTION | SCALAR_OPTION => {
-                    options.debug |= word == "-g";
+                DEBUG_OPTION | "-cl-opt-disable" | FLUSH_OPTION | SCALAR_OPTION => {
+                    options.debug |= word == DEBUG_OPTION;
                     options.for_code.push(word.into());
                 }
                 _ if ferricl_proto::ti::names_object(word) => options.objects.push(word.into()),

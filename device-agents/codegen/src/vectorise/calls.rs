@@ -151,7 +151,7 @@ impl Widener<'_> {
         let types = version.value_type().return_type().members();
         let mut results = Vec::new();
         for chunk in self.chunks() {
-            let running = self.mask.as_ref().map_or(self.wide(Type::int(1)).ones(), |running| running.0[chunk]);
+            let running = self.running(chunk);
             let arguments = [vec![running], of_chunk(&parts, chunk, self.pack.chunks())].concat();
             let run = |this: &mut Self| {
                 let result = this.builder.call(version, &arguments);

@@ -85,8 +85,7 @@ impl Lineariser<'_, '_> {
         let builder = &self.widener.builder;
         builder.locate_like(end);
         let (successors, next) = (&self.cfg.successors[block], &self.schedule.steps[block].next);
-        let all = || Mask(vec![self.widener.wide(Type::int(1)).ones(); self.widener.pack.chunks()]);
-        let running = self.widener.mask.clone().unwrap_or_else(all);
+        let running = Mask(self.widener.chunks().map(|chunk| self.widener.running(chunk)).collect());
         let go = |side: usize| {
             self.follow(block, successors[side], &running);
             builder.jump(self.blocks[next[side]]);

@@ -253,10 +253,6 @@ impl Widener<'_> {
             && self.pack.lanes >= 8
     }
 
-    fn running(&self, chunk: usize) -> Value {
-        self.mask.as_ref().map_or(self.wide(Type::int(1)).ones(), |running| running.0[chunk])
-    }
-
     /// Every lane's own address, chunk by chunk. A lane that is not running gets a harmless one.
     fn scattered_addresses(&mut self, access: Access) -> Vec<Vec<Value>> {
         let mut vectors = self.vectors(access.address);

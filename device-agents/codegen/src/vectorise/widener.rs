@@ -73,6 +73,11 @@ impl<'a> Widener<'a> {
         0..self.pack.chunks()
     }
 
+    /// The lanes of a chunk that run the current block.
+    pub fn running(&self, chunk: usize) -> Value {
+        self.mask.as_ref().map_or(self.wide(Type::int(1)).ones(), |running| running.0[chunk])
+    }
+
     pub fn shape(&self, value: Value) -> Shape {
         self.divergence.shape(value)
     }
