@@ -133,14 +133,14 @@ impl admin_server::Admin for Admin {
     }
 
     async fn get_cache(&self, _: Request<v1::GetCacheRequest>) -> Answer<CacheStatus> {
-        Ok(Response::new(self.daemon.compiler.cache.status().await?))
+        Ok(Response::new(self.daemon.cache.status().await?))
     }
 
     async fn clear_cache(&self, request: Request<v1::ClearCacheRequest>) -> Answer<CacheStatus> {
         let (by, _) = open(request)?;
-        self.daemon.compiler.cache.clear().await?;
+        self.daemon.cache.clear().await?;
         self.record(Kind::CacheCleared, "", &by);
-        Ok(Response::new(self.daemon.compiler.cache.status().await?))
+        Ok(Response::new(self.daemon.cache.status().await?))
     }
 
     async fn install_unit(&self, request: Request<v1::InstallUnitRequest>) -> Answer<v1::Unit> {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::path::Path;
+use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::OnceLock;
 
@@ -13,6 +13,7 @@ use ferricl_proto::address::{DEVICE_VARIABLE, SERVERS_VARIABLE};
 use ferricl_proto::agent::MEMORY_VARIABLE;
 use ferricl_proto::frame;
 use prost::Message;
+use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::process::{Child, Command};
@@ -21,11 +22,12 @@ use tokio::process::{Child, Command};
 const LAST_WORDS_BYTES: usize = 2048;
 
 /// Variables that are not for children: some hold tokens, and the rest would needlessly divide the cache.
-const WITHHELD: [&str; 10] = [
+const WITHHELD: [&str; 11] = [
     SERVERS_VARIABLE,
     DEVICE_VARIABLE,
     MEMORY_VARIABLE,
     "FERRICL_ADMIN",
+    "FERRICL_AGENTS",
     "FERRICL_CONFIG",
     "FERRICL_LISTEN",
     "FERRICL_LOG",
@@ -36,20 +38,44 @@ const WITHHELD: [&str; 10] = [
 
 static CONFIGURED: OnceLock<Vec<(String, OsString)>> = OnceLock::new();
 
+/// What to start, and the variables that it has besides [`settings`].
+#[derive(Clone, Debug)]
+pub struct Program {
+    pub path: PathBuf,
+    pub variables: Vec<(String, OsString)>,
+}
+
+impl Program {
+    pub fn new(path: PathBuf) -> Self {
+        Self { path, variables: Vec::new() }
+    }
+}
+
+/// A child's process group, which is killed when this is dropped: a vendor's driver may start programs.
+pub struct Group(Option<Pid>);
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        let _ = self.0.map(|leader| kill_process_group(leader, Signal::KILL));
+    }
+}
+
 pub struct Started {
     /// It is killed when dropped.
     pub process: Child,
+    pub group: Group,
     pub control: std::os::unix::net::UnixStream,
     /// Its standard output and standard error.
     pub output: UnixStream,
 }
 
-pub fn start(program: &Path, memory_limit: Option<u64>) -> io::Result<Started> {
+pub fn start(program: &Program, memory_limit: Option<u64>) -> io::Result<Started> {
     let (control, their_control) = std::os::unix::net::UnixStream::pair()?;
     let (output, their_output) = socket_pair()?;
-    let process = Command::new(program)
+    let process = Command::new(&program.path)
         .env_clear()
         .envs(settings())
+        .envs(program.variables.iter().cloned())
         .envs(memory_limit.map(|bytes| (MEMORY_VARIABLE, bytes.to_string())))
         .stdin(Stdio::from(OwnedFd::from(their_control)))
         .stdout(their_output.try_clone()?)
@@ -58,7 +84,8 @@ pub fn start(program: &Path, memory_limit: Option<u64>) -> io::Result<Started> {
         .process_group(0)
         .kill_on_drop(true)
         .spawn()?;
-    Ok(Started { process, control, output })
+    let group = Group(process.id().and_then(|id| Pid::from_raw(id.cast_signed())));
+    Ok(Started { process, group, control, output })
 }
 
 /// Gives values to variables that the daemon's environment leaves unset. It must come before any child.

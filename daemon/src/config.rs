@@ -14,7 +14,7 @@ use serde::Deserialize;
 use serde::de::Error;
 
 use crate::access::tokens::LEAST_MEMORY_BYTES;
-use crate::service::{CPU, DSP};
+use crate::devices::{Agent, CPU, DSP};
 
 const MOST_BYTES: u64 = 1 << 20;
 const DEFAULT_SESSIONS: u32 = 64;
@@ -25,6 +25,7 @@ const DEFAULT_BUILDS: u32 = 64;
 pub struct Config {
     #[serde(rename = "version")]
     _version: Option<Number<1, 1>>,
+    pub agents: Vec<Agent>,
     pub listen: Option<HostAndPort>,
     pub insecure: bool,
     pub metrics: Option<HostAndPort>,
@@ -186,8 +187,8 @@ impl FromStr for DeviceId {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let known = [CPU, DSP].contains(&text).then(|| Self(text.to_owned()));
-        known.ok_or_else(|| format!("{text:?} is not a device's id, which is \"{CPU}\" or \"{DSP}\""))
+        let known = Agent::of(text).map(|_| Self(text.to_owned()));
+        known.ok_or_else(|| format!("{text:?} is not a device's id, such as \"{CPU}\" or \"{DSP}\""))
     }
 }
 

@@ -14,6 +14,7 @@ mod command;
 mod compiler;
 mod config;
 mod debugger;
+mod devices;
 mod events;
 mod listen;
 mod metrics;
@@ -34,7 +35,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
-use crate::command::{compile, connect, devices, doctor, manage, run, serve};
+use crate::command::{compile, connect, doctor, manage, run, serve};
 
 /// OpenCL devices, served over gRPC.
 #[derive(Parser)]
@@ -55,7 +56,7 @@ enum Command {
     /// Forget a saved server
     Disconnect(connect::Forget),
     /// List the devices that a server offers
-    Devices(devices::Options),
+    Devices(command::devices::Options),
     /// Check the installation and the connection, and say how to fix what fails
     Doctor(doctor::Options),
     /// Build programs, C objects and DSP units ahead of time
@@ -74,7 +75,7 @@ fn main() -> ExitCode {
     let outcome = match command {
         Command::Run(options) => block_on(run::run(options)).map(run::pass_on),
         Command::Serve(options) => block_on(serve::serve(options)),
-        Command::Devices(options) => block_on(devices::list(options)),
+        Command::Devices(options) => block_on(command::devices::list(options)),
         Command::Doctor(options) => block_on(doctor::check(options)),
         Command::Compile(options) => block_on(compile::compile(options)),
         Command::Connect(options) => block_on(connect::connect(options)),

@@ -80,7 +80,7 @@ fn page(daemon: &Daemon) -> String {
     gauge("device_sessions", "Sessions that are open.", |device| device.sessions.into());
     gauge("device_resident_bytes", "Memory that its workers hold.", |device| device.resident_bytes);
 
-    let (counters, cache) = (&daemon.counters, &daemon.compiler.cache);
+    let (counters, cache) = (&daemon.counters, &daemon.cache);
     for (name, help, Counter(count)) in [
         ("sessions_opened", "Sessions that were given a worker.", &counters.sessions),
         ("sessions_refused", "Sessions that were not.", &counters.refused_sessions),

@@ -23,25 +23,21 @@ use tower::service_fn;
 
 use crate::access::{Caller, User};
 use crate::cache::Cache;
-use crate::compiler::{BuildClient, Compiler};
+use crate::compiler::BuildClient;
+use crate::devices::{Absent, Agent, CPU, DSP, Devices};
 use crate::events::Events;
 use crate::metrics::Counters;
 use crate::session::Registry;
 use crate::supervisor::Supervisor;
 use crate::units::Units;
-use crate::{debugger, paths, session};
-
-pub const CPU: &str = "cpu0";
-pub const DSP: &str = "dsp0";
+use crate::{debugger, session};
 
 pub const MOST_SESSIONS: usize = 1024;
 
 pub struct Daemon {
-    devices: Vec<Supervisor>,
-    /// Why there is no DSP, if there is none.
-    without_dsp: Option<String>,
+    pub devices: Devices,
     pub units: Units,
-    pub compiler: Arc<Compiler>,
+    pub cache: Arc<Cache>,
     /// One permit for each session.
     pub places: Arc<Semaphore>,
     pub sessions: Registry,
@@ -53,21 +49,12 @@ pub struct Daemon {
 }
 
 impl Daemon {
-    pub async fn start(state_dir: Option<&Path>, cache: Cache) -> anyhow::Result<Arc<Self>> {
-        let (worker, compiler) = (paths::installed(paths::CPU_WORKER)?, paths::installed(paths::COMPILER)?);
-        let compiler = Arc::new(Compiler::start(compiler, cache)?);
-        let dsp = async { Supervisor::start(DSP, paths::installed(paths::DSP_WORKER)?).await };
-        let (cpu, dsp) = tokio::join!(Supervisor::start(CPU, worker), dsp);
-        let without_dsp = dsp.as_ref().err().map(|error| format!("{error:#}"));
-        if let Some(reason) = &without_dsp {
-            tracing::info!("serving without the DSP: {reason}");
-        }
-        let (devices, units) = ([cpu?].into_iter().chain(dsp).collect(), Units::new(state_dir));
+    pub async fn start(agents: &[Agent], state_dir: Option<&Path>, cache: Cache) -> anyhow::Result<Arc<Self>> {
+        let cache = Arc::new(cache);
         let daemon = Self {
-            devices,
-            without_dsp,
-            units,
-            compiler,
+            devices: Devices::start(agents, &cache).await?,
+            units: Units::new(state_dir),
+            cache,
             places: Arc::new(Semaphore::new(MOST_SESSIONS)),
             sessions: Registry::default(),
             events: Events::new(),
@@ -75,18 +62,14 @@ impl Daemon {
             stopping: AtomicBool::new(false),
             debug_sources: OnceLock::new(),
         };
-        for layer in daemon.missing_layers() {
+        for layer in daemon.devices.missing_layers() {
             tracing::warn!("the sandbox lacks a layer: {layer}");
         }
         Ok(Arc::new(daemon))
     }
 
     pub fn device(&self, id: &str) -> Result<&Supervisor, Status> {
-        let found = self.devices.iter().find(|supervisor| supervisor.device.id == id);
-        let reason = self.without_dsp.iter().filter(|_| id == DSP).map(|reason| format!(": {reason}"));
-        found.ok_or_else(|| {
-            Status::not_found(format!("the daemon has no device `{id:.100}`{}", String::from_iter(reason)))
-        })
+        self.devices.get(id)
     }
 
     /// A device that takes a new session of this user's.
@@ -99,7 +82,7 @@ impl Daemon {
         }
     }
 
-    /// A DSP that could not start is listed, as broken.
+    /// A device that could not start is listed, as broken.
     pub fn device_statuses(&self) -> Vec<DeviceStatus> {
         let (sessions, stopping) = (self.sessions.list(), self.stopping.load(Ordering::Relaxed));
         let describe = |supervisor: &Supervisor| {
@@ -122,9 +105,13 @@ impl Daemon {
                 resident_bytes: own().map(|session| session.resident_bytes).sum(),
             }
         };
-        let absent =
-            |reason| DeviceStatus { id: DSP.into(), state: State::Broken.into(), reason, ..Default::default() };
-        self.devices.iter().map(describe).chain(self.without_dsp.clone().map(absent)).collect()
+        let absent = |Absent { id, reason }: &Absent| DeviceStatus {
+            id: id.clone(),
+            state: State::Broken.into(),
+            reason: reason.clone(),
+            ..Default::default()
+        };
+        self.devices.iter().map(describe).chain(self.devices.absent().iter().map(absent)).collect()
     }
 
     /// Refuses new sessions for good, and waits for the open ones to end.
@@ -137,7 +124,7 @@ impl Daemon {
 
     /// The process id of the worker that the CPU device's next session will get.
     pub async fn next_worker(&self) -> anyhow::Result<u32> {
-        self.devices[0].next_worker().await
+        self.device(CPU).map_err(|status| anyhow::anyhow!("{}", status.message()))?.next_worker().await
     }
 
     pub async fn call(
@@ -167,10 +154,6 @@ impl Daemon {
         })
     }
 
-    fn missing_layers(&self) -> Vec<String> {
-        self.devices[0].missing_layers.clone()
-    }
-
     fn hello(&self, user: &User, request: Request<HelloRequest>) -> Result<Response<HelloResponse>, Status> {
         let HelloRequest { min_version, max_version } = request.into_inner();
         if !(min_version..=max_version).contains(&PROTOCOL_VERSION) {
@@ -184,7 +167,7 @@ impl Daemon {
             version: PROTOCOL_VERSION,
             release: env!("CARGO_PKG_VERSION").into(),
             devices,
-            missing_sandbox_layers: self.missing_layers(),
+            missing_sandbox_layers: self.devices.missing_layers(),
         }))
     }
 
@@ -202,12 +185,12 @@ impl Daemon {
                 return Err(Status::invalid_argument("the first request of a build must be its job"));
             };
             user.check_device(&job.device_id)?;
-            self.device(&job.device_id)?;
+            let compiler = self.devices.compiler(&job.device_id)?;
             if let Some(dir) = self.debug_sources.get() {
                 debugger::prepare_build(&mut job, dir);
             }
             let result = match if job.device_id == DSP { self.units.resolve(&mut job) } else { Ok(()) } {
-                Ok(()) => self.compiler.build(job, &mut client).await?,
+                Ok(()) => compiler.build(job, &mut client).await?,
                 Err(refusal) => *refusal,
             };
             self.counters.builds.add();

@@ -1,7 +1,6 @@
 //! Starts a device's workers, one ahead of need, and watches each until it ends.
 
 use std::os::fd::AsFd;
-use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -20,7 +19,7 @@ use tokio::time::timeout;
 use tonic::Status;
 use uuid::Uuid;
 
-use crate::child;
+use crate::child::{self, Program};
 use crate::compiler::Compiler;
 
 const START_LIMIT: Duration = Duration::from_secs(30);
@@ -32,7 +31,7 @@ const EXIT_LIMIT: Duration = Duration::from_secs(5);
 pub struct Supervisor {
     pub device: Device,
     pub missing_layers: Vec<String>,
-    program: PathBuf,
+    program: Program,
     spare: Mutex<JoinHandle<anyhow::Result<Worker>>>,
     drained: AtomicBool,
     /// Why the last worker that was needed did not start, if it did not.
@@ -48,6 +47,7 @@ pub struct Worker {
 
 pub struct Process {
     child: Child,
+    group: child::Group,
     control: UnixStream,
     last_words: JoinHandle<String>,
 }
@@ -64,12 +64,12 @@ pub enum Ending {
 
 impl Supervisor {
     /// Learns what the device is from its first worker.
-    pub async fn start(id: &str, program: PathBuf) -> anyhow::Result<Self> {
+    pub async fn start(id: String, program: Program) -> anyhow::Result<Self> {
         let first = Worker::start(program.clone(), None).await?;
         let WorkerReady { device, missing_layers } = first.ready.clone();
-        let mut device = Device { id: id.into(), ..device.context("the worker describes no device")? };
+        let mut device = Device { id: id.clone(), ..device.context("the worker describes no device")? };
         if device.uuid.is_empty() {
-            device.uuid = lasting_uuid(id).as_bytes().to_vec().into();
+            device.uuid = lasting_uuid(&id).as_bytes().to_vec().into();
         }
         let spare = Mutex::new(tokio::spawn(async { Ok(first) }));
         Ok(Self { device, missing_layers, program, spare, drained: AtomicBool::new(false), failure: Mutex::default() })
@@ -129,16 +129,16 @@ impl Supervisor {
 }
 
 impl Worker {
-    async fn start(program: PathBuf, memory_limit: Option<u64>) -> anyhow::Result<Self> {
+    async fn start(program: Program, memory_limit: Option<u64>) -> anyhow::Result<Self> {
         let launch = || -> io::Result<_> {
             let (ring, files) = Ring::create()?;
-            let child::Started { process, control, output } = child::start(&program, memory_limit)?;
+            let child::Started { process, group, control, output } = child::start(&program, memory_limit)?;
             // If this fails the worker has died, and its last words will say why.
             drop(descriptors::send(&control, files.each_ref().map(AsFd::as_fd)));
             let last_words = tokio::spawn(child::last_words(output));
-            Ok((ring, Process { child: process, control: child::to_async(control)?, last_words }))
+            Ok((ring, Process { child: process, group, control: child::to_async(control)?, last_words }))
         };
-        let failed = || format!("cannot start {}", program.display());
+        let failed = || format!("cannot start {}", program.path.display());
         let (ring, mut process) = launch().with_context(failed)?;
         match timeout(START_LIMIT, child::receive(&mut process.control)).await {
             Ok(Ok(FromWorker { message: Some(Message::Ready(ready)) })) => Ok(Self { ring, process, ready }),
@@ -189,6 +189,8 @@ impl Process {
             drop(self.child.kill().await);
             return (false, "the worker stopped answering, and was killed".into());
         };
+        // Whatever it started would keep its output open.
+        drop(self.group);
         let last_words = self.last_words.await.unwrap_or_default();
         let separator = if last_words.is_empty() { "" } else { ": " };
         (status.success(), format!("the worker ended with {status}{separator}{last_words}"))

@@ -25,7 +25,7 @@ pub fn built(name: &str) -> PathBuf {
 /// The `ferricl` command, unaffected by the caller's servers and cache.
 pub fn ferricl() -> Command {
     let mut command = Command::new(built("ferricl"));
-    command.env_remove("FERRICL_SERVERS").env_remove("FERRICL_DEVICE");
+    command.env_remove("FERRICL_SERVERS").env_remove("FERRICL_DEVICE").env_remove("FERRICL_AGENTS");
     command.env_remove("FERRICL_ADMIN").env_remove("FERRICL_CONFIG").env_remove("FERRICL_LISTEN");
     command.env("XDG_CONFIG_HOME", built("ferricl").with_file_name("test-config"));
     command.env("XDG_CACHE_HOME", built("ferricl").with_file_name("test-cache"));

@@ -15,6 +15,13 @@ pub mod v1 {
     tonic::include_proto!("ferricl.v1");
 
     impl Device {
+        /// Whether `wanted` is empty, or is its type, its id, or its id less the number.
+        pub fn answers_to(&self, wanted: &str) -> bool {
+            let (wanted, kind) = (wanted.trim(), self.kind().as_str_name().trim_start_matches("DEVICE_KIND_"));
+            let names = [&self.id, self.id.trim_end_matches(|c: char| c.is_ascii_digit()), kind];
+            wanted.is_empty() || names.iter().any(|name| name.eq_ignore_ascii_case(wanted))
+        }
+
         /// The device as it is to a session that may have only so many bytes.
         pub fn with_memory_limit(mut self, bytes: Option<u64>) -> Self {
             let most = bytes.unwrap_or(u64::MAX);

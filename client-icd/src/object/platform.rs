@@ -33,14 +33,7 @@ impl Platform {
 /// The devices that `FERRICL_DEVICE` asks for: by their type, by their id, or by their id less its number.
 fn select(offered: &[RemoteDevice]) -> Vec<&RemoteDevice> {
     let wanted = std::env::var(DEVICE_VARIABLE).unwrap_or_default();
-    let wanted = wanted.trim();
-    let matches = |device: &&RemoteDevice| {
-        let id = device.description.id.as_str();
-        let kind = device.description.kind().as_str_name().trim_start_matches("DEVICE_KIND_");
-        let names = [id, id.trim_end_matches(|c: char| c.is_ascii_digit()), kind];
-        wanted.is_empty() || names.iter().any(|name| name.eq_ignore_ascii_case(wanted))
-    };
-    let selected: Vec<_> = offered.iter().filter(matches).collect();
+    let selected: Vec<_> = offered.iter().filter(|device| device.description.answers_to(&wanted)).collect();
     if selected.is_empty() && !offered.is_empty() {
         let ids: Vec<_> = offered.iter().map(|device| device.description.id.as_str()).collect();
         log::error(format_args!("{DEVICE_VARIABLE} is `{wanted}`, and the devices on offer are {}", ids.join(", ")));

@@ -61,7 +61,8 @@ pub async fn compile(options: Options) -> anyhow::Result<ExitCode> {
     }
     let job = job(&options)?;
     let dir = private::scratch_dir()?;
-    let result = private::with_daemon(dir.path(), async |address, _| build(&address, job).await).await??;
+    let result = private::with_daemon(dir.path(), Some(&options.device), async |address, _| build(&address, job).await)
+        .await??;
     eprint!("{}", result.log);
     if result.status != 0 {
         return Ok(ExitCode::FAILURE);

@@ -61,7 +61,7 @@ pub async fn check(Options { servers }: Options) -> anyhow::Result<ExitCode> {
     }
     if !connected && servers.named().is_none() {
         let dir = private::scratch_dir()?;
-        let checked = private::with_daemon(dir.path(), async |address, _| {
+        let checked = private::with_daemon(dir.path(), None, async |address, _| {
             report.add("private daemon", Ok("started, as `ferricl run` would".into()));
             check_server(&address, &mut report).await
         });

@@ -8,6 +8,7 @@ use ferricl_proto::address::Address;
 use tempfile::TempDir;
 
 use crate::cache::{Cache, DEFAULT_LIMIT_BYTES};
+use crate::devices::Agent;
 use crate::listen::UnixSocket;
 use crate::paths;
 use crate::route::Router;
@@ -27,11 +28,18 @@ pub fn scratch_dir() -> anyhow::Result<TempDir> {
     dir.with_context(|| format!("cannot make a directory in {}", parent.display()))
 }
 
-/// Serves in `dir` for as long as `work` takes.
-pub async fn with_daemon<T>(dir: &Path, work: impl AsyncFnOnce(Address, &Daemon) -> T) -> anyhow::Result<T> {
+/// Serves in `dir` for as long as `work` takes. With a `device`, as `--device` names one, it starts only the agents
+/// that may have it, and fails if none does.
+pub async fn with_daemon<T>(
+    dir: &Path,
+    device: Option<&str>,
+    work: impl AsyncFnOnce(Address, &Daemon) -> T,
+) -> anyhow::Result<T> {
     let socket = UnixSocket::bind(dir)?;
     let state_dir = paths::user_cache_dir();
-    let daemon = Daemon::start(state_dir.as_deref(), Cache::new(state_dir.as_deref(), DEFAULT_LIMIT_BYTES)).await?;
+    let cache = Cache::new(state_dir.as_deref(), DEFAULT_LIMIT_BYTES);
+    let daemon = Daemon::start(&Agent::needed_for(device.unwrap_or_default()), state_dir.as_deref(), cache).await?;
+    daemon.devices.require(device.unwrap_or_default())?;
     let address = socket.address();
     tokio::select! {
         error = socket.serve(Router::compute_only(daemon.clone())) => Err(error),

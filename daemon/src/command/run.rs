@@ -7,13 +7,12 @@ use std::path::Path;
 use std::process::{ExitCode, ExitStatus, Stdio};
 use std::{fs, io};
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, ensure};
 use ferricl_proto::address::{DEVICE_VARIABLE, SERVERS_VARIABLE};
 use rustix::process::{self, Pid, Resource, Rlimit, Signal};
 
 use super::signals::Forwarder;
 use super::{Servers, private};
-use crate::service::DSP;
 use crate::{debugger, paths};
 
 /// The exit statuses that `env` uses for its own failures.
@@ -59,10 +58,7 @@ pub async fn run(options: Options) -> anyhow::Result<ExitStatus> {
         ensure!(!options.debug, "`--debug` needs a private daemon: leave out `--server`, and unset {SERVERS_VARIABLE}");
         return run(servers).await;
     }
-    private::with_daemon(dir.path(), async |address, daemon| {
-        if options.device.as_deref() == Some("dsp") {
-            daemon.device(DSP).map_err(|status| anyhow!("{}", status.message()))?;
-        }
+    private::with_daemon(dir.path(), options.device.as_deref(), async |address, daemon| {
         let mut gdb = if options.debug { Some(debugger::attach(daemon, dir.path()).await?) } else { None };
         let status = run(&address.to_string()).await?;
         if let Some(gdb) = &mut gdb {

@@ -17,9 +17,10 @@ use crate::access::tokens::Tokens;
 use crate::admin::Admin;
 use crate::cache::{self, Cache};
 use crate::config::{Config, HostAndPort, Time};
+use crate::devices::{Agent, DSP};
 use crate::listen::{self, TcpSocket, UnixSocket};
 use crate::route::Router;
-use crate::service::{DSP, Daemon};
+use crate::service::Daemon;
 use crate::supervisor::Supervisor;
 use crate::{child, metrics, paths};
 
@@ -36,6 +37,9 @@ pub struct Options {
     /// Check the settings and print them, without serving
     #[arg(long)]
     check: bool,
+    /// Serve only these agents' devices [default: all]
+    #[arg(long, value_name = "AGENT,...", value_delimiter = ',', env = "FERRICL_AGENTS")]
+    agents: Vec<Agent>,
     /// Serve on TCP too, with TLS and tokens. Port 0 takes any free port
     #[arg(long, value_name = "HOST:PORT", env = "FERRICL_LISTEN")]
     listen: Option<HostAndPort>,
@@ -64,6 +68,7 @@ pub struct Options {
 
 /// The options over the file, over the defaults.
 struct Settings {
+    agents: Vec<Agent>,
     listen: Option<HostAndPort>,
     insecure: bool,
     tls: Option<Files>,
@@ -79,7 +84,9 @@ impl Settings {
     fn new(options: Options, file: Config) -> anyhow::Result<Self> {
         let limits = file.limits();
         let tls = options.tls_certificate.zip(options.tls_key).or(file.tls.map(|tls| (tls.certificate, tls.key)));
+        let agents = [options.agents, file.agents].into_iter().find(|agents| !agents.is_empty());
         let settings = Self {
+            agents: agents.unwrap_or_else(|| Agent::ALL.into()),
             listen: options.listen.or(file.listen),
             insecure: options.insecure || file.insecure,
             tls: tls.map(|(certificate, key)| Files { certificate, key }),
@@ -106,7 +113,8 @@ impl Settings {
         let dsp = child::settings().into_iter().filter(|(name, _)| name.starts_with("FERRICL_DSP_"));
         let dsp: String = dsp.map(|(name, value)| format!("{name}: {}\n", value.display())).collect();
         if !dsp.is_empty() {
-            Supervisor::start(DSP, paths::installed(paths::DSP_WORKER)?).await.context("the DSP's settings fail")?;
+            let worker = child::Program::new(paths::installed(paths::DSP_WORKER)?);
+            Supervisor::start(DSP.into(), worker).await.context("the DSP's settings fail")?;
         }
         let Limits { devices, sessions, builds, memory_bytes } = &self.limits;
         let devices = if devices.is_empty() { "all".into() } else { devices.join(",") };
@@ -155,7 +163,7 @@ pub async fn serve(options: Options) -> anyhow::Result<ExitCode> {
     };
     let tokens = Arc::new(Tokens::load(&settings.state_dir, settings.limits)?);
     let cache = Cache::new(Some(&settings.state_dir), settings.cache_bytes);
-    let daemon = Daemon::start(Some(&settings.state_dir), cache).await?;
+    let daemon = Daemon::start(&settings.agents, Some(&settings.state_dir), cache).await?;
     let endpoint = tcp.as_ref().and_then(TcpSocket::endpoint);
     let router = Router::new(Admin { daemon: Arc::clone(&daemon), tokens, endpoint }).await?;
 

@@ -9,8 +9,9 @@ mod zygote;
 use std::collections::HashMap;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ferricl_proto::agent::v1::{CodeRequest, CodeResult, code_result, from_compiler, to_compiler};
@@ -23,9 +24,10 @@ use tokio::sync::{Semaphore, mpsc};
 use tokio::time::timeout;
 use tonic::{Status, Streaming};
 
-use self::zygote::Zygote;
+use self::zygote::{Job, Zygote};
 use crate::cache::{Cache, Key};
-use crate::child;
+use crate::child::{self, Program};
+use crate::paths;
 
 /// The most files that a build may ask for, absent ones included, and their total size.
 const MOST_FILES: usize = 16_384;
@@ -39,8 +41,9 @@ const CLIENT_LIMIT: Duration = Duration::from_secs(120);
 const OUT_OF_TURN: &str = "the compiler answered another question";
 
 pub struct Compiler {
-    zygote: Zygote,
-    pub cache: Cache,
+    /// Or why there is none.
+    zygote: Result<Zygote, String>,
+    cache: Arc<Cache>,
     /// Everything but the job that a result depends on.
     identity: Key,
     cores: Semaphore,
@@ -66,9 +69,25 @@ struct Files {
 }
 
 impl Compiler {
-    pub fn start(program: PathBuf, cache: Cache) -> anyhow::Result<Self> {
+    /// ferricl's compiler. If that cannot start, each job fails with the reason.
+    pub fn own(cache: Arc<Cache>) -> Self {
+        let start = || {
+            let path = paths::installed(paths::COMPILER)?;
+            anyhow::Ok((identity(&path)?, Zygote::start(Program::new(path))?))
+        };
+        let (identity, zygote) = match start() {
+            Ok((identity, zygote)) => (identity, Ok(zygote)),
+            Err(error) => {
+                tracing::warn!("serving without the compiler: {error:#}");
+                (Key::new(b"no compiler"), Err(format!("the server has no compiler for this device: {error:#}")))
+            }
+        };
         let cores = Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from));
-        Ok(Self { identity: identity(&program)?, zygote: Zygote::start(program)?, cache, cores })
+        Self { zygote, cache, identity, cores }
+    }
+
+    async fn job(&self) -> Result<Job, String> {
+        self.zygote.as_ref().map_err(String::clone)?.job().await
     }
 
     pub async fn code(&self, request: CodeRequest) -> CodeResult {
@@ -80,7 +99,7 @@ impl Compiler {
         let (kernel, variant, started) = (format!("{:.100}", request.kernel), request.variant, Instant::now());
         let compile = async {
             let _core = self.cores.acquire().await;
-            match self.zygote.job().await?.exchange(to_compiler::Message::Code(request)).await? {
+            match self.job().await?.exchange(to_compiler::Message::Code(request)).await? {
                 from_compiler::Message::Code(answer) => Ok(answer),
                 from_compiler::Message::Build(_) => Err(OUT_OF_TURN.to_owned()),
             }
@@ -138,7 +157,7 @@ impl Compiler {
         files: &mut Files,
     ) -> Result<BuildResult, Stop> {
         let mut core = Some(self.cores.acquire().await);
-        let mut process = self.zygote.job().await.map_err(Stop::Build)?;
+        let mut process = self.job().await.map_err(Stop::Build)?;
         let (mut request, mut transcript) = (Request::Job(job), Vec::new());
         let result = loop {
             let message = to_compiler::Message::Build(BuildRequest { request: Some(request) });

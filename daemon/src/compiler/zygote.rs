@@ -2,7 +2,6 @@
 
 use std::io;
 use std::os::fd::AsFd;
-use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
@@ -14,7 +13,7 @@ use tokio::sync::{Mutex, watch};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
-use crate::child;
+use crate::child::{self, Program};
 
 /// The most time that the compiler may spend on one job.
 const JOB_LIMIT: Duration = Duration::from_secs(600);
@@ -23,12 +22,13 @@ const JOB_LIMIT: Duration = Duration::from_secs(600);
 const ACCOUNT_LIMIT: Duration = Duration::from_secs(5);
 
 pub struct Zygote {
-    program: PathBuf,
+    program: Program,
     process: Mutex<Process>,
 }
 
 struct Process {
     child: Child,
+    _group: child::Group,
     control: std::os::unix::net::UnixStream,
     /// Set when it has ended.
     last_words: watch::Receiver<String>,
@@ -45,8 +45,8 @@ pub struct Job {
 }
 
 impl Zygote {
-    pub fn start(program: PathBuf) -> anyhow::Result<Self> {
-        let process = Process::start(&program).with_context(|| format!("cannot start {}", program.display()))?;
+    pub fn start(program: Program) -> anyhow::Result<Self> {
+        let process = Process::start(&program).with_context(|| format!("cannot start {}", program.path.display()))?;
         Ok(Self { program, process: Mutex::new(process) })
     }
 
@@ -64,8 +64,8 @@ impl Zygote {
 }
 
 impl Process {
-    fn start(program: &Path) -> io::Result<Self> {
-        let child::Started { process, control, output } = child::start(program, None)?;
+    fn start(program: &Program) -> io::Result<Self> {
+        let child::Started { process, group, control, output } = child::start(program, None)?;
         control.set_nonblocking(true)?;
         let (ended, last_words) = watch::channel(String::new());
         tokio::spawn(async move {
@@ -73,7 +73,7 @@ impl Process {
             tracing::warn!(last_words = words, "the compiler has ended, and will be restarted for the next build");
             ended.send_replace(words);
         });
-        let mut process = Self { child: process, control, last_words, spare: None };
+        let mut process = Self { child: process, _group: group, control, last_words, spare: None };
         process.spare = process.fork().ok();
         Ok(process)
     }
@@ -103,10 +103,10 @@ impl Job {
         match answer {
             Ok(Ok(FromCompiler { message: Some(message) })) => Ok(message),
             Ok(Err(error)) if error.kind() == io::ErrorKind::InvalidData => Err(error.to_string()),
-            Ok(_) => Err(format!(
-                "the compiler crashed: {}",
-                timeout(ACCOUNT_LIMIT, self.account()).await.unwrap_or_default()
-            )),
+            Ok(_) => {
+                let account = timeout(ACCOUNT_LIMIT, self.account()).await.unwrap_or_default();
+                Err(format!("the compiler crashed, or cannot start: {account}"))
+            }
             Err(_) => Err(format!("the compiler ran for its limit of {} seconds", JOB_LIMIT.as_secs())),
         }
     }

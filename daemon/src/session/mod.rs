@@ -55,6 +55,7 @@ pub async fn open(daemon: Arc<Daemon>, Caller { user, peer }: Caller, mut comman
     let worker = worker.map_err(|error| Status::unavailable(format!("{error:#}")))?;
     // The device may have been drained while its worker started.
     daemon.device_for(&user, &open.device_id)?;
+    let compiler = daemon.devices.compiler(&open.device_id)?;
 
     let (id, client) = (Uuid::new_v4().to_string(), format!("{:.100}", open.client_name));
     let (span, pid) = (info_span!("session", %id), worker.process.id());
@@ -81,7 +82,7 @@ pub async fn open(daemon: Arc<Daemon>, Caller { user, peer }: Caller, mut comman
                 Ok(reason) = &mut listing.ended => Status::aborted(reason),
             }
         };
-        let ending = worker.process.watch(Arc::clone(&daemon.compiler), stopped).await;
+        let ending = worker.process.watch(compiler, stopped).await;
         if let Ending::Fault(_) | Ending::Died(_) = ending {
             daemon.counters.faults.add();
         }

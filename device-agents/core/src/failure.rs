@@ -19,6 +19,7 @@ impl Failure {
 }
 
 /// Returns a [`Failure`] with a formatted reason unless the condition holds.
+#[macro_export]
 macro_rules! require {
     ($condition:expr, $status:expr, $($reason:tt)+) => {
         let holds: bool = $condition;
@@ -31,7 +32,7 @@ pub(crate) use require;
 
 /// The session cannot go on.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Fatal {
+pub enum Fatal {
     #[error("malformed traffic: {0}")]
     Malformed(String),
     #[error("a session may hold at most {limit} {what}")]

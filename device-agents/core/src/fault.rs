@@ -22,7 +22,7 @@ pub(crate) fn report_to(control: UnixStream) {
 }
 
 /// Names the launch that a fault would fail. Event zero is none.
-pub(crate) fn set_running(event: u64, queue: u64) {
+pub fn set_running(event: u64, queue: u64) {
     EVENT.store(event, Relaxed);
     QUEUE.store(queue, Relaxed);
 }

@@ -9,7 +9,7 @@ use crate::memory::saturate;
 use crate::region::components;
 
 /// The image, as yet with no address, and how many bytes it spans.
-pub fn lay_out(create: &CreateImage, device: &Device) -> Result<(Image, usize), Failure> {
+pub fn lay_out(create: &CreateImage, parent_bytes: Option<usize>, device: &Device) -> Result<(Image, usize), Failure> {
     let format = create.format.unwrap_or_default();
     let supported = device.image_formats.iter().any(|entry| entry.format == Some(format));
     let Some(pixel_bytes) = pixel_bytes(format).filter(|_| supported) else {
@@ -39,7 +39,14 @@ pub fn lay_out(create: &CreateImage, device: &Device) -> Result<(Image, usize), 
     let slice_pitch = row_pitch.saturating_mul(size[1]);
     let image_type = create.image_type;
     let image = Image { address: 0, image_type, format, size, pixel_bytes, row_pitch, slice_pitch };
-    Ok((image, slice_pitch.saturating_mul(size[2])))
+    let bytes = slice_pitch.saturating_mul(size[2]);
+    let most = parent_bytes.unwrap_or(saturate(device.max_allocation_bytes));
+    require!(
+        bytes <= most,
+        cl::CL_INVALID_IMAGE_SIZE,
+        "an image of {size:?} pixels needs {bytes} bytes, and can have {most}"
+    );
+    Ok((image, bytes))
 }
 
 fn size_limits(image_type: u32, device: &Device) -> Result<[u64; 3], Failure> {
@@ -68,7 +75,7 @@ fn size_limits(image_type: u32, device: &Device) -> Result<[u64; 3], Failure> {
     })
 }
 
-fn pixel_bytes(format: ImageFormat) -> Option<usize> {
+pub fn pixel_bytes(format: ImageFormat) -> Option<usize> {
     let channel_bytes = match format.channel_type {
         cl::CL_UNORM_SHORT_565 | cl::CL_UNORM_SHORT_555 => return Some(2),
         cl::CL_UNORM_INT_101010 | cl::CL_UNORM_INT_101010_2 => return Some(4),

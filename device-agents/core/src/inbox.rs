@@ -70,6 +70,7 @@ impl<R: Source> Inbox<R> {
     }
 
     /// `None` at the end of the stream.
+    #[allow(clippy::should_implement_trait, reason = "what it gives borrows from it")]
     pub fn next(&mut self) -> Result<Option<Incoming<'_, R>>, Fatal> {
         let Some(length) = self.find_command()? else { return Ok(None) };
         let head = &mut self.head[..length.min(HEAD_BYTES)];

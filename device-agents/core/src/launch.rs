@@ -6,7 +6,7 @@ use opencl_sys as cl;
 
 use crate::agent::{Argument, WorkSize};
 use crate::failure::{Failure, require};
-use crate::memory::{Memory, saturate};
+use crate::memory::{Memory, Storage, saturate};
 use crate::objects::Objects;
 use crate::region::components;
 
@@ -77,13 +77,13 @@ fn product([x, y, z]: [u64; 3]) -> Option<u64> {
     x.checked_mul(y)?.checked_mul(z)
 }
 
-/// The agent's arguments, and the memory objects that must outlive their addresses.
-pub fn arguments(
+/// The agent's arguments, and in the same order the memory objects that must outlive their addresses.
+pub fn arguments<S: Storage>(
     given: Vec<v1::Argument>,
     kernel: &KernelInfo,
     device: &Device,
-    memories: &Objects<Memory>,
-) -> Result<(Vec<Argument>, Vec<Memory>), Failure> {
+    memories: &Objects<Memory<S>>,
+) -> Result<(Vec<Argument>, Vec<Memory<S>>), Failure> {
     require!(
         given.len() == kernel.parameters.len(),
         cl::CL_INVALID_KERNEL_ARGS,
@@ -113,11 +113,11 @@ pub fn arguments(
     Ok((arguments, held))
 }
 
-fn argument(
+fn argument<S: Storage>(
     given: Option<Given>,
     parameter: &ParameterInfo,
-    memories: &Objects<Memory>,
-    held: &mut Vec<Memory>,
+    memories: &Objects<Memory<S>>,
+    held: &mut Vec<Memory<S>>,
 ) -> Result<Argument, Failure> {
     use ParameterKind::{Constant, Global, Image, Local, Value};
     let mut hold = |id| memories.get(id).inspect(|&memory| held.push(memory.clone()));
@@ -155,7 +155,7 @@ fn argument(
     }
 }
 
-fn pointer(memory: &Memory, offset: usize) -> Result<Argument, Failure> {
+fn pointer(memory: &Memory<impl Storage>, offset: usize) -> Result<Argument, Failure> {
     let size = memory.size;
     require!(memory.image.is_none(), cl::CL_INVALID_MEM_OBJECT, "it is not a buffer");
     require!(offset <= size, cl::CL_INVALID_ARG_VALUE, "offset {offset} is outside a buffer of {size} bytes");

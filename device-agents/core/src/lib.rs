@@ -4,27 +4,31 @@
 //! everything: it reads a command from the ring (`inbox`), validates it (`session`), waits for its
 //! dependencies (`schedule`), runs it (`run`) and writes its reports (`outbox`). While a kernel
 //! runs, nothing is read, which is what holds a client back.
+//!
+//! A worker whose device's memory is not its own cannot be an [`Agent`]. It gives [`live`] a session
+//! of its own, made from the public modules.
 
 mod agent;
 mod failure;
 mod fault;
-mod image;
-mod inbox;
-mod launch;
-mod memory;
-mod objects;
-mod outbox;
+pub mod image;
+pub mod inbox;
+pub mod launch;
+pub mod memory;
+pub mod objects;
+pub mod outbox;
 mod pages;
 pub mod printf;
-mod region;
+pub mod region;
 mod run;
-mod schedule;
+pub mod schedule;
 mod session;
 #[cfg(test)]
 mod tests;
 mod worker;
 
 pub use agent::{Agent, Argument, DeviceMemory, Ended, Host, Image, Launch, Lent, Progress, Wait, WorkSize};
-pub use failure::Failure;
-pub use fault::report_fault;
-pub use worker::run_worker;
+pub use failure::{Failure, Fatal};
+pub use fault::{report_fault, set_running};
+pub use run::{CodeSource, clock};
+pub use worker::{HEADROOM_BYTES, Link, live, run_worker};

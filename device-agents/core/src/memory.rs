@@ -4,10 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use ferricl_proto::v1::{CreateBuffer, CreateImage, CreateSubBuffer, Device};
-use opencl_sys::{
-    CL_INVALID_BUFFER_SIZE, CL_INVALID_IMAGE_SIZE, CL_INVALID_MEM_OBJECT, CL_INVALID_VALUE,
-    CL_MISALIGNED_SUB_BUFFER_OFFSET,
-};
+use opencl_sys::{CL_INVALID_BUFFER_SIZE, CL_INVALID_MEM_OBJECT, CL_INVALID_VALUE, CL_MISALIGNED_SUB_BUFFER_OFFSET};
 
 use crate::agent::Image;
 use crate::failure::{Failure, require};
@@ -17,18 +14,35 @@ use crate::pages::{ALIGNMENT, Allocator, Pages};
 /// The alignment of an address that a client chooses: the largest page size.
 const PLACEMENT: u64 = 64 << 10;
 
+/// An allocation, shared by the objects that lie in it.
+pub trait Storage: Clone {
+    /// Where it starts, or zero if the worker cannot address it.
+    fn address(&self) -> usize;
+}
+
+impl Storage for Rc<RefCell<Pages>> {
+    fn address(&self) -> usize {
+        self.borrow().address()
+    }
+}
+
 #[derive(Clone)]
-pub struct Memory {
-    pub pages: Rc<RefCell<Pages>>,
+pub struct Memory<S = Rc<RefCell<Pages>>> {
+    pub pages: S,
     /// `offset + size` is within `pages`.
     pub offset: usize,
     pub size: usize,
     pub image: Option<Image>,
 }
 
-impl Memory {
-    pub fn buffer(create: CreateBuffer, device: &Device, allocator: &Rc<Allocator>) -> Result<Self, Failure> {
-        let CreateBuffer { size, address, on_chip, .. } = create;
+impl<S: Storage> Memory<S> {
+    /// `allocate` is given the size, once the request is known to be valid.
+    pub fn buffer_in(
+        create: CreateBuffer,
+        device: &Device,
+        allocate: impl FnOnce(usize) -> Result<S, Failure>,
+    ) -> Result<Self, Failure> {
+        let CreateBuffer { size, address, .. } = create;
         let most = device.max_allocation_bytes;
         require!((1..=most).contains(&size), CL_INVALID_BUFFER_SIZE, "a buffer has from 1 to {most} bytes, not {size}");
         let shared = device.shared_addresses.unwrap_or_default();
@@ -39,8 +53,7 @@ impl Memory {
             "{size} bytes at {address:#x} are misaligned, or outside the device's shared addresses"
         );
         let size = saturate(size);
-        let pages = allocator.allocate(size, (address != 0).then(|| saturate(address)), on_chip)?;
-        Ok(Self { pages: Rc::new(RefCell::new(pages)), offset: 0, size, image: None })
+        Ok(Self { pages: allocate(size)?, offset: 0, size, image: None })
     }
 
     pub fn sub_buffer(&self, create: &CreateSubBuffer) -> Result<Self, Failure> {
@@ -61,30 +74,31 @@ impl Memory {
         Ok(Self { offset: self.offset + offset, size, ..self.clone() })
     }
 
-    pub fn image(
+    pub fn address(&self) -> usize {
+        self.pages.address() + self.offset
+    }
+}
+
+impl Memory {
+    pub(crate) fn buffer(create: CreateBuffer, device: &Device, allocator: &Rc<Allocator>) -> Result<Self, Failure> {
+        let address = (create.address != 0).then(|| saturate(create.address));
+        let allocate = |size| Ok(Rc::new(RefCell::new(allocator.allocate(size, address, create.on_chip)?)));
+        Self::buffer_in(create, device, allocate)
+    }
+
+    pub(crate) fn image(
         create: &CreateImage,
         parent: Option<&Self>,
         device: &Device,
         allocator: &Rc<Allocator>,
     ) -> Result<Self, Failure> {
-        let (mut image, bytes) = image::lay_out(create, device)?;
-        let most = parent.map_or(saturate(device.max_allocation_bytes), |parent| parent.size);
-        require!(
-            bytes <= most,
-            CL_INVALID_IMAGE_SIZE,
-            "an image of {:?} pixels needs {bytes} bytes, and can have {most}",
-            image.size
-        );
+        let (mut image, bytes) = image::lay_out(create, parent.map(|parent| parent.size), device)?;
         let storage = match parent {
             Some(parent) => parent.clone(),
             None => Self::buffer(CreateBuffer { size: bytes as u64, ..CreateBuffer::default() }, device, allocator)?,
         };
         image.address = storage.address();
         Ok(Self { image: Some(image), ..storage })
-    }
-
-    pub fn address(&self) -> usize {
-        self.pages.borrow().address() + self.offset
     }
 }
 

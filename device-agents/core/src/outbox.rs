@@ -42,13 +42,30 @@ impl<W: Write> Outbox<W> {
 
     /// Sends a read's bytes, and waits whenever the client is not taking them.
     pub fn send_data(&mut self, event: u64, mut source: Span) -> io::Result<()> {
-        while let count @ 1.. = source.remaining().min(PIECE_BYTES) {
+        self.send_pieces(event, source.remaining(), |mut target, count| source.write_to(&mut target, count))
+    }
+
+    /// The same, for bytes that lie together.
+    pub fn send_bytes(&mut self, event: u64, mut bytes: &[u8]) -> io::Result<()> {
+        self.send_pieces(event, bytes.len(), |target, count| {
+            target.write_all(bytes.split_off(..count).unwrap_or_default())
+        })
+    }
+
+    fn send_pieces(
+        &mut self,
+        event: u64,
+        mut remaining: usize,
+        mut write: impl FnMut(&mut dyn Write, usize) -> io::Result<()>,
+    ) -> io::Result<()> {
+        while let count @ 1.. = remaining.min(PIECE_BYTES) {
+            remaining -= count;
             self.push_data_head(event, count);
             if count <= SMALL_READ_BYTES {
-                source.write_to(&mut self.batch, count)?;
+                write(&mut self.batch, count)?;
             } else {
                 self.write_batch(count)?;
-                source.write_to(&mut self.stream, count)?;
+                write(&mut self.stream, count)?;
                 self.stream.flush()?;
             }
         }

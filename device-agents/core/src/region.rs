@@ -12,14 +12,25 @@ use crate::failure::{Failure, require};
 use crate::memory::{Memory, saturate};
 use crate::pages::Pages;
 
+/// The longest pattern of a fill: the size of the largest OpenCL C type.
+const MOST_PATTERN_BYTES: usize = 128;
+
+/// Bytes that lie within their memory object.
+#[derive(Clone, Copy, Debug)]
+pub struct Extent {
+    /// From the object's start.
+    pub offset: usize,
+    /// Bytes, rows and slices. Rows that touch have been merged.
+    pub size: [usize; 3],
+    pub row_pitch: usize,
+    pub slice_pitch: usize,
+}
+
 /// Bytes that lie within their allocation, and a place among them.
 pub struct Span {
     pages: Rc<RefCell<Pages>>,
     start: usize,
-    /// Bytes, rows and slices. Rows that touch have been merged.
-    size: [usize; 3],
-    row_pitch: usize,
-    slice_pitch: usize,
+    pub extent: Extent,
     done: usize,
 }
 
@@ -27,8 +38,8 @@ pub fn components(triple: Option<Triple>) -> [u64; 3] {
     triple.map_or([0; 3], |Triple { x, y, z }| [x, y, z])
 }
 
-impl Span {
-    pub fn new(region: &Region, memory: &Memory) -> Result<Self, Failure> {
+impl Extent {
+    pub fn new<S>(region: &Region, memory: &Memory<S>) -> Result<Self, Failure> {
         let mut size = components(region.size).map(saturate);
         let (offset, row_pitch, slice_pitch) = match (region.start, memory.image) {
             (Some(region::Start::Buffer(at)), None) => {
@@ -74,18 +85,39 @@ impl Span {
         if rows == 1 && slice_pitch == bytes {
             (bytes, slices) = (bytes * slices, 1);
         }
-        let (pages, start) = (Rc::clone(&memory.pages), memory.offset + offset);
-        Ok(Self { pages, start, size: [bytes, rows, slices], row_pitch, slice_pitch, done: 0 })
+        Ok(Self { offset, size: [bytes, rows, slices], row_pitch, slice_pitch })
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.size.iter().product()
+    }
+
+    pub fn check_copy_to(&self, target: &Self) -> Result<(), Failure> {
+        let (from, to) = (self.bytes(), target.bytes());
+        require!(from == to, CL_INVALID_VALUE, "cannot copy {from} bytes to {to} bytes");
+        Ok(())
+    }
+
+    /// Each run must hold a whole number of patterns.
+    pub fn check_pattern(&self, length: usize) -> Result<(), Failure> {
+        require!(
+            (1..=MOST_PATTERN_BYTES).contains(&length) && self.size[0].is_multiple_of(length),
+            CL_INVALID_VALUE,
+            "a pattern of {length} bytes is over {MOST_PATTERN_BYTES}, or does not divide the region"
+        );
+        Ok(())
+    }
+}
+
+impl Span {
+    pub fn new(region: &Region, memory: &Memory) -> Result<Self, Failure> {
+        let extent = Extent::new(region, memory)?;
+        Ok(Self { pages: Rc::clone(&memory.pages), start: memory.offset + extent.offset, extent, done: 0 })
     }
 
     /// The bytes not yet walked.
     pub fn remaining(&self) -> usize {
-        self.size.iter().product::<usize>() - self.done
-    }
-
-    /// Whether each run holds a whole number of `pattern_bytes`.
-    pub fn is_divisible_by(&self, pattern_bytes: usize) -> bool {
-        pattern_bytes > 0 && self.size[0].is_multiple_of(pattern_bytes)
+        self.extent.bytes() - self.done
     }
 
     /// Fills the next `count` bytes, which must remain.
@@ -123,7 +155,7 @@ impl Span {
     pub fn fill(mut self, pattern: &[u8]) {
         // Long enough to copy at full speed, and short enough to stay in the nearest cache.
         const BLOCK_BYTES: usize = 16 << 10;
-        let block = pattern.repeat((self.size[0].min(BLOCK_BYTES) / pattern.len()).max(1));
+        let block = pattern.repeat((self.extent.size[0].min(BLOCK_BYTES) / pattern.len()).max(1));
         while let Some(run) = self.next_run(block.len()) {
             let bytes = &block[..run.len()];
             self.pages.borrow_mut()[run].copy_from_slice(bytes);
@@ -135,9 +167,9 @@ impl Span {
         if most == 0 || self.remaining() == 0 {
             return None;
         }
-        let [bytes, rows, _] = self.size;
+        let Extent { size: [bytes, rows, _], row_pitch, slice_pitch, .. } = self.extent;
         let (row, within) = (self.done / bytes, self.done % bytes);
-        let start = self.start + row / rows * self.slice_pitch + row % rows * self.row_pitch + within;
+        let start = self.start + row / rows * slice_pitch + row % rows * row_pitch + within;
         let length = most.min(bytes - within);
         self.done += length;
         Some(start..start + length)

@@ -67,6 +67,12 @@ pub struct Scheduler<T> {
     ready: VecDeque<u64>,
 }
 
+impl<T> Default for Scheduler<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl<T> Scheduler<T> {
     pub fn new() -> Self {
         let (pending, failed, ready) = Default::default();

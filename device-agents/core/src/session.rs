@@ -22,9 +22,6 @@ use crate::region::Span;
 use crate::run::{CodeSource, Kernel, KernelLaunch, Program, Runner, Task, Ticket, Work, clock};
 use crate::schedule::{Order, Place};
 
-/// The longest pattern of a fill: the size of the largest OpenCL C type.
-const MOST_PATTERN_BYTES: usize = 128;
-
 struct Queue {
     order: Order,
     profiling: bool,
@@ -197,17 +194,12 @@ impl<A: Agent, W: Write> Session<A, W> {
             Some(Operation::Read(read)) => Ok(Work::Read(self.span(read.source)?)),
             Some(Operation::Copy(copy)) => {
                 let (source, target) = (self.span(copy.source)?, self.span(copy.target)?);
-                let (from, to) = (source.remaining(), target.remaining());
-                require!(from == to, cl::CL_INVALID_VALUE, "cannot copy {from} bytes to {to} bytes");
+                source.extent.check_copy_to(&target.extent)?;
                 Ok(Work::Copy { source, target })
             }
             Some(Operation::Fill(fill)) => {
-                let (target, length) = (self.span(fill.target)?, fill.pattern.len());
-                require!(
-                    length <= MOST_PATTERN_BYTES && target.is_divisible_by(length),
-                    cl::CL_INVALID_VALUE,
-                    "a pattern of {length} bytes is over {MOST_PATTERN_BYTES}, or does not divide the region"
-                );
+                let target = self.span(fill.target)?;
+                target.extent.check_pattern(fill.pattern.len())?;
                 Ok(Work::Fill { target, pattern: fill.pattern })
             }
             Some(Operation::Marker(_)) => Ok(Work::Nothing),

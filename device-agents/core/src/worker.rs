@@ -11,45 +11,75 @@ use ferricl_proto::agent::v1::{
     CodeRequest, CodeResult, FromWorker, KernelCode, Refusal, ToWorker, WorkerReady, code_result, to_worker,
 };
 use ferricl_proto::ring::Ring;
+use ferricl_proto::v1::Device;
 use ferricl_proto::{descriptors, frame};
 use opencl_sys::CL_OUT_OF_RESOURCES;
 
 use crate::agent::Agent;
 use crate::failure::{Failure, Fatal};
 use crate::fault;
+use crate::run::CodeSource;
 use crate::session::Session;
 
 /// What a worker may use beyond the device's memory: for code, stacks and waiting commands.
-const HEADROOM_BYTES: u64 = 4 << 30;
+pub const HEADROOM_BYTES: u64 = 4 << 30;
 
-/// The whole of a worker's `main`. The daemon starts the process, with a socket as its standard
+/// What a session is served with.
+pub struct Link<'a> {
+    /// As its worker described it.
+    pub device: Device,
+    pub ring: &'a Ring,
+    pub code: CodeSource,
+}
+
+/// The whole of an agent's `main`.
+pub fn run_worker(mut agent: impl Agent) -> ExitCode {
+    let start = |memory_limit| {
+        let device = agent.describe().with_memory_limit(memory_limit);
+        let memory_bytes = device.global_memory_bytes.saturating_add(HEADROOM_BYTES);
+        let missing_layers = ferricl_sandbox::confine_worker(memory_bytes)?;
+        agent.start()?;
+        Ok((agent, WorkerReady { device: Some(device), missing_layers }))
+    };
+    live(start, |agent, Link { device, ring, code }| {
+        let mut session = Session::new(agent, device, ring, code);
+        let outcome = session.serve(ring);
+        // Exiting frees everything faster than destructors would.
+        std::mem::forget(session);
+        outcome
+    })
+}
+
+/// The whole of any worker's `main`. The daemon starts the process, with a socket as its standard
 /// input. What it writes to standard error goes to the daemon's log.
-pub fn run_worker(agent: impl Agent) -> ExitCode {
-    work(agent).unwrap_or_else(|error| {
+///
+/// `start` is given the session's limit on memory, and must close the sandbox. `serve` then handles
+/// commands until their stream ends.
+pub fn live<S>(
+    start: impl FnOnce(Option<u64>) -> Result<(S, WorkerReady), Box<dyn Error>>,
+    serve: impl FnOnce(S, Link<'_>) -> Result<(), Fatal>,
+) -> ExitCode {
+    work(start, serve).unwrap_or_else(|error| {
         eprintln!("{error}");
         ExitCode::FAILURE
     })
 }
 
-fn work(mut agent: impl Agent) -> Result<ExitCode, Box<dyn Error>> {
+fn work<S>(
+    start: impl FnOnce(Option<u64>) -> Result<(S, WorkerReady), Box<dyn Error>>,
+    serve: impl FnOnce(S, Link<'_>) -> Result<(), Fatal>,
+) -> Result<ExitCode, Box<dyn Error>> {
     let control = ferricl_sandbox::control_socket()?;
     let ring = Ring::attach(descriptors::receive(&control)?.ok_or("the daemon has gone")?)?;
     fault::report_to(control.try_clone()?);
     let for_code = control.try_clone()?;
     let limit = std::env::var(MEMORY_VARIABLE).ok().map(|bytes| bytes.parse()).transpose()?;
-    let device = agent.describe().with_memory_limit(limit);
-
-    let memory_bytes = device.global_memory_bytes.saturating_add(HEADROOM_BYTES);
-    let missing_layers = ferricl_sandbox::confine_worker(memory_bytes)?;
-    agent.start()?;
-    send(&control, Message::Ready(WorkerReady { device: Some(device.clone()), missing_layers }))?;
+    let (started, ready) = start(limit)?;
+    let device = ready.device.clone().unwrap_or_default();
+    send(&control, Message::Ready(ready))?;
 
     let code = Box::new(move |request| fetch_code(&for_code, request));
-    let mut session = Session::new(agent, device, &ring, code);
-    let outcome = session.serve(&ring);
-    // Exiting frees everything faster than destructors would.
-    std::mem::forget(session);
-    match outcome {
+    match serve(started, Link { device, ring: &ring, code }) {
         Ok(()) => Ok(ExitCode::SUCCESS),
         Err(Fatal::Link(error)) => Err(error.into()),
         Err(fatal) => {

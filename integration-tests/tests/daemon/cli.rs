@@ -41,9 +41,42 @@ fn run_shows_ferricl_alone_and_clinfo_prints_no_error() {
 }
 
 #[test]
-fn run_hides_devices_of_other_kinds() {
-    let clinfo = finish(ferricl().args(["run", "--device", "gpu", "--", "clinfo", "--list"]));
+fn run_fails_before_the_command_if_no_device_matches() {
+    let run = finish(ferricl().args(["run", "--device", "cpu7", "--", "echo", "ran"]));
+    assert_eq!((run.status.code(), run.output.as_str()), (Some(125), ""));
+    assert!(run.errors.contains("`cpu7` among cpu0"), "{}", run.errors);
+}
+
+#[test]
+fn run_hides_a_servers_devices_of_other_kinds() {
+    let daemon = Daemon::start(Transport::Unix);
+    let clinfo = finish(ferricl().args(["run", "--server", &daemon.address, "--device", "gpu", "--", "clinfo", "-l"]));
     assert!(!clinfo.output.contains("Device") && clinfo.errors.contains("gpu"), "{}{}", clinfo.output, clinfo.errors);
+}
+
+#[test]
+fn run_starts_only_the_agent_that_is_needed() {
+    let run = finish(ferricl().args(["run", "--device", "dsp", "--"]).arg(built("ferricl")).arg("devices"));
+    assert!(run.output.contains("dsp0") && !run.output.contains("cpu0"), "{}{}", run.output, run.errors);
+}
+
+#[test]
+fn without_a_working_compiler_the_daemon_serves_and_a_build_says_why_it_fails() {
+    let dir = tempfile::tempdir_in(built("ferricl").parent().unwrap()).unwrap();
+    for name in ["ferricl", "ferricl-cpu-worker", "libferricl.so"] {
+        std::fs::hard_link(built(name), dir.path().join(name)).unwrap();
+    }
+    let doctor = || {
+        let mut command = Command::new(dir.path().join("ferricl"));
+        finish(command.env_clear().env("HOME", dir.path()).args(["run", "--"]).arg(built("ferricl")).arg("doctor"))
+            .output
+    };
+    let missing = doctor();
+    assert!(missing.contains("ok    connection") && missing.contains("ferricl-compiler is missing"), "{missing}");
+    // This program refuses to run with no arguments.
+    std::fs::hard_link(built("ferricl"), dir.path().join("ferricl-compiler")).unwrap();
+    let broken = doctor();
+    assert!(broken.contains("ok    connection") && broken.contains("cannot start: OpenCL devices"), "{broken}");
 }
 
 #[test]
