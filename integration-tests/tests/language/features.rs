@@ -117,3 +117,24 @@ fn an_incompatible_pointer_is_only_a_warning() {
     let source = "kernel void run(global int *out) { global int2 *pair = out; *pair = 4; }";
     assert_eq!(results(source, "", 2), [4, 4]);
 }
+
+#[test]
+fn pragma_once_knows_a_header_through_a_link_and_from_its_twin() {
+    let dir = tempfile::tempdir().unwrap();
+    for (name, value) in [("a", 3), ("b", 40)] {
+        let directory = dir.path().join(name);
+        std::fs::create_dir(&directory).unwrap();
+        std::fs::write(directory.join("all.h"), "#pragma once\n#include \"own.h\"").unwrap();
+        std::fs::write(directory.join("own.h"), format!("int {name}(void) {{ return {value}; }}")).unwrap();
+    }
+    std::os::unix::fs::symlink("a", dir.path().join("linked")).unwrap();
+    std::os::unix::fs::symlink("b/all.h", dir.path().join("linked.h")).unwrap();
+    let includes =
+        ["a/all.h", "linked/all.h", "b/all.h", "a/../b/all.h", "linked.h"].map(|h| format!("#include <{h}>\n"));
+    let source = includes.concat() + "kernel void run(global int *out) { *out = a() + b(); }";
+    let cl = Cl::new();
+    let kernel = Kernel::create(&cl.build(&source, &format!("-I {}", dir.path().display())), "run").unwrap();
+    let out = cl.blank::<i32>(1);
+    cl.run(&kernel, &[out.arg()], &[1], &[]);
+    assert_eq!(cl.read(&out), [43]);
+}

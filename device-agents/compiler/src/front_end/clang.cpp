@@ -12,17 +12,16 @@ using namespace llvm;
 struct Caller {
     void *state;
     // A file's bytes, which stay valid until the compilation ends; null if there is no such file.
+    // Two paths of one file give the same address.
     const char *(*read)(void *state, const char *path, size_t path_length, size_t *length);
     void (*log)(void *state, const char *text, size_t length);
 };
 
 namespace {
 
-// Two spellings of one path are one file, for `#pragma once`.
-vfs::Status status_of(StringRef path, sys::fs::file_type type, size_t size) {
-    SmallString<128> normal = path;
-    sys::path::remove_dots(normal, true);
-    sys::fs::UniqueID id(static_cast<uint64_t>(type), hash_value(normal.str()));
+// Clang takes two paths with one `identity` for one file.
+vfs::Status status_of(StringRef path, sys::fs::file_type type, uint64_t identity, size_t size) {
+    sys::fs::UniqueID id(hash_combine(type, size), identity);
     return vfs::Status(path, id, {}, 0, 0, size, type, sys::fs::all_read);
 }
 
@@ -33,7 +32,8 @@ struct File final : vfs::File {
     File(std::string path, StringRef contents) : path(std::move(path)), contents(contents) {}
 
     ErrorOr<vfs::Status> status() override {
-        return status_of(path, sys::fs::file_type::regular_file, contents.size());
+        auto address = reinterpret_cast<uintptr_t>(contents.data());
+        return status_of(path, sys::fs::file_type::regular_file, address, contents.size());
     }
 
     ErrorOr<std::unique_ptr<MemoryBuffer>> getBuffer(const Twine &, int64_t, bool, bool) override {
@@ -50,7 +50,9 @@ struct Files final : vfs::FileSystem {
 
     // Clang opens the files that it wants, and asks this only of their directories.
     ErrorOr<vfs::Status> status(const Twine &path) override {
-        return status_of(path.str(), sys::fs::file_type::directory_file, 0);
+        SmallString<128> normal(path.str());
+        sys::path::remove_dots(normal, true);
+        return status_of(path.str(), sys::fs::file_type::directory_file, hash_value(normal.str()), 0);
     }
 
     ErrorOr<std::unique_ptr<vfs::File>> openFileForRead(const Twine &twine) override {

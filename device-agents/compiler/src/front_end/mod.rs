@@ -4,10 +4,10 @@
 //! vectors and structures as they are. It is not optimised, and calls built-ins by mangled name.
 
 mod clang;
+mod files;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::ffi::CString;
-use std::path::{Component, Path, PathBuf};
 
 use bytes::Bytes;
 use ferricl_abi::{dsp, language};
@@ -15,6 +15,7 @@ use ferricl_llvm::Module;
 use ferricl_proto::v1::SourceFile;
 
 use crate::options::Options;
+use files::{Files, normalise};
 
 /// What diagnostics and line tables call the program's source.
 const SOURCE_PATH: &str = "program.cl";
@@ -84,14 +85,12 @@ pub fn run(
     built_in: &[(&str, &str)],
     client: &mut dyn FnMut(&str) -> Option<Bytes>,
 ) -> (Option<Module>, String) {
-    // Of two headers with one name, the first counts.
-    let files = headers.iter().rev().chain([source]);
-    let mut known: HashMap<_, _> = files.map(|file| (normalise(&file.path), file.contents.clone())).collect();
+    let mut files = Files::new(source, headers, client);
     let mut read = |path: &str| match normalise(path).strip_prefix(BUILT_IN_DIR) {
         Ok(name) => {
             built_in.iter().find(|header| name == header.0).map(|header| Bytes::copy_from_slice(header.1.as_bytes()))
         }
-        Err(_) => known.entry(normalise(path)).or_insert_with(|| client(path)).clone(),
+        Err(_) => files.open(path),
     };
     // A path must not pass for an option.
     let path = if source.path.starts_with(['-', '@']) { format!("./{}", source.path) } else { source.path.clone() };
@@ -160,8 +159,4 @@ fn leniency(dialect: Dialect) -> String {
     let declare = |name| format!("__attribute__((overloadable)) int {name}(...) __asm__(\"{name}\");\n");
     let declarations: String = functions.iter().filter(is_identifier).map(declare).collect();
     format!("#define size_t uint\n#pragma OPENCL EXTENSION __cl_clang_variadic_functions : enable\n{declarations}")
-}
-
-fn normalise(path: &str) -> PathBuf {
-    Path::new(path).components().filter(|&part| part != Component::CurDir).collect()
 }
