@@ -7,6 +7,11 @@ use ferricl_proto::v1::Triple;
 /// A kernel gets code of its own for this many local sizes. Each costs a compilation.
 const FIXED_SIZES: usize = 4;
 
+/// A launch of fewer items is over long before a compilation for its size would be.
+const MANY_ITEMS: u64 = 1 << 14;
+/// Rows shorter than this are better vectorised along another dimension, which takes code for that size.
+const NARROWEST_VECTOR: u64 = 4;
+
 /// The size aimed for where the program leaves the choice, and the kernel can tell.
 const OBSERVED_GROUP_ITEMS: u64 = 256;
 /// And where it cannot.
@@ -31,7 +36,7 @@ impl Plan {
         let global = launch.size.global_size;
         let asked = launch.size.local_size.filter(|&size| !is_worth_regrouping(launch, size));
         let local_size = asked.unwrap_or_else(|| choose_local_size(launch));
-        let groups = if scalar { None } else { describe_groups(launch, local_size, loaded) };
+        let groups = if scalar { None } else { describe_groups(launch, local_size, asked.is_some(), loaded) };
         Self {
             local_size,
             group_count: [0, 1, 2].map(|axis| global[axis].div_ceil(local_size[axis])),
@@ -60,6 +65,7 @@ fn is_worth_regrouping(launch: &Launch<'_>, [row, ..]: [u64; 3]) -> bool {
 fn describe_groups<'a>(
     launch: &Launch<'_>,
     size: [u64; 3],
+    asked: bool,
     loaded: impl Iterator<Item = &'a Variant>,
 ) -> Option<Groups> {
     let (global, [x, y, z]) = (launch.size.global_size, size);
@@ -68,9 +74,12 @@ fn describe_groups<'a>(
         loaded.filter_map(|variant| variant.groups).filter(|groups| matches!(groups, Groups::Fixed(_))).collect();
     let uniform = (0..3).all(|axis| global[axis].is_multiple_of(size[axis]));
     let whole_rows = x.is_multiple_of(SHORTEST_ROW) && global[0].is_multiple_of(SHORTEST_ROW);
+    // A size of the device's own choosing changes with the range, so it is less likely to come again.
+    let needs_own_code = x < NARROWEST_VECTOR || x < SHORTEST_ROW && global.iter().product::<u64>() >= MANY_ITEMS;
+    let worth_fixing = asked || launch.kernel.observes_groups || needs_own_code;
     if whole_rows && !launch.kernel.observes_groups {
         Some(Groups::RowMultiple(SHORTEST_ROW))
-    } else if uniform && (sizes.contains(&fixed) || sizes.len() < FIXED_SIZES) {
+    } else if uniform && (sizes.contains(&fixed) || worth_fixing && sizes.len() < FIXED_SIZES) {
         Some(fixed)
     } else if whole_rows {
         Some(Groups::RowMultiple(SHORTEST_ROW))
