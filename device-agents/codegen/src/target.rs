@@ -35,12 +35,15 @@ impl Target {
         // Induction variables stay narrow, since wide ones take twice the registers.
         // Code that has lost its source line must not pass for the line before, which a fault would then name.
         // The DSP has no global pointer, and its loops take far longer to pipeline than that would save.
+        // Its data-flow passes take time that grows as the square of the number of calls.
         ferricl_llvm::set_options(&[
             c"-unroll-threshold=400",
             c"-indvars-widen-indvars=false",
             c"-use-unknown-locations=Enable",
             c"-hexagon-small-data-threshold=0",
             c"-enable-pipeliner=false",
+            c"-rdf-opt=false",
+            c"-disable-hexagon-amodeopt",
         ]);
         let machine = |optimise| {
             Machine::new(triple, cpu, features, optimise).map_err(|reason| Error::Llvm { step: "starting", reason })
