@@ -7,7 +7,7 @@ SHELL_SCRIPTS := .ci/run bench/with-peer $(wildcard scripts/install-*) scripts/r
 PYTHON_SCRIPTS := bench/compare examples/grpc_client.py $(wildcard scripts/real-programs/*.py) scripts/run-piglit
 LINTERS := $(TARGET)/linters
 
-.PHONY: build demo test test-manual lint bench real-programs piglit
+.PHONY: build demo test test-manual lint bench real-programs piglit piglit-sample
 .NOTPARALLEL:
 
 # Leaves target/release/ferricl, with its library and helper programs beside it.
@@ -59,6 +59,14 @@ real-programs: build
 piglit: build
 	@scripts/install-packages piglit
 	$(FERRICL) run --device cpu -- scripts/run-piglit --output $(TARGET)/piglit.tsv $(ARGS)
+
+# Part of piglit, on the debug build. It leaves out the tests that are at fault themselves: see docs/opencl.md.
+PIGLIT_AT_FAULT := clget(commandqueueinfo|deviceinfo|extensionfunctionaddressforplatform)|clz-optimizations|include-directories
+piglit-sample:
+	@scripts/install-packages build piglit
+	cargo build --locked
+	$(TARGET)/debug/ferricl run --device cpu -- \
+		scripts/run-piglit --sample 24 --exclude '$(PIGLIT_AT_FAULT)' --output $(TARGET)/piglit-sample.tsv
 
 $(TARGET)/mandelbrot: examples/mandelbrot.c
 	$(CC) $(CFLAGS) -ffp-contract=off -o $@ $< -lOpenCL
