@@ -102,29 +102,20 @@ pub fn get_sub_group_info(
     let built = info_on(&kernel, device)?;
     let (width, most) = (host_size(built.sub_group_size), host_size(built.max_work_group_size));
     ensure!(width > 0, CL_INVALID_OPERATION, "the device has no sub-groups");
-    // The first size, and the product of the rest.
-    let sizes = |dimensions: usize| {
+    let items = |dimensions: usize| {
         let given = input_size / size_of::<usize>();
         ensure!(
             !input.is_null() && input_size.is_multiple_of(size_of::<usize>()) && (1..=dimensions).contains(&given),
             CL_INVALID_VALUE,
             "input_value must hold from 1 to {dimensions} sizes"
         );
-        let mut sizes = input.items().take(given);
-        Ok((sizes.next().unwrap_or(1), sizes.fold(1, usize::saturating_mul)))
-    };
-    // A sub-group lies within a row. Where several rows would each end in a short one, it shrinks to divide a row.
-    let size_and_count = || {
-        sizes(3).map(|(row, rows)| {
-            let size = width.min(if rows > 1 && row > width { 1 << row.trailing_zeros() } else { row });
-            (size, row.div_ceil(size.max(1)).saturating_mul(rows))
-        })
+        Ok(input.items().take(given).fold(1, usize::saturating_mul))
     };
     let info = match name {
-        cl::CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE => Info::of(size_and_count()?.0),
-        cl::CL_KERNEL_SUB_GROUP_COUNT_FOR_NDRANGE => Info::of(size_and_count()?.1),
+        cl::CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE => Info::of(items(3)?.min(width)),
+        cl::CL_KERNEL_SUB_GROUP_COUNT_FOR_NDRANGE => Info::of(items(3)?.div_ceil(width)),
         cl::CL_KERNEL_LOCAL_SIZE_FOR_SUB_GROUP_COUNT => {
-            let items = sizes(1)?.0.saturating_mul(width);
+            let items = items(1)?.saturating_mul(width);
             let local = if (1..=most).contains(&items) { [items, 1, 1] } else { [0; 3] };
             let dimensions = if value.is_null() { 3 } else { (size / size_of::<usize>()).clamp(1, 3) };
             Info::of(&local[..dimensions])

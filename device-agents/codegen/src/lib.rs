@@ -25,6 +25,7 @@ use ferricl_proto::v1::{KernelInfo, Triple};
 use pack::Pack;
 use passes::Passes;
 use prepare::Assumptions;
+use primitive::Primitive;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -43,7 +44,7 @@ pub fn generate(module: &Module, kernel: &KernelInfo, variant: &Variant, target:
     let debug = variant.scalar && prepare::wants_no_optimisation(module, &kernel.name);
     let passes = Passes::new(module, target, debug);
     let scalar = variant.scalar || scalar_reason(module, &kernel.name).is_some();
-    let assumptions = Assumptions::of(variant, if scalar { 1 } else { target.lanes });
+    let mut assumptions = Assumptions::of(variant, if scalar { 1 } else { target.lanes });
 
     prepare::retarget(module, target, prepare::Variables::Import);
     let item = prepare::unpack_arguments(module, kernel)?;
@@ -55,7 +56,11 @@ pub fn generate(module: &Module, kernel: &KernelInfo, variant: &Variant, target:
     prepare::defuse(module);
     prepare::choose_inlining(module, item, scalar, debug)?;
     passes.inline()?;
+    prepare::pass_queries(module, item)?;
     let local_bytes = prepare::place_local_variables(module, item);
+    if Primitive::is_used(module, Primitive::spans_lanes) {
+        assumptions.join_rows();
+    }
     prepare::answer_queries(module, item, &assumptions);
     passes.simplify_item()?;
 

@@ -50,12 +50,15 @@ impl<'a> Passes<'a> {
         if self.debug {
             return self.run("simplifying", "globaldce");
         }
+        // A function that was not inlined may be given the same constant, such as a sampler, by every call.
+        let defined = self.module.functions().into_iter().filter(|function| !function.is_declaration());
+        let arguments = if defined.count() > 1 { "ipsccp<no-func-spec>," } else { "" };
         let loops = "loop-mssa(loop-rotate,licm),loop(indvars,loop-deletion,loop-unroll-full)";
         let speculate = "simplifycfg<switch-range-to-icmp;hoist-common-insts>";
         self.run(
             "simplifying",
             &format!(
-                "function(sroa,early-cse<memssa>,{COMBINE},simplifycfg,{loops},sroa,gvn,{COMBINE},{speculate},dse,adce)"
+                "{arguments}function(sroa,early-cse<memssa>,{COMBINE},simplifycfg,{loops},sroa,gvn,{COMBINE},{speculate},dse,adce)"
             ),
         )
     }

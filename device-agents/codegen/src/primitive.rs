@@ -62,6 +62,16 @@ impl Primitive {
         matches!(self, Self::Barrier | Self::SubGroupShuffle | Self::SubGroupBallot)
     }
 
+    /// Whether it needs each sub-group to be one chunk.
+    pub fn spans_lanes(self) -> bool {
+        matches!(self, Self::SubGroupShuffle | Self::SubGroupBallot)
+    }
+
+    /// Whether it takes no arguments, and gives an item the same answer wherever it asks.
+    pub fn is_query(self) -> bool {
+        !self.is_collective() && !matches!(self, Self::IsLocal | Self::IsPrivate)
+    }
+
     /// Whether any code in the module calls a primitive of this kind.
     pub fn is_used(module: &Module, wanted: impl Fn(Self) -> bool) -> bool {
         module.functions().into_iter().any(|function| function.is_used() && Self::of(function).is_some_and(&wanted))

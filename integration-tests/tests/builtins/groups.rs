@@ -98,6 +98,26 @@ fn sub_groups_reduce_scan_and_broadcast() {
 }
 
 #[test]
+fn only_the_last_sub_group_of_an_edge_group_is_short() {
+    let source = "kernel void run(global uint8 *out) {
+        out[get_global_linear_id()] = (uint8)(
+            get_local_linear_id(), get_local_size(0) * get_local_size(1) * get_local_size(2), get_max_sub_group_size(),
+            get_sub_group_id(), get_sub_group_local_id(), get_sub_group_size(), get_num_sub_groups(),
+            sub_group_reduce_add(1));
+    }";
+    let cl = Cl::new();
+    let kernel = kernel(&cl, source);
+    for (global, local) in [([53, 5, 3], [32, 3, 2]), ([128, 3, 1], [64, 2, 1]), ([10, 6, 2], [5, 3, 2])] {
+        let out = cl.blank::<[u32; 8]>(global.iter().product());
+        cl.run(&kernel, &[out.arg()], &global, &local);
+        for [place, items, width, rest @ ..] in cl.read(&out) {
+            let size = width.min(items - place / width * width);
+            assert_eq!(rest, [place / width, place % width, size, items.div_ceil(width), size], "range {global:?}");
+        }
+    }
+}
+
+#[test]
 fn the_host_and_the_kernel_agree_on_sub_groups() {
     let source =
         "kernel void run(global ulong2 *out) { *out = (ulong2)(get_max_sub_group_size(), get_num_sub_groups()); }";

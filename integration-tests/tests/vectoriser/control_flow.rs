@@ -108,3 +108,40 @@ fn deep_tree_of_calls_that_pass_structures_by_value() {
     );
     check_each_item(&source, |id, _| expected(DEPTH, id, 3));
 }
+
+#[test]
+fn deep_tree_of_calls_that_ask_about_their_item() {
+    fn expected(depth: u32, x: u32, leaf: u32) -> u32 {
+        let Some(below) = depth.checked_sub(1) else { return x.wrapping_mul(3) ^ leaf };
+        expected(below, expected(below, x, leaf), leaf).wrapping_add(x)
+    }
+    const DEPTH: u32 = 16;
+    let level = |below: u32| format!("uint f{}(uint x) {{ return f{below}(f{below}(x)) + x; }}\n", below + 1);
+    let source = format!(
+        "uint f0(uint x) {{ return x * 3 ^ (uint)(get_global_id(0) + get_local_size(0)); }}
+        {}
+        kernel void run(global uint *out) {{ out[get_global_id(0)] = f{DEPTH}(1); }}",
+        (0..DEPTH).map(level).collect::<String>()
+    );
+    check_each_item(&source, |id, local| expected(DEPTH, 1, id + local));
+}
+
+#[test]
+fn a_called_function_gets_shared_and_own_arguments() {
+    let rounds = "x = (x ^ x >> 7) * 5 + shared + mixed;".repeat(40);
+    let calls = "x = stir(x, get_local_size(0), 9); if (x & 1) x = stir(x, get_local_size(0) + 1, id);".repeat(8);
+    let source = format!(
+        "uint stir(uint x, uint shared, uint mixed) {{ {rounds} return shared & 1 ? x : ~x; }}
+        kernel void run(global uint *out) {{ uint id = get_global_id(0), x = id; {calls} out[id] = x; }}"
+    );
+    let stir = |x: u32, shared: u32, mixed: u32| {
+        let x = (0..40).fold(x, |x, _| (x ^ x >> 7).wrapping_mul(5).wrapping_add(shared + mixed));
+        if shared & 1 == 1 { x } else { !x }
+    };
+    check_each_item(&source, |id, local| {
+        (0..8).fold(id, |x, _| match stir(x, local, 9) {
+            odd if odd & 1 == 1 => stir(odd, local + 1, id),
+            even => even,
+        })
+    });
+}

@@ -148,3 +148,20 @@ fn private_arrays_chosen_by_pointer_in_a_function_that_is_not_inlined() {
     let mix = |x: u32| if x % 2 == 1 { 2 * x } else { x };
     check_each_item(&source, |id, _| (0..16).fold(id, |x, _| mix(x) + 1));
 }
+
+#[test]
+fn large_structures_are_copied_by_a_varying_index() {
+    let source = "typedef struct { uint words[250]; } S;
+    kernel void run(global uint *out) {
+        uint id = get_global_id(0);
+        S all[3] = {0};
+        for (uint i = 0; i < 250; i++) all[id % 3].words[i] = id + i;
+        S chosen = all[id / 2 % 3];
+        if (id & 4) all[(id + 1) % 3] = chosen;
+        out[id] = chosen.words[id] + 1000 * all[(id + 1) % 3].words[249 - id];
+    }";
+    check_each_item(source, |id, _| match id / 2 % 3 == id % 3 {
+        true => 2 * id + if id & 4 == 0 { 0 } else { 249_000 },
+        false => 0,
+    });
+}

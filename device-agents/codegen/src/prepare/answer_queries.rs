@@ -13,7 +13,11 @@ const SMALL_IDS: u64 = 1 << 31;
 
 /// What the code may take for granted about its launches.
 pub struct Assumptions {
+    /// The size of a group as it is run. See [`Self::join_rows`].
     pub local_size: Option<[u64; 3]>,
+    /// Its size as the kernel sees it.
+    true_size: Option<[u64; 3]>,
+    rows_joined: bool,
     /// Every group's size in x is a multiple of this.
     pub row_multiple: u64,
     /// A pack may be as long as this, though some groups are shorter.
@@ -32,16 +36,36 @@ impl Assumptions {
             None => (None, 1, 1),
         };
         let (row_multiple, usual_row) = (row_multiple.max(1), usual_row.max(1));
-        Self { local_size, row_multiple, usual_row, small: !variant.large, sub_group_size }
+        let small = !variant.large;
+        Self { local_size, true_size: local_size, rows_joined: false, row_multiple, usual_row, small, sub_group_size }
     }
 
-    /// The running group's size.
+    /// A sub-group is items with consecutive linear ids, so it may reach from one row into the next. Where it could,
+    /// the group is run as one long row, and items work out their ids from their place in that.
+    pub fn join_rows(&mut self) {
+        let is_one_row = self.true_size.is_some_and(|[_, y, z]| y * z == 1);
+        if !is_one_row && !self.row_multiple.is_multiple_of(self.sub_group_size as u64) {
+            self.rows_joined = true;
+            self.local_size = self.true_size.map(|[x, y, z]| [x * y * z, 1, 1]);
+        }
+    }
+
+    /// The running group's size, as it is run.
     pub fn group_size(&self, builder: &Builder, axis: usize) -> Value {
+        let size = |axis| self.own_size(builder, axis);
+        match axis {
+            _ if !self.rows_joined => size(axis),
+            0 => builder.mul(builder.mul(size(0), size(1)), size(2)),
+            _ => Value::i64(1),
+        }
+    }
+
+    fn own_size(&self, builder: &Builder, axis: usize) -> Value {
         self.size(builder, Parameter::Group, offset_of!(Group, size), axis)
     }
 
     fn size(&self, builder: &Builder, block: Parameter, field: usize, axis: usize) -> Value {
-        match self.local_size {
+        match self.true_size {
             Some(size) => Value::i64(size[axis]),
             None => within(load(builder, block, field, axis), 1, LARGEST_GROUP + 1),
         }
@@ -54,6 +78,18 @@ impl Assumptions {
     }
 
     fn local_id(&self, module: &Module, builder: &Builder, axis: usize) -> Value {
+        if !self.rows_joined {
+            return self.position(module, builder, axis);
+        }
+        let narrow = |value| builder.resize(value, Type::int(32), false);
+        let size = |axis| narrow(self.own_size(builder, axis));
+        let place = narrow(self.position(module, builder, 0));
+        let slices = (0..axis).fold(place, |count, below| builder.binary(Opcode::LLVMUDiv, count, size(below)));
+        builder.resize(builder.binary(Opcode::LLVMURem, slices, size(axis)), Type::int(64), false)
+    }
+
+    /// The item's local id in the group as it is run.
+    fn position(&self, module: &Module, builder: &Builder, axis: usize) -> Value {
         let size = self.local_size.map_or(LARGEST_GROUP, |size| size[axis]);
         if size == 1 {
             return Value::i64(0);
@@ -87,7 +123,7 @@ pub fn answer_queries(module: &Module, entry: Function, assumed: &Assumptions) {
                 if assumed.small { builder.add_without_wrap(origin, local_id) } else { builder.add(origin, local_id) }
             }
             Primitive::GroupId(axis) => assumed.load_id(builder, Parameter::Group, offset_of!(Group, id), axis),
-            Primitive::LocalSize(axis) => assumed.group_size(builder, axis),
+            Primitive::LocalSize(axis) => assumed.own_size(builder, axis),
             Primitive::EnqueuedLocalSize(axis) => {
                 assumed.size(builder, Parameter::Range, offset_of!(Range, enqueued_local_size), axis)
             }

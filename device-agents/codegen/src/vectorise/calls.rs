@@ -1,8 +1,8 @@
 //! Widens calls: of primitives, of intrinsics, and of the functions that were not inlined.
 
-use super::leaves;
 use super::mask::{self, Mask};
 use super::widener::{Widener, by_leaf, of_chunk};
+use super::{Context, leaves};
 use crate::analysis::Shape;
 use crate::primitive::Primitive;
 use ferricl_llvm::{Function, Opcode, RealPredicate, Type, Value};
@@ -10,12 +10,13 @@ use ferricl_llvm::{Function, Opcode, RealPredicate, Type, Value};
 /// Intrinsics that only inform the optimiser, about one item.
 const HINTS: &[&str] = &["assume", "lifetime.start", "lifetime.end", "experimental.noalias.scope.decl", "prefetch"];
 
-/// The type of a function's vector version: it takes a mask with at least one lane set, then a vector for each leaf.
-pub fn signature(function: Function, lanes: usize) -> Type {
-    let vectors = |ty| leaves::types(ty).into_iter().map(|leaf| leaf.vector(lanes));
-    let types = [Type::int(1)].into_iter().chain(function.parameters().into_iter().map(Value::ty));
-    let results: Vec<Type> = vectors(function.value_type().return_type()).collect();
-    Type::structure(&results).function(&types.flat_map(vectors).collect::<Vec<_>>())
+/// The type of a function's vector version. It takes a mask with at least one lane set, and then its parameters: as they
+/// are if uniform, or else as a vector for each leaf.
+pub fn signature(context: &Context, function: Function, lanes: usize) -> Type {
+    let vectors = |ty| leaves::types(ty).into_iter().map(|leaf| leaf.vector(lanes)).collect::<Vec<_>>();
+    let parts = |value: Value| if context.varying.contains(&value) { vectors(value.ty()) } else { vec![value.ty()] };
+    let types = vectors(Type::int(1)).into_iter().chain(function.parameters().into_iter().flat_map(parts));
+    Type::structure(&vectors(function.value_type().return_type())).function(&types.collect::<Vec<_>>())
 }
 
 /// For an element-wise intrinsic: how many leading arguments are vectors, and which name its overload beside the result.
@@ -41,7 +42,7 @@ impl Widener<'_> {
             return self.primitive(call, primitive);
         }
         if let Some(&version) = self.context.versions.get(&callee) {
-            return self.call_version(call, version);
+            return self.call_version(call, callee, version);
         }
         let name = callee.intrinsic_name().unwrap_or_default();
         match self.shape(call) {
@@ -146,8 +147,12 @@ impl Widener<'_> {
         leaves.map(|leaves| leaves.reduce(|left, right| self.builder.binary(opcode, left, right))).collect()
     }
 
-    fn call_version(&mut self, call: Value, version: Function) -> Vec<Value> {
-        let parts: Vec<Value> = call.arguments().into_iter().flat_map(|argument| self.vectors(argument)).collect();
+    fn call_version(&mut self, call: Value, callee: Function, version: Function) -> Vec<Value> {
+        let pass = |(argument, parameter)| match self.context.varying.contains(&parameter) {
+            true => self.vectors(argument),
+            false => vec![self.uniform(argument); self.pack.chunks()],
+        };
+        let parts: Vec<Value> = call.arguments().into_iter().zip(callee.parameters()).flat_map(pass).collect();
         let types = version.value_type().return_type().members();
         let mut results = Vec::new();
         for chunk in self.chunks() {
@@ -168,7 +173,7 @@ impl Widener<'_> {
         let mut vectors = self.builder.block().function().parameters().into_iter();
         let mask = Mask(vectors.by_ref().take(1).collect());
         for parameter in narrow.parameters() {
-            self.define(parameter, vectors.by_ref().take(leaves::types(parameter.ty()).len()).collect());
+            self.define(parameter, vectors.by_ref().take(self.part_types(parameter).len()).collect());
         }
         mask
     }

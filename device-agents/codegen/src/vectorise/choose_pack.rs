@@ -4,7 +4,8 @@ use super::{Context, leaves};
 use crate::Pack;
 use crate::analysis::{self, Cfg, Divergence, Shape};
 use crate::primitive::Primitive;
-use ferricl_llvm::Value;
+use ferricl_llvm::{Opcode, Value};
+use std::collections::HashMap;
 
 /// Enough independent vectors to fill two pipelines of four cycles, where a loop carries a single chain.
 const MOST_CHUNKS: usize = 8;
@@ -12,6 +13,8 @@ const MOST_CHUNKS: usize = 8;
 const MOST_ITEMS: usize = 64;
 /// Without a loop, the processor also overlaps one pack with the next.
 const CHUNKS_WITHOUT_LOOPS: usize = 4;
+/// Code that has this many independent operations at each step, as that on vector types does, gains nothing from more.
+const OPERATIONS_IN_FLIGHT: usize = 12;
 /// Interleaving stops at this many vector instructions, which bounds the time to compile them.
 const CODE_BUDGET: usize = 4_000;
 /// And at this much private memory for a pack, which should fit the nearest cache.
@@ -20,7 +23,7 @@ const PRIVATE_BUDGET: u64 = 16 << 10;
 /// A pack of one chunk, unless groups hold a single item.
 pub fn narrowest(context: &Context) -> Option<Pack> {
     let widest = context.target.lanes;
-    let in_sub_groups = Primitive::is_used(context.module, |used| used.is_collective() && used != Primitive::Barrier);
+    let in_sub_groups = Primitive::is_used(context.module, Primitive::spans_lanes);
     let (axis, lanes) = match context.assumed.local_size {
         Some(size) if !in_sub_groups => {
             // Neighbours in x usually touch neighbouring memory, which is worth more than width.
@@ -56,14 +59,22 @@ fn chunks_wanted(context: &Context, pack: Pack, cfg: &Cfg, divergence: &Divergen
         let bytes = parts.into_iter().map(|ty| layout.size(ty) * pack.lanes as u64);
         bytes.map(|bytes| usize::try_from(bytes.div_ceil(register_bytes)).unwrap_or(1)).sum()
     };
+    let instructions: Vec<Value> = cfg.blocks.iter().flat_map(|block| block.instructions()).collect();
+    let is_scattered = |value: Value| match value.opcode() {
+        Opcode::LLVMLoad | Opcode::LLVMAtomicRMW => divergence.shape(value.operand(0)) == Shape::Varying,
+        Opcode::LLVMStore => divergence.shape(value.operand(1)) == Shape::Varying,
+        _ => false,
+    };
+    // Without gathers, each lane's address is taken out of one vector, and its value put into another.
+    let by_lane = if context.target.mask_registers { 0 } else { 3 * pack.lanes };
     let size: usize =
-        cfg.blocks.iter().flat_map(|block| block.instructions()).map(|value| registers(value).max(1)).sum();
+        instructions.iter().map(|&value| registers(value).max(1) + by_lane * usize::from(is_scattered(value))).sum();
     // A divergent loop also carries its mask, and what has left it.
     let carried = cfg.loops.iter().zip(&divergence.loops).map(|(found, &diverges)| {
         cfg.blocks[found.header].phis().into_iter().map(registers).sum::<usize>() + 2 * usize::from(diverges)
     });
     let by_registers = match carried.max() {
-        None | Some(0) => CHUNKS_WITHOUT_LOOPS,
+        None | Some(0) => chunks_to_fill_pipelines(&instructions, divergence),
         Some(1) => MOST_CHUNKS,
         // A quarter of the registers is left for temporaries.
         Some(carried) => context.target.registers * 3 / 4 / carried,
@@ -71,4 +82,22 @@ fn chunks_wanted(context: &Context, pack: Pack, cfg: &Cfg, divergence: &Divergen
     let private = analysis::private_bytes(layout, cfg.blocks[0].function()) * pack.lanes as u64;
     let by_memory = usize::try_from(PRIVATE_BUDGET / private.max(1)).unwrap_or(1);
     by_registers.min(CODE_BUDGET / size).min(by_memory).min(MOST_ITEMS / pack.lanes).clamp(1, MOST_CHUNKS)
+}
+
+/// Compares an item's work with its longest chain of dependent operations.
+fn chunks_to_fill_pipelines(instructions: &[Value], divergence: &Divergence) -> usize {
+    let (mut work, mut depths) = (1, HashMap::new());
+    for &value in instructions.iter().filter(|&&value| divergence.shape(value) == Shape::Varying) {
+        let operations = match value.opcode() {
+            // These only name leaves.
+            Opcode::LLVMExtractElement | Opcode::LLVMInsertElement | Opcode::LLVMShuffleVector => 0,
+            Opcode::LLVMStore => value.operand(0).ty().lanes(),
+            _ => value.ty().lanes(),
+        };
+        let before = value.operands().iter().filter_map(|operand| depths.get(operand)).copied().max();
+        depths.insert(value, before.unwrap_or(0) + operations.min(1));
+        work += operations;
+    }
+    let longest: usize = depths.into_values().max().unwrap_or(1);
+    (OPERATIONS_IN_FLIGHT * longest / work).min(CHUNKS_WITHOUT_LOOPS)
 }

@@ -1,8 +1,10 @@
 //! Widens loads, stores and atomic updates. A lane that is not running never touches memory.
 
+use super::transpose::Transpose;
 use super::widener::{Widener, by_leaf, of_chunk};
 use super::{leaves, mask};
 use crate::analysis::Shape;
+use crate::prepare::LOCAL;
 use ferricl_llvm::{AtomicOperation, Opcode, Type, Value};
 
 /// Lanes this many elements apart, or fewer, are loaded together with the gaps between them.
@@ -150,23 +152,37 @@ impl Widener<'_> {
             }
             let lowest = addresses[if stride < 0 { lanes - 1 } else { 0 }];
             let span = self.builder.load(access.ty.scalar().vector((lanes - 1) * step + leaves), lowest);
-            self.unzip(span.aligned(access.alignment()), leaves, |lane| {
-                step * if stride < 0 { lanes - 1 - lane } else { lane }
-            })
+            let vectors = self.unzip(span.aligned(access.alignment()), leaves, step);
+            let reverse = |vector| self.builder.pick(vector, (0..lanes).rev());
+            if stride < 0 { vectors.into_iter().map(reverse).collect() } else { vectors }
         };
         by_leaf(self.firsts(access.address).into_iter().map(chunk).collect())
     }
 
-    /// Sorts items' leaves into a vector for each leaf. `start` tells where a lane's begin.
-    fn unzip(&self, items: Value, leaves: usize, start: impl Fn(usize) -> usize) -> Vec<Value> {
-        (0..leaves).map(|leaf| self.builder.pick(items, (0..self.pack.lanes).map(|lane| start(lane) + leaf))).collect()
+    /// Sorts items' leaves into a vector for each leaf. The items start `step` elements apart.
+    fn unzip(&self, items: Value, leaves: usize, step: usize) -> Vec<Value> {
+        let (builder, lanes) = (&self.builder, self.pack.lanes);
+        if leaves == 1 || leaves > step || !step.is_power_of_two() {
+            return (0..leaves).map(|leaf| builder.pick(items, (0..lanes).map(|lane| lane * step + leaf))).collect();
+        }
+        let row = |row: usize| builder.shuffle(items, items.ty().poison(), row * lanes..(row + 1) * lanes);
+        let rows: Vec<Value> = (0..step).map(row).collect();
+        self.transpose(step, items).to_leaves(builder, &rows)[..leaves].to_vec()
     }
 
     /// Lays a chunk's leaves out as memory holds them, item after item.
     fn zip(&self, vectors: &[Value]) -> Value {
-        let (leaves, lanes) = (vectors.len(), self.pack.lanes);
-        let joined = leaves::concatenate(&self.builder, vectors);
-        self.builder.pick(joined, (0..leaves * lanes).map(|index| index % leaves * lanes + index / leaves))
+        let (builder, leaves, lanes) = (&self.builder, vectors.len(), self.pack.lanes);
+        if leaves.is_power_of_two() {
+            return leaves::concatenate(builder, &self.transpose(leaves, vectors[0]).to_memory(builder, vectors));
+        }
+        let joined = leaves::concatenate(builder, vectors);
+        builder.pick(joined, (0..leaves * lanes).map(|index| index % leaves * lanes + index / leaves))
+    }
+
+    fn transpose(&self, leaves: usize, like: Value) -> Transpose {
+        let bytes = usize::try_from(self.layout().size(like.ty().scalar())).expect("an element is small");
+        Transpose::new(leaves, self.pack.lanes, bytes)
     }
 
     fn load_each(&self, access: Access, addresses: &[Value]) -> Vec<Value> {
@@ -174,7 +190,7 @@ impl Widener<'_> {
         let items: Vec<_> =
             addresses.iter().map(|&from| builder.load(access.ty, from).aligned(access.alignment())).collect();
         if access.ty.is_vector() {
-            self.unzip(leaves::concatenate(builder, &items), leaves, |lane| lane * leaves)
+            self.unzip(leaves::concatenate(builder, &items), leaves, leaves)
         } else {
             vec![leaves::assemble(builder, self.wide(access.ty), &mut items.into_iter())]
         }
@@ -232,7 +248,7 @@ impl Widener<'_> {
         let chunk = |(start, wanted): (Value, Value)| {
             let span = self.builder.intrinsic("masked.load", &[ty, start.ty()], &[start, wanted, ty.poison()]);
             self.builder.align_argument(span, 0, access.alignment());
-            self.unzip(span, leaves, |lane| lane * leaves)
+            self.unzip(span, leaves, leaves)
         };
         by_leaf(self.masked_spans(access).into_iter().map(chunk).collect())
     }
@@ -320,7 +336,7 @@ impl Widener<'_> {
         let (builder, address, ty) = (&self.builder, atomic.operand(0), self.wide(atomic.ty()));
         let together = self.shape(address) == Shape::Uniform && !atomic.is_used();
         let (name, opcode, neutral) = match atomic.atomic_operation() {
-            _ if !together => return self.each_lane(atomic),
+            _ if !together => return self.update_in_turn(atomic),
             AtomicOperation::LLVMAtomicRMWBinOpAdd | AtomicOperation::LLVMAtomicRMWBinOpSub => {
                 ("add", Opcode::LLVMAdd, ty.zero())
             }
@@ -336,5 +352,27 @@ impl Widener<'_> {
         let total = builder.intrinsic(&format!("vector.reduce.{name}"), &[ty], &[lanes]);
         self.copy(atomic, [self.uniform(address), total]);
         vec![ty.poison(); self.pack.chunks()]
+    }
+
+    /// An update of local memory becomes a plain one, which costs less than a turn of a loop over the lanes. So where
+    /// all of them run, and each has a word of its own choosing, the loop is written out.
+    fn update_in_turn(&mut self, atomic: Value) -> Vec<Value> {
+        let (address, operand) = (atomic.operand(0), atomic.operand(1));
+        if address.ty().address_space() != LOCAL || self.shape(address) != Shape::Varying {
+            return self.each_lane(atomic);
+        }
+        let written_out = |this: &mut Self| {
+            let chunk = |(addresses, operands)| {
+                let mut lanes = (0..this.pack.lanes)
+                    .map(|lane| this.copy(atomic, [addresses, operands].map(|vector| this.lane_of(vector, lane))));
+                leaves::assemble(&this.builder, this.wide(atomic.ty()), &mut lanes)
+            };
+            this.vectors(address).into_iter().zip(this.vectors(operand)).map(chunk).collect()
+        };
+        if self.mask.is_none() {
+            written_out(self)
+        } else {
+            self.if_all_run(written_out, |this| this.each_lane(atomic))
+        }
     }
 }

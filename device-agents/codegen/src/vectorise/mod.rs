@@ -12,6 +12,7 @@ mod linearise;
 mod mask;
 mod memory;
 mod spread_private;
+mod transpose;
 mod widen_masks;
 mod widener;
 
@@ -22,7 +23,7 @@ use crate::prepare::Assumptions;
 use crate::primitive::Primitive;
 use crate::{Error, Pack, Passes, Target};
 use ferricl_llvm::{Builder, Function, Linkage, Module, Opcode, Place, Value};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use widener::Widener;
 
 /// Starts the names of the vectoriser's own stack slots, which hold nothing from one instruction to the next.
@@ -35,6 +36,8 @@ struct Context<'a> {
     assumed: &'a Assumptions,
     /// For each function that was not inlined, the version that runs one chunk under a mask.
     versions: HashMap<Function, Function>,
+    /// Those functions' parameters for which some call's items pass different values. The others stay scalar.
+    varying: HashSet<Value>,
 }
 
 /// Replaces `item` with the function of a pack.
@@ -45,23 +48,29 @@ pub fn kernel(
     target: &Target,
     passes: &Passes,
 ) -> Result<(Function, Pack), Error> {
-    let mut context = Context { module, target, assumed, versions: HashMap::new() };
+    let mut context = Context { module, target, assumed, versions: HashMap::new(), varying: HashSet::new() };
     let Some(narrow) = choose_pack::narrowest(&context) else { return Ok((item, Pack::SINGLE)) };
     passes.split_vectors()?;
     analysis::callees_first(item)?.into_iter().for_each(return_when_unreachable);
     passes.shape_control()?;
 
-    for callee in analysis::callees_first(item)?.into_iter().filter(|&function| function != item) {
-        let version = module.add_function(&format!("{}.vector", callee.name()), calls::signature(callee, narrow.lanes));
-        version.set_linkage(Linkage::LLVMInternalLinkage);
-        context.widen(callee, version, narrow, true);
-        context.versions.insert(callee, version);
-    }
     let cfg = Cfg::of(item);
-    let pack = choose_pack::interleave(&context, narrow, &cfg, &context.analyse(&cfg, narrow, false));
+    let pack = choose_pack::interleave(&context, narrow, &cfg, &context.analyse(&cfg, narrow));
+    // Callers come first, since they decide the shapes of their callees' parameters.
+    let callers_first = analysis::callees_first(item)?.into_iter().rev();
+    let studies: Vec<Study> =
+        callers_first.map(|function| context.study(function, if function == item { pack } else { narrow })).collect();
+
+    for study in studies[1..].iter().rev() {
+        let signature = calls::signature(&context, study.function, narrow.lanes);
+        let version = module.add_function(&format!("{}.vector", study.function.name()), signature);
+        version.set_linkage(Linkage::LLVMInternalLinkage);
+        context.widen(study, version, true);
+        context.versions.insert(study.function, version);
+    }
     let wide = module.add_function("", item.value_type());
     wide.copy_attributes(item);
-    context.widen(item, wide, pack, false);
+    context.widen(&studies[0], wide, false);
     let name = item.name();
     item.erase();
     wide.set_name(&name);
@@ -69,24 +78,43 @@ pub fn kernel(
     Ok((wide, pack))
 }
 
+/// A function that is ready to be widened.
+struct Study {
+    function: Function,
+    pack: Pack,
+    cfg: Cfg,
+    divergence: Divergence,
+}
+
 impl Context<'_> {
-    fn widen(&self, narrow: Function, wide: Function, pack: Pack, is_callee: bool) {
-        spread_private::spread_private(self.module, narrow, pack.items());
-        wide.take_debug_info(narrow);
+    fn study(&mut self, function: Function, pack: Pack) -> Study {
+        spread_private::spread_private(self.module, function, pack.items());
+        let cfg = Cfg::of(function);
+        let divergence = self.analyse(&cfg, pack);
+        for call in function.instructions() {
+            let Some(callee) = call.callee().filter(|callee| !callee.is_declaration()) else { continue };
+            let passed = call.arguments().into_iter().zip(callee.parameters());
+            let varying = passed.filter(|&(argument, _)| divergence.shape(argument) != Shape::Uniform);
+            self.varying.extend(varying.map(|(_, parameter)| parameter));
+        }
+        Study { function, pack, cfg, divergence }
+    }
+
+    fn widen(&self, study: &Study, wide: Function, is_callee: bool) {
+        wide.take_debug_info(study.function);
         wide.add_attribute(Place::Function, "nounwind", 0);
         // Some processors prefer to split their widest vectors, which pays only in code that has few.
         wide.set_property("prefer-vector-width", "512");
-        let cfg = Cfg::of(narrow);
-        let divergence = self.analyse(&cfg, pack, is_callee);
-        let schedule = Schedule::of(&cfg, &divergence);
-        let mut widener = Widener::new(self, pack, &divergence, wide);
-        let mask = if is_callee { Some(widener.receive_call(narrow)) } else { widener.enter_kernel(narrow) };
-        linearise::linearise(&mut widener, &cfg, &schedule, mask);
+        let schedule = Schedule::of(&study.cfg, &study.divergence);
+        let mut widener = Widener::new(self, study.pack, &study.divergence, wide);
+        let mask =
+            if is_callee { Some(widener.receive_call(study.function)) } else { widener.enter_kernel(study.function) };
+        linearise::linearise(&mut widener, &study.cfg, &schedule, mask);
     }
 
-    fn analyse(&self, cfg: &Cfg, pack: Pack, is_callee: bool) -> Divergence {
+    fn analyse(&self, cfg: &Cfg, pack: Pack) -> Divergence {
         let given = |value: Value| match Primitive::called_by(value) {
-            None => (is_callee && value.is_parameter()).then_some(Shape::Varying),
+            None => self.varying.contains(&value).then_some(Shape::Varying),
             Some(Primitive::LocalId(axis)) if axis == pack.axis => Some(Shape::LANE_INDEX),
             Some(Primitive::LocalId(axis)) if axis == pack.row_axis() && pack.rows > 1 => Some(Shape::PER_CHUNK),
             Some(Primitive::Lane) => Some(Shape::LANE_INDEX),

@@ -5,11 +5,11 @@
 
 use crate::analysis::offset_of;
 use crate::{edit, primitive};
-use ferricl_llvm::{Builder, Function, Layout, Module, Opcode, Type, Value};
+use ferricl_llvm::{Builder, Function, IntPredicate, Layout, Module, Opcode, Type, Value};
 use std::collections::HashMap;
 
-/// A `memset` or `memcpy` of up to this many bytes is written out, to let its variable be woven.
-const LONGEST_EXPANSION: u64 = 1024;
+/// A `memset` or `memcpy` becomes loads and stores, to let its variable be woven. Past this many, they are a loop.
+const MOST_UNROLLED: u64 = 8;
 const LINE: u64 = 64;
 
 pub fn spread_private(module: &Module, function: Function, items: usize) {
@@ -88,8 +88,7 @@ fn intrinsic_name(call: Value) -> String {
 }
 
 fn can_expand(call: Value) -> bool {
-    matches!(intrinsic_name(call).as_str(), "memset" | "memcpy")
-        && call.operand(2).as_index().is_some_and(|length| length as u64 <= LONGEST_EXPANSION)
+    matches!(intrinsic_name(call).as_str(), "memset" | "memcpy") && call.operand(2).as_index().is_some()
 }
 
 /// Replaces a call that [`can_expand`] with loads and stores.
@@ -98,14 +97,28 @@ fn expand(call: Value) {
     let length = call.operand(2).as_index().unwrap_or(0) as u64;
     let (target, source) = (call.operand(0), call.operand(1));
     let (bytes, ty) = if length.is_multiple_of(4) { (4, Type::int(32)) } else { (1, Type::int(8)) };
-    for offset in std::iter::successors(Some(0), |offset| Some(offset + bytes)).take_while(|&offset| offset < length) {
-        let at = |pointer| builder.offset(pointer, Value::i64(offset));
+    let step = |offset| {
+        let at = |pointer| builder.offset(pointer, offset);
         let word = if name == "memset" {
             builder.mul(builder.resize(source, ty, false), ty.constant(0x0101_0101))
         } else {
             builder.load(ty, at(source)).aligned(call.argument_alignment(1).min(bytes))
         };
         builder.store(word, at(target)).aligned(call.argument_alignment(0).min(bytes));
+    };
+    if length / bytes <= MOST_UNROLLED {
+        (0..length / bytes).for_each(|index| step(Value::i64(index * bytes)));
+    } else {
+        let (before, after) = (edit::split_before(call), call.block());
+        let body = Builder::at_end(before).add_block();
+        edit::redirect(before, after, body);
+        builder.move_to(body);
+        let offset = builder.phi(Type::int(64));
+        step(offset);
+        let next = builder.add_without_wrap(offset, Value::i64(bytes));
+        offset.add_incoming(Value::i64(0), before);
+        offset.add_incoming(next, body);
+        builder.branch(builder.compare(IntPredicate::LLVMIntULT, next, Value::i64(length)), body, after);
     }
     call.erase();
 }
