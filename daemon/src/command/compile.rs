@@ -8,6 +8,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, bail, ensure};
 use bytes::Bytes;
+use ferricl_abi::precompiled::PROCESSORS;
 use ferricl_proto::address::Address;
 use ferricl_proto::connect::connect;
 use ferricl_proto::v1::build_input::Input;
@@ -25,6 +26,9 @@ pub struct Options {
     /// The device to build for
     #[arg(long, value_name = "KIND", default_value = "cpu", value_parser = ["cpu", "dsp"])]
     device: String,
+    /// Include machine code for this CPU, so that a daemon with no compiler can run the program
+    #[arg(long, conflicts_with = "compile_only", value_parser = PROCESSORS.map(|processor| processor.name))]
+    target: Option<String>,
     /// Where to write the result [default with -S: standard output]
     #[arg(short, long, value_name = "FILE", required_unless_present_any = ["assembly", "linker_script"])]
     output: Option<PathBuf>,
@@ -97,6 +101,7 @@ fn job(options: &Options) -> anyhow::Result<BuildJob> {
         output: if options.compile_only { BinaryType::CompiledObject } else { BinaryType::Executable }.into(),
         inputs: options.inputs.iter().map(|path| input(path)).collect::<Result<_, _>>()?,
         assembly: options.assembly,
+        target: options.target.clone().unwrap_or_default(),
         ..BuildJob::default()
     })
 }

@@ -4,6 +4,7 @@
 //! thing that it says is cached under a hash of the job and of every answer so far. So a cached
 //! build asks the client the same questions, and is a hit only if all the answers are the same.
 
+mod precompiled;
 mod zygote;
 
 use std::collections::HashMap;
@@ -91,6 +92,10 @@ impl Compiler {
     }
 
     pub async fn code(&self, request: CodeRequest) -> CodeResult {
+        if self.zygote.is_err() {
+            let result = precompiled::code(&request).map_or_else(code_result::Result::Error, code_result::Result::Code);
+            return CodeResult { result: Some(result) };
+        }
         let variant = request.variant.unwrap_or_default().encode_to_vec();
         let key = self.identity.then(b"code").then(&request.binary).then(request.kernel.as_bytes()).then(&variant);
         if let Some(cached) = self.cache.get(key).await {
@@ -114,6 +119,9 @@ impl Compiler {
     }
 
     pub async fn build(&self, job: BuildJob, client: &mut BuildClient) -> Result<BuildResult, Status> {
+        if let Some(result) = self.zygote.is_err().then(|| precompiled::build(&job)).flatten() {
+            return Ok(result);
+        }
         let key = self.identity.then(b"build").then(&job.encode_to_vec());
         let mut files = Files::default();
         let built = match self.recall(key, client, &mut files).await {

@@ -1,8 +1,8 @@
 //! A program binary: what `CL_PROGRAM_BINARIES` returns.
 //!
 //! It is eight bytes of magic, the format's version, a CRC-32 of the rest, and a [`Binary`] as
-//! protobuf. It holds no code for the daemon's own processor, so it loads on any daemon that knows
-//! its version.
+//! protobuf. It holds portable IR, so it loads on any daemon that knows its version and has a
+//! compiler.
 
 use bytes::Bytes;
 use ferricl_proto::agent::v1::KernelCode;
@@ -10,6 +10,7 @@ use ferricl_proto::v1::ProgramInfo;
 use prost::Message;
 
 use crate::language::DEBUG_OPTION;
+use crate::precompiled::Precompiled;
 
 const MAGIC: &[u8; 8] = b"ferricl\0";
 const VERSION: u32 = 1;
@@ -33,6 +34,9 @@ pub struct Binary {
     /// Set in a binary for the DSP, which no other device takes.
     #[prost(message, optional, tag = "4")]
     pub dsp: Option<DspCode>,
+    /// Set by `ferricl compile --target`. A daemon with a compiler makes better code of its own.
+    #[prost(message, optional, tag = "5")]
+    pub precompiled: Option<Precompiled>,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -7,4 +7,5 @@ pub mod call;
 pub mod dsp;
 pub mod image;
 pub mod language;
+pub mod precompiled;
 pub mod print;

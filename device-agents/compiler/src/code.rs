@@ -13,11 +13,15 @@ pub fn generate(request: &CodeRequest, target: &Target) -> Result<KernelCode, St
     let binary = Binary::read(&request.binary).map_err(|error| error.to_string())?;
     let name = &request.kernel;
     if name.is_empty() {
-        let module = extract(&binary, |definition| definition.ty().address_space() == GLOBAL_SPACE)?;
-        return ferricl_codegen::generate_variables(&module, target).map_err(|error| error.to_string());
+        return variables(&binary, target);
     }
     let info = binary.info.kernels.iter().find(|kernel| kernel.name == *name).ok_or_else(|| no_kernel(name))?;
     kernel(&binary, info, &request.variant.unwrap_or_default(), target)
+}
+
+pub fn variables(binary: &Binary, target: &Target) -> Result<KernelCode, String> {
+    let module = extract(binary, |definition| definition.ty().address_space() == GLOBAL_SPACE)?;
+    ferricl_codegen::generate_variables(&module, target).map_err(|error| error.to_string())
 }
 
 pub fn kernel(binary: &Binary, info: &KernelInfo, variant: &Variant, target: &Target) -> Result<KernelCode, String> {

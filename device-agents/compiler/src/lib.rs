@@ -11,6 +11,7 @@ mod describe;
 mod dsp;
 mod front_end;
 mod options;
+mod precompile;
 mod program;
 mod spirv;
 

@@ -14,7 +14,7 @@ use crate::call_graph::CallGraph;
 use crate::dsp::{self, Objects};
 use crate::front_end::{self, Dialect};
 use crate::options::Options;
-use crate::{builtins, check, code, describe, spirv};
+use crate::{builtins, check, code, describe, precompile, spirv};
 
 enum Failure {
     Options(String),
@@ -58,9 +58,13 @@ fn run(job: &BuildJob, host: &Target, client: Client, log: &mut String) -> Resul
         result.binary = maker.compile_c(source)?;
     } else {
         let mut binary = maker.make()?;
-        set_sub_group_sizes(&mut binary, maker.hexagon.as_ref().unwrap_or(host));
+        let named = (!job.target.is_empty()).then(|| precompile::target(&job.target)).transpose().map_err(error)?;
+        set_sub_group_sizes(&mut binary, maker.hexagon.as_ref().or(named.as_ref()).unwrap_or(host));
+        // Any that it came with was made for other sizes.
+        let precompiled = named.as_ref().map(|target| precompile::precompile(&binary, &job.target, target));
+        binary.precompiled = precompiled.transpose().map_err(error)?;
         if job.assembly {
-            maker.list_kernels(&binary)?;
+            maker.list_kernels(&binary, named)?;
         }
         (result.binary, result.info) = (binary.write(), Some(binary.info));
     }
@@ -195,7 +199,7 @@ impl Maker<'_> {
             return Err(Failure::Program(errors));
         }
         let info = describe::program(module, &graph, self.job.output());
-        let mut binary = Binary { info, options, bitcode: module.to_bitcode().into(), dsp: None };
+        let mut binary = Binary { info, options, bitcode: module.to_bitcode().into(), ..Binary::default() };
         if let Some(target) = &self.hexagon {
             dsp::finish(&mut binary, std::mem::take(&mut self.objects), target).map_err(error)?;
             return Ok(binary);
@@ -210,8 +214,8 @@ impl Maker<'_> {
     }
 
     /// Adds the assembly of an executable's OpenCL C kernels, for launches of any size.
-    fn list_kernels(&mut self, binary: &Binary) -> Result<(), Failure> {
-        let mut target = self.hexagon.take().map_or_else(Target::host, Ok).map_err(error)?;
+    fn list_kernels(&mut self, binary: &Binary, named: Option<Target>) -> Result<(), Failure> {
+        let mut target = self.hexagon.take().or(named).map_or_else(Target::host, Ok).map_err(error)?;
         target.emits_assembly = true;
         let count = binary.dsp.as_ref().map_or(binary.info.kernels.len(), |code| code.kernels.len());
         for kernel in &binary.info.kernels[..count] {

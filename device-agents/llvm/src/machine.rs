@@ -23,8 +23,14 @@ impl Machine {
     pub fn new(triple: &str, cpu: &str, features: &str, optimise: bool) -> Result<Self, String> {
         static REGISTER: Once = Once::new();
         REGISTER.call_once(|| {
-            ffi!(target::LLVM_InitializeNativeTarget());
-            ffi!(target::LLVM_InitializeNativeAsmPrinter());
+            ffi!(target::LLVMInitializeX86TargetInfo());
+            ffi!(target::LLVMInitializeX86Target());
+            ffi!(target::LLVMInitializeX86TargetMC());
+            ffi!(target::LLVMInitializeX86AsmPrinter());
+            ffi!(target::LLVMInitializeAArch64TargetInfo());
+            ffi!(target::LLVMInitializeAArch64Target());
+            ffi!(target::LLVMInitializeAArch64TargetMC());
+            ffi!(target::LLVMInitializeAArch64AsmPrinter());
             ffi!(target::LLVMInitializeHexagonTargetInfo());
             ffi!(target::LLVMInitializeHexagonTarget());
             ffi!(target::LLVMInitializeHexagonTargetMC());

@@ -1,0 +1,56 @@
+//! What a daemon with no compiler can answer: whatever a binary's own machine code settles.
+
+use bytes::Bytes;
+use ferricl_abi::binary::Binary;
+use ferricl_abi::precompiled::{self, Precompiled};
+use ferricl_proto::agent::v1::{CodeRequest, KernelCode};
+use ferricl_proto::v1::build_input::Input;
+use ferricl_proto::v1::{BinaryType, BuildInput, BuildJob, BuildResult};
+use opencl_sys::CL_INVALID_BINARY;
+
+use crate::devices::DSP;
+
+/// Nothing, if the job is more than loading one binary.
+pub fn build(job: &BuildJob) -> Option<BuildResult> {
+    let [BuildInput { input: Some(Input::Binary(bytes)) }] = &job.inputs[..] else { return None };
+    let only_loads = matches!(job.output(), BinaryType::None | BinaryType::Executable);
+    (only_loads && job.target.is_empty() && !job.assembly).then(|| match load(bytes, job.device_id == DSP) {
+        Ok(binary) => BuildResult { binary: bytes.clone(), info: Some(binary.info), ..Default::default() },
+        Err(reason) => {
+            BuildResult { status: CL_INVALID_BINARY, log: format!("error: {reason}\n"), ..Default::default() }
+        }
+    })
+}
+
+pub fn code(request: &CodeRequest) -> Result<KernelCode, String> {
+    let binary = Binary::read(&request.binary).map_err(|error| error.to_string())?;
+    let found = for_this_machine(&binary)?.find(&request.kernel, &request.variant.unwrap_or_default());
+    found.cloned().ok_or_else(|| format!("the program has no machine code for `{:.100}`", request.kernel))
+}
+
+fn load(bytes: &Bytes, for_dsp: bool) -> Result<Binary, String> {
+    let binary = Binary::read(bytes).map_err(|error| error.to_string())?;
+    if binary.dsp.is_some() != for_dsp {
+        return Err("the program binary was built for another kind of device".into());
+    }
+    if binary.info.binary_type() != BinaryType::Executable {
+        return Err("the program has not been linked, and this daemon has no compiler".into());
+    }
+    if !for_dsp {
+        for_this_machine(&binary)?;
+    }
+    Ok(binary)
+}
+
+fn for_this_machine(binary: &Binary) -> Result<&Precompiled, String> {
+    let present = precompiled::present();
+    let has = match &binary.precompiled {
+        Some(code) if present.contains(&code.processor.as_str()) => return Ok(code),
+        Some(code) => format!("machine code for {:.100?}", code.processor),
+        None => "no machine code".into(),
+    };
+    Err(format!(
+        "the program has {has}, and this daemon has no compiler: build it with `ferricl compile --target {}`",
+        present.last().unwrap_or(&"TARGET")
+    ))
+}

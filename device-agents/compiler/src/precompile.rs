@@ -1,0 +1,33 @@
+//! Puts machine code for a named processor in a binary, so that a daemon can run it with no compiler.
+
+use ferricl_abi::binary::Binary;
+use ferricl_abi::precompiled::{Code, PROCESSORS, Precompiled, variants};
+use ferricl_codegen::Target;
+use ferricl_proto::agent::v1::Variant;
+use ferricl_proto::v1::BinaryType;
+
+use crate::code;
+
+pub fn target(name: &str) -> Result<Target, String> {
+    let processor = PROCESSORS.iter().find(|processor| processor.name == name).ok_or_else(|| {
+        format!("`{name:.100}` is not a target: there are {}", PROCESSORS.map(|known| known.name).join(", "))
+    })?;
+    Target::new(processor.triple, processor.cpu, processor.features).map_err(|error| error.to_string())
+}
+
+pub fn precompile(binary: &Binary, processor: &str, target: &Target) -> Result<Precompiled, String> {
+    if binary.dsp.is_some() || binary.info.binary_type() != BinaryType::Executable {
+        return Err("only a linked program for the CPU can have a target".into());
+    }
+    let mut codes = Vec::new();
+    if binary.info.variable_bytes > 0 {
+        codes.push(Code { kernel: String::new(), variant: Variant::default(), code: code::variables(binary, target)? });
+    }
+    for kernel in &binary.info.kernels {
+        for variant in variants(kernel.sub_group_size == 1) {
+            let code = code::kernel(binary, kernel, &variant, target)?;
+            codes.push(Code { kernel: kernel.name.clone(), variant, code });
+        }
+    }
+    Ok(Precompiled { processor: processor.into(), codes })
+}
