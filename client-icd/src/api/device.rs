@@ -59,6 +59,9 @@ pub fn extensions(device: &Device) -> Vec<NameVersion> {
     extensions
 }
 
+/// Programs put the limit in a `size_t`, which may have fewer bits than the device's.
+const LARGEST_ALLOCATION: u64 = 1 << (usize::BITS - 2);
+
 pub fn extension_names(extensions: &[NameVersion]) -> String {
     extensions.iter().map(|extension| extension.name.as_str()).collect::<Vec<_>>().join(" ")
 }
@@ -77,7 +80,7 @@ pub fn get_info(handle: Handle<Device>, name: u32, size: usize, value: Out<u8>, 
         cl::CL_DEVICE_MAX_COMPUTE_UNITS => Info::of(device.compute_units),
         cl::CL_DEVICE_ADDRESS_BITS => Info::of(description.address_bits),
         cl::CL_DEVICE_GLOBAL_MEM_SIZE => Info::of(description.global_memory_bytes),
-        cl::CL_DEVICE_MAX_MEM_ALLOC_SIZE => Info::of(description.max_allocation_bytes),
+        cl::CL_DEVICE_MAX_MEM_ALLOC_SIZE => Info::of(description.max_allocation_bytes.min(LARGEST_ALLOCATION)),
         cl::CL_DEVICE_LOCAL_MEM_SIZE => Info::of(description.local_memory_bytes),
         cl::CL_DEVICE_MAX_WORK_GROUP_SIZE => Info::of(host_size(description.max_work_group_size)),
         cl::CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS => Info::of(count(description.max_work_item_sizes.len())),
