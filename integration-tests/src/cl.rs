@@ -16,7 +16,7 @@ use opencl3::program::Program;
 use opencl3::types::{CL_BLOCKING, cl_mem};
 
 use crate::daemon::{Daemon, Transport};
-use crate::process::{role, vendors_dir};
+use crate::process::{Running, rerun_as, role, vendors_dir};
 
 static SHARED_DAEMON: Mutex<Option<Daemon>> = Mutex::new(None);
 
@@ -31,26 +31,36 @@ pub fn connect() {
         if role().is_some() {
             return;
         }
-        // The daemon dies with the thread that starts it, so that thread must outlive the tests.
-        let (sender, started) = mpsc::channel();
-        thread::spawn(move || {
-            sender.send(Daemon::start(Transport::chosen())).unwrap();
-            loop {
-                thread::park();
-            }
-        });
-        let daemon = started.recv().expect("the daemon did not start");
+        let address = env::var("FERRICL_TEST_SERVER").unwrap_or_else(|_| start_shared_daemon());
         // SAFETY: Rust's own uses of the environment take a lock, and the C code that reads it is
         // the loader, which every thread calls only after this. The handler is a plain function.
         unsafe {
-            env::set_var("FERRICL_SERVERS", &daemon.address);
+            env::set_var("FERRICL_SERVERS", address);
             env::set_var("OCL_ICD_VENDORS", vendors_dir());
             env::remove_var("OCL_ICD_FILENAMES");
             env::remove_var("FERRICL_DEVICE");
             libc::atexit(stop_daemon);
         }
-        *SHARED_DAEMON.lock().unwrap() = Some(daemon);
     });
+}
+
+fn start_shared_daemon() -> String {
+    // The daemon dies with the thread that starts it, so that thread must outlive the tests.
+    let (sender, started) = mpsc::channel();
+    thread::spawn(move || {
+        sender.send(Daemon::start(Transport::chosen())).unwrap();
+        loop {
+            thread::park();
+        }
+    });
+    let daemon = started.recv().expect("the daemon did not start");
+    SHARED_DAEMON.lock().unwrap().insert(daemon).address.clone()
+}
+
+/// Runs the calling test again as another client of the shared daemon. See [`rerun_as`].
+pub fn another_client(role: &str) -> Running {
+    connect();
+    Running::start(&mut rerun_as(role, &env::var("FERRICL_SERVERS").unwrap()))
 }
 
 pub fn platform() -> Platform {

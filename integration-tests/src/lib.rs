@@ -1,7 +1,8 @@
 //! The harness of the integration tests. Run `cargo build` first: they use what it leaves.
 //!
 //! Most tests start with [`Cl::new`], which reaches a daemon shared by the test program through the
-//! system's ICD loader. `FERRICL_TEST_TRANSPORT=tcp` makes that a TCP connection. The loader reads
+//! system's ICD loader. `FERRICL_TEST_TRANSPORT=tcp` makes that a TCP connection, and
+//! `FERRICL_TEST_SERVER=ADDRESS` names a daemon that is already running. The loader reads
 //! its settings once in a process, so a test that needs a daemon of its own starts a [`Daemon`],
 //! and runs its OpenCL calls in a child: see [`rerun_as`].
 
@@ -9,7 +10,7 @@ mod cl;
 mod daemon;
 mod process;
 
-pub use cl::{Arg, Buffer, Cl, connect, device, platform};
+pub use cl::{Arg, Buffer, Cl, another_client, connect, device, platform};
 pub use daemon::{Daemon, Transport};
 pub use opencl3;
 pub use process::{

@@ -1,6 +1,6 @@
 //! `printf`, which reaches the client's standard output.
 
-use ferricl_integration_tests::{Cl, Daemon, Transport, role};
+use ferricl_integration_tests::{Cl, another_client, role};
 
 use crate::kernel;
 
@@ -13,8 +13,7 @@ fn printed(statements: &str, items: usize) -> Option<Vec<String>> {
         println!("end");
         return None;
     }
-    let daemon = Daemon::start(Transport::chosen());
-    let mut client = daemon.client("printer");
+    let mut client = another_client("printer");
     client.line("begin");
     client.expect_success();
     Some(client.rest_of_output().lines().take_while(|&line| line != "end").map(str::to_owned).collect())

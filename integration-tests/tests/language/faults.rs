@@ -1,6 +1,6 @@
 //! A kernel that faults is named to the client, with its source line and the kind of fault.
 
-use ferricl_integration_tests::{Arg, Cl, Daemon, Transport, role};
+use ferricl_integration_tests::{Arg, Cl, another_client, role};
 
 /// Runs the statement, on line 3, in a client of its own. Returns that client's standard output and error.
 fn fault(statement: &str, options: &str) -> Option<(String, String)> {
@@ -13,8 +13,7 @@ fn fault(statement: &str, options: &str) -> Option<(String, String)> {
         assert!(cl.try_launch(&kernel.unwrap(), &arguments, &[2048], &[64]).unwrap().wait().is_err());
         return None;
     }
-    let daemon = Daemon::start(Transport::chosen());
-    let mut client = daemon.client("faulty");
+    let mut client = another_client("faulty");
     client.expect_success();
     Some((client.rest_of_output(), client.errors()))
 }
