@@ -15,8 +15,10 @@ use serde::de::Error;
 
 use crate::access::tokens::LEAST_MEMORY_BYTES;
 use crate::devices::{Agent, CPU, DSP};
+use crate::discovery::Name;
 
 const MOST_BYTES: u64 = 1 << 20;
+pub const MOST_SHARES: u32 = 128;
 const DEFAULT_SESSIONS: u32 = 64;
 const DEFAULT_BUILDS: u32 = 64;
 
@@ -28,6 +30,9 @@ pub struct Config {
     pub agents: Vec<Agent>,
     pub listen: Option<HostAndPort>,
     pub insecure: bool,
+    pub announce: bool,
+    pub announce_as: Option<Name>,
+    pub shares: Option<Number<0, MOST_SHARES>>,
     pub metrics: Option<HostAndPort>,
     pub runtime_dir: Option<PathBuf>,
     pub state_dir: Option<PathBuf>,
@@ -121,7 +126,7 @@ impl Dsp {
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "i64")]
-struct Number<const LEAST: u32, const MOST: u32>(u32);
+pub struct Number<const LEAST: u32, const MOST: u32>(pub u32);
 
 impl<const LEAST: u32, const MOST: u32> TryFrom<i64> for Number<LEAST, MOST> {
     type Error = String;

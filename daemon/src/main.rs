@@ -13,8 +13,10 @@ mod child;
 mod command;
 mod compiler;
 mod config;
+mod container;
 mod debugger;
 mod devices;
+mod discovery;
 mod events;
 mod listen;
 mod metrics;
@@ -29,13 +31,14 @@ mod units;
 use std::io::IsTerminal;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
-use crate::command::{compile, connect, doctor, manage, run, serve};
+use crate::command::{compile, connect, discover, doctor, health, help, manage, run, serve};
+use crate::container::{cdi, plugin};
 
 /// OpenCL devices, served over gRPC.
 #[derive(Parser)]
@@ -57,19 +60,32 @@ enum Command {
     Disconnect(connect::Forget),
     /// List the devices that a server offers
     Devices(command::devices::Options),
+    /// List the daemons that announce themselves on the local network
+    Discover(discover::Options),
     /// Check the installation and the connection, and say how to fix what fails
     Doctor(doctor::Options),
     /// Build programs, C objects and DSP units ahead of time
     Compile(compile::Options),
     #[command(flatten)]
     Manage(manage::Command),
+    /// Succeed if this machine's daemon is serving, and say which sandbox layers it has
+    Health(health::Options),
+    /// Describe a daemon's devices to container engines, for --device ferricl.io/opencl=cpu
+    Cdi(cdi::Options),
+    /// Offer a daemon's shares to Kubernetes, as resources such as ferricl.io/cpu
+    DevicePlugin(plugin::Options),
+    /// Print a shell's completions for this command
+    Completions(help::Completions),
+    #[command(hide = true)]
+    ManualPages(help::ManualPages),
     #[command(name = run::TIED, hide = true)]
     Tied(run::Tied),
 }
 
 fn main() -> ExitCode {
     let command = Cli::parse().command;
-    start_log(if let Command::Serve(_) = command { LevelFilter::INFO } else { LevelFilter::WARN });
+    let is_service = matches!(command, Command::Serve(_) | Command::DevicePlugin(_));
+    start_log(if is_service { LevelFilter::INFO } else { LevelFilter::WARN });
     keep_freed_memory();
     let failure = if let Command::Run(_) = command { ExitCode::from(run::OWN_FAILURE) } else { ExitCode::FAILURE };
     let outcome = match command {
@@ -81,6 +97,12 @@ fn main() -> ExitCode {
         Command::Connect(options) => block_on(connect::connect(options)),
         Command::Disconnect(options) => connect::disconnect(options),
         Command::Manage(command) => block_on(manage::manage(command)),
+        Command::Discover(options) => discover::list(options),
+        Command::Health(options) => block_on(health::check(options)),
+        Command::Cdi(options) => cdi::write(options),
+        Command::DevicePlugin(options) => block_on(plugin::serve(options)),
+        Command::Completions(options) => Ok(help::print_completions(options, &Cli::command())),
+        Command::ManualPages(options) => help::write_manual_pages(options, Cli::command()),
         Command::Tied(tied) => Ok(run::become_command(&tied)),
     };
     outcome.unwrap_or_else(|error| {

@@ -16,8 +16,16 @@ const SYSTEM_STATE_DIR: &str = "/var/lib/ferricl";
 /// One of the files that are installed beside this executable.
 pub fn installed(name: &str) -> anyhow::Result<PathBuf> {
     let path = env::current_exe().context("cannot find this executable")?.with_file_name(name);
-    ensure!(path.is_file(), "{} is missing: build the whole workspace, with `cargo build`", path.display());
+    ensure!(path.is_file(), "{} is missing: install {}, or in the source run `make`", path.display(), package(name));
     Ok(path)
+}
+
+fn package(file: &str) -> &'static str {
+    match file {
+        LIBRARY => "ferricl-client",
+        COMPILER => "ferricl-compiler",
+        _ => "ferricl-daemon",
+    }
 }
 
 pub fn default_runtime_dir() -> anyhow::Result<PathBuf> {

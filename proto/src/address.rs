@@ -1,9 +1,9 @@
 //! Where a daemon listens, as people write it in `FERRICL_SERVERS` and `--server`.
 
-use std::fmt;
 use std::net::Ipv6Addr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
+use std::{fmt, fs};
 
 use crate::tls::{Fingerprint, Secret};
 
@@ -21,6 +21,9 @@ pub const COMPUTE_SOCKET: &str = "compute.sock";
 
 /// The name of the socket on which a daemon is managed.
 pub const ADMIN_SOCKET: &str = "admin.sock";
+
+/// Within a runtime directory: a directory for each device, with a compute socket that reaches it alone.
+pub const DEVICES_DIR: &str = "devices";
 
 /// The longest path that `sockaddr_un` holds.
 const MAX_SOCKET_PATH: usize = 107;
@@ -48,16 +51,17 @@ impl Address {
         list.split(',').map(str::trim).filter(|entry| !entry.is_empty()).map(str::parse)
     }
 
-    /// The socket to try when none is named: the user's own daemon if there is one, or else the
-    /// machine's.
-    pub fn default_socket() -> Self {
-        Self::default_socket_named(COMPUTE_SOCKET)
+    /// The sockets to try when none is named: the user's own daemon's, or else the machine's, or
+    /// else those of the devices that this container has been given.
+    pub fn default_sockets() -> Vec<Self> {
+        let dir = runtime_dir_with(COMPUTE_SOCKET);
+        let whole = dir.join(COMPUTE_SOCKET);
+        let given = if whole.exists() { Vec::new() } else { sockets_under(&dir.join(DEVICES_DIR)) };
+        if given.is_empty() { vec![Self::Unix(whole)] } else { given.into_iter().map(Self::Unix).collect() }
     }
 
     pub fn default_socket_named(name: &str) -> Self {
-        let own = user_runtime_dir().map(|dir| dir.join(name));
-        let system = || PathBuf::from(SYSTEM_RUNTIME_DIR).join(name);
-        Self::Unix(own.filter(|path| path.exists()).unwrap_or_else(system))
+        Self::Unix(runtime_dir_with(name).join(name))
     }
 
     /// The whole address, as it is parsed. It must stay out of logs and messages.
@@ -75,6 +79,19 @@ impl Address {
 pub fn user_runtime_dir() -> Option<PathBuf> {
     let base = PathBuf::from(std::env::var_os("XDG_RUNTIME_DIR")?);
     base.is_absolute().then(|| base.join("ferricl"))
+}
+
+/// The user's runtime directory if it has this socket, or else the machine's.
+pub fn runtime_dir_with(socket: &str) -> PathBuf {
+    user_runtime_dir().filter(|dir| dir.join(socket).exists()).unwrap_or_else(|| SYSTEM_RUNTIME_DIR.into())
+}
+
+/// The compute sockets in the directories of `parent`, in order.
+pub fn sockets_under(parent: &Path) -> Vec<PathBuf> {
+    let sockets = fs::read_dir(parent).into_iter().flatten().flatten().map(|dir| dir.path().join(COMPUTE_SOCKET));
+    let mut sockets: Vec<_> = sockets.filter(|socket| socket.exists()).collect();
+    sockets.sort();
+    sockets
 }
 
 impl FromStr for Address {

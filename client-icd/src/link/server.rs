@@ -59,7 +59,7 @@ pub fn discover() -> Result<Vec<RemoteDevice>> {
         addresses.extend(saved::read().inspect_err(|problem| log::error(problem)).into_iter().flatten().map(Ok));
     }
     if addresses.is_empty() {
-        addresses.push(Ok(Address::default_socket()));
+        addresses.extend(Address::default_sockets().into_iter().map(Ok));
         advice = format!("; start `ferricl serve`, or set {SERVERS_VARIABLE}");
     }
     let driver = driver::get()?;

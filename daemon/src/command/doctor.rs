@@ -66,7 +66,8 @@ pub async fn check(Options { servers }: Options) -> anyhow::Result<ExitCode> {
             check_server(&address, &mut report).await
         });
         if let Err(error) = checked.await {
-            report.add("private daemon", Err(problem(format!("{error:#}"), "run `make build` in ferricl's source")));
+            report
+                .add("private daemon", Err(problem(format!("{error:#}"), "name a server, or install ferricl-daemon")));
         }
     }
     Ok(if report.failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
@@ -90,8 +91,7 @@ fn find_icd_file() -> Result<String, Problem> {
     if env::var_os("OCL_ICD_VENDORS").is_some() && !dir.is_dir() {
         return Err(problem(format!("OCL_ICD_VENDORS names {}, not a directory", dir.display()), "unset it"));
     }
-    let library =
-        paths::installed(paths::LIBRARY).map_err(|error| problem(error, "run `make build` in ferricl's source"));
+    let library = paths::installed(paths::LIBRARY).map_err(|error| problem(error, "install ferricl-client"));
     let fix = |file: &Path| match library {
         Ok(library) => Ok(format!(
             "start programs with `ferricl run`, or register the driver: mkdir -p '{}' && echo '{}' > '{}'",

@@ -3,7 +3,10 @@
 pub mod compile;
 pub mod connect;
 pub mod devices;
+pub mod discover;
 pub mod doctor;
+pub mod health;
+pub mod help;
 pub mod manage;
 mod private;
 pub mod run;
@@ -12,13 +15,27 @@ mod signals;
 mod table;
 mod test_kernel;
 
+use std::path::PathBuf;
 use std::time::Duration;
 
-use ferricl_proto::address::{Address, AddressError, SERVERS_VARIABLE};
+use ferricl_proto::address::{Address, AddressError, COMPUTE_SOCKET, SERVERS_VARIABLE, runtime_dir_with};
 use ferricl_proto::saved;
 
 /// How long a command waits for a daemon to answer.
-const CONNECT_LIMIT: Duration = Duration::from_secs(5);
+pub const CONNECT_LIMIT: Duration = Duration::from_secs(5);
+
+#[derive(clap::Args)]
+pub struct RuntimeDir {
+    /// The directory of the daemon's sockets [default: that of this user's daemon, or else /run/ferricl]
+    #[arg(long, value_name = "DIR", env = "FERRICL_RUNTIME_DIR")]
+    runtime_dir: Option<PathBuf>,
+}
+
+impl RuntimeDir {
+    pub fn path(self) -> std::io::Result<PathBuf> {
+        std::path::absolute(self.runtime_dir.unwrap_or_else(|| runtime_dir_with(COMPUTE_SOCKET)))
+    }
+}
 
 #[derive(clap::Args)]
 pub struct Servers {
@@ -44,6 +61,7 @@ impl Servers {
 
     /// The servers that the ICD would try.
     fn addresses(&self) -> Vec<Result<Address, AddressError>> {
-        self.named().map_or_else(|| vec![Ok(Address::default_socket())], |list| Address::parse_list(list).collect())
+        let local = || Address::default_sockets().into_iter().map(Ok).collect();
+        self.named().map_or_else(local, |list| Address::parse_list(list).collect())
     }
 }

@@ -8,16 +8,21 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use ferricl_proto::v1::Limits;
+use futures_util::future::select_all;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use sd_notify::NotifyState;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{sleep, timeout};
 
+use super::health;
 use crate::access::certificate::Files;
 use crate::access::tokens::Tokens;
 use crate::admin::Admin;
 use crate::cache::{self, Cache};
-use crate::config::{Config, HostAndPort, Time};
+use crate::config::{Config, HostAndPort, MOST_SHARES, Time};
+use crate::container::sockets;
 use crate::devices::{Agent, DSP};
+use crate::discovery::{Announcement, Name};
 use crate::listen::{self, TcpSocket, UnixSocket};
 use crate::route::Router;
 use crate::service::Daemon;
@@ -52,6 +57,15 @@ pub struct Options {
     /// The certificate's PEM key
     #[arg(long, value_name = "FILE", requires = "tls_certificate")]
     tls_key: Option<PathBuf>,
+    /// Announce the TCP port by mDNS, for `ferricl discover`
+    #[arg(long)]
+    announce: bool,
+    /// Announce it under this name, not the machine's
+    #[arg(long, value_name = "NAME")]
+    announce_as: Option<Name>,
+    /// Make this many shares of each device, for `ferricl device-plugin`
+    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u32).range(..=i64::from(MOST_SHARES)))]
+    shares: Option<u32>,
     /// Serve Prometheus metrics at http://HOST:PORT/metrics
     #[arg(long, value_name = "HOST:PORT")]
     metrics: Option<HostAndPort>,
@@ -72,6 +86,8 @@ struct Settings {
     listen: Option<HostAndPort>,
     insecure: bool,
     tls: Option<Files>,
+    announce_as: Option<Name>,
+    shares: u32,
     metrics: Option<HostAndPort>,
     drain_timeout: Duration,
     runtime_dir: PathBuf,
@@ -85,11 +101,14 @@ impl Settings {
         let limits = file.limits();
         let tls = options.tls_certificate.zip(options.tls_key).or(file.tls.map(|tls| (tls.certificate, tls.key)));
         let agents = [options.agents, file.agents].into_iter().find(|agents| !agents.is_empty());
+        let machine = (options.announce || file.announce).then(Name::of_machine);
         let settings = Self {
             agents: agents.unwrap_or_else(|| Agent::ALL.into()),
             listen: options.listen.or(file.listen),
             insecure: options.insecure || file.insecure,
             tls: tls.map(|(certificate, key)| Files { certificate, key }),
+            announce_as: options.announce_as.or(file.announce_as).or(machine),
+            shares: options.shares.or(file.shares.map(|count| count.0)).unwrap_or(0),
             metrics: options.metrics.or(file.metrics),
             drain_timeout: options.drain_timeout.or(file.drain_timeout).map_or(DEFAULT_DRAIN_TIMEOUT, |time| time.0),
             runtime_dir: options.runtime_dir.or(file.runtime_dir).map_or_else(paths::default_runtime_dir, Ok)?,
@@ -98,6 +117,10 @@ impl Settings {
             limits,
         };
         ensure!(!settings.insecure || settings.tls.is_none(), "`insecure` would leave the TLS certificate unused");
+        ensure!(
+            settings.announce_as.is_none() || settings.listen.is_some(),
+            "there is nothing to announce without `listen`"
+        );
         Ok(settings)
     }
 
@@ -120,9 +143,12 @@ impl Settings {
         let devices = if devices.is_empty() { "all".into() } else { devices.join(",") };
         let memory = if *memory_bytes == 0 { "all".into() } else { format!("{memory_bytes} bytes") };
         Ok(format!(
-            "listen: {tcp}\nmetrics: {}\nruntime_dir: {}\nstate_dir: {}, with {tokens} tokens\ndrain_timeout: {}\n\
+            "listen: {tcp}\nannounce: {}\nshares: {}\nmetrics: {}\nruntime_dir: {}\n\
+             state_dir: {}, with {tokens} tokens\ndrain_timeout: {}\n\
              cache: {} bytes\nlimits: devices {devices}, sessions {sessions}, builds {builds}, memory {memory}\n\
              {dsp}the configuration is valid",
+            self.announce_as.as_ref().map_or("no".into(), |name| format!("as {:?}", name.0)),
+            self.shares,
             self.metrics.as_ref().map_or("nowhere", |metrics| &metrics.0),
             self.runtime_dir.display(),
             self.state_dir.display(),
@@ -161,12 +187,26 @@ pub async fn serve(options: Options) -> anyhow::Result<ExitCode> {
         Some(HostAndPort(host_and_port)) => Some(listen::bind_tcp(host_and_port).await?),
         None => None,
     };
-    let tokens = Arc::new(Tokens::load(&settings.state_dir, settings.limits)?);
+    let tokens = Arc::new(Tokens::load(&settings.state_dir, settings.limits.clone())?);
     let cache = Cache::new(Some(&settings.state_dir), settings.cache_bytes);
     let daemon = Daemon::start(&settings.agents, Some(&settings.state_dir), cache).await?;
     let endpoint = tcp.as_ref().and_then(TcpSocket::endpoint);
     let router = Router::new(Admin { daemon: Arc::clone(&daemon), tokens, endpoint }).await?;
 
+    let devices: Vec<_> = daemon.devices.iter().map(|supervisor| supervisor.device.id.clone()).collect();
+    let mut local = sockets::bind_shares(&compute, &devices, settings.shares, &settings.limits)?;
+    match sockets::bind_devices(&compute, &devices) {
+        Ok(sockets) => local.extend(sockets),
+        // Their paths are longer than that of compute.sock, and only `ferricl cdi` needs them.
+        Err(error) => tracing::warn!("serving without sockets for containers: {error:#}"),
+    }
+    let announcement = settings.announce_as.as_ref().zip(tcp.as_ref());
+    let announcement =
+        announcement.map(|(name, tcp)| Announcement::start(name, tcp.local(), !settings.insecure, &devices));
+    let announcement = announcement.transpose()?;
+
+    let summary = health::summary(&devices, &daemon.devices.missing_layers());
+    tracing::info!("{summary}");
     announce(&format!("listening on {}", compute.address()));
     if let Some(tcp) = &tcp {
         announce(&format!("listening on {tcp}"));
@@ -174,12 +214,16 @@ pub async fn serve(options: Options) -> anyhow::Result<ExitCode> {
     if let Some(listener) = &metrics {
         announce(&format!("metrics at http://{}/metrics", listener.local_addr()?));
     }
+    notify(&[NotifyState::Ready, NotifyState::Status(&summary)]);
+    local.extend([compute, admin]);
 
     let stop = async {
         tokio::select! {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => return,
         }
+        notify(&[NotifyState::Stopping]);
+        drop(announcement);
         router.report_stopping().await;
         tokio::select! {
             _ = timeout(settings.drain_timeout, daemon.drain()) => {}
@@ -195,11 +239,17 @@ pub async fn serve(options: Options) -> anyhow::Result<ExitCode> {
         }
     };
     tokio::select! {
-        error = compute.serve(Arc::clone(&router)) => Err(error),
-        error = admin.serve(Arc::clone(&router)) => Err(error),
+        (error, ..) = select_all(local.into_iter().map(|socket| Box::pin(socket.serve(Arc::clone(&router))))) => Err(error),
         Some(error) = async { Some(tcp?.serve(Arc::clone(&router)).await) } => Err(error),
         Some(never) = async { Some(metrics::serve(metrics?, Arc::clone(&daemon)).await) } => match never {},
         () = stop => Ok(ExitCode::SUCCESS),
+    }
+}
+
+/// Tells systemd, if it is listening.
+fn notify(states: &[NotifyState]) {
+    if let Err(error) = sd_notify::notify(states) {
+        tracing::warn!(%error, "cannot notify the service manager");
     }
 }
 

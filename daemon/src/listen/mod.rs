@@ -54,6 +54,8 @@ pub struct UnixSocket {
     listener: UnixListener,
     path: PathBuf,
     for_admins: bool,
+    /// Who every caller is, on a socket for containers.
+    user: Option<Arc<User>>,
     /// While it is locked, no other daemon takes the socket for a stale one.
     dir: File,
 }
@@ -69,21 +71,34 @@ impl UnixSocket {
                 other => other?,
             }
             drop(fs::remove_file(&path));
-            Ok(Self { listener: UnixListener::bind(&path)?, path: path.clone(), for_admins: false, dir })
+            Ok(Self { listener: UnixListener::bind(&path)?, path: path.clone(), for_admins: false, user: None, dir })
         };
         bind().with_context(|| format!("cannot listen on {}", path.display()))
     }
 
     /// Makes `admin.sock` beside this socket.
     pub fn bind_admin(&self) -> anyhow::Result<Self> {
-        let path = self.path.with_file_name(ADMIN_SOCKET);
+        self.bind_another(self.path.with_file_name(ADMIN_SOCKET), None)
+    }
+
+    /// Makes a socket on which anyone who can reach it is `user`.
+    pub fn bind_for(&self, user: Arc<User>, path: PathBuf) -> anyhow::Result<Self> {
+        self.bind_another(path, Some(user))
+    }
+
+    fn bind_another(&self, path: PathBuf, user: Option<Arc<User>>) -> anyhow::Result<Self> {
+        let for_admins = user.is_none();
         let bind = || {
             drop(fs::remove_file(&path));
             let listener = UnixListener::bind(&path)?;
-            fs::set_permissions(&path, PermissionsExt::from_mode(0o600))?;
-            anyhow::Ok(Self { listener, path: path.clone(), for_admins: true, dir: self.dir.try_clone()? })
+            fs::set_permissions(&path, PermissionsExt::from_mode(if for_admins { 0o600 } else { 0o666 }))?;
+            anyhow::Ok(Self { listener, path: path.clone(), for_admins, user, dir: self.dir.try_clone()? })
         };
         bind().with_context(|| format!("cannot listen on {}", path.display()))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     pub fn address(&self) -> Address {
@@ -96,7 +111,8 @@ impl UnixSocket {
             let credentials = stream.peer_cred()?;
             // The file's mode is not enough: it was set only after the socket was made.
             let is_admin = self.for_admins && [0, rustix::process::geteuid().as_raw()].contains(&credentials.uid());
-            let user = User::new(format!("uid:{}", credentials.uid()), is_admin, Limits::default());
+            let by_uid = || User::new(format!("uid:{}", credentials.uid()), is_admin, Limits::default());
+            let user = self.user.clone().unwrap_or_else(by_uid);
             let name = format!("pid:{}", credentials.pid().unwrap_or(0)).into();
             let peer = Peer { name, identity: Identity::Known(user) };
             drop(accepted.send(Connection { stream: Box::new(stream), peer }));
@@ -131,6 +147,10 @@ impl TcpSocket {
         let host = parse_host(if local.ip().is_unspecified() { machine.trim() } else { written });
         let host = host.unwrap_or_else(|_| local.ip().to_string());
         Ok(Self { listener, local, host, certificate, strangers: Arc::new(Semaphore::new(MOST_STRANGERS)) })
+    }
+
+    pub fn local(&self) -> SocketAddr {
+        self.local
     }
 
     pub fn endpoint(&self) -> Option<Endpoint> {

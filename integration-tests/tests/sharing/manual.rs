@@ -31,8 +31,8 @@ fn squeezed(text: &str) -> String {
 #[ignore = "Debian has no grpcurl: `make test-manual` fetches it and runs this"]
 async fn every_grpcurl_command_prints_what_the_manual_shows() {
     let tools = built("ferricl").ancestors().nth(2).unwrap().join("tools");
-    let installer = concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/install-grpcurl");
-    assert!(Command::new(installer).arg(&tools).status().unwrap().success(), "grpcurl is missing");
+    let installer = concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/install-from-conda");
+    assert!(Command::new(installer).arg(&tools).args(["grpcurl"; 2]).status().unwrap().success(), "grpcurl is missing");
     let path = env::join_paths(env::split_paths(&env::var_os("PATH").unwrap()).chain([tools.join("bin")])).unwrap();
 
     let (daemon, dir) = (Daemon::start(Transport::Tls), tempfile::tempdir().unwrap());

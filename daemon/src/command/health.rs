@@ -1,0 +1,45 @@
+//! `ferricl health`, for probes. The kubelet's own gRPC probe has neither TLS nor Unix sockets.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::{anyhow, ensure};
+use ferricl_proto::address::{Address, COMPUTE_SOCKET};
+use ferricl_proto::connect::{channel, compute_client, describe, greet};
+use tokio::time::timeout;
+use tonic_health::pb::HealthCheckRequest;
+use tonic_health::pb::health_check_response::ServingStatus;
+use tonic_health::pb::health_client::HealthClient;
+
+use super::{CONNECT_LIMIT, RuntimeDir, table};
+
+/// Each layer's name, as the sentence about its absence starts.
+const OPTIONAL_LAYERS: [&str; 2] = ["Landlock", "user namespaces"];
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    runtime_dir: RuntimeDir,
+}
+
+pub async fn check(Options { runtime_dir }: Options) -> anyhow::Result<ExitCode> {
+    let address = Address::Unix(runtime_dir.path()?.join(COMPUTE_SOCKET));
+    let channel = channel(&address, |_| ());
+    let hello = greet(&address, compute_client(channel.clone()), CONNECT_LIMIT).await?.hello;
+    let answer = timeout(CONNECT_LIMIT, HealthClient::new(channel).check(HealthCheckRequest::default())).await;
+    let answer = answer.map_err(|_| anyhow!("{address} does not say how it is"))?;
+    let status = answer.map_err(|status| anyhow!("{address} does not say how it is: {}", describe(&status)))?;
+    ensure!(status.get_ref().status() == ServingStatus::Serving, "the daemon is stopping");
+    let devices: Vec<_> = hello.devices.into_iter().map(|device| device.id).collect();
+    let summary = summary(&devices, &hello.missing_sandbox_layers);
+    drop(writeln!(io::stdout(), "{}", table::printable(&summary)));
+    Ok(ExitCode::SUCCESS)
+}
+
+/// What a daemon serves, and which layers its sandbox has.
+pub fn summary(devices: &[String], missing_layers: &[String]) -> String {
+    let has = |layer: &&str| !missing_layers.iter().any(|sentence| sentence.starts_with(layer));
+    let layers: Vec<_> = ["seccomp"].into_iter().chain(OPTIONAL_LAYERS.into_iter().filter(has)).collect();
+    let missing: String = missing_layers.iter().map(|sentence| format!("; {sentence}")).collect();
+    format!("serving {}; the sandbox has {}{missing}", devices.join(", "), layers.join(", "))
+}

@@ -1,0 +1,148 @@
+//! Multicast DNS: a daemon says where it is, and `ferricl discover` listens.
+//!
+//! Anyone on the network can announce anything. So an announcement holds no fingerprint, and nothing
+//! connects because of one.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, SocketAddr};
+use std::str::FromStr;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, anyhow, ensure};
+use mdns_sd::{IfKind, ResolvedService, ServiceDaemon, ServiceEvent, ServiceInfo, instance_name_unescaped};
+use serde::Deserialize;
+
+const SERVICE: &str = "_ferricl._tcp.local.";
+
+/// Of the keys in the TXT record.
+const VERSION: &str = "1";
+
+/// A DNS label has 63 bytes, and a name that is taken gets a number after it.
+const LONGEST_NAME: usize = 58;
+const LONGEST_VALUE: usize = 240;
+
+const FAREWELL_LIMIT: Duration = Duration::from_secs(1);
+
+/// What a daemon is listed as.
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Name(pub String);
+
+impl FromStr for Name {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.trim().is_empty() || text.len() > LONGEST_NAME || text.contains(char::is_control) {
+            return Err(format!("{text:?} is not a name: use 1 to {LONGEST_NAME} bytes, with no control characters"));
+        }
+        Ok(Self(text.into()))
+    }
+}
+
+impl TryFrom<String> for Name {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl Name {
+    pub fn of_machine() -> Self {
+        let machine = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
+        let label = machine.chars().take_while(|&c| c.is_ascii_alphanumeric() || c == '-').take(LONGEST_NAME);
+        String::from_iter(label).parse().unwrap_or_else(|_| Self("ferricl".into()))
+    }
+}
+
+/// It is withdrawn when dropped.
+pub struct Announcement {
+    responder: ServiceDaemon,
+    full_name: String,
+}
+
+impl Announcement {
+    pub fn start(Name(name): &Name, local: SocketAddr, has_tls: bool, devices: &[String]) -> anyhow::Result<Self> {
+        ensure!(!local.ip().is_loopback(), "cannot announce {local}, which no other machine can reach");
+        let devices = devices.join(",");
+        let text = [
+            ("txtvers", VERSION),
+            ("release", env!("CARGO_PKG_VERSION")),
+            ("security", if has_tls { "tls" } else { "none" }),
+            ("devices", &format!("{devices:.LONGEST_VALUE$}")),
+        ];
+        // The machine's own name may be another responder's, with other addresses.
+        let host = format!("ferricl-{:.40}-{}.local.", Name::of_machine().0, local.port());
+        let start = || {
+            let mut service = match local.ip() {
+                any if any.is_unspecified() => {
+                    ServiceInfo::new(SERVICE, name, &host, (), local.port(), &text[..])?.enable_addr_auto()
+                }
+                one => ServiceInfo::new(SERVICE, name, &host, one, local.port(), &text[..])?,
+            };
+            if local.is_ipv4() {
+                service.set_interfaces(vec![IfKind::IPv4]);
+            }
+            let (responder, full_name) = (start_responder()?, service.get_fullname().to_owned());
+            responder.register(service)?;
+            mdns_sd::Result::Ok(Self { responder, full_name })
+        };
+        start().context("cannot announce the daemon by mDNS")
+    }
+}
+
+impl Drop for Announcement {
+    fn drop(&mut self) {
+        if let Ok(withdrawn) = self.responder.unregister(&self.full_name) {
+            drop(withdrawn.recv_timeout(FAREWELL_LIMIT));
+        }
+        drop(self.responder.shutdown());
+    }
+}
+
+/// A stranger's words.
+pub struct Found {
+    pub name: String,
+    /// The likeliest to work comes first.
+    pub addresses: Vec<SocketAddr>,
+    pub security: String,
+    pub release: String,
+    pub devices: Vec<String>,
+}
+
+/// The daemons that answer within `patience`, by name.
+pub fn browse(patience: Duration) -> anyhow::Result<Vec<Found>> {
+    let deadline = Instant::now().checked_add(patience).ok_or_else(|| anyhow!("that is too long to wait"))?;
+    let responder = start_responder().context("cannot use mDNS")?;
+    let (events, mut found) = (responder.browse(SERVICE).context("cannot use mDNS")?, BTreeMap::new());
+    // The deadline alone would not stop a flood of events.
+    while let Some(event) = events.recv_deadline(deadline).ok().filter(|_| Instant::now() < deadline) {
+        match event {
+            ServiceEvent::ServiceResolved(service) => drop(found.insert(service.fullname.clone(), describe(&service))),
+            ServiceEvent::ServiceRemoved(_, full_name) => drop(found.remove(&full_name)),
+            _ => {}
+        }
+    }
+    drop(responder.shutdown());
+    Ok(found.into_values().collect())
+}
+
+fn start_responder() -> mdns_sd::Result<ServiceDaemon> {
+    let responder = ServiceDaemon::new()?;
+    responder.disable_interface(vec![IfKind::LoopbackV4, IfKind::LoopbackV6])?;
+    Ok(responder)
+}
+
+fn describe(service: &ResolvedService) -> Found {
+    let value = |key| service.get_property_val_str(key).unwrap_or_default();
+    let mut ips: Vec<_> = service.addresses.iter().map(|address| address.to_ip_addr()).collect();
+    ips.sort_by_key(|&ip| (matches!(ip, IpAddr::V6(ip) if ip.is_unicast_link_local()), ip));
+    ips.dedup();
+    Found {
+        name: instance_name_unescaped(&service.fullname),
+        addresses: ips.into_iter().map(|ip| SocketAddr::new(ip, service.port)).collect(),
+        security: value("security").into(),
+        release: value("release").into(),
+        devices: value("devices").split_terminator(',').map(String::from).collect(),
+    }
+}

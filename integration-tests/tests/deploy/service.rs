@@ -1,0 +1,59 @@
+//! What a service manager sees, and the configurations that are shipped.
+
+use std::fs;
+use std::os::unix::net::UnixDatagram;
+use std::path::Path;
+
+use ferricl_integration_tests::Running;
+use rustix::process::Signal;
+
+use crate::{PATIENCE, aimed_at, assert_fails, enter, in_source, open, output};
+
+#[tokio::test]
+async fn it_says_when_it_is_ready_and_when_it_is_stopping() {
+    let dir = tempfile::tempdir().unwrap();
+    let manager = UnixDatagram::bind(dir.path().join("notify")).unwrap();
+    manager.set_read_timeout(Some(PATIENCE)).unwrap();
+    let told = || {
+        let mut message = [0; 1024];
+        let length = manager.recv(&mut message).unwrap();
+        String::from_utf8_lossy(&message[..length]).into_owned()
+    };
+    assert_fails(&mut aimed_at(dir.path(), "health"), "cannot connect");
+
+    let mut serve = aimed_at(dir.path(), "serve --agents cpu --drain-timeout 10min");
+    let daemon =
+        Running::start(serve.arg("--state-dir").arg(dir.path()).env("NOTIFY_SOCKET", dir.path().join("notify")));
+    assert!(told().starts_with("READY=1\nSTATUS=serving cpu0; the sandbox has seccomp"));
+    assert!(output(&mut aimed_at(dir.path(), "health")).starts_with("serving cpu0; the sandbox has seccomp"));
+
+    let mut connection = enter(dir.path()).await;
+    let _session = open(&mut connection.client, "cpu0").await.unwrap();
+    daemon.signal(Signal::TERM);
+    assert_eq!(told(), "STOPPING=1\n");
+    assert_fails(&mut aimed_at(dir.path(), "health"), "the daemon is stopping");
+}
+
+fn check(config: &Path) -> String {
+    let dir = tempfile::tempdir().unwrap();
+    output(aimed_at(dir.path(), "serve --check").arg("--state-dir").arg(dir.path()).arg("--config").arg(config))
+}
+
+#[test]
+fn the_shipped_configurations_open_no_port() {
+    for path in ["deploy/config.toml", "deploy/kubernetes/base/config.toml"] {
+        let settings = check(&in_source(path));
+        assert!(["listen: nowhere", "announce: no", "metrics: nowhere"].iter().all(|line| settings.contains(line)));
+    }
+}
+
+#[test]
+fn the_commented_settings_are_valid() {
+    let text = fs::read_to_string(in_source("deploy/config.toml")).unwrap();
+    // The certificate would have to exist.
+    let paragraphs = text.split("\n\n").filter(|paragraph| !paragraph.contains("[tls]"));
+    let lines = paragraphs.flat_map(str::lines).filter(|line| !line.starts_with("# "));
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, lines.map(|line| line.trim_start_matches('#').to_owned() + "\n").collect::<String>()).unwrap();
+    assert!(check(file.path()).contains("announce: as \"Bench board 2\""));
+}
