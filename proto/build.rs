@@ -2,7 +2,7 @@ use std::path::Path;
 
 use prost::Message;
 
-const PUBLIC: [&str; 2] = ["ferricl/v1/compute.proto", "ferricl/v1/admin.proto"];
+const PUBLIC: [&str; 3] = ["ferricl/v1/compute.proto", "ferricl/v1/admin.proto", "ferricl/v1/parcel.proto"];
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=proto");

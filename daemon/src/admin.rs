@@ -8,9 +8,10 @@ use ferricl_proto::v1::admin_event::Kind;
 use ferricl_proto::v1::{self, CacheStatus, DeviceRequest, DeviceStatus, admin_server};
 use tonic::{Request, Response, Status};
 
+use crate::access::User;
 use crate::access::tokens::Tokens;
-use crate::access::{Caller, User};
 use crate::events::EventStream;
+use crate::route::open;
 use crate::service::Daemon;
 
 type Answer<T> = Result<Response<T>, Status>;
@@ -46,12 +47,6 @@ impl Admin {
         self.record(if drained { Kind::DeviceDrained } else { Kind::DeviceEnabled }, &id, &by);
         self.device_status(&id)
     }
-}
-
-/// A request's user and message.
-fn open<T>(request: Request<T>) -> Result<(Arc<User>, T), Status> {
-    let user = request.extensions().get::<Caller>().map(|caller| Arc::clone(&caller.user));
-    Ok((user.ok_or_else(|| Status::internal("the request has no caller"))?, request.into_inner()))
 }
 
 #[tonic::async_trait]

@@ -3,24 +3,22 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::Read;
-use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
+use ferricl_proto::address::Address;
 use ferricl_proto::v1::Limits;
 use serde::Deserialize;
 use serde::de::Error;
 
-use crate::access::tokens::LEAST_MEMORY_BYTES;
+use crate::access::limits::{self, LEAST_MEMORY_BYTES, Stored, Written};
 use crate::devices::{Agent, CPU, DSP};
 use crate::discovery::Name;
 
 const MOST_BYTES: u64 = 1 << 20;
 pub const MOST_SHARES: u32 = 128;
-const DEFAULT_SESSIONS: u32 = 64;
-const DEFAULT_BUILDS: u32 = 64;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -37,9 +35,11 @@ pub struct Config {
     pub runtime_dir: Option<PathBuf>,
     pub state_dir: Option<PathBuf>,
     pub drain_timeout: Option<Time>,
+    pub resume_grace: Option<Time>,
+    pub peers: Vec<PeerAddress>,
     pub tls: Option<Tls>,
     pub cache: Cache,
-    limits: TokenLimits,
+    limits: Written,
     pub dsp: Dsp,
 }
 
@@ -54,15 +54,6 @@ pub struct Tls {
 #[serde(default, deny_unknown_fields)]
 pub struct Cache {
     pub size: Option<Size>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct TokenLimits {
-    devices: Vec<DeviceId>,
-    sessions: Option<NonZeroU32>,
-    builds: Option<NonZeroU32>,
-    memory: Option<Size>,
 }
 
 #[derive(Default, Deserialize)]
@@ -97,13 +88,7 @@ impl Config {
 
     /// The limits of a token that has none of its own.
     pub fn limits(&self) -> Limits {
-        let TokenLimits { devices, sessions, builds, memory } = &self.limits;
-        Limits {
-            devices: devices.iter().map(|id| id.0.clone()).collect(),
-            sessions: sessions.map_or(DEFAULT_SESSIONS, u32::from),
-            builds: builds.map_or(DEFAULT_BUILDS, u32::from),
-            memory_bytes: memory.map_or(0, |size| size.0),
-        }
+        Stored::from(&self.limits).over(&limits::built_in())
     }
 }
 
@@ -169,6 +154,24 @@ impl FromStr for Time {
     }
 }
 
+impl Time {
+    pub fn parse_limit(text: &str) -> Result<Self, String> {
+        text.parse().and_then(Self::as_limit)
+    }
+
+    pub fn deserialize_limit<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Self>, D::Error> {
+        Self::deserialize(deserializer)?.as_limit().map(Some).map_err(D::Error::custom)
+    }
+
+    fn as_limit(self) -> Result<Self, String> {
+        if self.0.is_zero() {
+            Err("a limit cannot be zero: for none, write a long time such as \"1year\"".into())
+        } else {
+            Ok(self)
+        }
+    }
+}
+
 /// Where to listen.
 #[derive(Clone)]
 pub struct HostAndPort(pub String);
@@ -186,7 +189,20 @@ impl FromStr for HostAndPort {
     }
 }
 
-struct DeviceId(String);
+/// A daemon that may be sent parcels.
+#[derive(Clone)]
+pub struct PeerAddress(pub Address);
+
+impl FromStr for PeerAddress {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        Address::parse_peer(text.trim()).map(Self).map_err(|mistake| mistake.to_string())
+    }
+}
+
+#[derive(Clone)]
+pub struct DeviceId(pub String);
 
 impl FromStr for DeviceId {
     type Err = String;
@@ -212,5 +228,6 @@ deserialize_from_text! {
     Size: "write a size with its unit, in quotes, such as \"512MiB\"",
     Time: "write a time with its unit, in quotes, such as \"30s\"",
     HostAndPort: "write HOST:PORT in quotes, such as \"0.0.0.0:7070\"",
+    PeerAddress: "write a daemon's address in quotes, as it prints it at its start",
     DeviceId: "write a device's id in quotes, such as \"cpu0\"",
 }

@@ -20,6 +20,7 @@ mod discovery;
 mod events;
 mod listen;
 mod metrics;
+mod parcels;
 mod paths;
 mod route;
 mod service;

@@ -4,24 +4,31 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use ferricl_proto::v1::admin_server::AdminServer;
-use ferricl_proto::{DESCRIPTORS, MAX_MESSAGE_BYTES};
+use ferricl_proto::v1::parcels_server::ParcelsServer;
+use ferricl_proto::{DESCRIPTORS, MAX_MESSAGE_BYTES, PARCEL_BYTES};
 use http::{Request, Response};
+use tokio::net::UnixStream;
 use tonic::Status;
 use tonic::body::Body;
+use tonic::metadata::MetadataMap;
 use tonic::service::Routes;
 use tonic_health::ServingStatus;
 use tonic_health::server::{HealthReporter, health_reporter};
 use tower::Service;
 
-use crate::access::Caller;
 use crate::access::tokens::Tokens;
+use crate::access::{Caller, User};
 use crate::admin::Admin;
 use crate::listen::{Identity, Peer};
+use crate::parcels::{ParcelService, ticket_in};
 use crate::service::Daemon;
+use crate::session;
 
 const COMPUTE: &str = "ferricl.v1.Compute";
 const ADMIN: &str = "ferricl.v1.Admin";
 const HEALTH: &str = "grpc.health.v1.Health";
+const IDENTIFY: &str = "/ferricl.v1.Parcels/Identify";
+const DELIVER: &str = "/ferricl.v1.Parcels/Deliver";
 
 pub struct Router {
     daemon: Arc<Daemon>,
@@ -49,6 +56,9 @@ impl Router {
             health.set_service_status(service, ServingStatus::Serving).await;
         }
         let others = Routes::new(AdminServer::new(admin).max_decoding_message_size(MAX_MESSAGE_BYTES))
+            .add_service(
+                ParcelsServer::new(ParcelService(Arc::clone(&daemon))).max_decoding_message_size(PARCEL_BYTES + 16),
+            )
             .add_service(health_service)
             .add_service(reflection().build_v1()?)
             .add_service(reflection().build_v1alpha()?);
@@ -65,27 +75,44 @@ impl Router {
         Ok(self.route(request).await.unwrap_or_else(Status::into_http))
     }
 
+    /// Serves a connection to a Unix socket that asks for a ring, in place of speaking HTTP/2.
+    pub async fn attach(&self, caller: Caller, client: UnixStream) {
+        session::attach(Arc::clone(&self.daemon), caller, client).await;
+    }
+
     async fn route(&self, mut request: Request<Body>) -> Result<Response<Body>, Status> {
         let uri = request.uri().clone();
         let service = uri.path().split('/').nth(1).unwrap_or_default();
-        match (service, self.identify(&request)) {
-            (HEALTH, _) => {}
-            (_, Err(refusal)) => {
-                self.daemon.counters.unauthenticated.add();
-                return Err(refusal);
-            }
-            (COMPUTE, Ok(caller)) => return Arc::clone(&self.daemon).call(caller, request).await,
-            (ADMIN, Ok(caller)) if !caller.user.is_admin => {
-                return Err(Status::permission_denied(format!(
-                    "`{}` may not manage the daemon: use admin.sock as the daemon's user, or an admin token",
-                    caller.user.name
-                )));
-            }
-            (_, Ok(caller)) => drop(request.extensions_mut().insert(caller)),
+        match uri.path() {
+            IDENTIFY => {}
+            DELIVER => self.admit_parcel(&request).inspect_err(|_| self.daemon.counters.unauthenticated.add())?,
+            _ => match (service, self.identify(&request)) {
+                (HEALTH, _) => {}
+                (_, Err(refusal)) => {
+                    self.daemon.counters.unauthenticated.add();
+                    return Err(refusal);
+                }
+                (COMPUTE, Ok(caller)) => return Arc::clone(&self.daemon).call(caller, request).await,
+                (ADMIN, Ok(caller)) if !caller.user.is_admin => {
+                    return Err(Status::permission_denied(format!(
+                        "`{}` may not manage the daemon: use admin.sock as the daemon's user, or an admin token",
+                        caller.user.name
+                    )));
+                }
+                (_, Ok(caller)) => drop(request.extensions_mut().insert(caller)),
+            },
         }
         let answer = self.others.clone().call(request);
         let Ok(response) = answer.await;
         Ok(response)
+    }
+
+    fn admit_parcel(&self, request: &Request<Body>) -> Result<(), Status> {
+        self.daemon.parcels.admit(ticket_in(&MetadataMap::from_headers(request.headers().clone()))?)?;
+        if let Some(Peer { identity: Identity::ByToken(probation), .. }) = request.extensions().get() {
+            probation.end();
+        }
+        Ok(())
     }
 
     fn identify(&self, request: &Request<Body>) -> Result<Caller, Status> {
@@ -104,4 +131,10 @@ impl Router {
         };
         Ok(Caller { user, peer: Arc::clone(name) })
     }
+}
+
+/// A request's user and message.
+pub fn open<T>(request: tonic::Request<T>) -> Result<(Arc<User>, T), Status> {
+    let user = request.extensions().get::<Caller>().map(|caller| Arc::clone(&caller.user));
+    Ok((user.ok_or_else(|| Status::internal("the request has no caller"))?, request.into_inner()))
 }

@@ -5,13 +5,15 @@
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
+use ferricl_proto::address::Address;
 use ferricl_proto::v1::admin_event::Kind;
 use ferricl_proto::v1::device_status::State;
 use ferricl_proto::v1::{
     BuildRequest, BuildResponse, DeviceStatus, HelloRequest, HelloResponse, build_request, build_response,
 };
-use ferricl_proto::{MAX_MESSAGE_BYTES, PROTOCOL_VERSION};
+use ferricl_proto::{MAX_MESSAGE_BYTES, PROTOCOL_VERSION, ring};
 use http::header::{CONTENT_TYPE, HeaderValue};
 use tokio::sync::{Semaphore, mpsc};
 use tokio_stream::wrappers::ReceiverStream;
@@ -27,12 +29,20 @@ use crate::compiler::BuildClient;
 use crate::devices::{Absent, Agent, CPU, DSP, Devices};
 use crate::events::Events;
 use crate::metrics::Counters;
-use crate::session::Registry;
+use crate::parcels::{Parcels, Peers};
+use crate::session::{Registry, Resumable};
 use crate::supervisor::Supervisor;
 use crate::units::Units;
 use crate::{debugger, session};
 
 pub const MOST_SESSIONS: usize = 1024;
+
+/// How a daemon behaves on the network. A private one is not on it.
+#[derive(Default)]
+pub struct Network {
+    pub resume_grace: Duration,
+    pub peers: Vec<Address>,
+}
 
 pub struct Daemon {
     pub devices: Devices,
@@ -41,6 +51,10 @@ pub struct Daemon {
     /// One permit for each session.
     pub places: Arc<Semaphore>,
     pub sessions: Registry,
+    pub resumable: Resumable,
+    pub resume_grace: Duration,
+    pub parcels: Parcels,
+    pub peers: Peers,
     pub events: Events,
     pub counters: Counters,
     stopping: AtomicBool,
@@ -49,7 +63,12 @@ pub struct Daemon {
 }
 
 impl Daemon {
-    pub async fn start(agents: &[Agent], state_dir: Option<&Path>, cache: Cache) -> anyhow::Result<Arc<Self>> {
+    pub async fn start(
+        agents: &[Agent],
+        state_dir: Option<&Path>,
+        cache: Cache,
+        network: Network,
+    ) -> anyhow::Result<Arc<Self>> {
         let cache = Arc::new(cache);
         let daemon = Self {
             devices: Devices::start(agents, &cache).await?,
@@ -57,6 +76,10 @@ impl Daemon {
             cache,
             places: Arc::new(Semaphore::new(MOST_SESSIONS)),
             sessions: Registry::default(),
+            resumable: Resumable::default(),
+            resume_grace: network.resume_grace,
+            parcels: Parcels::default(),
+            peers: Peers::new(network.peers),
             events: Events::new(),
             counters: Counters::default(),
             stopping: AtomicBool::new(false),
@@ -145,8 +168,8 @@ impl Daemon {
                 grpc.streaming(build, request).await
             }
             "/ferricl.v1.Compute/Execute" => {
-                let reports = session::open(Arc::clone(&self), caller, request.into_body()).await;
-                let mut response = http::Response::new(reports.inspect_err(|_| self.counters.refused_sessions.add())?);
+                let reports = session::execute(Arc::clone(&self), caller, request.into_body()).await;
+                let mut response = reports.inspect_err(|_| self.counters.refused_sessions.add())?;
                 response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
                 response
             }
@@ -168,6 +191,10 @@ impl Daemon {
             release: env!("CARGO_PKG_VERSION").into(),
             devices,
             missing_sandbox_layers: self.devices.missing_layers(),
+            ring_version: ring::VERSION,
+            resume_grace_ms: self.resume_grace.as_millis().try_into().unwrap_or(u32::MAX),
+            server_id: self.peers.own_id.clone(),
+            has_peers: self.peers.any(),
         }))
     }
 
@@ -190,7 +217,7 @@ impl Daemon {
                 debugger::prepare_build(&mut job, dir);
             }
             let result = match if job.device_id == DSP { self.units.resolve(&mut job) } else { Ok(()) } {
-                Ok(()) => compiler.build(job, &mut client).await?,
+                Ok(()) => compiler.build(job, &mut client, &user).await?,
                 Err(refusal) => *refusal,
             };
             self.counters.builds.add();

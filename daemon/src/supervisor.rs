@@ -1,8 +1,8 @@
 //! Starts a device's workers, one ahead of need, and watches each until it ends.
 
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 use std::{fs, io};
 
@@ -20,7 +20,7 @@ use tonic::Status;
 use uuid::Uuid;
 
 use crate::child::{self, Program};
-use crate::compiler::Compiler;
+use crate::session::Desk;
 
 const START_LIMIT: Duration = Duration::from_secs(30);
 
@@ -41,6 +41,8 @@ pub struct Supervisor {
 /// A worker whose sandbox has closed, and which has seen nothing of any client.
 pub struct Worker {
     pub ring: Ring,
+    /// For a client that takes the ring.
+    pub ring_memory: OwnedFd,
     pub process: Process,
     ready: WorkerReady,
 }
@@ -136,12 +138,15 @@ impl Worker {
             // If this fails the worker has died, and its last words will say why.
             drop(descriptors::send(&control, files.each_ref().map(AsFd::as_fd)));
             let last_words = tokio::spawn(child::last_words(output));
-            Ok((ring, Process { child: process, group, control: child::to_async(control)?, last_words }))
+            let [ring_memory, _] = files;
+            Ok((ring, ring_memory, Process { child: process, group, control: child::to_async(control)?, last_words }))
         };
         let failed = || format!("cannot start {}", program.path.display());
-        let (ring, mut process) = launch().with_context(failed)?;
+        let (ring, ring_memory, mut process) = launch().with_context(failed)?;
         match timeout(START_LIMIT, child::receive(&mut process.control)).await {
-            Ok(Ok(FromWorker { message: Some(Message::Ready(ready)) })) => Ok(Self { ring, process, ready }),
+            Ok(Ok(FromWorker { message: Some(Message::Ready(ready)) })) => {
+                Ok(Self { ring, ring_memory, process, ready })
+            }
             _ => Err(anyhow!(process.end().await.1).context(failed())),
         }
     }
@@ -152,10 +157,10 @@ impl Process {
         self.child.id()
     }
 
-    /// Answers the worker's requests until it ends, or kills it when `stopped` does.
-    pub async fn watch(mut self, compiler: Arc<Compiler>, stopped: impl Future<Output = Status>) -> Ending {
+    /// Starts the worker's session and answers its requests until it ends, or kills it when `stopped` does.
+    pub async fn watch(mut self, mut desk: Desk, stopped: impl Future<Output = Status>) -> Ending {
         let said = tokio::select! {
-            said = self.answer(&compiler) => said,
+            said = self.answer(&mut desk) => said,
             status = stopped => Some(Ending::Stopped(status)),
         };
         if let Some(ending) = said {
@@ -169,17 +174,18 @@ impl Process {
     }
 
     /// Gives the ending that the worker announced, if it announced one.
-    async fn answer(&mut self, compiler: &Compiler) -> Option<Ending> {
+    async fn answer(&mut self, desk: &mut Desk) -> Option<Ending> {
+        let mut message = Some(to_worker::Message::Start(desk.limits()));
         loop {
-            match child::receive::<FromWorker>(&mut self.control).await.ok()?.message? {
-                Message::Code(request) => {
-                    let message = Some(to_worker::Message::Code(compiler.code(request).await));
-                    child::send(&mut self.control, &ToWorker { message }).await.ok()?;
-                }
+            if message.is_some() {
+                child::send(&mut self.control, &ToWorker { message }).await.ok()?;
+            }
+            message = match child::receive::<FromWorker>(&mut self.control).await.ok()?.message? {
                 Message::Fault(fault) => return Some(Ending::Fault(fault)),
                 Message::Refusal(refusal) => return Some(Ending::Refusal(refusal)),
                 Message::Ready(_) => return None,
-            }
+                request => desk.answer(request).await,
+            };
         }
     }
 

@@ -58,6 +58,9 @@ impl Daemon {
         let dir = tempfile::Builder::new().prefix("ferricl-test-").tempdir().unwrap();
         let state_dir = state_dir.map_or_else(|| dir.path().join("state"), Path::to_owned);
         ferricl.arg("serve").arg("--runtime-dir").arg(dir.path()).arg("--state-dir").arg(&state_dir).args(options);
+        if !options.contains(&"--resume-grace") {
+            ferricl.args(["--resume-grace", "1s"]);
+        }
         let scheme = match transport {
             Transport::Unix => "unix:",
             Transport::Tcp => {

@@ -51,6 +51,14 @@ impl Address {
         list.split(',').map(str::trim).filter(|entry| !entry.is_empty()).map(str::parse)
     }
 
+    /// Another daemon, as that prints its own address: with no token.
+    pub fn parse_peer(text: &str) -> Result<Self, AddressError> {
+        let tokenless = text.strip_prefix("ferricl://").filter(|rest| !rest.contains('@'));
+        let Some(rest) = tokenless else { return text.parse() };
+        parse_tls(&format!("peer@{rest}"))
+            .map_err(|problem| AddressError { text: without_secret(text).escape_debug().to_string(), problem })
+    }
+
     /// The sockets to try when none is named: the user's own daemon's, or else the machine's, or
     /// else those of the devices that this container has been given.
     pub fn default_sockets() -> Vec<Self> {

@@ -71,25 +71,42 @@ pub fn read<M: Message + Default>(stream: &mut impl Read) -> io::Result<Option<M
     Ok(Some(M::decode(Bytes::from(bytes))?))
 }
 
+/// A [`Tracker`] shows the messages that are no longer than this.
+const SHORT_BYTES: usize = 16;
+
 /// Follows the headers in a stream that passes by in arbitrary pieces.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Tracker {
     header: [u8; HEADER_BYTES],
     header_seen: usize,
+    length: usize,
     body_left: usize,
+    short: [u8; SHORT_BYTES],
 }
 
 impl Tracker {
-    pub fn advance(&mut self, mut piece: &[u8]) -> Result<(), Error> {
+    pub fn advance(&mut self, piece: &[u8]) -> Result<(), Error> {
+        self.advance_showing(piece, |_| ())
+    }
+
+    /// Also shows each short message as it ends.
+    pub fn advance_showing(&mut self, mut piece: &[u8], mut show: impl FnMut(&[u8])) -> Result<(), Error> {
         loop {
-            let skipped = self.body_left.min(piece.len());
-            self.body_left -= skipped;
-            let Some((&byte, rest)) = piece[skipped..].split_first() else { return Ok(()) };
+            let (body, rest) = piece.split_at(self.body_left.min(piece.len()));
+            if self.length <= SHORT_BYTES && !body.is_empty() {
+                self.short[self.length - self.body_left..][..body.len()].copy_from_slice(body);
+                if body.len() == self.body_left {
+                    show(&self.short[..self.length]);
+                }
+            }
+            self.body_left -= body.len();
+            let Some((&byte, rest)) = rest.split_first() else { return Ok(()) };
             piece = rest;
             self.header[self.header_seen] = byte;
             self.header_seen = (self.header_seen + 1) % HEADER_BYTES;
             if self.header_seen == 0 {
-                self.body_left = length(self.header)?;
+                self.length = length(self.header)?;
+                self.body_left = self.length;
             }
         }
     }
@@ -137,11 +154,12 @@ mod tests {
         let first = encode(&data(9)).unwrap();
         let stream = [&first[..], &header(0)].concat();
         for cut in 0..=stream.len() {
-            let mut tracker = Tracker::default();
-            tracker.advance(&stream[..cut]).unwrap();
+            let (mut tracker, mut shown) = (Tracker::default(), Vec::new());
+            tracker.advance_showing(&stream[..cut], |short| shown.push(short.to_vec())).unwrap();
             assert_eq!(tracker.is_between_messages(), [0, first.len(), stream.len()].contains(&cut));
-            tracker.advance(&stream[cut..]).unwrap();
+            tracker.advance_showing(&stream[cut..], |short| shown.push(short.to_vec())).unwrap();
             assert!(tracker.is_between_messages());
+            assert_eq!(shown, [&first[HEADER_BYTES..]]);
         }
     }
 }

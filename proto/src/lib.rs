@@ -1,9 +1,11 @@
 //! The messages that clients, the daemon and its agents exchange.
 
 pub mod address;
+pub mod bulk;
 pub mod connect;
 pub mod descriptors;
 pub mod frame;
+pub mod resume;
 pub mod ring;
 pub mod saved;
 pub mod ti;
@@ -54,3 +56,6 @@ pub const CHUNK_BYTES: usize = 1 << 20;
 
 /// The largest encoded message. It bounds sources and program binaries.
 pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
+
+/// The most bytes of a parcel.
+pub const PARCEL_BYTES: usize = 4 << 20;

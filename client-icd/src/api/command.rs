@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ferricl_proto::v1::enqueue::Operation;
-use ferricl_proto::v1::{Copy, Fill};
+use ferricl_proto::v1::{Copy, Fill, Read, Region};
 use opencl_sys as cl;
 
 use crate::error::{Error, Result};
@@ -127,6 +127,12 @@ impl Command {
     /// Hands `place` to the host to overwrite. Nothing is fetched, but its first contents must have left the host.
     pub fn discard(self, place: &Place) -> Result {
         self.submit(Work::Nothing, &[place.written()])
+    }
+
+    /// Waits for its turn at `place`, and fails if the device could not make that memory.
+    pub fn touch(self, place: &Place) -> Result {
+        let source = Some(Region { size: None, ..place.region });
+        self.submit(Work::Device(Operation::Read(Read { source, ..Read::default() })), &[place.read()])
     }
 
     pub fn read(self, source: &Place, target: HostRegion) -> Result {

@@ -1,4 +1,5 @@
-//! Mapping. A map reads a region into the host's mirror of the object, and an unmap writes it back.
+//! Mapping. A map reads a region into the host's mirror of the object, and an unmap writes it back. Where
+//! the device shares the mirror, both only wait for their turn.
 
 use std::sync::Arc;
 
@@ -68,6 +69,7 @@ pub fn map(command: Command, place: &Place, flags: u64) -> Result<Opaque> {
     if flags & WRITES != 0 {
         check_host_writes(&place.memory)?;
     }
+    place.memory.store.share_with_device(&place.memory.context, place.layout.bytes());
     let mirror = place.mirror()?;
     let address = mirror.addresses().start;
     // With no flags at all, the program may do either.
@@ -80,7 +82,11 @@ pub fn map(command: Command, place: &Place, flags: u64) -> Result<Opaque> {
     );
     mappings.push(Mapping { memory: place.memory.id(), address, region: place.region, layout: place.layout, writes });
     drop(mappings);
-    let mapped = if discards { command.discard(place) } else { command.read(place, mirror) };
+    let mapped = match place.memory.store.is_shared_with_device() {
+        true => command.touch(place),
+        false if discards => command.discard(place),
+        false => command.read(place, mirror),
+    };
     mapped.map(|()| Opaque(address)).inspect_err(|_| drop(take_mapping(&place.memory, address)))
 }
 
@@ -100,7 +106,11 @@ pub fn enqueue_unmap(
 pub fn unmap(command: Command, memory: Arc<Memory>, address: usize) -> Result {
     let Mapping { region, layout, writes, .. } = take_mapping(&memory, address)?;
     let place = Place { memory, region, layout };
-    if writes { command.write(&place, place.mirror()?) } else { command.pass() }
+    if writes && !place.memory.store.is_shared_with_device() {
+        command.write(&place, place.mirror()?)
+    } else {
+        command.pass()
+    }
 }
 
 /// Ends the newest mapping at `address`.

@@ -22,7 +22,7 @@ pub fn release_device(device: Handle<Device>) -> Result {
 
 pub fn release_queue(handle: Handle<Queue>) -> Result {
     if let Ok(queue) = handle.get() {
-        queue.session.driver.poll();
+        queue.session.flush();
     }
     handle.release()
 }

@@ -14,3 +14,9 @@ pub fn nanoseconds() -> u64 {
     unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &raw mut now) };
     u64::try_from(i128::from(now.tv_sec) * 1_000_000_000 + i128::from(now.tv_nsec)).unwrap_or(0)
 }
+
+/// Has `handler` run when the program exits. The library is never unloaded.
+pub fn at_exit(handler: extern "C" fn()) {
+    // SAFETY: the handler is a plain function that outlives the process.
+    unsafe { libc::atexit(handler) };
+}

@@ -1,11 +1,22 @@
 //! Host memory of the library's own, which costs nothing until it is touched.
 
 use std::io;
+use std::os::fd::OwnedFd;
+
+use rustix::fs::{self, MemfdFlags, SealFlags};
+use rustix::mm::{self, MapFlags, ProtFlags};
+
+const HUGE_PAGE: usize = 2 << 20;
+
+/// A device rounds a buffer's size up to this, and puts the end at the end of a page.
+const BUFFER_ALIGNMENT: usize = 128;
 
 /// Pages of zeros.
 pub struct Pages {
     address: usize,
     size: usize,
+    /// How many bytes come before those that were asked for.
+    lead: usize,
 }
 
 impl Pages {
@@ -20,6 +31,22 @@ impl Pages {
         if pages.address == address { Ok(pages) } else { Err(io::ErrorKind::AlreadyExists.into()) }
     }
 
+    /// Bytes of a new file, laid out as `ShareMemory` says.
+    pub fn in_file(size: usize) -> io::Result<(Self, OwnedFd)> {
+        let length = size.next_multiple_of(rustix::param::page_size());
+        let file = fs::memfd_create("ferricl-buffer", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
+        fs::ftruncate(&file, length as u64)?;
+        // A worker that could shrink the file could raise `SIGBUS` here.
+        fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
+        let mut pages = Self::new(length + HUGE_PAGE)?;
+        let start = pages.address.next_multiple_of(HUGE_PAGE);
+        let (access, flags) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED | MapFlags::FIXED);
+        // SAFETY: it replaces a part of `pages`, which nothing uses yet.
+        unsafe { mm::mmap(std::ptr::with_exposed_provenance_mut(start), length, access, flags, &file, 0) }?;
+        pages.lead = start - pages.address + length - size.next_multiple_of(BUFFER_ALIGNMENT);
+        Ok((pages, file))
+    }
+
     fn map(address: usize, size: usize, flags: i32) -> io::Result<Self> {
         let flags = flags | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
         let hint = std::ptr::without_provenance_mut(address);
@@ -28,11 +55,11 @@ impl Pages {
         if mapped == libc::MAP_FAILED {
             return Err(io::Error::last_os_error());
         }
-        Ok(Self { address: mapped.expose_provenance(), size })
+        Ok(Self { address: mapped.expose_provenance(), size, lead: 0 })
     }
 
     pub fn address(&self) -> usize {
-        self.address
+        self.address + self.lead
     }
 }
 

@@ -4,7 +4,9 @@
 //! made at the C boundary, and all that is safe here rests on it.
 
 use std::any::Any;
+use std::io::Read;
 use std::ops::Range;
+use std::slice::from_raw_parts_mut;
 use std::sync::Arc;
 
 use bytes::{Bytes, BytesMut};
@@ -102,12 +104,19 @@ impl HostRegion {
 
     /// Stores `bytes` from the position `at`, counted row after row. What does not fit is left out.
     pub fn store(&self, at: usize, mut bytes: &[u8]) {
-        for run in self.layout.runs(at..at + bytes.len()) {
-            let (now, later) = bytes.split_at(run.len());
-            // SAFETY: the run lies within the region.
-            unsafe { std::ptr::copy(now.as_ptr(), self.pointer(run.start), now.len()) };
-            bytes = later;
-        }
+        drop(self.store_with(at..at + bytes.len(), |run| bytes.read_exact(run)));
+    }
+
+    /// Has `fill` store the bytes `packed`, one run at a time.
+    pub fn store_with<E>(
+        &self,
+        packed: Range<usize>,
+        mut fill: impl FnMut(&mut [u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        // SAFETY: each run lies within the region.
+        self.layout
+            .runs(packed)
+            .try_for_each(|run| fill(unsafe { from_raw_parts_mut(self.pointer(run.start), run.len()) }))
     }
 
     fn pointer(&self, offset: usize) -> *mut u8 {

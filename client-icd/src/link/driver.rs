@@ -2,6 +2,7 @@
 //!
 //! They are tasks of a single-threaded runtime. A thread of the program that has to wait runs that runtime itself, so
 //! a round trip involves no other thread. A background thread takes over once nobody has waited for a moment.
+//! On a worker's own ring, a short wait needs not even the runtime: the thread moves the bytes itself.
 
 use std::future::{Future, poll_fn};
 use std::pin::pin;
@@ -9,9 +10,11 @@ use std::sync::{Arc, Condvar, PoisonError};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
+use ferricl_proto::ring::Spin;
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::task::JoinHandle;
 
+use super::{Session, direct};
 use crate::error::Result;
 use crate::host::fork::PerProcess;
 use crate::host::thread;
@@ -29,11 +32,12 @@ pub struct Driver {
 
 #[derive(Default)]
 struct Turn {
-    /// The program's threads that are in the runtime.
+    /// The program's threads that are running the connections.
     inside: usize,
     /// Counts the waits that have ended.
     waits: u64,
     background: Background,
+    spin: Spin,
 }
 
 #[derive(Default)]
@@ -63,7 +67,7 @@ pub fn get() -> Result<&'static Driver> {
 
 /// Whether this thread is running the connections, and so must not run the program's code.
 pub fn is_driving() -> bool {
-    Handle::try_current().is_ok()
+    direct::is_pumping() || Handle::try_current().is_ok()
 }
 
 /// `exit` destroys a thread's local storage, which the runtime needs, before it runs the program's destructors.
@@ -89,18 +93,60 @@ impl Driver {
     /// Runs the connections until `future` is ready. It must leave its I/O and timers to spawned tasks.
     pub fn wait<T>(&self, future: impl Future<Output = T>) -> T {
         let _span = Span::start("round trip", "wait for the server");
+        self.sleep_on(future)
+    }
+
+    /// Waits until `check` is ready, which depends on these sessions. With a waker, it must arrange to wake that.
+    pub fn wait_on<T>(&self, sessions: &[Arc<Session>], mut check: impl FnMut(Option<&Waker>) -> Poll<T>) -> T {
+        let mut span = None;
+        if sessions.iter().all(|session| session.is_direct()) {
+            let (_inside, mut spin) = self.enter();
+            let mut moved = true;
+            let found = loop {
+                moved = sessions.iter().fold(moved, |moved, session| session.pump() | moved);
+                if let Poll::Ready(value) = check(None) {
+                    break Some(value);
+                }
+                span = span.or_else(|| Span::start("round trip", "wait for the server"));
+                if std::mem::take(&mut moved) {
+                    spin.restart();
+                } else if !spin.turn() {
+                    break None;
+                }
+            };
+            self.turn.lock().spin = spin;
+            if let Some(value) = found {
+                return value;
+            }
+        } else if let Poll::Ready(value) = check(None) {
+            return value;
+        }
+        let _span = span.or_else(|| Span::start("round trip", "wait for the server"));
+        self.sleep_on(poll_fn(|cx| check(Some(cx.waker()))))
+    }
+
+    fn sleep_on<T>(&self, future: impl Future<Output = T>) -> T {
         if is_exiting() {
             self.hand_over();
             return sleep_until(future);
         }
+        let _inside = self.enter();
+        self.runtime.block_on(future)
+    }
+
+    /// Has the background thread step aside.
+    fn enter(&self) -> (Inside<'_>, Spin) {
         let mut turn = self.turn.lock();
         turn.inside += 1;
         if let Background::Driving(waker) = &turn.background {
             waker.wake_by_ref();
         }
-        drop(turn);
-        let _inside = Inside { driver: self, waits: 1 };
-        self.runtime.block_on(future)
+        (Inside { driver: self, waits: 1 }, turn.spin)
+    }
+
+    /// Whether a thread of the program is waiting, and so has nothing better to do than to poll.
+    pub(super) fn is_awaited(&self) -> bool {
+        self.turn.lock().inside > 0
     }
 
     /// Sends and receives what it can without waiting, unless another thread is doing so.
@@ -156,7 +202,7 @@ impl Driver {
     }
 }
 
-/// A thread of the program that is in the runtime.
+/// A thread of the program that is running the connections.
 struct Inside<'a> {
     driver: &'a Driver,
     waits: u64,

@@ -1,14 +1,19 @@
 //! The way to the devices: one ordered stream of commands for each, and a call for each build.
 //!
-//! A [`Session`] decides what is sent and what its reports mean. A carrier only moves the messages, through
-//! [`Session::poll_commands`], [`Session::receive`] and [`Session::lose`]. gRPC is one, in [`server`].
+//! A [`Session`] decides what is sent and what its reports mean. A carrier only moves the bytes: gRPC in [`stream`], or
+//! the worker's own ring in [`direct`].
 
+mod decode;
+mod direct;
 pub mod driver;
 mod includes;
+mod outage;
 mod outbox;
+mod parcel;
 mod report;
 mod server;
 mod session;
+mod stream;
 mod timeline;
 
 pub use server::{RemoteDevice, discover};

@@ -1,45 +1,75 @@
 //! Commands that wait for the carrier. It takes them in batches, as fast as the device accepts them.
 
 use std::collections::VecDeque;
-use std::task::{Context, Poll, Waker};
+use std::task::{Poll, Waker};
 
-use ferricl_proto::CHUNK_BYTES;
+use bytes::Bytes;
 use ferricl_proto::v1::command::Command as Kind;
 use ferricl_proto::v1::enqueue::Operation;
-use ferricl_proto::v1::{Command, Data, Enqueue};
+use ferricl_proto::v1::{Command, Enqueue};
+use ferricl_proto::{CHUNK_BYTES, bulk, frame};
+use prost::encoding::message;
 use rustc_hash::FxHashSet;
 
 use crate::host::region::HostRegion;
 
 /// What a command counts for, apart from its payload.
-const COMMAND_WEIGHT: usize = 512;
+pub const COMMAND_WEIGHT: usize = 512;
 
-/// A thread that has added this much stops to send it.
-const SEND_WEIGHT: usize = 256 * COMMAND_WEIGHT;
-
-/// Past this much, it waits for the device to catch up.
+/// Past this much, a thread waits for the device to catch up.
 const FULL_WEIGHT: usize = 8 << 20;
 
-enum Item {
-    Command(Kind),
-    /// The bytes of a write, which stay in host memory until their turn.
-    Upload {
-        event: u64,
-        source: HostRegion,
-        sent: usize,
-    },
+/// How many commands may pass the bytes of an earlier write. The device must hold those that depend on it.
+const MOST_OVERTAKING: u64 = 256;
+
+/// The bytes of a write, which stay in host memory until their turn.
+struct Upload {
+    event: u64,
+    source: HostRegion,
+    sent: usize,
+    /// How many commands came before it.
+    place: u64,
 }
 
 #[derive(Default)]
 pub struct Outbox {
-    items: VecDeque<Item>,
-    /// The writes that have bytes among the items.
-    uploads: FxHashSet<u64>,
+    commands: VecDeque<Kind>,
+    /// How many commands have left.
+    taken: u64,
+    uploads: VecDeque<Upload>,
+    uploading: FxHashSet<u64>,
     weight: usize,
     /// The weight added since a thread last stopped to send.
     fresh: usize,
     carrier: Option<Waker>,
     crowd: Vec<Waker>,
+}
+
+/// It may refer to the program's memory, so the carrier copies it before it passes on another report.
+pub struct Batch {
+    commands: Vec<Command>,
+    /// The next bytes of the write with this event.
+    data: Option<(u64, Bytes)>,
+}
+
+impl Batch {
+    /// The bytes that follow what [`Self::put_head`] writes.
+    pub fn tail(&self) -> &[u8] {
+        self.data.as_ref().map_or(&[], |(_, bytes)| bytes)
+    }
+
+    pub fn put_head(&self, out: &mut Vec<u8>) {
+        if !self.commands.is_empty() {
+            let start = out.len();
+            out.extend(frame::header(0));
+            message::encode_repeated(bulk::COMMANDS_FIELD, &self.commands, out);
+            let header = frame::header(out.len() - start - frame::HEADER_BYTES);
+            out[start..][..frame::HEADER_BYTES].copy_from_slice(&header);
+        }
+        if let Some((event, bytes)) = &self.data {
+            bulk::put_head(out, bulk::COMMANDS_FIELD, *event, bytes.len());
+        }
+    }
 }
 
 fn weight(command: &Kind) -> usize {
@@ -55,82 +85,85 @@ impl Outbox {
     pub fn push(&mut self, command: Kind) {
         self.weight += weight(&command);
         self.fresh += weight(&command);
-        self.add(Item::Command(command));
+        self.commands.push_back(command);
+        self.carrier.take().into_iter().for_each(Waker::wake);
     }
 
     pub fn push_upload(&mut self, event: u64, source: HostRegion) {
-        self.uploads.insert(event);
-        self.add(Item::Upload { event, source, sent: 0 });
-    }
-
-    fn add(&mut self, item: Item) {
-        self.items.push_back(item);
-        if let Some(carrier) = self.carrier.take() {
-            carrier.wake();
-        }
+        self.uploading.insert(event);
+        self.uploads.push_back(Upload { event, source, sent: 0, place: self.taken + self.commands.len() as u64 });
+        self.carrier.take().into_iter().for_each(Waker::wake);
     }
 
     /// Forgets the bytes of a write that has ended early: the program may now free them.
     pub fn cancel_upload(&mut self, ended: u64) {
-        if self.uploads.remove(&ended) {
-            self.items.retain(|item| !matches!(item, Item::Upload { event, .. } if *event == ended));
+        if self.uploading.remove(&ended) {
+            self.uploads.retain(|upload| upload.event != ended);
         }
     }
 
-    pub fn clear(&mut self) {
-        self.items.clear();
-        self.weight = 0;
+    /// Empties it, and gives what was there for the caller to drop.
+    pub fn clear(&mut self) -> Self {
         self.carrier.take().into_iter().chain(self.crowd.drain(..)).for_each(Waker::wake);
+        std::mem::take(self)
     }
 
-    /// Whether the caller should stop to send.
-    pub fn take_due(&mut self) -> bool {
-        let due = self.fresh >= SEND_WEIGHT;
+    /// Whether the caller, who stops to send after this weight, should do so.
+    pub fn take_due(&mut self, weight: usize) -> bool {
+        let due = self.fresh >= weight;
         if due {
             self.fresh = 0;
         }
         due
     }
 
-    pub fn poll_room(&mut self, cx: &Context<'_>) -> Poll<()> {
+    pub fn poll_room(&mut self, waker: Option<&Waker>) -> Poll<()> {
         if self.weight < FULL_WEIGHT {
             return Poll::Ready(());
         }
-        self.crowd.push(cx.waker().clone());
+        self.crowd.extend(waker.cloned());
         Poll::Pending
     }
 
-    pub fn poll_batch(&mut self, cx: &Context<'_>) -> Poll<Vec<Command>> {
-        let mut batch = Vec::with_capacity(self.items.len().min(CHUNK_BYTES / COMMAND_WEIGHT));
+    /// Has `carrier` woken by the next addition, and says whether anything waits already.
+    pub fn watch(&mut self, carrier: &Waker) -> bool {
+        self.carrier = Some(carrier.clone());
+        !(self.commands.is_empty() && self.uploads.is_empty())
+    }
+
+    /// Some commands, and up to `piece_bytes` of a write.
+    pub fn poll_batch(&mut self, piece_bytes: usize, waker: Option<&Waker>) -> Poll<Batch> {
+        let last = self.uploads.front().map_or(u64::MAX, |upload| upload.place + MOST_OVERTAKING);
+        let mut commands = Vec::with_capacity(self.commands.len().min(CHUNK_BYTES / COMMAND_WEIGHT));
         let mut taken = 0;
-        while let Some(item) = self.items.pop_front() {
-            match item {
-                Item::Command(command) if taken > 0 && taken + weight(&command) > CHUNK_BYTES => {
-                    self.items.push_front(Item::Command(command));
-                    break;
-                }
-                Item::Command(command) => {
-                    taken += weight(&command);
-                    batch.push(Command { command: Some(command) });
-                }
-                Item::Upload { event, source, sent } => {
-                    let end = source.bytes().min(sent + CHUNK_BYTES);
-                    batch.push(Command { command: Some(Kind::Data(Data { event, bytes: source.lend(sent..end) })) });
-                    if end < source.bytes() {
-                        self.items.push_front(Item::Upload { event, source, sent: end });
-                    } else {
-                        self.uploads.remove(&event);
-                    }
-                    break;
-                }
-            }
+        while self.taken < last
+            && let Some(next) = self.commands.pop_front_if(|next| taken == 0 || taken + weight(next) <= CHUNK_BYTES)
+        {
+            taken += weight(&next);
+            self.taken += 1;
+            commands.push(Command { command: Some(next) });
         }
-        if batch.is_empty() {
-            self.carrier = Some(cx.waker().clone());
+        let data = self.next_piece(piece_bytes);
+        if commands.is_empty() && data.is_none() {
+            if let Some(carrier) = waker {
+                self.watch(carrier);
+            }
             return Poll::Pending;
         }
+        self.fresh = self.fresh.saturating_sub(taken);
         self.weight -= taken;
         self.crowd.drain(..).for_each(Waker::wake);
-        Poll::Ready(batch)
+        Poll::Ready(Batch { commands, data })
+    }
+
+    fn next_piece(&mut self, piece_bytes: usize) -> Option<(u64, Bytes)> {
+        let Upload { event, source, sent, .. } = self.uploads.front_mut().filter(|it| it.place <= self.taken)?;
+        let end = source.bytes().min(*sent + piece_bytes);
+        let piece = (*event, source.lend(std::mem::replace(sent, end)..end));
+        if end == source.bytes() {
+            self.uploading.remove(&piece.0);
+            self.uploads.pop_front();
+        }
+        Some(piece)
     }
 }

@@ -5,21 +5,22 @@ use std::sync::atomic::Ordering;
 
 use ferricl_proto::v1::release::Object;
 use ferricl_proto::v1::report::Report;
-use ferricl_proto::v1::{Completion, Data, ReportBatch};
+use ferricl_proto::v1::{Completion, ReportBatch};
 
+use super::decode::Source;
 use super::session::{Pending, Session, Transfer};
 use crate::error::Error;
 use crate::host::stdio;
 use crate::log;
 
 /// How a device broke the protocol.
-type Violation = &'static str;
+pub type Violation = &'static str;
 
 impl Session {
     pub(super) fn receive(&self, batch: ReportBatch) -> Result<(), Violation> {
         batch.reports.into_iter().filter_map(|report| report.report).try_for_each(|report| match report {
             Report::Completion(completion) => self.complete(completion),
-            Report::Data(data) => self.store(&data),
+            Report::Data(data) => self.store(data.event, data.bytes.len(), &mut &*data.bytes),
             Report::Ready(event) => self.upload(event),
             Report::Printed(text) => {
                 stdio::write_output(&text);
@@ -28,21 +29,20 @@ impl Session {
         })
     }
 
-    fn store(&self, data: &Data) -> Result<(), Violation> {
+    /// Takes the next `count` bytes of a read.
+    pub(super) fn store(&self, event: u64, count: usize, source: &mut impl Source) -> Result<(), Violation> {
         let mut state = self.state.lock();
-        let Some(Pending { transfer: Some(Transfer::Read { target, received }), .. }) =
-            state.pending.get_mut(&data.event)
+        let Some(Pending { transfer: Some(Transfer::Read { target, received }), .. }) = state.pending.get_mut(&event)
         else {
             return Err("it sent bytes that no read asked for");
         };
-        if data.bytes.len() > target.bytes() - *received {
+        if count > target.bytes() - *received {
             return Err("it sent more bytes than a read asked for");
         }
         let (target, at) = (target.clone(), *received);
-        *received += data.bytes.len();
+        *received += count;
         drop(state);
-        target.store(at, &data.bytes);
-        Ok(())
+        target.store_with(at..at + count, |run| source.fill(run))
     }
 
     fn upload(&self, event: u64) -> Result<(), Violation> {
@@ -108,8 +108,9 @@ impl Session {
         state.lost = Some(error.clone());
         let pending = std::mem::take(&mut state.pending);
         let watchers = std::mem::take(&mut state.watchers);
-        state.outbox.clear();
+        let unsent = state.outbox.clear();
         drop(state);
+        drop(unsent);
 
         let watchers: Vec<_> = watchers.iter().filter_map(std::sync::Weak::upgrade).collect();
         if !watchers.is_empty() {

@@ -1,25 +1,25 @@
 //! The daemons that the environment names, and the gRPC calls to them.
 
+use std::collections::HashMap;
 use std::fmt;
-use std::pin::Pin;
+use std::path::Path;
 use std::sync::Arc;
-use std::task::{Context, Poll};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ferricl_proto::address::{Address, SERVERS_VARIABLE};
 use ferricl_proto::connect::{self, Channel, describe};
 use ferricl_proto::v1::build_request::Request;
 use ferricl_proto::v1::build_response::Response;
-use ferricl_proto::v1::compute_client::ComputeClient;
-use ferricl_proto::v1::{BuildJob, BuildRequest, BuildResult, CommandBatch, Device, OpenSession};
-use ferricl_proto::{MAX_MESSAGE_BYTES, PROTOCOL_VERSION, saved};
+use ferricl_proto::v1::{BuildJob, BuildRequest, BuildResult, Device, HelloResponse, OpenSession};
+use ferricl_proto::{MAX_MESSAGE_BYTES, PROTOCOL_VERSION, ring, saved};
 use prost::Message;
 use tokio::sync::mpsc;
-use tokio_stream::Stream;
 use tokio_stream::wrappers::UnboundedReceiverStream;
+use tonic::Status;
 
 use super::includes::Includes;
-use super::{Session, driver};
+use super::outage::Outage;
+use super::{Session, direct, driver, stream};
 use crate::error::Result;
 use crate::host::fork::{ParentOnly, PerProcess};
 use crate::lock::Lock;
@@ -28,25 +28,45 @@ use crate::log;
 /// The loader asks for devices in every OpenCL program on the machine, so a dead server must not hold it up for long.
 const GREETING_DEADLINE: Duration = Duration::from_millis(1500);
 
-struct Server {
+pub(super) struct Server {
     address: Address,
-    client: PerProcess<ComputeClient<Channel>>,
+    /// Less its devices.
+    pub hello: HelloResponse,
+    /// How long a dropped connection is tried again.
+    pub grace: Duration,
+    /// The daemons, by their ids, to which this one has failed to send a parcel, and when.
+    pub failed_peers: Lock<HashMap<String, Instant>>,
+    channel: PerProcess<Lock<Option<Channel>>>,
 }
 
 impl Server {
-    /// Call this only from a task.
-    fn client(&self) -> ComputeClient<Channel> {
-        self.client.get_or_init(|| connect::compute_client(connect::channel(&self.address, ParentOnly::new))).clone()
+    async fn devices(address: Address) -> std::result::Result<Vec<RemoteDevice>, String> {
+        let channel = connect::channel(&address, ParentOnly::new);
+        let greeted = connect::greet(&address, connect::compute_client(channel.clone()), GREETING_DEADLINE).await;
+        let mut hello = greeted.map_err(|error| error.to_string())?.hello;
+        let devices = std::mem::take(&mut hello.devices);
+        if devices.is_empty() {
+            return Err(format!("{address} has no devices"));
+        }
+        // A Unix socket breaks only when one end has gone.
+        let grace_ms = if matches!(address, Address::Unix(_)) { 0 } else { hello.resume_grace_ms };
+        let grace = Duration::from_millis(grace_ms.into());
+        let server =
+            Arc::new(Self { address, hello, grace, failed_peers: Lock::default(), channel: PerProcess::new() });
+        server.channel.get_or_init(|| Lock::new(Some(channel)));
+        let device = |description| RemoteDevice { server: server.clone(), description, session: PerProcess::new() };
+        Ok(devices.into_iter().map(device).collect())
     }
 
-    async fn devices(self: Arc<Self>) -> std::result::Result<Vec<RemoteDevice>, String> {
-        let greeted = connect::greet(&self.address, self.client(), GREETING_DEADLINE).await;
-        let hello = greeted.map_err(|error| error.to_string())?.hello;
-        if hello.devices.is_empty() {
-            return Err(format!("{} has no devices", self.address));
-        }
-        let device = |description| RemoteDevice { server: self.clone(), description, session: PerProcess::new() };
-        Ok(hello.devices.into_iter().map(device).collect())
+    /// Call this only from a task.
+    pub fn channel(&self) -> Channel {
+        let mut channel = self.channel.get_or_init(Lock::default).lock();
+        channel.get_or_insert_with(|| connect::channel(&self.address, ParentOnly::new)).clone()
+    }
+
+    /// Has the next call make a new connection, since the old one may hang and not yet know it.
+    pub fn reconnect(&self) {
+        self.channel.get_or_init(Lock::default).lock().take();
     }
 }
 
@@ -67,10 +87,7 @@ pub fn discover() -> Result<Vec<RemoteDevice>> {
     for (index, address) in addresses.iter().enumerate() {
         match address {
             Ok(_) if addresses[..index].contains(address) => {}
-            Ok(address) => {
-                let server = Arc::new(Server { address: address.clone(), client: PerProcess::new() });
-                greetings.push(driver.spawn(server.devices()));
-            }
+            Ok(address) => greetings.push(driver.spawn(Server::devices(address.clone()))),
             Err(mistake) => log::error(format_args!("{SERVERS_VARIABLE}: {mistake}")),
         }
     }
@@ -89,7 +106,7 @@ pub fn discover() -> Result<Vec<RemoteDevice>> {
 
 /// A device of some daemon.
 pub struct RemoteDevice {
-    server: Arc<Server>,
+    pub(super) server: Arc<Server>,
     pub description: Device,
     session: PerProcess<Lock<Option<Arc<Session>>>>,
 }
@@ -104,50 +121,68 @@ impl RemoteDevice {
         Ok(current.get_or_insert_with(|| Arc::new(Session::new(self, driver))).clone())
     }
 
-    /// Carries `session` over an `Execute` stream until that ends.
+    /// The socket that hands out this device's rings, if it is on this machine.
+    pub(super) fn ring_socket(&self) -> Option<&Path> {
+        match &self.server.address {
+            Address::Unix(path) if self.server.hello.ring_version == ring::VERSION => Some(path),
+            _ => None,
+        }
+    }
+
+    /// Carries `session` until it ends.
     pub(super) fn carry(&'static self, session: Arc<Session>) {
         session.driver.spawn(async move {
             let mut ending = Ending { session: session.clone(), cause: "the client failed".to_owned() };
-            let Err(cause) = self.execute(session).await;
-            ending.cause = cause;
+            let program = std::env::current_exe().ok();
+            let name = program.as_deref().and_then(Path::file_name).unwrap_or_default();
+            let open = OpenSession {
+                version: PROTOCOL_VERSION,
+                device_id: self.description.id.clone(),
+                client_name: name.to_string_lossy().into_owned(),
+                resumption: None,
+            };
+            if let Some(socket) = self.ring_socket()
+                && let Some(cause) = direct::carry(&session, socket, &open).await
+            {
+                ending.cause = cause;
+                return;
+            }
+            session.detach();
+            ending.cause = stream::carry(session, open).await;
         });
     }
 
-    async fn execute(&self, session: Arc<Session>) -> std::result::Result<std::convert::Infallible, String> {
-        let program = std::env::current_exe().ok();
-        let name = program.as_deref().and_then(std::path::Path::file_name).unwrap_or_default();
-        let open = OpenSession {
-            version: PROTOCOL_VERSION,
-            device_id: self.description.id.clone(),
-            client_name: name.to_string_lossy().into_owned(),
-        };
-        let commands = Commands { open: Some(open), session: session.clone() };
-        let mut reports = self.server.client().execute(commands).await.map_err(explain)?.into_inner();
-        while let Some(batch) = reports.message().await.map_err(explain)? {
-            session.receive(batch)?;
-        }
-        Err("the daemon ended the session".to_owned())
-    }
-
-    /// Runs one build, serving the files that it includes. Call this only from a task.
+    /// Runs one build, and again if the connection drops. Call this only from a task.
     pub async fn build(&self, mut job: BuildJob) -> Result<BuildResult> {
         let failed = |cause: String| error!(CL_OUT_OF_RESOURCES, "cannot build for {self}: {cause}");
         job.device_id.clone_from(&self.description.id);
         if job.encoded_len() >= MAX_MESSAGE_BYTES {
             return Err(failed(format!("the sources are larger than {} MiB", MAX_MESSAGE_BYTES >> 20)));
         }
+        let mut outage = Outage::new(self.server.grace);
+        loop {
+            match self.try_build(job.clone()).await {
+                Ok(result) => return Ok(result),
+                Err(status) if is_dropped(&status) && outage.endure(&status).await => self.server.reconnect(),
+                Err(status) => return Err(failed(explain(&status))),
+            }
+        }
+    }
+
+    /// It serves the files that the build includes.
+    async fn try_build(&self, job: BuildJob) -> std::result::Result<BuildResult, Status> {
         let mut includes = Includes::new(&job);
         let (requests, stream) = mpsc::unbounded_channel();
         // The stream closes only with the call, whose responses then say why.
         let send = |request| drop(requests.send(BuildRequest { request: Some(request) }));
         send(Request::Job(job));
-        let call = self.server.client().build(UnboundedReceiverStream::new(stream)).await;
-        let mut responses = call.map_err(|status| failed(explain(status)))?.into_inner();
+        let mut client = connect::compute_client(self.server.channel());
+        let mut responses = client.build(UnboundedReceiverStream::new(stream)).await?.into_inner();
         loop {
-            match responses.message().await.map_err(|status| failed(explain(status)))?.and_then(|it| it.response) {
+            match responses.message().await?.and_then(|it| it.response) {
                 Some(Response::Wanted(path)) => send(Request::File(includes.serve(path))),
                 Some(Response::Result(result)) => return Ok(result),
-                None => return Err(failed("the daemon sent no result".to_owned())),
+                None => return Err(Status::internal("the daemon sent no result")),
             }
         }
     }
@@ -159,12 +194,15 @@ impl fmt::Display for RemoteDevice {
     }
 }
 
+/// Whether a call failed for want of a connection, and not by the daemon's word.
+fn is_dropped(status: &Status) -> bool {
+    std::error::Error::source(status).is_some()
+}
+
 /// The daemon's own words, or else what became of the connection.
-fn explain(status: tonic::Status) -> String {
-    match std::error::Error::source(&status) {
-        Some(_) => format!("the daemon has stopped or cannot be reached ({})", describe(&status)),
-        None => describe(&status),
-    }
+pub(super) fn explain(status: &Status) -> String {
+    let cause = describe(status);
+    if is_dropped(status) { format!("the daemon has stopped or cannot be reached ({cause})") } else { cause }
 }
 
 /// Fails a session however its task ends, so that no thread waits on it for ever.
@@ -175,22 +213,7 @@ struct Ending {
 
 impl Drop for Ending {
     fn drop(&mut self) {
+        self.session.detach();
         self.session.lose(&self.cause);
-    }
-}
-
-struct Commands {
-    open: Option<OpenSession>,
-    session: Arc<Session>,
-}
-
-impl Stream for Commands {
-    type Item = CommandBatch;
-
-    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<CommandBatch>> {
-        if let Some(open) = self.open.take() {
-            return Poll::Ready(Some(CommandBatch { open: Some(open), commands: Vec::new() }));
-        }
-        self.session.poll_commands(cx).map(|batch| batch.map(|commands| CommandBatch { open: None, commands }))
     }
 }

@@ -1,23 +1,23 @@
 //! A session on one device: what the program's threads put into it.
 
-use std::future::poll_fn;
 use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
-use std::task::{Context, Poll};
+use std::task::{Poll, Waker};
 
-use bytes::Bytes;
 use ferricl_proto::v1::command::Command as Kind;
 use ferricl_proto::v1::enqueue::Operation;
 use ferricl_proto::v1::release::Object;
 use ferricl_proto::v1::{
-    Command, CreateQueue, CreateUserEvent, Enqueue, Marker, Read, Region, Release, SetUserEvent, Times, Write,
+    CreateQueue, CreateUserEvent, Enqueue, Marker, Read, Region, Release, SetUserEvent, Times, Write,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
+use tokio::sync::Semaphore;
 
 use super::RemoteDevice;
+use super::direct::Direct;
 use super::driver::Driver;
-use super::outbox::Outbox;
+use super::outbox::{Batch, COMMAND_WEIGHT, Outbox};
 use super::timeline::Timeline;
 use crate::error::{Error, Result};
 use crate::host::region::HostRegion;
@@ -29,6 +29,13 @@ const INLINE_BYTES: usize = 32 << 10;
 
 /// With more reads under way than this, a write assumes that one of them fills its memory.
 const MAX_READS_COMPARED: usize = 1024;
+
+/// A thread that has added this much stops to send it. Sending into a ring costs no system call.
+const STREAM_SEND_WEIGHT: usize = 256 * COMMAND_WEIGHT;
+const RING_SEND_WEIGHT: usize = 32 * COMMAND_WEIGHT;
+
+/// How many parcels may be on their way to one session.
+const MOST_PARCELS: usize = 4;
 
 /// Hears how one command ended.
 pub trait Listener: Send + Sync {
@@ -61,6 +68,8 @@ pub struct Session {
     pub device: &'static RemoteDevice,
     pub driver: &'static Driver,
     pub(super) state: Lock<State>,
+    pub(super) direct: Direct,
+    pub parcels: Arc<Semaphore>,
 }
 
 /// Nothing that the program can see is dropped while this is locked, since it may send a release.
@@ -103,7 +112,8 @@ pub(super) struct QueueRecord {
 
 impl Session {
     pub(super) fn new(device: &'static RemoteDevice, driver: &'static Driver) -> Self {
-        Self { device, driver, state: Lock::default() }
+        let parcels = Arc::new(Semaphore::new(MOST_PARCELS));
+        Self { device, driver, state: Lock::default(), direct: Direct::default(), parcels }
     }
 
     /// Starts the carrier, and with it the device's worker. Nothing waits for a reply.
@@ -168,12 +178,15 @@ impl Session {
             Work::Nothing => (Operation::Marker(Marker { barrier: false }), None),
             Work::Read(source, target) => {
                 state.reads.insert(event, target.addresses());
-                (Operation::Read(Read { source: Some(source) }), Some(Transfer::Read { target, received: 0 }))
+                (
+                    Operation::Read(Read { source: Some(source), ..Read::default() }),
+                    Some(Transfer::Read { target, received: 0 }),
+                )
             }
             Work::Write(target, source) => {
                 let waits = queue != 0 || !wait_for.is_empty();
                 let on_request = waits && state.may_change(&source);
-                let mut write = Write { target: Some(target), data: Bytes::new(), on_request };
+                let mut write = Write { target: Some(target), on_request, ..Write::default() };
                 if on_request {
                     state.gates.insert(event);
                 } else if source.bytes() <= INLINE_BYTES {
@@ -198,13 +211,20 @@ impl Session {
     }
 
     /// Sends what has piled up, and waits if the device is far behind. Call it with no lock held.
-    pub fn pace(&self) {
-        if self.state.lock().outbox.take_due() {
-            self.driver.wait(async {
-                tokio::task::yield_now().await;
-                poll_fn(|cx| self.state.lock().outbox.poll_room(cx)).await;
-            });
+    pub fn pace(self: &Arc<Self>) {
+        let direct = self.is_direct();
+        if !self.state.lock().outbox.take_due(if direct { RING_SEND_WEIGHT } else { STREAM_SEND_WEIGHT }) {
+            return;
         }
+        if !direct {
+            self.driver.wait(tokio::task::yield_now());
+        }
+        self.driver.wait_on(std::slice::from_ref(self), |waker| self.state.lock().outbox.poll_room(waker));
+    }
+
+    /// Sends and receives what it can without waiting.
+    pub fn flush(&self) {
+        if self.is_direct() { _ = self.pump() } else { self.driver.poll() }
     }
 
     /// Returns, once, the failure of an earlier command of `queue`.
@@ -222,11 +242,9 @@ impl Session {
     }
 
     /// The carrier's next batch, or `None` once the session is over.
-    ///
-    /// The batch may refer to the program's memory, so the carrier encodes it before it passes on another report.
-    pub(super) fn poll_commands(&self, cx: &Context<'_>) -> Poll<Option<Vec<Command>>> {
+    pub(super) fn poll_commands(&self, piece_bytes: usize, waker: Option<&Waker>) -> Poll<Option<Batch>> {
         let mut state = self.state.lock();
-        if state.lost.is_some() { Poll::Ready(None) } else { state.outbox.poll_batch(cx).map(Some) }
+        if state.lost.is_some() { Poll::Ready(None) } else { state.outbox.poll_batch(piece_bytes, waker).map(Some) }
     }
 }
 

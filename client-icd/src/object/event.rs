@@ -180,18 +180,24 @@ impl Event {
 
     /// Waits for the event to end, and returns the reason if it failed.
     pub fn wait(&self) -> Result {
-        let outcome = |waker: Option<&Waker>| {
-            let mut state = self.state.lock();
-            if state.outcome.is_none() {
-                state.waiters.extend(waker.cloned());
-            }
-            state.outcome.clone().map_or(Poll::Pending, Poll::Ready)
-        };
-        let outcome = match outcome(None) {
+        let outcome = match self.poll(None) {
             Poll::Ready(outcome) => outcome,
-            Poll::Pending => self.context.driver().wait(poll_fn(|cx| outcome(Some(cx.waker())))),
+            Poll::Pending => self.context.driver().wait_on(&self.context.sessions, |waker| self.poll(waker)),
         };
-        outcome.map(drop).inspect_err(|_| self.acknowledge())
+        outcome.inspect_err(|_| self.acknowledge())
+    }
+
+    /// The same, for a task.
+    pub async fn ended(&self) -> Result {
+        poll_fn(|cx| self.poll(Some(cx.waker()))).await
+    }
+
+    fn poll(&self, waker: Option<&Waker>) -> Poll<Result> {
+        let mut state = self.state.lock();
+        if state.outcome.is_none() {
+            state.waiters.extend(waker.cloned());
+        }
+        state.outcome.clone().map_or(Poll::Pending, |outcome| Poll::Ready(outcome.map(drop)))
     }
 
     /// Notes that the program has seen this event fail, so that its queue need not report that again.

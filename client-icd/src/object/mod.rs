@@ -8,6 +8,7 @@ pub mod handle;
 mod image;
 mod kernel;
 mod memory;
+mod migrate;
 pub mod pixel;
 mod platform;
 mod program;

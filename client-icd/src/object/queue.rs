@@ -128,7 +128,7 @@ impl Queue {
     }
 
     pub fn flush(&self) -> Result {
-        self.session.driver.poll();
+        self.session.flush();
         self.session.check()
     }
 

@@ -2,7 +2,9 @@
 //! a device that lacks them, and where they appear on the host when mapped.
 
 use std::ops::Range;
+use std::os::fd::AsFd;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use ferricl_proto::v1::command::Command;
 use ferricl_proto::v1::region::Start;
@@ -10,6 +12,7 @@ use ferricl_proto::v1::release::Object;
 use ferricl_proto::v1::{CreateBuffer, Region, Triple};
 
 use super::memory::{buffer_region, triple};
+use super::migrate::Move;
 use super::replica::Replicas;
 use super::residency::{Holder, Residency, Span};
 use super::{Context, Event, Image};
@@ -20,6 +23,9 @@ use crate::layout::Layout;
 use crate::link::{Session, Work};
 use crate::lock::Lock;
 
+/// Below this size, copying a buffer at each map is as quick as the round trip that the map needs anyway.
+const LEAST_SHARED_BYTES: usize = 64 << 10;
+
 pub struct Store {
     pub replicas: Replicas,
     size: usize,
@@ -27,6 +33,8 @@ pub struct Store {
     contents: Lock<Contents>,
     /// Where the bytes are mapped: the program's own memory, or pages that are made for the first map.
     mirror: Lock<Option<HostMemory>>,
+    /// The mirror is the very memory that the device uses.
+    shared: AtomicBool,
     pub mappings: Lock<Vec<Mapping>>,
 }
 
@@ -72,6 +80,7 @@ impl Store {
             shape,
             contents: Lock::new(Contents { first, residency: Residency::new(size) }),
             mirror: Lock::new(mirror),
+            shared: AtomicBool::new(false),
             mappings: Lock::default(),
         }
     }
@@ -97,6 +106,27 @@ impl Store {
         let pages = Pages::new(self.size)
             .map_err(|cause| error!(CL_MAP_FAILURE, "cannot map {} bytes on the host: {cause}", self.size))?;
         Ok(mirror.insert(HostMemory::owned(pages)).clone())
+    }
+
+    pub fn is_shared_with_device(&self) -> bool {
+        self.shared.load(Ordering::Relaxed)
+    }
+
+    /// Before the first map, which is of `mapped_bytes`, tries to have the context's one device share its memory.
+    pub fn share_with_device(&self, context: &Context, mapped_bytes: usize) {
+        let (mut mirror, [session]) = (self.mirror.lock(), &*context.sessions) else { return };
+        // Sharing touches every page, which a map of a small part would not.
+        let worthwhile = self.size >= LEAST_SHARED_BYTES && mapped_bytes >= self.size / 2;
+        if mirror.is_none()
+            && worthwhile
+            && matches!(self.shape, Shape::Linear { .. })
+            && session.can_share()
+            && let Ok((pages, file)) = Pages::in_file(self.size)
+            && session.share(self.create_on(session), file.as_fd())
+        {
+            *mirror = Some(HostMemory::owned(pages));
+            self.shared.store(true, Ordering::Relaxed);
+        }
     }
 
     /// Starts whatever transfers `session` needs to hold the newest bytes of `range`, and adds to `after` the events
@@ -133,7 +163,7 @@ impl Store {
                     let write = Work::Write(self.region(&span.range), bytes.keeping(user.clone()));
                     Some(Event::run(context, session, write, &[])?)
                 }
-                _ => Some(self.migrate(context, span, session)?),
+                _ => Some(self.migrate((context, user), span, session)?),
             };
             after.extend(arrival.clone());
             span.holders.push(Holder { place: site.clone(), arrival, writers: Vec::new() });
@@ -158,26 +188,23 @@ impl Store {
         }
     }
 
-    /// Moves a span to `target` through the host.
+    /// Moves a span to `target`, from the holder that can send it soonest.
     fn migrate(
         &self,
-        context: &Arc<Context>,
+        (context, user): (&Arc<Context>, &Owner),
         span: &Span<Site, Arc<Event>>,
         target: &Arc<Session>,
     ) -> Result<Arc<Event>> {
         let source =
             span.holders.iter().min_by_key(|holder| (holder.place.0.check().is_err(), holder.arrival.is_some()));
         let source = source.ok_or_else(|| error!(CL_OUT_OF_RESOURCES, "no device holds the memory object's bytes"))?;
-        let size = match &self.shape {
+        let bytes = match &self.shape {
             Shape::Linear { .. } => span.range.len(),
             Shape::Image(image) => image.packed_bytes(),
         };
-        let pages = Pages::new(size)
-            .map_err(|cause| error!(CL_OUT_OF_HOST_MEMORY, "cannot move {size} bytes between devices: {cause}"))?;
-        let staging = HostMemory::owned(pages).region(Layout::of_range(0..size));
-        let after: Vec<_> = source.writers.iter().chain(&source.arrival).cloned().collect();
-        let read = Event::run(context, &source.place.0, Work::Read(self.region(&span.range), staging.clone()), &after)?;
-        Event::run(context, target, Work::Write(self.region(&span.range), staging), &[read])
+        let after = source.writers.iter().chain(&source.arrival).cloned().collect();
+        let (context, source, target) = (context.clone(), source.place.0.clone(), target.clone());
+        Move { context, source, target, region: self.region(&span.range), bytes }.start(after, user.clone())
     }
 
     fn region(&self, range: &Range<usize>) -> Region {

@@ -1,9 +1,12 @@
 //! Who is calling, and what they may use.
 
 pub mod certificate;
+pub mod limits;
 pub mod tokens;
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use ferricl_proto::v1::{Device, Limits};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
@@ -17,6 +20,8 @@ pub struct User {
     pub limits: Limits,
     sessions: Arc<Semaphore>,
     builds: Arc<Semaphore>,
+    /// The bytes that its sessions have reserved, by device.
+    memory: Mutex<HashMap<String, u64>>,
     revoked: watch::Sender<bool>,
 }
 
@@ -34,7 +39,15 @@ impl User {
             Arc::new(Semaphore::new(most.unwrap_or(Semaphore::MAX_PERMITS)))
         };
         let (sessions, builds) = (places(limits.sessions), places(limits.builds));
-        Arc::new(Self { name, is_admin, limits, sessions, builds, revoked: watch::Sender::new(false) })
+        Arc::new(Self {
+            name,
+            is_admin,
+            limits,
+            sessions,
+            builds,
+            memory: Mutex::default(),
+            revoked: watch::Sender::new(false),
+        })
     }
 
     /// Waits until this user's token is revoked, which may be never.
@@ -69,9 +82,57 @@ impl User {
         Some(self.limits.memory_bytes).filter(|&bytes| bytes != 0)
     }
 
+    pub fn kernel_time(&self) -> Option<Duration> {
+        self.limits.kernel_time?.try_into().ok()
+    }
+
+    pub fn build_time(&self) -> Duration {
+        self.limits.build_time.and_then(|time| time.try_into().ok()).unwrap_or(limits::DEFAULT_BUILD_TIME)
+    }
+
     /// A device as this user sees it, if at all.
     pub fn view(&self, device: &Device) -> Option<Device> {
         self.check_device(&device.id).ok()?;
         Some(device.clone().with_memory_limit(self.memory_limit()))
+    }
+}
+
+/// One session's part of its user's memory on a device. It goes back when dropped.
+pub struct MemoryShare {
+    user: Arc<User>,
+    device: String,
+    bytes: u64,
+}
+
+impl MemoryShare {
+    pub fn new(user: Arc<User>, device: String) -> Self {
+        Self { user, device, bytes: 0 }
+    }
+
+    pub fn grow(&mut self, bytes: u64) -> Result<(), String> {
+        let mut memory = self.user.memory.lock().unwrap_or_else(PoisonError::into_inner);
+        let (all, limit) =
+            (memory.entry(self.device.clone()).or_default(), self.user.memory_limit().unwrap_or(u64::MAX));
+        if bytes > limit - *all {
+            let name = &self.user.name;
+            return Err(format!("{bytes} bytes do not fit: the sessions of `{name}` hold {all} of its {limit} bytes"));
+        }
+        *all += bytes;
+        self.bytes += bytes;
+        Ok(())
+    }
+
+    pub fn shrink(&mut self, bytes: u64) {
+        let bytes = bytes.min(self.bytes);
+        self.bytes -= bytes;
+        if let Some(all) = self.user.memory.lock().unwrap_or_else(PoisonError::into_inner).get_mut(&self.device) {
+            *all -= bytes;
+        }
+    }
+}
+
+impl Drop for MemoryShare {
+    fn drop(&mut self) {
+        self.shrink(u64::MAX);
     }
 }

@@ -15,15 +15,12 @@ use serde::{Deserialize, Serialize};
 use tonic::Status;
 
 use super::User;
+use super::limits::Stored;
 use crate::store;
 
 const VERSION: u32 = 1;
 const MOST_TOKENS: usize = 4096;
 
-/// The least memory that a token may be limited to. Less is surely a size without its unit.
-pub const LEAST_MEMORY_BYTES: u64 = 1 << 20;
-
-/// A limit that is zero or empty follows the configuration.
 #[derive(Serialize, Deserialize)]
 struct Record {
     version: u32,
@@ -31,10 +28,8 @@ struct Record {
     admin: bool,
     /// In seconds since 1970.
     created: u32,
-    devices: Vec<String>,
-    sessions: u32,
-    builds: u32,
-    memory_bytes: u64,
+    #[serde(flatten)]
+    limits: Stored,
 }
 
 struct Entry {
@@ -68,10 +63,7 @@ impl Tokens {
     /// Gives a new token, and the only copy of its secret.
     pub fn create(&self, Token { name, admin, limits, .. }: Token) -> Result<(Token, Secret), Status> {
         store::check_name(&name)?;
-        let Limits { devices, sessions, builds, memory_bytes } = limits.unwrap_or_default();
-        if (1..LEAST_MEMORY_BYTES).contains(&memory_bytes) {
-            return Err(Status::invalid_argument(format!("a limit of {memory_bytes} bytes is less than 1 MiB")));
-        }
+        let limits = Stored::try_from(limits.unwrap_or_default())?;
         let mut by_name = self.lock();
         if by_name.contains_key(&name) {
             return Err(Status::already_exists(format!("there is already a token named `{name}`: revoke it first")));
@@ -83,7 +75,7 @@ impl Tokens {
         let save = || {
             let sha256 = Fingerprint::of(secret.expose().as_bytes()).to_string();
             let created = SystemTime::UNIX_EPOCH.elapsed()?.as_secs().try_into()?;
-            let record = Record { version: VERSION, sha256, admin, created, devices, sessions, builds, memory_bytes };
+            let record = Record { version: VERSION, sha256, admin, created, limits };
             store::write(&self.path(&name), &serde_json::to_vec_pretty(&record)?)?;
             self.entry(&name, record)
         };
@@ -120,12 +112,7 @@ impl Tokens {
 
     fn entry(&self, name: &str, record: Record) -> anyhow::Result<Entry> {
         ensure!(record.version == VERSION, "it has version {}, and this daemon reads {VERSION}", record.version);
-        let limits = Limits {
-            devices: own_or(record.devices, &self.defaults.devices),
-            sessions: own_or(record.sessions, &self.defaults.sessions),
-            builds: own_or(record.builds, &self.defaults.builds),
-            memory_bytes: own_or(record.memory_bytes, &self.defaults.memory_bytes),
-        };
+        let limits = record.limits.over(&self.defaults);
         Ok(Entry {
             hash: Fingerprint::parse(&record.sha256).context("`sha256` is not 64 hexadecimal digits")?,
             created: SystemTime::UNIX_EPOCH + Duration::from_secs(record.created.into()),
@@ -152,8 +139,4 @@ impl Entry {
             create_time: Some(self.created.into()),
         }
     }
-}
-
-fn own_or<T: Clone + Default + PartialEq>(own: T, default: &T) -> T {
-    if own == T::default() { default.clone() } else { own }
 }

@@ -12,7 +12,7 @@ use crate::devices::Agent;
 use crate::listen::UnixSocket;
 use crate::paths;
 use crate::route::Router;
-use crate::service::Daemon;
+use crate::service::{Daemon, Network};
 
 /// A socket's whole path has at most 107 bytes.
 const LONGEST_PARENT: usize = 70;
@@ -38,7 +38,9 @@ pub async fn with_daemon<T>(
     let socket = UnixSocket::bind(dir)?;
     let state_dir = paths::user_cache_dir();
     let cache = Cache::new(state_dir.as_deref(), DEFAULT_LIMIT_BYTES);
-    let daemon = Daemon::start(&Agent::needed_for(device.unwrap_or_default()), state_dir.as_deref(), cache).await?;
+    let daemon =
+        Daemon::start(&Agent::needed_for(device.unwrap_or_default()), state_dir.as_deref(), cache, Network::default())
+            .await?;
     daemon.devices.require(device.unwrap_or_default())?;
     let address = socket.address();
     tokio::select! {

@@ -19,17 +19,18 @@ use crate::access::certificate::Files;
 use crate::access::tokens::Tokens;
 use crate::admin::Admin;
 use crate::cache::{self, Cache};
-use crate::config::{Config, HostAndPort, MOST_SHARES, Time};
+use crate::config::{Config, HostAndPort, MOST_SHARES, PeerAddress, Time};
 use crate::container::sockets;
 use crate::devices::{Agent, DSP};
 use crate::discovery::{Announcement, Name};
 use crate::listen::{self, TcpSocket, UnixSocket};
 use crate::route::Router;
-use crate::service::Daemon;
+use crate::service::{Daemon, Network};
 use crate::supervisor::Supervisor;
-use crate::{child, metrics, paths};
+use crate::{child, metrics, paths, session};
 
 const DEFAULT_DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
+const DEFAULT_RESUME_GRACE: Duration = Duration::from_secs(30);
 
 /// How long the clients of the last sessions are given to hear why they ended.
 const FAREWELL: Duration = Duration::from_millis(100);
@@ -72,6 +73,12 @@ pub struct Options {
     /// How long open sessions may go on after SIGTERM [default: 30s]
     #[arg(long, value_name = "TIME")]
     drain_timeout: Option<Time>,
+    /// How long a session waits for a client whose connection has dropped [default: 30s]
+    #[arg(long, value_name = "TIME")]
+    resume_grace: Option<Time>,
+    /// Allow buffers to go straight to this daemon, named as its `listening on` line names it. It may be repeated
+    #[arg(long = "peer", value_name = "ADDRESS")]
+    peers: Vec<PeerAddress>,
     /// Where compute.sock and admin.sock go [default: $XDG_RUNTIME_DIR/ferricl, or /run/ferricl for root]
     #[arg(long, value_name = "DIR", env = "FERRICL_RUNTIME_DIR")]
     runtime_dir: Option<PathBuf>,
@@ -90,6 +97,7 @@ struct Settings {
     shares: u32,
     metrics: Option<HostAndPort>,
     drain_timeout: Duration,
+    network: Network,
     runtime_dir: PathBuf,
     state_dir: PathBuf,
     cache_bytes: u64,
@@ -102,7 +110,13 @@ impl Settings {
         let tls = options.tls_certificate.zip(options.tls_key).or(file.tls.map(|tls| (tls.certificate, tls.key)));
         let agents = [options.agents, file.agents].into_iter().find(|agents| !agents.is_empty());
         let machine = (options.announce || file.announce).then(Name::of_machine);
+        let peers = if options.peers.is_empty() { file.peers } else { options.peers };
+        let network = Network {
+            resume_grace: options.resume_grace.or(file.resume_grace).map_or(DEFAULT_RESUME_GRACE, |time| time.0),
+            peers: peers.into_iter().map(|peer| peer.0).collect(),
+        };
         let settings = Self {
+            network,
             agents: agents.unwrap_or_else(|| Agent::ALL.into()),
             listen: options.listen.or(file.listen),
             insecure: options.insecure || file.insecure,
@@ -139,13 +153,19 @@ impl Settings {
             let worker = child::Program::new(paths::installed(paths::DSP_WORKER)?);
             Supervisor::start(DSP.into(), worker).await.context("the DSP's settings fail")?;
         }
-        let Limits { devices, sessions, builds, memory_bytes } = &self.limits;
+        let Limits { devices, sessions, builds, memory_bytes, objects, queued_commands, .. } = &self.limits;
+        let [kernel_time, build_time] =
+            [self.limits.kernel_time, self.limits.build_time].map(Option::unwrap_or_default);
+        let peers: String = self.network.peers.iter().map(|peer| format!("peer: {peer}\n")).collect();
         let devices = if devices.is_empty() { "all".into() } else { devices.join(",") };
         let memory = if *memory_bytes == 0 { "all".into() } else { format!("{memory_bytes} bytes") };
         Ok(format!(
             "listen: {tcp}\nannounce: {}\nshares: {}\nmetrics: {}\nruntime_dir: {}\n\
              state_dir: {}, with {tokens} tokens\ndrain_timeout: {}\n\
-             cache: {} bytes\nlimits: devices {devices}, sessions {sessions}, builds {builds}, memory {memory}\n\
+             resume_grace: {}\n{peers}cache: {} bytes\n\
+             limits: devices {devices}, sessions {sessions}, builds {builds}, memory {memory}, objects {objects}, \
+             queued_commands {queued_commands}, kernel_time {kernel_time}, build_time {build_time}, \
+             build_memory {} bytes\n\
              {dsp}the configuration is valid",
             self.announce_as.as_ref().map_or("no".into(), |name| format!("as {:?}", name.0)),
             self.shares,
@@ -153,7 +173,9 @@ impl Settings {
             self.runtime_dir.display(),
             self.state_dir.display(),
             humantime::format_duration(self.drain_timeout),
+            humantime::format_duration(self.network.resume_grace),
             self.cache_bytes,
+            self.limits.build_memory_bytes,
         ))
     }
 
@@ -189,7 +211,7 @@ pub async fn serve(options: Options) -> anyhow::Result<ExitCode> {
     };
     let tokens = Arc::new(Tokens::load(&settings.state_dir, settings.limits.clone())?);
     let cache = Cache::new(Some(&settings.state_dir), settings.cache_bytes);
-    let daemon = Daemon::start(&settings.agents, Some(&settings.state_dir), cache).await?;
+    let daemon = Daemon::start(&settings.agents, Some(&settings.state_dir), cache, settings.network).await?;
     let endpoint = tcp.as_ref().and_then(TcpSocket::endpoint);
     let router = Router::new(Admin { daemon: Arc::clone(&daemon), tokens, endpoint }).await?;
 
@@ -242,6 +264,7 @@ pub async fn serve(options: Options) -> anyhow::Result<ExitCode> {
         (error, ..) = select_all(local.into_iter().map(|socket| Box::pin(socket.serve(Arc::clone(&router))))) => Err(error),
         Some(error) = async { Some(tcp?.serve(Arc::clone(&router)).await) } => Err(error),
         Some(never) = async { Some(metrics::serve(metrics?, Arc::clone(&daemon)).await) } => match never {},
+        never = session::govern(&daemon.sessions) => match never {},
         () = stop => Ok(ExitCode::SUCCESS),
     }
 }

@@ -58,15 +58,17 @@ async fn execute(client: &mut ComputeClient<Channel>, device_id: &str, binary: B
         Command::CreateProgram(v1::CreateProgram { program, binary }),
         Command::CreateKernel(v1::CreateKernel { kernel, program, name: "squares".into() }),
         enqueue(5, Operation::Launch(launch)),
-        enqueue(6, Operation::Read(v1::Read { source: Some(all) })),
+        enqueue(6, Operation::Read(v1::Read { source: Some(all), ..Default::default() })),
     ];
     let open = v1::OpenSession {
         version: PROTOCOL_VERSION,
         device_id: device_id.into(),
         client_name: "ferricl doctor".into(),
+        ..Default::default()
     };
     let commands = commands.map(|command| v1::Command { command: Some(command) }).into();
-    let reports = client.execute(tokio_stream::once(v1::CommandBatch { open: Some(open), commands })).await;
+    let reports =
+        client.execute(tokio_stream::once(v1::CommandBatch { open: Some(open), commands, ..Default::default() })).await;
     let (mut reports, mut results) = (reports.map_err(explain)?.into_inner(), Vec::new());
     while let Some(batch) = reports.message().await.map_err(explain)? {
         for report in batch.reports {

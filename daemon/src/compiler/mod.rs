@@ -4,6 +4,7 @@
 //! thing that it says is cached under a hash of the job and of every answer so far. So a cached
 //! build asks the client the same questions, and is a hit only if all the answers are the same.
 
+mod cores;
 mod precompiled;
 mod zygote;
 
@@ -21,11 +22,13 @@ use ferricl_proto::v1::build_response::Response;
 use ferricl_proto::v1::{BuildJob, BuildRequest, BuildResponse, BuildResult, SourceFile};
 use opencl_sys::CL_BUILD_PROGRAM_FAILURE;
 use prost::Message;
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::mpsc;
 use tokio::time::timeout;
 use tonic::{Status, Streaming};
 
+use self::cores::Cores;
 use self::zygote::{Job, Zygote};
+use crate::access::User;
 use crate::cache::{Cache, Key};
 use crate::child::{self, Program};
 use crate::paths;
@@ -47,7 +50,7 @@ pub struct Compiler {
     cache: Arc<Cache>,
     /// Everything but the job that a result depends on.
     identity: Key,
-    cores: Semaphore,
+    cores: Cores,
 }
 
 /// The client's end of a `Build` call.
@@ -83,15 +86,20 @@ impl Compiler {
                 (Key::new(b"no compiler"), Err(format!("the server has no compiler for this device: {error:#}")))
             }
         };
-        let cores = Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from));
+        let cores = Cores::new();
         Self { zygote, cache, identity, cores }
     }
 
-    async fn job(&self) -> Result<Job, String> {
-        self.zygote.as_ref().map_err(String::clone)?.job().await
+    async fn job(&self, user: &User) -> Result<Job, String> {
+        self.zygote
+            .as_ref()
+            .map_err(String::clone)?
+            .job()
+            .await
+            .map(|job| job.within(user.build_time(), user.limits.build_memory_bytes))
     }
 
-    pub async fn code(&self, request: CodeRequest) -> CodeResult {
+    pub async fn code(&self, request: CodeRequest, user: &User) -> CodeResult {
         if self.zygote.is_err() {
             let result = precompiled::code(&request).map_or_else(code_result::Result::Error, code_result::Result::Code);
             return CodeResult { result: Some(result) };
@@ -103,8 +111,8 @@ impl Compiler {
         }
         let (kernel, variant, started) = (format!("{:.100}", request.kernel), request.variant, Instant::now());
         let compile = async {
-            let _core = self.cores.acquire().await;
-            match self.job().await?.exchange(to_compiler::Message::Code(request)).await? {
+            let _core = self.cores.acquire(user).await;
+            match self.job(user).await?.exchange(to_compiler::Message::Code(request)).await? {
                 from_compiler::Message::Code(answer) => Ok(answer),
                 from_compiler::Message::Build(_) => Err(OUT_OF_TURN.to_owned()),
             }
@@ -118,7 +126,7 @@ impl Compiler {
         answer
     }
 
-    pub async fn build(&self, job: BuildJob, client: &mut BuildClient) -> Result<BuildResult, Status> {
+    pub async fn build(&self, job: BuildJob, client: &mut BuildClient, user: &User) -> Result<BuildResult, Status> {
         if let Some(result) = self.zygote.is_err().then(|| precompiled::build(&job)).flatten() {
             return Ok(result);
         }
@@ -126,7 +134,7 @@ impl Compiler {
         let mut files = Files::default();
         let built = match self.recall(key, client, &mut files).await {
             Ok(Some(result)) => Ok(result),
-            Ok(None) => self.compile(key, job, client, &mut files).await,
+            Ok(None) => self.compile(key, job, client, &mut files, user).await,
             Err(stop) => Err(stop),
         };
         built.or_else(|stop| match stop {
@@ -163,9 +171,10 @@ impl Compiler {
         job: BuildJob,
         client: &mut BuildClient,
         files: &mut Files,
+        user: &User,
     ) -> Result<BuildResult, Stop> {
-        let mut core = Some(self.cores.acquire().await);
-        let mut process = self.job().await.map_err(Stop::Build)?;
+        let mut core = Some(self.cores.acquire(user).await);
+        let mut process = self.job(user).await.map_err(Stop::Build)?;
         let (mut request, mut transcript) = (Request::Job(job), Vec::new());
         let result = loop {
             let message = to_compiler::Message::Build(BuildRequest { request: Some(request) });
@@ -187,7 +196,7 @@ impl Compiler {
                 Err(_) => {
                     drop(core.take());
                     let file = answer.await?;
-                    core = Some(self.cores.acquire().await);
+                    core = Some(self.cores.acquire(user).await);
                     file
                 }
             };

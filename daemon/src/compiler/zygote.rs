@@ -13,10 +13,8 @@ use tokio::sync::{Mutex, watch};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
+use crate::access::limits::DEFAULT_BUILD_TIME;
 use crate::child::{self, Program};
-
-/// The most time that the compiler may spend on one job.
-const JOB_LIMIT: Duration = Duration::from_secs(600);
 
 /// How long to wait for an account of a job that has died.
 const ACCOUNT_LIMIT: Duration = Duration::from_secs(5);
@@ -41,7 +39,10 @@ pub struct Job {
     socket: UnixStream,
     last_words: JoinHandle<String>,
     zygote_words: watch::Receiver<String>,
-    time_left: Duration,
+    time_limit: Duration,
+    spent: Duration,
+    /// Zero for all that the sandbox allows.
+    memory_bytes: u64,
 }
 
 impl Zygote {
@@ -86,28 +87,44 @@ impl Process {
             other => other?,
         }
         let last_words = tokio::spawn(child::last_words(errors));
-        Ok(Job { socket, last_words, zygote_words: self.last_words.clone(), time_left: JOB_LIMIT })
+        Ok(Job {
+            socket,
+            last_words,
+            zygote_words: self.last_words.clone(),
+            time_limit: DEFAULT_BUILD_TIME,
+            spent: Duration::ZERO,
+            memory_bytes: 0,
+        })
     }
 }
 
 impl Job {
+    pub fn within(mut self, time: Duration, memory_bytes: u64) -> Self {
+        (self.time_limit, self.memory_bytes) = (time, memory_bytes);
+        self
+    }
+
     /// Sends a message and waits for the next. An error is a reason for a person to read.
     pub async fn exchange(&mut self, message: to_compiler::Message) -> Result<from_compiler::Message, String> {
         let started = Instant::now();
         let exchange = async {
-            child::send(&mut self.socket, &ToCompiler { message: Some(message) }).await?;
+            child::send(&mut self.socket, &ToCompiler { message: Some(message), memory_bytes: self.memory_bytes })
+                .await?;
             child::receive(&mut self.socket).await
         };
-        let answer = timeout(self.time_left, exchange).await;
-        self.time_left = self.time_left.saturating_sub(started.elapsed());
+        let answer = timeout(self.time_limit.saturating_sub(self.spent), exchange).await;
+        self.spent += started.elapsed();
         match answer {
             Ok(Ok(FromCompiler { message: Some(message) })) => Ok(message),
             Ok(Err(error)) if error.kind() == io::ErrorKind::InvalidData => Err(error.to_string()),
             Ok(_) => {
                 let account = timeout(ACCOUNT_LIMIT, self.account()).await.unwrap_or_default();
+                if ["out of memory", "memory allocation", "bad_alloc"].iter().any(|words| account.contains(words)) {
+                    return Err(format!("the compiler reached its limit of memory: {account}"));
+                }
                 Err(format!("the compiler crashed, or cannot start: {account}"))
             }
-            Err(_) => Err(format!("the compiler ran for its limit of {} seconds", JOB_LIMIT.as_secs())),
+            Err(_) => Err(format!("the compiler ran for its limit of {}", humantime::format_duration(self.time_limit))),
         }
     }
 

@@ -14,8 +14,10 @@ use anyhow::{Context, anyhow, bail};
 use ferricl_proto::address::{ADMIN_SOCKET, Address, COMPUTE_SOCKET, parse_host};
 use ferricl_proto::connect::{FRAME_BYTES, STREAM_WINDOW_BYTES};
 use ferricl_proto::v1::Limits;
+use rustix::net::RecvFlags;
 use socket2::{SockRef, TcpKeepalive};
-use tokio::net::{TcpListener, TcpStream, UnixListener};
+use tokio::io::Interest;
+use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
 use tokio::sync::{Semaphore, mpsc};
 use tokio_stream::StreamExt;
 use tokio_stream::wrappers::UnboundedReceiverStream;
@@ -24,8 +26,8 @@ use tower::service_fn;
 
 use self::connection::{Connection, Probation};
 pub use self::connection::{Identity, Peer};
-use crate::access::User;
 use crate::access::certificate::Certificate;
+use crate::access::{Caller, User};
 use crate::admin::Endpoint;
 use crate::route::Router;
 
@@ -106,7 +108,7 @@ impl UnixSocket {
     }
 
     pub async fn serve(self, router: Arc<Router>) -> anyhow::Error {
-        serve(router, async |accepted| {
+        serve(Arc::clone(&router), async |accepted| {
             let (stream, _) = persist(|| self.listener.accept()).await;
             let credentials = stream.peer_cred()?;
             // The file's mode is not enough: it was set only after the socket was made.
@@ -114,12 +116,22 @@ impl UnixSocket {
             let by_uid = || User::new(format!("uid:{}", credentials.uid()), is_admin, Limits::default());
             let user = self.user.clone().unwrap_or_else(by_uid);
             let name = format!("pid:{}", credentials.pid().unwrap_or(0)).into();
-            let peer = Peer { name, identity: Identity::Known(user) };
-            drop(accepted.send(Connection { stream: Box::new(stream), peer }));
+            tokio::spawn(sort(stream, Caller { user, peer: name }, Arc::clone(&router), accepted.clone()));
             Ok(())
         })
         .await
     }
+}
+
+/// A request for a ring starts with a zero, and HTTP/2 never does.
+async fn sort(stream: UnixStream, caller: Caller, router: Arc<Router>, accepted: Accepted) {
+    let mut first = [1];
+    let peek = || Ok(rustix::net::recv(&stream, &mut first, RecvFlags::PEEK)?.0);
+    if stream.async_io(Interest::READABLE, peek).await.is_ok() && first == [0] {
+        return router.attach(caller, stream).await;
+    }
+    let peer = Peer { name: caller.peer, identity: Identity::Known(caller.user) };
+    drop(accepted.send(Connection { stream: Box::new(stream), peer }));
 }
 
 impl Drop for UnixSocket {

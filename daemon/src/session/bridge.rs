@@ -1,4 +1,4 @@
-//! Moves a session's bytes between its HTTP/2 stream and its worker's ring, without decoding them.
+//! Moves a session's bytes between its HTTP/2 stream and its worker's ring, without decoding its commands.
 //!
 //! It holds one piece in each direction, so each end's pace is the other's: a full ring closes the
 //! client's window, and a client that does not read fills the ring. All of it happens as the
@@ -6,75 +6,154 @@
 
 use std::io;
 use std::pin::{Pin, pin};
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 
 use bytes::{Buf, BufMut, Bytes};
-use ferricl_proto::frame::Tracker;
+use ferricl_proto::frame::{self, Tracker};
+use ferricl_proto::resume::{Backlog, Count};
 use ferricl_proto::ring::{Ring, Spin, Wants};
-use http::HeaderMap;
-use http_body::Frame;
+use ferricl_proto::v1::ReportBatch;
+use http_body::Body as _;
+use prost::Message;
 use tokio::io::{AsyncRead, ReadBuf};
 use tokio::net::UnixStream;
 use tokio::sync::oneshot;
 use tonic::Status;
 use tonic::body::Body;
 
+use super::Closing;
 use crate::child;
 
 /// The most that one HTTP/2 frame takes from the ring.
 const PIECE_BYTES: usize = 512 << 10;
 
-/// How a stream ends, once its worker has.
-pub struct Closing {
-    /// A framed `ReportBatch`.
-    pub last_reports: Option<Bytes>,
-    pub status: Status,
+pub enum Stop {
+    /// The session is over.
+    Ended(Status),
+    /// Only its stream is.
+    Dropped(Status),
 }
 
 pub struct Bridge {
     ring: Ring,
     doorbell: UnixStream,
-    /// `None` once the client has sent everything.
+    /// `None` between streams, and once the client has sent everything.
     commands: Option<Body>,
     /// Bytes from the client for which the ring had no room.
     held: Bytes,
     reports: Tracker,
     spin: Spin,
-    /// Dropping it has the worker killed.
     closing: oneshot::Receiver<Closing>,
     stage: Stage,
+    ledger: Option<Ledger>,
 }
 
 enum Stage {
     Open,
     /// The worker has hung up. What it left in the ring still goes to the client.
     Draining,
-    Closing(Status),
-    Closed,
+    Closed(Status),
+}
+
+/// What it takes to resume a session.
+#[derive(Default)]
+struct Ledger {
+    reports: Backlog,
+    commands: Count,
+    batches: Tracker,
+    /// What came with the stream's first batch, and has yet to be counted.
+    early: Bytes,
+    leaving: bool,
+}
+
+/// The part of a `CommandBatch` that is for the daemon.
+#[derive(Message)]
+struct Receipt {
+    #[prost(uint64, tag = "3")]
+    received: u64,
+    #[prost(bool, tag = "4")]
+    leaving: bool,
+}
+
+impl Ledger {
+    fn note(&mut self, piece: &[u8]) -> Result<(), Status> {
+        self.commands.add(piece.len());
+        let noted = self.batches.advance_showing(piece, |batch| {
+            let receipt = Receipt::decode(batch).unwrap_or_default();
+            self.reports.acknowledge(receipt.received);
+            self.leaving |= receipt.leaving;
+        });
+        noted.map_err(|error| Status::invalid_argument(error.to_string()))
+    }
 }
 
 impl Bridge {
-    pub fn new(ring: Ring, received: Bytes, commands: Body, closing: oneshot::Receiver<Closing>) -> io::Result<Self> {
+    pub fn new(ring: Ring, closing: oneshot::Receiver<Closing>, resumable: bool) -> io::Result<Self> {
         let doorbell = child::to_async(ring.doorbell().try_clone()?)?;
-        let (reports, spin) = Default::default();
-        Ok(Self {
-            ring,
-            doorbell,
-            commands: Some(commands),
-            held: received,
-            reports,
-            spin,
-            closing,
-            stage: Stage::Open,
-        })
+        let ((commands, held, reports, spin), ledger) = (Default::default(), resumable.then(Ledger::default));
+        Ok(Self { ring, doorbell, commands, held, reports, spin, closing, stage: Stage::Open, ledger })
     }
 
-    /// The worker's next bytes, or `None` when it has hung up.
-    fn poll_open(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, Status>> {
+    /// Takes a stream, which starts with `early`. Gives how many bytes of commands came before it.
+    pub fn connect(&mut self, early: Bytes, commands: Body) -> u64 {
+        self.commands = Some(commands);
+        match &mut self.ledger {
+            Some(ledger) => ledger.early = early,
+            None => self.held = early,
+        }
+        self.ledger.as_ref().map_or(0, |ledger| ledger.commands.received())
+    }
+
+    /// Goes back to the client's count.
+    pub fn rewind(&mut self, received: u64) -> Result<(), Status> {
+        let kept = self.ledger.as_mut().is_some_and(|ledger| ledger.reports.rewind(received));
+        if kept { Ok(()) } else { Err(Status::out_of_range(format!("the reports from byte {received} are not kept"))) }
+    }
+
+    /// Lets go of its stream, and says whether the client may come back.
+    pub fn disconnect(&mut self) -> bool {
+        let (commands, Some(ledger)) = (self.commands.take(), &self.ledger) else { return false };
+        // The client's last word may lie behind commands that the worker has had no room for.
+        let mut unread = Ledger { batches: ledger.batches.clone(), leaving: ledger.leaving, ..Ledger::default() };
+        let (mut commands, mut cx) = (commands.unwrap_or_default(), Context::from_waker(Waker::noop()));
+        let mut next = Some(ledger.early.clone());
+        while next.is_some_and(|piece| unread.note(&piece).is_ok()) {
+            let frame = Pin::new(&mut commands).poll_frame(&mut cx);
+            next = if let Poll::Ready(Some(Ok(frame))) = frame { frame.into_data().ok() } else { None };
+        }
+        !unread.leaving
+    }
+
+    /// The next bytes for the client.
+    pub fn poll_reports(&mut self, cx: &mut Context<'_>) -> Poll<Result<Bytes, Stop>> {
+        loop {
+            if let Some(bytes) = self.ledger.as_mut().and_then(|ledger| ledger.reports.take()) {
+                return Poll::Ready(Ok(bytes));
+            }
+            let next = match &self.stage {
+                Stage::Open => ready!(self.poll_open(cx)),
+                Stage::Draining => ready!(self.poll_draining(cx)),
+                Stage::Closed(status) => return Poll::Ready(Err(Stop::Ended(status.clone()))),
+            };
+            match (next, &mut self.ledger) {
+                (Ok(Some(bytes)), Some(ledger)) => ledger.reports.push(bytes),
+                (Ok(Some(bytes)), None) => return Poll::Ready(Ok(bytes)),
+                (Ok(None), _) => {}
+                (Err(Stop::Ended(status)), _) => {
+                    self.closing.close();
+                    self.stage = Stage::Closed(status);
+                }
+                (Err(dropped), _) => return Poll::Ready(Err(dropped)),
+            }
+        }
+    }
+
+    /// `None` after a change of stage.
+    fn poll_open(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, Stop>> {
         self.ring.stay_awake();
         loop {
             self.forward_commands(cx)?;
-            if let Some(bytes) = self.take_reports()? {
+            if let Some(bytes) = self.take_receipt().map_or_else(|| self.take_reports(), |it| Ok(Some(it)))? {
                 return Poll::Ready(Ok(Some(bytes)));
             }
             if self.spin.turn() {
@@ -88,42 +167,76 @@ impl Bridge {
             let mut rings = [0; 64];
             let mut rings = ReadBuf::new(&mut rings);
             if ready!(Pin::new(&mut self.doorbell).poll_read(cx, &mut rings)).is_err() || rings.filled().is_empty() {
+                self.stage = Stage::Draining;
                 return Poll::Ready(Ok(None));
             }
         }
     }
 
-    fn forward_commands(&mut self, cx: &mut Context<'_>) -> Result<(), Status> {
-        let ring = &self.ring;
-        let mut moved = false;
-        while let Some(commands) = &mut self.commands {
-            if !self.held.is_empty() {
-                match ring.try_write(&self.held).map_err(garbled)? {
-                    0 => break,
-                    count => self.held.advance(count),
-                }
-                moved = true;
-                continue;
-            }
-            // An empty slice would keep the connection from reusing its buffer.
-            self.held = Bytes::new();
-            match http_body::Body::poll_frame(Pin::new(commands), cx) {
-                Poll::Ready(Some(frame)) => self.held = frame?.into_data().unwrap_or_default(),
-                Poll::Ready(None) => {
-                    self.commands = None;
-                    ring.close();
-                }
-                Poll::Pending => break,
-            }
+    fn poll_draining(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, Stop>> {
+        if let Some(bytes) = self.take_reports()? {
+            return Poll::Ready(Ok(Some(bytes)));
         }
-        if moved {
-            ring.publish();
-            self.spin.restart();
-        }
-        Ok(())
+        let closing = ready!(Pin::new(&mut self.closing).poll(cx));
+        let Closing { last_reports, status } =
+            closing.map_err(|_| Stop::Ended(Status::unavailable("the daemon is stopping")))?;
+        self.stage = Stage::Closed(status);
+        let last_reports = last_reports.filter(|_| self.reports.is_between_messages());
+        Poll::Ready(Ok(last_reports.and_then(|batch| frame::encode(&batch).ok()).map(Bytes::from)))
     }
 
-    fn take_reports(&mut self) -> Result<Option<Bytes>, Status> {
+    fn forward_commands(&mut self, cx: &mut Context<'_>) -> Result<(), Stop> {
+        let mut moved = false;
+        let outcome = loop {
+            if self.held.is_empty() {
+                // An empty slice would keep the connection from reusing its buffer.
+                self.held = Bytes::new();
+                match self.poll_commands(cx) {
+                    Poll::Ready(Ok(piece)) => self.held = piece,
+                    Poll::Ready(Err(stop)) => break Err(stop),
+                    Poll::Pending => break Ok(()),
+                }
+                continue;
+            }
+            match self.ring.try_write(&self.held).map_err(garbled)? {
+                0 => break Ok(()),
+                count => self.held.advance(count),
+            }
+            moved = true;
+        };
+        if moved {
+            self.ring.publish();
+            self.spin.restart();
+        }
+        outcome
+    }
+
+    fn poll_commands(&mut self, cx: &mut Context<'_>) -> Poll<Result<Bytes, Stop>> {
+        let Some(commands) = &mut self.commands else { return Poll::Pending };
+        let resumable = self.ledger.as_ref().is_some_and(|ledger| !ledger.leaving);
+        let early = self.ledger.as_mut().map(|ledger| std::mem::take(&mut ledger.early)).filter(|it| !it.is_empty());
+        let piece = match early {
+            Some(early) => early,
+            None => match ready!(Pin::new(commands).poll_frame(cx)) {
+                Some(frame) => frame.map_err(Stop::Dropped)?.into_data().unwrap_or_default(),
+                None if resumable => return Poll::Ready(Err(Stop::Dropped(Status::cancelled("the stream was cut")))),
+                None => {
+                    self.commands = None;
+                    self.ring.close();
+                    return Poll::Pending;
+                }
+            },
+        };
+        self.ledger.as_mut().map(|ledger| ledger.note(&piece)).transpose().map_err(Stop::Ended)?;
+        Poll::Ready(Ok(piece))
+    }
+
+    fn take_receipt(&mut self) -> Option<Bytes> {
+        let received = self.ledger.as_mut().filter(|_| self.reports.is_between_messages())?.commands.take_due()?;
+        frame::encode(&ReportBatch { received, ..Default::default() }).ok().map(Bytes::from)
+    }
+
+    fn take_reports(&mut self) -> Result<Option<Bytes>, Stop> {
         let ring = &self.ring;
         let count = ring.readable().map_err(garbled)?.min(PIECE_BYTES);
         if count == 0 {
@@ -135,46 +248,10 @@ impl Bridge {
         self.spin.restart();
         Ok(Some(bytes.into()))
     }
-
-    /// The next bytes for the client, or `None` after a change of stage.
-    fn poll_bytes(&mut self, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, Status>> {
-        if let Stage::Open = self.stage {
-            match ready!(self.poll_open(cx))? {
-                None => self.stage = Stage::Draining,
-                bytes => return Poll::Ready(Ok(bytes)),
-            }
-        }
-        if let Some(bytes) = self.take_reports()? {
-            return Poll::Ready(Ok(Some(bytes)));
-        }
-        let closing = ready!(Pin::new(&mut self.closing).poll(cx));
-        let Closing { last_reports, status } = closing.map_err(|_| Status::unavailable("the daemon is stopping"))?;
-        self.stage = Stage::Closing(status);
-        Poll::Ready(Ok(last_reports.filter(|_| self.reports.is_between_messages())))
-    }
 }
 
-impl http_body::Body for Bridge {
-    type Data = Bytes;
-    type Error = Status;
-
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Status>>> {
-        while let Stage::Open | Stage::Draining = self.stage {
-            match ready!(self.poll_bytes(cx)) {
-                Ok(Some(bytes)) => return Poll::Ready(Some(Ok(Frame::data(bytes)))),
-                Ok(None) => {}
-                Err(status) => self.stage = Stage::Closing(status),
-            }
-        }
-        let Stage::Closing(status) = std::mem::replace(&mut self.stage, Stage::Closed) else {
-            return Poll::Ready(None);
-        };
-        self.closing.close();
-        let mut trailers = HeaderMap::new();
-        Poll::Ready(Some(status.add_header(&mut trailers).map(|()| Frame::trailers(trailers))))
-    }
-}
-
-fn garbled(cause: impl std::fmt::Display) -> Status {
-    Status::aborted(format!("the worker wrote nonsense into its ring, so a kernel has damaged it: {cause}"))
+fn garbled(cause: impl std::fmt::Display) -> Stop {
+    Stop::Ended(Status::aborted(format!(
+        "the worker wrote nonsense into its ring, so a kernel has damaged it: {cause}"
+    )))
 }

@@ -1,68 +1,87 @@
-//! One `Execute` stream: it is given a worker, and ends when either end does.
+//! One session: it is given a worker, and ends when either end does. Its client reaches the worker's ring through an
+//! `Execute` stream, or takes the ring itself.
 
 mod bridge;
+mod desk;
+mod direct;
+mod fair;
+mod governor;
+mod process;
 mod registry;
+mod stream;
 
-use std::future::poll_fn;
-use std::pin::Pin;
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use bytes::{Bytes, BytesMut};
+use ferricl_proto::PROTOCOL_VERSION;
 use ferricl_proto::agent::v1::Fault;
+use ferricl_proto::ring::Ring;
 use ferricl_proto::v1::admin_event::Kind;
 use ferricl_proto::v1::report::Report;
 use ferricl_proto::v1::{self, Completion, OpenSession, ReportBatch, SessionStatus};
-use ferricl_proto::{PROTOCOL_VERSION, frame};
-use http_body::Body as _;
 use opencl_sys::CL_OUT_OF_RESOURCES;
-use prost::Message;
 use tokio::sync::oneshot;
-use tokio::time::timeout;
 use tonic::Status;
-use tonic::body::Body;
 use tracing::{Instrument, info, info_span};
 use uuid::Uuid;
 
-use self::bridge::{Bridge, Closing};
+pub use self::desk::Desk;
+pub use self::direct::attach;
+pub use self::governor::govern;
 pub use self::registry::Registry;
-use crate::access::Caller;
+pub use self::stream::{Resumable, execute};
+use crate::access::{Caller, MemoryShare};
 use crate::service::{Daemon, MOST_SESSIONS};
-use crate::supervisor::Ending;
+use crate::supervisor::{Ending, Worker};
 
+/// How long a client may take to say what it wants opened.
 const OPEN_LIMIT: Duration = Duration::from_secs(60);
 
-/// A `CommandBatch`, less the commands, which only a worker decodes.
-#[derive(Message)]
-struct FirstBatch {
-    #[prost(message, tag = "1")]
-    open: Option<OpenSession>,
+struct Started {
+    id: String,
+    ring: Ring,
+    ring_memory: OwnedFd,
+    /// Dropping it has the worker killed.
+    closing: oneshot::Receiver<Closing>,
 }
 
-/// Starts a session on the stream of `commands`, and gives its stream of reports.
-pub async fn open(daemon: Arc<Daemon>, Caller { user, peer }: Caller, mut commands: Body) -> Result<Body, Status> {
-    let share = user.start_session()?;
+/// How a session ends, once its worker has.
+struct Closing {
+    last_reports: Option<ReportBatch>,
+    status: Status,
+}
+
+async fn start(daemon: Arc<Daemon>, Caller { user, peer }: Caller, open: OpenSession) -> Result<Started, Status> {
+    let share = match user.start_session() {
+        Err(_) if daemon.sessions.end_disconnected(&user).await => user.start_session()?,
+        share => share?,
+    };
     let place = Arc::clone(&daemon.places).try_acquire_owned();
     let place =
         place.map_err(|_| Status::resource_exhausted(format!("the daemon has its {MOST_SESSIONS} sessions")))?;
-    let first = timeout(OPEN_LIMIT, read_open(&mut commands)).await;
-    let (open, received) = first.map_err(|_| Status::deadline_exceeded("the stream's first batch never came"))??;
     if open.version != PROTOCOL_VERSION {
         let reason = format!("the daemon speaks protocol version {PROTOCOL_VERSION}, not {}", open.version);
         return Err(Status::failed_precondition(reason));
     }
     let worker = daemon.device_for(&user, &open.device_id)?.take_worker(user.memory_limit()).await;
-    let worker = worker.map_err(|error| Status::unavailable(format!("{error:#}")))?;
+    let Worker { ring, ring_memory, process, .. } =
+        worker.map_err(|error| Status::unavailable(format!("{error:#}")))?;
     // The device may have been drained while its worker started.
     daemon.device_for(&user, &open.device_id)?;
-    let compiler = daemon.devices.compiler(&open.device_id)?;
+    let desk = Desk {
+        compiler: daemon.devices.compiler(&open.device_id)?,
+        memory: MemoryShare::new(Arc::clone(&user), open.device_id.clone()),
+        daemon: Arc::clone(&daemon),
+        user: Arc::clone(&user),
+    };
 
     let (id, client) = (Uuid::new_v4().to_string(), format!("{:.100}", open.client_name));
-    let (span, pid) = (info_span!("session", %id), worker.process.id());
+    let (span, pid) = (info_span!("session", %id), process.id());
     info!(parent: &span, client, device = open.device_id, worker = pid, user = user.name, peer = &*peer, "opened");
     daemon.counters.sessions.add();
     daemon.events.publish(Kind::SessionOpened, &id, &user.name, &open.device_id);
-    let mut listing = daemon.sessions.add(SessionStatus {
+    let status = SessionStatus {
         id: id.clone(),
         device_id: open.device_id,
         user: user.name.clone(),
@@ -71,8 +90,10 @@ pub async fn open(daemon: Arc<Daemon>, Caller { user, peer }: Caller, mut comman
         create_time: Some(SystemTime::now().into()),
         worker_pid: pid.unwrap_or(0),
         ..Default::default()
-    });
+    };
+    let mut listing = daemon.sessions.add(status, ring.board(), user.kernel_time());
     let (mut close, closing) = oneshot::channel();
+    let started = Started { id: id.clone(), ring, ring_memory, closing };
     let watch = async move {
         let stopped = async {
             tokio::select! {
@@ -82,7 +103,7 @@ pub async fn open(daemon: Arc<Daemon>, Caller { user, peer }: Caller, mut comman
                 Ok(reason) = &mut listing.ended => Status::aborted(reason),
             }
         };
-        let ending = worker.process.watch(compiler, stopped).await;
+        let ending = process.watch(desk, stopped).await;
         if let Ending::Fault(_) | Ending::Died(_) = ending {
             daemon.counters.faults.add();
         }
@@ -92,24 +113,7 @@ pub async fn open(daemon: Arc<Daemon>, Caller { user, peer }: Caller, mut comman
         drop((close.send(closing), listing, place, share));
     };
     tokio::spawn(watch.instrument(span));
-    Ok(Body::new(Bridge::new(worker.ring, received, commands, closing)?))
-}
-
-/// Also gives every byte that it took from the stream.
-async fn read_open(commands: &mut Body) -> Result<(OpenSession, Bytes), Status> {
-    let missing = || Status::invalid_argument("the first batch of a stream must have `open`");
-    let mut received = BytesMut::new();
-    loop {
-        if let Some((&header, rest)) = received.split_first_chunk() {
-            let length = frame::length(header).map_err(|error| Status::invalid_argument(error.to_string()))?;
-            if let Some(batch) = rest.get(..length) {
-                let batch = FirstBatch::decode(batch).map_err(|error| Status::invalid_argument(error.to_string()))?;
-                return Ok((batch.open.ok_or_else(missing)?, received.freeze()));
-            }
-        }
-        let next = poll_fn(|cx| Pin::new(&mut *commands).poll_frame(cx)).await.ok_or_else(missing)??;
-        received.extend_from_slice(&next.into_data().unwrap_or_default());
-    }
+    Ok(started)
 }
 
 fn conclude(ending: Ending) -> Closing {
@@ -129,7 +133,7 @@ fn conclude(ending: Ending) -> Closing {
                 [(!printed.is_empty(), Report::Printed(printed)), (event != 0, Report::Completion(completion))];
             let reports = reports.into_iter().filter(|(wanted, _)| *wanted);
             let reports = reports.map(|(_, report)| v1::Report { report: Some(report) }).collect();
-            let last_reports = frame::encode(&ReportBatch { reports }).ok().map(Bytes::from);
+            let last_reports = Some(ReportBatch { reports, ..Default::default() });
             return Closing { last_reports, status: Status::aborted(reason) };
         }
     };

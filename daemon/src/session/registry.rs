@@ -1,42 +1,80 @@
 //! The sessions that are open, so that they can be listed, ended and waited for.
 
-use std::fs;
 use std::sync::Arc;
 use std::time::Duration;
 
+use ferricl_proto::ring::{Board, Usage};
 use ferricl_proto::v1::SessionStatus;
 use tokio::sync::{oneshot, watch};
 
+use super::process::Stat;
+use crate::access::User;
+
 /// The oldest comes first.
 #[derive(Default)]
-pub struct Registry(Arc<watch::Sender<Vec<Entry>>>);
+pub struct Registry(pub(super) Arc<watch::Sender<Vec<Entry>>>);
 
-struct Entry {
-    status: SessionStatus,
+pub(super) struct Entry {
+    pub status: SessionStatus,
+    pub board: Board,
+    pub kernel_time: Option<Duration>,
     /// Takes the reason for ending it.
-    end: Option<oneshot::Sender<&'static str>>,
+    end: Option<oneshot::Sender<String>>,
+}
+
+impl Entry {
+    pub fn end(&mut self, reason: String) {
+        let _ = self.end.take().map(|end| end.send(reason));
+    }
+
+    fn measure(&self) -> SessionStatus {
+        let Stat { resident_bytes, cpu_time, .. } = Stat::of(self.status.worker_pid).unwrap_or_default();
+        let Usage { queues, buffers, buffer_bytes, queued_commands } = self.board.usage();
+        SessionStatus {
+            resident_bytes,
+            cpu_time: cpu_time.try_into().ok(),
+            queues,
+            buffers,
+            buffer_bytes,
+            queued_commands,
+            running_kernel: self.board.kernel(),
+            ..self.status.clone()
+        }
+    }
 }
 
 /// A session is listed until this is dropped.
 pub struct Listing {
     entries: Arc<watch::Sender<Vec<Entry>>>,
     id: String,
-    pub ended: oneshot::Receiver<&'static str>,
+    pub ended: oneshot::Receiver<String>,
 }
 
 impl Registry {
-    pub fn add(&self, status: SessionStatus) -> Listing {
+    pub fn add(&self, status: SessionStatus, board: Board, kernel_time: Option<Duration>) -> Listing {
         let ((end, ended), id) = (oneshot::channel(), status.id.clone());
-        self.0.send_modify(|entries| entries.push(Entry { status, end: Some(end) }));
+        self.0.send_modify(|entries| entries.push(Entry { status, board, kernel_time, end: Some(end) }));
         Listing { entries: Arc::clone(&self.0), id, ended }
     }
 
     pub fn list(&self) -> Vec<SessionStatus> {
-        let measure = |entry: &Entry| {
-            let (resident_bytes, cpu_time) = usage(entry.status.worker_pid).unwrap_or_default();
-            SessionStatus { resident_bytes, cpu_time: cpu_time.try_into().ok(), ..entry.status.clone() }
-        };
-        self.0.borrow().iter().map(measure).collect()
+        self.0.borrow().iter().map(Entry::measure).collect()
+    }
+
+    /// Notes where a session's client now is, if it is connected.
+    pub(super) fn set_peer(&self, id: &str, peer: Option<&str>) {
+        self.0.send_modify(|entries| {
+            for status in entries.iter_mut().map(|entry| &mut entry.status).filter(|status| status.id == id) {
+                status.disconnected = peer.is_none();
+                peer.inspect(|&peer| peer.clone_into(&mut status.peer));
+            }
+        });
+    }
+
+    /// Makes room for a user that is at a limit. Most sessions that wait to be resumed are those of killed programs.
+    pub(super) async fn end_disconnected(&self, user: &User) -> bool {
+        let reason = "it was disconnected when its token needed the room";
+        self.end(reason, |session| session.disconnected && session.user == user.name).await
     }
 
     /// Ends the chosen sessions, waits until their workers are dead, and says whether there were any.
@@ -45,7 +83,7 @@ impl Registry {
         self.0.send_modify(|entries| {
             for entry in entries.iter_mut().filter(|entry| chosen(&entry.status)) {
                 ids.push(entry.status.id.clone());
-                let _ = entry.end.take().map(|end| end.send(reason));
+                entry.end(reason.into());
             }
         });
         self.until_none(|session| ids.contains(&session.id)).await;
@@ -61,13 +99,4 @@ impl Drop for Listing {
     fn drop(&mut self) {
         self.entries.send_modify(|entries| entries.retain(|entry| entry.status.id != self.id));
     }
-}
-
-/// A process's resident bytes and processor time, by the kernel's account and not its own.
-fn usage(pid: u32) -> Option<(u64, Duration)> {
-    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
-    // proc_pid_stat(5) numbers the fields from 1, and the second is a name that may hold anything.
-    let field = |number: usize| stat.rsplit_once(") ")?.1.split(' ').nth(number - 3)?.parse::<u64>().ok();
-    let milliseconds = (field(14)? + field(15)?) * 1000 / rustix::param::clock_ticks_per_second();
-    Some((field(24)? * rustix::param::page_size() as u64, Duration::from_millis(milliseconds)))
 }

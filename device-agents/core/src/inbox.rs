@@ -2,23 +2,20 @@
 //! of a transfer go from the ring straight into their buffer.
 
 use std::io::{self, BufReader, Read, Take};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-use bytes::{Buf, BytesMut};
+use bytes::BytesMut;
+use ferricl_proto::bulk::{self, HEAD_BYTES};
 use ferricl_proto::frame;
 use ferricl_proto::ring::Ring;
 use ferricl_proto::v1::Command;
 use prost::Message;
-use prost::encoding::{WireType, decode_key, decode_varint};
+use prost::encoding::WireType;
 
 use crate::failure::Fatal;
 use crate::memory::saturate;
 
-/// `CommandBatch.commands`.
-const COMMANDS_FIELD: u64 = 2;
-
-/// Enough of a command to hold the keys and numbers before the bytes of a `Data`.
-const HEAD_BYTES: usize = 32;
+const COMMANDS_FIELD: u64 = bulk::COMMANDS_FIELD as u64;
 
 /// Small commands share an allocation of this size.
 const ARENA_BYTES: usize = 4096;
@@ -27,15 +24,23 @@ const ARENA_BYTES: usize = 4096;
 pub trait Source: Read {
     /// `None` if a read would not block. Otherwise, a file that becomes readable when that changes.
     fn doorbell_if_empty(&self) -> io::Result<Option<BorrowedFd<'_>>>;
+
+    /// The oldest file that the client has sent beside its commands.
+    fn take_file(&self) -> Option<OwnedFd> {
+        None
+    }
 }
 
 impl Source for &Ring {
     fn doorbell_if_empty(&self) -> io::Result<Option<BorrowedFd<'_>>> {
         Ok(Ring::doorbell_if_empty(self)?.map(AsFd::as_fd))
     }
+
+    fn take_file(&self) -> Option<OwnedFd> {
+        Ring::take_file(self)
+    }
 }
 
-#[cfg(test)]
 impl Source for &[u8] {
     fn doorbell_if_empty(&self) -> io::Result<Option<BorrowedFd<'_>>> {
         Ok(None)
@@ -69,13 +74,17 @@ impl<R: Source> Inbox<R> {
         if stream.buffer().is_empty() { stream.get_ref().doorbell_if_empty() } else { Ok(None) }
     }
 
+    pub fn take_file(&self) -> Option<OwnedFd> {
+        self.batch.get_ref().get_ref().take_file()
+    }
+
     /// `None` at the end of the stream.
     #[allow(clippy::should_implement_trait, reason = "what it gives borrows from it")]
     pub fn next(&mut self) -> Result<Option<Incoming<'_, R>>, Fatal> {
         let Some(length) = self.find_command()? else { return Ok(None) };
         let head = &mut self.head[..length.min(HEAD_BYTES)];
         self.batch.read_exact(head)?;
-        if let Some((event, count, first)) = data_head(head, length) {
+        if let Some(bulk::Head { event, count, first }) = bulk::data_head(head, length) {
             return Ok(Some(Incoming::Data { event, count, bytes: Read::chain(first, &mut self.batch) }));
         }
         if self.arena.capacity() < length {
@@ -134,19 +143,4 @@ pub fn skip(bytes: &mut impl Read, count: usize) -> io::Result<()> {
         skipped if skipped == count as u64 => Ok(()),
         _ => Err(io::ErrorKind::UnexpectedEof.into()),
     }
-}
-
-/// Recognises a `Data` command of `length` bytes in its usual encoding. Gives its event, its number
-/// of bytes, and those of them that are in `head`. Any other encoding is left to the decoder.
-fn data_head(mut head: &[u8], length: usize) -> Option<(u64, usize, &[u8])> {
-    let unread = length - head.len();
-    let mut field = |key| {
-        let found = decode_key(&mut head).ok()? == key;
-        let number = found.then(|| decode_varint(&mut head).ok())??;
-        Some((number, head.remaining() + unread))
-    };
-    let (data_bytes, rest) = field((2, WireType::LengthDelimited))?;
-    let (event, _) = field((1, WireType::Varint))?;
-    let (count, last) = field((2, WireType::LengthDelimited))?;
-    (data_bytes == rest as u64 && count == last as u64).then_some((event, last, head))
 }

@@ -9,6 +9,7 @@
 //! of its own, made from the public modules.
 
 mod agent;
+pub mod daemon;
 mod failure;
 mod fault;
 pub mod image;
@@ -30,5 +31,5 @@ mod worker;
 pub use agent::{Agent, Argument, DeviceMemory, Ended, Host, Image, Launch, Lent, Progress, Wait, WorkSize};
 pub use failure::{Failure, Fatal};
 pub use fault::{report_fault, set_running};
-pub use run::{CodeSource, clock};
+pub use run::clock;
 pub use worker::{HEADROOM_BYTES, Link, live, run_worker};

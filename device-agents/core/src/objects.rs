@@ -1,11 +1,10 @@
 //! The objects of one kind that a client has named.
 
 use foldhash::HashMap;
+use opencl_sys::CL_OUT_OF_RESOURCES;
 
+use crate::daemon;
 use crate::failure::{Failure, Fatal};
-
-/// The most objects of one kind in a session.
-const MOST_OBJECTS: usize = 1 << 20;
 
 pub struct Objects<T> {
     kind: &'static str,
@@ -24,11 +23,18 @@ impl<T> Objects<T> {
         if id == 0 || self.entries.contains_key(&id) {
             return Err(Fatal::Malformed(format!("{} id {id} is zero or in use", self.kind)));
         }
-        if self.entries.len() == MOST_OBJECTS {
-            return Err(Fatal::Exhausted { what: "objects of one kind", limit: MOST_OBJECTS });
+        let (kind, count, limit) = (self.kind, self.entries.len(), daemon::most_objects());
+        // Past the limit a creation only fails, but its reason takes room too.
+        if count / 2 >= limit {
+            return Err(Fatal::Exhausted { what: "objects of one kind", limit });
         }
-        self.entries.insert(id, object);
+        let refusal = || Failure::new(CL_OUT_OF_RESOURCES, format!("the session is at its limit of {limit} {kind}s"));
+        self.entries.insert(id, if count < limit { object } else { Err(refusal()) });
         Ok(())
+    }
+
+    pub fn count(&self) -> u64 {
+        self.entries.len() as u64
     }
 
     pub fn get(&self, id: u64) -> Result<&T, Failure> {

@@ -3,30 +3,29 @@
 use std::io::{self, Write};
 
 use bytes::Bytes;
+use ferricl_proto::bulk::{self, REPORTS_FIELD};
 use ferricl_proto::v1::{Report, report};
 use ferricl_proto::{CHUNK_BYTES, frame};
-use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint, message, uint64};
+use prost::encoding::message;
 
 use crate::region::Span;
 
-/// A read of up to this size shares a batch with its completion.
+/// A read of up to this size is published together with its completion.
 const SMALL_READ_BYTES: usize = 16 << 10;
 
 /// The size of a read's pieces: small enough to stay in cache while the client decodes one.
 const PIECE_BYTES: usize = 256 << 10;
 
-/// `ReportBatch.reports`.
-const REPORTS_FIELD: u32 = 1;
-
 pub struct Outbox<W> {
     stream: W,
     /// The encoded reports of the next batch.
     batch: Vec<u8>,
+    unflushed: bool,
 }
 
 impl<W: Write> Outbox<W> {
     pub fn new(stream: W) -> Self {
-        Self { stream, batch: Vec::new() }
+        Self { stream, batch: Vec::new(), unflushed: false }
     }
 
     pub fn push(&mut self, report: report::Report) {
@@ -60,45 +59,31 @@ impl<W: Write> Outbox<W> {
     ) -> io::Result<()> {
         while let count @ 1.. = remaining.min(PIECE_BYTES) {
             remaining -= count;
-            self.push_data_head(event, count);
-            if count <= SMALL_READ_BYTES {
-                write(&mut self.batch, count)?;
-            } else {
-                self.write_batch(count)?;
-                write(&mut self.stream, count)?;
-                self.stream.flush()?;
+            self.write_batch()?;
+            bulk::put_head(&mut self.batch, REPORTS_FIELD, event, count);
+            self.stream.write_all(&self.batch)?;
+            self.batch.clear();
+            write(&mut self.stream, count)?;
+            self.unflushed = true;
+            if count > SMALL_READ_BYTES {
+                self.flush()?;
             }
         }
         Ok(())
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
-        if self.batch.is_empty() {
-            return Ok(());
+        self.write_batch()?;
+        if std::mem::take(&mut self.unflushed) { self.stream.flush() } else { Ok(()) }
+    }
+
+    fn write_batch(&mut self) -> io::Result<()> {
+        if !self.batch.is_empty() {
+            self.stream.write_all(&frame::header(self.batch.len()))?;
+            self.stream.write_all(&self.batch)?;
+            self.batch.clear();
+            self.unflushed = true;
         }
-        self.write_batch(0)?;
-        self.stream.flush()
-    }
-
-    /// Writes the batch, leaving its last `to_follow` bytes to the caller.
-    fn write_batch(&mut self, to_follow: usize) -> io::Result<()> {
-        self.stream.write_all(&frame::header(self.batch.len() + to_follow))?;
-        self.stream.write_all(&self.batch)?;
-        self.batch.clear();
         Ok(())
-    }
-
-    /// Encodes `Report { data: Data { event, bytes } }` as far as its `count` bytes.
-    fn push_data_head(&mut self, event: u64, count: usize) {
-        let field_bytes = |length: usize| 1 + encoded_len_varint(length as u64) + length;
-        let open_field = |batch: &mut Vec<u8>, number, length: usize| {
-            encode_key(number, WireType::LengthDelimited, batch);
-            encode_varint(length as u64, batch);
-        };
-        let data_bytes = uint64::encoded_len(1, &event) + field_bytes(count);
-        open_field(&mut self.batch, REPORTS_FIELD, field_bytes(data_bytes));
-        open_field(&mut self.batch, 2, data_bytes);
-        uint64::encode(1, &event, &mut self.batch);
-        open_field(&mut self.batch, 2, count);
     }
 }

@@ -2,16 +2,18 @@
 
 use std::cell::{Cell, RefCell};
 use std::ops::{Deref, DerefMut};
+use std::os::fd::OwnedFd;
 use std::ptr;
 use std::rc::Rc;
 use std::{io, slice};
 
 use foldhash::HashMap;
 use opencl_sys::CL_MEM_OBJECT_ALLOCATION_FAILURE;
-use rustix::mm::{self, Advice, MapFlags, MprotectFlags, ProtFlags};
+use rustix::mm::{self, Advice, MapFlags, MprotectFlags, MremapFlags, ProtFlags};
 
 use crate::Failure;
 use crate::agent::{DeviceMemory, Lent};
+use crate::daemon::Reservation;
 use crate::failure::require;
 
 /// The alignment of every buffer: that of the largest OpenCL C type.
@@ -24,6 +26,7 @@ const TOTAL_KEPT: usize = 8 << 20;
 /// An old kernel spends two of a process's 65,530 mappings on each guarded buffer. Past this many
 /// buffers, it gives new ones no guard.
 const MOST_PROTECTED: usize = 24_000;
+const MADV_COLLAPSE: libc::c_int = 25;
 const MADV_GUARD_INSTALL: libc::c_int = 102;
 
 /// A session's memory, held to the device's limits.
@@ -43,6 +46,10 @@ impl Allocator {
         Rc::new(Self { limit, used, live, kept, kept_bytes, device })
     }
 
+    pub fn used(&self) -> usize {
+        self.used.get()
+    }
+
     /// With an `address`, which must be aligned to a page, the bytes start there.
     pub fn allocate(self: &Rc<Self>, size: usize, address: Option<usize>, on_chip: bool) -> Result<Pages, Failure> {
         let free = self.limit - self.used.get();
@@ -52,6 +59,7 @@ impl Allocator {
             "{size} bytes do not fit: the device has {free} of its {} bytes free",
             self.limit
         );
+        let _reservation = Reservation::new(size as u64)?;
         if let Some(device) = &self.device {
             let lent = device.allocate(size, on_chip)?;
             self.used.set(self.used.get() + size);
@@ -60,6 +68,7 @@ impl Allocator {
                 size,
                 mapping: None,
                 lent: Some(lent),
+                _reservation,
                 allocator: Rc::clone(self),
             });
         }
@@ -76,8 +85,9 @@ impl Allocator {
         self.used.set(self.used.get() + size);
         self.live.set(self.live.get() + 1);
         let start =
-            if mapping.placed { mapping.base } else { mapping.guard.wrapping_sub(size.next_multiple_of(ALIGNMENT)) };
-        let mut pages = Pages { start, size, mapping: Some(mapping), lent: None, allocator: Rc::clone(self) };
+            if address.is_some() { mapping.base } else { mapping.guard.wrapping_sub(size.next_multiple_of(ALIGNMENT)) };
+        let mut pages =
+            Pages { start, size, mapping: Some(mapping), lent: None, _reservation, allocator: Rc::clone(self) };
         if reused {
             self.kept_bytes.set(self.kept_bytes.get() - usable);
             pages.fill(0);
@@ -93,6 +103,7 @@ pub struct Pages {
     /// One of these two owns the bytes.
     mapping: Option<Mapping>,
     lent: Option<Box<dyn Lent>>,
+    _reservation: Reservation,
     allocator: Rc<Allocator>,
 }
 
@@ -100,6 +111,27 @@ impl Pages {
     /// For a kernel, which may use it while no slice of these pages exists.
     pub fn address(&self) -> usize {
         self.start.expose_provenance()
+    }
+
+    /// Copies the bytes into `file`, which then takes their place at the same address.
+    pub fn move_into(&mut self, file: &OwnedFd) -> io::Result<()> {
+        let mapping = self.mapping.as_mut().filter(|mapping| mapping.reusable).ok_or(io::ErrorKind::Unsupported)?;
+        let usable = self.size.next_multiple_of(page_size());
+        let draft = Mapping::new(usable, None, false)?;
+        let (old, new) = (mapping.guard.wrapping_sub(usable), draft.guard.wrapping_sub(usable));
+        let (access, flags) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED | MapFlags::FIXED);
+        // SAFETY: both ranges are the usable bytes of mappings that are ours, and no slice of either exists. The client
+        // may write to the file at any time, but these bytes are only ever copied, or given to its own kernels.
+        unsafe {
+            mm::mmap(new.cast(), usable, access, flags, file, 0)?;
+            // Linux gives shared memory huge pages only when asked like this, and only where a page has been touched.
+            (0..usable).step_by(HUGE_PAGE).for_each(|offset| new.add(offset).write_volatile(0));
+            libc::madvise(new.cast(), usable - usable % HUGE_PAGE, MADV_COLLAPSE);
+            new.copy_from_nonoverlapping(old, usable);
+            mm::mremap_fixed(new.cast(), usable, usable, MremapFlags::MAYMOVE, old.cast())?;
+        }
+        mapping.reusable = false;
+        Ok(())
     }
 }
 
@@ -130,7 +162,7 @@ impl Drop for Pages {
         let usable = self.size.next_multiple_of(page_size());
         if usable <= LARGEST_KEPT
             && allocator.kept_bytes.get() + usable <= TOTAL_KEPT
-            && let Some(mapping) = self.mapping.take().filter(|mapping| !mapping.placed)
+            && let Some(mapping) = self.mapping.take().filter(|mapping| mapping.reusable)
         {
             allocator.kept_bytes.set(allocator.kept_bytes.get() + usable);
             allocator.kept.borrow_mut().entry(usable).or_default().push(mapping);
@@ -143,8 +175,8 @@ struct Mapping {
     length: usize,
     /// The page after the usable bytes.
     guard: *mut u8,
-    /// The client chose its address.
-    placed: bool,
+    /// The client neither chose its address nor shares it.
+    reusable: bool,
 }
 
 impl Mapping {
@@ -158,7 +190,7 @@ impl Mapping {
         let base = unsafe { mm::mmap_anonymous(wanted, length, ProtFlags::READ | ProtFlags::WRITE, flags) }?;
         let start = base.map_addr(|address| address.next_multiple_of(alignment));
         let guard = start.wrapping_byte_add(usable);
-        let mapping = Self { base: base.cast(), length, guard: guard.cast(), placed };
+        let mapping = Self { base: base.cast(), length, guard: guard.cast(), reusable: !placed };
         // SAFETY: both ranges lie within the new mapping, to which nothing refers yet.
         unsafe {
             if usable >= HUGE_PAGE {

@@ -1,6 +1,7 @@
 //! Runs validated commands as they become ready, and reports how each ended.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 use std::rc::Rc;
 use std::time::Duration;
@@ -19,13 +20,11 @@ use crate::memory::Memory;
 use crate::outbox::Outbox;
 use crate::region::Span;
 use crate::schedule::{Ready, Scheduler};
-use crate::{fault, inbox};
+use crate::{daemon, fault, inbox};
 
 /// The most bytes held for writes that cannot start yet. A client avoids the limit by sending a
 /// write that may have to wait `on_request`.
 const MOST_EARLY_BYTES: usize = 256 << 20;
-
-pub type CodeSource = Box<dyn FnMut(CodeRequest) -> Result<KernelCode, Failure>>;
 
 pub struct Program<A: Agent> {
     pub loaded: RefCell<A::Program>,
@@ -58,6 +57,8 @@ pub enum Work<A: Agent> {
     /// Its state is in `Runner::writes`, where its bytes find it.
     Write,
     Read(Span),
+    /// A read whose bytes become the parcel with this ticket.
+    Deposit(Span, Bytes),
     Copy {
         source: Span,
         target: Span,
@@ -100,11 +101,10 @@ pub struct Runner<A: Agent, W> {
     pub scheduler: Scheduler<Task<A>>,
     pub agent: A,
     outbox: Outbox<W>,
-    code: CodeSource,
     writes: HashMap<u64, PendingWrite>,
     early_bytes: usize,
     /// The launches that the agent has left running.
-    running: HashMap<u64, (Ticket, KernelLaunch<A>)>,
+    running: BTreeMap<u64, (Ticket, KernelLaunch<A>)>,
 }
 
 /// The device's clock, in nanoseconds.
@@ -114,9 +114,9 @@ pub fn clock() -> u64 {
 }
 
 impl<A: Agent, W: Write> Runner<A, W> {
-    pub fn new(agent: A, reports: W, code: CodeSource) -> Self {
+    pub fn new(agent: A, reports: W) -> Self {
         let (scheduler, outbox) = (Scheduler::new(), Outbox::new(reports));
-        Self { scheduler, agent, outbox, code, writes: HashMap::default(), early_bytes: 0, running: HashMap::default() }
+        Self { scheduler, agent, outbox, writes: HashMap::default(), early_bytes: 0, running: BTreeMap::new() }
     }
 
     pub fn is_busy(&self) -> bool {
@@ -125,15 +125,21 @@ impl<A: Agent, W: Write> Runner<A, W> {
 
     /// Completes the running launches that have ended, and runs what waited for them.
     pub fn collect(&mut self, wait: Wait<'_>) -> Result<(), Fatal> {
-        let mut host = LaunchHost { outbox: &mut self.outbox, code: &mut self.code, started: &mut 0, printed: Ok(()) };
+        let mut host = LaunchHost { outbox: &mut self.outbox, launch: None, started: &mut 0, printed: Ok(()) };
         let ended = self.agent.collect(wait, &mut host);
         host.printed?;
         for Ended { launch, outcome } in ended {
             if let Some((ticket, _)) = self.running.remove(&launch) {
+                self.show_oldest_launch();
                 self.complete(ticket, outcome)?;
             }
         }
         self.run_ready()
+    }
+
+    fn show_oldest_launch(&self) {
+        let oldest = self.running.first_key_value();
+        daemon::show_launch(oldest.map(|(&event, (_, launch))| (event, launch.kernel.info().name.as_str())));
     }
 
     /// Runs everything that can run. Reports leave as each command ends, because the next may take
@@ -213,12 +219,21 @@ impl<A: Agent, W: Write> Runner<A, W> {
             Work::Launch(launch) => match self.launch(&launch, &mut ticket)? {
                 Ok(Progress::Running) => {
                     self.running.insert(ticket.event, (ticket, launch));
+                    self.show_oldest_launch();
                     return Ok(());
                 }
-                ended => outcome = ended.map(drop),
+                ended => {
+                    self.show_oldest_launch();
+                    outcome = ended.map(drop);
+                }
             },
             Work::Write => return self.start_write(ticket),
             Work::Read(source) => self.outbox.send_data(ticket.event, source)?,
+            Work::Deposit(mut source, parcel) => {
+                let mut contents = Vec::with_capacity(source.remaining());
+                source.write_to(&mut contents, source.remaining())?;
+                outcome = daemon::deposit_parcel(parcel, contents.into());
+            }
             Work::Copy { source, target } => target.copy_from(source),
             Work::Fill { target, pattern } => target.fill(&pattern),
             Work::Nothing => {}
@@ -263,8 +278,12 @@ impl<A: Agent, W: Write> Runner<A, W> {
             compute_units: *compute_units,
         };
         fault::set_running(ticket.event, ticket.queue);
-        let (outbox, code) = (&mut self.outbox, &mut self.code);
-        let mut host = LaunchHost { outbox, code, started: &mut ticket.started, printed: Ok(()) };
+        let shown = Some((ticket.event, kernel.info().name.as_str()));
+        if self.running.is_empty() {
+            daemon::show_launch(shown);
+        }
+        let mut host =
+            LaunchHost { outbox: &mut self.outbox, launch: shown, started: &mut ticket.started, printed: Ok(()) };
         let outcome = self.agent.launch(&mut kernel.program.loaded.borrow_mut(), &launch, &mut host);
         fault::set_running(0, 0);
         host.printed.map(|()| outcome)
@@ -290,14 +309,17 @@ impl<A: Agent, W: Write> Runner<A, W> {
 
 struct LaunchHost<'a, W> {
     outbox: &'a mut Outbox<W>,
-    code: &'a mut CodeSource,
+    launch: Option<(u64, &'a str)>,
     started: &'a mut u64,
     printed: io::Result<()>,
 }
 
 impl<W: Write> Host for LaunchHost<'_, W> {
     fn code(&mut self, request: CodeRequest) -> Result<KernelCode, Failure> {
-        let code = (self.code)(request);
+        // Compiling is not the kernel's running time.
+        daemon::show_launch(None);
+        let code = daemon::fetch_code(request);
+        daemon::show_launch(self.launch);
         *self.started = clock();
         code
     }

@@ -9,10 +9,8 @@ use std::collections::VecDeque;
 
 use foldhash::{HashMap, HashSet};
 
+use crate::daemon;
 use crate::failure::Fatal;
-
-/// The most events that a session may have unfinished, or failed and not released.
-const MOST_EVENTS: usize = 1 << 20;
 
 /// What a queue makes its next command wait for.
 #[derive(Default)]
@@ -81,6 +79,10 @@ impl<T> Scheduler<T> {
 
     pub fn has_passed(&self, event: u64) -> bool {
         (1..=self.newest).contains(&event)
+    }
+
+    pub fn unfinished(&self) -> u64 {
+        self.pending.len() as u64
     }
 
     pub fn is_user_event(&self, event: u64) -> bool {
@@ -163,8 +165,9 @@ impl<T> Scheduler<T> {
             let newest = self.newest;
             return Err(Fatal::Malformed(format!("event ids must rise: {event} follows {newest}")));
         }
-        if self.pending.len() + self.failed.len() >= MOST_EVENTS {
-            return Err(Fatal::Exhausted { what: "waiting or failed events", limit: MOST_EVENTS });
+        let limit = daemon::most_queued_commands();
+        if self.pending.len() + self.failed.len() >= limit {
+            return Err(Fatal::Exhausted { what: "queued commands and failed events", limit });
         }
         self.newest = event;
         Ok(())

@@ -2,9 +2,11 @@
 
 use std::cell::RefCell;
 use std::io::Write;
+use std::os::fd::OwnedFd;
 use std::rc::Rc;
 use std::time::Duration;
 
+use ferricl_proto::ring::Usage;
 use ferricl_proto::v1::command::Command;
 use ferricl_proto::v1::enqueue::Operation;
 use ferricl_proto::v1::release::Object;
@@ -14,13 +16,13 @@ use opencl_sys as cl;
 use crate::agent::{Agent, Wait};
 use crate::failure::{Failure, Fatal, require};
 use crate::inbox::{Inbox, Incoming, Source};
-use crate::launch;
 use crate::memory::{Memory, saturate};
 use crate::objects::Objects;
 use crate::pages::Allocator;
 use crate::region::Span;
-use crate::run::{CodeSource, Kernel, KernelLaunch, Program, Runner, Task, Ticket, Work, clock};
+use crate::run::{Kernel, KernelLaunch, Program, Runner, Task, Ticket, Work, clock};
 use crate::schedule::{Order, Place};
+use crate::{daemon, launch};
 
 struct Queue {
     order: Order,
@@ -39,7 +41,7 @@ pub struct Session<A: Agent, W> {
 }
 
 impl<A: Agent, W: Write> Session<A, W> {
-    pub fn new(agent: A, device: Device, reports: W, code: CodeSource) -> Self {
+    pub fn new(agent: A, device: Device, reports: W) -> Self {
         Self {
             allocator: Allocator::new(saturate(device.global_memory_bytes), agent.memory()),
             device,
@@ -47,7 +49,7 @@ impl<A: Agent, W: Write> Session<A, W> {
             memories: Objects::new("memory object", cl::CL_INVALID_MEM_OBJECT),
             programs: Objects::new("program", cl::CL_INVALID_PROGRAM),
             kernels: Objects::new("kernel", cl::CL_INVALID_KERNEL),
-            runner: Runner::new(agent, reports, code),
+            runner: Runner::new(agent, reports),
         }
     }
 
@@ -62,9 +64,13 @@ impl<A: Agent, W: Write> Session<A, W> {
                 };
                 self.runner.collect(Wait::OrUntilReadable(doorbell))?;
             }
+            self.show_usage();
             let Some(incoming) = inbox.next()? else { break };
             match incoming {
-                Incoming::Command(v1::Command { command: Some(command) }) => self.handle(command)?,
+                Incoming::Command(v1::Command { command: Some(command) }) => {
+                    self.handle(command, || inbox.take_file())?;
+                    self.show_usage();
+                }
                 Incoming::Command(_) => return Err(Fatal::Malformed("an unknown command".into())),
                 Incoming::Data { event, count, mut bytes } => {
                     self.runner.receive(event, &mut bytes, count)?;
@@ -78,7 +84,16 @@ impl<A: Agent, W: Write> Session<A, W> {
         Ok(())
     }
 
-    fn handle(&mut self, command: Command) -> Result<(), Fatal> {
+    fn show_usage(&self) {
+        daemon::show_usage(Usage {
+            queues: self.queues.count(),
+            buffers: self.memories.count(),
+            buffer_bytes: self.allocator.used() as u64,
+            queued_commands: self.runner.scheduler.unfinished(),
+        });
+    }
+
+    fn handle(&mut self, command: Command, take_file: impl FnOnce() -> Option<OwnedFd>) -> Result<(), Fatal> {
         match command {
             Command::Enqueue(enqueue) => self.enqueue(enqueue),
             Command::Data(data) => self.runner.receive(data.event, &mut &*data.bytes, data.bytes.len()),
@@ -106,6 +121,13 @@ impl<A: Agent, W: Write> Session<A, W> {
             Command::CreateUserEvent(create) => self.runner.scheduler.add_user_event(create.event),
             Command::SetUserEvent(set) => self.set_user_event(set),
             Command::Release(release) => self.release(release.object),
+            Command::ShareMemory(share) => {
+                let file = take_file().ok_or_else(|| Fatal::Malformed("no file came with `ShareMemory`".into()))?;
+                // If the buffer was never made, whatever uses it will say why.
+                let Ok(memory) = self.memories.get(share.memory) else { return Ok(()) };
+                let moved = memory.pages.borrow_mut().move_into(&file);
+                moved.map_err(|cause| Fatal::Malformed(format!("buffer {} cannot be shared: {cause}", share.memory)))
+            }
         }
     }
 
@@ -187,11 +209,16 @@ impl<A: Agent, W: Write> Session<A, W> {
         }
         match operation {
             Some(Operation::Launch(launch)) => self.check_launch(launch, compute_units),
-            Some(Operation::Write(write)) => {
+            Some(Operation::Write(mut write)) => {
                 let target = self.span(write.target)?;
+                daemon::unpack_parcel(&mut write, target.remaining())?;
                 self.runner.expect_write(event, target, write.data, write.on_request)
             }
-            Some(Operation::Read(read)) => Ok(Work::Read(self.span(read.source)?)),
+            Some(Operation::Read(read)) if read.parcel.is_empty() => Ok(Work::Read(self.span(read.source)?)),
+            Some(Operation::Read(read)) => {
+                let source = self.span(read.source)?;
+                daemon::check_parcel(source.remaining()).map(|()| Work::Deposit(source, read.parcel))
+            }
             Some(Operation::Copy(copy)) => {
                 let (source, target) = (self.span(copy.source)?, self.span(copy.target)?);
                 source.extent.check_copy_to(&target.extent)?;

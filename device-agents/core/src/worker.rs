@@ -1,24 +1,19 @@
 //! A worker's life: take the ring, close the sandbox, serve one session, exit.
 
 use std::error::Error;
-use std::io;
-use std::os::unix::net::UnixStream;
 use std::process::ExitCode;
 
 use ferricl_proto::agent::MEMORY_VARIABLE;
 use ferricl_proto::agent::v1::from_worker::Message;
-use ferricl_proto::agent::v1::{
-    CodeRequest, CodeResult, FromWorker, KernelCode, Refusal, ToWorker, WorkerReady, code_result, to_worker,
-};
+use ferricl_proto::agent::v1::{Refusal, WorkerReady};
+use ferricl_proto::descriptors;
 use ferricl_proto::ring::Ring;
 use ferricl_proto::v1::Device;
-use ferricl_proto::{descriptors, frame};
-use opencl_sys::CL_OUT_OF_RESOURCES;
 
 use crate::agent::Agent;
-use crate::failure::{Failure, Fatal};
+use crate::daemon::{self, send};
+use crate::failure::Fatal;
 use crate::fault;
-use crate::run::CodeSource;
 use crate::session::Session;
 
 /// What a worker may use beyond the device's memory: for code, stacks and waiting commands.
@@ -29,20 +24,19 @@ pub struct Link<'a> {
     /// As its worker described it.
     pub device: Device,
     pub ring: &'a Ring,
-    pub code: CodeSource,
 }
 
 /// The whole of an agent's `main`.
 pub fn run_worker(mut agent: impl Agent) -> ExitCode {
     let start = |memory_limit| {
-        let device = agent.describe().with_memory_limit(memory_limit);
+        let device = Device { takes_parcels: true, ..agent.describe().with_memory_limit(memory_limit) };
         let memory_bytes = device.global_memory_bytes.saturating_add(HEADROOM_BYTES);
         let missing_layers = ferricl_sandbox::confine_worker(memory_bytes)?;
         agent.start()?;
         Ok((agent, WorkerReady { device: Some(device), missing_layers }))
     };
-    live(start, |agent, Link { device, ring, code }| {
-        let mut session = Session::new(agent, device, ring, code);
+    live(start, |agent, Link { device, ring }| {
+        let mut session = Session::new(agent, device, ring);
         let outcome = session.serve(ring);
         // Exiting frees everything faster than destructors would.
         std::mem::forget(session);
@@ -70,16 +64,20 @@ fn work<S>(
     serve: impl FnOnce(S, Link<'_>) -> Result<(), Fatal>,
 ) -> Result<ExitCode, Box<dyn Error>> {
     let control = ferricl_sandbox::control_socket()?;
-    let ring = Ring::attach(descriptors::receive(&control)?.ok_or("the daemon has gone")?)?;
+    let mut ring = Ring::attach(descriptors::receive(&control)?.ok_or("the daemon has gone")?)?;
     fault::report_to(control.try_clone()?);
-    let for_code = control.try_clone()?;
+    let for_requests = control.try_clone()?;
     let limit = std::env::var(MEMORY_VARIABLE).ok().map(|bytes| bytes.parse()).transpose()?;
     let (started, ready) = start(limit)?;
     let device = ready.device.clone().unwrap_or_default();
     send(&control, Message::Ready(ready))?;
-
-    let code = Box::new(move |request| fetch_code(&for_code, request));
-    match serve(started, Link { device, ring: &ring, code }) {
+    if !daemon::await_session(for_requests, ring.board())? {
+        return Ok(ExitCode::SUCCESS);
+    }
+    if device.shares_memory {
+        ring.accept_files();
+    }
+    match serve(started, Link { device, ring: &ring }) {
         Ok(()) => Ok(ExitCode::SUCCESS),
         Err(Fatal::Link(error)) => Err(error.into()),
         Err(fatal) => {
@@ -88,23 +86,4 @@ fn work<S>(
             Ok(ExitCode::FAILURE)
         }
     }
-}
-
-fn fetch_code(mut control: &UnixStream, request: CodeRequest) -> Result<KernelCode, Failure> {
-    let answer = send(control, Message::Code(request)).and_then(|()| frame::read(&mut control));
-    let reason = match answer {
-        Ok(Some(ToWorker { message: Some(to_worker::Message::Code(CodeResult { result: Some(result) })) })) => {
-            match result {
-                code_result::Result::Code(code) => return Ok(code),
-                code_result::Result::Error(reason) => reason,
-            }
-        }
-        Ok(_) => "the daemon gave no answer".into(),
-        Err(error) => error.to_string(),
-    };
-    Err(Failure::new(CL_OUT_OF_RESOURCES, format!("cannot compile the kernel: {reason}")))
-}
-
-fn send(mut control: &UnixStream, message: Message) -> io::Result<()> {
-    frame::write(&mut control, &FromWorker { message: Some(message) })
 }

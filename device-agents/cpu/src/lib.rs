@@ -39,7 +39,7 @@ impl Agent for Cpu {
     type Program = Program;
 
     fn describe(&self) -> Device {
-        self.device.clone()
+        Device { shares_memory: true, ..self.device.clone() }
     }
 
     fn start(&mut self) -> Result<(), Failure> {

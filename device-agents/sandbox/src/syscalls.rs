@@ -30,6 +30,7 @@ const COMPUTING: &[c_long] = &[
     libc::SYS_write,
     libc::SYS_writev,
     libc::SYS_recvfrom,
+    libc::SYS_recvmsg,
     libc::SYS_ppoll,
     libc::SYS_close,
     libc::SYS_futex,
@@ -66,7 +67,6 @@ const PARENTING: &[c_long] = &[
     libc::SYS_pipe2,
     libc::SYS_prctl,
     libc::SYS_prlimit64,
-    libc::SYS_recvmsg,
     libc::SYS_seccomp,
     libc::SYS_tgkill,
     libc::SYS_wait4,
@@ -95,12 +95,14 @@ fn rules(policy: Policy) -> Result<Rules, BackendError> {
     let mut rules: Rules = always(COMPUTING).collect();
     let thread = u64::from(libc::CLONE_THREAD.cast_unsigned());
     let advice = [libc::MADV_DONTNEED, libc::MADV_FREE, libc::MADV_HUGEPAGE, libc::MADV_NOHUGEPAGE];
-    let advice = advice.into_iter().chain([libc::MADV_POPULATE_WRITE, MADV_GUARD_INSTALL]);
+    let advice = advice.into_iter().chain([libc::MADV_POPULATE_WRITE, MADV_COLLAPSE, MADV_GUARD_INSTALL]);
     rules.extend([
         (libc::SYS_clone, vec![argument(0, SeccompCmpOp::MaskedEq(thread), thread)?]),
         (libc::SYS_madvise, one_of(2, advice)?),
         (libc::SYS_prctl, one_of(0, [libc::PR_SET_NAME])?),
         (libc::SYS_fcntl, one_of(1, [libc::F_GETFD])?),
+        // Its own limits, which it can only lower.
+        (libc::SYS_prlimit64, one_of(0, [0])?),
         // `abort` signals the process itself.
         (libc::SYS_tgkill, one_of(0, [std::process::id().cast_signed()])?),
         // With no address, so only to a socket's peer.
@@ -110,15 +112,15 @@ fn rules(policy: Policy) -> Result<Rules, BackendError> {
     match policy {
         Policy::Leaf => {}
         Policy::Zygote => rules.extend(always(PARENTING)),
-        Policy::Emulator => rules.extend(always(LOADING).chain([
-            (libc::SYS_openat, vec![argument(2, SeccompCmpOp::MaskedEq(writing), 0)?]),
-            (libc::SYS_prlimit64, one_of(0, [0])?),
-        ])),
+        Policy::Emulator => rules.extend(
+            always(LOADING).chain([(libc::SYS_openat, vec![argument(2, SeccompCmpOp::MaskedEq(writing), 0)?])]),
+        ),
     }
     Ok(rules)
 }
 
-/// Linux 6.13 has it; the `libc` crate does not for every target.
+/// Linux 6.1 and 6.13 have these; the `libc` crate does not for every target.
+const MADV_COLLAPSE: c_int = 25;
 const MADV_GUARD_INSTALL: c_int = 102;
 
 fn one_of(index: u8, values: impl IntoIterator<Item = c_int>) -> Result<Vec<SeccompRule>, BackendError> {

@@ -25,7 +25,7 @@ use rustix::process::{self, Pid, Resource, Signal, WaitOptions};
 use crate::confine::{self, Error};
 use crate::syscalls::{self, Policy};
 
-/// The most memory that a job may write to. The daemon limits its time.
+/// The most memory that a job may write to. The daemon may lower it, and limits its time.
 const JOB_MEMORY_BYTES: u64 = 4 << 30;
 /// Linux leaves at least twice this much room below the main stack.
 const JOB_STACK_BYTES: u64 = 64 << 20;
@@ -166,6 +166,9 @@ fn confine_child(parent: Pid, errors: &OwnedFd) -> Result<(), Error> {
 
 fn run_job(mut daemon: &UnixStream, compiler: &mut impl Compiler) -> io::Result<()> {
     let Some(request) = frame::read::<ToCompiler>(&mut daemon)? else { return Ok(()) };
+    if request.memory_bytes != 0 {
+        confine::limit(Resource::Data, request.memory_bytes)?;
+    }
     let reply = match request.message {
         Some(to_compiler::Message::Build(BuildRequest { request: Some(build_request::Request::Job(job)) })) => {
             let result = compiler.build(job, &mut ClientFiles { daemon });

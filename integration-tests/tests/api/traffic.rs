@@ -1,6 +1,8 @@
-//! What crosses the wire, as a relay between the library and the daemon counts it.
+//! What crosses the wire, as a relay between the library and the daemon counts it. No descriptor passes
+//! a relay, so the library must find that it cannot have the worker's ring.
 
 use std::io::{Read, Write};
+use std::net::Shutdown;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::ptr::null;
 use std::sync::Mutex;
@@ -33,11 +35,13 @@ fn is_parent(count: usize) -> bool {
     for path in daemons.split(',').map(|address| address.trim_start_matches("unix:").to_owned()) {
         let listener = UnixListener::bind(format!("{path}.relay")).unwrap();
         thread::spawn(move || {
-            let (client, daemon) = (listener.accept().unwrap().0, UnixStream::connect(path).unwrap());
-            thread::scope(|scope| {
-                scope.spawn(|| relay(&client, &daemon, true));
-                relay(&daemon, &client, false);
-            });
+            for client in listener.incoming().flatten() {
+                let daemon = UnixStream::connect(&path).unwrap();
+                for (from, to, from_client) in [(&client, &daemon, true), (&daemon, &client, false)] {
+                    let [from, to] = [from, to].map(|socket| socket.try_clone().unwrap());
+                    thread::spawn(move || relay(&from, &to, from_client));
+                }
+            }
         });
     }
     false
@@ -51,8 +55,9 @@ fn relay(mut from: &UnixStream, mut to: &UnixStream, from_client: bool) {
             traffic.round_trips += usize::from(traffic.client_spoke_last && !from_client);
             traffic.client_spoke_last = from_client;
         }
-        to.write_all(&bytes[..count]).unwrap();
+        drop(to.write_all(&bytes[..count]));
     }
+    drop(to.shutdown(Shutdown::Write));
 }
 
 fn during(work: impl FnOnce()) -> Traffic {

@@ -45,7 +45,10 @@ impl Compute for Liar {
                     reports.push(report::Report::Completion(v1::Completion { event, ..Default::default() }));
                 }
             }
-            v1::ReportBatch { reports: reports.into_iter().map(|it| v1::Report { report: Some(it) }).collect() }
+            v1::ReportBatch {
+                reports: reports.into_iter().map(|it| v1::Report { report: Some(it) }).collect(),
+                ..Default::default()
+            }
         };
         Ok(Response::new(Box::pin(batches.into_inner().map(move |batch| batch.map(&answer)))))
     }

@@ -17,7 +17,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Status, Streaming};
 
 pub const DEVICE: &str = "cpu0";
-const PATIENCE: Duration = Duration::from_secs(120);
+pub const PATIENCE: Duration = Duration::from_secs(120);
 
 pub type Client = ComputeClient<Channel>;
 
@@ -27,7 +27,16 @@ pub async fn client(daemon: &Daemon) -> Client {
 
 /// Builds a source whose `#include`s are answered from `files`.
 pub async fn build(client: &mut Client, source: &str, files: &[(&str, &str)]) -> v1::BuildResult {
-    let (requests, mut responses) = start_build(client, source).await;
+    finish_build(start_build(client, source).await, files).await
+}
+
+pub async fn build_for(client: &mut Client, device: &str, source: &str) -> v1::BuildResult {
+    finish_build(start_build_for(client, device, source).await, &[]).await
+}
+
+type Build = (mpsc::Sender<v1::BuildRequest>, Streaming<v1::BuildResponse>);
+
+async fn finish_build((requests, mut responses): Build, files: &[(&str, &str)]) -> v1::BuildResult {
     loop {
         match timeout(PATIENCE, responses.message()).await.unwrap().unwrap().unwrap().response.unwrap() {
             build_response::Response::Result(result) => return result,
@@ -40,13 +49,14 @@ pub async fn build(client: &mut Client, source: &str, files: &[(&str, &str)]) ->
     }
 }
 
-pub async fn start_build(
-    client: &mut Client,
-    source: &str,
-) -> (mpsc::Sender<v1::BuildRequest>, Streaming<v1::BuildResponse>) {
+pub async fn start_build(client: &mut Client, source: &str) -> Build {
+    start_build_for(client, DEVICE, source).await
+}
+
+async fn start_build_for(client: &mut Client, device: &str, source: &str) -> Build {
     let inputs = vec![v1::BuildInput { input: Some(v1::build_input::Input::Source(source.to_owned().into())) }];
     let job = v1::BuildJob {
-        device_id: DEVICE.into(),
+        device_id: device.into(),
         output: v1::BinaryType::Executable.into(),
         inputs,
         ..Default::default()
@@ -65,13 +75,18 @@ pub struct Session {
 
 impl Session {
     pub async fn open(client: &mut Client) -> Self {
-        let open = v1::OpenSession { version: PROTOCOL_VERSION, device_id: DEVICE.into(), client_name: "test".into() };
+        let open = v1::OpenSession {
+            version: PROTOCOL_VERSION,
+            device_id: DEVICE.into(),
+            client_name: "test".into(),
+            ..Default::default()
+        };
         Self::try_open(client, Some(open)).await.unwrap()
     }
 
     pub async fn try_open(client: &mut Client, open: Option<v1::OpenSession>) -> Result<Self, Status> {
         let (commands, stream) = mpsc::channel(1);
-        commands.send(v1::CommandBatch { open, commands: Vec::new() }).await.unwrap();
+        commands.send(v1::CommandBatch { open, commands: Vec::new(), ..Default::default() }).await.unwrap();
         let reports = client.execute(ReceiverStream::new(stream)).await?.into_inner();
         Ok(Self { commands, reports, data: Vec::new() })
     }
@@ -83,7 +98,7 @@ impl Session {
     /// Whether the session still took them.
     pub async fn offer(&self, commands: impl IntoIterator<Item = Command>) -> bool {
         let commands = commands.into_iter().map(|command| v1::Command { command: Some(command) }).collect();
-        self.commands.send(v1::CommandBatch { open: None, commands }).await.is_ok()
+        self.commands.send(v1::CommandBatch { open: None, commands, ..Default::default() }).await.is_ok()
     }
 
     /// Waits for `event` to end, or for the session to.
@@ -148,5 +163,5 @@ pub fn enqueue(event: u64, operation: Operation) -> Command {
 }
 
 pub fn read(event: u64, memory: u64, offset: u64, size: u64) -> Command {
-    enqueue(event, Operation::Read(v1::Read { source: range(memory, offset, size) }))
+    enqueue(event, Operation::Read(v1::Read { source: range(memory, offset, size), ..Default::default() }))
 }

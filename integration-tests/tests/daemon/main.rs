@@ -3,6 +3,7 @@
 mod builds;
 mod cli;
 mod debugger;
+#[allow(dead_code)]
 mod grpc;
 mod isolation;
 mod sessions;

@@ -59,7 +59,8 @@ async fn a_session_must_open_on_a_known_version_and_device() {
 async fn a_clients_name_cannot_forge_a_log_line() {
     let daemon = Daemon::start(Transport::chosen());
     let client_name = "first\nforged\x1b[31m".into();
-    let open = v1::OpenSession { version: PROTOCOL_VERSION, device_id: DEVICE.into(), client_name };
+    let open =
+        v1::OpenSession { version: PROTOCOL_VERSION, device_id: DEVICE.into(), client_name, ..Default::default() };
     Session::try_open(&mut client(&daemon).await, Some(open)).await.unwrap();
     let log = eventually("it is logged", || Some(daemon.process.errors()).filter(|log| log.contains("forged")));
     assert!(!log.contains("\nforged") && !log.contains('\x1b'), "{log}");

@@ -61,7 +61,7 @@ async fn a_drained_device_keeps_its_sessions_and_a_reset_one_does_not() {
     assert_eq!(ending(&mut session).await, "an administrator reset the device");
     assert_eq!(json(&daemon, "device enable cpu0")["state"], "READY");
     assert!(allocates(&mut open(&mut client, "cpu0").await.unwrap(), 1, 4).await);
-    assert_fails(&mut daemon.manage("device show gpu0"), "no device `gpu0`");
+    assert_fails(&mut daemon.manage("device show gpu0"), "no device `cpu7`");
 }
 
 #[tokio::test]
@@ -89,7 +89,7 @@ fn bad_tokens_and_units_are_refused() {
     for (words, reason) in [
         ("token add alice", "already a token"),
         ("token add ../alice", "is not a name"),
-        ("token add bob --device gpu0", "no device `gpu0`"),
+        ("token add bob --device cpu7", "no device `cpu7`"),
         ("token add bob --memory 512", "less than 1 MiB"),
         ("token add bob --host a/b", "is not a host"),
         ("token revoke bob", "no token named `bob`"),

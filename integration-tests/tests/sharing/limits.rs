@@ -1,10 +1,11 @@
 //! What a token may use.
 
 use ferricl_integration_tests::{Daemon, Transport, ferricl};
-use ferricl_proto::v1::{BuildRequest, command, release};
+use ferricl_proto::v1::enqueue::Operation;
+use ferricl_proto::v1::{self, BuildRequest, command, release};
 use tonic::Code;
 
-use crate::{allocates, client, devices, grpc, json, open, output, token};
+use crate::{FOREVER, allocates, client, devices, ending, grpc, json, open, output, token};
 
 #[tokio::test]
 async fn a_token_sees_and_uses_only_its_devices() {
@@ -49,4 +50,95 @@ async fn memory_is_limited_on_each_device_and_the_queries_say_so() {
         assert!(allocates(&mut session, 3, 5 << 20).await, "{device}");
     }
     assert!(allocates(&mut open(&mut client(&daemon.address).await, "cpu0").await.unwrap(), 1, 16 << 20).await);
+}
+
+#[tokio::test]
+async fn a_tokens_sessions_share_its_memory() {
+    let daemon = Daemon::start(Transport::Tls);
+    let mut alice = client(&token(&daemon, "alice --memory 8MiB")).await;
+    let (mut first, mut second) = (open(&mut alice, "cpu0").await.unwrap(), open(&mut alice, "cpu0").await.unwrap());
+    assert!(allocates(&mut first, 1, 5 << 20).await);
+    second.send([grpc::buffer(1, 5 << 20), grpc::read(1, 1, 0, 4)]).await;
+    let reason = second.completion(1).await.unwrap().reason;
+    assert_eq!(reason, "5242880 bytes do not fit: the sessions of `alice` hold 5242880 of its 8388608 bytes");
+    assert!(allocates(&mut second, 2, 3 << 20).await);
+
+    output(daemon.manage("session end").arg(json(&daemon, "session list")["sessions"][0]["id"].as_str().unwrap()));
+    assert!(allocates(&mut second, 3, 5 << 20).await);
+}
+
+#[tokio::test]
+async fn an_object_past_the_limit_fails_alone() {
+    let daemon = Daemon::start(Transport::Tls);
+    let mut session = open(&mut client(&token(&daemon, "alice --objects 3")).await, "cpu0").await.unwrap();
+    session.send((1..=4).map(|id| grpc::buffer(id, 4)).chain([grpc::read(1, 4, 0, 4), grpc::read(2, 3, 0, 4)])).await;
+    assert_eq!(session.completion(1).await.unwrap().reason, "the session is at its limit of 3 memory objects");
+    assert_eq!(session.completion(2).await.unwrap().status, 0);
+    session.send((5..=7).map(|id| grpc::buffer(id, 4))).await;
+    assert_eq!(ending(&mut session).await, "a session may hold at most 3 objects of one kind");
+}
+
+#[tokio::test]
+async fn commands_that_wait_are_limited_and_those_that_run_are_not() {
+    let daemon = Daemon::start(Transport::Tls);
+    let mut session = open(&mut client(&token(&daemon, "alice --queued-commands 10")).await, "cpu0").await.unwrap();
+    let marker = |event, wait_for: &[u64]| {
+        let (wait_for, operation) = (wait_for.into(), Some(Operation::Marker(v1::Marker::default())));
+        command::Command::Enqueue(v1::Enqueue { event, wait_for, operation, report: true, queue: 0 })
+    };
+    session.send((1..=100).map(|event| marker(event, &[]))).await;
+    assert_eq!(session.completion(100).await.unwrap().status, 0);
+    let gate = command::Command::CreateUserEvent(v1::CreateUserEvent { event: 101 });
+    session.send([gate].into_iter().chain((102..=111).map(|event| marker(event, &[101])))).await;
+    assert_eq!(ending(&mut session).await, "a session may hold at most 10 queued commands and failed events");
+}
+
+#[tokio::test]
+async fn a_kernel_that_runs_too_long_ends_its_session_on_either_device() {
+    let daemon = Daemon::start(Transport::Tls);
+    let mut alice = client(&token(&daemon, "alice --kernel-time 200ms")).await;
+    for device in ["cpu0", "dsp0"] {
+        let mut session = open(&mut alice, device).await.unwrap();
+        session.launch(grpc::build_for(&mut alice, device, FOREVER).await.binary).await;
+        assert_eq!(ending(&mut session).await, "kernel `k` ran for its limit of 200ms");
+    }
+}
+
+#[tokio::test]
+async fn a_build_that_takes_too_much_fails_with_the_limit_in_its_log() {
+    let daemon = Daemon::start(Transport::Tls);
+    // Each level doubles the text, so there is no end to the time and memory that it takes.
+    let macros: String = (0..40).map(|level| format!("#define M{level} M{0} M{0}\n", level + 1)).collect();
+    let source = format!("{macros}#define M40 1,\nconstant int all[] = {{M0}};");
+    for (limit, said) in
+        [("--build-time 300ms", "its limit of 300ms"), ("--build-memory 128MiB", "its limit of memory")]
+    {
+        let mut user = client(&token(&daemon, &format!("user{} {limit}", limit.len()))).await;
+        let built = grpc::build(&mut user, &source, &[]).await;
+        assert!(built.status < 0 && built.log.contains(said), "{}", built.log);
+    }
+    assert_eq!(
+        grpc::build(&mut client(&token(&daemon, "bob --build-memory 128MiB")).await, FOREVER, &[]).await.log,
+        ""
+    );
+}
+
+#[test]
+fn every_limit_outlives_the_daemon_and_a_token_stored_without_some_gets_the_defaults() {
+    let state = tempfile::tempdir().unwrap();
+    let start = || Daemon::start_with(Transport::Tls, ferricl(), Some(state.path()));
+    let flags = "--objects 5 --queued-commands 6 --kernel-time 1500ms --build-time 2min --build-memory 1GiB";
+    token(&start(), &format!("alice {flags}"));
+    let stored = format!(
+        r#"{{"version":1,"sha256":"{}","admin":false,"created":1,"devices":[],"sessions":3,"builds":0,"memory_bytes":0}}"#,
+        "0".repeat(64)
+    );
+    std::fs::write(state.path().join("tokens/bob.json"), stored).unwrap();
+    let tokens = json(&start(), "token list");
+    let limits = |index: usize| {
+        let names = ["sessions", "objects", "queuedCommands", "kernelTime", "buildTime", "buildMemoryBytes"];
+        names.map(|name| tokens["tokens"][index]["limits"][name].to_string().replace('"', "")).join(" ")
+    };
+    assert_eq!(limits(0), "64 5 6 1.500s 120s 1073741824");
+    assert_eq!(limits(1), "3 1000000 1000000 3600s 600s 4294967296");
 }

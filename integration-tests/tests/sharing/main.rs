@@ -6,8 +6,10 @@ mod configuration;
 #[path = "../daemon/grpc.rs"]
 mod grpc;
 mod limits;
+mod machine_code;
 mod manual;
 mod security;
+mod shares;
 mod soak;
 mod trace;
 
@@ -24,6 +26,8 @@ use tonic::Status;
 use crate::grpc::{Client, Session};
 
 const PATIENCE: Duration = Duration::from_secs(120);
+
+const FOREVER: &str = "kernel void k(volatile global int *out) { while (*out == 0) {} }";
 
 /// The standard output of a command that must succeed.
 #[track_caller]
@@ -71,7 +75,12 @@ async fn client(address: &str) -> Client {
 }
 
 async fn open(client: &mut Client, device: &str) -> Result<Session, Status> {
-    let open = OpenSession { version: PROTOCOL_VERSION, device_id: device.into(), client_name: "a\x1b[2J\nb".into() };
+    let open = OpenSession {
+        version: PROTOCOL_VERSION,
+        device_id: device.into(),
+        client_name: "a\x1b[2J\nb".into(),
+        ..Default::default()
+    };
     Session::try_open(client, Some(open)).await
 }
 

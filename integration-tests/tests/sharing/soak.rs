@@ -1,98 +1,126 @@
-//! Many clients that check their results, among others that misbehave.
+//! Many programs that check their results, among others that misbehave. Each is a process with a cap on its memory.
 //!
-//! The long form: `FERRICL_TEST_SOAK_SECONDS=600 cargo test --test sharing soak`.
+//! The long form: `FERRICL_TEST_SOAK_SECONDS=600 cargo test --test sharing soak -- --nocapture`.
 
 use std::fs::{self, File};
+use std::io::{Write, stdin};
 use std::os::unix::fs::FileExt;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
-use ferricl_integration_tests::{Daemon, Transport, eventually, peak_memory};
-use ferricl_proto::v1::Fill;
-use ferricl_proto::v1::enqueue::Operation;
-use tokio::task::{JoinSet, spawn_blocking};
-use tokio::time::sleep;
+use ferricl_integration_tests::{Arg, Cl, Daemon, Running, Transport, eventually, ferricl, rerun_as, role};
+use rustix::process::{Pid, Resource, Rlimit, Signal, prlimit};
 
-use crate::grpc::{self, Client};
-use crate::{allocates, client, ending, open, token};
+use crate::{FOREVER, allocates, client, ending, grpc, open, token};
 
 const CHECKERS: usize = 64;
+const CAP_BYTES: u64 = 1 << 30;
 
-/// What the daemon may grow by after the first round.
-const MOST_GROWTH_BYTES: usize = 32 << 20;
+/// What the daemon's allocator may keep beyond what it had after the first round.
+const MOST_GROWTH_BYTES: usize = 8 << 20;
 
-#[derive(Clone, Copy)]
-enum Part {
-    Check(i32),
-    Crash,
-    LoopAndVanish,
-    AllocateWithoutEnd,
+fn capped(command: &mut Command) -> Running {
+    let running = Running::start(command);
+    let cap = Rlimit { current: Some(CAP_BYTES), maximum: Some(CAP_BYTES) };
+    prlimit(Pid::from_raw(running.pid().cast_signed()), Resource::Data, cap).unwrap();
+    running
 }
 
-/// `*out` chooses: a crash at 1, no end at 2, and otherwise arithmetic.
-const SOURCE: &str = "kernel void k(volatile global int *out) {
-    if (*out == 1) *(volatile global int *)(ulong)*out = 0;
-    while (*out == 2) {}
-    *out = *out * 3 + 1;
-}";
+fn resident_bytes(pid: u32) -> usize {
+    let pages = fs::read_to_string(format!("/proc/{pid}/statm")).unwrap();
+    pages.split(' ').nth(1).unwrap().parse::<usize>().unwrap() * rustix::param::page_size()
+}
 
-async fn play(mut client: Client, binary: Bytes, part: Part) {
-    let mut session = open(&mut client, "cpu0").await.unwrap();
-    let launch_on = |value: i32| {
-        let fill = Fill { target: grpc::range(1, 0, 4), pattern: value.to_ne_bytes().to_vec().into() };
-        [grpc::buffer(1, 4), grpc::enqueue(1, Operation::Fill(fill))].into_iter().chain(grpc::launch(2, binary))
-    };
+/// Does one round of work for each line of its input.
+fn check() {
+    let cl = Cl::new();
+    let mix = cl.kernel(
+        "kernel void k(global uint *x, uint y) { x[get_global_id(0)] = x[get_global_id(0)] * 69069 + y; }",
+        "k",
+    );
+    let mut want: Vec<u32> = (0..4096).map(|index| index * std::process::id()).collect();
+    let words = cl.buffer(&want);
+    for _ in stdin().lines() {
+        for value in 0..4_u32 {
+            cl.try_launch(&mix, &[words.arg(), Arg::value(value)], &[want.len()], &[]).unwrap();
+            want.iter_mut().for_each(|word| *word = word.wrapping_mul(69069).wrapping_add(value));
+        }
+        assert!(cl.read(&words) == want);
+        println!("\nright");
+    }
+}
+
+fn misbehave(part: &str) {
+    let cl = Cl::new();
     match part {
-        Part::Check(value) => {
-            session.send(launch_on(value)).await;
-            session.send([grpc::read(3, 1, 0, 4)]).await;
-            assert_eq!(session.completion(3).await.unwrap().status, 0);
-            assert_eq!(session.data, (value * 3 + 1).to_ne_bytes());
+        "crash" => {
+            let wild = cl.kernel("kernel void k(global int *out) { *out = 1; }", "k");
+            assert!(cl.try_launch(&wild, &[Arg::Memory(std::ptr::null_mut())], &[1], &[]).unwrap().wait().is_err());
         }
-        Part::Crash => {
-            session.send(launch_on(1)).await;
-            assert!(ending(&mut session).await.contains("kernel `k`"));
+        "loop" => {
+            let (endless, never) = (cl.kernel(FOREVER, "k"), cl.buffer(&[0]));
+            let launched = cl.try_launch(&endless, &[never.arg()], &[1], &[]).unwrap();
+            cl.queue.flush().unwrap();
+            println!("\nbusy");
+            assert!(launched.wait().is_err());
         }
-        Part::LoopAndVanish => {
-            session.send(launch_on(2)).await;
-            sleep(Duration::from_millis(200)).await;
+        "allocate" => {
+            let buffers = std::iter::repeat_with(|| cl.blank::<u8>(1 << 20));
+            assert!(Vec::from_iter(buffers.take_while(|buffer| cl.try_read(buffer).is_ok()).take(9)).len() <= 8);
         }
-        Part::AllocateWithoutEnd => {
-            for id in 1..=10 {
-                assert_eq!(allocates(&mut session, id, 1 << 20).await, id <= 8);
+        _ => {
+            let (mut bytes, contents) = (cl.blank(4 << 20), vec![1_u8; 4 << 20]);
+            loop {
+                cl.write(&mut bytes, &contents);
+                println!("\nbusy");
             }
         }
     }
 }
 
-#[tokio::test]
-async fn results_stay_right_and_the_daemon_returns_to_where_it_began() {
-    let seconds = std::env::var("FERRICL_TEST_SOAK_SECONDS").map_or(0, |seconds| seconds.parse().unwrap());
-    let (daemon, deadline) = (Daemon::start(Transport::Tls), Instant::now() + Duration::from_secs(seconds));
-    let pid = daemon.process.pid();
-    let open_files = move || fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count();
-    let (address, files) = (token(&daemon, "team --memory 8MiB --sessions 200"), open_files());
-    let binary = grpc::build(&mut client(&address).await, SOURCE, &[]).await.binary;
-
-    let (mut random, mut warm, mut rounds) = (fastrand::Rng::with_seed(5), None, 0);
-    while rounds < 3 || Instant::now() < deadline {
-        let mut parts: Vec<_> = (0..CHECKERS).map(|_| Part::Check(random.i32(3..1 << 20))).collect();
-        parts.extend([Part::Crash, Part::LoopAndVanish, Part::AllocateWithoutEnd].repeat(3));
-        random.shuffle(&mut parts);
-        let mut clients = JoinSet::new();
-        for part in parts {
-            clients.spawn(play(client(&address).await, binary.clone(), part));
-        }
-        clients.join_all().await;
-        // The connections close only while this thread runs them.
-        let settle = move || eventually("its descriptors are closed", || (open_files() <= files).then_some(()));
-        spawn_blocking(settle).await.unwrap();
-        let growth = peak_memory(pid) - *warm.get_or_insert_with(|| peak_memory(pid));
-        assert!(growth <= MOST_GROWTH_BYTES, "the daemon grew by {growth} bytes in {rounds} rounds");
-        rounds += 1;
+#[test]
+fn results_stay_right_and_the_daemon_returns_to_where_it_began() {
+    match role().as_deref() {
+        Some("check") => return check(),
+        Some(part) => return misbehave(part),
+        None => {}
     }
-    assert_eq!(daemon.workers().len(), 1);
-    println!("{rounds} rounds; the daemon's peak memory went from {warm:?} to {}", peak_memory(pid));
+    let seconds = std::env::var("FERRICL_TEST_SOAK_SECONDS").map_or(0, |seconds| seconds.parse().unwrap());
+    let mut serve = Command::new("prlimit");
+    serve.arg(format!("--data={CAP_BYTES}")).arg(ferricl().get_program());
+    let daemon = Daemon::start_with_options(Transport::Tls, serve, None, &["--agents", "cpu"]);
+    let (pid, deadline) = (daemon.process.pid(), Instant::now() + Duration::from_secs(seconds));
+    let open_files = || fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count();
+    let local = format!("unix:{}", daemon.runtime_dir().join("compute.sock").display());
+    let team = [token(&daemon, "team"), local.clone()];
+    let [rogue, hoarder] = ["rogue --kernel-time 1s", "hoarder --memory 8MiB"].map(|words| token(&daemon, words));
+    let (files, cold) = (open_files(), resident_bytes(pid));
+
+    let (mut warm, mut checks) = (None, 0);
+    while warm.is_none() || Instant::now() < deadline {
+        let mut checkers: Vec<_> =
+            (0..CHECKERS).map(|index| capped(&mut rerun_as("check", &team[index % 2]))).collect();
+        let end = deadline.min(Instant::now() + Duration::from_secs(60));
+        while checks == 0 || Instant::now() < end {
+            let ending = [("crash", &rogue), ("crash", &local), ("loop", &rogue), ("allocate", &hoarder)];
+            let ending = ending.map(|(part, address)| capped(&mut rerun_as(part, address)));
+            let killed = [("loop", &rogue), ("loop", &local), ("write", &rogue), ("write", &local)];
+            let killed = killed.map(|(part, address)| capped(&mut rerun_as(part, address)));
+            checkers.iter_mut().for_each(|checker| writeln!(checker.input()).unwrap());
+            for victim in killed {
+                victim.line("busy");
+                victim.signal(Signal::KILL);
+            }
+            checks += checkers.iter().map(|checker| checker.line("right")).count();
+            ending.into_iter().for_each(|mut program| program.expect_success());
+        }
+        drop(checkers);
+        eventually("only the spare worker is left", || (daemon.workers().len() == 1).then_some(()));
+        eventually("its descriptors are closed", || (open_files() <= files).then_some(()));
+        let (now, warm) = (resident_bytes(pid), *warm.get_or_insert_with(|| resident_bytes(pid)));
+        println!("{checks} results right; {files} descriptors; resident: {cold} at first, {warm} warm, {now} now");
+        assert!(now <= warm + MOST_GROWTH_BYTES);
+    }
 }
 
 #[tokio::test]

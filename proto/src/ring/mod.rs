@@ -4,15 +4,18 @@
 //! using them, and copies bytes out before looking at them. A side with nothing to do says so in
 //! the shared memory and sleeps on a socket, the doorbell, which also tells when the peer has gone.
 
+mod board;
 mod shared;
 mod spin;
 #[cfg(test)]
 mod tests;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::fd::OwnedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::fence;
 
@@ -20,17 +23,23 @@ use bytes::BufMut;
 use rustix::io::{Errno, retry_on_intr};
 use rustix::net::{RecvFlags, SendFlags, recv, send};
 
+pub use self::board::{Board, Usage};
 pub use self::shared::CAPACITY;
 use self::shared::{Shared, Side};
 pub use self::spin::Spin;
+use crate::descriptors;
+
+/// The version of the shared memory's layout. A client of another release may hold one end.
+pub const VERSION: u32 = 1;
 
 /// A long write is published in steps of this size, so that the peer copies while it goes on.
-const STEP: usize = CAPACITY / 4;
+pub const STEP: usize = CAPACITY / 4;
 
 /// What a sleeper waits for.
 #[derive(Clone, Copy, Debug)]
 pub struct Wants {
     pub data: bool,
+    /// Room for a [`STEP`].
     pub space: bool,
 }
 
@@ -39,12 +48,14 @@ const SPACE: u32 = 2;
 
 /// One end of a ring. `&Ring` is a blocking [`Read`] and [`Write`]; the other methods never block.
 pub struct Ring {
-    shared: Shared,
+    shared: Arc<Shared>,
     side: Side,
     doorbell: UnixStream,
     written: Cell<u64>,
     read: Cell<u64>,
     spin: Cell<Spin>,
+    /// Those that have come through the doorbell, if any are wanted.
+    files: Option<RefCell<VecDeque<OwnedFd>>>,
 }
 
 impl Ring {
@@ -59,9 +70,35 @@ impl Ring {
         Ok(Self::new(Shared::map(&memory)?, Side::Attacher, doorbell.into()))
     }
 
+    /// Takes the place of a ring's creator, which must have moved no bytes, given the memory and its doorbell.
+    pub fn adopt([memory, doorbell]: [OwnedFd; 2]) -> io::Result<Self> {
+        Ok(Self::new(Shared::map(&memory)?, Side::Creator, doorbell.into()))
+    }
+
     fn new(shared: Shared, side: Side, doorbell: UnixStream) -> Self {
         let (written, read, spin) = Default::default();
-        Self { shared, side, doorbell, written, read, spin }
+        Self { shared: Arc::new(shared), side, doorbell, written, read, spin, files: None }
+    }
+
+    pub fn board(&self) -> Board {
+        Board::on(Arc::clone(&self.shared))
+    }
+
+    /// Keeps the files that the peer sends, for [`take_file`](Self::take_file).
+    pub fn accept_files(&mut self) {
+        self.files = Some(RefCell::default());
+    }
+
+    /// Fails, and sends nothing, if the peer has too many still to take.
+    pub fn send_file(&self, file: BorrowedFd<'_>) -> io::Result<()> {
+        descriptors::send_with(&self.doorbell, &[file], SendFlags::DONTWAIT)
+    }
+
+    /// The oldest file that the peer has sent.
+    pub fn take_file(&self) -> Option<OwnedFd> {
+        let files = self.files.as_ref()?;
+        while files.borrow().is_empty() && self.hear(RecvFlags::DONTWAIT) == Ok(true) {}
+        files.borrow_mut().pop_front()
     }
 
     /// How many bytes the peer has published that are still unread.
@@ -143,23 +180,26 @@ impl Ring {
         if self.readable()? > 0 {
             return Ok(None);
         }
-        let gone =
-            matches!(recv(&self.doorbell, &mut [0; 64], RecvFlags::DONTWAIT), Ok((0, _)) | Err(Errno::CONNRESET));
+        let gone = self.hear(RecvFlags::DONTWAIT) == Ok(false);
         Ok((!gone && self.prepare_to_sleep(Wants { data: true, space: false })?).then_some(&self.doorbell))
     }
 
-    /// Sleeps until it rings. False if the peer has gone.
-    fn answer_doorbell(&self) -> io::Result<bool> {
-        match retry_on_intr(|| recv(&self.doorbell, &mut [0; 64], RecvFlags::empty())) {
-            Ok((count, _)) => Ok(count > 0),
-            Err(Errno::CONNRESET) => Ok(false),
-            Err(error) => Err(error.into()),
-        }
+    /// Takes some of the doorbell's rings. False if the peer has gone.
+    fn hear(&self, flags: RecvFlags) -> rustix::io::Result<bool> {
+        let mut rings = [0; 64];
+        let heard = match &self.files {
+            None => retry_on_intr(|| recv(&self.doorbell, &mut rings, flags)).map(|(count, _)| count),
+            Some(files) => descriptors::receive_with(&self.doorbell, &mut rings, flags).map(|(count, sent)| {
+                files.borrow_mut().extend(sent);
+                count
+            }),
+        };
+        heard.map(|count| count > 0).or_else(|error| if error == Errno::CONNRESET { Ok(false) } else { Err(error) })
     }
 
     fn has(&self, wants: Wants) -> io::Result<bool> {
         let closed = || self.shared.state(self.side.peer()).closed.load(Acquire) != 0;
-        Ok((wants.data && (closed() || self.readable()? > 0)) || (wants.space && self.writable()? > 0))
+        Ok((wants.data && (closed() || self.readable()? > 0)) || (wants.space && self.writable()? >= STEP))
     }
 
     fn wake_peer(&self, bit: u32) {
@@ -176,7 +216,7 @@ impl Ring {
         let mut spin = self.spin.get();
         spin.restart();
         while !self.has(wants)? {
-            if !spin.turn() && self.prepare_to_sleep(wants)? && !self.answer_doorbell()? {
+            if !spin.turn() && self.prepare_to_sleep(wants)? && !self.hear(RecvFlags::empty())? {
                 break;
             }
         }

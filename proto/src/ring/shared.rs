@@ -1,4 +1,4 @@
-//! The memory of a ring: a page of positions, then each side's bytes.
+//! The memory of a ring: a page of positions and notices, then each side's bytes.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -8,6 +8,8 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use bytes::BufMut;
 use rustix::fs::{self, MemfdFlags, SealFlags};
 use rustix::mm::{self, MapFlags, ProtFlags};
+
+use super::board::Notices;
 
 /// The bytes that each direction holds.
 pub const CAPACITY: usize = 1 << 20;
@@ -44,6 +46,8 @@ pub(super) struct Shared(NonNull<u8>);
 
 // SAFETY: the mapping belongs to this value, and to no thread in particular.
 unsafe impl Send for Shared {}
+// SAFETY: another process may write anywhere in it at any time, so every access already allows for a race.
+unsafe impl Sync for Shared {}
 
 impl Shared {
     pub fn allocate() -> io::Result<OwnedFd> {
@@ -69,6 +73,12 @@ impl Shared {
     pub fn state(&self, side: Side) -> &State {
         // SAFETY: both states lie in the first page, and atomics are valid whatever is written.
         unsafe { self.0.cast::<State>().add(side as usize).as_ref() }
+    }
+
+    pub fn notices(&self) -> &Notices {
+        const { assert!(2 * size_of::<State>() + size_of::<Notices>() <= STATE_BYTES) };
+        // SAFETY: they follow the states in the first page, and are atomics too.
+        unsafe { self.0.cast::<State>().add(2).cast().as_ref() }
     }
 
     pub fn copy_in(&self, writer: Side, mut position: u64, mut bytes: &[u8]) {

@@ -4,7 +4,6 @@ mod show;
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Read, Write};
-use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -21,7 +20,7 @@ use tonic::{Response, Status};
 
 use self::show::Show;
 use super::{CONNECT_LIMIT, table};
-use crate::config::Size;
+use crate::access::limits::{Stored, Written};
 
 const TOP_INTERVAL: Duration = Duration::from_secs(1);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[J";
@@ -84,18 +83,8 @@ pub struct NewToken {
     /// The name or IP address by which its holder reaches the daemon
     #[arg(long)]
     host: Option<String>,
-    /// Allow only these devices, such as cpu0
-    #[arg(long = "device", value_name = "ID", value_delimiter = ',')]
-    devices: Vec<String>,
-    /// Limit the buffers and images of each session, as in 512MiB
-    #[arg(long, value_name = "SIZE")]
-    memory: Option<Size>,
-    /// Limit the sessions that it has at once
-    #[arg(long, value_name = "COUNT")]
-    sessions: Option<NonZeroU32>,
-    /// Limit the builds that it has at once
-    #[arg(long, value_name = "COUNT")]
-    builds: Option<NonZeroU32>,
+    #[command(flatten)]
+    limits: Written,
 }
 
 #[derive(Subcommand)]
@@ -171,9 +160,8 @@ pub async fn manage(command: Command) -> anyhow::Result<ExitCode> {
 async fn token(target: &Target, action: Token) -> anyhow::Result<()> {
     let mut admin = target.connect().await?;
     match action {
-        Token::Add(NewToken { name, admin: is_admin, host, devices, memory, sessions, builds }) => {
-            let [sessions, builds] = [sessions, builds].map(|count| count.map_or(0, u32::from));
-            let limits = v1::Limits { devices, sessions, builds, memory_bytes: memory.map_or(0, |size| size.0) };
+        Token::Add(NewToken { name, admin: is_admin, host, limits }) => {
+            let limits = Stored::from(&limits).over(&v1::Limits::default());
             let token = Some(v1::Token { name, admin: is_admin, limits: Some(limits), create_time: None });
             target.print(admin.create_token(v1::CreateTokenRequest { token, host: host.unwrap_or_default() }).await)
         }

@@ -77,10 +77,26 @@ impl Show for v1::ListSessionsResponse {
         let row = |session: v1::SessionStatus| {
             let cpu = session.cpu_time.and_then(|time| Duration::try_from(time).ok()).unwrap_or_default();
             let (cpu, resident) = (format!("{:.1} s", cpu.as_secs_f32()), size(session.resident_bytes));
-            let v1::SessionStatus { id, device_id, user, peer, client_name, create_time, .. } = session;
-            [id, device_id, user, peer, time(create_time), cpu, resident, client_name]
+            let buffers = format!("{} ({})", session.buffers, size(session.buffer_bytes));
+            let kernel = if session.running_kernel.is_empty() { "-".into() } else { session.running_kernel };
+            let peer = if session.disconnected { "disconnected".into() } else { session.peer };
+            let v1::SessionStatus { id, device_id, user, client_name, create_time, queues, .. } = session;
+            [
+                id,
+                device_id,
+                user,
+                peer,
+                time(create_time),
+                cpu,
+                resident,
+                queues.to_string(),
+                buffers,
+                kernel,
+                client_name,
+            ]
         };
-        let headings = ["ID", "DEVICE", "USER", "PEER", "OPENED", "CPU", "RESIDENT", "PROGRAM"];
+        let headings =
+            ["ID", "DEVICE", "USER", "PEER", "OPENED", "CPU", "RESIDENT", "QUEUES", "BUFFERS", "KERNEL", "PROGRAM"];
         table::print(headings, self.sessions.into_iter().map(row));
         Ok(())
     }
@@ -99,13 +115,25 @@ impl Show for v1::ListTokensResponse {
 
     fn show(self) -> anyhow::Result<()> {
         let row = |token: v1::Token| {
-            let v1::Limits { devices, sessions, builds, memory_bytes } = token.limits.unwrap_or_default();
+            let v1::Limits { devices, sessions, builds, memory_bytes, kernel_time, .. } =
+                token.limits.unwrap_or_default();
             let devices = if devices.is_empty() { "all".into() } else { devices.join(",") };
             let memory = if memory_bytes == 0 { "all".into() } else { size(memory_bytes) };
             let role = if token.admin { "admin" } else { "user" }.into();
-            [token.name, role, time(token.create_time), devices, sessions.to_string(), builds.to_string(), memory]
+            let kernel_time = kernel_time.and_then(|time| time.try_into().ok()).map(humantime::format_duration);
+            let kernel_time = kernel_time.map_or_else(|| "any".into(), |time| time.to_string());
+            [
+                token.name,
+                role,
+                time(token.create_time),
+                devices,
+                sessions.to_string(),
+                builds.to_string(),
+                memory,
+                kernel_time,
+            ]
         };
-        let headings = ["NAME", "ROLE", "CREATED", "DEVICES", "SESSIONS", "BUILDS", "MEMORY"];
+        let headings = ["NAME", "ROLE", "CREATED", "DEVICES", "SESSIONS", "BUILDS", "MEMORY", "KERNEL TIME"];
         table::print(headings, self.tokens.into_iter().map(row));
         Ok(())
     }

@@ -104,14 +104,15 @@ impl Outcome {
 
 fn encode(commands: impl IntoIterator<Item = Command>) -> Vec<u8> {
     let commands: Vec<_> = commands.into_iter().map(|command| v1::Command { command: Some(command) }).collect();
-    let batch = |commands: &[_]| frame::encode(&v1::CommandBatch { open: None, commands: commands.to_vec() }).unwrap();
+    let batch = |commands: &[_]| {
+        frame::encode(&v1::CommandBatch { commands: commands.to_vec(), ..Default::default() }).unwrap()
+    };
     commands.chunks(7).flat_map(batch).collect()
 }
 
 fn serve_bytes(stream: &[u8]) -> Outcome {
     let mut written = Vec::new();
-    let code = Box::new(|_| unreachable!("the inspector needs no code"));
-    let ending = Session::new(Inspector, Inspector.describe(), &mut written, code).serve(stream);
+    let ending = Session::new(Inspector, Inspector.describe(), &mut written).serve(stream);
     let mut written = written.as_slice();
     let batches = std::iter::from_fn(|| frame::read::<v1::ReportBatch>(&mut written).unwrap());
     Outcome { reports: batches.flat_map(|batch| batch.reports).map(|report| report.report.unwrap()).collect(), ending }
@@ -147,11 +148,11 @@ fn pixels(memory: u64, size: [u64; 3], origin: [u64; 3]) -> Option<v1::Region> {
 }
 
 fn read(source: Option<v1::Region>) -> Operation {
-    Operation::Read(v1::Read { source })
+    Operation::Read(v1::Read { source, ..Default::default() })
 }
 
 fn write(target: Option<v1::Region>, first: &[u8], on_request: bool) -> Operation {
-    Operation::Write(v1::Write { target, data: Bytes::copy_from_slice(first), on_request })
+    Operation::Write(v1::Write { target, data: Bytes::copy_from_slice(first), on_request, ..Default::default() })
 }
 
 fn data(event: u64, bytes: &[u8]) -> Command {

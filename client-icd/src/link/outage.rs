@@ -1,0 +1,48 @@
+//! How long to go on trying a daemon whose connection has dropped.
+
+use std::error::Error;
+use std::io;
+use std::time::{Duration, Instant};
+
+use tonic::Status;
+
+/// A refusal means that nothing listens there any more, unless it is a tunnel that is about to come back.
+const REFUSAL_LIMIT: Duration = Duration::from_secs(3);
+
+const FIRST_PAUSE: Duration = Duration::from_millis(5);
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+
+pub struct Outage {
+    grace: Duration,
+    since: Option<Instant>,
+    refused_since: Option<Instant>,
+    pause: Duration,
+}
+
+impl Outage {
+    pub fn new(grace: Duration) -> Self {
+        Self { grace, since: None, refused_since: None, pause: Duration::ZERO }
+    }
+
+    /// Notes that the daemon has answered, so that the next try need not wait.
+    pub fn relent(&mut self) {
+        self.pause = Duration::ZERO;
+    }
+
+    /// Waits until it is time for another try. False if there is to be none.
+    pub async fn endure(&mut self, failure: &Status) -> bool {
+        let refused = std::iter::successors(failure.source(), |&cause| cause.source())
+            .any(|cause| cause.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::ConnectionRefused));
+        self.refused_since = refused.then(|| self.refused_since.unwrap_or_else(Instant::now));
+        if self.since.get_or_insert_with(Instant::now).elapsed() >= self.grace
+            || self.refused_since.is_some_and(|since| since.elapsed() >= REFUSAL_LIMIT)
+        {
+            return false;
+        }
+        if !self.pause.is_zero() {
+            tokio::time::sleep(self.pause).await;
+        }
+        self.pause = (self.pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
+        true
+    }
+}

@@ -1,0 +1,277 @@
+//! The carrier over gRPC: an `Execute` stream, and another each time that the connection drops.
+//!
+//! It handles the stream as bytes, because a cut may come anywhere within a message.
+
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
+use std::task::{Context, Poll, Waker};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use ferricl_proto::frame;
+use ferricl_proto::resume::{Backlog, Count, RECEIVED_HEADER};
+use ferricl_proto::v1::{CommandBatch, OpenSession, Resumption};
+use http_body::{Body as _, Frame};
+use tokio::time::timeout;
+use tonic::Status;
+use tonic::body::Body;
+use tower::ServiceExt;
+use uuid::Uuid;
+
+use super::decode::Decoder;
+use super::outage::Outage;
+use super::server::explain;
+use super::{Session, driver};
+use crate::host::fork::PerProcess;
+use crate::lock::Lock;
+use crate::{host, log};
+
+/// The bytes of a write that go in one message. With its head, that fills one of the allocator's kept blocks.
+const PIECE_BYTES: usize = (512 << 10) - 1024;
+
+/// How long one try at resuming may take.
+const ATTEMPT_LIMIT: Duration = Duration::from_secs(5);
+
+/// A stream that has lasted this long has ended an outage, even if it carried nothing.
+const STEADY: Duration = Duration::from_secs(1);
+
+/// The most that a program's exit is held up, to tell its daemons that it will not be back.
+const FAREWELL_LIMIT: Duration = Duration::from_millis(50);
+
+/// What a session's streams share.
+#[derive(Default)]
+struct Wire {
+    attempt: u32,
+    /// The current stream may carry commands: the daemon's count is known.
+    flowing: bool,
+    /// Absent if the session cannot be resumed.
+    backlog: Option<Backlog>,
+    reports: Count,
+    /// The daemon has yet to be told that the program is exiting.
+    leaving: bool,
+    sender: Option<Waker>,
+}
+
+impl Wire {
+    fn wake(&mut self) {
+        self.sender.take().into_iter().for_each(Waker::wake);
+    }
+}
+
+enum Stop {
+    /// The session is over, for this reason.
+    Ended(String),
+    Dropped(Status),
+}
+
+struct Carrier {
+    session: Arc<Session>,
+    open: OpenSession,
+    wire: Arc<Lock<Wire>>,
+    reports: Decoder,
+    /// The daemon has answered a stream.
+    established: bool,
+}
+
+/// Carries a session until it ends, and gives the reason.
+pub async fn carry(session: Arc<Session>, mut open: OpenSession) -> String {
+    let (device, wire) = (session.device, Arc::new(Lock::new(Wire { flowing: true, ..Wire::default() })));
+    let grace = device.server.grace;
+    if !grace.is_zero() {
+        open.resumption = Some(Resumption { key: Uuid::new_v4().as_bytes().to_vec().into(), ..Default::default() });
+        wire.lock().backlog = Some(Backlog::default());
+        take_leave_at_exit(&wire);
+    }
+    let mut carrier = Carrier { session, open, wire, reports: Decoder::default(), established: false };
+    let mut outage = Outage::new(grace);
+    loop {
+        let failure = match carrier.connect().await {
+            Ok((reports, commands)) => {
+                let (start, before) = (Instant::now(), carrier.wire.lock().reports.received());
+                let progressed = std::mem::replace(&mut carrier.reports.receipt, commands) < commands;
+                outage.relent();
+                let stop = carrier.receive(reports).await;
+                if progressed || carrier.wire.lock().reports.received() > before || start.elapsed() > STEADY {
+                    outage = Outage::new(grace);
+                }
+                stop
+            }
+            Err(stop) => stop,
+        };
+        let failure = match failure {
+            Stop::Ended(reason) => return reason,
+            Stop::Dropped(failure) => failure,
+        };
+        {
+            let mut wire = carrier.wire.lock();
+            (wire.attempt, wire.flowing) = (wire.attempt + 1, false);
+            wire.wake();
+        }
+        if !outage.endure(&failure).await {
+            return explain(&failure);
+        }
+        log::warn(format_args!("resuming {device}: {}", explain(&failure)));
+        device.server.reconnect();
+    }
+}
+
+impl Carrier {
+    /// Starts a stream. Gives its reports, and how many bytes of commands the daemon had before it.
+    async fn connect(&mut self) -> Result<(Body, u64), Stop> {
+        let (attempt, received) = {
+            let wire = self.wire.lock();
+            (wire.attempt, wire.reports.received())
+        };
+        if let Some(resumption) = &mut self.open.resumption {
+            (resumption.attempt, resumption.received, resumption.established) = (attempt, received, self.established);
+        }
+        let open = frame::encode(&CommandBatch { open: Some(self.open.clone()), ..Default::default() }).ok();
+        let (wire, session) = (self.wire.clone(), self.session.clone());
+        let request = http::Request::post("/ferricl.v1.Compute/Execute")
+            .version(http::Version::HTTP_2)
+            .header(http::header::CONTENT_TYPE, "application/grpc")
+            .header(http::header::TE, "trailers")
+            .body(Body::new(Commands { open, attempt, wire, session }));
+        let server = &self.session.device.server;
+        let call = server.channel().oneshot(request.map_err(|error| Stop::Ended(error.to_string()))?);
+        let limit = match (attempt, self.established) {
+            (0, _) => Duration::MAX,
+            (_, false) => server.grace.max(ATTEMPT_LIMIT),
+            (_, true) => ATTEMPT_LIMIT,
+        };
+        let silent = |_| Stop::Dropped(Status::from_error(std::io::Error::from(std::io::ErrorKind::TimedOut).into()));
+        let response = timeout(limit, call).await.map_err(silent)?;
+        let (head, reports) = response.map_err(|error| Stop::Dropped(Status::from_error(error.into())))?.into_parts();
+        if let Some(refusal) = Status::from_header_map(&head.headers) {
+            return Err(Stop::Ended(explain(&refusal)));
+        }
+        self.established = true;
+        let count = head.headers.get(RECEIVED_HEADER).and_then(|count| count.to_str().ok()?.parse().ok());
+        let mut wire = self.wire.lock();
+        if !wire.flowing {
+            if !wire.backlog.as_mut().zip(count).is_some_and(|(backlog, count)| backlog.rewind(count)) {
+                return Err(Stop::Ended("the daemon cannot resume the session where it broke".to_owned()));
+            }
+            wire.flowing = true;
+            wire.wake();
+        }
+        Ok((Body::new(reports), count.unwrap_or(0)))
+    }
+
+    async fn receive(&mut self, mut reports: Body) -> Stop {
+        loop {
+            let bytes =
+                match poll_fn(|cx| Pin::new(&mut reports).poll_frame(cx)).await.map(|it| it.map(Frame::into_data)) {
+                    Some(Ok(Ok(bytes))) => bytes,
+                    Some(Ok(Err(last))) => {
+                        let status = last.trailers_ref().and_then(Status::from_header_map);
+                        return Stop::Ended(
+                            status.map_or_else(|| "the daemon ended the session".to_owned(), |it| explain(&it)),
+                        );
+                    }
+                    Some(Err(failure)) => return Stop::Dropped(failure),
+                    None => return Stop::Dropped(Status::unavailable("the stream was cut short")),
+                };
+            if let Err(violation) = self.reports.feed(&mut &*bytes, &self.session) {
+                return Stop::Ended(violation.to_owned());
+            }
+            let wire = &mut *self.wire.lock();
+            if let Some(backlog) = &mut wire.backlog {
+                backlog.acknowledge(self.reports.receipt);
+                wire.reports.add(bytes.len());
+                if wire.reports.is_due() {
+                    wire.wake();
+                }
+            }
+        }
+    }
+}
+
+/// The body of one stream's request.
+struct Commands {
+    open: Option<Vec<u8>>,
+    attempt: u32,
+    wire: Arc<Lock<Wire>>,
+    session: Arc<Session>,
+}
+
+impl Commands {
+    fn poll_bytes(&mut self, cx: &Context<'_>) -> Poll<Option<Result<Bytes, Status>>> {
+        if let Some(open) = self.open.take() {
+            return Poll::Ready(Some(Ok(open.into())));
+        }
+        let wire = &mut *self.wire.lock();
+        if wire.attempt != self.attempt {
+            return Poll::Ready(Some(Err(Status::cancelled("a later stream has taken over"))));
+        }
+        wire.sender = Some(cx.waker().clone());
+        if !wire.flowing {
+            return Poll::Pending;
+        }
+        if let Some(again) = wire.backlog.as_mut().and_then(Backlog::take) {
+            return Poll::Ready(Some(Ok(again)));
+        }
+        let (received, leaving) = (wire.reports.take_due().unwrap_or(0), std::mem::take(&mut wire.leaving));
+        let mut bytes = Vec::new();
+        if received > 0 || leaving {
+            frame::write(&mut bytes, &CommandBatch { received, leaving, ..Default::default() })?;
+        }
+        match self.session.poll_commands(PIECE_BYTES, Some(cx.waker())) {
+            Poll::Ready(None) => return Poll::Ready(None),
+            Poll::Ready(Some(batch)) => {
+                batch.put_head(&mut bytes);
+                bytes.reserve_exact(batch.tail().len());
+                bytes.extend_from_slice(batch.tail());
+            }
+            Poll::Pending if bytes.is_empty() => return Poll::Pending,
+            Poll::Pending => {}
+        }
+        let Some(backlog) = &mut wire.backlog else { return Poll::Ready(Some(Ok(bytes.into()))) };
+        backlog.push(bytes.into());
+        Poll::Ready(backlog.take().map(Ok))
+    }
+}
+
+impl http_body::Body for Commands {
+    type Data = Bytes;
+    type Error = Status;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Status>>> {
+        self.poll_bytes(cx).map_ok(Frame::data)
+    }
+}
+
+/// Without a word from the program, its daemon would take its exit for a dropped connection, and keep its session.
+fn take_leave_at_exit(wire: &Arc<Lock<Wire>>) {
+    static WIRES: PerProcess<Lock<Vec<Weak<Lock<Wire>>>>> = PerProcess::new();
+    extern "C" fn take_leave() {
+        static SAID: AtomicBool = AtomicBool::new(false);
+        let wires = WIRES.get_or_init(Lock::default).try_lock().map(|wires| wires.clone()).unwrap_or_default();
+        let Some(driver) = (!wires.is_empty()).then(driver::get).and_then(Result::ok) else { return };
+        driver.spawn(async move {
+            for wire in wires.iter().filter_map(Weak::upgrade) {
+                let mut wire = wire.lock();
+                wire.leaving = true;
+                wire.wake();
+            }
+            // Enough for the bytes to pass through each task between here and the socket.
+            for _ in 0..8 {
+                tokio::task::yield_now().await;
+            }
+            SAID.store(true, Ordering::Relaxed);
+        });
+        driver.hand_over();
+        let start = Instant::now();
+        while !SAID.load(Ordering::Relaxed) && start.elapsed() < FAREWELL_LIMIT {
+            std::thread::sleep(Duration::from_micros(100));
+        }
+    }
+
+    let mut wires = WIRES.get_or_init(Lock::default).lock();
+    wires.retain(|wire| wire.strong_count() > 0);
+    wires.push(Arc::downgrade(wire));
+    static REGISTERED: std::sync::Once = std::sync::Once::new();
+    REGISTERED.call_once(|| host::at_exit(take_leave));
+}

@@ -1,0 +1,132 @@
+//! Bytes on their way from one device to another, which the daemon holds under a ticket for a moment.
+
+mod peers;
+mod service;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use bytes::Bytes;
+use ferricl_proto::PARCEL_BYTES;
+use tokio::task::AbortHandle;
+use tonic::Status;
+
+pub use self::peers::Peers;
+pub use self::service::{ParcelService, ticket_in};
+use crate::access::User;
+
+const LIFETIME: Duration = Duration::from_secs(60);
+
+const MOST_BYTES: usize = 256 << 20;
+const MOST_BYTES_PER_USER: usize = 64 << 20;
+
+/// What the smallest parcel counts for, which bounds their number.
+const LEAST_WEIGHT: usize = 64 << 10;
+
+pub type Ticket = [u8; 16];
+
+#[derive(Default)]
+pub struct Parcels(Arc<Mutex<HashMap<Ticket, Parcel>>>);
+
+struct Parcel {
+    user: String,
+    size: usize,
+    state: State,
+    expiry: AbortHandle,
+}
+
+enum State {
+    Expected,
+    /// Its ticket has been shown, and is good for nothing more.
+    Arriving,
+    Held(Bytes),
+    Leaving,
+}
+
+/// Removes a parcel when dropped.
+struct Leaving<'a>(&'a Parcels, Ticket);
+
+impl Drop for Leaving<'_> {
+    fn drop(&mut self) {
+        self.0.lock().remove(&self.1);
+    }
+}
+
+impl Drop for Parcel {
+    fn drop(&mut self) {
+        self.expiry.abort();
+    }
+}
+
+impl Parcels {
+    pub fn deposit(&self, user: &User, ticket: &[u8], contents: Bytes) -> Result<(), Status> {
+        self.add(user, ticket, contents.len(), State::Held(contents))
+    }
+
+    pub fn withdraw(&self, user: &User, ticket: &[u8]) -> Result<Bytes, Status> {
+        self.dispatch(user, ticket).map(|(contents, _)| contents)
+    }
+
+    fn dispatch(&self, user: &User, ticket: &[u8]) -> Result<(Bytes, Leaving<'_>), Status> {
+        let (ticket, mut parcels) = (parse(ticket)?, self.lock());
+        let parcel = parcels.get_mut(&ticket).filter(|parcel| parcel.user == user.name).ok_or_else(unknown)?;
+        let State::Held(contents) = &mut parcel.state else { return Err(unknown()) };
+        let contents = std::mem::take(contents);
+        parcel.state = State::Leaving;
+        Ok((contents, Leaving(self, ticket)))
+    }
+
+    /// Uses up a ticket that a peer has shown, before any of its bytes are read.
+    pub fn admit(&self, ticket: Ticket) -> Result<(), Status> {
+        let mut parcels = self.lock();
+        let expected = parcels.get_mut(&ticket).filter(|parcel| matches!(parcel.state, State::Expected));
+        expected
+            .map(|parcel| parcel.state = State::Arriving)
+            .ok_or_else(|| Status::unauthenticated(unknown().message()))
+    }
+
+    fn deliver(&self, ticket: Ticket, contents: Bytes) -> Result<(), Status> {
+        let mut parcels = self.lock();
+        let parcel = parcels.get_mut(&ticket).filter(|it| matches!(it.state, State::Arriving)).ok_or_else(unknown)?;
+        if contents.len() != parcel.size {
+            return Err(Status::invalid_argument(format!("the parcel was to have {} bytes", parcel.size)));
+        }
+        parcel.state = State::Held(contents);
+        Ok(())
+    }
+
+    fn add(&self, user: &User, ticket: &[u8], size: usize, state: State) -> Result<(), Status> {
+        let (ticket, mut parcels) = (parse(ticket)?, self.lock());
+        if size > PARCEL_BYTES || parcels.contains_key(&ticket) {
+            let rule = format!("a parcel has a ticket of its own, and at most {} MiB", PARCEL_BYTES >> 20);
+            return Err(Status::invalid_argument(rule));
+        }
+        let with_this = |whose: Option<&str>| {
+            let counted = parcels.values().filter(|parcel| whose.is_none_or(|name| parcel.user == name));
+            counted.map(|parcel| parcel.size).chain([size]).map(|size| size.max(LEAST_WEIGHT)).sum::<usize>()
+        };
+        if with_this(None) > MOST_BYTES || with_this(Some(&user.name)) > MOST_BYTES_PER_USER {
+            return Err(Status::resource_exhausted("the daemon has no room for another parcel"));
+        }
+        let all = Arc::clone(&self.0);
+        let expiry = tokio::spawn(async move {
+            tokio::time::sleep(LIFETIME).await;
+            Self(all).lock().remove(&ticket);
+        });
+        parcels.insert(ticket, Parcel { user: user.name.clone(), size, state, expiry: expiry.abort_handle() });
+        Ok(())
+    }
+
+    fn lock(&self) -> MutexGuard<'_, HashMap<Ticket, Parcel>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn parse(ticket: &[u8]) -> Result<Ticket, Status> {
+    ticket.try_into().map_err(|_| Status::invalid_argument("a ticket has 16 bytes"))
+}
+
+fn unknown() -> Status {
+    Status::not_found("the ticket is wrong, has been used, or has expired")
+}

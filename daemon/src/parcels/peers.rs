@@ -1,0 +1,82 @@
+//! The daemons that the operator lets this one send to. It connects to no others.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use bytes::Bytes;
+use ferricl_proto::address::Address;
+use ferricl_proto::connect::{Channel, channel, describe};
+use ferricl_proto::v1::Parcel;
+use ferricl_proto::v1::parcels_client::ParcelsClient;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+use tonic::metadata::MetadataValue;
+use tonic::{Request, Status};
+use uuid::Uuid;
+
+use super::LIFETIME;
+use super::service::TICKET_HEADER;
+
+const IDENTIFY_LIMIT: Duration = Duration::from_secs(3);
+
+pub struct Peers {
+    /// What this daemon calls itself.
+    pub own_id: String,
+    peers: Vec<Arc<Peer>>,
+}
+
+struct Peer {
+    address: Address,
+    client: ParcelsClient<Channel>,
+    /// What it last called itself. A client may know it by any address, so only this can name it.
+    id: Mutex<Option<String>>,
+}
+
+impl Peers {
+    pub fn new(allowed: Vec<Address>) -> Self {
+        let peer = |address| {
+            Arc::new(Peer { client: ParcelsClient::new(channel(&address, |_| ())), address, id: Mutex::default() })
+        };
+        Self { own_id: Uuid::new_v4().to_string(), peers: allowed.into_iter().map(peer).collect() }
+    }
+
+    pub fn any(&self) -> bool {
+        !self.peers.is_empty()
+    }
+
+    pub(super) async fn send(&self, id: &str, ticket: &[u8], contents: Bytes) -> Result<(), Status> {
+        let peer = self.find(id).await;
+        let peer =
+            peer.ok_or_else(|| Status::failed_precondition("none of the daemon's peers answers as the target"))?;
+        let mut request = Request::new(Parcel { contents });
+        request.metadata_mut().insert_bin(TICKET_HEADER, MetadataValue::from_bytes(ticket));
+        let failed = |cause: String| Status::unavailable(format!("cannot deliver to {}: {cause:.200}", peer.address));
+        let delivered = timeout(LIFETIME, peer.client.clone().deliver(request)).await;
+        delivered.map_err(|late| failed(late.to_string()))?.map(drop).map_err(|status| failed(describe(&status)))
+    }
+
+    async fn find(&self, id: &str) -> Option<&Peer> {
+        let is_it = |peer: &&Arc<Peer>| peer.id.lock().unwrap_or_else(PoisonError::into_inner).as_deref() == Some(id);
+        let mut asked = JoinSet::new();
+        if !self.peers.iter().any(|peer| is_it(&peer)) {
+            for peer in &self.peers {
+                asked.spawn(timeout(IDENTIFY_LIMIT, Arc::clone(peer).identify()));
+            }
+        }
+        loop {
+            if let Some(peer) = self.peers.iter().find(is_it) {
+                return Some(peer);
+            }
+            drop(asked.join_next().await?);
+        }
+    }
+}
+
+impl Peer {
+    async fn identify(self: Arc<Self>) {
+        match self.client.clone().identify(()).await {
+            Ok(answer) => *self.id.lock().unwrap_or_else(PoisonError::into_inner) = Some(answer.into_inner().server_id),
+            Err(status) => tracing::warn!(peer = %self.address, cause = describe(&status), "a peer does not answer"),
+        }
+    }
+}

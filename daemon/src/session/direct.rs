@@ -1,0 +1,28 @@
+//! A session whose client, being on this machine, takes the worker's ring. The daemon only says how it ends.
+
+use std::os::fd::AsFd;
+use std::sync::Arc;
+
+use ferricl_proto::descriptors;
+use ferricl_proto::v1::SessionEnd;
+use tokio::io::AsyncReadExt;
+use tokio::net::UnixStream;
+use tokio::time::timeout;
+
+use super::{Closing, OPEN_LIMIT, Started, start};
+use crate::access::Caller;
+use crate::child;
+use crate::service::Daemon;
+
+/// Serves one connection. A client that is refused hears nothing, and learns the reason from `Execute`.
+pub async fn attach(daemon: Arc<Daemon>, caller: Caller, mut client: UnixStream) -> Option<()> {
+    let open = timeout(OPEN_LIMIT, child::receive(&mut client)).await.ok()?.ok()?;
+    let Started { ring, ring_memory, closing, .. } = start(daemon, caller, open).await.ok()?;
+    descriptors::send(&client, [ring_memory.as_fd(), ring.doorbell().as_fd()]).ok()?;
+    drop((ring, ring_memory));
+    let Closing { last_reports, status } = tokio::select! {
+        closing = closing => closing.ok()?,
+        _ = client.read_u8() => return None,
+    };
+    child::send(&mut client, &SessionEnd { reason: status.message().into(), last_reports }).await.ok()
+}

@@ -1,0 +1,129 @@
+//! What a worker asks of its daemon, and shows it. A worker has one session, so this is the process's state.
+
+use std::io;
+use std::os::unix::net::UnixStream;
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+use bytes::Bytes;
+use ferricl_proto::agent::v1::from_worker::Message;
+use ferricl_proto::agent::v1::{
+    CodeRequest, CodeResult, Deposit, FromWorker, KernelCode, SessionLimits, ToWorker, code_result, to_worker,
+};
+use ferricl_proto::ring::{Board, Usage};
+use ferricl_proto::v1::Write;
+use ferricl_proto::{PARCEL_BYTES, frame};
+use opencl_sys::{CL_INVALID_VALUE, CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_RESOURCES};
+
+use crate::failure::{Failure, require};
+
+/// The most objects of one kind, and the most unfinished commands, unless the daemon says otherwise.
+const DEFAULT_LIMIT: usize = 1 << 20;
+
+const NO_ANSWER: &str = "the daemon gave no answer";
+
+static DAEMON: OnceLock<Daemon> = OnceLock::new();
+
+struct Daemon {
+    control: Mutex<UnixStream>,
+    board: Board,
+    limits: SessionLimits,
+}
+
+/// Waits to be given a client. False if the daemon has gone first.
+pub(crate) fn await_session(control: UnixStream, board: Board) -> io::Result<bool> {
+    let Some(ToWorker { message: Some(to_worker::Message::Start(limits)) }) = frame::read(&mut &control)? else {
+        return Ok(false);
+    };
+    Ok(DAEMON.set(Daemon { control: Mutex::new(control), board, limits }).is_ok())
+}
+
+pub(crate) fn most_objects() -> usize {
+    limit(|limits| limits.objects)
+}
+
+pub(crate) fn most_queued_commands() -> usize {
+    limit(|limits| limits.queued_commands)
+}
+
+fn limit(which: fn(&SessionLimits) -> u32) -> usize {
+    DAEMON.get().map(|daemon| which(&daemon.limits) as usize).filter(|&most| most > 0).unwrap_or(DEFAULT_LIMIT)
+}
+
+pub fn show_usage(usage: Usage) {
+    DAEMON.get().inspect(|daemon| daemon.board.show_usage(usage));
+}
+
+/// Names the launch that has run longest, by its event and its kernel. The daemon limits its time.
+pub fn show_launch(launch: Option<(u64, &str)>) {
+    DAEMON.get().inspect(|daemon| daemon.board.show_launch(launch));
+}
+
+/// Fetches machine code from the daemon's cache or its compiler.
+pub fn fetch_code(request: CodeRequest) -> Result<KernelCode, Failure> {
+    let reason = match ask(Message::Code(request)) {
+        Some(to_worker::Message::Code(CodeResult { result: Some(result) })) => match result {
+            code_result::Result::Code(code) => return Ok(code),
+            code_result::Result::Error(reason) => reason,
+        },
+        _ => NO_ANSWER.into(),
+    };
+    Err(Failure::new(CL_OUT_OF_RESOURCES, format!("cannot compile the kernel: {reason}")))
+}
+
+/// Some of the memory that all of a user's sessions on the device share. It goes back when dropped.
+pub struct Reservation(u64);
+
+impl Reservation {
+    pub fn new(bytes: u64) -> Result<Self, Failure> {
+        if !DAEMON.get().is_some_and(|daemon| daemon.limits.reserves_memory) {
+            return Ok(Self(0));
+        }
+        request(Message::Reserve(bytes), CL_MEM_OBJECT_ALLOCATION_FAILURE).map(|_| Self(bytes))
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        if let Some(daemon) = DAEMON.get().filter(|_| self.0 > 0) {
+            drop(send(&daemon.control.lock().unwrap_or_else(PoisonError::into_inner), Message::Unreserve(self.0)));
+        }
+    }
+}
+
+/// Checks the size of a read whose bytes are to be a parcel.
+pub fn check_parcel(bytes: usize) -> Result<(), Failure> {
+    require!(bytes <= PARCEL_BYTES, CL_INVALID_VALUE, "a parcel has at most {PARCEL_BYTES} bytes, not {bytes}");
+    Ok(())
+}
+
+pub fn deposit_parcel(ticket: Bytes, contents: Bytes) -> Result<(), Failure> {
+    request(Message::Deposit(Deposit { ticket, contents }), CL_OUT_OF_RESOURCES).map(drop)
+}
+
+/// If a write of `bytes` names a parcel, makes that its data.
+pub fn unpack_parcel(write: &mut Write, bytes: usize) -> Result<(), Failure> {
+    if !write.parcel.is_empty() {
+        write.data = request(Message::Withdraw(std::mem::take(&mut write.parcel)), CL_OUT_OF_RESOURCES)?;
+        let sent = write.data.len();
+        require!(sent == bytes, CL_INVALID_VALUE, "a parcel of {sent} bytes was named for a region of {bytes}");
+    }
+    Ok(())
+}
+
+fn request(message: Message, status: i32) -> Result<Bytes, Failure> {
+    match ask(message) {
+        Some(to_worker::Message::Answer(answer)) if answer.refusal.is_empty() => Ok(answer.contents),
+        Some(to_worker::Message::Answer(answer)) => Err(Failure::new(status, answer.refusal)),
+        _ => Err(Failure::new(status, NO_ANSWER)),
+    }
+}
+
+fn ask(message: Message) -> Option<to_worker::Message> {
+    let control = DAEMON.get()?.control.lock().unwrap_or_else(PoisonError::into_inner);
+    send(&control, message).ok()?;
+    frame::read::<ToWorker>(&mut &*control).ok()??.message
+}
+
+pub(crate) fn send(mut control: &UnixStream, message: Message) -> io::Result<()> {
+    frame::write(&mut control, &FromWorker { message: Some(message) })
+}

@@ -1,0 +1,82 @@
+//! On the daemon's own machine, a program holds its worker's ring, and shares the memory of the buffers that it maps.
+
+use std::ptr::null;
+
+use ferricl_integration_tests::{Cl, Daemon, Transport, eventually, role};
+use opencl_sys as cl;
+use rustix::process::Signal;
+
+use crate::calls::{NULL, Object, buffer, contents, kernel, launch, noise, set_argument, sub_buffer};
+use crate::{go_on, pause};
+
+const ADD: &str = "kernel void k(global uchar *p) { ++p[get_global_id(0)]; }";
+
+#[test]
+fn commands_and_bytes_pass_while_the_daemon_is_stopped() {
+    if role().is_none() {
+        let daemon = Daemon::start(Transport::Unix);
+        let mut client = daemon.client("client");
+        client.line("paused");
+        daemon.process.signal(Signal::STOP);
+        go_on(&mut client);
+        return client.expect_success();
+    }
+    let (cl, mut want) = (Cl::new(), noise(5 << 20));
+    let (add, mut bytes) = (cl.kernel(ADD, "k"), cl.blank::<u8>(want.len()));
+    cl.run(&add, &[bytes.arg()], &[1], &[]);
+    pause();
+    cl.write(&mut bytes, &want);
+    for _ in 0..256 * 40 + 1 {
+        cl.try_launch(&add, &[bytes.arg()], &[1], &[]).unwrap();
+    }
+    want[0] = want[0].wrapping_add(1);
+    assert!(cl.read(&bytes) == want);
+}
+
+fn shared_buffers() -> usize {
+    std::fs::read_to_string("/proc/self/maps").unwrap().matches("ferricl-buffer").count()
+}
+
+fn with_mapped(queue: Object, buffer: Object, flags: u64, size: usize, work: impl FnOnce(&mut [u8])) {
+    let mapped =
+        create!(clEnqueueMapBuffer(queue, buffer, cl::CL_TRUE, flags, 0, size, 0, null(), NULL.cast())).unwrap();
+    assert!(mapped.addr().is_multiple_of(128));
+    // SAFETY: these bytes are mapped until the next line.
+    work(unsafe { std::slice::from_raw_parts_mut(mapped.cast(), size) });
+    ok!(clEnqueueUnmapMemObject(queue, buffer, mapped, 0, null(), NULL.cast()));
+}
+
+#[test]
+fn a_mapped_buffer_is_the_devices_own_memory_whatever_its_size() {
+    if role().is_none() {
+        return Daemon::start(Transport::Unix).client("client").expect_success();
+    }
+    let cl = Cl::new();
+    let (context, queue) = (cl.context.get(), cl.queue.get());
+    let add = kernel(context, ADD);
+    for size in [64 << 10, 100_001, (4 << 20) + 4097] {
+        let mut want = noise(size);
+        let whole = buffer(context, 0, &want);
+        let part = sub_buffer(whole, 0, 1024, 1024).unwrap();
+        let add_to_part = |want: &mut [u8]| {
+            set_argument(add, 0, &part);
+            launch(queue, add, 1024, &[]).unwrap();
+            want[1024..2048].iter_mut().for_each(|byte| *byte = byte.wrapping_add(1));
+        };
+        add_to_part(&mut want);
+        with_mapped(queue, whole, cl::CL_MAP_READ | cl::CL_MAP_WRITE, size, |mapped| {
+            assert!(*mapped == *want && shared_buffers() == 1);
+            mapped.reverse();
+            want.reverse();
+        });
+        add_to_part(&mut want);
+        with_mapped(queue, part, cl::CL_MAP_READ, 1024, |mapped| assert_eq!(*mapped, want[1024..2048]));
+        assert!(contents(queue, whole) == want);
+
+        set_argument(add, 0, &NULL);
+        ok!(clReleaseMemObject(part));
+        ok!(clReleaseMemObject(whole));
+        eventually("its memory is unmapped", || (shared_buffers() == 0).then_some(()));
+        assert!(cl.read(&cl.blank::<u8>(size)).iter().all(|&byte| byte == 0));
+    }
+}

@@ -1,0 +1,173 @@
+//! A dropped connection costs a program nothing but time, until the grace period ends.
+
+use std::io::stdin;
+use std::thread;
+
+use ferricl_integration_tests::{Cl, Daemon, Running, Transport, eventually, is_alive, rerun_as, role};
+use ferricl_proto::PROTOCOL_VERSION;
+use ferricl_proto::connect::connect;
+use ferricl_proto::v1::{OpenSession, Resumption};
+use opencl_sys as cl;
+use rustix::process::Signal;
+use tonic::Code;
+
+use crate::calls::{buffer, contents, kernel, launch, noise, set_argument, source, target};
+use crate::grpc::{self, Session};
+use crate::relay::Relay;
+use crate::{go_on, pause, serve};
+
+const LONG_GRACE: [&str; 2] = ["--resume-grace", "1h"];
+
+fn relayed_client(daemon: &Daemon) -> (Relay, Running) {
+    let relay = Relay::new();
+    let client = Running::start(&mut rerun_as("client", &relay.lead_to(&daemon.address)));
+    client.line("paused");
+    (relay, client)
+}
+
+/// A command that ran twice, or never, or out of turn, would change every later result.
+fn check_results_until_told_to_stop() {
+    const SIZE: usize = 1 << 17;
+    const MIX: &str = "kernel void k(global uchar *p, uchar n) { size_t i = get_global_id(0); p[i] = p[i] * 3 + n; }";
+    let (cl, mut random, mut model) = (Cl::new(), fastrand::Rng::with_seed(4), noise(SIZE));
+    let (context, queue, fresh) = (cl.context.get(), cl.queue.get(), noise(2 * SIZE));
+    let (bytes, mut mix) = (buffer(context, 0, &model), kernel(context, MIX));
+    println!("\npaused");
+    let stop = thread::spawn(|| stdin().read_line(&mut String::new()));
+    while !stop.is_finished() {
+        let (most, byte) = (1 << random.usize(1..=17), random.u8(..));
+        let size = random.usize(1..most);
+        let (offset, from) = (random.usize(..=SIZE - size), &fresh[random.usize(..SIZE)..][..size]);
+        match random.u8(..20) {
+            0 => mix = kernel(context, MIX),
+            1..10 => {
+                assert_eq!([set_argument(mix, 0, &bytes), set_argument(mix, 1, &byte)], [0; 2]);
+                launch(queue, mix, 4096, &[]).unwrap();
+                model[..4096].iter_mut().for_each(|it| *it = it.wrapping_mul(3).wrapping_add(byte));
+            }
+            10..15 => {
+                enqueue!(clEnqueueWriteBuffer(queue, bytes, u32::from(byte & 1), offset, size, source(from))).unwrap();
+                model[offset..][..size].copy_from_slice(from);
+            }
+            _ => {
+                let (offset, mut seen) = (offset * usize::from(byte & 1), vec![0_u8; size]);
+                enqueue!(clEnqueueReadBuffer(queue, bytes, cl::CL_TRUE, offset, size, target(&mut *seen))).unwrap();
+                assert!(seen == model[offset..][..size]);
+            }
+        }
+    }
+    assert!(contents(queue, bytes) == model);
+}
+
+fn survive_cuts(transport: Transport, cuts: usize) {
+    if role().is_some() {
+        return check_results_until_told_to_stop();
+    }
+    let daemon = serve(transport, &LONG_GRACE);
+    let (relay, mut client) = relayed_client(&daemon);
+    relay.cut_at_random(Some(1));
+    for goal in (100..=cuts).step_by(100) {
+        eventually("it has been cut", || (relay.state().cuts >= goal || !is_alive(client.pid())).then_some(()));
+    }
+    relay.cut_at_random(None);
+    assert!(is_alive(client.pid()), "after {} cuts: {}", relay.state().cuts, client.errors());
+    go_on(&mut client);
+    client.expect_success();
+    assert_eq!(client.errors(), "");
+    let log = daemon.process.errors();
+    assert!(log.contains("session resumed") && log.contains("127.0.0.3:"), "{log}");
+}
+
+#[test]
+fn results_are_exact_through_a_thousand_cuts() {
+    survive_cuts(Transport::Tcp, 1000);
+}
+
+#[test]
+fn results_are_exact_through_cuts_under_tls() {
+    survive_cuts(Transport::Tls, 100);
+}
+
+/// In a child: makes a buffer, pauses, and says whether it can then be read.
+fn read_after_a_pause() {
+    let cl = Cl::new();
+    let bytes = cl.buffer(&[7]);
+    assert_eq!(cl.read(&bytes), [7]);
+    pause();
+    println!("\nread: {:?}", cl.try_read(&bytes).map_err(|error| error.0));
+}
+
+#[test]
+fn a_session_waits_for_a_network_that_is_down_and_ends_when_its_program_exits() {
+    if role().is_some() {
+        return read_after_a_pause();
+    }
+    let daemon = serve(Transport::Tcp, &LONG_GRACE);
+    let worker = daemon.workers()[0];
+    let (relay, mut client) = relayed_client(&daemon);
+    relay.take_down();
+    go_on(&mut client);
+    let listed = || Running::start(&mut daemon.manage("session list")).rest_of_output();
+    eventually("it is listed as disconnected", || listed().contains("disconnected").then_some(()));
+    relay.state().down = false;
+    assert_eq!(client.line("read: "), "Ok([7])");
+    client.expect_success();
+    eventually("its worker ends", || (!is_alive(worker)).then_some(()));
+}
+
+#[test]
+fn after_the_grace_period_the_device_is_lost_and_its_worker_ends() {
+    if role().is_some() {
+        return read_after_a_pause();
+    }
+    let daemon = serve(Transport::Tcp, &["--resume-grace", "300ms"]);
+    let worker = daemon.workers()[0];
+    let (relay, mut client) = relayed_client(&daemon);
+    relay.take_down();
+    go_on(&mut client);
+    assert_eq!(client.line("read: "), format!("Err({})", cl::CL_OUT_OF_RESOURCES));
+    client.expect_success();
+    assert!(client.errors().contains("lost device cpu0"), "{}", client.errors());
+    eventually("its worker ends", || (!is_alive(worker)).then_some(()));
+}
+
+fn token(daemon: &Daemon, words: &str) -> String {
+    format!("ferricl:{}", Running::start(&mut daemon.manage(&format!("token add {words}"))).line("ferricl:"))
+}
+
+#[test]
+fn a_killed_programs_session_gives_way_when_its_token_needs_the_room() {
+    if role().is_some() {
+        return read_after_a_pause();
+    }
+    let daemon = serve(Transport::Tls, &LONG_GRACE);
+    let address = token(&daemon, "alice --sessions 1");
+    let killed = Running::start(&mut rerun_as("client", &address));
+    killed.line("paused");
+    killed.signal(Signal::KILL);
+    eventually("the daemon notices", || daemon.process.errors().contains("session disconnected").then_some(()));
+    Running::start(&mut rerun_as("client", &address)).line("paused");
+}
+
+#[tokio::test]
+async fn only_a_later_stream_of_the_same_token_takes_a_session_over() {
+    let daemon = serve(Transport::Tls, &LONG_GRACE);
+    let (alice, bob) = (token(&daemon, "alice"), token(&daemon, "bob"));
+    let open = async |address: &str, attempt, received| {
+        let mut client = connect(&address.parse().unwrap(), grpc::PATIENCE).await.unwrap().client;
+        let resumption = Some(Resumption { key: vec![1; 16].into(), attempt, received, established: attempt > 1 });
+        let open =
+            OpenSession { version: PROTOCOL_VERSION, device_id: "cpu0".into(), resumption, ..Default::default() };
+        Session::try_open(&mut client, Some(open)).await.map_err(|status| status.code())
+    };
+    let mut first = open(&alice, 1, 0).await.unwrap();
+    first.send([grpc::buffer(1, 4), grpc::read(1, 1, 0, 4)]).await;
+    assert_eq!(first.completion(1).await.unwrap().status, 0);
+    assert_eq!(open(&bob, 2, 0).await.err(), Some(Code::NotFound));
+    assert_eq!(open(&alice, 0, 0).await.err(), Some(Code::Aborted));
+    assert_eq!(open(&alice, 2, 1 << 40).await.err(), Some(Code::OutOfRange));
+
+    let mut second = open(&alice, 2, 0).await.unwrap();
+    assert_eq!(second.completion(1).await.unwrap().status, 0);
+    assert!(first.completion(2).await.is_err());
+}

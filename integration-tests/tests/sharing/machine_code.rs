@@ -1,0 +1,99 @@
+//! A kernel that has become any machine code at all, in the real CPU worker. The test stands in for the daemon, and
+//! answers the worker's request for code with an object compiled from C.
+
+use std::io::Write;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::process::Command;
+
+use ferricl_integration_tests::{Daemon, Transport, built};
+use ferricl_proto::agent::v1::{
+    CodeResult, FromWorker, KernelCode, SessionLimits, ToWorker, code_result, from_worker, to_worker,
+};
+use ferricl_proto::ring::Ring;
+use ferricl_proto::v1::report::Report;
+use ferricl_proto::v1::{self, CommandBatch, ReportBatch};
+use ferricl_proto::{descriptors, frame};
+
+use crate::{FOREVER, client, grpc, output};
+
+/// Stores what each system call returns. The first is allowed, which shows that the calls are made.
+const ACTS: &str = r#"
+#include <sys/syscall.h>
+static long call(long number, long a, long b, long c) {
+#ifdef __x86_64__
+    __asm__ volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c) : "rcx", "r11", "memory");
+    return number;
+#else
+    register long x8 __asm__("x8") = number, x0 __asm__("x0") = a, x1 __asm__("x1") = b, x2 __asm__("x2") = c;
+    __asm__ volatile("svc 0" : "+r"(x0) : "r"(x8), "r"(x1), "r"(x2) : "memory");
+    return x0;
+#endif
+}
+void __ferricl_run_group(long **arguments) {
+    long *out = arguments[0];
+    *out++ = call(SYS_getpid, 0, 0, 0);
+    *out++ = call(SYS_openat, -100, (long)FILE, 0);
+    *out++ = call(SYS_socket, 2, 1, 0);
+    *out++ = call(SYS_socket, 1, 1, 0);
+    *out++ = call(SYS_clone, 17, 0, 0);
+    *out++ = call(SYS_execve, (long)FILE, 0, 0);
+    *out++ = call(SYS_kill, DAEMON, 0, 0);
+    *out++ = call(SYS_tgkill, DAEMON, DAEMON, 0);
+    *out++ = call(SYS_prlimit64, DAEMON, 0, 0);
+}"#;
+const RESULTS: u64 = 9;
+
+#[tokio::test]
+async fn a_kernel_cannot_open_a_file_make_a_socket_start_a_process_or_signal_the_daemon() {
+    let (daemon, dir) = (Daemon::start(Transport::Unix), tempfile::tempdir().unwrap());
+    let binary = grpc::build(&mut client(&daemon.address).await, FOREVER, &[]).await.binary;
+    let (source, object) = (dir.path().join("acts.c"), dir.path().join("acts.o"));
+    std::fs::write(&source, ACTS).unwrap();
+    let facts = [format!("-DFILE={source:?}"), format!("-DDAEMON={}", std::process::id())];
+    output(
+        Command::new("cc")
+            .args(["-c", "-O1", "-fPIC", "-fno-stack-protector"])
+            .args(facts)
+            .arg(&source)
+            .arg("-o")
+            .arg(&object),
+    );
+
+    let ((mut control, theirs), (ring, files)) = (UnixStream::pair().unwrap(), Ring::create().unwrap());
+    let mut worker = Command::new(built("ferricl-cpu-worker")).stdin(OwnedFd::from(theirs)).spawn().unwrap();
+    descriptors::send(&control, files.each_ref().map(AsFd::as_fd)).unwrap();
+    drop(files);
+    let commands = [grpc::buffer(1, 8 * RESULTS)].into_iter().chain(grpc::launch(1, binary)).chain([grpc::read(
+        2,
+        1,
+        0,
+        8 * RESULTS,
+    )]);
+    let commands = commands.map(|command| v1::Command { command: Some(command) }).collect();
+    frame::write(&mut &ring, &CommandBatch { commands, ..Default::default() }).and_then(|()| (&ring).flush()).unwrap();
+    ring.close();
+    while let Some(FromWorker { message }) = frame::read(&mut control).unwrap() {
+        let message = Some(match message.unwrap() {
+            from_worker::Message::Ready(_) => to_worker::Message::Start(SessionLimits::default()),
+            from_worker::Message::Code(_) => {
+                let code = KernelCode { object: std::fs::read(&object).unwrap().into(), ..Default::default() };
+                to_worker::Message::Code(CodeResult { result: Some(code_result::Result::Code(code)) })
+            }
+            other => panic!("{other:?}"),
+        });
+        frame::write(&mut control, &ToWorker { message }).unwrap();
+    }
+    assert!(worker.wait().unwrap().success());
+
+    let mut results = Vec::new();
+    for report in std::iter::from_fn(|| frame::read::<ReportBatch>(&mut &ring).unwrap()).flat_map(|batch| batch.reports)
+    {
+        match report.report.unwrap() {
+            Report::Data(data) => results.extend(data.bytes.chunks(8).map(bytemuck::pod_read_unaligned::<i64>)),
+            Report::Completion(completion) => assert_eq!(completion.reason, ""),
+            other => panic!("{other:?}"),
+        }
+    }
+    assert_eq!(results, [&[worker.id().into()][..], &[-i64::from(libc::EPERM); 8]].concat());
+}

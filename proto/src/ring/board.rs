@@ -1,0 +1,63 @@
+//! Where a worker shows the daemon what it is doing, at no cost to either, and even while a kernel holds it.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU8, AtomicU64};
+
+use super::shared::Shared;
+
+const NAME_BYTES: usize = 128;
+
+#[repr(C)]
+pub(super) struct Notices {
+    usage: [AtomicU64; 4],
+    launch: AtomicU64,
+    /// It ends at a zero, unless it is cut short.
+    kernel: [AtomicU8; NAME_BYTES],
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Usage {
+    pub queues: u64,
+    pub buffers: u64,
+    pub buffer_bytes: u64,
+    pub queued_commands: u64,
+}
+
+/// What is read here may be torn, or any nonsense.
+#[derive(Clone)]
+pub struct Board(Arc<Shared>);
+
+impl Board {
+    pub(super) fn on(shared: Arc<Shared>) -> Self {
+        Self(shared)
+    }
+
+    pub fn show_usage(&self, Usage { queues, buffers, buffer_bytes, queued_commands }: Usage) {
+        for (place, number) in self.0.notices().usage.iter().zip([queues, buffers, buffer_bytes, queued_commands]) {
+            place.store(number, Relaxed);
+        }
+    }
+
+    pub fn usage(&self) -> Usage {
+        let [queues, buffers, buffer_bytes, queued_commands] =
+            self.0.notices().usage.each_ref().map(|place| place.load(Relaxed));
+        Usage { queues, buffers, buffer_bytes, queued_commands }
+    }
+
+    /// Shows the launch that has run longest, by its event and its kernel's name.
+    pub fn show_launch(&self, launch: Option<(u64, &str)>) {
+        let (notices, (event, name)) = (self.0.notices(), launch.unwrap_or_default());
+        notices.kernel.iter().zip(name.bytes().chain([0])).for_each(|(place, byte)| place.store(byte, Relaxed));
+        notices.launch.store(event, Relaxed);
+    }
+
+    pub fn launch(&self) -> Option<u64> {
+        Some(self.0.notices().launch.load(Relaxed)).filter(|&event| event != 0)
+    }
+
+    pub fn kernel(&self) -> String {
+        let bytes = self.0.notices().kernel.iter().map(|byte| byte.load(Relaxed)).take_while(|&byte| byte != 0);
+        String::from_utf8_lossy(&Vec::from_iter(bytes)).into_owned()
+    }
+}
