@@ -130,3 +130,31 @@ fn writes_saturate_and_stay_inside_the_image() {
         [0.5, -3.0, 0.0, 1.0],
     );
 }
+
+#[test]
+fn hundreds_of_reads_from_two_images_in_every_lane() {
+    const READS: u16 = 200;
+    let cl = Cl::new();
+    let images = [1.0, 64.0].map(|scale| {
+        let pixels: Vec<f32> = (0..50_u16).map(|x| scale * f32::from(x)).collect();
+        image(&cl, cl::CL_MEM_OBJECT_IMAGE2D, [cl::CL_R, cl::CL_FLOAT], [50, 1, 1], &pixels)
+    });
+    let read =
+        |n: u16| format!("if (x % 3 != {}) sum += read_imagef(im{}, edge, (int2)(x + {n} - 100, 0)).x;", n % 3, n % 2);
+    let source = format!(
+        "kernel void run(image2d_t im0, image2d_t im1, global float *out) {{
+            const sampler_t edge = CLK_ADDRESS_CLAMP_TO_EDGE | CLK_FILTER_NEAREST;
+            int x = get_global_id(0);
+            float sum = 0;
+            {}
+            out[x] = sum;
+        }}",
+        (0..READS).map(read).collect::<String>()
+    );
+    let out = cl.blank::<f32>(37);
+    let arguments = [Arg::Memory(images[0].get()), Arg::Memory(images[1].get()), out.arg()];
+    cl.run(&kernel(&cl, &source), &arguments, &[out.length], &[]);
+    let term = |x: u16, n: u16| f32::from((x + n).saturating_sub(100).min(49) << (n % 2 * 6));
+    let sum = |x: u16| (0..READS).filter(|n| n % 3 != x % 3).map(|n| term(x, n)).sum::<f32>();
+    assert_eq!(cl.read(&out), Vec::from_iter((0..37).map(sum)));
+}
