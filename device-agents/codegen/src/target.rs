@@ -34,12 +34,14 @@ impl Target {
         // Kernels come from GPUs, whose compilers unroll freely to keep private arrays in registers.
         // Induction variables stay narrow, since wide ones take twice the registers.
         // Code that has lost its source line must not pass for the line before, which a fault would then name.
+        // Processors reorder instructions themselves, and scheduling a second time is quadratic in a block's stores.
         // The DSP has no global pointer, and its loops take far longer to pipeline than that would save.
         // Its data-flow passes take time that grows as the square of the number of calls.
         ferricl_llvm::set_options(&[
             c"-unroll-threshold=400",
             c"-indvars-widen-indvars=false",
             c"-use-unknown-locations=Enable",
+            c"-post-RA-scheduler=false",
             c"-hexagon-small-data-threshold=0",
             c"-enable-pipeliner=false",
             c"-rdf-opt=false",
