@@ -3,7 +3,7 @@
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 FERRICL := $(TARGET)/release/ferricl
 CFLAGS := -O2 -Wall -Wextra
-SHELL_SCRIPTS := .ci/run bench/with-peer $(wildcard scripts/install-*) scripts/real-programs/run scripts/with-tcp-daemon
+SHELL_SCRIPTS := .ci/run bench/with-peer $(wildcard scripts/install-*) scripts/real-programs/run scripts/test-passthrough scripts/with-tcp-daemon
 PYTHON_SCRIPTS := bench/compare examples/grpc_client.py $(wildcard scripts/real-programs/*.py) scripts/run-piglit
 LINTERS := $(TARGET)/linters
 
@@ -20,12 +20,13 @@ demo: build $(TARGET)/mandelbrot
 	@scripts/install-packages demo
 	$(FERRICL) run --device cpu -- $(TARGET)/mandelbrot $(TARGET)/mandelbrot.png
 
-# The integration tests run twice: over a Unix socket, and over TCP.
+# The integration tests run twice: over a Unix socket, and over TCP. Then they run on PoCL's device.
 test:
 	@scripts/install-packages build test
 	cargo build --locked
 	cargo test --locked
 	FERRICL_TEST_TRANSPORT=tcp cargo test --locked --test '*'
+	scripts/test-passthrough
 	$(MAKE) --no-print-directory $(TARGET)/mandelbrot $(TARGET)/clbench
 	$(TARGET)/debug/ferricl run --device cpu -- $(TARGET)/mandelbrot $(TARGET)/mandelbrot.png
 	CLBENCH_SECONDS=0 $(TARGET)/debug/ferricl run --device cpu -- $(TARGET)/clbench >/dev/null

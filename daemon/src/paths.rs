@@ -8,6 +8,7 @@ use ferricl_proto::address::{SYSTEM_RUNTIME_DIR, user_runtime_dir};
 
 pub const CPU_WORKER: &str = "ferricl-cpu-worker";
 pub const DSP_WORKER: &str = "ferricl-dsp-worker";
+pub const OPENCL_WORKER: &str = "ferricl-opencl-worker";
 pub const COMPILER: &str = "ferricl-compiler";
 pub const LIBRARY: &str = "libferricl.so";
 

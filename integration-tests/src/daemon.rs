@@ -101,7 +101,11 @@ impl Daemon {
     /// The process ids of its workers, the spare one included.
     pub fn workers(&self) -> Vec<u32> {
         let children = children_of(self.process.pid()).into_iter();
-        children.filter(|(_, name)| name.starts_with("ferricl-cpu")).map(|(pid, _)| pid).collect()
+        let serves = |pid: u32| {
+            let variables = std::fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+            String::from_utf8_lossy(&variables).contains("FERRICL_OPENCL_ROLE=serve")
+        };
+        children.filter(|(pid, name)| name.starts_with("ferricl-cpu") || serves(*pid)).map(|(pid, _)| pid).collect()
     }
 }
 

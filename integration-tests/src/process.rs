@@ -4,13 +4,15 @@ use std::io::{BufRead, BufReader, Read};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, ChildStdin, Command, ExitStatus, Stdio};
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, Mutex, OnceLock, mpsc};
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
 use rustix::process::{Pid, Signal, kill_process, set_parent_process_death_signal};
 
 const ROLE_VARIABLE: &str = "FERRICL_TEST_ROLE";
+
+static DEFAULT_DRIVER: OnceLock<PathBuf> = OnceLock::new();
 
 /// How long a test waits before it calls something hung. It is generous: no test asserts a speed.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -22,11 +24,35 @@ pub fn built(name: &str) -> PathBuf {
     path
 }
 
-/// The `ferricl` command, unaffected by the caller's servers and cache.
+/// The driver whose devices alone daemons serve, if there is one. `FERRICL_TEST_DRIVER` names it as `OCL_ICD_VENDORS`
+/// would.
+pub fn vendors_driver() -> Option<PathBuf> {
+    env::var_os("FERRICL_TEST_DRIVER").map(PathBuf::from).or_else(|| DEFAULT_DRIVER.get().cloned())
+}
+
+/// Has this test program use Debian's PoCL unless it is told another driver. It must come before any daemon.
+pub fn use_a_vendors_driver() -> PathBuf {
+    DEFAULT_DRIVER.get_or_init(|| "/etc/OpenCL/vendors/pocl.icd".into());
+    let driver = vendors_driver().unwrap();
+    assert!(driver.exists(), "{} is missing: install pocl-opencl-icd, or set FERRICL_TEST_DRIVER", driver.display());
+    driver
+}
+
+/// The id of a daemon's first device.
+pub fn device_id() -> &'static str {
+    if vendors_driver().is_some() { "opencl0" } else { "cpu0" }
+}
+
+/// The `ferricl` command, unaffected by the caller's servers, drivers and cache.
 pub fn ferricl() -> Command {
     let mut command = Command::new(built("ferricl"));
     command.env_remove("FERRICL_SERVERS").env_remove("FERRICL_DEVICE").env_remove("FERRICL_AGENTS");
     command.env_remove("FERRICL_ADMIN").env_remove("FERRICL_CONFIG").env_remove("FERRICL_LISTEN");
+    match vendors_driver() {
+        Some(driver) => command.env("FERRICL_AGENTS", "opencl").env("OCL_ICD_VENDORS", driver),
+        None => command.env("OCL_ICD_VENDORS", vendors_dir()),
+    };
+    command.env_remove("OCL_ICD_FILENAMES");
     command.env("XDG_CONFIG_HOME", built("ferricl").with_file_name("test-config"));
     command.env("XDG_CACHE_HOME", built("ferricl").with_file_name("test-cache"));
     command

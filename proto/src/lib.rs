@@ -43,6 +43,12 @@ pub mod agent {
 
     /// The variable that gives a worker its session's limit on memory, in bytes.
     pub const MEMORY_VARIABLE: &str = "FERRICL_SESSION_MEMORY";
+
+    /// The variable that names the library which a process of the pass-through agent loads.
+    pub const DRIVER_VARIABLE: &str = "FERRICL_OPENCL_DRIVER";
+
+    /// The variable that says what that process is for: `count`, or `serve` or `build` and a device's number.
+    pub const ROLE_VARIABLE: &str = "FERRICL_OPENCL_ROLE";
 }
 
 /// The public protocol's files, as an encoded `FileDescriptorSet`.

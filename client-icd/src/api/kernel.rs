@@ -111,6 +111,11 @@ pub fn get_sub_group_info(
         );
         Ok(input.items().take(given).fold(1, usize::saturating_mul))
     };
+    let width = if built.sub_groups_are_rows && name != cl::CL_KERNEL_LOCAL_SIZE_FOR_SUB_GROUP_COUNT {
+        items(3).map_or(width, |_| input.get().unwrap_or(1).max(1))
+    } else {
+        width
+    };
     let info = match name {
         cl::CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE => Info::of(items(3)?.min(width)),
         cl::CL_KERNEL_SUB_GROUP_COUNT_FOR_NDRANGE => Info::of(items(3)?.div_ceil(width)),

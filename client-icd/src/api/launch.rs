@@ -129,7 +129,10 @@ impl WorkSize {
             CL_INVALID_WORK_ITEM_SIZE,
             "local_work_size is {local:?}, and the device's limits are {limits:?}"
         );
-        let (items, most) = (local.into_iter().fold(1, usize::saturating_mul), kernel.max_work_group_size);
+        let (items, most) = (
+            local.into_iter().fold(1, usize::saturating_mul),
+            kernel.max_work_group_size.max(kernel.tolerated_group_size),
+        );
         ensure!(
             (1..=most).contains(&(items as u64)),
             CL_INVALID_WORK_GROUP_SIZE,

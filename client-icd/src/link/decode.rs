@@ -14,6 +14,9 @@ const SMALL_BYTES: usize = 4 << 10;
 pub trait Source {
     fn available(&self) -> usize;
 
+    /// Says how large the read is that the next bytes belong to.
+    fn expect(&mut self, _bytes: usize) {}
+
     /// Fills `target`, which is no longer than what is available.
     fn fill(&mut self, target: &mut [u8]) -> Result<(), Violation>;
 }

@@ -42,6 +42,7 @@ impl Session {
         let (target, at) = (target.clone(), *received);
         *received += count;
         drop(state);
+        source.expect(target.bytes());
         target.store_with(at..at + count, |run| source.fill(run))
     }
 

@@ -5,6 +5,7 @@
 //! build asks the client the same questions, and is a hit only if all the answers are the same.
 
 mod cores;
+mod job;
 mod precompiled;
 mod zygote;
 
@@ -13,7 +14,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use ferricl_proto::agent::v1::{CodeRequest, CodeResult, code_result, from_compiler, to_compiler};
@@ -27,7 +28,8 @@ use tokio::time::timeout;
 use tonic::{Status, Streaming};
 
 use self::cores::Cores;
-use self::zygote::{Job, Zygote};
+use self::job::Job;
+use self::zygote::Zygote;
 use crate::access::User;
 use crate::cache::{Cache, Key};
 use crate::child::{self, Program};
@@ -45,12 +47,20 @@ const CLIENT_LIMIT: Duration = Duration::from_secs(120);
 const OUT_OF_TURN: &str = "the compiler answered another question";
 
 pub struct Compiler {
-    /// Or why there is none.
-    zygote: Result<Zygote, String>,
+    jobs: Jobs,
     cache: Arc<Cache>,
     /// Everything but the job that a result depends on.
     identity: Key,
     cores: Cores,
+}
+
+/// Where the process for a job comes from.
+enum Jobs {
+    Forked(Box<Zygote>),
+    /// With one started ahead of need.
+    Started(Program, Mutex<Option<Job>>),
+    /// For this reason.
+    Nowhere(String),
 }
 
 /// The client's end of a `Build` call.
@@ -79,40 +89,63 @@ impl Compiler {
             let path = paths::installed(paths::COMPILER)?;
             anyhow::Ok((identity(&path)?, Zygote::start(Program::new(path))?))
         };
-        let (identity, zygote) = match start() {
-            Ok((identity, zygote)) => (identity, Ok(zygote)),
+        let (identity, jobs) = match start() {
+            Ok((identity, zygote)) => (identity, Jobs::Forked(Box::new(zygote))),
             Err(error) => {
                 tracing::warn!("serving without the compiler: {error:#}");
-                (Key::new(b"no compiler"), Err(format!("the server has no compiler for this device: {error:#}")))
+                (
+                    Key::new(b"no compiler"),
+                    Jobs::Nowhere(format!("the server has no compiler for this device: {error:#}")),
+                )
             }
         };
+        Self::new(jobs, identity, cache)
+    }
+
+    /// The compiler of a vendor's driver. `driver` tells it from every other driver, version and device.
+    pub fn vendors(program: Program, driver: &str, cache: Arc<Cache>) -> std::io::Result<Self> {
+        let identity = identity(&program.path)?.then(format!("{driver} {:?}", program.variables).as_bytes());
+        let spare = Mutex::new(Job::start(&program).ok());
+        Ok(Self::new(Jobs::Started(program, spare), identity, cache))
+    }
+
+    fn new(jobs: Jobs, identity: Key, cache: Arc<Cache>) -> Self {
         let cores = Cores::new();
-        Self { zygote, cache, identity, cores }
+        Self { jobs, cache, identity, cores }
     }
 
     async fn job(&self, user: &User) -> Result<Job, String> {
-        self.zygote
-            .as_ref()
-            .map_err(String::clone)?
-            .job()
-            .await
-            .map(|job| job.within(user.build_time(), user.limits.build_memory_bytes))
+        let job = match &self.jobs {
+            Jobs::Forked(zygote) => zygote.job().await,
+            Jobs::Started(program, spare) => {
+                let mut spare = spare.lock().unwrap_or_else(PoisonError::into_inner);
+                let job = spare.take().filter(|job| !job.has_ended()).map_or_else(|| Job::start(program), Ok);
+                *spare = Job::start(program).ok();
+                job.map_err(|cause| format!("cannot start the compiler: {cause}"))
+            }
+            Jobs::Nowhere(reason) => Err(reason.clone()),
+        };
+        job.map(|job| job.within(user.build_time(), user.limits.build_memory_bytes))
+    }
+
+    fn code_key(&self, request: &CodeRequest) -> Key {
+        let variant = request.variant.unwrap_or_default().encode_to_vec();
+        self.identity.then(b"code").then(&request.binary).then(request.kernel.as_bytes()).then(&variant)
     }
 
     pub async fn code(&self, request: CodeRequest, user: &User) -> CodeResult {
-        if self.zygote.is_err() {
+        if matches!(self.jobs, Jobs::Nowhere(_)) {
             let result = precompiled::code(&request).map_or_else(code_result::Result::Error, code_result::Result::Code);
             return CodeResult { result: Some(result) };
         }
-        let variant = request.variant.unwrap_or_default().encode_to_vec();
-        let key = self.identity.then(b"code").then(&request.binary).then(request.kernel.as_bytes()).then(&variant);
+        let key = self.code_key(&request);
         if let Some(cached) = self.cache.get(key).await {
             return cached;
         }
         let (kernel, variant, started) = (format!("{:.100}", request.kernel), request.variant, Instant::now());
         let compile = async {
             let _core = self.cores.acquire(user).await;
-            match self.job(user).await?.exchange(to_compiler::Message::Code(request)).await? {
+            match self.job(user).await?.exchange(Some(to_compiler::Message::Code(request))).await? {
                 from_compiler::Message::Code(answer) => Ok(answer),
                 from_compiler::Message::Build(_) => Err(OUT_OF_TURN.to_owned()),
             }
@@ -127,7 +160,7 @@ impl Compiler {
     }
 
     pub async fn build(&self, job: BuildJob, client: &mut BuildClient, user: &User) -> Result<BuildResult, Status> {
-        if let Some(result) = self.zygote.is_err().then(|| precompiled::build(&job)).flatten() {
+        if let Some(result) = matches!(self.jobs, Jobs::Nowhere(_)).then(|| precompiled::build(&job)).flatten() {
             return Ok(result);
         }
         let key = self.identity.then(b"build").then(&job.encode_to_vec());
@@ -175,11 +208,16 @@ impl Compiler {
     ) -> Result<BuildResult, Stop> {
         let mut core = Some(self.cores.acquire(user).await);
         let mut process = self.job(user).await.map_err(Stop::Build)?;
-        let (mut request, mut transcript) = (Request::Job(job), Vec::new());
+        let (mut request, mut transcript, mut code) = (Some(Request::Job(job)), Vec::new(), None);
         let result = loop {
-            let message = to_compiler::Message::Build(BuildRequest { request: Some(request) });
-            let from_compiler::Message::Build(said) = process.exchange(message).await.map_err(Stop::Build)? else {
-                return Err(Stop::Build(OUT_OF_TURN.into()));
+            let message = request.take().map(|next| to_compiler::Message::Build(BuildRequest { request: Some(next) }));
+            let said = match process.exchange(message).await.map_err(Stop::Build)? {
+                from_compiler::Message::Build(said) => said,
+                from_compiler::Message::Code(made) if code.is_none() => {
+                    code = Some(made);
+                    continue;
+                }
+                from_compiler::Message::Code(_) => return Err(Stop::Build(OUT_OF_TURN.into())),
             };
             transcript.push((key, said.clone()));
             let path = match said.response {
@@ -201,10 +239,12 @@ impl Compiler {
                 }
             };
             key = key.then(&file.encode_to_vec());
-            request = Request::File(file);
+            request = Some(Request::File(file));
         };
         drop((process, core));
         if result.status == 0 {
+            let key = self.code_key(&CodeRequest { binary: result.binary.clone(), ..CodeRequest::default() });
+            self.cache.put(code.map(|code| (key, code))).await;
             self.cache.put(transcript).await;
         }
         Ok(result)

@@ -1,8 +1,11 @@
 //! The devices that a daemon serves. Any agent may be absent or broken, so long as one device is left.
 
+mod drivers;
+
 use std::sync::Arc;
 
 use anyhow::bail;
+use opencl_sys::CL_DRIVER_VERSION;
 use tonic::Status;
 
 use crate::cache::Cache;
@@ -20,15 +23,18 @@ pub const DSP: &str = "dsp0";
 pub enum Agent {
     Cpu,
     Dsp,
+    /// The devices of the OpenCL drivers that are installed
+    Opencl,
 }
 
 impl Agent {
-    pub const ALL: &[Self] = &[Self::Cpu, Self::Dsp];
+    pub const ALL: &[Self] = &[Self::Cpu, Self::Dsp, Self::Opencl];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Cpu => "cpu",
             Self::Dsp => "dsp",
+            Self::Opencl => "opencl",
         }
     }
 
@@ -43,7 +49,9 @@ impl Agent {
         let wanted = wanted.trim().to_lowercase();
         match wanted.trim_end_matches(|c: char| c.is_ascii_digit()) {
             "cpu" => vec![Self::Cpu],
-            "dsp" | "accelerator" => vec![Self::Dsp],
+            "dsp" => vec![Self::Dsp],
+            "opencl" | "gpu" => vec![Self::Opencl],
+            "accelerator" => vec![Self::Dsp, Self::Opencl],
             _ => Self::ALL.into(),
         }
     }
@@ -68,6 +76,7 @@ pub struct Devices {
 
 impl Devices {
     pub async fn start(agents: &[Agent], cache: &Arc<Cache>) -> anyhow::Result<Self> {
+        let vendors = agents.contains(&Agent::Opencl).then(|| tokio::spawn(Self::of_vendors(Arc::clone(cache))));
         let own = [(Agent::Cpu, CPU, paths::CPU_WORKER), (Agent::Dsp, DSP, paths::DSP_WORKER)];
         let (mut starting, mut absent, mut compiler) = (Vec::new(), Vec::new(), None);
         for (_, id, worker) in own.into_iter().filter(|(agent, ..)| agents.contains(agent)) {
@@ -87,7 +96,17 @@ impl Devices {
                 Err(error) => absent.push(Absent { id, reason: format!("{error:#}") }),
             }
         }
-        let devices = Self { served, absent };
+        let mut devices = Self { served, absent };
+        if let Some(vendors) = vendors {
+            match vendors.await? {
+                Ok(Self { served, absent }) => {
+                    devices.served.extend(served);
+                    devices.absent.extend(absent);
+                }
+                Err(error) if devices.served.is_empty() => return Err(error.context("there is no device to serve")),
+                Err(error) => tracing::info!("serving no OpenCL driver: {error:#}"),
+            }
+        }
         if devices.served.is_empty() {
             bail!("there is no device to serve{}", devices.why_absent());
         }
@@ -95,6 +114,42 @@ impl Devices {
             tracing::info!("serving without {id}: {reason}");
         }
         Ok(devices)
+    }
+
+    /// A driver that cannot list its devices is absent under its library's name.
+    async fn of_vendors(cache: Arc<Cache>) -> anyhow::Result<Self> {
+        let count = |driver: drivers::Driver| (tokio::spawn(driver.clone().count_devices()), driver);
+        let counts: Vec<_> = drivers::installed()?.into_iter().map(count).collect();
+        anyhow::ensure!(!counts.is_empty(), "no OpenCL driver but ferricl is installed, or chosen by OCL_ICD_VENDORS");
+        let (mut starting, mut served, mut absent) = (Vec::new(), Vec::new(), Vec::new());
+        for (count, driver) in counts {
+            let count = count.await?.unwrap_or_else(|error| {
+                absent.push(Absent { id: driver.library.display().to_string(), reason: format!("{error:#}") });
+                0
+            });
+            for number in 0..count {
+                let id = format!("{}{}", Agent::Opencl.name(), starting.len());
+                starting.push((
+                    tokio::spawn(Supervisor::start(id.clone(), driver.worker(number))),
+                    id,
+                    driver.clone(),
+                    number,
+                ));
+            }
+        }
+        for (supervisor, id, driver, number) in starting {
+            match supervisor.await? {
+                Ok(supervisor) => {
+                    let device = &supervisor.device;
+                    let version = (&device.name, device.properties.get(&CL_DRIVER_VERSION), driver.stamp());
+                    let compiler =
+                        Compiler::vendors(driver.builder(number), &format!("{version:?}"), Arc::clone(&cache))?;
+                    served.push(Served { supervisor, compiler: Arc::new(compiler) });
+                }
+                Err(error) => absent.push(Absent { id, reason: format!("{error:#}") }),
+            }
+        }
+        Ok(Self { served, absent })
     }
 
     /// Never empty.

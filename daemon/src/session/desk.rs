@@ -21,7 +21,12 @@ impl Desk {
     pub fn limits(&self) -> SessionLimits {
         let limits = &self.user.limits;
         let reserves_memory = self.user.memory_limit().is_some();
-        SessionLimits { objects: limits.objects, queued_commands: limits.queued_commands, reserves_memory }
+        SessionLimits {
+            objects: limits.objects,
+            queued_commands: limits.queued_commands,
+            reserves_memory,
+            times_kernels: limits.kernel_time.is_some(),
+        }
     }
 
     pub async fn answer(&mut self, request: Message) -> Option<to_worker::Message> {

@@ -44,7 +44,7 @@ pub fn program(module: &Module, graph: &CallGraph, binary_type: BinaryType) -> P
                 || parameters.iter().any(|parameter| parameter.kind() == ParameterKind::Local)
                 || reachable.iter().any(|&function| observes_groups(function)),
             parameters,
-            sub_group_size: 0,
+            ..KernelInfo::default()
         }
     };
     ProgramInfo {

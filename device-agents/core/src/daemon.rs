@@ -41,7 +41,11 @@ pub(crate) fn most_objects() -> usize {
     limit(|limits| limits.objects)
 }
 
-pub(crate) fn most_queued_commands() -> usize {
+pub fn times_kernels() -> bool {
+    DAEMON.get().is_some_and(|daemon| daemon.limits.times_kernels)
+}
+
+pub fn most_queued_commands() -> usize {
     limit(|limits| limits.queued_commands)
 }
 

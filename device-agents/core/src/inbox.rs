@@ -62,16 +62,32 @@ pub struct Inbox<R> {
     batch: Take<BufReader<R>>,
     head: [u8; HEAD_BYTES],
     arena: BytesMut,
+    /// What `is_idle` has come upon.
+    found: Option<Found>,
+}
+
+enum Found {
+    /// Of this length.
+    Command(usize),
+    End,
 }
 
 impl<R: Source> Inbox<R> {
     pub fn new(stream: R) -> Self {
-        Self { batch: BufReader::new(stream).take(0), head: [0; HEAD_BYTES], arena: BytesMut::new() }
+        Self { batch: BufReader::new(stream).take(0), head: [0; HEAD_BYTES], arena: BytesMut::new(), found: None }
     }
 
     pub fn doorbell_if_empty(&self) -> io::Result<Option<BorrowedFd<'_>>> {
         let stream = self.batch.get_ref();
         if stream.buffer().is_empty() { stream.get_ref().doorbell_if_empty() } else { Ok(None) }
+    }
+
+    /// Whether no command has begun to arrive. It passes over what is not a command, such as a client's receipt.
+    pub fn is_idle(&mut self) -> Result<bool, Fatal> {
+        while self.found.is_none() && self.doorbell_if_empty()?.is_none() {
+            self.found = self.step()?;
+        }
+        Ok(self.found.is_none())
     }
 
     pub fn take_file(&self) -> Option<OwnedFd> {
@@ -100,29 +116,39 @@ impl<R: Source> Inbox<R> {
     /// Skips to the next command, and gives its length. The daemon has dealt with `open`.
     fn find_command(&mut self) -> Result<Option<usize>, Fatal> {
         loop {
-            if self.batch.limit() == 0 {
-                let Some(length) = frame::read_length(self.batch.get_mut())? else { return Ok(None) };
-                self.batch.set_limit(length as u64);
-                continue;
+            match self.found.take() {
+                Some(Found::Command(length)) => return Ok(Some(length)),
+                Some(Found::End) => return Ok(None),
+                None => self.found = self.step()?,
             }
-            let key = self.varint()?;
-            let length = match (key >> 3, WireType::try_from(key & 7)) {
-                (_, Ok(WireType::LengthDelimited)) => self.varint()?,
-                (0 | COMMANDS_FIELD, _) | (_, Err(_) | Ok(WireType::StartGroup | WireType::EndGroup)) => {
-                    return Err(Fatal::Malformed("a message is not a `CommandBatch`".into()));
-                }
-                (_, Ok(WireType::Varint)) => self.varint().map(|_| 0)?,
-                (_, Ok(WireType::SixtyFourBit)) => 8,
-                (_, Ok(WireType::ThirtyTwoBit)) => 4,
-            };
-            if length > self.batch.limit() {
-                return Err(Fatal::Malformed("a field is longer than its batch".into()));
-            }
-            if key >> 3 == COMMANDS_FIELD {
-                return Ok(Some(saturate(length)));
-            }
-            skip(&mut self.batch, saturate(length))?;
         }
+    }
+
+    /// Reads a batch's header, or the start of a command, or skips another field.
+    fn step(&mut self) -> Result<Option<Found>, Fatal> {
+        if self.batch.limit() == 0 {
+            let Some(length) = frame::read_length(self.batch.get_mut())? else { return Ok(Some(Found::End)) };
+            self.batch.set_limit(length as u64);
+            return Ok(None);
+        }
+        let key = self.varint()?;
+        let length = match (key >> 3, WireType::try_from(key & 7)) {
+            (_, Ok(WireType::LengthDelimited)) => self.varint()?,
+            (0 | COMMANDS_FIELD, _) | (_, Err(_) | Ok(WireType::StartGroup | WireType::EndGroup)) => {
+                return Err(Fatal::Malformed("a message is not a `CommandBatch`".into()));
+            }
+            (_, Ok(WireType::Varint)) => self.varint().map(|_| 0)?,
+            (_, Ok(WireType::SixtyFourBit)) => 8,
+            (_, Ok(WireType::ThirtyTwoBit)) => 4,
+        };
+        if length > self.batch.limit() {
+            return Err(Fatal::Malformed("a field is longer than its batch".into()));
+        }
+        if key >> 3 == COMMANDS_FIELD {
+            return Ok(Some(Found::Command(saturate(length))));
+        }
+        skip(&mut self.batch, saturate(length))?;
+        Ok(None)
     }
 
     fn varint(&mut self) -> Result<u64, Fatal> {

@@ -51,7 +51,8 @@ impl<W: Write> Outbox<W> {
         })
     }
 
-    fn send_pieces(
+    /// The same, for bytes that `write` puts into the stream, as many at a time as it is told.
+    pub fn send_pieces(
         &mut self,
         event: u64,
         mut remaining: usize,

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::{fs, io};
 
 use landlock::{
-    ABI, Access, AccessFs, AccessNet, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetStatus, Scope,
+    ABI, Access, AccessFs, AccessNet, BitFlags, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetStatus, Scope,
     path_beneath_rules,
 };
 use rustix::process::{self, Pid, Resource, Rlimit, Signal};
@@ -59,6 +59,19 @@ pub(crate) fn isolate() -> Result<Vec<String>, Error> {
 }
 
 fn isolate_but_for(readable: &[&Path]) -> Result<Vec<String>, Error> {
+    let parent = prepare()?;
+    let allowed = readable.iter().map(|path| (path, AccessFs::ReadFile | AccessFs::Execute));
+    let missing = [
+        enter_namespaces().map_err(|cause| format!("user namespaces are unavailable: {cause}")),
+        deny_files(allowed).map_err(|cause| format!("Landlock is unavailable: {cause}")),
+    ];
+    // Last, because a change of credentials clears it.
+    die_with(parent)?;
+    Ok(missing.into_iter().filter_map(Result::err).collect())
+}
+
+/// What comes before any layer. Gives the parent process.
+pub(crate) fn prepare() -> Result<Option<Pid>, Error> {
     // Namespaces and Landlock bind the calling thread alone.
     if fs::read_dir("/proc/self/task").is_ok_and(|threads| threads.count() > 1) {
         return Err(Error::Threads);
@@ -67,13 +80,7 @@ fn isolate_but_for(readable: &[&Path]) -> Result<Vec<String>, Error> {
     // When memory runs out, the kernel should take this process before the daemon.
     drop(fs::write("/proc/self/oom_score_adj", "500"));
     limit(Resource::Core, 0)?;
-    let missing = [
-        enter_namespaces().map_err(|cause| format!("user namespaces are unavailable: {cause}")),
-        deny_files(readable).map_err(|cause| format!("Landlock is unavailable: {cause}")),
-    ];
-    // Last, because a change of credentials clears it.
-    die_with(parent)?;
-    Ok(missing.into_iter().filter_map(Result::err).collect())
+    Ok(parent)
 }
 
 pub(crate) fn die_with(parent: Option<Pid>) -> io::Result<()> {
@@ -90,7 +97,7 @@ pub(crate) fn limit(resource: Resource, value: u64) -> io::Result<()> {
     Ok(process::setrlimit(resource, Rlimit { current: value, maximum: value })?)
 }
 
-fn enter_namespaces() -> io::Result<()> {
+pub(crate) fn enter_namespaces() -> io::Result<()> {
     let kinds = libc::CLONE_NEWUSER | libc::CLONE_NEWNET | libc::CLONE_NEWIPC;
     // SAFETY: none of these flags affects the process's memory or descriptors.
     match unsafe { libc::unshare(kinds) } {
@@ -99,13 +106,15 @@ fn enter_namespaces() -> io::Result<()> {
     }
 }
 
-fn deny_files(readable: &[&Path]) -> Result<(), Box<dyn std::error::Error>> {
+pub(crate) fn deny_files(
+    allowed: impl Iterator<Item = (impl AsRef<Path>, BitFlags<AccessFs>)>,
+) -> Result<(), Box<dyn std::error::Error>> {
     let status = Ruleset::default()
         .handle_access(AccessFs::from_all(ABI::V6))?
         .handle_access(AccessNet::from_all(ABI::V6))?
         .scope(Scope::from_all(ABI::V6))?
         .create()?
-        .add_rules(path_beneath_rules(readable, AccessFs::ReadFile | AccessFs::Execute))?
+        .add_rules(allowed.flat_map(|(path, access)| path_beneath_rules([path], access)))?
         .restrict_self()?;
     match status.ruleset {
         RulesetStatus::NotEnforced => Err("the kernel does not have it enabled".into()),

@@ -2,11 +2,14 @@
 //!
 //! There are three layers. A seccomp allow-list, which is required, leaves the process its memory,
 //! its threads and the descriptors that it holds. Landlock and empty namespaces stand behind that
-//! where the kernel has them.
+//! where the kernel has them. A vendor's driver needs more, which `driver` lists.
 
 mod confine;
+mod driver;
+mod root;
 mod syscalls;
 mod zygote;
 
 pub use confine::{Error, confine_emulator, confine_worker, control_socket};
-pub use zygote::{ClientFiles, Compiler, serve_compiler};
+pub use driver::{DriverSandbox, confine_driver};
+pub use zygote::{ClientFiles, Compiler, run_job, serve_compiler};

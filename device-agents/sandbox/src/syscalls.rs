@@ -16,6 +16,8 @@ pub(crate) enum Policy {
     Zygote,
     /// An emulator, which must be started and load its libraries.
     Emulator,
+    /// A vendor's driver, which uses files and devices and may run a linker.
+    Driver,
 }
 
 type Rules = BTreeMap<c_long, Vec<SeccompRule>>;
@@ -84,6 +86,112 @@ const LOADING: &[c_long] = &[
     libc::SYS_uname,
 ];
 
+/// None of these reaches a network or another process, or changes the owner, mode or times of a file, which Landlock
+/// would not stop. None leaves the process group, by which the daemon kills a driver's children.
+const DRIVING: &[c_long] = &[
+    libc::SYS_openat,
+    libc::SYS_readlinkat,
+    libc::SYS_faccessat,
+    libc::SYS_faccessat2,
+    libc::SYS_statx,
+    libc::SYS_statfs,
+    libc::SYS_fstatfs,
+    libc::SYS_getdents64,
+    libc::SYS_getcwd,
+    libc::SYS_chdir,
+    libc::SYS_fchdir,
+    libc::SYS_mkdirat,
+    libc::SYS_unlinkat,
+    libc::SYS_renameat,
+    libc::SYS_renameat2,
+    libc::SYS_linkat,
+    libc::SYS_symlinkat,
+    libc::SYS_ftruncate,
+    libc::SYS_fallocate,
+    libc::SYS_fsync,
+    libc::SYS_fdatasync,
+    libc::SYS_flock,
+    libc::SYS_umask,
+    libc::SYS_readv,
+    libc::SYS_pwrite64,
+    libc::SYS_dup,
+    libc::SYS_dup3,
+    libc::SYS_pipe2,
+    libc::SYS_eventfd2,
+    libc::SYS_memfd_create,
+    libc::SYS_epoll_create1,
+    libc::SYS_epoll_ctl,
+    libc::SYS_epoll_pwait,
+    libc::SYS_pselect6,
+    libc::SYS_timerfd_create,
+    libc::SYS_timerfd_settime,
+    libc::SYS_bind,
+    libc::SYS_listen,
+    libc::SYS_setsockopt,
+    libc::SYS_getsockname,
+    libc::SYS_madvise,
+    libc::SYS_mincore,
+    libc::SYS_mlock,
+    libc::SYS_munlock,
+    libc::SYS_msync,
+    libc::SYS_mbind,
+    libc::SYS_get_mempolicy,
+    libc::SYS_set_mempolicy,
+    libc::SYS_membarrier,
+    libc::SYS_getuid,
+    libc::SYS_geteuid,
+    libc::SYS_getgid,
+    libc::SYS_getegid,
+    libc::SYS_getppid,
+    libc::SYS_getcpu,
+    libc::SYS_getpriority,
+    libc::SYS_gettimeofday,
+    libc::SYS_times,
+    libc::SYS_sysinfo,
+    libc::SYS_sched_getparam,
+    libc::SYS_sched_getscheduler,
+    libc::SYS_sched_get_priority_max,
+    libc::SYS_sched_get_priority_min,
+    libc::SYS_wait4,
+    libc::SYS_waitid,
+    libc::SYS_seccomp,
+];
+
+/// The older forms of those calls.
+#[cfg(target_arch = "x86_64")]
+const DRIVING_ON_X86: &[c_long] = &[
+    libc::SYS_open,
+    libc::SYS_stat,
+    libc::SYS_lstat,
+    libc::SYS_access,
+    libc::SYS_readlink,
+    libc::SYS_mkdir,
+    libc::SYS_rmdir,
+    libc::SYS_unlink,
+    libc::SYS_rename,
+    libc::SYS_dup2,
+    libc::SYS_pipe,
+    libc::SYS_poll,
+    libc::SYS_select,
+    libc::SYS_epoll_wait,
+    libc::SYS_time,
+    libc::SYS_vfork,
+];
+#[cfg(not(target_arch = "x86_64"))]
+const DRIVING_ON_X86: &[c_long] = &[];
+
+/// From now on, no thread of the process can start another process or program.
+pub(crate) fn forbid_programs() -> Result<(), seccompiler::Error> {
+    let thread = u64::from(libc::CLONE_THREAD.cast_unsigned());
+    let rules = Rules::from([
+        (libc::SYS_clone, vec![argument(0, SeccompCmpOp::MaskedEq(thread), 0)?]),
+        (libc::SYS_execve, Vec::new()),
+        #[cfg(target_arch = "x86_64")]
+        (libc::SYS_vfork, Vec::new()),
+    ]);
+    seccompiler::apply_filter_all_threads(&compile(rules, errno(libc::EPERM), SeccompAction::Allow)?)
+}
+
 pub(crate) fn restrict(policy: Policy) -> Result<(), seccompiler::Error> {
     let hide_clone3 = Rules::from([(libc::SYS_clone3, Vec::new())]);
     apply(hide_clone3, errno(libc::ENOSYS), SeccompAction::Allow)?;
@@ -115,9 +223,41 @@ fn rules(policy: Policy) -> Result<Rules, BackendError> {
         Policy::Emulator => rules.extend(
             always(LOADING).chain([(libc::SYS_openat, vec![argument(2, SeccompCmpOp::MaskedEq(writing), 0)?])]),
         ),
+        Policy::Driver => {
+            rules.extend(always(LOADING).chain(always(DRIVING)).chain(always(DRIVING_ON_X86)).chain(driver_rules()?))
+        }
     }
     Ok(rules)
 }
+
+fn driver_rules() -> Result<Rules, BackendError> {
+    let namespaces = libc::CLONE_NEWUSER | libc::CLONE_NEWNS | libc::CLONE_NEWNET | libc::CLONE_NEWPID;
+    // NVIDIA's driver listens on such a socket. It can connect to none.
+    let local_socket = SeccompRule::new(vec![
+        SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, libc::AF_UNIX.cast_unsigned().into())?,
+        SeccompCondition::new(
+            1,
+            SeccompCmpArgLen::Dword,
+            SeccompCmpOp::MaskedEq(0xf),
+            libc::SOCK_SEQPACKET.cast_unsigned().into(),
+        )?,
+    ])?;
+    // Not `F_SETOWN`, which would have signals sent to another process.
+    let controls = [libc::F_DUPFD, libc::F_DUPFD_CLOEXEC, libc::F_GETFD, libc::F_SETFD, libc::F_GETFL, libc::F_SETFL];
+    let other_request = |request| SeccompCondition::new(1, SeccompCmpArgLen::Dword, SeccompCmpOp::Ne, request);
+    let locks = [libc::F_GETLK, libc::F_SETLK, libc::F_SETLKW, libc::F_ADD_SEALS];
+    Ok(Rules::from([
+        (libc::SYS_clone, vec![argument(0, SeccompCmpOp::MaskedEq(namespaces.cast_unsigned().into()), 0)?]),
+        (libc::SYS_socket, vec![local_socket]),
+        (libc::SYS_fcntl, one_of(1, controls.into_iter().chain(locks))?),
+        (libc::SYS_ioctl, vec![SeccompRule::new(SET_OWNER.map(other_request).into_iter().collect::<Result<_, _>>()?)?]),
+        (libc::SYS_prctl, one_of(0, [libc::PR_SET_NAME, libc::PR_GET_NAME, libc::PR_SET_NO_NEW_PRIVS])?),
+        (libc::SYS_sched_setaffinity, one_of(0, [0])?),
+    ]))
+}
+
+/// `FIOSETOWN` and `SIOCSPGRP`, which do what `F_SETOWN` does.
+const SET_OWNER: [u64; 2] = [0x8901, 0x8902];
 
 /// Linux 6.1 and 6.13 have these; the `libc` crate does not for every target.
 const MADV_COLLAPSE: c_int = 25;
@@ -137,6 +277,9 @@ fn errno(code: c_int) -> SeccompAction {
 }
 
 fn apply(rules: Rules, listed: SeccompAction, others: SeccompAction) -> Result<(), seccompiler::Error> {
-    let filter = SeccompFilter::new(rules, others, listed, std::env::consts::ARCH.try_into()?)?;
-    seccompiler::apply_filter(&BpfProgram::try_from(filter)?)
+    seccompiler::apply_filter(&compile(rules, listed, others)?)
+}
+
+fn compile(rules: Rules, listed: SeccompAction, others: SeccompAction) -> Result<BpfProgram, BackendError> {
+    SeccompFilter::new(rules, others, listed, std::env::consts::ARCH.try_into()?)?.try_into()
 }

@@ -58,6 +58,13 @@ impl ClientFiles<'_> {
             _ => None,
         }
     }
+
+    /// Hands the daemon the answer to a `CodeRequest` that names only the binary which this build will give.
+    pub fn offer_code(&mut self, code: KernelCode) {
+        let result = Some(code_result::Result::Code(code));
+        // If the daemon has gone, sending the result will fail too.
+        drop(send(self.daemon, from_compiler::Message::Code(CodeResult { result })));
+    }
 }
 
 /// The whole of a compiler's `main`. `warm_up` runs before the sandbox closes: it may read files,
@@ -164,7 +171,8 @@ fn confine_child(parent: Pid, errors: &OwnedFd) -> Result<(), Error> {
     Ok(syscalls::restrict(Policy::Leaf)?)
 }
 
-fn run_job(mut daemon: &UnixStream, compiler: &mut impl Compiler) -> io::Result<()> {
+/// Does the one job that the daemon sends on this socket.
+pub fn run_job(mut daemon: &UnixStream, compiler: &mut impl Compiler) -> io::Result<()> {
     let Some(request) = frame::read::<ToCompiler>(&mut daemon)? else { return Ok(()) };
     if request.memory_bytes != 0 {
         confine::limit(Resource::Data, request.memory_bytes)?;

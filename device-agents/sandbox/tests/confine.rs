@@ -5,7 +5,7 @@ use std::os::unix::net::UnixStream;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::{fs, io, thread};
 
-use ferricl_sandbox::{Error, confine_worker};
+use ferricl_sandbox::{DriverSandbox, Error, confine_driver, confine_worker};
 use rustix::process::{self, Pid, WaitOptions};
 
 const MEMORY_BYTES: u64 = 1 << 30;
@@ -87,4 +87,45 @@ fn a_thread_that_would_escape_is_an_error() {
         thread::spawn(|| thread::sleep(std::time::Duration::from_secs(60)));
         matches!(confine_worker(MEMORY_BYTES), Err(Error::Threads))
     }));
+}
+
+/// Whether `test` holds in the sandbox of a vendor's driver, which it is given.
+fn as_driver(test: impl FnOnce(DriverSandbox) -> bool) -> bool {
+    in_child(|| confine_driver("libvendor.so".as_ref(), &[]).is_ok_and(test))
+}
+
+#[test]
+fn a_driver_reads_only_what_is_listed_and_writes_only_to_its_scratch() {
+    let dir = tempfile::tempdir().unwrap();
+    let secret = dir.path().join("secret");
+    fs::write(&secret, "x").unwrap();
+    let parents = format!("/proc/{}/environ", std::process::id());
+    assert!(as_driver(|_| [secret.as_path(), "/etc/passwd".as_ref(), parents.as_ref()]
+        .iter()
+        .all(|it| fs::read(it).is_err())));
+    assert!(as_driver(
+        |_| fs::read("/proc/cpuinfo").is_ok() && fs::File::options().append(true).open("/bin/sh").is_err()
+    ));
+    assert!(as_driver(|sandbox| fs::write(sandbox.scratch.join("cache"), "x").is_ok()));
+    assert!(as_driver(|sandbox| !sandbox.scratch.join("cache").exists()));
+}
+
+#[test]
+fn a_driver_reaches_no_other_process() {
+    use rustix::net::{AddressFamily, SocketAddrUnix, SocketType, bind, connect, listen, socket};
+    let local = || socket(AddressFamily::UNIX, SocketType::SEQPACKET, None);
+    let (parent, listener, dir) = (process::getpid(), local().unwrap(), tempfile::tempdir().unwrap());
+    let address = SocketAddrUnix::new(dir.path().join("socket")).unwrap();
+    bind(&listener, &address).and_then(|()| listen(&listener, 2)).unwrap();
+    connect(local().unwrap(), &address).unwrap();
+    assert!(as_driver(|_| connect(local().unwrap(), &address) == Err(rustix::io::Errno::PERM)));
+    assert!(as_driver(|_| socket(AddressFamily::INET, SocketType::STREAM, None).is_err()));
+    assert!(as_driver(|_| process::test_kill_process(parent).is_err() && process::setsid().is_err()));
+}
+
+#[test]
+fn a_driver_runs_programs_only_if_it_needs_to() {
+    let runs = || std::process::Command::new("/bin/true").status().is_ok_and(|status| status.success());
+    assert!(as_driver(|sandbox| sandbox.narrow(MEMORY_BYTES, true).is_ok() && runs()));
+    assert!(as_driver(|sandbox| sandbox.narrow(MEMORY_BYTES, false).is_ok() && !runs()));
 }

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_char, c_void};
 use std::ptr::null;
 
-use ferricl_integration_tests::{Cl, Daemon, Transport, device, role};
+use ferricl_integration_tests::{Cl, Daemon, Transport, device, device_id, role};
 use opencl_sys as cl;
 use rustix::process::Signal;
 
@@ -35,7 +35,7 @@ fn kill_daemon_under_child(transport: Transport) -> String {
 fn the_daemons_death_fails_every_wait_and_every_later_call() {
     if role().is_none() {
         for errors in Transport::BOTH.map(kill_daemon_under_child) {
-            assert!(errors.starts_with("ferricl: lost device cpu0 of "), "{errors}");
+            assert!(errors.starts_with(&format!("ferricl: lost device {} of ", device_id())), "{errors}");
         }
         return;
     }

@@ -86,7 +86,8 @@ fn work_sizes_are_checked() {
     assert_eq!(run(fixed, &zeros, &[4], &[4]), cl::CL_INVALID_WORK_GROUP_SIZE);
     assert_eq!(run(fixed, &zeros, &[4], &[]), 0);
     let uneven = cl.build("kernel void k() {}", "-cl-std=CL3.0");
-    assert_eq!(run(create!(clCreateKernel(uneven.get(), c"k".as_ptr())).unwrap(), &zeros, &[10], &[3]), 0);
+    let status = if cl.device.non_uniform_work_group_support().unwrap() { 0 } else { cl::CL_INVALID_WORK_GROUP_SIZE };
+    assert_eq!(run(create!(clCreateKernel(uneven.get(), c"k".as_ptr())).unwrap(), &zeros, &[10], &[3]), status);
 }
 
 #[test]

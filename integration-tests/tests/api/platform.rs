@@ -89,5 +89,8 @@ fn devices_can_be_chosen_by_kind() {
     let choose = |kind| look(rerun_as("client", &daemon.address).env("FERRICL_DEVICE", kind));
     assert_eq!(choose("cpu"), ("1".into(), String::new()));
     let (count, errors) = choose("toaster");
-    assert!(count == "0" && errors.contains("`toaster`") && errors.contains("cpu0"), "{errors}");
+    assert!(
+        count == "0" && errors.contains("`toaster`") && errors.contains(ferricl_integration_tests::device_id()),
+        "{errors}"
+    );
 }

@@ -145,7 +145,12 @@ fn objects_with_embedded_headers_link_through_a_library() {
 
     let (unresolved, status) = link(&cl, c"", &[main]);
     assert_eq!(status, cl::CL_LINK_PROGRAM_FAILURE);
-    assert!(log(&cl, unresolved).contains("twice"), "{}", log(&cl, unresolved));
+    // A vendor's linker may give no log.
+    assert!(
+        ferricl_integration_tests::vendors_driver().is_some() || log(&cl, unresolved).contains("twice"),
+        "{}",
+        log(&cl, unresolved)
+    );
     let (library, _) = link(&cl, c"-create-library", &[twice]);
     let kind: u32 = query!(clGetProgramBuildInfo(library, cl.device.id(), cl::CL_PROGRAM_BINARY_TYPE)).value();
     assert_eq!(kind, cl::CL_PROGRAM_BINARY_TYPE_LIBRARY);

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use ferricl_integration_tests::Daemon;
+use ferricl_integration_tests::{Daemon, device_id};
 use ferricl_proto::PROTOCOL_VERSION;
 use ferricl_proto::connect::{Channel, connect};
 use ferricl_proto::v1::command::Command;
@@ -16,7 +16,6 @@ use tokio::time::timeout;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Status, Streaming};
 
-pub const DEVICE: &str = "cpu0";
 pub const PATIENCE: Duration = Duration::from_secs(120);
 
 pub type Client = ComputeClient<Channel>;
@@ -50,7 +49,7 @@ async fn finish_build((requests, mut responses): Build, files: &[(&str, &str)]) 
 }
 
 pub async fn start_build(client: &mut Client, source: &str) -> Build {
-    start_build_for(client, DEVICE, source).await
+    start_build_for(client, device_id(), source).await
 }
 
 async fn start_build_for(client: &mut Client, device: &str, source: &str) -> Build {
@@ -77,7 +76,7 @@ impl Session {
     pub async fn open(client: &mut Client) -> Self {
         let open = v1::OpenSession {
             version: PROTOCOL_VERSION,
-            device_id: DEVICE.into(),
+            device_id: device_id().into(),
             client_name: "test".into(),
             ..Default::default()
         };

@@ -5,6 +5,7 @@ use std::io::{Write, stdin};
 
 use ferricl_integration_tests::{
     Arg, Cl, Daemon, Running, Transport, children_of, eventually, ferricl, is_alive, peak_memory, rerun_as, role,
+    vendors_driver,
 };
 use rustix::process::Signal;
 
@@ -37,8 +38,8 @@ fn resume(client: &mut Running) {
 fn compute_between_pauses() {
     let cl = Cl::new();
     let kernel = cl.kernel(
-        "kernel void mix(global uint *x, uint y) { x[get_global_id(0)] = x[get_global_id(0)] * 69069 + y; }",
-        "mix",
+        "kernel void stir(global uint *x, uint y) { x[get_global_id(0)] = x[get_global_id(0)] * 69069 + y; }",
+        "stir",
     );
     let mut expected: Vec<u32> = (0..10_000).collect();
     let buffer = cl.buffer(&expected);
@@ -151,7 +152,8 @@ fn a_killed_daemon_fails_waiting_calls_and_leaves_no_process() {
         let mut client = start_endless_client(&daemon);
         let children = children_of(daemon.process.pid());
         let grandchildren: Vec<_> = children.iter().flat_map(|child| children_of(child.0)).collect();
-        assert_eq!(children.len(), 4, "a worker, a spare for each device and the compiler: {children:?}");
+        let devices = if vendors_driver().is_some() { 1 } else { 2 };
+        assert_eq!(children.len(), 2 + devices, "a worker, a spare for each device and the compiler: {children:?}");
         daemon.process.signal(Signal::KILL);
         client.expect_success();
         eventually("all have died", || {

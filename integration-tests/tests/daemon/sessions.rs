@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ferricl_integration_tests::{
-    Daemon, Transport, children_of, context_switches, eventually, is_alive, is_asleep, peak_memory,
+    Daemon, Transport, children_of, context_switches, device_id, eventually, is_alive, is_asleep, peak_memory,
 };
 use ferricl_proto::v1::command::Command;
 use ferricl_proto::v1::enqueue::Operation;
@@ -11,7 +11,7 @@ use ferricl_proto::{CHUNK_BYTES, MAX_MESSAGE_BYTES, PROTOCOL_VERSION, v1};
 use rustix::process::{Pid, Signal, kill_process};
 use tonic::Code;
 
-use crate::grpc::{DEVICE, Session, buffer, build, client, enqueue, evaluate, range, read};
+use crate::grpc::{Session, buffer, build, client, enqueue, evaluate, range, read};
 
 pub const FOREVER: &str = "kernel void k(volatile global int *out) { while (!*out) {} }";
 
@@ -48,7 +48,7 @@ async fn a_session_must_open_on_a_known_version_and_device() {
     let open = |version, id: &str| Some(v1::OpenSession { version, device_id: id.into(), ..Default::default() });
     for (open, code) in [
         (None, Code::InvalidArgument),
-        (open(99, DEVICE), Code::FailedPrecondition),
+        (open(99, device_id()), Code::FailedPrecondition),
         (open(PROTOCOL_VERSION, "gpu9"), Code::NotFound),
     ] {
         assert_eq!(Session::try_open(&mut client, open).await.err().unwrap().code(), code);
@@ -60,7 +60,7 @@ async fn a_clients_name_cannot_forge_a_log_line() {
     let daemon = Daemon::start(Transport::chosen());
     let client_name = "first\nforged\x1b[31m".into();
     let open =
-        v1::OpenSession { version: PROTOCOL_VERSION, device_id: DEVICE.into(), client_name, ..Default::default() };
+        v1::OpenSession { version: PROTOCOL_VERSION, device_id: device_id().into(), client_name, ..Default::default() };
     Session::try_open(&mut client(&daemon).await, Some(open)).await.unwrap();
     let log = eventually("it is logged", || Some(daemon.process.errors()).filter(|log| log.contains("forged")));
     assert!(!log.contains("\nforged") && !log.contains('\x1b'), "{log}");

@@ -7,6 +7,7 @@
 mod board;
 mod shared;
 mod spin;
+mod streaming;
 #[cfg(test)]
 mod tests;
 
@@ -54,6 +55,7 @@ pub struct Ring {
     written: Cell<u64>,
     read: Cell<u64>,
     spin: Cell<Spin>,
+    streaming: Cell<bool>,
     /// Those that have come through the doorbell, if any are wanted.
     files: Option<RefCell<VecDeque<OwnedFd>>>,
 }
@@ -76,8 +78,8 @@ impl Ring {
     }
 
     fn new(shared: Shared, side: Side, doorbell: UnixStream) -> Self {
-        let (written, read, spin) = Default::default();
-        Self { shared: Arc::new(shared), side, doorbell, written, read, spin, files: None }
+        let (written, read, spin, streaming) = Default::default();
+        Self { shared: Arc::new(shared), side, doorbell, written, read, spin, streaming, files: None }
     }
 
     pub fn board(&self) -> Board {
@@ -111,12 +113,41 @@ impl Ring {
         Ok(CAPACITY - distance(read, self.written.get())?)
     }
 
+    /// Whether the bytes that are read from now on should be left out of the cache.
+    pub fn set_streaming(&self, streaming: bool) {
+        self.streaming.set(streaming);
+    }
+
+    /// The start of the [`CAPACITY`] bytes that this side writes to.
+    pub fn outgoing(&self) -> *mut u8 {
+        self.shared.run_at(self.side, 0).0
+    }
+
+    /// Writes `count` bytes by having `fill` put them in place, a run at a time. It waits for room.
+    pub fn write_in_place(&self, mut count: usize, mut fill: impl FnMut(*mut u8, usize)) -> io::Result<()> {
+        while count > 0 {
+            if self.writable()? < count.min(STEP) {
+                self.publish();
+                self.wait(Wants { data: false, space: true })?;
+            }
+            let (start, room) = self.shared.run_at(self.side, self.written.get());
+            let now = count.min(room).min(self.writable()?);
+            if now == 0 {
+                return Err(ErrorKind::BrokenPipe.into());
+            }
+            fill(start, now);
+            self.written.set(self.written.get() + now as u64);
+            count -= now;
+        }
+        Ok(())
+    }
+
     /// Moves as many bytes as there are, and as `target` has room for.
     pub fn try_read(&self, target: &mut impl BufMut) -> io::Result<usize> {
         let readable = self.readable()?;
         let count = readable.min(target.remaining_mut());
         if count > 0 {
-            self.shared.copy_out(self.side.peer(), self.read.get(), count, target);
+            self.shared.copy_out(self.side.peer(), self.read.get(), count, target, self.streaming.get());
             self.read.set(self.read.get() + count as u64);
             self.shared.state(self.side).read.store(self.read.get(), Release);
             // A writer woken for a few bytes would only go back to sleep.

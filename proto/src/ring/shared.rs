@@ -92,7 +92,8 @@ impl Shared {
         }
     }
 
-    pub fn copy_out(&self, writer: Side, mut position: u64, mut count: usize, to: &mut impl BufMut) {
+    pub fn copy_out(&self, writer: Side, mut position: u64, mut count: usize, to: &mut impl BufMut, streaming: bool) {
+        let copy = if streaming { super::streaming::copy } else { ptr::copy_nonoverlapping };
         while count > 0 {
             let (source, room) = self.run_at(writer, position);
             let target = to.chunk_mut();
@@ -100,7 +101,7 @@ impl Shared {
             // SAFETY: `now` bytes are mapped at `source` and writable at `target`, which the copy
             // initialises. A peer that writes meanwhile changes only which bytes are copied.
             unsafe {
-                ptr::copy_nonoverlapping(source, target.as_mut_ptr(), now);
+                copy(source, target.as_mut_ptr(), now);
                 to.advance_mut(now);
             }
             position += now as u64;
@@ -109,7 +110,7 @@ impl Shared {
     }
 
     /// The address of a position, and the number of bytes from there to where the ring wraps.
-    fn run_at(&self, writer: Side, position: u64) -> (*mut u8, usize) {
+    pub fn run_at(&self, writer: Side, position: u64) -> (*mut u8, usize) {
         #[expect(clippy::cast_possible_truncation, reason = "only the low bits are used")]
         let offset = position as usize % CAPACITY;
         let start = STATE_BYTES + writer as usize * CAPACITY + offset;

@@ -1,0 +1,193 @@
+//! The driver's buffers, images and samplers.
+
+use std::ffi::c_void;
+use std::ptr;
+
+use ferricl_core::{Failure, Image};
+use ferricl_proto::v1::{self, ImageFormat};
+use opencl_sys as cl;
+use rustix::mm::{self, MapFlags, ProtFlags};
+
+use super::{Context, Queue, Result, check, create};
+
+owner!(Mem, clReleaseMemObject);
+owner!(Sampler, clReleaseSampler);
+
+/// Where a box starts in a memory object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Site {
+    /// The pitches are ones that OpenCL allows: no smaller than the box, and the second a multiple of the first.
+    Buffer {
+        offset: usize,
+        row_pitch: usize,
+        slice_pitch: usize,
+    },
+    Image {
+        origin: [usize; 3],
+        pixel_bytes: usize,
+    },
+}
+
+/// A box that one call of the driver can transfer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Block {
+    pub site: Site,
+    /// Bytes, rows and slices.
+    pub size: [usize; 3],
+}
+
+impl Block {
+    /// `size` packed into a buffer, from `offset` on.
+    pub fn packed(offset: usize, size: [usize; 3]) -> Self {
+        Self { site: Site::Buffer { offset, row_pitch: size[0], slice_pitch: size[0] * size[1] }, size }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.size.iter().product()
+    }
+
+    /// Its offset, if its bytes lie together in a buffer.
+    pub fn run(&self) -> Option<usize> {
+        let (Site::Buffer { offset, row_pitch, slice_pitch }, [bytes, rows, slices]) = (self.site, self.size) else {
+            return None;
+        };
+        ((rows == 1 || row_pitch == bytes) && (slices == 1 || slice_pitch == bytes * rows)).then_some(offset)
+    }
+
+    /// The `origin` and `region` of the driver's functions.
+    pub(super) fn origin_and_region(&self) -> ([usize; 3], [usize; 3]) {
+        match (self.site, self.size) {
+            (Site::Buffer { offset, row_pitch, slice_pitch }, size) => {
+                ([offset % row_pitch, offset % slice_pitch / row_pitch, offset / slice_pitch], size)
+            }
+            (Site::Image { origin, pixel_bytes }, [bytes, rows, slices]) => {
+                (origin, [bytes / pixel_bytes, rows, slices])
+            }
+        }
+    }
+}
+
+impl Context {
+    pub fn buffer(self, flags: cl::cl_mem_flags, size: usize) -> Result<Mem> {
+        // SAFETY: there is no host pointer.
+        create("clCreateBuffer", |status| unsafe {
+            call!(self.handle, clCreateBuffer(self.handle, flags, size, ptr::null_mut(), status))
+        })
+        .map(Mem)
+    }
+
+    /// Has the driver pin memory of ours, for good, by making it a mapped buffer that nothing uses.
+    ///
+    /// # Safety
+    ///
+    /// The bytes must stay mapped, and hold nothing of value yet.
+    pub unsafe fn pin(self, queue: &Queue, start: *mut u8, size: usize) -> Result {
+        let flags = cl::CL_MEM_READ_WRITE | cl::CL_MEM_USE_HOST_PTR;
+        // SAFETY: the caller's promise.
+        let buffer = Mem(create("clCreateBuffer", |status| unsafe {
+            call!(self.handle, clCreateBuffer(self.handle, flags, size, start.cast(), status))
+        })?);
+        queue.map(&buffer, size).map(|_| std::mem::forget(buffer))
+    }
+
+    /// For the host's own processor: a buffer of zeros that take no memory until they are touched.
+    pub fn buffer_in_fresh_pages(self, size: usize) -> Result<Mem> {
+        unsafe extern "C" fn unmap(_: cl::cl_mem, pages: *mut c_void) {
+            // SAFETY: this is the box that came with the callback, which runs once, when the driver has done with them.
+            let _ = unsafe {
+                let (start, size) = *Box::from_raw(pages.cast::<(*mut c_void, usize)>());
+                mm::munmap(start, size)
+            };
+        }
+        // SAFETY: a new mapping, which replaces no other.
+        let start =
+            unsafe { mm::mmap_anonymous(ptr::null_mut(), size, ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE) };
+        let start = start.map_err(|cause| {
+            Failure::new(
+                cl::CL_MEM_OBJECT_ALLOCATION_FAILURE,
+                format!("the server cannot allocate {size} bytes: {cause}"),
+            )
+        })?;
+        let (pages, flags) =
+            (Box::into_raw(Box::new((start, size))).cast(), cl::CL_MEM_READ_WRITE | cl::CL_MEM_USE_HOST_PTR);
+        // SAFETY: the pages are the driver's alone until it calls back, or if it makes no buffer, ours.
+        unsafe {
+            let made = create("clCreateBuffer", |status| {
+                call!(self.handle, clCreateBuffer(self.handle, flags, size, start, status))
+            });
+            let buffer = Mem(made.inspect_err(|_| unmap(ptr::null_mut(), pages))?);
+            let status = call!(buffer.0, clSetMemObjectDestructorCallback(buffer.0, Some(unmap), pages));
+            check(status, "clSetMemObjectDestructorCallback").map(|()| buffer)
+        }
+    }
+
+    pub fn image(self, flags: cl::cl_mem_flags, image: &Image, buffer: Option<&Mem>) -> Result<Mem> {
+        let format = cl::cl_image_format {
+            image_channel_order: image.format.channel_order,
+            image_channel_data_type: image.format.channel_type,
+        };
+        let [width, height, depth] = image.size;
+        let (image_height, image_depth, image_array_size) = match image.image_type {
+            cl::CL_MEM_OBJECT_IMAGE1D_ARRAY => (0, 0, height),
+            cl::CL_MEM_OBJECT_IMAGE2D => (height, 0, 0),
+            cl::CL_MEM_OBJECT_IMAGE2D_ARRAY => (height, 0, depth),
+            cl::CL_MEM_OBJECT_IMAGE3D => (height, depth, 0),
+            _ => (0, 0, 0),
+        };
+        let description = cl::cl_image_desc {
+            image_type: image.image_type,
+            image_width: width,
+            image_height,
+            image_depth,
+            image_array_size,
+            image_row_pitch: if buffer.is_some() && image_height > 0 { image.row_pitch } else { 0 },
+            image_slice_pitch: 0,
+            num_mip_levels: 0,
+            num_samples: 0,
+            buffer: buffer.map_or(ptr::null_mut(), |buffer| buffer.0),
+        };
+        // SAFETY: there is no host pointer, and the buffer is live.
+        create("clCreateImage", |status| unsafe {
+            call!(self.handle, clCreateImage(self.handle, flags, &format, &description, ptr::null_mut(), status))
+        })
+        .map(Mem)
+    }
+
+    /// Those of two-dimensional images.
+    pub fn image_formats(self, flags: cl::cl_mem_flags) -> Result<Vec<ImageFormat>> {
+        let (mut formats, mut count) = ([[0_u32; 2]; 1024], 0);
+        let (kind, list) = (cl::CL_MEM_OBJECT_IMAGE2D, formats.as_mut_ptr().cast());
+        // SAFETY: a format is two words, and the array has the length given.
+        let status =
+            unsafe { call!(self.handle, clGetSupportedImageFormats(self.handle, flags, kind, 1024, list, &mut count)) };
+        check(status, "clGetSupportedImageFormats")?;
+        let format = |[channel_order, channel_type]: [u32; 2]| ImageFormat { channel_order, channel_type };
+        Ok(formats.into_iter().take(count as usize).map(format).collect())
+    }
+
+    pub fn sampler(self, settings: v1::Sampler) -> Result<Sampler> {
+        let v1::Sampler { normalized_coords, addressing_mode, filter_mode } = settings;
+        // SAFETY: the context is live.
+        create("clCreateSampler", |status| unsafe {
+            call!(
+                self.handle,
+                clCreateSampler(self.handle, normalized_coords.into(), addressing_mode, filter_mode, status)
+            )
+        })
+        .map(Sampler)
+    }
+}
+
+impl Mem {
+    pub fn sub_buffer(&self, origin: usize, size: usize) -> Result<Self> {
+        let region = cl::cl_buffer_region { origin, size };
+        // SAFETY: the information is of the type that `CL_BUFFER_CREATE_TYPE_REGION` takes.
+        create("clCreateSubBuffer", |status| unsafe {
+            call!(
+                self.0,
+                clCreateSubBuffer(self.0, 0, cl::CL_BUFFER_CREATE_TYPE_REGION, ptr::from_ref(&region).cast(), status)
+            )
+        })
+        .map(Self)
+    }
+}

@@ -1,0 +1,93 @@
+//! The pass-through agent. Each process loads one vendor's driver within a sandbox, and does one thing with it: it
+//! counts the devices, does one build, or serves one session.
+
+mod build;
+mod describe;
+mod driver;
+mod extensions;
+mod process;
+mod session;
+
+use std::env;
+use std::error::Error;
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use ferricl_core::HEADROOM_BYTES;
+use ferricl_proto::agent::v1::WorkerReady;
+use ferricl_proto::agent::{DRIVER_VARIABLE, ROLE_VARIABLE};
+use ferricl_proto::v1::{Device, DeviceKind};
+use ferricl_sandbox::DriverSandbox;
+
+use crate::driver::{Context, Platforms};
+
+/// The variable in which an operator lists more paths that drivers need, as in `PATH`.
+const PATHS_VARIABLE: &str = "FERRICL_OPENCL_PATHS";
+
+/// The most memory that a build may write to, with the driver's own.
+const BUILD_MEMORY_BYTES: u64 = 16 << 30;
+
+type Outcome<T = ()> = Result<T, Box<dyn Error>>;
+
+fn main() -> ExitCode {
+    let role = env::var(ROLE_VARIABLE).unwrap_or_default();
+    let numbered = role.split_once(' ').and_then(|(role, number)| Some((role, number.parse().ok()?)));
+    let outcome = match numbered {
+        Some(("serve", number)) => process::exit(serve(number) == ExitCode::SUCCESS),
+        Some(("build", number)) => build(number),
+        _ => count(),
+    };
+    process::exit(outcome.inspect_err(|error| eprintln!("{error}")).is_ok())
+}
+
+fn load() -> Outcome<(DriverSandbox, Platforms)> {
+    let library = PathBuf::from(env::var_os(DRIVER_VARIABLE).ok_or("the daemon named no driver")?);
+    let extra: Vec<_> =
+        env::var_os(PATHS_VARIABLE).iter().flat_map(env::split_paths).filter(|path| path.is_absolute()).collect();
+    let sandbox = ferricl_sandbox::confine_driver(&library, &extra)?;
+    process::make_home(&sandbox.scratch);
+    Ok((sandbox, Platforms::load(&library)?))
+}
+
+fn open(platforms: &Platforms, number: usize) -> Outcome<(Context, Device)> {
+    let device = platforms.devices().into_iter().nth(number).ok_or("the driver no longer has the device")?;
+    let context = Context::new(device)?;
+    let description = describe::describe(&context)?;
+    Ok((context, description))
+}
+
+/// A driver for the host's own processor may have the system's linker finish each kernel.
+fn runs_programs(device: &Device) -> bool {
+    device.kind() == DeviceKind::Cpu
+}
+
+fn count() -> Outcome {
+    let mut control = ferricl_sandbox::control_socket()?;
+    match load()?.1.devices().len() {
+        0 => Err("the driver has no device".into()),
+        count => Ok(control.write_all(&[u8::try_from(count).unwrap_or(u8::MAX)])?),
+    }
+}
+
+fn build(number: usize) -> Outcome {
+    let control = ferricl_sandbox::control_socket()?;
+    let (sandbox, platforms) = load()?;
+    let (context, device) = open(&platforms, number)?;
+    sandbox.narrow(BUILD_MEMORY_BYTES, runs_programs(&device))?;
+    Ok(ferricl_sandbox::run_job(&control, &mut build::Builder { context, device, scratch: sandbox.scratch })?)
+}
+
+fn serve(number: usize) -> ExitCode {
+    let start = |memory_limit| {
+        let printed = process::Printed::capture()?;
+        let (sandbox, platforms) = load()?;
+        let (context, device) = open(&platforms, number)?;
+        let device = Device { takes_parcels: true, ..device.with_memory_limit(memory_limit) };
+        let session = session::Prepared::new(context, printed)?;
+        sandbox.narrow(device.global_memory_bytes.saturating_add(HEADROOM_BYTES), runs_programs(&device))?;
+        process::report_crashes()?;
+        Ok((session, WorkerReady { device: Some(device), missing_layers: sandbox.missing_layers }))
+    };
+    ferricl_core::live(start, session::Prepared::serve)
+}

@@ -1,0 +1,146 @@
+//! The wider sandbox of a process that loads a vendor's OpenCL driver.
+//!
+//! A driver opens its device, reads its own files, keeps a cache, and may run a linker. So seccomp cannot simply forbid
+//! files, and two layers each confine them: a private root that holds only what is listed here, and Landlock.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+use landlock::{ABI, Access, AccessFs, BitFlags};
+use rustix::process::{self, Pid, Resource};
+
+use crate::confine::{self, Error};
+use crate::root;
+use crate::syscalls::{self, Policy};
+
+/// Programs, libraries, and what the system says about its hardware.
+const READABLE: &[&str] = &[
+    "/bin",
+    "/lib",
+    "/lib64",
+    "/usr/bin",
+    "/usr/lib",
+    "/usr/lib64",
+    "/usr/libexec",
+    "/usr/include/clc",
+    "/usr/local/lib",
+    "/usr/local/nvidia",
+    "/usr/share/libdrm",
+    "/usr/share/nvidia",
+    "/usr/share/pocl",
+    "/etc/alternatives",
+    "/etc/ld.so.cache",
+    "/sys/bus",
+    "/sys/class",
+    "/sys/dev",
+    "/sys/devices",
+    "/sys/module",
+    "/proc/cpuinfo",
+    "/proc/devices",
+    "/proc/driver",
+    "/proc/meminfo",
+    "/proc/modules",
+    "/proc/self",
+    "/proc/sys/vm",
+];
+
+/// What is readable beside the `lib` that holds a driver.
+const IN_PREFIX: &[&str] = &["bin", "lib", "lib64", "libexec", "amdgcn", "share/pocl"];
+
+/// The beginnings of the names in `/dev` that a driver may use.
+const DEVICES: &[&str] = &["null", "zero", "random", "urandom", "nvidia", "dri", "kfd", "dxg", "accel", "mali", "kgsl"];
+
+/// NVIDIA's driver does not start unless it can name its threads here.
+const THREADS: &str = "/proc/self/task";
+
+const SCRATCH_PREFIX: &str = "ferricl-driver-";
+
+pub struct DriverSandbox {
+    /// The only directory that it can write to. No other process uses it.
+    pub scratch: PathBuf,
+    /// A sentence for each layer that the kernel lacks.
+    pub missing_layers: Vec<String>,
+}
+
+/// Confines a process that is about to load `library`. It may read the `extra` paths too, and use those in `/dev`.
+pub fn confine_driver(library: &Path, extra: &[PathBuf]) -> Result<DriverSandbox, Error> {
+    let parent = confine::prepare()?;
+    let (extra_devices, extra): (Vec<_>, Vec<_>) = extra.iter().cloned().partition(|path| path.starts_with("/dev"));
+    let readable: Vec<_> = READABLE.iter().map(PathBuf::from).chain(own_files(library)).chain(extra).collect();
+    let devices: Vec<_> = devices().chain(extra_devices).collect();
+
+    let mut missing_layers = Vec::new();
+    let (scratch, shared_memory) = match root::enter(&readable, &devices) {
+        Ok(()) => (PathBuf::from(root::SCRATCH), Some(PathBuf::from(root::SHARED_MEMORY))),
+        Err(cause) => {
+            missing_layers.push(format!("a driver cannot be given namespaces and a private root: {cause}"));
+            (scratch_among_others()?, None)
+        }
+    };
+    env::set_current_dir(&scratch)?;
+    let with = |access: BitFlags<AccessFs>| move |path: PathBuf| (path, access);
+    let using = AccessFs::ReadFile | AccessFs::ReadDir | AccessFs::WriteFile | AccessFs::Truncate | AccessFs::IoctlDev;
+    let allowed = (readable.into_iter().map(with(AccessFs::from_read(ABI::V6))))
+        .chain(devices.into_iter().chain([THREADS.into()]).map(with(using)))
+        .chain(shared_memory.into_iter().chain([scratch.clone()]).map(with(AccessFs::from_all(ABI::V6))));
+    if let Err(cause) = confine::deny_files(allowed) {
+        missing_layers.push(format!("Landlock is unavailable: {cause}"));
+    }
+    confine::die_with(parent)?;
+    syscalls::restrict(Policy::Driver)?;
+    Ok(DriverSandbox { scratch, missing_layers })
+}
+
+impl DriverSandbox {
+    /// Once the driver has started: bounds the memory that it may write to, and may take away its leave to run programs.
+    pub fn narrow(&self, memory_bytes: u64, runs_programs: bool) -> Result<(), Error> {
+        confine::limit(Resource::Data, memory_bytes)?;
+        if !runs_programs {
+            syscalls::forbid_programs()?;
+        }
+        Ok(())
+    }
+}
+
+/// Where the driver is installed, and where its libraries are looked for.
+fn own_files(library: &Path) -> Vec<PathBuf> {
+    let searched = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+    let mut paths: Vec<_> = env::split_paths(&searched).collect();
+    let names = [library.to_owned()].into_iter().chain(library.canonicalize());
+    for dir in names.filter_map(|name| Some(name.parent()?.to_owned())) {
+        let lib = dir.ancestors().find(|dir| matches!(dir.file_name().and_then(OsStr::to_str), Some("lib" | "lib64")));
+        paths.extend(
+            lib.and_then(Path::parent).into_iter().flat_map(|prefix| IN_PREFIX.iter().map(|it| prefix.join(it))),
+        );
+        paths.push(dir);
+    }
+    // A driver that lies loose in a directory such as `/tmp` brings nothing else with it.
+    paths.retain(|path| path.is_absolute() && path.components().count() > 2);
+    paths.extend(library.is_absolute().then(|| library.to_owned()));
+    paths
+}
+
+fn devices() -> impl Iterator<Item = PathBuf> {
+    let entries = fs::read_dir("/dev").into_iter().flatten().flatten();
+    let wanted = |name: &OsStr| DEVICES.iter().any(|start| name.as_encoded_bytes().starts_with(start.as_bytes()));
+    entries.filter(move |entry| wanted(&entry.file_name())).map(|entry| entry.path())
+}
+
+/// A directory in the system's `/tmp`. A killed process cannot remove its own, so this removes those of the dead.
+fn scratch_among_others() -> io::Result<PathBuf> {
+    for entry in fs::read_dir(root::SCRATCH)?.flatten() {
+        let name = entry.file_name();
+        let owner = name.to_str().and_then(|name| name.strip_prefix(SCRATCH_PREFIX)?.split('-').next()?.parse().ok());
+        if owner
+            .filter(|&id| id > 0)
+            .and_then(Pid::from_raw)
+            .is_some_and(|owner| process::test_kill_process(owner) == Err(rustix::io::Errno::SRCH))
+        {
+            drop(fs::remove_dir_all(entry.path()));
+        }
+    }
+    let prefix = format!("{SCRATCH_PREFIX}{}-", std::process::id());
+    let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+    Ok(tempfile::Builder::new().prefix(&prefix).permissions(private).tempdir_in(root::SCRATCH)?.keep())
+}
