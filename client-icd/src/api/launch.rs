@@ -170,6 +170,7 @@ fn encode(command: &Command, value: Option<&Value>, parameter: &ParameterInfo, u
         // `const` can be cast away, so it promises nothing.
         let only_read = memory.has_flags(cl::CL_MEM_READ_ONLY)
             || parameter.kind() == ParameterKind::Constant
+            || parameter.only_read
             || parameter.access_qualifier == cl::CL_KERNEL_ARG_ACCESS_READ_ONLY;
         uses.push(memory.used(if only_read { Access::Read } else { Access::Write }));
         command.check_on_device(&memory).map(|()| memory.id())

@@ -9,6 +9,7 @@ use opencl_sys as cl;
 
 use crate::builtins;
 use crate::call_graph::{self, CallGraph};
+use crate::only_read::is_only_read;
 
 pub const GLOBAL_SPACE: u32 = 1;
 pub const LOCAL_SPACE: u32 = 3;
@@ -110,6 +111,7 @@ fn parameters(kernel: Function, layout: Layout) -> Vec<ParameterInfo> {
             type_name: label(&type_names),
             access_qualifier,
             type_qualifiers: label(&qualifiers).split(' ').map(type_qualifier).sum(),
+            only_read: kind == ParameterKind::Global && is_only_read(parameter),
         }
     };
     kernel.parameters().into_iter().enumerate().map(describe).collect()

@@ -10,6 +10,7 @@ mod code;
 mod describe;
 mod dsp;
 mod front_end;
+mod only_read;
 mod options;
 mod precompile;
 mod program;

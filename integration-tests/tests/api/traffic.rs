@@ -142,3 +142,39 @@ fn bytes_move_between_daemons_only_when_they_have_changed() {
     assert_eq!(buffers_moved(&|| queues.into_iter().for_each(replace)), [0, 0]);
     assert_eq!(buffers_moved(&use_everywhere), [1, 1]);
 }
+
+#[test]
+fn a_kernel_makes_other_copies_stale_only_if_it_may_write() {
+    const SIZE: usize = 1 << 20;
+    const HELPERS: &str = "typedef struct { int a[9]; } S; int get(global int *p) { return p[1]; }
+        void put(global int *p) { p[1] = 1; } global int *same(global int *p) { return p; }";
+    if is_parent(2) {
+        return;
+    }
+    let devices = platform().get_devices(cl::CL_DEVICE_TYPE_CPU).unwrap();
+    let context = create!(clCreateContext(null(), 2, devices.as_ptr(), None, NULL)).unwrap();
+    let [here, there] = [0, 1].map(|index| create!(clCreateCommandQueue(context, devices[index], 0)).unwrap());
+    let (bytes, out) = (buffer(context, 0, &noise(SIZE)), buffer(context, 0, &[0; 64]));
+    contents(there, bytes);
+    for (body, writes) in [
+        (
+            "global const int *q = *out ? p + 1 : p; *out = *q + get(p) + vload4(0, p).x; *(global S *)out = *(global S *)p;",
+            false,
+        ),
+        ("global const int *q = p; *(global int *)q = 1;", true),
+        ("put(p);", true),
+        ("*same(p) = 1;", true),
+        ("atomic_inc(p);", true),
+        ("vstore2(1, 0, p);", true),
+        ("*(global S *)p = *(global S *)out;", true),
+        ("*(global int *)(size_t)p = 1;", true),
+        ("global int *both[] = {out, p}; *both[1] = 1;", true),
+        ("global int *q = p, *private *r = &q; **r = 1;", true),
+    ] {
+        let run = kernel(context, &format!("{HELPERS} kernel void k(global int *p, global int *out) {{ {body} }}"));
+        assert_eq!([set_argument(run, 0, &bytes), set_argument(run, 1, &out)], [0; 2]);
+        launch(here, run, 1, &[]).unwrap();
+        ok!(clFinish(here));
+        assert_eq!(during(|| drop(contents(there, bytes))).sent > SIZE, writes, "{body}");
+    }
+}

@@ -126,7 +126,7 @@ fn describe(kernel: UnitKernel) -> KernelInfo {
         name: format!("argument{index}"),
         type_name: ty.name.into(),
         access_qualifier: opencl_sys::CL_KERNEL_ARG_ACCESS_NONE,
-        type_qualifiers: 0,
+        ..ParameterInfo::default()
     };
     KernelInfo {
         name: kernel.name,
