@@ -8,7 +8,7 @@ use std::future::{Future, poll_fn};
 use std::pin::pin;
 use std::sync::{Arc, Condvar, PoisonError};
 use std::task::{Context, Poll, Wake, Waker};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ferricl_proto::ring::Spin;
 use tokio::runtime::{Builder, Handle, Runtime};
@@ -38,6 +38,8 @@ struct Turn {
     waits: u64,
     background: Background,
     spin: Spin,
+    /// When a wait on a ring last gave the runtime a turn.
+    tended: Option<Instant>,
 }
 
 #[derive(Default)]
@@ -114,8 +116,16 @@ impl Driver {
                     break None;
                 }
             };
-            self.turn.lock().spin = spin;
+            let mut turn = self.turn.lock();
+            turn.spin = spin;
+            // A run of short waits keeps the background thread out, and other sessions and builds must still go on.
+            let neglected = turn.tended.is_none_or(|when| when.elapsed() > PATIENCE);
+            turn.tended = if neglected { Some(Instant::now()) } else { turn.tended };
+            drop(turn);
             if let Some(value) = found {
+                if neglected && !is_exiting() {
+                    self.runtime.block_on(tokio::task::yield_now());
+                }
                 return value;
             }
         } else if let Poll::Ready(value) = check(None) {

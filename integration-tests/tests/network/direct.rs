@@ -6,7 +6,7 @@ use ferricl_integration_tests::{Cl, Daemon, Transport, eventually, role};
 use opencl_sys as cl;
 use rustix::process::Signal;
 
-use crate::calls::{NULL, Object, buffer, contents, kernel, launch, noise, set_argument, sub_buffer};
+use crate::calls::{Mailbox, NULL, Object, buffer, contents, kernel, launch, noise, program, set_argument, sub_buffer};
 use crate::{go_on, pause};
 
 const ADD: &str = "kernel void k(global uchar *p) { ++p[get_global_id(0)]; }";
@@ -31,6 +31,23 @@ fn commands_and_bytes_pass_while_the_daemon_is_stopped() {
     }
     want[0] = want[0].wrapping_add(1);
     assert!(cl.read(&bytes) == want);
+}
+
+#[test]
+fn a_build_goes_on_while_the_program_makes_one_short_wait_after_another() {
+    extern "C" fn built(_: Object, user_data: Object) {
+        Mailbox::post(user_data, ());
+    }
+    if role().is_none() {
+        return Daemon::start(Transport::Unix).client("client").expect_success();
+    }
+    let (cl, mailbox) = (Cl::new(), Mailbox::<()>::new());
+    let bytes = cl.buffer(&[1]);
+    assert_eq!(cl.read(&bytes), [1]);
+    ok!(clBuildProgram(program(cl.context.get(), ADD), 0, null(), null(), Some(built), mailbox.user_data));
+    while mailbox.is_empty() {
+        assert_eq!(cl.read(&bytes), [1]);
+    }
 }
 
 fn shared_buffers() -> usize {
