@@ -14,7 +14,7 @@ use http::{HeaderMap, Response};
 use http_body::{Body as _, Frame};
 use prost::Message;
 use tokio::task::AbortHandle;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use tonic::Status;
 use tonic::body::Body;
 
@@ -176,8 +176,10 @@ impl Drop for Reports {
         };
         tracing::info!(id = slot.id, "session disconnected");
         daemon.sessions.set_peer(&slot.id, None);
+        let id = slot.id.clone();
         let expire = async move {
-            sleep(grace).await;
+            // A session that has ended counts against no limit, so it may keep nothing here either.
+            drop(timeout(grace, daemon.sessions.until_none(|session| session.id == id)).await);
             lock(&daemon.resumable.0).remove(&key);
         };
         slot.expiry = Some(runtime.spawn(expire).abort_handle());
