@@ -174,6 +174,7 @@ impl fmt::Display for Address {
         match self {
             Self::Tls { host, port, .. } => write!(f, "ferricl://{}", authority(host, *port)),
             Self::Tcp { host, port } => write!(f, "tcp://{}", authority(host, *port)),
+            Self::Unix(path) if path.to_string_lossy().starts_with("//") => write!(f, "unix://{}", path.display()),
             Self::Unix(path) => write!(f, "unix:{}", path.display()),
         }
     }
@@ -185,7 +186,7 @@ mod tests {
 
     #[test]
     fn addresses_print_as_they_are_written() {
-        for text in ["tcp://board-1.lab:7400", "tcp://[::1]:1", "unix:/run/a.sock", "unix:a"] {
+        for text in ["tcp://board-1.lab:7400", "tcp://[::1]:1", "unix:/run/a.sock", "unix:a", "unix:////a"] {
             assert_eq!(text.parse::<Address>().unwrap().to_string(), text);
         }
     }

@@ -14,6 +14,7 @@ mod failure;
 mod fault;
 pub mod image;
 pub mod inbox;
+pub mod inspector;
 pub mod launch;
 pub mod memory;
 pub mod objects;

@@ -77,6 +77,19 @@ impl Agent for Dsp {
     }
 }
 
+/// Loads programs as a worker does, but with no cores.
+pub struct Linker(Rc<Memory>);
+
+impl Linker {
+    pub fn new() -> Result<Self, Box<dyn Error>> {
+        Ok(Self(Memory::new(Config::from_environment()?.map)?))
+    }
+
+    pub fn check(&self, binary: &Bytes) -> Result<(), Failure> {
+        program::place(binary, &self.0).map(drop)
+    }
+}
+
 /// The configured memory map, as a linker script.
 pub fn linker_script() -> Result<String, String> {
     Ok(Config::from_environment()?.map.linker_script())

@@ -36,36 +36,46 @@ pub(crate) fn invalid(reason: impl std::fmt::Display) -> Failure {
     Failure::new(CL_INVALID_BINARY, reason.to_string())
 }
 
+/// A program in the DSP's memory, of which nothing has run.
+pub(crate) struct Placed {
+    info: ProgramInfo,
+    entries: Vec<Entry>,
+    units: Vec<dsp::Unit>,
+    linked: Linked,
+}
+
+pub(crate) fn place(bytes: &Bytes, memory: &Rc<Memory>) -> Result<Placed, Failure> {
+    let Binary { info, dsp: code, .. } = Binary::read(bytes).map_err(invalid)?;
+    let code = code.ok_or_else(|| invalid("the program was not built for the DSP"))?;
+    if info.binary_type() != BinaryType::Executable {
+        return Err(Failure::new(CL_INVALID_PROGRAM_EXECUTABLE, "the program has not been linked"));
+    }
+    let objects: Vec<&[u8]> =
+        code.kernels.iter().map(|kernel| &*kernel.object).chain(code.objects.iter().map(|it| &**it)).collect();
+    let linked = link::link(&objects, memory)?;
+
+    let mut entries = Vec::new();
+    for (object, kernel) in code.kernels.into_iter().enumerate() {
+        let address = linked.symbol_of(object, ENTRY_SYMBOL).ok_or_else(|| invalid("a kernel has no entry"))?;
+        entries.push(Entry::Kernel { address, needs: KernelCode { object: Bytes::new(), ..kernel } });
+    }
+    let tables = linked.contents_of(UNIT_SECTION).map(dsp::units).collect::<Result<Vec<_>, _>>().map_err(invalid)?;
+    let units: Vec<_> = tables.into_iter().flatten().collect();
+    let functions = units.iter().flat_map(|unit| &unit.kernels);
+    entries.extend(functions.map(|kernel| Entry::Function { address: kernel.function, types: kernel.types.clone() }));
+    if entries.len() != info.kernels.len() {
+        return Err(invalid("the program's description does not match its code"));
+    }
+    Ok(Placed { info, entries, units, linked })
+}
+
 impl Program {
     pub(crate) fn load(
         bytes: &Bytes,
         memory: &Rc<Memory>,
         cores: &Rc<RefCell<Cores>>,
     ) -> Result<(Self, ProgramInfo), Failure> {
-        let Binary { info, dsp: code, .. } = Binary::read(bytes).map_err(invalid)?;
-        let code = code.ok_or_else(|| invalid("the program was not built for the DSP"))?;
-        if info.binary_type() != BinaryType::Executable {
-            return Err(Failure::new(CL_INVALID_PROGRAM_EXECUTABLE, "the program has not been linked"));
-        }
-        let objects: Vec<&[u8]> =
-            code.kernels.iter().map(|kernel| &*kernel.object).chain(code.objects.iter().map(|it| &**it)).collect();
-        let linked = link::link(&objects, memory)?;
-
-        let mut entries = Vec::new();
-        for (object, kernel) in code.kernels.into_iter().enumerate() {
-            let address = linked.symbol_of(object, ENTRY_SYMBOL).ok_or_else(|| invalid("a kernel has no entry"))?;
-            entries.push(Entry::Kernel { address, needs: KernelCode { object: Bytes::new(), ..kernel } });
-        }
-        let tables =
-            linked.contents_of(UNIT_SECTION).map(dsp::units).collect::<Result<Vec<_>, _>>().map_err(invalid)?;
-        let units: Vec<_> = tables.into_iter().flatten().collect();
-        let functions = units.iter().flat_map(|unit| &unit.kernels);
-        entries
-            .extend(functions.map(|kernel| Entry::Function { address: kernel.function, types: kernel.types.clone() }));
-        if entries.len() != info.kernels.len() {
-            return Err(invalid("the program's description does not match its code"));
-        }
-
+        let Placed { info, entries, units, linked } = place(bytes, memory)?;
         let mut program =
             Self { entries, exits: Vec::new(), memory: Rc::clone(memory), cores: Rc::clone(cores), _linked: linked };
         for unit in units {

@@ -11,66 +11,11 @@ use ferricl_proto::frame;
 use ferricl_proto::v1::command::Command;
 use ferricl_proto::v1::enqueue::Operation;
 use ferricl_proto::v1::report::Report;
-use ferricl_proto::v1::{self, ParameterKind, Triple};
+use ferricl_proto::v1::{self, Triple};
 use opencl_sys as cl;
 
 use crate::failure::Fatal;
-use crate::session::Session;
-use crate::{Agent, Argument, Failure, Host, Launch};
-
-const RGBA8: v1::ImageFormat = v1::ImageFormat { channel_order: cl::CL_RGBA, channel_type: cl::CL_UNORM_INT8 };
-const SHARED_START: u64 = 0x2000_0000_0000;
-
-/// Its one kernel, `k(global, int, local)`, asserts what [`Launch`] promises.
-struct Inspector;
-
-impl Agent for Inspector {
-    type Program = ();
-
-    fn describe(&self) -> v1::Device {
-        v1::Device {
-            compute_units: 2,
-            address_bits: 64,
-            global_memory_bytes: 16 << 20,
-            max_allocation_bytes: 8 << 20,
-            local_memory_bytes: 1000,
-            max_work_group_size: 64,
-            max_work_item_sizes: vec![64, 64, 4],
-            image_formats: vec![v1::SupportedImageFormat { format: Some(RGBA8), ..Default::default() }],
-            shared_addresses: Some(v1::AddressRange { start: SHARED_START, size: 1 << 20 }),
-            ..Default::default()
-        }
-    }
-
-    fn load_program(&mut self, _: Bytes) -> Result<((), v1::ProgramInfo), Failure> {
-        let parameter = |kind: ParameterKind| v1::ParameterInfo { kind: kind.into(), size: 4, ..Default::default() };
-        let parameters = [ParameterKind::Global, ParameterKind::Value, ParameterKind::Local].map(parameter).into();
-        let kernel = v1::KernelInfo {
-            name: "k".into(),
-            parameters,
-            max_work_group_size: 32,
-            local_memory_bytes: 100,
-            ..Default::default()
-        };
-        Ok(((), v1::ProgramInfo { kernels: vec![kernel], ..Default::default() }))
-    }
-
-    fn launch(&mut self, (): &mut (), launch: &Launch<'_>, host: &mut dyn Host) -> Result<crate::Progress, Failure> {
-        let [Argument::Buffer { address, .. }, Argument::Value(value), Argument::Local(1..=900)] = launch.arguments
-        else {
-            panic!("unchecked arguments: {launch:?}");
-        };
-        let (size, local) = (launch.size, launch.size.local_size.unwrap_or([1; 3]));
-        assert!(value.len() == 4 && local.iter().product::<u64>() <= 32 && local[2] <= 4, "{launch:?}");
-        assert!(size.global_size.iter().product::<u64>() > 0, "{launch:?}");
-        for (axis, local) in local.into_iter().enumerate() {
-            assert!(size.global_size[axis].is_multiple_of(local), "{launch:?}");
-            assert!(size.global_size[axis].checked_add(size.global_offset[axis]).is_some(), "{launch:?}");
-        }
-        host.print(format!("{address:#x}").as_bytes());
-        Ok(crate::Progress::Ended)
-    }
-}
+use crate::inspector::{self, RGBA8, SHARED_START};
 
 struct Outcome {
     reports: Vec<Report>,
@@ -111,11 +56,8 @@ fn encode(commands: impl IntoIterator<Item = Command>) -> Vec<u8> {
 }
 
 fn serve_bytes(stream: &[u8]) -> Outcome {
-    let mut written = Vec::new();
-    let ending = Session::new(Inspector, Inspector.describe(), &mut written).serve(stream);
-    let mut written = written.as_slice();
-    let batches = std::iter::from_fn(|| frame::read::<v1::ReportBatch>(&mut written).unwrap());
-    Outcome { reports: batches.flat_map(|batch| batch.reports).map(|report| report.report.unwrap()).collect(), ending }
+    let (reports, ending) = inspector::serve(stream);
+    Outcome { reports, ending }
 }
 
 fn serve(commands: impl IntoIterator<Item = Command>) -> Outcome {
