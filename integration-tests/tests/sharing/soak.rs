@@ -19,10 +19,12 @@ const CAP_BYTES: u64 = 1 << 30;
 /// What the daemon's allocator may keep beyond what it had after the first round.
 const MOST_GROWTH_BYTES: usize = 8 << 20;
 
-fn capped(command: &mut Command) -> Running {
-    let running = Running::start(command);
+/// It waits for the program to start, because each gives a daemon less than two seconds to greet it.
+fn capped(part: &str, address: &str) -> Running {
+    let running = Running::start(&mut rerun_as(part, address));
     let cap = Rlimit { current: Some(CAP_BYTES), maximum: Some(CAP_BYTES) };
     prlimit(Pid::from_raw(running.pid().cast_signed()), Resource::Data, cap).unwrap();
+    running.line("started");
     running
 }
 
@@ -40,6 +42,7 @@ fn check() {
     );
     let mut want: Vec<u32> = (0..4096).map(|index| index * std::process::id()).collect();
     let words = cl.buffer(&want);
+    println!("\nstarted");
     for _ in stdin().lines() {
         for value in 0..4_u32 {
             cl.try_launch(&mix, &[words.arg(), Arg::value(value)], &[want.len()], &[]).unwrap();
@@ -52,6 +55,8 @@ fn check() {
 
 fn misbehave(part: &str) {
     let cl = Cl::new();
+    println!("\nstarted");
+    stdin().read_line(&mut String::new()).unwrap();
     match part {
         "crash" => {
             let wild = cl.kernel("kernel void k(global int *out) { *out = 1; }", "k");
@@ -98,15 +103,14 @@ fn results_stay_right_and_the_daemon_returns_to_where_it_began() {
 
     let (mut warm, mut checks) = (None, 0);
     while warm.is_none() || Instant::now() < deadline {
-        let mut checkers: Vec<_> =
-            (0..CHECKERS).map(|index| capped(&mut rerun_as("check", &team[index % 2]))).collect();
+        let mut checkers: Vec<_> = (0..CHECKERS).map(|index| capped("check", &team[index % 2])).collect();
         let end = deadline.min(Instant::now() + Duration::from_secs(60));
         while checks == 0 || Instant::now() < end {
             let ending = [("crash", &rogue), ("crash", &local), ("loop", &rogue), ("allocate", &hoarder)];
-            let ending = ending.map(|(part, address)| capped(&mut rerun_as(part, address)));
+            let mut ending = ending.map(|(part, address)| capped(part, address));
             let killed = [("loop", &rogue), ("loop", &local), ("write", &rogue), ("write", &local)];
-            let killed = killed.map(|(part, address)| capped(&mut rerun_as(part, address)));
-            checkers.iter_mut().for_each(|checker| writeln!(checker.input()).unwrap());
+            let mut killed = killed.map(|(part, address)| capped(part, address));
+            checkers.iter_mut().chain(&mut ending).chain(&mut killed).for_each(|it| writeln!(it.input()).unwrap());
             for victim in killed {
                 victim.line("busy");
                 victim.signal(Signal::KILL);
