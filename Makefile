@@ -5,6 +5,8 @@ FERRICL := $(TARGET)/release/ferricl
 CFLAGS := -O2 -Wall -Wextra
 SHELL_SCRIPTS := .ci/run bench/with-peer $(wildcard scripts/install-*) scripts/real-programs/run scripts/test-passthrough scripts/with-tcp-daemon
 PYTHON_SCRIPTS := bench/compare examples/grpc_client.py $(wildcard scripts/real-programs/*.py) scripts/run-piglit
+SHELL_SCRIPTS += fuzz/run
+PYTHON_SCRIPTS += bench/conditions
 LINTERS := $(TARGET)/linters
 
 .PHONY: build demo test test-manual lint bench real-programs piglit piglit-sample
@@ -20,15 +22,16 @@ demo: build $(TARGET)/mandelbrot
 	@scripts/install-packages demo
 	$(FERRICL) run --device cpu -- $(TARGET)/mandelbrot $(TARGET)/mandelbrot.png
 
-# The integration tests run twice: over a Unix socket, and over TCP. Then they run on PoCL's device.
+# The integration tests run over a Unix socket, and those that do not choose their own connections over TCP too. Then they run on PoCL's device.
 test:
 	@scripts/install-packages build test
 	cargo build --locked
 	cargo test --locked
-	FERRICL_TEST_TRANSPORT=tcp cargo test --locked --test '*'
+	FERRICL_TEST_TRANSPORT=tcp cargo test --locked $(addprefix --test ,api builtins daemon dsp language passthrough vectoriser)
 	scripts/test-passthrough
-	$(MAKE) --no-print-directory $(TARGET)/mandelbrot $(TARGET)/clbench
+	$(MAKE) --no-print-directory $(addprefix $(TARGET)/,mandelbrot split clbench)
 	$(TARGET)/debug/ferricl run --device cpu -- $(TARGET)/mandelbrot $(TARGET)/mandelbrot.png
+	$(TARGET)/debug/ferricl run -- $(TARGET)/split 200000
 	CLBENCH_SECONDS=0 $(TARGET)/debug/ferricl run --device cpu -- $(TARGET)/clbench >/dev/null
 
 # Runs the manual's grpcurl commands. It needs grpcurl, or micromamba, mamba or conda to fetch that.
@@ -48,9 +51,16 @@ lint:
 	$(LINTERS)/bin/mypy --strict --scripts-are-modules --ignore-missing-imports --cache-dir $(LINTERS)/cache $(PYTHON_SCRIPTS)
 
 # Prints ratios against the peers. For one group of cases: make bench ARGS=kernel.
-bench: build $(TARGET)/clbench
+bench: build $(addprefix $(TARGET)/,clbench load split wire)
 	@scripts/install-packages bench
-	bench/compare --ferricl $(FERRICL) --clbench $(TARGET)/clbench $(ARGS)
+	bench/compare --ferricl $(FERRICL) --clbench $(TARGET)/clbench --wire $(TARGET)/wire --chart $(TARGET)/performance.svg $(ARGS)
+	$(if $(ARGS),,bench/conditions $(TARGET))
+
+# Ten minutes on each target. For some: make fuzz ARGS="60 ring unit"
+.PHONY: fuzz
+fuzz:
+	@scripts/install-packages build fuzz
+	fuzz/run $(ARGS)
 
 # Runs clinfo, pyopencl, CLBlast, hashcat, darktable and clpeak over both connections. For some: ARGS="hashcat clpeak"
 real-programs: build
@@ -72,5 +82,11 @@ piglit-sample:
 $(TARGET)/mandelbrot: examples/mandelbrot.c
 	$(CC) $(CFLAGS) -ffp-contract=off -o $@ $< -lOpenCL
 
-$(TARGET)/clbench: bench/clbench.c
-	$(CC) $(CFLAGS) -o $@ $< -lOpenCL -lm
+$(TARGET)/split: examples/split.c
+	$(CC) $(CFLAGS) -pthread -o $@ $< -lOpenCL
+
+$(TARGET)/load $(TARGET)/wire: $(TARGET)/%: bench/%.c
+	$(CC) $(CFLAGS) -o $@ $< -lOpenCL
+
+$(TARGET)/clbench: bench/clbench.c bench/more_kernels.h
+	$(CC) $(CFLAGS) -DMORE_KERNELS -o $@ $< -lOpenCL -lm
