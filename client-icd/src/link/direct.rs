@@ -32,9 +32,6 @@ const PIECE_BYTES: usize = STEP / 2;
 /// The most batches in one turn, so that a call that only flushes does not stay for a whole upload.
 const BATCHES_PER_TURN: usize = 8;
 
-/// A read this large would only push the rest of the program out of the cache.
-const STREAMED_BYTES: usize = 16 << 20;
-
 const CORRUPT: Violation = "its ring is corrupt";
 
 thread_local! {
@@ -70,7 +67,7 @@ impl Source for Readable<'_> {
     }
 
     fn expect(&mut self, bytes: usize) {
-        self.0.set_streaming(bytes >= STREAMED_BYTES);
+        self.0.expect(bytes);
     }
 
     fn fill(&mut self, mut target: &mut [u8]) -> Result<(), Violation> {

@@ -29,6 +29,9 @@ pub trait Source: Read {
     fn take_file(&self) -> Option<OwnedFd> {
         None
     }
+
+    /// Says how large the write is that the next bytes belong to.
+    fn expect(&self, _bytes: usize) {}
 }
 
 impl Source for &Ring {
@@ -38,6 +41,10 @@ impl Source for &Ring {
 
     fn take_file(&self) -> Option<OwnedFd> {
         Ring::take_file(self)
+    }
+
+    fn expect(&self, bytes: usize) {
+        Ring::expect(self, bytes);
     }
 }
 

@@ -89,6 +89,7 @@ pub struct Task<A: Agent> {
 
 struct PendingWrite {
     target: Span,
+    size: usize,
     /// The bytes still to arrive.
     awaited: usize,
     /// Those that arrived before it could start.
@@ -174,9 +175,13 @@ impl<A: Agent, W: Write> Runner<A, W> {
         require!(sent <= size, CL_INVALID_VALUE, "{sent} bytes were sent for a region of {size}");
         self.early_bytes += sent;
         let early = vec![first];
-        let write = PendingWrite { target, awaited: size - sent, early, on_request, started: None };
+        let write = PendingWrite { target, size, awaited: size - sent, early, on_request, started: None };
         self.writes.insert(event, write);
         Ok(Work::Write)
+    }
+
+    pub fn write_size(&self, event: u64) -> usize {
+        self.writes.get(&event).map_or(0, |write| write.size)
     }
 
     /// Takes the next `count` bytes of a write.

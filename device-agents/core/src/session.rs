@@ -54,15 +54,15 @@ impl<A: Agent, W: Write> Session<A, W> {
     }
 
     /// Handles commands until their stream ends.
-    pub fn serve(&mut self, commands: impl Source) -> Result<(), Fatal> {
+    pub fn serve(&mut self, commands: impl Source + Copy) -> Result<(), Fatal> {
         let mut inbox = Inbox::new(commands);
         loop {
             while self.runner.is_busy() {
-                let Some(doorbell) = inbox.doorbell_if_empty()? else {
+                if !inbox.is_idle()? {
                     self.runner.collect(Wait::No)?;
                     break;
-                };
-                self.runner.collect(Wait::OrUntilReadable(doorbell))?;
+                }
+                self.runner.collect(inbox.doorbell_if_empty()?.map_or(Wait::No, Wait::OrUntilReadable))?;
             }
             self.show_usage();
             let Some(incoming) = inbox.next()? else { break };
@@ -73,6 +73,7 @@ impl<A: Agent, W: Write> Session<A, W> {
                 }
                 Incoming::Command(_) => return Err(Fatal::Malformed("an unknown command".into())),
                 Incoming::Data { event, count, mut bytes } => {
+                    commands.expect(self.runner.write_size(event));
                     self.runner.receive(event, &mut bytes, count)?;
                 }
             }

@@ -67,6 +67,11 @@ async fn enter(dir: &Path) -> Connection {
 }
 
 async fn open(client: &mut Client, device: &str) -> Result<Session, Status> {
-    let open = OpenSession { version: PROTOCOL_VERSION, device_id: device.into(), client_name: "test".into() };
+    let open = OpenSession {
+        version: PROTOCOL_VERSION,
+        device_id: device.into(),
+        client_name: "test".into(),
+        resumption: None,
+    };
     Session::try_open(client, Some(open)).await
 }

@@ -131,6 +131,20 @@ fn after_the_grace_period_the_device_is_lost_and_its_worker_ends() {
     eventually("its worker ends", || (!is_alive(worker)).then_some(()));
 }
 
+#[tokio::test]
+async fn a_receipt_does_not_hold_up_a_kernel_that_the_dsp_is_running() {
+    let daemon = serve(Transport::Tcp, &[]);
+    let mut client = grpc::client(&daemon).await;
+    let built =
+        grpc::build_for(&mut client, "dsp0", "kernel void k(global int *p) { __cycle_delay(100000000); }").await;
+    let open = OpenSession { version: PROTOCOL_VERSION, device_id: "dsp0".into(), ..Default::default() };
+    let mut session = Session::try_open(&mut client, Some(open)).await.unwrap();
+    session.launch(built.binary).await;
+    // To a worker, a receipt is a batch with no command.
+    session.send([]).await;
+    assert_eq!(session.completion(1).await.unwrap().reason, "");
+}
+
 fn token(daemon: &Daemon, words: &str) -> String {
     format!("ferricl:{}", Running::start(&mut daemon.manage(&format!("token add {words}"))).line("ferricl:"))
 }

@@ -115,7 +115,8 @@ fn results_stay_right_and_the_daemon_returns_to_where_it_began() {
                 victim.line("busy");
                 victim.signal(Signal::KILL);
             }
-            checks += checkers.iter().map(|checker| checker.line("right")).count();
+            checkers.iter().for_each(|checker| drop(checker.line("right")));
+            checks += checkers.len();
             ending.into_iter().for_each(|mut program| program.expect_success());
         }
         drop(checkers);

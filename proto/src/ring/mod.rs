@@ -36,6 +36,9 @@ pub const VERSION: u32 = 1;
 /// A long write is published in steps of this size, so that the peer copies while it goes on.
 pub const STEP: usize = CAPACITY / 4;
 
+/// A transfer this large would only push everything else out of the cache.
+const STREAMED_BYTES: usize = 16 << 20;
+
 /// What a sleeper waits for.
 #[derive(Clone, Copy, Debug)]
 pub struct Wants {
@@ -111,6 +114,11 @@ impl Ring {
     pub fn writable(&self) -> io::Result<usize> {
         let read = self.shared.state(self.side.peer()).read.load(Acquire);
         Ok(CAPACITY - distance(read, self.written.get())?)
+    }
+
+    /// Says how large the transfer is that the next bytes belong to.
+    pub fn expect(&self, bytes: usize) {
+        self.set_streaming(bytes >= STREAMED_BYTES);
     }
 
     /// Whether the bytes that are read from now on should be left out of the cache.
