@@ -28,6 +28,20 @@ use crate::log;
 /// The loader asks for devices in every OpenCL program on the machine, so a dead server must not hold it up for long.
 const GREETING_DEADLINE: Duration = Duration::from_millis(1500);
 
+/// The variable that gives a slow server or network longer than that.
+const DEADLINE_VARIABLE: &str = "FERRICL_CONNECT_SECONDS";
+
+fn greeting_deadline() -> Duration {
+    let Some(text) = std::env::var(DEADLINE_VARIABLE).ok().filter(|text| !text.is_empty()) else {
+        return GREETING_DEADLINE;
+    };
+    let seconds = text.trim().parse().ok().filter(|seconds| (0.01..=3600.0).contains(seconds));
+    seconds.map(Duration::from_secs_f64).unwrap_or_else(|| {
+        log::error(format_args!("{DEADLINE_VARIABLE} is {text:?}, not a number from 0.01 to 3600"));
+        GREETING_DEADLINE
+    })
+}
+
 pub(super) struct Server {
     address: Address,
     /// Less its devices.
@@ -42,7 +56,7 @@ pub(super) struct Server {
 impl Server {
     async fn devices(address: Address) -> std::result::Result<Vec<RemoteDevice>, String> {
         let channel = connect::channel(&address, ParentOnly::new);
-        let greeted = connect::greet(&address, connect::compute_client(channel.clone()), GREETING_DEADLINE).await;
+        let greeted = connect::greet(&address, connect::compute_client(channel.clone()), greeting_deadline()).await;
         let mut hello = greeted.map_err(|error| error.to_string())?.hello;
         let devices = std::mem::take(&mut hello.devices);
         if devices.is_empty() {

@@ -1,10 +1,10 @@
 //! What a service manager sees, and the configurations that are shipped.
 
 use std::fs;
-use std::os::unix::net::UnixDatagram;
+use std::os::unix::net::{UnixDatagram, UnixListener};
 use std::path::Path;
 
-use ferricl_integration_tests::Running;
+use ferricl_integration_tests::{Running, ferricl};
 use rustix::process::Signal;
 
 use crate::{PATIENCE, aimed_at, assert_fails, enter, in_source, open, output};
@@ -32,6 +32,19 @@ async fn it_says_when_it_is_ready_and_when_it_is_stopping() {
     daemon.signal(Signal::TERM);
     assert_eq!(told(), "STOPPING=1\n");
     assert_fails(&mut aimed_at(dir.path(), "health"), "the daemon is stopping");
+}
+
+#[test]
+fn a_program_waits_for_a_server_as_long_as_it_is_told_to() {
+    let dir = tempfile::tempdir().unwrap();
+    let _silent = UnixListener::bind(dir.path().join("socket")).unwrap();
+    for (seconds, words) in [("0.3", "within 0.3 s"), ("NaN", "\"NaN\", not a number from"), ("", "within 1.5 s")] {
+        let mut command = ferricl();
+        command.args(["run", "--server", "unix:socket", "--", "clinfo", "--list"]).current_dir(&dir);
+        let mut program = Running::start(command.env("FERRICL_CONNECT_SECONDS", seconds));
+        program.wait();
+        assert!(program.errors().contains(words), "{}", program.errors());
+    }
 }
 
 fn check(config: &Path) -> String {
