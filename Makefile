@@ -1,26 +1,72 @@
 # Each target installs the Debian packages that it lacks, or elsewhere names them.
 
+PREFIX ?= /usr/local
+SYSCONFDIR ?= $(if $(filter /usr /usr/local,$(PREFIX)),/etc,$(PREFIX)/etc)
+# Cargo's profile.
+PROFILE ?= release
+# For `make deb`: arm64 or armhf, to build for a board.
+ARCH :=
+# For `make images`.
+ENGINE ?= podman
+BASE ?= debian:bookworm-slim
+
 TARGET := $(or $(CARGO_TARGET_DIR),target)
-FERRICL := $(TARGET)/release/ferricl
+BUILT := $(TARGET)/$(PROFILE:dev=debug)
+FERRICL := $(BUILT)/ferricl
+PARTS := client $(if $(filter armhf,$(ARCH)),,daemon compiler)
+CHECKS := first-run packages arm64 armhf containers kubernetes
 CFLAGS := -O2 -Wall -Wextra
 SHELL_SCRIPTS := .ci/run bench/with-peer $(wildcard scripts/install-*) scripts/real-programs/run scripts/test-passthrough scripts/with-tcp-daemon
+SHELL_SCRIPTS += scripts/cross-build scripts/unpack-packages deploy/install deploy/uninstall deploy/debian/build
+SHELL_SCRIPTS += $(wildcard deploy/debian/*.p*) deploy/kubernetes/service/make-credentials
+SHELL_SCRIPTS += $(filter-out %.c %.cl,$(wildcard deploy/check/*))
 PYTHON_SCRIPTS := bench/compare examples/grpc_client.py $(wildcard scripts/real-programs/*.py) scripts/run-piglit
 SHELL_SCRIPTS += fuzz/run
 PYTHON_SCRIPTS += bench/conditions
 LINTERS := $(TARGET)/linters
 
 .PHONY: build demo test test-manual lint bench real-programs piglit piglit-sample
+.PHONY: install uninstall deb images $(CHECKS:%=check-%)
 .NOTPARALLEL:
 
 # Leaves target/release/ferricl, with its library and helper programs beside it.
 build:
 	@scripts/install-packages build
-	cargo build --release --locked
+	cargo build --profile $(PROFILE) --locked
 
 # Runs an ordinary OpenCL program through the ICD and a private daemon.
 demo: build $(TARGET)/mandelbrot
 	@scripts/install-packages demo
 	$(FERRICL) run --device cpu -- $(TARGET)/mandelbrot $(TARGET)/mandelbrot.png
+
+# Under sudo, it installs what `make` has built.
+install: $(if $(SUDO_USER),,build)
+	PREFIX="$(PREFIX)" SYSCONFDIR="$(SYSCONFDIR)" DESTDIR="$(DESTDIR)" deploy/install $(BUILT) $(PARTS)
+
+uninstall:
+	PREFIX="$(PREFIX)" SYSCONFDIR="$(SYSCONFDIR)" DESTDIR="$(DESTDIR)" deploy/uninstall
+
+# Leaves the packages in target/deb.
+deb: $(if $(ARCH),,build)
+ifdef ARCH
+	scripts/cross-build $(ARCH) $(PROFILE)
+	deploy/debian/build $(TARGET)/cross/$(ARCH)/built $(TARGET)/deb $(ARCH) $(PARTS)
+else
+	deploy/debian/build $(BUILT) $(TARGET)/deb "$$(dpkg --print-architecture)" $(PARTS)
+endif
+
+# An engine's cache may not notice that the packages have changed.
+images: deb
+	for part in daemon client; do \
+		$(ENGINE) build --no-cache --build-arg BASE=$(BASE) --tag localhost/ferricl-$$part \
+			--file deploy/container/Containerfile.$$part $(TARGET)/deb || exit; \
+	done
+
+# The long checks of deploy/, which need root. CONTRIBUTING.md says what each does.
+$(CHECKS:%=check-%): check-%: deb $(TARGET)/clbench
+	@scripts/install-packages test check-$*
+	$(if $(filter arm%,$*),$(MAKE) --no-print-directory deb ARCH=$*)
+	PROFILE=$(PROFILE) deploy/check/$* $(ARGS)
 
 # The integration tests run over a Unix socket, and those that do not choose their own connections over TCP too. Then they run on PoCL's device.
 test:
@@ -44,7 +90,9 @@ lint:
 	@scripts/install-packages build lint
 	cargo fmt --all --check
 	cargo clippy --all-targets --locked -- -D warnings
-	shellcheck $(SHELL_SCRIPTS)
+	@scripts/install-from-conda $(TARGET)/cargo-deny cargo-deny cargo-deny
+	PATH="$$PATH:$(abspath $(TARGET))/cargo-deny/bin" cargo-deny --locked check licenses sources
+	shellcheck --external-sources --source-path=SCRIPTDIR $(SHELL_SCRIPTS)
 	test -x $(LINTERS)/bin/mypy || { /usr/bin/python3 -m venv $(LINTERS) && $(LINTERS)/bin/pip install -q mypy==2.5.0 ruff==0.17.8; }
 	$(LINTERS)/bin/ruff check --no-cache --line-length 120 $(PYTHON_SCRIPTS)
 	$(LINTERS)/bin/ruff format --no-cache --line-length 120 --check $(PYTHON_SCRIPTS)
