@@ -123,7 +123,7 @@ fn input(path: &Path) -> anyhow::Result<BuildInput> {
 async fn build(daemon: &Address, job: BuildJob) -> anyhow::Result<BuildResult> {
     let mut client = connect(daemon, CONNECT_LIMIT).await?.client;
     let (requests, stream) = mpsc::unbounded_channel();
-    let send = |request| requests.send(BuildRequest { request: Some(request) });
+    let send = |request| requests.send(BuildRequest { request: Some(request) }).ok().context("the build has ended");
     send(Request::Job(job))?;
     let explain = |status: tonic::Status| anyhow::anyhow!("{}", status.message());
     let mut responses = client.build(UnboundedReceiverStream::new(stream)).await.map_err(explain)?.into_inner();
