@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ferricl_proto::v1::enqueue::Operation;
-use ferricl_proto::v1::{Copy, Fill, Read, Region};
+use ferricl_proto::v1::{Copy, Fill};
 use opencl_sys as cl;
 
 use crate::error::{Error, Result};
@@ -130,9 +130,8 @@ impl Command {
     }
 
     /// Waits for its turn at `place`, and fails if the device could not make that memory.
-    pub fn touch(self, place: &Place) -> Result {
-        let source = Some(Region { size: None, ..place.region });
-        self.submit(Work::Device(Operation::Read(Read { source, ..Read::default() })), &[place.read()])
+    pub fn touch(self, place: &Place, shared: HostRegion) -> Result {
+        self.submit(Work::Touch(place.region, shared), &[place.read()])
     }
 
     pub fn read(self, source: &Place, target: HostRegion) -> Result {

@@ -83,7 +83,7 @@ pub fn map(command: Command, place: &Place, flags: u64) -> Result<Opaque> {
     mappings.push(Mapping { memory: place.memory.id(), address, region: place.region, layout: place.layout, writes });
     drop(mappings);
     let mapped = match place.memory.store.is_shared_with_device() {
-        true => command.touch(place),
+        true => command.touch(place, mirror),
         false if discards => command.discard(place),
         false => command.read(place, mirror),
     };
@@ -106,11 +106,10 @@ pub fn enqueue_unmap(
 pub fn unmap(command: Command, memory: Arc<Memory>, address: usize) -> Result {
     let Mapping { region, layout, writes, .. } = take_mapping(&memory, address)?;
     let place = Place { memory, region, layout };
-    if writes && !place.memory.store.is_shared_with_device() {
-        command.write(&place, place.mirror()?)
-    } else {
-        command.pass()
-    }
+    let mirror = place.mirror()?;
+    // The device counts a read as done before its bytes are stored here, but a write of that memory waits for them.
+    let is_there = place.memory.store.is_shared_with_device() && !command.queue.session.may_fill(&mirror);
+    if writes && !is_there { command.write(&place, mirror) } else { command.pass() }
 }
 
 /// Ends the newest mapping at `address`.

@@ -52,6 +52,8 @@ pub enum Work {
     Device(Operation),
     Write(Region, HostRegion),
     Read(Region, HostRegion),
+    /// Reads no bytes of a region, but once it ends, this shared host memory holds them.
+    Touch(Region, HostRegion),
     /// Only waits. Unlike a marker, it never waits for the rest of an out-of-order queue.
     Nothing,
 }
@@ -183,6 +185,11 @@ impl Session {
                     Some(Transfer::Read { target, received: 0 }),
                 )
             }
+            Work::Touch(source, shared) => {
+                state.reads.insert(event, shared.addresses());
+                let read = Read { source: Some(Region { size: None, ..source }), ..Read::default() };
+                (Operation::Read(read), Some(Transfer::Read { target: shared.emptied(), received: 0 }))
+            }
             Work::Write(target, source) => {
                 let waits = queue != 0 || !wait_for.is_empty();
                 let on_request = waits && state.may_change(&source);
@@ -220,6 +227,11 @@ impl Session {
             self.driver.wait(tokio::task::yield_now());
         }
         self.driver.wait_on(std::slice::from_ref(self), |waker| self.state.lock().outbox.poll_room(waker));
+    }
+
+    /// Whether an unfinished read may have bytes still to store in `region`.
+    pub fn may_fill(&self, region: &HostRegion) -> bool {
+        self.state.lock().may_fill(region)
     }
 
     /// Sends and receives what it can without waiting.
@@ -291,9 +303,11 @@ impl State {
     /// Whether `source` may hold other bytes by the time that a write of it runs: the program may fill it before it
     /// sets a user event, or an earlier read may.
     fn may_change(&self, source: &HostRegion) -> bool {
-        let addresses = source.addresses();
-        !self.gates.is_empty()
-            || self.reads.len() > MAX_READS_COMPARED
-            || self.reads.values().any(|read| overlap(read, &addresses))
+        !self.gates.is_empty() || self.may_fill(source)
+    }
+
+    fn may_fill(&self, region: &HostRegion) -> bool {
+        let addresses = region.addresses();
+        self.reads.len() > MAX_READS_COMPARED || self.reads.values().any(|read| overlap(read, &addresses))
     }
 }

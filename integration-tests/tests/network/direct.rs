@@ -97,3 +97,28 @@ fn a_mapped_buffer_is_the_devices_own_memory_whatever_its_size() {
         assert!(cl.read(&cl.blank::<u8>(size)).iter().all(|&byte| byte == 0));
     }
 }
+
+#[test]
+fn transfers_to_and_from_a_shared_mapping_keep_their_place_in_the_queue() {
+    const SIZE: usize = 256 << 10;
+    if role().is_none() {
+        return Daemon::start(Transport::Unix).client("client").expect_success();
+    }
+    let (cl, first) = (Cl::new(), noise(SIZE));
+    let (context, queue) = (cl.context.get(), cl.queue.get());
+    let ([mapped, other], add) =
+        ([vec![0; SIZE], first.clone()].map(|bytes| buffer(context, 0, &bytes)), kernel(context, ADD));
+    let map = |flags| create!(clEnqueueMapBuffer(queue, mapped, 0, flags, 0, SIZE, 0, null(), NULL.cast())).unwrap();
+    set_argument(add, 0, &mapped);
+    for round in 1..=20 {
+        let pointer = map(cl::CL_MAP_WRITE);
+        enqueue!(clEnqueueReadBuffer(queue, other, cl::CL_FALSE, 0, SIZE, pointer)).unwrap();
+        enqueue!(clEnqueueUnmapMemObject(queue, mapped, pointer)).unwrap();
+        launch(queue, add, SIZE, &[]).unwrap();
+        let pointer = map(cl::CL_MAP_READ);
+        enqueue!(clEnqueueWriteBuffer(queue, other, cl::CL_FALSE, 0, SIZE, pointer)).unwrap();
+        enqueue!(clEnqueueUnmapMemObject(queue, mapped, pointer)).unwrap();
+        assert!(contents(queue, other).into_iter().eq(first.iter().map(|byte| byte.wrapping_add(round))));
+    }
+    assert_eq!(shared_buffers(), 1);
+}
