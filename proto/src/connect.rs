@@ -95,7 +95,7 @@ pub async fn greet(
     let request = HelloRequest { min_version: PROTOCOL_VERSION, max_version: PROTOCOL_VERSION };
     match tokio::time::timeout(deadline, client.hello(request)).await {
         Err(_) => Err(ConnectError::Silent { address, deadline }),
-        Ok(Err(status)) if causes(&status).any(|cause| cause.is::<tonic::ConnectError>()) => {
+        Ok(Err(status)) if never_connected(&status) => {
             Err(ConnectError::Unreachable { address, cause: describe(&status) })
         }
         Ok(Err(status)) if status.code() == Code::Unauthenticated => {
@@ -158,6 +158,10 @@ pub fn describe(status: &tonic::Status) -> String {
         None if status.message().is_empty() => status.code().description().to_owned(),
         None => status.message().to_owned(),
     }
+}
+
+pub fn never_connected(status: &tonic::Status) -> bool {
+    causes(status).any(|cause| cause.is::<tonic::ConnectError>())
 }
 
 fn causes(status: &tonic::Status) -> impl Iterator<Item = &(dyn Error + 'static)> {

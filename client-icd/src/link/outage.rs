@@ -9,6 +9,9 @@ use tonic::Status;
 /// A refusal means that nothing listens there any more, unless it is a tunnel that is about to come back.
 const REFUSAL_LIMIT: Duration = Duration::from_secs(3);
 
+/// A call that has lasted this long has ended an outage, even if it carried nothing.
+pub const STEADY: Duration = Duration::from_secs(1);
+
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 

@@ -18,7 +18,7 @@ use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::Status;
 
 use super::includes::Includes;
-use super::outage::Outage;
+use super::outage::{Outage, STEADY};
 use super::{Session, direct, driver, stream};
 use crate::error::Result;
 use crate::host::fork::{ParentOnly, PerProcess};
@@ -175,7 +175,12 @@ impl RemoteDevice {
         }
         let mut outage = Outage::new(self.server.grace);
         loop {
-            match self.try_build(job.clone()).await {
+            let (start, outcome) = (Instant::now(), self.try_build(job.clone()).await);
+            // A try that never got through says nothing of the network, however long it hung.
+            if outcome.as_ref().is_err_and(|failure| !connect::never_connected(failure)) && start.elapsed() > STEADY {
+                outage = Outage::new(self.server.grace);
+            }
+            match outcome {
                 Ok(result) => return Ok(result),
                 Err(status) if is_dropped(&status) && outage.endure(&status).await => self.server.reconnect(),
                 Err(status) => return Err(failed(explain(&status))),

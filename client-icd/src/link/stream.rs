@@ -21,7 +21,7 @@ use tower::ServiceExt;
 use uuid::Uuid;
 
 use super::decode::Decoder;
-use super::outage::Outage;
+use super::outage::{Outage, STEADY};
 use super::server::explain;
 use super::{Session, driver};
 use crate::host::fork::PerProcess;
@@ -33,9 +33,6 @@ const PIECE_BYTES: usize = (512 << 10) - 1024;
 
 /// How long one try at resuming may take.
 const ATTEMPT_LIMIT: Duration = Duration::from_secs(5);
-
-/// A stream that has lasted this long has ended an outage, even if it carried nothing.
-const STEADY: Duration = Duration::from_secs(1);
 
 /// The most that a program's exit is held up, to tell its daemons that it will not be back.
 const FAREWELL_LIMIT: Duration = Duration::from_millis(50);
