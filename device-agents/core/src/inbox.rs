@@ -20,6 +20,21 @@ const COMMANDS_FIELD: u64 = bulk::COMMANDS_FIELD as u64;
 /// Small commands share an allocation of this size.
 const ARENA_BYTES: usize = 4096;
 
+/// The most bytes held for writes that cannot start yet.
+const MOST_EARLY_BYTES: usize = 256 << 20;
+
+/// Whether a session that holds so many bytes of writes must stop reading until its device has done some work. With
+/// none under way, they wait for a user event, and their client should have sent them `on_request`.
+pub fn must_pause(early_bytes: usize, is_busy: bool) -> Result<bool, Fatal> {
+    match early_bytes > MOST_EARLY_BYTES {
+        true if !is_busy => Err(Fatal::Exhausted {
+            what: "bytes of writes that are waiting and not `on_request`",
+            limit: MOST_EARLY_BYTES,
+        }),
+        is_over => Ok(is_over),
+    }
+}
+
 /// A stream of commands.
 pub trait Source: Read {
     /// `None` if a read would not block. Otherwise, a file that becomes readable when that changes.

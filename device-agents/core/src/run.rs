@@ -22,9 +22,8 @@ use crate::region::Span;
 use crate::schedule::{Ready, Scheduler};
 use crate::{daemon, fault, inbox};
 
-/// The most bytes held for writes that cannot start yet. A client avoids the limit by sending a
-/// write that may have to wait `on_request`.
-const MOST_EARLY_BYTES: usize = 256 << 20;
+/// The most launches that an agent is left to run at once. The rest wait here, where they hold none of its memory.
+const MOST_RUNNING: usize = 128;
 
 pub struct Program<A: Agent> {
     pub loaded: RefCell<A::Program>,
@@ -103,7 +102,7 @@ pub struct Runner<A: Agent, W> {
     pub agent: A,
     outbox: Outbox<W>,
     writes: HashMap<u64, PendingWrite>,
-    early_bytes: usize,
+    pub early_bytes: usize,
     /// The launches that the agent has left running.
     running: BTreeMap<u64, (Ticket, KernelLaunch<A>)>,
 }
@@ -146,7 +145,9 @@ impl<A: Agent, W: Write> Runner<A, W> {
     /// Runs everything that can run. Reports leave as each command ends, because the next may take
     /// any length of time.
     pub fn run_ready(&mut self) -> Result<(), Fatal> {
-        while let Some(Ready { work: task, failed_wait }) = self.scheduler.start_next() {
+        while self.running.len() < MOST_RUNNING
+            && let Some(Ready { work: task, failed_wait }) = self.scheduler.start_next()
+        {
             match failed_wait {
                 None => self.run(task)?,
                 Some(failed) => {
@@ -156,10 +157,6 @@ impl<A: Agent, W: Write> Runner<A, W> {
                     self.complete(task.ticket, Err(failure))?;
                 }
             }
-        }
-        if self.early_bytes > MOST_EARLY_BYTES {
-            let what = "bytes of writes that are waiting and not `on_request`";
-            return Err(Fatal::Exhausted { what, limit: MOST_EARLY_BYTES });
         }
         Ok(())
     }

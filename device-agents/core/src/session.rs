@@ -15,7 +15,7 @@ use opencl_sys as cl;
 
 use crate::agent::{Agent, Wait};
 use crate::failure::{Failure, Fatal, require};
-use crate::inbox::{Inbox, Incoming, Source};
+use crate::inbox::{Inbox, Incoming, Source, must_pause};
 use crate::memory::{Memory, saturate};
 use crate::objects::Objects;
 use crate::pages::Allocator;
@@ -78,6 +78,9 @@ impl<A: Agent, W: Write> Session<A, W> {
                 }
             }
             self.runner.run_ready()?;
+            while must_pause(self.runner.early_bytes, self.runner.is_busy())? {
+                self.runner.collect(Wait::ForAnEnd)?;
+            }
         }
         while self.runner.is_busy() {
             self.runner.collect(Wait::ForAnEnd)?;

@@ -129,3 +129,21 @@ fn printf_reaches_the_client() {
     let daemon = Daemon::start(Transport::Tcp);
     assert_eq!(daemon.client("printer").line("dsp: "), "text 1,-2 2.5 -1099511627776");
 }
+
+#[test]
+fn writes_and_tasks_wait_their_turn_however_many_pile_up_behind_slow_kernels() {
+    const SOURCE: &str = "kernel void k(global int *count, ulong cycles) { __cycle_delay(cycles); atomic_inc(count); }";
+    let mut cl = dsp();
+    let (slow, count, mut large) = (cl.kernel(SOURCE, "k"), cl.buffer(&[0]), cl.blank::<u8>(300 << 20));
+    cl.try_launch(&slow, &[count.arg(), Arg::value(1_000_000_000_u64)], &[1], &[]).unwrap();
+    cl.write(&mut large, &vec![1; 300 << 20]);
+
+    cl.queue =
+        CommandQueue::create_default_with_properties(&cl.context, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, 0).unwrap();
+    for task in 0..10_000 {
+        let cycles = if task < 4 { 1_000_000_000_u64 } else { 0 };
+        cl.try_launch(&slow, &[count.arg(), Arg::value(cycles)], &[1], &[]).unwrap();
+    }
+    cl.queue.finish().unwrap();
+    assert_eq!(cl.read(&count), [10_001]);
+}

@@ -129,6 +129,9 @@ impl Session<'_> {
                 }
             }
             self.runner.run_ready()?;
+            while ferricl_core::inbox::must_pause(self.runner.early_bytes, self.runner.is_busy())? {
+                self.runner.advance(None)?;
+            }
             unpolled += 1;
             if unpolled > COMMANDS_BETWEEN_POLLS {
                 unpolled = 0;

@@ -157,7 +157,7 @@ impl<'a> Runner<'a> {
                 }
             }
         }
-        self.check_early_bytes()
+        Ok(())
     }
 
     fn run(&mut self, Task { mut ticket, work, .. }: Task) -> Result<(), Fatal> {

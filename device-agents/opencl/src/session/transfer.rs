@@ -17,10 +17,6 @@ use super::run::Runner;
 use super::staging::BLOCK_BYTES;
 use crate::driver::{Block, Site};
 
-/// The most bytes held for writes that cannot start yet. A client avoids the limit by sending a write that may have to
-/// wait `on_request`.
-const MOST_EARLY_BYTES: usize = 256 << 20;
-
 /// A piece this large has an event, so that its memory comes back soon.
 const WATCHED_BYTES: usize = BLOCK_BYTES / 4;
 
@@ -93,16 +89,6 @@ impl Runner<'_> {
                 self.early_bytes += count;
                 self.writes.insert(event, write);
             }
-        }
-        Ok(())
-    }
-
-    pub(super) fn check_early_bytes(&self) -> Result<(), Fatal> {
-        if self.early_bytes > MOST_EARLY_BYTES {
-            return Err(Fatal::Exhausted {
-                what: "bytes of writes that are waiting and not `on_request`",
-                limit: MOST_EARLY_BYTES,
-            });
         }
         Ok(())
     }
