@@ -14,9 +14,11 @@ static struct block *after(struct block *block) { return (struct block *)((char 
 
 static uintptr_t round_up(uintptr_t number, uintptr_t multiple) { return (number + multiple - 1) & ~(multiple - 1); }
 
+/* A lock names its holder, so that the host can free that of a core which has died. */
 static void lock(struct heap *heap) {
-    while (__atomic_exchange_n(&heap->lock, 1, __ATOMIC_ACQUIRE)) {
-    }
+    for (uint32_t free = 0;
+         !__atomic_compare_exchange_n(&heap->lock, &free, __core_num() + 1, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED);)
+        free = 0;
 }
 
 static void unlock(struct heap *heap) { __atomic_store_n(&heap->lock, 0, __ATOMIC_RELEASE); }

@@ -285,7 +285,12 @@ impl Cores {
         };
         job.into_iter().for_each(|job| self.end_part(job));
         // It may have held a heap's lock.
-        message::LOCK_OFFSETS.into_iter().for_each(|offset| self.shared[0].write(offset, &[0; 4]));
+        for offset in message::LOCK_OFFSETS {
+            let holder = self.shared[0].word(offset);
+            if holder as usize == core + 1 {
+                self.shared[0].write(offset, &[0; 4]);
+            }
+        }
     }
 
     /// Keeps a job's first failure, and calls off the parts that it can.

@@ -123,6 +123,11 @@ impl Memory {
 }
 
 impl Block {
+    pub fn word(&self, offset: u32) -> u32 {
+        let bytes = self.memory.read(self.address + offset, 4).and_then(|bytes| bytes.try_into().ok());
+        bytes.map_or(0, u32::from_le_bytes)
+    }
+
     pub fn write(&self, offset: u32, bytes: &[u8]) {
         assert!(offset as usize + bytes.len() <= self.size as usize, "a write stays within its block");
         let target = self.memory.host_pointer(self.address + offset, bytes.len()).expect("a block is in the mapping");
