@@ -100,7 +100,7 @@ impl User {
 /// One session's part of its user's memory on a device. It goes back when dropped.
 pub struct MemoryShare {
     user: Arc<User>,
-    device: String,
+    pub device: String,
     bytes: u64,
 }
 

@@ -44,6 +44,13 @@ enum State {
     Leaving,
 }
 
+impl State {
+    /// A copy, because a slice would keep its whole message, which may be far larger.
+    fn holding(contents: &[u8]) -> Self {
+        Self::Held(Bytes::copy_from_slice(contents))
+    }
+}
+
 /// Removes a parcel when dropped.
 struct Leaving<'a>(&'a Parcels, Ticket);
 
@@ -61,7 +68,7 @@ impl Drop for Parcel {
 
 impl Parcels {
     pub fn deposit(&self, user: &User, ticket: &[u8], contents: Bytes) -> Result<(), Status> {
-        self.add(user, ticket, contents.len(), State::Held(contents))
+        self.add(user, ticket, contents.len(), State::holding(&contents))
     }
 
     pub fn withdraw(&self, user: &User, ticket: &[u8]) -> Result<Bytes, Status> {
@@ -92,7 +99,7 @@ impl Parcels {
         if contents.len() != parcel.size {
             return Err(Status::invalid_argument(format!("the parcel was to have {} bytes", parcel.size)));
         }
-        parcel.state = State::Held(contents);
+        parcel.state = State::holding(&contents);
         Ok(())
     }
 

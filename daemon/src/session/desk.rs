@@ -5,12 +5,14 @@ use std::sync::Arc;
 use bytes::Bytes;
 use ferricl_proto::agent::v1::from_worker::Message;
 use ferricl_proto::agent::v1::{Answer, Deposit, SessionLimits, to_worker};
+use ferricl_proto::v1::SessionStatus;
 
 use crate::access::{MemoryShare, User};
 use crate::compiler::Compiler;
 use crate::service::Daemon;
 
 pub struct Desk {
+    pub(super) session: String,
     pub(super) daemon: Arc<Daemon>,
     pub(super) user: Arc<User>,
     pub(super) compiler: Arc<Compiler>,
@@ -51,8 +53,10 @@ impl Desk {
     }
 
     async fn reserve(&mut self, bytes: u64) -> Result<(), String> {
+        let device = self.memory.device.clone();
+        let helps = |other: &SessionStatus| other.device_id == device && other.id != self.session;
         match self.memory.grow(bytes) {
-            Err(_) if self.daemon.sessions.end_disconnected(&self.user).await => self.memory.grow(bytes),
+            Err(_) if self.daemon.sessions.end_disconnected(&self.user, helps).await => self.memory.grow(bytes),
             outcome => outcome,
         }
     }

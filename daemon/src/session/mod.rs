@@ -54,7 +54,7 @@ struct Closing {
 
 async fn start(daemon: Arc<Daemon>, Caller { user, peer }: Caller, open: OpenSession) -> Result<Started, Status> {
     let share = match user.start_session() {
-        Err(_) if daemon.sessions.end_disconnected(&user).await => user.start_session()?,
+        Err(_) if daemon.sessions.end_disconnected(&user, |_| true).await => user.start_session()?,
         share => share?,
     };
     let place = Arc::clone(&daemon.places).try_acquire_owned();
@@ -69,14 +69,16 @@ async fn start(daemon: Arc<Daemon>, Caller { user, peer }: Caller, open: OpenSes
         worker.map_err(|error| Status::unavailable(format!("{error:#}")))?;
     // The device may have been drained while its worker started.
     daemon.device_for(&user, &open.device_id)?;
+    let id = Uuid::new_v4().to_string();
     let desk = Desk {
+        session: id.clone(),
         compiler: daemon.devices.compiler(&open.device_id)?,
         memory: MemoryShare::new(Arc::clone(&user), open.device_id.clone()),
         daemon: Arc::clone(&daemon),
         user: Arc::clone(&user),
     };
 
-    let (id, client) = (Uuid::new_v4().to_string(), format!("{:.100}", open.client_name));
+    let client = format!("{:.100}", open.client_name);
     let (span, pid) = (info_span!("session", %id), process.id());
     info!(parent: &span, client, device = open.device_id, worker = pid, user = user.name, peer = &*peer, "opened");
     daemon.counters.sessions.add();

@@ -72,9 +72,9 @@ impl Registry {
     }
 
     /// Makes room for a user that is at a limit. Most sessions that wait to be resumed are those of killed programs.
-    pub(super) async fn end_disconnected(&self, user: &User) -> bool {
+    pub(super) async fn end_disconnected(&self, user: &User, helps: impl Fn(&SessionStatus) -> bool) -> bool {
         let reason = "it was disconnected when its token needed the room";
-        self.end(reason, |session| session.disconnected && session.user == user.name).await
+        self.end(reason, |session| session.disconnected && session.user == user.name && helps(session)).await
     }
 
     /// Ends the chosen sessions, waits until their workers are dead, and says whether there were any.

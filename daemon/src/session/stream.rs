@@ -20,10 +20,13 @@ use tonic::body::Body;
 
 use super::bridge::{Bridge, Stop};
 use super::{OPEN_LIMIT, start};
-use crate::access::Caller;
+use crate::access::{Caller, User};
 use crate::service::Daemon;
 
 const KEY_BYTES: usize = 16;
+
+/// A longer first batch counts as a session while it arrives.
+const LONGEST_FREE_BATCH: usize = 4 << 10;
 
 /// A user's name, and the key that its client picked.
 type Key = (String, Vec<u8>);
@@ -55,7 +58,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// Starts or resumes a session on the stream of `commands`, and gives its stream of reports.
 pub async fn execute(daemon: Arc<Daemon>, caller: Caller, mut commands: Body) -> Result<Response<Body>, Status> {
-    let first = timeout(OPEN_LIMIT, read_open(&mut commands)).await;
+    let first = timeout(OPEN_LIMIT, read_open(&caller.user, &mut commands)).await;
     let (mut open, early) = first.map_err(|_| Status::deadline_exceeded("the stream's first batch never came"))??;
     let resumption = open.resumption.take();
     let key = resumption.as_ref().map(|resumption| (caller.user.name.clone(), resumption.key.to_vec()));
@@ -93,9 +96,9 @@ pub async fn execute(daemon: Arc<Daemon>, caller: Caller, mut commands: Body) ->
 }
 
 /// Also gives the bytes that it took from the stream and that are for the worker.
-async fn read_open(commands: &mut Body) -> Result<(OpenSession, Bytes), Status> {
+async fn read_open(user: &User, commands: &mut Body) -> Result<(OpenSession, Bytes), Status> {
     let missing = || Status::invalid_argument("the first batch of a stream must have `open`");
-    let mut received = BytesMut::new();
+    let (mut received, mut place) = (BytesMut::new(), None);
     loop {
         if let Some((&header, rest)) = received.split_first_chunk() {
             let length = frame::length(header).map_err(|error| Status::invalid_argument(error.to_string()))?;
@@ -104,6 +107,9 @@ async fn read_open(commands: &mut Body) -> Result<(OpenSession, Bytes), Status> 
                 let open = batch.open.ok_or_else(missing)?;
                 let skipped = if open.resumption.is_some() { frame::HEADER_BYTES + length } else { 0 };
                 return Ok((open, received.freeze().split_off(skipped)));
+            }
+            if length > LONGEST_FREE_BATCH && place.is_none() {
+                place = Some(user.start_session()?);
             }
         }
         let next = poll_fn(|cx| Pin::new(&mut *commands).poll_frame(cx)).await.ok_or_else(missing)??;
