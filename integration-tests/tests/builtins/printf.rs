@@ -44,3 +44,10 @@ fn each_item_that_calls_it_prints_a_whole_line() {
     let line = |i: usize| format!("{i:05} {}", ["even", "odd"][i % 2]);
     assert_eq!(lines, Vec::from_iter((0..20_000).filter(|i| i % 3 != 0).map(line)));
 }
+
+#[test]
+fn a_call_that_would_overfill_the_buffer_fails_and_prints_nothing() {
+    let statements = r#"int lines = 0; while (printf("%999d\n", lines) == 0) lines++; printf("%d\n", lines);"#;
+    let Some(lines) = printed(statements, 1) else { return };
+    assert_eq!((lines.len(), lines.last().unwrap().as_str()), ((16 << 20) / 1000 + 1, "16777"));
+}
