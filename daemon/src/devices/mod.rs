@@ -45,11 +45,11 @@ impl Agent {
     }
 
     /// The agents that may have a device which `wanted` names, as `--device` does. The machine's own drivers are
-    /// slow to start, and a local program can already use them, so they are served only when asked for.
+    /// slow to start, and a local program can already use them, so they are served only when asked for, or alone.
     pub fn needed_for(wanted: &str) -> Vec<Self> {
         let wanted = wanted.trim().to_lowercase();
         match wanted.trim_end_matches(|c: char| c.is_ascii_digit()) {
-            "" => vec![Self::Cpu, Self::Dsp],
+            "" if paths::installed(paths::CPU_WORKER).is_ok() => vec![Self::Cpu, Self::Dsp],
             "cpu" => vec![Self::Cpu],
             "dsp" => vec![Self::Dsp],
             "opencl" | "gpu" => vec![Self::Opencl],
