@@ -40,6 +40,11 @@ pub trait Source: Read {
     /// `None` if a read would not block. Otherwise, a file that becomes readable when that changes.
     fn doorbell_if_empty(&self) -> io::Result<Option<BorrowedFd<'_>>>;
 
+    /// That file, once the last call has given it.
+    fn doorbell(&self) -> Option<BorrowedFd<'_>> {
+        None
+    }
+
     /// The oldest file that the client has sent beside its commands.
     fn take_file(&self) -> Option<OwnedFd> {
         None
@@ -52,6 +57,10 @@ pub trait Source: Read {
 impl Source for &Ring {
     fn doorbell_if_empty(&self) -> io::Result<Option<BorrowedFd<'_>>> {
         Ok(Ring::doorbell_if_empty(self)?.map(AsFd::as_fd))
+    }
+
+    fn doorbell(&self) -> Option<BorrowedFd<'_>> {
+        Some(Ring::doorbell(self).as_fd())
     }
 
     fn take_file(&self) -> Option<OwnedFd> {

@@ -24,6 +24,9 @@ use crate::run::{Kernel, KernelLaunch, Program, Runner, Task, Ticket, Work, cloc
 use crate::schedule::{Order, Place};
 use crate::{daemon, launch};
 
+/// While commands keep coming, running launches are looked at this often.
+const COMMANDS_BETWEEN_POLLS: u64 = 8;
+
 struct Queue {
     order: Order,
     profiling: bool,
@@ -55,14 +58,18 @@ impl<A: Agent, W: Write> Session<A, W> {
 
     /// Handles commands until their stream ends.
     pub fn serve(&mut self, commands: impl Source + Copy) -> Result<(), Fatal> {
-        let mut inbox = Inbox::new(commands);
+        let (mut inbox, mut unpolled) = (Inbox::new(commands), 0_u64);
         loop {
             while self.runner.is_busy() {
-                if !inbox.is_idle()? {
-                    self.runner.collect(Wait::No)?;
-                    break;
+                if inbox.is_idle()? {
+                    self.runner.collect(commands.doorbell().map_or(Wait::No, Wait::OrUntilReadable))?;
+                    continue;
                 }
-                self.runner.collect(inbox.doorbell_if_empty()?.map_or(Wait::No, Wait::OrUntilReadable))?;
+                unpolled += 1;
+                if unpolled % COMMANDS_BETWEEN_POLLS == 0 {
+                    self.runner.collect(Wait::No)?;
+                }
+                break;
             }
             self.show_usage();
             let Some(incoming) = inbox.next()? else { break };

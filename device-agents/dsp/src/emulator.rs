@@ -31,6 +31,8 @@ const START: u8 = b'S';
 const STOP: u8 = b'K';
 
 pub(crate) struct Emulator {
+    /// No core from this one on has ever run, so none needs watching.
+    started: usize,
     cores: Vec<Wires>,
 }
 
@@ -61,12 +63,13 @@ impl Emulator {
             descriptors::send(&to_keeper, [far_link.as_fd(), far_power.as_fd()])?;
             Ok(Wires { link, power })
         };
-        Ok(Self { cores: (0..cores).map(wire).collect::<io::Result<_>>()? })
+        Ok(Self { started: 0, cores: (0..cores).map(wire).collect::<io::Result<_>>()? })
     }
 }
 
 impl Board for Emulator {
     fn start(&mut self, core: usize) -> io::Result<()> {
+        self.started = self.started.max(core + 1);
         self.cores[core].power.write_all(&[START])
     }
 
@@ -79,7 +82,7 @@ impl Board for Emulator {
     }
 
     fn receive(&mut self, also: Option<BorrowedFd<'_>>, patience: Option<Duration>) -> io::Result<Vec<(usize, Event)>> {
-        let wires = self.cores.iter().flat_map(|wires| [wires.link.as_fd(), wires.power.as_fd()]);
+        let wires = self.cores[..self.started].iter().flat_map(|wires| [wires.link.as_fd(), wires.power.as_fd()]);
         let mut watched: Vec<_> = wires.chain(also).map(|wire| PollFd::from_borrowed_fd(wire, PollFlags::IN)).collect();
         let patience = patience.and_then(|patience| Timespec::try_from(patience).ok());
         retry_on_intr(|| poll(&mut watched, patience.as_ref()))?;
