@@ -61,7 +61,7 @@ async fn a_drained_device_keeps_its_sessions_and_a_reset_one_does_not() {
     assert_eq!(ending(&mut session).await, "an administrator reset the device");
     assert_eq!(json(&daemon, "device enable cpu0")["state"], "READY");
     assert!(allocates(&mut open(&mut client, "cpu0").await.unwrap(), 1, 4).await);
-    assert_fails(&mut daemon.manage("device show gpu0"), "no device `cpu7`");
+    assert_fails(&mut daemon.manage("device show gpu0"), "no device `gpu0`");
 }
 
 #[tokio::test]
