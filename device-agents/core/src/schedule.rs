@@ -85,8 +85,12 @@ impl<T> Scheduler<T> {
         self.pending.len() as u64
     }
 
-    pub fn is_user_event(&self, event: u64) -> bool {
-        matches!(self.pending.get(&event), Some(Pending { state: State::UserEvent, .. }))
+    pub fn set_user_event(&mut self, event: u64, status: i32) -> Result<(), Fatal> {
+        if status > 0 || !matches!(self.pending.get(&event), Some(Pending { state: State::UserEvent, .. })) {
+            return Err(Fatal::Malformed(format!("event {event} is not a user event that can be set to {status}")));
+        }
+        self.complete(event, status == 0);
+        Ok(())
     }
 
     pub fn add_user_event(&mut self, event: u64) -> Result<(), Fatal> {

@@ -10,7 +10,7 @@ use ferricl_proto::ring::Usage;
 use ferricl_proto::v1::command::Command;
 use ferricl_proto::v1::enqueue::Operation;
 use ferricl_proto::v1::release::Object;
-use ferricl_proto::v1::{self, CreateKernel, CreateQueue, Device, Enqueue, Region, SetUserEvent};
+use ferricl_proto::v1::{self, CreateKernel, CreateQueue, Device, Enqueue, Region};
 use opencl_sys as cl;
 
 use crate::agent::{Agent, Wait};
@@ -130,7 +130,7 @@ impl<A: Agent, W: Write> Session<A, W> {
             }
             Command::CreateKernel(create) => self.kernels.insert(create.kernel, self.kernel(&create)),
             Command::CreateUserEvent(create) => self.runner.scheduler.add_user_event(create.event),
-            Command::SetUserEvent(set) => self.set_user_event(set),
+            Command::SetUserEvent(set) => self.runner.scheduler.set_user_event(set.event, set.status),
             Command::Release(release) => self.release(release.object),
             Command::ShareMemory(share) => {
                 let file = take_file().ok_or_else(|| Fatal::Malformed("no file came with `ShareMemory`".into()))?;
@@ -158,15 +158,6 @@ impl<A: Agent, W: Write> Session<A, W> {
                 Err(Failure::new(cl::CL_INVALID_KERNEL_NAME, reason))
             }
         }
-    }
-
-    fn set_user_event(&mut self, SetUserEvent { event, status }: SetUserEvent) -> Result<(), Fatal> {
-        if status > 0 || !self.runner.scheduler.is_user_event(event) {
-            let reason = format!("event {event} is not a user event that can be set to {status}");
-            return Err(Fatal::Malformed(reason));
-        }
-        self.runner.scheduler.complete(event, status == 0);
-        Ok(())
     }
 
     fn release(&mut self, object: Option<Object>) -> Result<(), Fatal> {

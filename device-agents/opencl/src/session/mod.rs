@@ -24,7 +24,7 @@ use ferricl_core::{Failure, Fatal, Link, daemon, require};
 use ferricl_proto::ring::{CAPACITY, Ring, Usage};
 use ferricl_proto::v1::command::Command;
 use ferricl_proto::v1::release::Object;
-use ferricl_proto::v1::{self, CreateQueue, Device, DeviceKind, SetUserEvent};
+use ferricl_proto::v1::{self, CreateQueue, Device, DeviceKind};
 use opencl_sys as cl;
 
 use self::flight::Flight;
@@ -182,7 +182,7 @@ impl Session<'_> {
                 self.kernels.insert(create.kernel, kernel.map(Rc::new))
             }
             Command::CreateUserEvent(create) => self.runner.scheduler.add_user_event(create.event),
-            Command::SetUserEvent(set) => self.set_user_event(set),
+            Command::SetUserEvent(set) => self.runner.scheduler.set_user_event(set.event, set.status),
             Command::Release(release) => self.release(release.object),
             Command::ShareMemory(_) => Err(Fatal::Malformed("the device does not share its memory".into())),
         }
@@ -192,14 +192,6 @@ impl Session<'_> {
         let units = create.compute_units;
         require!([0, self.device.compute_units].contains(&units), cl::CL_INVALID_VALUE, "the device cannot be divided");
         Ok(Queue { order: Order::new(create.out_of_order), lane: Lane::new(self.context, create.profiling)? })
-    }
-
-    fn set_user_event(&mut self, SetUserEvent { event, status }: SetUserEvent) -> Result<(), Fatal> {
-        if status > 0 || !self.runner.scheduler.is_user_event(event) {
-            return Err(Fatal::Malformed(format!("event {event} is not a user event that can be set to {status}")));
-        }
-        self.runner.scheduler.complete(event, status == 0);
-        Ok(())
     }
 
     fn release(&mut self, object: Option<Object>) -> Result<(), Fatal> {
