@@ -182,6 +182,22 @@ impl Drop for Running {
     }
 }
 
+/// The standard output of a command that must succeed.
+#[track_caller]
+pub fn output(command: &mut Command) -> String {
+    let mut running = Running::start(command);
+    running.expect_success();
+    running.rest_of_output()
+}
+
+/// Checks that a command fails, with this in its standard error.
+#[track_caller]
+pub fn assert_fails(command: &mut Command, reason: &str) {
+    let mut running = Running::start(command);
+    assert_eq!(running.wait().code().map(|code| code != 0), Some(true), "{command:?}: {}", running.errors());
+    assert!(running.errors().contains(reason), "{command:?} did not say `{reason}`: {}", running.errors());
+}
+
 /// The children of a process, zombies included, with their names as the kernel cuts them.
 pub fn children_of(parent: u32) -> Vec<(u32, String)> {
     let pids = fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());

@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use ferricl_integration_tests::{Running, ferricl};
+use ferricl_integration_tests::{Running, assert_fails, ferricl, output};
 use ferricl_proto::PROTOCOL_VERSION;
 use ferricl_proto::address::Address;
 use ferricl_proto::connect::{Connection, connect};
@@ -29,22 +29,6 @@ const PATIENCE: Duration = Duration::from_secs(120);
 
 fn in_source(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
-}
-
-/// The standard output of a command that must succeed.
-#[track_caller]
-fn output(command: &mut Command) -> String {
-    let mut running = Running::start(command);
-    running.expect_success();
-    running.rest_of_output()
-}
-
-/// Checks that a command fails, with this in its standard error.
-#[track_caller]
-fn assert_fails(command: &mut Command, reason: &str) {
-    let mut running = Running::start(command);
-    assert_eq!(running.wait().code().map(|code| code != 0), Some(true), "{command:?}: {}", running.errors());
-    assert!(running.errors().contains(reason), "{command:?} did not say `{reason}`: {}", running.errors());
 }
 
 /// A command such as `health`, for the daemon whose runtime directory is `dir`.

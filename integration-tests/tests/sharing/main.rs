@@ -16,7 +16,7 @@ mod trace;
 use std::process::Command;
 use std::time::Duration;
 
-use ferricl_integration_tests::{Daemon, Running, ferricl};
+use ferricl_integration_tests::{Daemon, assert_fails, ferricl, output};
 use ferricl_proto::PROTOCOL_VERSION;
 use ferricl_proto::connect::connect;
 use ferricl_proto::v1::OpenSession;
@@ -28,22 +28,6 @@ use crate::grpc::{Client, Session};
 const PATIENCE: Duration = Duration::from_secs(120);
 
 const FOREVER: &str = "kernel void k(volatile global int *out) { while (*out == 0) {} }";
-
-/// The standard output of a command that must succeed.
-#[track_caller]
-fn output(command: &mut Command) -> String {
-    let mut running = Running::start(command);
-    running.expect_success();
-    running.rest_of_output()
-}
-
-/// Checks that a command fails, with this in its standard error.
-#[track_caller]
-fn assert_fails(command: &mut Command, reason: &str) {
-    let mut running = Running::start(command);
-    assert_eq!(running.wait().code().map(|code| code != 0), Some(true), "{command:?}: {}", running.errors());
-    assert!(running.errors().contains(reason), "{command:?} did not say `{reason}`: {}", running.errors());
-}
 
 #[track_caller]
 fn json(daemon: &Daemon, words: &str) -> Value {
