@@ -8,6 +8,7 @@ pub mod frame;
 pub mod resume;
 pub mod ring;
 pub mod saved;
+pub mod streaming;
 pub mod ti;
 pub mod tls;
 
@@ -22,6 +23,15 @@ pub mod v1 {
             let (wanted, kind) = (wanted.trim(), self.kind().as_str_name().trim_start_matches("DEVICE_KIND_"));
             let names = [&self.id, self.id.trim_end_matches(|c: char| c.is_ascii_digit()), kind];
             wanted.is_empty() || names.iter().any(|name| name.eq_ignore_ascii_case(wanted))
+        }
+
+        pub fn takes_files(&self) -> bool {
+            self.shares_memory || self.mirrors_memory
+        }
+
+        /// Whether it works without the server's processors, and reaches their memory by itself.
+        pub fn is_apart(&self) -> bool {
+            self.mirrors_memory && self.kind() != DeviceKind::Cpu
         }
 
         /// The device as it is to a session that may have only so many bytes.

@@ -3,15 +3,19 @@
 use std::sync::Arc;
 
 use ferricl_proto::v1::enqueue::Operation;
-use ferricl_proto::v1::{Copy, Fill};
+use ferricl_proto::v1::{Copy, Fill, Region, Write};
 use opencl_sys as cl;
 
 use crate::error::{Error, Result};
 use crate::ffi::pointer::{In, Out};
 use crate::host::region::HostRegion;
+use crate::layout::overlap;
 use crate::link::Work;
 use crate::object::handle::{self, Handle};
 use crate::object::{Event, Image, Memory, Order, Place, Queue, Use};
+
+/// A shorter transfer is left to the ring, where the device need not wait for this process.
+const LEAST_VISITED_BYTES: usize = 512 << 10;
 
 pub type Events = In<Handle<Event>>;
 pub type EventOut = Out<Handle<Event>>;
@@ -129,17 +133,49 @@ impl Command {
         self.submit(Work::Nothing, &[place.written()])
     }
 
-    /// Waits for its turn at `place`, and fails if the device could not make that memory.
-    pub fn touch(self, place: &Place, shared: HostRegion) -> Result {
-        self.submit(Work::Touch(place.region, shared), &[place.read()])
+    /// Whether the device can itself move `place` to and from where it is mapped.
+    pub fn has_in_file(&self, place: &Place) -> bool {
+        let is_run = place.memory.traits.image.is_none();
+        place.memory.store.is_shared_with_device() && (is_run || self.queue.device.description().shares_memory)
     }
 
-    pub fn read(self, source: &Place, target: HostRegion) -> Result {
-        self.transfer(source, Work::Read(source.region, target), &[source.read()])
+    /// With `discards`, it only waits for its turn, and fails if the device could not make the memory.
+    pub fn read_to_file(self, place: &Place, discards: bool) -> Result {
+        let region = Region { size: place.region.size.filter(|_| !discards), ..place.region };
+        self.submit(Work::ReadToFile(region, place.mirror()?), &[place.read()])
     }
 
-    pub fn write(self, target: &Place, source: HostRegion) -> Result {
-        self.transfer(target, Work::Write(target.region, source), &[target.written()])
+    pub fn write_from_file(self, place: &Place) -> Result {
+        let write = Write { target: Some(place.region), in_file: true, ..Write::default() };
+        self.submit(Work::Device(Operation::Write(write)), &[place.written()])
+    }
+
+    pub fn read(self, place: &Place, target: HostRegion) -> Result {
+        let work = match self.visitable(place, &target) {
+            Some(source) => Work::Visit { region: place.region, source, target },
+            None => Work::Read(place.region, target),
+        };
+        self.transfer(place, work, &[place.read()])
+    }
+
+    pub fn write(self, place: &Place, source: HostRegion) -> Result {
+        let work = match self.visitable(place, &source) {
+            Some(target) => Work::Visit { region: place.region, source, target },
+            None => Work::Write(place.region, source),
+        };
+        self.transfer(place, work, &[place.written()])
+    }
+
+    /// The device's own bytes of `place`, if it is quicker to copy between those and `host` here.
+    fn visitable(&self, place: &Place, host: &HostRegion) -> Option<HostRegion> {
+        let is_long_run = host.bytes() >= LEAST_VISITED_BYTES && host.is_contiguous() && place.layout.is_contiguous();
+        if !is_long_run || place.memory.traits.image.is_some() || !self.queue.device.description().shares_memory {
+            return None;
+        }
+        let store = &place.memory.store;
+        store.note_transfer(&place.memory.context, host.bytes());
+        let shared = store.is_shared_with_device().then(|| place.mirror().ok())??;
+        (!overlap(&shared.addresses(), &host.addresses())).then_some(shared)
     }
 
     pub fn copy(self, source: &Place, target: &Place) -> Result {

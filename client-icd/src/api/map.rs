@@ -1,5 +1,5 @@
 //! Mapping. A map reads a region into the host's mirror of the object, and an unmap writes it back. Where
-//! the device shares the mirror, both only wait for their turn.
+//! the mirror is a file that the device has too, no bytes pass through the connection.
 
 use std::sync::Arc;
 
@@ -82,8 +82,8 @@ pub fn map(command: Command, place: &Place, flags: u64) -> Result<Opaque> {
     );
     mappings.push(Mapping { memory: place.memory.id(), address, region: place.region, layout: place.layout, writes });
     drop(mappings);
-    let mapped = match place.memory.store.is_shared_with_device() {
-        true => command.touch(place, mirror),
+    let mapped = match command.has_in_file(place) {
+        true => command.read_to_file(place, discards),
         false if discards => command.discard(place),
         false => command.read(place, mirror),
     };
@@ -108,8 +108,13 @@ pub fn unmap(command: Command, memory: Arc<Memory>, address: usize) -> Result {
     let place = Place { memory, region, layout };
     let mirror = place.mirror()?;
     // The device counts a read as done before its bytes are stored here, but a write of that memory waits for them.
-    let is_there = place.memory.store.is_shared_with_device() && !command.queue.session.may_fill(&mirror);
-    if writes && !is_there { command.write(&place, mirror) } else { command.pass() }
+    match writes {
+        true if command.has_in_file(&place) && !command.queue.session.may_fill(&mirror) => {
+            command.write_from_file(&place)
+        }
+        true => command.write(&place, mirror),
+        false => command.pass(),
+    }
 }
 
 /// Ends the newest mapping at `address`.

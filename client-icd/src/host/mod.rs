@@ -1,6 +1,7 @@
 //! The process that has loaded the library: its memory, its threads, its forks and its standard streams.
 
 mod allocator;
+mod copy;
 pub mod fork;
 pub mod pages;
 pub mod region;

@@ -11,8 +11,9 @@ use std::sync::Arc;
 
 use bytes::{Bytes, BytesMut};
 
+use super::copy;
 use super::pages::Pages;
-use crate::layout::Layout;
+use crate::layout::{Layout, overlap};
 
 /// Something that must live for as long as a region is in use.
 pub type Owner = Arc<dyn Any + Send + Sync>;
@@ -109,6 +110,18 @@ impl HostRegion {
     /// Stores `bytes` from the position `at`, counted row after row. What does not fit is left out.
     pub fn store(&self, at: usize, mut bytes: &[u8]) {
         drop(self.store_with(at..at + bytes.len(), |run| bytes.read_exact(run)));
+    }
+
+    pub fn is_contiguous(&self) -> bool {
+        self.layout.is_contiguous()
+    }
+
+    /// Both are contiguous, of one size, and apart.
+    pub fn copy_from(&self, source: &Self) {
+        let (from, to) = (source.addresses(), self.addresses());
+        assert!(source.is_contiguous() && self.is_contiguous() && from.len() == to.len() && !overlap(&from, &to));
+        // SAFETY: that has just been checked, and the regions are valid.
+        unsafe { copy::between(from.start, to.start, to.len()) };
     }
 
     /// Has `fill` store the bytes `packed`, one run at a time.

@@ -9,11 +9,18 @@ const STACK_BYTES: usize = 8 << 20;
 
 /// Starts a thread that never takes a signal meant for the program.
 pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> Result {
+    let spawned =
+        without_signals(|| std::thread::Builder::new().name(name.to_owned()).stack_size(STACK_BYTES).spawn(body));
+    spawned.map(drop).map_err(|cause| error!(CL_OUT_OF_HOST_MEMORY, "cannot start a thread: {cause}"))
+}
+
+/// Threads that `start` starts have their signals blocked.
+pub fn without_signals<T>(start: impl FnOnce() -> T) -> T {
     let before = block_signals();
-    let spawned = std::thread::Builder::new().name(name.to_owned()).stack_size(STACK_BYTES).spawn(body);
+    let started = start();
     // SAFETY: `before` is a valid set.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &raw const before, std::ptr::null_mut()) };
-    spawned.map(drop).map_err(|cause| error!(CL_OUT_OF_HOST_MEMORY, "cannot start a thread: {cause}"))
+    started
 }
 
 /// Blocks the signals of this thread, and returns those that were blocked before.

@@ -15,7 +15,7 @@ use std::task::{Context, Poll, ready};
 use ferricl_proto::ring::{Ring, STEP, Spin, Wants};
 use ferricl_proto::v1::command::Command;
 use ferricl_proto::v1::{OpenSession, SessionEnd, ShareMemory};
-use ferricl_proto::{MAX_MESSAGE_BYTES, descriptors, frame};
+use ferricl_proto::{MAX_MESSAGE_BYTES, descriptors, frame, streaming};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::UnixStream;
 use tokio::sync::SetOnce;
@@ -101,12 +101,13 @@ impl Pipe {
                 batch.insert(next).put_head(&mut self.held);
             }
             let mut tail = batch.as_ref().map_or(&[][..], |batch| batch.tail());
+            let is_long = batch.as_ref().is_some_and(|batch| batch.write_bytes >= streaming::WORTHWHILE_BYTES);
             self.sent += self.ring.try_write(&self.held[self.sent..])?;
             if self.sent == self.held.len() {
                 self.sent = 0;
                 self.held.clear();
                 self.held.shrink_to(STEP);
-                tail = &tail[self.ring.try_write(tail)?..];
+                tail = &tail[self.ring.try_write_with(tail, is_long && session.device.description.is_apart())?..];
             }
             self.held.extend_from_slice(tail);
             self.ring.publish();
@@ -139,7 +140,7 @@ impl Session {
         })
     }
 
-    /// Has the device move a buffer into `file`. False if it cannot be asked to.
+    /// Gives the device a buffer's `file`. False if it cannot be asked to.
     pub fn share(self: &Arc<Self>, memory: u64, file: BorrowedFd<'_>) -> bool {
         // The lock keeps the files in the order of their commands.
         let pipe = self.direct.pipe.lock();
@@ -153,7 +154,7 @@ impl Session {
     /// Whether [`Self::share`] is worth trying. It may wait for the session to open.
     pub fn can_share(self: &Arc<Self>) -> bool {
         self.start();
-        let hopeful = self.device.description.shares_memory && self.device.ring_socket().is_some();
+        let hopeful = self.device.description.takes_files() && self.device.ring_socket().is_some();
         if hopeful && !self.direct.decided.initialized() {
             self.driver.wait(self.direct.decided.wait());
         }

@@ -10,7 +10,7 @@ use std::sync::{Arc, Condvar, PoisonError};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
-use ferricl_proto::ring::Spin;
+use ferricl_proto::ring::{self, Spin};
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::task::JoinHandle;
 
@@ -103,7 +103,8 @@ impl Driver {
         let mut span = None;
         if sessions.iter().all(|session| session.is_direct()) {
             let (_inside, mut spin) = self.enter();
-            let mut moved = true;
+            let (mut moved, mut quiet_since) = (true, None);
+            let polls_long = sessions.iter().any(|session| session.device.description.is_apart());
             let found = loop {
                 moved = sessions.iter().fold(moved, |moved, session| session.pump() | moved);
                 if let Poll::Ready(value) = check(None) {
@@ -112,20 +113,18 @@ impl Driver {
                 span = span.or_else(|| Span::start("round trip", "wait for the server"));
                 if std::mem::take(&mut moved) {
                     spin.restart();
+                    quiet_since = None;
                 } else if !spin.turn() {
-                    break None;
+                    if !polls_long || quiet_since.get_or_insert_with(Instant::now).elapsed() > ring::APART_PATIENCE {
+                        break None;
+                    }
+                    self.tend_if_neglected();
+                    std::thread::yield_now();
                 }
             };
-            let mut turn = self.turn.lock();
-            turn.spin = spin;
-            // A run of short waits keeps the background thread out, and other sessions and builds must still go on.
-            let neglected = turn.tended.is_none_or(|when| when.elapsed() > PATIENCE);
-            turn.tended = if neglected { Some(Instant::now()) } else { turn.tended };
-            drop(turn);
+            self.turn.lock().spin = spin;
             if let Some(value) = found {
-                if neglected && !is_exiting() {
-                    self.runtime.block_on(tokio::task::yield_now());
-                }
+                self.tend_if_neglected();
                 return value;
             }
         } else if let Poll::Ready(value) = check(None) {
@@ -133,6 +132,16 @@ impl Driver {
         }
         let _span = span.or_else(|| Span::start("round trip", "wait for the server"));
         self.sleep_on(poll_fn(|cx| check(Some(cx.waker()))))
+    }
+
+    /// Polling keeps the background thread out, and other sessions and builds must still go on.
+    fn tend_if_neglected(&self) {
+        let mut turn = self.turn.lock();
+        if turn.tended.is_none_or(|when| when.elapsed() > PATIENCE) && !is_exiting() {
+            turn.tended = Some(Instant::now());
+            drop(turn);
+            self.runtime.block_on(tokio::task::yield_now());
+        }
     }
 
     fn sleep_on<T>(&self, future: impl Future<Output = T>) -> T {

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::task::{Poll, Waker};
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use ferricl_proto::v1::command::Command as Kind;
 use ferricl_proto::v1::enqueue::Operation;
 use ferricl_proto::v1::{Command, Enqueue};
@@ -33,7 +33,10 @@ struct Upload {
 
 #[derive(Default)]
 pub struct Outbox {
-    commands: VecDeque<Kind>,
+    /// Each is encoded as a field of a `CommandBatch`.
+    encoded: BytesMut,
+    /// The length and the weight of each.
+    commands: VecDeque<(usize, usize)>,
     /// How many commands have left.
     taken: u64,
     uploads: VecDeque<Upload>,
@@ -47,9 +50,11 @@ pub struct Outbox {
 
 /// It may refer to the program's memory, so the carrier copies it before it passes on another report.
 pub struct Batch {
-    commands: Vec<Command>,
+    commands: Bytes,
     /// The next bytes of the write with this event.
     data: Option<(u64, Bytes)>,
+    /// The size of that whole write.
+    pub write_bytes: usize,
 }
 
 impl Batch {
@@ -60,11 +65,8 @@ impl Batch {
 
     pub fn put_head(&self, out: &mut Vec<u8>) {
         if !self.commands.is_empty() {
-            let start = out.len();
-            out.extend(frame::header(0));
-            message::encode_repeated(bulk::COMMANDS_FIELD, &self.commands, out);
-            let header = frame::header(out.len() - start - frame::HEADER_BYTES);
-            out[start..][..frame::HEADER_BYTES].copy_from_slice(&header);
+            out.extend(frame::header(self.commands.len()));
+            out.extend_from_slice(&self.commands);
         }
         if let Some((event, bytes)) = &self.data {
             bulk::put_head(out, bulk::COMMANDS_FIELD, *event, bytes.len());
@@ -83,9 +85,11 @@ fn weight(command: &Kind) -> usize {
 
 impl Outbox {
     pub fn push(&mut self, command: Kind) {
-        self.weight += weight(&command);
-        self.fresh += weight(&command);
-        self.commands.push_back(command);
+        let (weight, start) = (weight(&command), self.encoded.len());
+        self.weight += weight;
+        self.fresh += weight;
+        message::encode(bulk::COMMANDS_FIELD, &Command { command: Some(command) }, &mut self.encoded);
+        self.commands.push_back((self.encoded.len() - start, weight));
         self.carrier.take().into_iter().for_each(Waker::wake);
     }
 
@@ -134,15 +138,16 @@ impl Outbox {
     /// Some commands, and up to `piece_bytes` of a write.
     pub fn poll_batch(&mut self, piece_bytes: usize, waker: Option<&Waker>) -> Poll<Batch> {
         let last = self.uploads.front().map_or(u64::MAX, |upload| upload.place + MOST_OVERTAKING);
-        let mut commands = Vec::with_capacity(self.commands.len().min(CHUNK_BYTES / COMMAND_WEIGHT));
-        let mut taken = 0;
+        let (mut bytes, mut taken) = (0, 0);
         while self.taken < last
-            && let Some(next) = self.commands.pop_front_if(|next| taken == 0 || taken + weight(next) <= CHUNK_BYTES)
+            && let Some((length, weight)) =
+                self.commands.pop_front_if(|next| taken == 0 || taken + next.1 <= CHUNK_BYTES)
         {
-            taken += weight(&next);
+            (bytes, taken) = (bytes + length, taken + weight);
             self.taken += 1;
-            commands.push(Command { command: Some(next) });
         }
+        let commands = self.encoded.split_to(bytes).freeze();
+        let write_bytes = self.uploads.front().map_or(0, |upload| upload.source.bytes());
         let data = self.next_piece(piece_bytes);
         if commands.is_empty() && data.is_none() {
             if let Some(carrier) = waker {
@@ -153,7 +158,7 @@ impl Outbox {
         self.fresh = self.fresh.saturating_sub(taken);
         self.weight -= taken;
         self.crowd.drain(..).for_each(Waker::wake);
-        Poll::Ready(Batch { commands, data })
+        Poll::Ready(Batch { commands, data, write_bytes })
     }
 
     fn next_piece(&mut self, piece_bytes: usize) -> Option<(u64, Bytes)> {

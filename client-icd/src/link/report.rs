@@ -3,6 +3,7 @@
 
 use std::sync::atomic::Ordering;
 
+use ferricl_proto::v1::command::Command;
 use ferricl_proto::v1::release::Object;
 use ferricl_proto::v1::report::Report;
 use ferricl_proto::v1::{Completion, ReportBatch};
@@ -21,7 +22,7 @@ impl Session {
         batch.reports.into_iter().filter_map(|report| report.report).try_for_each(|report| match report {
             Report::Completion(completion) => self.complete(completion),
             Report::Data(data) => self.store(data.event, data.bytes.len(), &mut &*data.bytes),
-            Report::Ready(event) => self.upload(event),
+            Report::Ready(event) => self.begin(event),
             Report::Printed(text) => {
                 stdio::write_output(&text);
                 Ok(())
@@ -46,14 +47,28 @@ impl Session {
         target.store_with(at..at + count, |run| source.fill(run))
     }
 
-    fn upload(&self, event: u64) -> Result<(), Violation> {
-        let state = &mut *self.state.lock();
-        match state.pending.get(&event) {
-            Some(Pending { transfer: Some(Transfer::Write(source)), .. }) if state.gates.remove(&event) => {
+    /// Does the client's part of a write or a visit, whose turn has come.
+    fn begin(&self, event: u64) -> Result<(), Violation> {
+        const UNOFFERED: Violation = "it asked for bytes that no write offered";
+        let mut guard = self.state.lock();
+        let state = &mut *guard;
+        let transfer = &mut state.pending.get_mut(&event).ok_or(UNOFFERED)?.transfer;
+        if let Some(Transfer::Visit { source, target }) = transfer.take_if(|it| matches!(it, Transfer::Visit { .. })) {
+            drop(guard);
+            target.copy_from(&source);
+            let mut state = self.state.lock();
+            state.gates.remove(&event);
+            state.reads.remove(&event);
+            state.send(Command::Leave(event));
+            drop(state);
+            return Ok(());
+        }
+        match transfer {
+            Some(Transfer::Write(source)) if state.gates.remove(&event) => {
                 state.outbox.push_upload(event, source.clone());
                 Ok(())
             }
-            _ => Err("it asked for bytes that no write offered"),
+            _ => Err(UNOFFERED),
         }
     }
 
@@ -68,6 +83,11 @@ impl Session {
                 return Err("it completed a read before sending its bytes");
             }
             Some(Transfer::Read { .. }) => drop(state.reads.remove(&event)),
+            Some(Transfer::Visit { .. }) if status == 0 => return Err("it completed a visit before it began"),
+            Some(Transfer::Visit { .. }) => {
+                state.gates.remove(&event);
+                state.reads.remove(&event);
+            }
             Some(Transfer::Write(_)) => {
                 state.gates.remove(&event);
                 state.outbox.cancel_upload(event);

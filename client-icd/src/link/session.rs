@@ -9,7 +9,7 @@ use ferricl_proto::v1::command::Command as Kind;
 use ferricl_proto::v1::enqueue::Operation;
 use ferricl_proto::v1::release::Object;
 use ferricl_proto::v1::{
-    CreateQueue, CreateUserEvent, Enqueue, Marker, Read, Region, Release, SetUserEvent, Times, Write,
+    CreateQueue, CreateUserEvent, Enqueue, Marker, Read, Region, Release, SetUserEvent, Times, Visit, Write,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 use tokio::sync::Semaphore;
@@ -52,8 +52,14 @@ pub enum Work {
     Device(Operation),
     Write(Region, HostRegion),
     Read(Region, HostRegion),
-    /// Reads no bytes of a region, but once it ends, this shared host memory holds them.
-    Touch(Region, HostRegion),
+    /// A read into the buffer's file, of which this host memory is the part that it fills.
+    ReadToFile(Region, HostRegion),
+    /// A transfer that the client does itself, because the device works in the region's file.
+    Visit {
+        region: Region,
+        source: HostRegion,
+        target: HostRegion,
+    },
     /// Only waits. Unlike a marker, it never waits for the rest of an out-of-order queue.
     Nothing,
 }
@@ -83,7 +89,8 @@ pub(super) struct State {
     complete_event: Option<u64>,
     pub outbox: Outbox,
     pub pending: FxHashMap<u64, Pending>,
-    /// The events that the device cannot finish without us: unset user events, and writes that it has yet to ask for.
+    /// The events that the device cannot finish without us: unset user events, visits, and writes that it has yet to
+    /// ask for.
     pub gates: FxHashSet<u64>,
     /// The host addresses that unfinished reads will fill.
     pub reads: FxHashMap<u64, Range<usize>>,
@@ -101,7 +108,15 @@ pub(super) struct Pending {
 
 pub(super) enum Transfer {
     Write(HostRegion),
-    Read { target: HostRegion, received: usize },
+    Read {
+        target: HostRegion,
+        received: usize,
+    },
+    /// Until it has been done.
+    Visit {
+        source: HostRegion,
+        target: HostRegion,
+    },
 }
 
 pub(super) struct QueueRecord {
@@ -185,10 +200,15 @@ impl Session {
                     Some(Transfer::Read { target, received: 0 }),
                 )
             }
-            Work::Touch(source, shared) => {
+            Work::ReadToFile(source, shared) => {
                 state.reads.insert(event, shared.addresses());
-                let read = Read { source: Some(Region { size: None, ..source }), ..Read::default() };
+                let read = Read { source: Some(source), in_file: true, ..Read::default() };
                 (Operation::Read(read), Some(Transfer::Read { target: shared.emptied(), received: 0 }))
+            }
+            Work::Visit { region, source, target } => {
+                state.reads.insert(event, target.addresses());
+                state.gates.insert(event);
+                (Operation::Visit(Visit { region: Some(region) }), Some(Transfer::Visit { source, target }))
             }
             Work::Write(target, source) => {
                 let waits = queue != 0 || !wait_for.is_empty();
@@ -261,7 +281,7 @@ impl Session {
 }
 
 impl State {
-    fn send(&mut self, mut command: Kind) {
+    pub fn send(&mut self, mut command: Kind) {
         if self.lost.is_none() {
             self.timeline.note(&mut command);
             self.outbox.push(command);

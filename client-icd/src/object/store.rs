@@ -4,7 +4,7 @@
 use std::ops::Range;
 use std::os::fd::AsFd;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use ferricl_proto::v1::command::Command;
 use ferricl_proto::v1::region::Start;
@@ -26,6 +26,9 @@ use crate::lock::Lock;
 /// Below this size, copying a buffer at each map is as quick as the round trip that the map needs anyway.
 const LEAST_SHARED_BYTES: usize = 64 << 10;
 
+/// Moving a buffer into a file costs about what is saved on transfers of this many times its size.
+const TRANSFERS_BEFORE_SHARING: u64 = 3;
+
 pub struct Store {
     pub replicas: Replicas,
     size: usize,
@@ -33,8 +36,10 @@ pub struct Store {
     contents: Lock<Contents>,
     /// Where the bytes are mapped: the program's own memory, or pages that are made for the first map.
     mirror: Lock<Option<HostMemory>>,
-    /// The mirror is the very memory that the device uses.
+    /// The mirror is a file that the device has too.
     shared: AtomicBool,
+    /// The bytes so far of the transfers that sharing would have made quicker.
+    transferred: AtomicU64,
     pub mappings: Lock<Vec<Mapping>>,
 }
 
@@ -81,6 +86,7 @@ impl Store {
             contents: Lock::new(Contents { first, residency: Residency::new(size) }),
             mirror: Lock::new(mirror),
             shared: AtomicBool::new(false),
+            transferred: AtomicU64::new(0),
             mappings: Lock::default(),
         }
     }
@@ -112,7 +118,15 @@ impl Store {
         self.shared.load(Ordering::Relaxed)
     }
 
-    /// Before the first map, which is of `mapped_bytes`, tries to have the context's one device share its memory.
+    /// Notes a long transfer, and shares the memory once there have been enough.
+    pub fn note_transfer(&self, context: &Context, bytes: usize) {
+        let before = self.transferred.fetch_add(bytes as u64, Ordering::Relaxed);
+        if before >= TRANSFERS_BEFORE_SHARING * self.size as u64 {
+            self.share_with_device(context, self.size);
+        }
+    }
+
+    /// Before the first map, which is of `mapped_bytes`, tries to give the context's one device the mirror.
     pub fn share_with_device(&self, context: &Context, mapped_bytes: usize) {
         let (mut mirror, [session]) = (self.mirror.lock(), &*context.sessions) else { return };
         // Sharing touches every page, which a map of a small part would not.

@@ -50,3 +50,9 @@ impl From<io::Error> for Fatal {
         }
     }
 }
+
+impl Fatal {
+    pub fn no_visit(event: u64) -> Self {
+        Self::Malformed(format!("there is no visit {event} to leave"))
+    }
+}

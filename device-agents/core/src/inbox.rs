@@ -1,7 +1,7 @@
 //! Reads `CommandBatch`es one command at a time, so that a batch is never held whole and the bytes
 //! of a transfer go from the ring straight into their buffer.
 
-use std::io::{self, BufReader, Read, Take};
+use std::io::{self, BufRead, BufReader, Read, Take};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use bytes::BytesMut;
@@ -16,6 +16,9 @@ use crate::failure::Fatal;
 use crate::memory::saturate;
 
 const COMMANDS_FIELD: u64 = bulk::COMMANDS_FIELD as u64;
+
+/// That field's first byte.
+const COMMAND_KEY: u8 = (COMMANDS_FIELD << 3 | WireType::LengthDelimited as u64).to_le_bytes()[0];
 
 /// Small commands share an allocation of this size.
 const ARENA_BYTES: usize = 4096;
@@ -84,8 +87,31 @@ pub enum Incoming<'a, R> {
     Data {
         event: u64,
         count: usize,
-        bytes: io::Chain<&'a [u8], &'a mut Take<BufReader<R>>>,
+        bytes: Payload<'a, R>,
     },
+}
+
+/// The bytes of a `Data` command.
+pub struct Payload<'a, R>(io::Chain<&'a [u8], &'a mut Take<BufReader<R>>>);
+
+impl<R: Read> Read for Payload<'_, R> {
+    fn read(&mut self, target: &mut [u8]) -> io::Result<usize> {
+        self.0.read(target)
+    }
+}
+
+impl<R> Payload<'_, R> {
+    /// How many bytes have left the stream, and are still to be read here.
+    pub fn read_ahead(&self) -> usize {
+        let (first, batch) = self.0.get_ref();
+        first.len() + batch.get_ref().buffer().len()
+    }
+
+    /// Notes that the caller, having read all of those, has taken `count` more from the stream itself.
+    pub fn bypass(&mut self, count: usize) {
+        let batch = self.0.get_mut().1;
+        batch.set_limit(batch.limit() - count as u64);
+    }
 }
 
 pub struct Inbox<R> {
@@ -129,19 +155,24 @@ impl<R: Source> Inbox<R> {
     #[allow(clippy::should_implement_trait, reason = "what it gives borrows from it")]
     pub fn next(&mut self) -> Result<Option<Incoming<'_, R>>, Fatal> {
         let Some(length) = self.find_command()? else { return Ok(None) };
+        if self.arena.capacity() < length.min(ARENA_BYTES) {
+            self.arena.reserve(ARENA_BYTES);
+        }
+        if let Some(whole) = self.batch.get_ref().buffer().get(..length).filter(|_| length <= ARENA_BYTES) {
+            self.arena.extend_from_slice(whole);
+            self.batch.consume(length);
+            return decode(&mut self.arena);
+        }
         let head = &mut self.head[..length.min(HEAD_BYTES)];
         self.batch.read_exact(head)?;
         if let Some(bulk::Head { event, count, first }) = bulk::data_head(head, length) {
-            return Ok(Some(Incoming::Data { event, count, bytes: Read::chain(first, &mut self.batch) }));
+            return Ok(Some(Incoming::Data { event, count, bytes: Payload(Read::chain(first, &mut self.batch)) }));
         }
-        if self.arena.capacity() < length {
-            self.arena.reserve(length.max(ARENA_BYTES));
-        }
+        self.arena.reserve(length);
         self.arena.extend_from_slice(head);
         self.arena.resize(length, 0);
         self.batch.read_exact(&mut self.arena[head.len()..])?;
-        let command = Command::decode(self.arena.split().freeze());
-        command.map(|command| Some(Incoming::Command(command))).map_err(|cause| Fatal::Malformed(cause.to_string()))
+        decode(&mut self.arena)
     }
 
     /// Skips to the next command, and gives its length. The daemon has dealt with `open`.
@@ -161,6 +192,13 @@ impl<R: Source> Inbox<R> {
             let Some(length) = frame::read_length(self.batch.get_mut())? else { return Ok(Some(Found::End)) };
             self.batch.set_limit(length as u64);
             return Ok(None);
+        }
+        // The usual case: a short command.
+        if let [COMMAND_KEY, length @ ..0x80, ..] = *self.batch.get_ref().buffer()
+            && u64::from(length) + 2 <= self.batch.limit()
+        {
+            self.batch.consume(2);
+            return Ok(Some(Found::Command(length.into())));
         }
         let key = self.varint()?;
         let length = match (key >> 3, WireType::try_from(key & 7)) {
@@ -193,6 +231,11 @@ impl<R: Source> Inbox<R> {
         }
         Err(Fatal::Malformed("a number has more than ten bytes".into()))
     }
+}
+
+fn decode<'a, R>(arena: &mut BytesMut) -> Result<Option<Incoming<'a, R>>, Fatal> {
+    let command = Command::decode(arena.split().freeze());
+    command.map(|command| Some(Incoming::Command(command))).map_err(|cause| Fatal::Malformed(cause.to_string()))
 }
 
 pub fn skip(bytes: &mut impl Read, count: usize) -> io::Result<()> {

@@ -1,14 +1,17 @@
 //! Buffers, sub-buffers and images: each is a span of some allocation.
 
 use std::cell::RefCell;
+use std::fmt::Display;
+use std::os::fd::OwnedFd;
 use std::rc::Rc;
 
 use ferricl_proto::v1::{CreateBuffer, CreateImage, CreateSubBuffer, Device};
 use opencl_sys::{CL_INVALID_BUFFER_SIZE, CL_INVALID_MEM_OBJECT, CL_INVALID_VALUE, CL_MISALIGNED_SUB_BUFFER_OFFSET};
 
 use crate::agent::Image;
-use crate::failure::{Failure, require};
+use crate::failure::{Failure, Fatal, require};
 use crate::image;
+use crate::objects::Objects;
 use crate::pages::{ALIGNMENT, Allocator, Pages};
 
 /// The alignment of an address that a client chooses: the largest page size.
@@ -99,6 +102,21 @@ impl Memory {
         };
         image.address = storage.address();
         Ok(Self { image: Some(image), ..storage })
+    }
+}
+
+impl<S> Objects<Memory<S>> {
+    /// Handles `ShareMemory`, by having `give` give the buffer its file.
+    pub fn share<E: Display>(
+        &self,
+        id: u64,
+        file: Option<OwnedFd>,
+        give: impl FnOnce(&Memory<S>, &OwnedFd) -> Result<(), E>,
+    ) -> Result<(), Fatal> {
+        let file = file.ok_or_else(|| Fatal::Malformed("no file came with `ShareMemory`".into()))?;
+        // If the buffer was never made, whatever uses it will say why.
+        let Ok(buffer) = self.get(id) else { return Ok(()) };
+        give(buffer, &file).map_err(|cause| Fatal::Malformed(format!("buffer {id} cannot be shared: {cause}")))
     }
 }
 

@@ -113,9 +113,14 @@ impl Pages {
         self.start.expose_provenance()
     }
 
+    pub fn is_in_file(&self) -> bool {
+        self.mapping.as_ref().is_some_and(|mapping| mapping.origin == Origin::File)
+    }
+
     /// Copies the bytes into `file`, which then takes their place at the same address.
     pub fn move_into(&mut self, file: &OwnedFd) -> io::Result<()> {
-        let mapping = self.mapping.as_mut().filter(|mapping| mapping.reusable).ok_or(io::ErrorKind::Unsupported)?;
+        let mapping =
+            self.mapping.as_mut().filter(|mapping| mapping.origin == Origin::Free).ok_or(io::ErrorKind::Unsupported)?;
         let usable = self.size.next_multiple_of(page_size());
         let draft = Mapping::new(usable, None, false)?;
         let (old, new) = (mapping.guard.wrapping_sub(usable), draft.guard.wrapping_sub(usable));
@@ -124,13 +129,18 @@ impl Pages {
         // may write to the file at any time, but these bytes are only ever copied, or given to its own kernels.
         unsafe {
             mm::mmap(new.cast(), usable, access, flags, file, 0)?;
-            // Linux gives shared memory huge pages only when asked like this, and only where a page has been touched.
-            (0..usable).step_by(HUGE_PAGE).for_each(|offset| new.add(offset).write_volatile(0));
-            libc::madvise(new.cast(), usable - usable % HUGE_PAGE, MADV_COLLAPSE);
-            new.copy_from_nonoverlapping(old, usable);
+            // A part at a time, so that the buffer never takes twice its size.
+            for offset in (0..usable).step_by(HUGE_PAGE) {
+                let (old, new, count) = (old.add(offset), new.add(offset), HUGE_PAGE.min(usable - offset));
+                // Linux gives shared memory huge pages only when asked like this, and only where a page has been touched.
+                new.write_volatile(0);
+                libc::madvise(new.cast(), count - count % HUGE_PAGE, MADV_COLLAPSE);
+                new.copy_from_nonoverlapping(old, count);
+                mm::madvise(old.cast(), count, Advice::LinuxDontNeed)?;
+            }
             mm::mremap_fixed(new.cast(), usable, usable, MremapFlags::MAYMOVE, old.cast())?;
         }
-        mapping.reusable = false;
+        mapping.origin = Origin::File;
         Ok(())
     }
 }
@@ -162,7 +172,7 @@ impl Drop for Pages {
         let usable = self.size.next_multiple_of(page_size());
         if usable <= LARGEST_KEPT
             && allocator.kept_bytes.get() + usable <= TOTAL_KEPT
-            && let Some(mapping) = self.mapping.take().filter(|mapping| mapping.reusable)
+            && let Some(mapping) = self.mapping.take().filter(|mapping| mapping.origin == Origin::Free)
         {
             allocator.kept_bytes.set(allocator.kept_bytes.get() + usable);
             allocator.kept.borrow_mut().entry(usable).or_default().push(mapping);
@@ -175,8 +185,17 @@ struct Mapping {
     length: usize,
     /// The page after the usable bytes.
     guard: *mut u8,
-    /// The client neither chose its address nor shares it.
-    reusable: bool,
+    origin: Origin,
+}
+
+#[derive(PartialEq, Eq)]
+enum Origin {
+    /// It can be used again for another buffer.
+    Free,
+    /// The client chose its address.
+    Placed,
+    /// The client shares it.
+    File,
 }
 
 impl Mapping {
@@ -190,7 +209,8 @@ impl Mapping {
         let base = unsafe { mm::mmap_anonymous(wanted, length, ProtFlags::READ | ProtFlags::WRITE, flags) }?;
         let start = base.map_addr(|address| address.next_multiple_of(alignment));
         let guard = start.wrapping_byte_add(usable);
-        let mapping = Self { base: base.cast(), length, guard: guard.cast(), reusable: !placed };
+        let origin = if placed { Origin::Placed } else { Origin::Free };
+        let mapping = Self { base: base.cast(), length, guard: guard.cast(), origin };
         // SAFETY: both ranges lie within the new mapping, to which nothing refers yet.
         unsafe {
             if usable >= HUGE_PAGE {
@@ -212,7 +232,7 @@ impl Drop for Mapping {
 }
 
 /// From the C library, which noted it at start-up. The sandbox hides the kernel's answer.
-fn page_size() -> usize {
+pub fn page_size() -> usize {
     // SAFETY: `sysconf` has no preconditions.
     usize::try_from(unsafe { libc::sysconf(libc::_SC_PAGESIZE) }).expect("Linux has a page size")
 }

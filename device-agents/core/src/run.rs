@@ -56,12 +56,12 @@ pub enum Work<A: Agent> {
     /// Its state is in `Runner::writes`, where its bytes find it.
     Write,
     Read(Span),
+    /// The client does the work, in memory that it shares.
+    Visit,
     /// A read whose bytes become the parcel with this ticket.
     Deposit(Span, Bytes),
-    Copy {
-        source: Span,
-        target: Span,
-    },
+    /// From the first to the second.
+    Copy(Box<[Span; 2]>),
     Fill {
         target: Span,
         pattern: Bytes,
@@ -98,11 +98,13 @@ struct PendingWrite {
 }
 
 pub struct Runner<A: Agent, W> {
-    pub scheduler: Scheduler<Task<A>>,
+    pub scheduler: Scheduler<Box<Task<A>>>,
     pub agent: A,
     outbox: Outbox<W>,
     writes: HashMap<u64, PendingWrite>,
     pub early_bytes: usize,
+    /// Those that have begun.
+    visits: HashMap<u64, Ticket>,
     /// The launches that the agent has left running.
     running: BTreeMap<u64, (Ticket, KernelLaunch<A>)>,
 }
@@ -116,7 +118,8 @@ pub fn clock() -> u64 {
 impl<A: Agent, W: Write> Runner<A, W> {
     pub fn new(agent: A, reports: W) -> Self {
         let (scheduler, outbox) = (Scheduler::new(), Outbox::new(reports));
-        Self { scheduler, agent, outbox, writes: HashMap::default(), early_bytes: 0, running: BTreeMap::new() }
+        let (writes, early_bytes, visits, running) = Default::default();
+        Self { scheduler, agent, outbox, writes, early_bytes, visits, running }
     }
 
     pub fn is_busy(&self) -> bool {
@@ -149,7 +152,7 @@ impl<A: Agent, W: Write> Runner<A, W> {
             && let Some(Ready { work: task, failed_wait }) = self.scheduler.start_next()
         {
             match failed_wait {
-                None => self.run(task)?,
+                None => self.run(task.ticket, task.work)?,
                 Some(failed) => {
                     self.take_write(task.ticket.event);
                     let reason = format!("it waited for event {failed}, which failed");
@@ -212,7 +215,13 @@ impl<A: Agent, W: Write> Runner<A, W> {
         Ok(())
     }
 
-    fn run(&mut self, Task { mut ticket, work }: Task<A>) -> io::Result<()> {
+    pub fn leave(&mut self, event: u64) -> Result<(), Fatal> {
+        let ticket = self.visits.remove(&event).ok_or_else(|| Fatal::no_visit(event))?;
+        Ok(self.complete(ticket, Ok(()))?)
+    }
+
+    /// Runs a command that the scheduler has started.
+    pub fn run(&mut self, mut ticket: Ticket, work: Work<A>) -> io::Result<()> {
         if ticket.queued.is_some() {
             ticket.started = clock();
         }
@@ -230,13 +239,21 @@ impl<A: Agent, W: Write> Runner<A, W> {
                 }
             },
             Work::Write => return self.start_write(ticket),
+            Work::Visit => {
+                self.visits.insert(ticket.event, ticket);
+                self.outbox.push(Report::Ready(ticket.event));
+                return self.outbox.flush();
+            }
             Work::Read(source) => self.outbox.send_data(ticket.event, source)?,
             Work::Deposit(mut source, parcel) => {
                 let mut contents = Vec::with_capacity(source.remaining());
                 source.write_to(&mut contents, source.remaining())?;
                 outcome = daemon::deposit_parcel(parcel, contents.into());
             }
-            Work::Copy { source, target } => target.copy_from(source),
+            Work::Copy(spans) => {
+                let [source, target] = *spans;
+                target.copy_from(source);
+            }
             Work::Fill { target, pattern } => target.fill(&pattern),
             Work::Nothing => {}
             Work::Fail(failure) => outcome = Err(failure),

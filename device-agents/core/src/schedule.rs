@@ -26,6 +26,14 @@ impl Order {
     pub fn new(out_of_order: bool) -> Self {
         Self { out_of_order, ..Self::default() }
     }
+
+    fn note(&mut self, event: u64, before_all: bool) {
+        if before_all || !self.out_of_order {
+            self.barrier = event;
+        } else {
+            self.unordered.push(event);
+        }
+    }
 }
 
 /// A command's place among the others.
@@ -52,6 +60,12 @@ struct Pending<T> {
     dependents: Vec<(u64, bool)>,
 }
 
+impl<T> Pending<T> {
+    fn unblocked(state: State<T>) -> Self {
+        Self { state, blockers: 0, failed_wait: None, dependents: Vec::new() }
+    }
+}
+
 enum State<T> {
     Parked(T),
     Started,
@@ -63,6 +77,8 @@ pub struct Scheduler<T> {
     pending: HashMap<u64, Pending<T>>,
     failed: HashSet<u64>,
     ready: VecDeque<u64>,
+    /// A command that started at once. It joins `pending` only if another comes before it ends.
+    alone: Option<u64>,
 }
 
 impl<T> Default for Scheduler<T> {
@@ -74,7 +90,7 @@ impl<T> Default for Scheduler<T> {
 impl<T> Scheduler<T> {
     pub fn new() -> Self {
         let (pending, failed, ready) = Default::default();
-        Self { newest: 0, pending, failed, ready }
+        Self { newest: 0, pending, failed, ready, alone: None }
     }
 
     pub fn has_passed(&self, event: u64) -> bool {
@@ -82,7 +98,7 @@ impl<T> Scheduler<T> {
     }
 
     pub fn unfinished(&self) -> u64 {
-        self.pending.len() as u64
+        self.pending.len() as u64 + u64::from(self.alone.is_some())
     }
 
     pub fn set_user_event(&mut self, event: u64, status: i32) -> Result<(), Fatal> {
@@ -95,10 +111,22 @@ impl<T> Scheduler<T> {
 
     pub fn add_user_event(&mut self, event: u64) -> Result<(), Fatal> {
         self.admit(event)?;
-        let state = State::UserEvent;
-        let pending = Pending { state, blockers: 0, failed_wait: None, dependents: Vec::new() };
-        self.pending.insert(event, pending);
+        self.pending.insert(event, Pending::unblocked(State::UserEvent));
         Ok(())
+    }
+
+    /// Starts a command in place of [`Self::add`], if there is no other for it to wait for. That is the usual case.
+    pub fn start_alone(&mut self, event: u64, place: &mut Place<'_>) -> Result<bool, Fatal> {
+        if self.unfinished() > 0 || place.wait_for.iter().any(|earlier| self.failed.contains(earlier)) {
+            return Ok(false);
+        }
+        self.admit(event)?;
+        self.alone = Some(event);
+        if let Some(order) = &mut place.order {
+            order.unordered.clear();
+            order.note(event, place.before_all);
+        }
+        Ok(true)
     }
 
     pub fn add(&mut self, event: u64, place: Place<'_>, work: T) -> Result<(), Fatal> {
@@ -117,14 +145,10 @@ impl<T> Scheduler<T> {
             if place.after_all {
                 order.unordered.drain(..).for_each(|earlier| wait(earlier, false));
             }
-            if place.before_all || !order.out_of_order {
-                order.barrier = event;
-            } else {
-                if order.unordered.len() > 2 * self.pending.len() {
-                    order.unordered.retain(|earlier| self.pending.contains_key(earlier));
-                }
-                order.unordered.push(event);
+            if order.unordered.len() > 2 * self.pending.len() {
+                order.unordered.retain(|earlier| self.pending.contains_key(earlier));
             }
+            order.note(event, place.before_all);
         }
         if blockers == 0 {
             self.ready.push_back(event);
@@ -147,6 +171,9 @@ impl<T> Scheduler<T> {
         if !succeeded {
             self.failed.insert(event);
         }
+        if self.alone.take_if(|alone| *alone == event).is_some() {
+            return;
+        }
         let Some(finished) = self.pending.remove(&event) else { return };
         for (id, inherits) in finished.dependents {
             let Some(dependent) = self.pending.get_mut(&id) else { continue };
@@ -168,6 +195,9 @@ impl<T> Scheduler<T> {
         if event <= self.newest {
             let newest = self.newest;
             return Err(Fatal::Malformed(format!("event ids must rise: {event} follows {newest}")));
+        }
+        if let Some(started) = self.alone.take() {
+            self.pending.insert(started, Pending::unblocked(State::Started));
         }
         let limit = daemon::most_queued_commands();
         if self.pending.len() + self.failed.len() >= limit {

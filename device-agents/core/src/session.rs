@@ -131,13 +131,10 @@ impl<A: Agent, W: Write> Session<A, W> {
             Command::CreateKernel(create) => self.kernels.insert(create.kernel, self.kernel(&create)),
             Command::CreateUserEvent(create) => self.runner.scheduler.add_user_event(create.event),
             Command::SetUserEvent(set) => self.runner.scheduler.set_user_event(set.event, set.status),
+            Command::Leave(event) => self.runner.leave(event),
             Command::Release(release) => self.release(release.object),
             Command::ShareMemory(share) => {
-                let file = take_file().ok_or_else(|| Fatal::Malformed("no file came with `ShareMemory`".into()))?;
-                // If the buffer was never made, whatever uses it will say why.
-                let Ok(memory) = self.memories.get(share.memory) else { return Ok(()) };
-                let moved = memory.pages.borrow_mut().move_into(&file);
-                moved.map_err(|cause| Fatal::Malformed(format!("buffer {} cannot be shared: {cause}", share.memory)))
+                self.memories.share(share.memory, take_file(), |buffer, file| buffer.pages.borrow_mut().move_into(file))
             }
         }
     }
@@ -184,14 +181,17 @@ impl<A: Agent, W: Write> Session<A, W> {
         let work = self.check(queue, event, &wait_for, operation).unwrap_or_else(Work::Fail);
         let state = self.queues.get_mut(queue).ok();
         let queued = state.as_ref().filter(|state| state.profiling).map(|_| clock());
-        let place = Place {
+        let mut place = Place {
             order: state.map(|state| &mut state.order),
             wait_for: &wait_for,
             after_all: marker.is_some() && wait_for.is_empty(),
             before_all: marker.is_some_and(|marker| marker.barrier),
         };
         let ticket = Ticket { event, queue, report, queued, started: 0 };
-        self.runner.scheduler.add(event, place, Task { ticket, work })
+        match self.runner.scheduler.start_alone(event, &mut place)? {
+            true => Ok(self.runner.run(ticket, work)?),
+            false => self.runner.scheduler.add(event, place, Box::new(Task { ticket, work })),
+        }
     }
 
     fn check(
@@ -211,6 +211,9 @@ impl<A: Agent, W: Write> Session<A, W> {
         }
         match operation {
             Some(Operation::Launch(launch)) => self.check_launch(launch, compute_units),
+            Some(Operation::Write(write)) if write.in_file => self.span_in_file(write.target).map(|_| Work::Nothing),
+            Some(Operation::Read(read)) if read.in_file => self.span_in_file(read.source).map(|_| Work::Nothing),
+            Some(Operation::Visit(visit)) => self.span_in_file(visit.region).map(|_| Work::Visit),
             Some(Operation::Write(mut write)) => {
                 let target = self.span(write.target)?;
                 daemon::unpack_parcel(&mut write, target.remaining())?;
@@ -224,7 +227,7 @@ impl<A: Agent, W: Write> Session<A, W> {
             Some(Operation::Copy(copy)) => {
                 let (source, target) = (self.span(copy.source)?, self.span(copy.target)?);
                 source.extent.check_copy_to(&target.extent)?;
-                Ok(Work::Copy { source, target })
+                Ok(Work::Copy(Box::new([source, target])))
             }
             Some(Operation::Fill(fill)) => {
                 let target = self.span(fill.target)?;
@@ -244,6 +247,16 @@ impl<A: Agent, W: Write> Session<A, W> {
         let Some(size) = size else { return Ok(Work::Nothing) };
         let kernel = Kernel { program: Rc::clone(&kernel.program), index: kernel.index };
         Ok(Work::Launch(KernelLaunch { kernel, arguments, size, compute_units, timeout, _held }))
+    }
+
+    fn span_in_file(&self, region: Option<Region>) -> Result<Span, Failure> {
+        let id = region.unwrap_or_default().memory;
+        require!(
+            self.memories.get(id)?.pages.borrow().is_in_file(),
+            cl::CL_INVALID_OPERATION,
+            "buffer {id} has no file"
+        );
+        self.span(region)
     }
 
     fn span(&self, region: Option<Region>) -> Result<Span, Failure> {

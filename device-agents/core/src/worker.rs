@@ -74,7 +74,7 @@ fn work<S>(
     if !daemon::await_session(for_requests, ring.board())? {
         return Ok(ExitCode::SUCCESS);
     }
-    if device.shares_memory {
+    if device.takes_files() {
         ring.accept_files();
     }
     match serve(started, Link { device, ring: &ring }) {

@@ -9,21 +9,33 @@ use opencl_sys::CL_IMAGE_FORMAT_NOT_SUPPORTED;
 #[repr(C, align(128))]
 struct Line([u8; ALIGNMENT]);
 
+/// It is kept from launch to launch, because aligned memory is slow to allocate.
+#[derive(Default)]
 pub struct Arguments {
     block: Vec<Line>,
     /// The block points into this.
-    _images: Vec<Descriptor>,
+    images: Vec<Descriptor>,
     /// What a group needs, for the kernel's own variables and the local arguments after them.
     pub local_bytes: usize,
 }
 
 impl Arguments {
-    pub fn pack(arguments: &[Argument], layout: &ArgumentLayout, mut local_bytes: usize) -> Result<Self, Failure> {
-        let images = arguments.iter().filter_map(|a| if let Argument::Image(image) = a { Some(image) } else { None });
-        let images: Vec<_> = images.map(describe).collect::<Result<_, _>>()?;
+    pub fn pack(
+        &mut self,
+        arguments: &[Argument],
+        layout: &ArgumentLayout,
+        mut local_bytes: usize,
+    ) -> Result<(), Failure> {
+        let Self { block, images, .. } = self;
+        images.clear();
+        for argument in arguments {
+            if let Argument::Image(image) = argument {
+                images.push(describe(image)?);
+            }
+        }
         let mut descriptors = images.iter().map(|descriptor| std::ptr::from_ref(descriptor).expose_provenance());
 
-        let mut block = vec![Line([0; ALIGNMENT]); layout.size.div_ceil(ALIGNMENT)];
+        block.resize(layout.size.div_ceil(ALIGNMENT), Line([0; ALIGNMENT]));
         // SAFETY: lines are plain bytes without padding, and there are enough of them.
         let bytes = unsafe { std::slice::from_raw_parts_mut(block.as_mut_ptr().cast::<u8>(), layout.size) };
         for (argument, &offset) in arguments.iter().zip(&layout.offsets) {
@@ -43,7 +55,8 @@ impl Arguments {
             };
             bytes[offset..][..size_of::<u64>()].copy_from_slice(&word.to_ne_bytes());
         }
-        Ok(Self { block, _images: images, local_bytes })
+        self.local_bytes = local_bytes;
+        Ok(())
     }
 
     pub fn block(&self) -> *const u8 {

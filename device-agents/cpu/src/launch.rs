@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 use ferricl_abi::call::{Group, Range};
 use ferricl_core::{Failure, Host, Launch};
 
-use crate::arguments::Arguments;
 use crate::plan::Plan;
 use crate::pool::Pool;
 use crate::program::{Code, Program};
@@ -34,10 +33,10 @@ pub fn run(pool: &mut Pool, program: &mut Program, launch: &Launch<'_>, host: &m
     }
     let to_size = |bytes: u64| usize::try_from(bytes).unwrap_or(usize::MAX);
     let size = &launch.size;
+    code.arguments.pack(launch.arguments, &code.layout, to_size(code.needs.local_bytes))?;
     let job = Job {
         launch,
         code,
-        arguments: Arguments::pack(launch.arguments, &code.layout, to_size(code.needs.local_bytes))?,
         private_bytes: to_size(private_bytes),
         range: Range {
             dimensions: size.dimensions.into(),
@@ -51,7 +50,7 @@ pub fn run(pool: &mut Pool, program: &mut Program, launch: &Launch<'_>, host: &m
     let time = job.run(pool);
     printf::flush(|text| host.print(text));
     let time = time.map_err(|error| out_of_resources("no memory for a work-group", error))?;
-    code.last_launch = Some((time, size.global_size.iter().product()));
+    code.last_launch = time.map(|time| (time, size.global_size.iter().product())).or(code.last_launch);
     Ok(())
 }
 
@@ -59,28 +58,30 @@ struct Job<'a> {
     launch: &'a Launch<'a>,
     code: &'a Code,
     plan: Plan,
-    arguments: Arguments,
     private_bytes: usize,
     range: Range,
 }
 
 impl Job<'_> {
-    /// Returns the time that one thread would have taken.
-    fn run(&self, pool: &mut Pool) -> std::io::Result<Duration> {
-        let start = Instant::now();
+    /// Returns the time that one thread would have taken, if there was a choice of how many to use.
+    fn run(&self, pool: &mut Pool) -> std::io::Result<Option<Duration>> {
         let mut left = 0..self.plan.group_count.iter().product();
         let threads = self.launch.compute_units;
-        if threads == 1 || left.end == 1 || self.looks_short() {
+        if threads == 1 || left.end == 1 {
+            return self.on_this_thread(|run_groups| run_groups(left)).map(|()| None);
+        }
+        let start = Instant::now();
+        if self.looks_short() {
             // In doubling steps, in case it is not short after all.
             self.on_this_thread(|run_groups| {
-                while !left.is_empty() && (threads == 1 || left.start == 0 || start.elapsed() < 2 * WORTH_SHARING) {
+                while !left.is_empty() && (left.start == 0 || start.elapsed() < 2 * WORTH_SHARING) {
                     let end = left.end.min(left.start.saturating_mul(2) + 1);
                     run_groups(std::mem::replace(&mut left.start, end)..end);
                 }
             })?;
         }
         if left.is_empty() {
-            return Ok(start.elapsed());
+            return Ok(Some(start.elapsed()));
         }
 
         let shares = Shares::of(left, threads.into());
@@ -98,7 +99,7 @@ impl Job<'_> {
                 failure.get_or_init(|| error);
             }
         });
-        failure.into_inner().map_or(Ok(Duration::from_nanos(busy.into_inner())), Err)
+        failure.into_inner().map_or(Ok(Some(Duration::from_nanos(busy.into_inner()))), Err)
     }
 
     fn looks_short(&self) -> bool {
@@ -110,7 +111,7 @@ impl Job<'_> {
 
     /// Gives `work` a way to run groups by their indices.
     fn on_this_thread(&self, work: impl FnOnce(&mut dyn FnMut(Span<u64>))) -> std::io::Result<()> {
-        Workspace::enter(self.arguments.local_bytes, self.private_bytes, |workspace| {
+        Workspace::enter(self.code.arguments.local_bytes, self.private_bytes, |workspace| {
             let [local_memory, private_memory, stack] = [&workspace.local, &workspace.private, &workspace.stack]
                 .map(|memory| [memory.start().addr() as u64, memory.size() as u64]);
             let mut group = Group { local_memory, private_memory, stack, ..Group::default() };
@@ -133,7 +134,7 @@ impl Job<'_> {
         }
         let (local, private) = (workspace.local.start(), workspace.private.start());
         // SAFETY: the call is as the code expects it. What the kernel then does is bounded by the sandbox alone.
-        unsafe { (self.code.entry)(self.arguments.block(), range, group, local, private) };
+        unsafe { (self.code.entry)(self.code.arguments.block(), range, group, local, private) };
     }
 }
 

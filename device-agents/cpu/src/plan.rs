@@ -1,6 +1,6 @@
 //! The choices that bear on a launch's speed: its local size, its code's variant, and the order of its groups.
 
-use ferricl_core::{Argument, Launch};
+use ferricl_core::{Argument, Launch, WorkSize};
 use ferricl_proto::agent::v1::{Variant, variant::Groups};
 use ferricl_proto::v1::Triple;
 
@@ -21,6 +21,23 @@ const SHORTEST_ROW: u64 = 64;
 /// Enough groups for each thread to even out their speeds.
 const GROUPS_PER_THREAD: u64 = 8;
 
+/// All of a launch that its plan depends on, apart from its kernel.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Basis {
+    global_size: [u64; 3],
+    local_size: Option<[u64; 3]>,
+    compute_units: u32,
+    large: bool,
+}
+
+impl Basis {
+    pub fn of(launch: &Launch<'_>) -> Self {
+        let WorkSize { global_size, local_size, .. } = launch.size;
+        Self { global_size, local_size, compute_units: launch.compute_units, large: is_large(launch) }
+    }
+}
+
+#[derive(Clone, Copy)]
 pub struct Plan {
     pub local_size: [u64; 3],
     /// The last group in a dimension may be smaller.

@@ -8,9 +8,10 @@ use ferricl_abi::call::{ArgumentLayout, ENTRY_SYMBOL, Entry};
 use ferricl_core::{Failure, Host, Launch};
 use ferricl_proto::agent::v1::{CodeRequest, KernelCode, Variant};
 
+use crate::arguments::Arguments;
 use crate::load::Loaded;
 use crate::out_of_resources;
-use crate::plan::Plan;
+use crate::plan::{Basis, Plan};
 
 pub struct Program {
     binary: Bytes,
@@ -18,7 +19,14 @@ pub struct Program {
     has_variables: bool,
     /// The program-scope variables, which every kernel's code shares.
     variables: Option<Loaded>,
-    kernels: Vec<Vec<Code>>,
+    kernels: Vec<Kernel>,
+}
+
+#[derive(Default)]
+struct Kernel {
+    codes: Vec<Code>,
+    /// The last launch's plan, and its code's index. A kernel is often launched the same way again.
+    last: Option<(Basis, Plan, usize)>,
 }
 
 /// One variant of a kernel.
@@ -27,6 +35,7 @@ pub struct Code {
     pub loaded: Loaded,
     pub entry: Entry,
     pub layout: ArgumentLayout,
+    pub arguments: Arguments,
     pub needs: KernelCode,
     pub flushes_subnormals: bool,
     /// How long its last launch would have taken on one thread, and how many items that had.
@@ -40,20 +49,28 @@ impl Program {
             flushes_subnormals: binary.flushes_subnormals(),
             has_variables: binary.info.variable_bytes > 0,
             variables: None,
-            kernels: binary.info.kernels.iter().map(|_| Vec::new()).collect(),
+            kernels: binary.info.kernels.iter().map(|_| Kernel::default()).collect(),
         }
     }
 
     /// Plans a launch, and fetches the code for it unless that is loaded.
     pub(crate) fn prepare(&mut self, launch: &Launch<'_>, host: &mut dyn Host) -> Result<(Plan, &mut Code), Failure> {
-        let codes = &self.kernels[launch.kernel_index];
-        let plan = Plan::of(launch, codes.iter().map(|code| &code.variant));
-        let index = codes.iter().position(|code| code.variant == plan.variant).unwrap_or(codes.len());
-        if index == codes.len() {
-            let code = self.fetch(launch, plan.variant, host)?;
-            self.kernels[launch.kernel_index].push(code);
-        }
-        Ok((plan, &mut self.kernels[launch.kernel_index][index]))
+        let basis = Basis::of(launch);
+        let (plan, index) = match self.kernels[launch.kernel_index].last {
+            Some((last, plan, index)) if last == basis => (plan, index),
+            _ => {
+                let codes = &self.kernels[launch.kernel_index].codes;
+                let plan = Plan::of(launch, codes.iter().map(|code| &code.variant));
+                let index = codes.iter().position(|code| code.variant == plan.variant).unwrap_or(codes.len());
+                if index == codes.len() {
+                    let code = self.fetch(launch, plan.variant, host)?;
+                    self.kernels[launch.kernel_index].codes.push(code);
+                }
+                self.kernels[launch.kernel_index].last = Some((basis, plan, index));
+                (plan, index)
+            }
+        };
+        Ok((plan, &mut self.kernels[launch.kernel_index].codes[index]))
     }
 
     fn fetch(&mut self, launch: &Launch<'_>, variant: Variant, host: &mut dyn Host) -> Result<Code, Failure> {
@@ -77,6 +94,7 @@ impl Program {
             loaded,
             entry,
             layout,
+            arguments: Arguments::default(),
             needs,
             flushes_subnormals: self.flushes_subnormals,
             last_launch: None,
@@ -87,6 +105,9 @@ impl Program {
 impl Code {
     /// The private memory of a group of this size.
     pub fn private_bytes(&self, local_size: [u64; 3]) -> u64 {
+        if self.needs.private_bytes_per_pack == 0 {
+            return self.needs.private_bytes;
+        }
         let pack = self.needs.pack.map_or([1; 3], |pack| [pack.x, pack.y, pack.z]);
         let packs: u64 = (0..3).map(|axis| local_size[axis].div_ceil(pack[axis].max(1))).product();
         packs.saturating_mul(self.needs.private_bytes_per_pack).saturating_add(self.needs.private_bytes)

@@ -83,7 +83,7 @@ fn serve(number: usize) -> ExitCode {
         let printed = process::Printed::capture()?;
         let (sandbox, platforms) = load()?;
         let (context, device) = open(&platforms, number)?;
-        let device = Device { takes_parcels: true, ..device.with_memory_limit(memory_limit) };
+        let device = Device { takes_parcels: true, mirrors_memory: true, ..device.with_memory_limit(memory_limit) };
         let session = session::Prepared::new(context, printed)?;
         sandbox.narrow(device.global_memory_bytes.saturating_add(HEADROOM_BYTES), runs_programs(&device))?;
         process::report_crashes()?;

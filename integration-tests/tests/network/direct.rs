@@ -1,4 +1,5 @@
-//! On the daemon's own machine, a program holds its worker's ring, and shares the memory of the buffers that it maps.
+//! On the daemon's own machine, a program holds its worker's ring, and shares the memory of the buffers that it maps or
+//! often transfers.
 
 use std::ptr::null;
 
@@ -64,7 +65,7 @@ fn with_mapped(queue: Object, buffer: Object, flags: u64, size: usize, work: imp
 }
 
 #[test]
-fn a_mapped_buffer_is_the_devices_own_memory_whatever_its_size() {
+fn a_mapped_buffer_is_in_a_file_that_the_device_has_whatever_its_size() {
     if role().is_none() {
         return Daemon::start(Transport::Unix).client("client").expect_success();
     }
@@ -121,4 +122,46 @@ fn transfers_to_and_from_a_shared_mapping_keep_their_place_in_the_queue() {
         assert!(contents(queue, other).into_iter().eq(first.iter().map(|byte| byte.wrapping_add(round))));
     }
     assert_eq!(shared_buffers(), 1);
+}
+
+#[test]
+fn a_buffer_that_is_often_transferred_is_copied_in_its_turn() {
+    const SIZE: usize = (17 << 20) + 4099;
+    if role().is_none() {
+        return Daemon::start(Transport::Unix).client("client").expect_success();
+    }
+    let (cl, mut want) = (Cl::new(), noise(SIZE));
+    let (context, queue) = (cl.context.get(), cl.queue.get());
+    let (whole, add) = (buffer(context, 0, &want), kernel(context, ADD));
+    let part = sub_buffer(whole, 0, 4096, 1 << 20).unwrap();
+    for _ in 0..3 {
+        assert!(contents(queue, whole) == want && shared_buffers() == 0);
+    }
+    assert!(contents(queue, whole) == want && shared_buffers() == 1);
+
+    // None of these may touch the host's memory before the event is set, and each takes what the last one left.
+    let (gate, mut host) = (create!(clCreateUserEvent(context)).unwrap(), vec![0_u8; SIZE]);
+    let (pointer, none) = (host.as_mut_ptr(), NULL.cast());
+    set_argument(add, 0, &part);
+    ok!(clEnqueueWriteBuffer(queue, part, cl::CL_FALSE, 7, 600_000, pointer.cast(), 1, &gate, none));
+    launch(queue, add, 1024, &[]).unwrap();
+    enqueue!(clEnqueueReadBuffer(queue, whole, cl::CL_FALSE, 0, SIZE, pointer.cast())).unwrap();
+    enqueue!(clEnqueueWriteBuffer(queue, whole, cl::CL_FALSE, 0, 100, pointer.wrapping_add(4096).cast())).unwrap();
+    enqueue!(clEnqueueWriteBuffer(queue, whole, cl::CL_FALSE, 101, SIZE - 101, pointer.cast())).unwrap();
+    ok!(clFlush(queue));
+    // SAFETY: no command has started.
+    unsafe { pointer.write_bytes(9, 600_000) };
+    ok!(clSetUserEventStatus(gate, 0));
+    ok!(clFinish(queue));
+    want[4103..][..600_000].fill(9);
+    want[4096..5120].iter_mut().for_each(|byte| *byte = byte.wrapping_add(1));
+    assert!(host == want);
+    assert!(contents(queue, whole) == [&want[4096..4196], &want[100..101], &want[..SIZE - 101]].concat());
+
+    let failed = create!(clCreateUserEvent(context)).unwrap();
+    let mut read = NULL;
+    ok!(clEnqueueReadBuffer(queue, whole, cl::CL_FALSE, 0, SIZE, pointer.cast(), 1, &failed, &mut read));
+    ok!(clSetUserEventStatus(failed, -1));
+    assert_eq!(call!(clWaitForEvents(1, &read)), cl::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST);
+    assert!(host == want);
 }

@@ -57,3 +57,19 @@ fn a_binary_that_calls_a_pointer_a_value_is_not_believed() {
     assert_eq!(launch.command_execution_status().unwrap().0, cl::CL_INVALID_ARG_VALUE);
     assert_eq!(cl.read(&cl.buffer(&[5])), [5], "the session goes on");
 }
+
+#[test]
+fn a_run_of_launches_gives_each_its_own_arguments() {
+    let cl = vendors_device();
+    let add = cl.kernel("kernel void k(global uint *sum, uint value) { *sum = *sum * 31 + value; }", "k");
+    // A new buffer may take the place of the last one in the worker.
+    for _ in 0..20 {
+        let (sums, mut want) = ([cl.buffer(&[0_u32]), cl.buffer(&[0_u32])], [0_u32; 2]);
+        for step in 0..100_u32 {
+            let (which, value) = (step as usize / 7 % 2, step / 3);
+            cl.try_launch(&add, &[sums[which].arg(), Arg::value(value)], &[1], &[]).unwrap();
+            want[which] = want[which].wrapping_mul(31).wrapping_add(value);
+        }
+        assert_eq!(sums.each_ref().map(|sum| cl.read(sum)[0]), want);
+    }
+}

@@ -7,7 +7,6 @@
 mod board;
 mod shared;
 mod spin;
-mod streaming;
 #[cfg(test)]
 mod tests;
 
@@ -27,17 +26,14 @@ use rustix::net::{RecvFlags, SendFlags, recv, send};
 pub use self::board::{Board, Usage};
 pub use self::shared::CAPACITY;
 use self::shared::{Shared, Side};
-pub use self::spin::Spin;
-use crate::descriptors;
+pub use self::spin::{APART_PATIENCE, Spin};
+use crate::{descriptors, streaming};
 
 /// The version of the shared memory's layout. A client of another release may hold one end.
 pub const VERSION: u32 = 1;
 
 /// A long write is published in steps of this size, so that the peer copies while it goes on.
 pub const STEP: usize = CAPACITY / 4;
-
-/// A transfer this large would only push everything else out of the cache.
-const STREAMED_BYTES: usize = 16 << 20;
 
 /// What a sleeper waits for.
 #[derive(Clone, Copy, Debug)]
@@ -118,7 +114,7 @@ impl Ring {
 
     /// Says how large the transfer is that the next bytes belong to.
     pub fn expect(&self, bytes: usize) {
-        self.set_streaming(bytes >= STREAMED_BYTES);
+        self.set_streaming(bytes >= streaming::WORTHWHILE_BYTES);
     }
 
     /// Whether the bytes that are read from now on should be left out of the cache.
@@ -129,6 +125,27 @@ impl Ring {
     /// The start of the [`CAPACITY`] bytes that this side writes to.
     pub fn outgoing(&self) -> *mut u8 {
         self.shared.run_at(self.side, 0).0
+    }
+
+    /// The start of those that it reads from.
+    pub fn incoming(&self) -> *mut u8 {
+        self.shared.run_at(self.side.peer(), 0).0
+    }
+
+    /// Reads `count` bytes, which must be readable, by showing them to `take` where they lie, a run at a time.
+    pub fn read_in_place<E: From<io::Error>>(
+        &self,
+        mut count: usize,
+        mut take: impl FnMut(*const u8, usize) -> Result<(), E>,
+    ) -> Result<(), E> {
+        while count > 0 {
+            let (start, room) = self.shared.run_at(self.side.peer(), self.read.get());
+            let now = count.min(room);
+            take(start, now)?;
+            self.release(now, self.readable()?);
+            count -= now;
+        }
+        Ok(())
     }
 
     /// Writes `count` bytes by having `fill` put them in place, a run at a time. It waits for room.
@@ -156,20 +173,30 @@ impl Ring {
         let count = readable.min(target.remaining_mut());
         if count > 0 {
             self.shared.copy_out(self.side.peer(), self.read.get(), count, target, self.streaming.get());
-            self.read.set(self.read.get() + count as u64);
-            self.shared.state(self.side).read.store(self.read.get(), Release);
-            // A writer woken for a few bytes would only go back to sleep.
-            if readable - count <= CAPACITY / 2 {
-                self.wake_peer(SPACE);
-            }
+            self.release(count, readable);
         }
         Ok(count)
     }
 
+    /// Gives the peer back the first `count` of the `readable` bytes.
+    fn release(&self, count: usize, readable: usize) {
+        self.read.set(self.read.get() + count as u64);
+        self.shared.state(self.side).read.store(self.read.get(), Release);
+        // A writer woken for a few bytes would only go back to sleep.
+        if readable.saturating_sub(count) <= CAPACITY / 2 {
+            self.wake_peer(SPACE);
+        }
+    }
+
     /// Copies in as many bytes as fit. The peer sees them after [`publish`](Self::publish).
     pub fn try_write(&self, bytes: &[u8]) -> io::Result<usize> {
+        self.try_write_with(bytes, false)
+    }
+
+    /// The same. With `streaming` they are left out of the cache, for a device to fetch.
+    pub fn try_write_with(&self, bytes: &[u8], streaming: bool) -> io::Result<usize> {
         let count = bytes.len().min(self.writable()?).min(STEP);
-        self.shared.copy_in(self.side, self.written.get(), &bytes[..count]);
+        self.shared.copy_in(self.side, self.written.get(), &bytes[..count], streaming);
         self.written.set(self.written.get() + count as u64);
         if count == STEP || count < bytes.len() {
             self.publish();

@@ -81,19 +81,20 @@ impl Shared {
         unsafe { self.0.cast::<State>().add(2).cast().as_ref() }
     }
 
-    pub fn copy_in(&self, writer: Side, mut position: u64, mut bytes: &[u8]) {
+    pub fn copy_in(&self, writer: Side, mut position: u64, mut bytes: &[u8], streaming: bool) {
+        let copy = if streaming { crate::streaming::copy } else { ptr::copy_nonoverlapping };
         while !bytes.is_empty() {
             let (target, room) = self.run_at(writer, position);
             let (now, later) = bytes.split_at(bytes.len().min(room));
             // SAFETY: `room` bytes at `target` are mapped, and no reference points into them.
-            unsafe { ptr::copy_nonoverlapping(now.as_ptr(), target, now.len()) };
+            unsafe { copy(now.as_ptr(), target, now.len()) };
             position += now.len() as u64;
             bytes = later;
         }
     }
 
     pub fn copy_out(&self, writer: Side, mut position: u64, mut count: usize, to: &mut impl BufMut, streaming: bool) {
-        let copy = if streaming { super::streaming::copy } else { ptr::copy_nonoverlapping };
+        let copy = if streaming { crate::streaming::copy } else { ptr::copy_nonoverlapping };
         while count > 0 {
             let (source, room) = self.run_at(writer, position);
             let target = to.chunk_mut();

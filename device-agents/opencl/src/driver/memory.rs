@@ -2,13 +2,13 @@
 
 use std::ffi::c_void;
 use std::ptr;
+use std::sync::Arc;
 
-use ferricl_core::{Failure, Image};
+use ferricl_core::Image;
 use ferricl_proto::v1::{self, ImageFormat};
 use opencl_sys as cl;
-use rustix::mm::{self, MapFlags, ProtFlags};
 
-use super::{Context, Queue, Result, check, create};
+use super::{Context, HostPages, Result, check, create};
 
 owner!(Mem, clReleaseMemObject);
 owner!(Sampler, clReleaseSampler);
@@ -76,49 +76,46 @@ impl Context {
         .map(Mem)
     }
 
-    /// Has the driver pin memory of ours, for good, by making it a mapped buffer that nothing uses.
+    /// Has the driver pin memory of ours, for good, by making it a buffer that nothing uses.
     ///
     /// # Safety
     ///
-    /// The bytes must stay mapped, and hold nothing of value yet.
-    pub unsafe fn pin(self, queue: &Queue, start: *mut u8, size: usize) -> Result {
-        let flags = cl::CL_MEM_READ_WRITE | cl::CL_MEM_USE_HOST_PTR;
+    /// The bytes must stay mapped.
+    pub unsafe fn pin(self, start: *mut u8, size: usize) -> Result {
         // SAFETY: the caller's promise.
-        let buffer = Mem(create("clCreateBuffer", |status| unsafe {
-            call!(self.handle, clCreateBuffer(self.handle, flags, size, start.cast(), status))
-        })?);
-        queue.map(&buffer, size).map(|_| std::mem::forget(buffer))
+        unsafe { self.buffer_at(start, size) }.map(std::mem::forget)
     }
 
     /// For the host's own processor: a buffer of zeros that take no memory until they are touched.
     pub fn buffer_in_fresh_pages(self, size: usize) -> Result<Mem> {
-        unsafe extern "C" fn unmap(_: cl::cl_mem, pages: *mut c_void) {
-            // SAFETY: this is the box that came with the callback, which runs once, when the driver has done with them.
-            let _ = unsafe {
-                let (start, size) = *Box::from_raw(pages.cast::<(*mut c_void, usize)>());
-                mm::munmap(start, size)
-            };
+        self.buffer_in(Arc::new(HostPages::fresh(size)?))
+    }
+
+    /// A buffer whose bytes are `pages`. A driver for a GPU pins them, and takes no memory of the device's until it is used.
+    pub fn buffer_in(self, pages: Arc<HostPages>) -> Result<Mem> {
+        unsafe extern "C" fn let_go(_: cl::cl_mem, pages: *mut c_void) {
+            // SAFETY: this is the reference that came with the callback, which runs once.
+            drop(unsafe { Arc::from_raw(pages.cast::<HostPages>()) });
         }
-        // SAFETY: a new mapping, which replaces no other.
-        let start =
-            unsafe { mm::mmap_anonymous(ptr::null_mut(), size, ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE) };
-        let start = start.map_err(|cause| {
-            Failure::new(
-                cl::CL_MEM_OBJECT_ALLOCATION_FAILURE,
-                format!("the server cannot allocate {size} bytes: {cause}"),
-            )
-        })?;
-        let (pages, flags) =
-            (Box::into_raw(Box::new((start, size))).cast(), cl::CL_MEM_READ_WRITE | cl::CL_MEM_USE_HOST_PTR);
-        // SAFETY: the pages are the driver's alone until it calls back, or if it makes no buffer, ours.
+        // SAFETY: the pages stay mapped until the driver calls back, or for ever if it will not.
         unsafe {
-            let made = create("clCreateBuffer", |status| {
-                call!(self.handle, clCreateBuffer(self.handle, flags, size, start, status))
-            });
-            let buffer = Mem(made.inspect_err(|_| unmap(ptr::null_mut(), pages))?);
-            let status = call!(buffer.0, clSetMemObjectDestructorCallback(buffer.0, Some(unmap), pages));
+            let buffer = self.buffer_at(pages.start(), pages.size())?;
+            let pages = Arc::into_raw(pages).cast_mut().cast();
+            let status = call!(buffer.0, clSetMemObjectDestructorCallback(buffer.0, Some(let_go), pages));
             check(status, "clSetMemObjectDestructorCallback").map(|()| buffer)
         }
+    }
+
+    /// # Safety
+    ///
+    /// The bytes must stay mapped until the driver has destroyed the buffer.
+    unsafe fn buffer_at(self, start: *mut u8, size: usize) -> Result<Mem> {
+        let flags = cl::CL_MEM_READ_WRITE | cl::CL_MEM_USE_HOST_PTR;
+        // SAFETY: the caller's promise.
+        create("clCreateBuffer", |status| unsafe {
+            call!(self.handle, clCreateBuffer(self.handle, flags, size, start.cast(), status))
+        })
+        .map(Mem)
     }
 
     pub fn image(self, flags: cl::cl_mem_flags, image: &Image, buffer: Option<&Mem>) -> Result<Mem> {

@@ -27,6 +27,7 @@ macro_rules! owner {
 }
 
 mod memory;
+mod pages;
 mod program;
 mod queue;
 
@@ -39,6 +40,7 @@ use ferricl_core::Failure;
 use opencl_sys as cl;
 
 pub use self::memory::{Block, Mem, Sampler, Site};
+pub use self::pages::HostPages;
 pub use self::program::{Attempt, Kernel, KernelArgument, Program};
 pub use self::queue::{Bell, Event, Queue};
 

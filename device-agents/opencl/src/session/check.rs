@@ -12,6 +12,7 @@ use super::Session;
 use super::lane::Ticket;
 use super::place::Place;
 use super::run::{Launch, Task, Work};
+use super::transfer::Exchange;
 
 impl Session<'_> {
     /// An invalid command is scheduled too, so that it fails in its queue's order.
@@ -24,14 +25,22 @@ impl Session<'_> {
         let work = self.check(queue, event, &wait_for, operation).unwrap_or_else(Work::Fail);
         let state = self.queues.get_mut(queue).ok();
         let lane = Rc::clone(state.as_ref().map_or(&self.unqueued, |state| &state.lane));
-        let place = schedule::Place {
+        let mut place = schedule::Place {
             order: state.map(|state| &mut state.order),
             wait_for: &wait_for,
             after_all: marker.is_some() && wait_for.is_empty(),
             before_all: marker.is_some_and(|marker| marker.barrier),
         };
-        let task = Task { ticket: Ticket::new(lane, event, queue, report), wait_for: wait_for.clone(), work };
-        self.runner.scheduler.add(event, place, task)?;
+        let ticket = Ticket::new(lane, event, queue, report);
+        if wait_for.is_empty()
+            && matches!(work, Work::Launch(_))
+            && self.runner.scheduler.start_alone(event, &mut place)?
+        {
+            self.runner.gather(ticket, work)?;
+        } else {
+            self.runner.run_gathered()?;
+            self.runner.scheduler.add(event, place, Box::new(Task { ticket, wait_for: wait_for.clone(), work }))?;
+        }
         self.runner.hold_back()
     }
 
@@ -53,6 +62,8 @@ impl Session<'_> {
         }
         match operation {
             Some(Operation::Launch(launch)) => self.check_launch(launch),
+            Some(Operation::Write(write)) if write.in_file => self.check_exchange(write.target, true),
+            Some(Operation::Read(read)) if read.in_file => self.check_exchange(read.source, false),
             Some(Operation::Write(mut write)) => {
                 let target = self.place(write.target)?;
                 daemon::unpack_parcel(&mut write, target.extent.bytes())?;
@@ -62,7 +73,7 @@ impl Session<'_> {
                 let source = self.place(read.source)?;
                 let parcel = Some(read.parcel).filter(|ticket| !ticket.is_empty());
                 parcel.iter().try_for_each(|_| daemon::check_parcel(source.extent.bytes()))?;
-                Ok(Work::Read { source, parcel })
+                Ok(Work::Read { source: Box::new(source), parcel })
             }
             Some(Operation::Copy(copy)) => {
                 let (source, target) = (self.place(copy.source)?, self.place(copy.target)?);
@@ -72,10 +83,12 @@ impl Session<'_> {
             Some(Operation::Fill(fill)) => {
                 let target = self.place(fill.target)?;
                 target.extent.check_pattern(fill.pattern.len())?;
-                Ok(Work::Fill { target, pattern: fill.pattern })
+                Ok(Work::Fill { target: Box::new(target), pattern: fill.pattern })
             }
             Some(Operation::Marker(_)) => Ok(Work::Nothing),
-            None => Err(Failure::new(cl::CL_INVALID_OPERATION, "the device has no such operation")),
+            Some(Operation::Visit(_)) | None => {
+                Err(Failure::new(cl::CL_INVALID_OPERATION, "the device has no such operation"))
+            }
         }
     }
 
@@ -89,8 +102,21 @@ impl Session<'_> {
             "the device has no shared virtual memory, so an argument cannot point into a buffer"
         );
         Ok(size.map_or(Work::Nothing, |size| {
-            Work::Launch(Launch { kernel: Rc::clone(kernel), arguments, memories, size })
+            Work::Launch(Launch { kernel: Rc::clone(kernel), arguments, memories: kernel.hold(memories), size })
         }))
+    }
+
+    fn check_exchange(&self, region: Option<Region>, to_device: bool) -> Result<Work, Failure> {
+        let place = self.place(region)?;
+        match (place.storage.in_file(), place.run(), place.extent.bytes()) {
+            (Some(_), _, 0) => Ok(Work::Nothing),
+            (Some(start), Some(offset), count) => {
+                Ok(Work::Exchange(Exchange { storage: place.storage, start, range: offset..offset + count, to_device }))
+            }
+            _ => {
+                Err(Failure::new(cl::CL_INVALID_OPERATION, "the bytes do not lie together in a buffer that has a file"))
+            }
+        }
     }
 
     fn place(&self, region: Option<Region>) -> Result<Place, Failure> {

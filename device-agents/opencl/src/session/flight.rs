@@ -6,18 +6,15 @@ use std::time::{Duration, Instant};
 
 use ferricl_core::outbox::Outbox;
 use ferricl_core::{Failure, Fatal, daemon};
-use ferricl_proto::ring::{Ring, Spin};
+use ferricl_proto::ring::{APART_PATIENCE, Ring, Spin};
 use ferricl_proto::v1::Completion;
 use ferricl_proto::v1::report::Report;
 use foldhash::HashMap;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use super::lane::{Duty, Lane, Position, Running, Ticket};
+use super::lane::{Duty, Ending, Lane, Running, Ticket};
 use crate::driver::{Bell, Block, Mem};
 use crate::process::{self, Printed};
-
-/// How long to poll a device that is not the host's processor. Its own driver would poll for ever.
-const PATIENCE: Duration = Duration::from_millis(20);
 
 /// A driver may call back late, so a sleeper also wakes after this part of the time that it has waited.
 const NAP_DIVISOR: u32 = 64;
@@ -35,8 +32,6 @@ pub struct Flight<'a> {
     patience: Duration,
     /// Every lane that has steps. The first clears new objects, and is always there.
     lanes: Vec<Rc<Lane>>,
-    /// Where each command that the driver has will be complete.
-    positions: HashMap<u64, Position>,
     /// The bytes so far of the reads that make parcels.
     parcels: HashMap<u64, Vec<u8>>,
     /// The launch that the daemon has been shown.
@@ -45,22 +40,10 @@ pub struct Flight<'a> {
 
 impl<'a> Flight<'a> {
     pub fn new(ring: &'a Ring, printed: Printed, bell: &'static Bell, setup: Rc<Lane>, polls_long: bool) -> Self {
-        let (spin, positions, parcels) = Default::default();
-        let patience = if polls_long { PATIENCE } else { Duration::ZERO };
+        let (spin, parcels) = Default::default();
+        let patience = if polls_long { APART_PATIENCE } else { Duration::ZERO };
         let (outbox, lanes) = (Outbox::new(ring), vec![setup]);
-        Self {
-            ring,
-            outbox,
-            printed,
-            may_have_printed: false,
-            bell,
-            spin,
-            patience,
-            lanes,
-            positions,
-            parcels,
-            shown: 0,
-        }
+        Self { ring, outbox, printed, may_have_printed: false, bell, spin, patience, lanes, parcels, shown: 0 }
     }
 
     pub fn is_busy(&self) -> bool {
@@ -68,7 +51,7 @@ impl<'a> Flight<'a> {
     }
 
     pub fn commands(&self) -> u64 {
-        self.positions.len() as u64
+        self.lanes.iter().map(|lane| lane.commands()).sum()
     }
 
     /// Must follow any push onto a lane, before the next wait.
@@ -80,9 +63,8 @@ impl<'a> Flight<'a> {
 
     /// Makes a command's lane wait for the other lanes that it depends on.
     pub fn begin(&mut self, lane: &Rc<Lane>, wait_for: &[u64]) {
-        let mut earlier = wait_for.iter().filter_map(|event| self.positions.get(event));
-        let followed =
-            lane.follow_setup(&self.lanes[0]).and_then(|()| earlier.try_for_each(|at| lane.follow(at.clone())));
+        let mut earlier = wait_for.iter().filter_map(|&event| self.lanes.iter().find_map(|other| other.find(event)));
+        let followed = lane.follow_setup(&self.lanes[0]).and_then(|()| earlier.try_for_each(|at| lane.follow(at)));
         self.insist(followed);
         self.track(lane);
     }
@@ -93,11 +75,11 @@ impl<'a> Flight<'a> {
         if ticket.wants_times() && ticket.timed.is_none() {
             ticket.push_work(self.insist(lane.queue.marker()), None);
         }
-        if ticket.report || outcome.is_err() {
+        if ticket.report || outcome.is_err() || parcel.is_some() {
             self.insist(lane.watch_all());
+            lane.push_duty(Duty::Complete(Box::new(Ending { ticket, outcome, parcel })));
         }
-        lane.push_duty(Duty::Complete { ticket, outcome, parcel });
-        self.positions.insert(event, lane.end());
+        lane.note_end(event);
         self.track(&lane);
     }
 
@@ -126,6 +108,15 @@ impl<'a> Flight<'a> {
             offset += count;
         };
         Ok(self.outbox.send_pieces(ticket.event, length, |_, count| ring.write_in_place(count, &mut fetch))?)
+    }
+
+    /// Waits until a lane has no steps.
+    pub fn drain(&mut self, lane: &Rc<Lane>) -> Result<(), Fatal> {
+        self.track(lane);
+        while !lane.is_empty() {
+            self.wait(None)?;
+        }
+        Ok(())
     }
 
     /// Does something slow. A kernel may end meanwhile, so none is shown as running.
@@ -211,8 +202,8 @@ impl<'a> Flight<'a> {
             }
             Duty::Deliver { event, mut piece, .. } => self.outbox.send_bytes(event, piece.bytes())?,
             Duty::Ask(event) => self.outbox.push(Report::Ready(event)),
-            Duty::Complete { ticket, mut outcome, parcel } => {
-                self.positions.remove(&ticket.event);
+            Duty::Complete(ending) => {
+                let Ending { ticket, mut outcome, parcel } = *ending;
                 if let Some(name) = parcel {
                     let contents = self.parcels.remove(&ticket.event).unwrap_or_default();
                     outcome = outcome.and_then(|()| daemon::deposit_parcel(name, contents.into()));

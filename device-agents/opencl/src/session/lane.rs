@@ -48,7 +48,7 @@ pub enum Duty {
     },
     Launch {
         running: Running,
-        _memories: Vec<Memory>,
+        _memories: Rc<Vec<Memory>>,
     },
     /// To send the next bytes of a read, or to add them to its parcel.
     Deliver {
@@ -60,11 +60,13 @@ pub enum Duty {
     Ask(u64),
     /// To let another lane's steps go first, so that the client hears of ends in their order.
     Follow(Position),
-    Complete {
-        ticket: Ticket,
-        outcome: Result<(), Failure>,
-        parcel: Option<Bytes>,
-    },
+    Complete(Box<Ending>),
+}
+
+pub struct Ending {
+    pub ticket: Ticket,
+    pub outcome: Result<(), Failure>,
+    pub parcel: Option<Bytes>,
 }
 
 struct Step {
@@ -82,6 +84,13 @@ pub struct Position {
     work: u64,
 }
 
+/// Where a command will be complete, as in [`Position`].
+struct End {
+    event: u64,
+    step: u64,
+    work: u64,
+}
+
 pub struct Lane {
     pub queue: Queue,
     pub profiling: bool,
@@ -94,6 +103,10 @@ struct State {
     steps: VecDeque<Step>,
     retired: u64,
     last_work: u64,
+    /// Of the commands that are not yet complete.
+    ends: VecDeque<End>,
+    /// Their events do not rise, since one has passed another.
+    shuffled: bool,
     /// The work of every step up to this one has ended.
     ended: u64,
     /// Each event, after the last step whose work it ends.
@@ -169,6 +182,30 @@ impl Lane {
     pub fn end(self: &Rc<Self>) -> Position {
         let state = self.state.borrow();
         Position { lane: Rc::clone(self), step: state.newest(), work: state.last_work }
+    }
+
+    /// Notes that a command is complete when the lane's last step is.
+    pub fn note_end(&self, event: u64) {
+        let state = &mut *self.state.borrow_mut();
+        if !state.steps.is_empty() {
+            state.shuffled = state.ends.back().is_some_and(|last| state.shuffled || last.event > event);
+            state.ends.push_back(End { event, step: state.newest(), work: state.last_work });
+        }
+    }
+
+    pub fn commands(&self) -> u64 {
+        self.state.borrow().ends.len() as u64
+    }
+
+    /// Where a command will be complete, if it is in this lane.
+    pub fn find(self: &Rc<Self>, event: u64) -> Option<Position> {
+        let state = self.state.borrow();
+        let index = match state.shuffled {
+            true => state.ends.iter().rposition(|end| end.event == event)?,
+            false => state.ends.binary_search_by_key(&event, |end| end.event).ok()?,
+        };
+        let End { step, work, .. } = state.ends[index];
+        Some(Position { lane: Rc::clone(self), step, work })
     }
 
     /// Notes what has just been put into the driver's queue.
@@ -249,6 +286,7 @@ impl Lane {
         };
         let step = is_due.then(|| state.steps.pop_front())??;
         state.retired += 1;
+        while state.ends.pop_front_if(|end| end.step <= state.retired).is_some() {}
         Some(step.duty)
     }
 

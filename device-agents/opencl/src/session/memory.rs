@@ -1,18 +1,23 @@
 //! Buffers, sub-buffers and images, held to the session's limit, and cleared of what the device last kept there.
 
-use std::cell::Cell;
-use std::rc::Rc;
+use std::cell::{Cell, OnceCell};
+use std::os::fd::OwnedFd;
+use std::rc::{Rc, Weak};
+use std::sync::Arc;
 
 use ferricl_core::daemon::Reservation;
-use ferricl_core::{Failure, image, require};
+use ferricl_core::{ALIGNMENT, Failure, image, page_size, require};
 use ferricl_proto::v1::{CreateBuffer, CreateImage, CreateSubBuffer, Device, DeviceKind};
 use opencl_sys as cl;
 
 use super::lane::{Duty, Lane};
-use crate::driver::{Context, Mem};
+use crate::driver::{Context, HostPages, Mem};
 
 /// On the host's own processor, a buffer this large is cheaper to map than to clear.
 const MAPPED_BYTES: usize = 1 << 20;
+
+/// The most of its client's files that a session pins. The driver copies to and from the rest more slowly.
+const MOST_PINNED_BYTES: u64 = 4 << 30;
 
 /// Each is a whole object of the driver's, so its `offset` is zero.
 pub type Memory = ferricl_core::memory::Memory<Storage>;
@@ -23,11 +28,24 @@ pub struct Storage(Rc<Object>);
 struct Object {
     handle: Mem,
     origin: Origin,
+    mirror: OnceCell<Mirror>,
 }
+
+/// Where the client maps a buffer.
+struct Mirror {
+    _pinned: Option<(Mem, Charge)>,
+    pages: Arc<HostPages>,
+    /// How many bytes come before the buffer's.
+    lead: usize,
+}
+
+/// Tells one storage from every other, and does not keep it.
+pub struct Identity(Weak<Object>);
 
 enum Origin {
     Own {
         _charge: Charge,
+        _reservation: Reservation,
     },
     /// At this offset in another, which has bytes of its own.
     Within(Storage, usize),
@@ -39,9 +57,15 @@ impl ferricl_core::memory::Storage for Storage {
     }
 }
 
+impl PartialEq for Storage {
+    fn eq(&self, other: &Self) -> bool {
+        Rc::ptr_eq(&self.0, &other.0)
+    }
+}
+
 impl Storage {
     fn new(handle: Mem, origin: Origin) -> Self {
-        Self(Rc::new(Object { handle, origin }))
+        Self(Rc::new(Object { handle, origin, mirror: OnceCell::new() }))
     }
 
     pub fn handle(&self) -> &Mem {
@@ -49,7 +73,21 @@ impl Storage {
     }
 
     pub fn shares_bytes_with(&self, other: &Self) -> bool {
-        Rc::ptr_eq(&self.root().0.0, &other.root().0.0)
+        self.root().0 == other.root().0
+    }
+
+    pub fn identity(&self) -> Identity {
+        Identity(Rc::downgrade(&self.0))
+    }
+
+    pub fn has(&self, identity: &Identity) -> bool {
+        Rc::as_ptr(&self.0) == identity.0.as_ptr()
+    }
+
+    /// Where it starts in the client's file, which is mapped for as long as this is held.
+    pub fn in_file(&self) -> Option<*mut u8> {
+        let (root, offset) = self.root();
+        root.0.mirror.get().map(|mirror| mirror.pages.start().wrapping_add(mirror.lead + offset))
     }
 
     fn root(&self) -> (&Self, usize) {
@@ -63,7 +101,13 @@ impl Storage {
 struct Charge {
     bytes: u64,
     used: Rc<Cell<u64>>,
-    _reservation: Reservation,
+}
+
+impl Charge {
+    fn new(bytes: u64, used: &Rc<Cell<u64>>) -> Self {
+        used.set(used.get() + bytes);
+        Self { bytes, used: Rc::clone(used) }
+    }
 }
 
 impl Drop for Charge {
@@ -76,13 +120,14 @@ pub struct Allocator {
     context: Context,
     limit: u64,
     used: Rc<Cell<u64>>,
+    pinned: Rc<Cell<u64>>,
     /// Clears new objects. Every other lane waits for it.
     setup: Rc<Lane>,
 }
 
 impl Allocator {
     pub fn new(context: Context, limit: u64, setup: Rc<Lane>) -> Self {
-        Self { context, limit, used: Rc::default(), setup }
+        Self { context, limit, used: Rc::default(), pinned: Rc::default(), setup }
     }
 
     pub fn used(&self) -> u64 {
@@ -138,9 +183,24 @@ impl Allocator {
             "{size} bytes do not fit: the device has {free} of its {} bytes free",
             self.limit
         );
-        let _reservation = Reservation::new(bytes)?;
-        self.used.set(self.used.get() + bytes);
-        Ok(Origin::Own { _charge: Charge { bytes, used: Rc::clone(&self.used), _reservation } })
+        Ok(Origin::Own { _reservation: Reservation::new(bytes)?, _charge: Charge::new(bytes, &self.used) })
+    }
+
+    /// Gives a buffer its client's file.
+    pub fn mirror(&self, buffer: &Memory, file: &OwnedFd, device: &Device) -> Result<(), Failure> {
+        let object = &buffer.pages.0;
+        require!(
+            matches!(object.origin, Origin::Own { .. }) && buffer.image.is_none() && object.mirror.get().is_none(),
+            cl::CL_INVALID_MEM_OBJECT,
+            "it is not a whole buffer, or has a file already"
+        );
+        let length = buffer.size.next_multiple_of(page_size());
+        let pages = Arc::new(HostPages::of_file(file, length)?);
+        let pins = device.is_apart() && self.pinned.get() + length as u64 <= MOST_PINNED_BYTES;
+        let pinned = pins.then(|| self.context.buffer_in(Arc::clone(&pages)).ok()).flatten();
+        let _pinned = pinned.map(|pinned| (pinned, Charge::new(length as u64, &self.pinned)));
+        object.mirror.get_or_init(|| Mirror { _pinned, pages, lead: length - buffer.size.next_multiple_of(ALIGNMENT) });
+        Ok(())
     }
 }
 

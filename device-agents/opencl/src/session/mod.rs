@@ -15,6 +15,7 @@ mod run;
 mod staging;
 mod transfer;
 
+use std::os::fd::OwnedFd;
 use std::rc::Rc;
 
 use ferricl_core::inbox::{Inbox, Incoming};
@@ -24,7 +25,7 @@ use ferricl_core::{Failure, Fatal, Link, daemon, require};
 use ferricl_proto::ring::{CAPACITY, Ring, Usage};
 use ferricl_proto::v1::command::Command;
 use ferricl_proto::v1::release::Object;
-use ferricl_proto::v1::{self, CreateQueue, Device, DeviceKind};
+use ferricl_proto::v1::{self, CreateQueue, Device};
 use opencl_sys as cl;
 
 use self::flight::Flight;
@@ -67,9 +68,10 @@ impl Prepared {
     pub fn serve(self, Link { device, ring }: Link<'_>) -> Result<(), Fatal> {
         let Self { context, printed, bell, setup, unqueued, uploads, downloads } = self;
         let allocator = Allocator::new(context, device.global_memory_bytes, Rc::clone(&setup));
-        let is_apart = device.kind() != DeviceKind::Cpu;
-        // SAFETY: the ring lasts as long as the session, and nothing has been written to it.
-        let ring_is_pinned = is_apart && unsafe { context.pin(&setup.queue, ring.outgoing(), CAPACITY) }.is_ok();
+        let is_apart = device.is_apart();
+        // SAFETY: the ring lasts as long as the session.
+        let pin = |half| unsafe { context.pin(half, CAPACITY) }.is_ok();
+        let ring_is_pinned = is_apart && pin(ring.outgoing()) && pin(ring.incoming());
         // What a client writes is next read by the device.
         ring.set_streaming(is_apart);
         let flight = Flight::new(ring, printed, bell, setup, is_apart);
@@ -112,19 +114,28 @@ impl Session<'_> {
     fn serve(&mut self, ring: &Ring) -> Result<(), Fatal> {
         let (mut inbox, mut unpolled) = (Inbox::new(ring), 0);
         loop {
+            if self.runner.has_gathered() && inbox.is_idle()? {
+                self.runner.run_gathered()?;
+            }
             self.show_usage();
-            while self.runner.is_busy() && inbox.is_idle()? {
+            while !self.runner.has_gathered() && self.runner.is_busy() && inbox.is_idle()? {
                 ring.stay_awake();
                 self.runner.advance(Some(ring))?;
                 self.show_usage();
                 unpolled = 0;
             }
-            match inbox.next()? {
+            let incoming = inbox.next()?;
+            if !matches!(incoming, Some(Incoming::Command(v1::Command { command: Some(Command::Enqueue(_)) }))) {
+                self.runner.run_gathered()?;
+            }
+            match incoming {
                 None => break,
-                Some(Incoming::Command(v1::Command { command: Some(command) })) => self.handle(command)?,
+                Some(Incoming::Command(v1::Command { command: Some(command) })) => {
+                    self.handle(command, || inbox.take_file())?
+                }
                 Some(Incoming::Command(_)) => return Err(Fatal::Malformed("an unknown command".into())),
                 Some(Incoming::Data { event, count, mut bytes }) => {
-                    self.runner.receive(event, &mut bytes, count)?;
+                    self.runner.receive_from_ring(event, ring, &mut bytes, count)?;
                     unpolled = COMMANDS_BETWEEN_POLLS;
                 }
             }
@@ -153,7 +164,7 @@ impl Session<'_> {
         });
     }
 
-    fn handle(&mut self, command: Command) -> Result<(), Fatal> {
+    fn handle(&mut self, command: Command, take_file: impl FnOnce() -> Option<OwnedFd>) -> Result<(), Fatal> {
         match command {
             Command::Enqueue(enqueue) => self.enqueue(enqueue),
             Command::Data(data) => self.runner.receive(data.event, &mut &*data.bytes, data.bytes.len()),
@@ -184,7 +195,10 @@ impl Session<'_> {
             Command::CreateUserEvent(create) => self.runner.scheduler.add_user_event(create.event),
             Command::SetUserEvent(set) => self.runner.scheduler.set_user_event(set.event, set.status),
             Command::Release(release) => self.release(release.object),
-            Command::ShareMemory(_) => Err(Fatal::Malformed("the device does not share its memory".into())),
+            Command::Leave(event) => Err(Fatal::no_visit(event)),
+            Command::ShareMemory(share) => self.memories.share(share.memory, take_file(), |buffer, file| {
+                self.runner.allocator.mirror(buffer, file, &self.device)
+            }),
         }
     }
 

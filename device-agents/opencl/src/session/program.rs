@@ -1,16 +1,22 @@
 //! Programs and kernels. A client names a program by its recipe, and all else about it comes from the daemon.
 
+use std::cell::RefCell;
 use std::ffi::CString;
+use std::rc::{Rc, Weak};
 
 use bytes::Bytes;
-use ferricl_core::{Failure, daemon, require};
+use ferricl_core::{Argument, Failure, daemon, require};
 use ferricl_proto::agent::v1::CodeRequest;
 use ferricl_proto::v1::{BinaryType, KernelInfo};
 use opencl_sys as cl;
 use prost::Message;
 
+use super::memory::{Identity, Memory, Storage};
 use crate::build::format::{Executable, Recipe};
 use crate::driver::{self, Attempt, Context};
+
+/// A longer value is given to the driver every time.
+const SHORT_BYTES: usize = 16;
 
 pub struct Program {
     handle: driver::Program,
@@ -20,6 +26,52 @@ pub struct Program {
 pub struct Kernel {
     pub handle: driver::Kernel,
     pub info: KernelInfo,
+    /// For each parameter.
+    pub given: RefCell<Vec<Given>>,
+    /// The memory objects among those, while some launch holds them.
+    held: RefCell<Weak<Vec<Memory>>>,
+}
+
+impl Kernel {
+    /// What keeps a launch's memory objects. A run of launches with the same ones shares it.
+    pub fn hold(&self, memories: Vec<Memory>) -> Rc<Vec<Memory>> {
+        let mut held = self.held.borrow_mut();
+        let are_same = |last: &Rc<Vec<Memory>>| last.iter().map(|it| &it.pages).eq(memories.iter().map(|it| &it.pages));
+        held.upgrade().filter(are_same).unwrap_or_else(|| {
+            let memories = Rc::new(memories);
+            *held = Rc::downgrade(&memories);
+            memories
+        })
+    }
+}
+
+/// What the driver has been given as an argument.
+pub enum Given {
+    Unknown,
+    /// A short one, and its length.
+    Value([u8; SHORT_BYTES], usize),
+    Memory(Identity),
+}
+
+impl Given {
+    /// `storage` is the argument's, if it has any.
+    pub fn of(argument: &Argument, storage: Option<&Storage>) -> Self {
+        match (argument, storage) {
+            (Argument::Value(bytes), _) if bytes.len() <= SHORT_BYTES => {
+                Self::Value(std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0)), bytes.len())
+            }
+            (_, Some(storage)) => Self::Memory(storage.identity()),
+            _ => Self::Unknown,
+        }
+    }
+
+    pub fn is(&self, argument: &Argument, storage: Option<&Storage>) -> bool {
+        match (self, argument, storage) {
+            (Self::Value(given, length), Argument::Value(bytes), _) => given[..*length] == **bytes,
+            (Self::Memory(given), _, Some(storage)) => storage.has(given),
+            _ => false,
+        }
+    }
 }
 
 impl Program {
@@ -41,6 +93,7 @@ impl Program {
         let missing = || Failure::new(cl::CL_INVALID_KERNEL_NAME, format!("the program has no kernel `{name:.200}`"));
         let mut info = self.kernels.iter().find(|kernel| kernel.name == name).ok_or_else(missing)?.clone();
         info.max_work_group_size = info.max_work_group_size.max(info.tolerated_group_size);
-        Ok(Kernel { handle: self.handle.kernel(name)?, info })
+        let given = RefCell::new(info.parameters.iter().map(|_| Given::Unknown).collect());
+        Ok(Kernel { handle: self.handle.kernel(name)?, info, given, held: RefCell::default() })
     }
 }

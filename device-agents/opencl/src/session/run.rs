@@ -14,21 +14,25 @@ use opencl_sys as cl;
 
 use super::flight::Flight;
 use super::lane::{Duty, Running, Ticket};
-use super::memory::{Allocator, Memory};
+use super::memory::{Allocator, Memory, Storage};
 use super::place::Place;
-use super::program::Kernel;
+use super::program::{Given, Kernel};
 use super::staging::Staging;
-use super::transfer::{self, PendingRead, PendingWrite};
+use super::transfer::{self, Exchange, PendingRead, PendingWrite};
 use crate::driver::{self, Context, KernelArgument};
 
 /// With this many commands that will end without the client's help, the worker reads no more.
 const MOST_UNDER_WAY: u64 = 8192;
 
+/// Launches that have already arrived are checked this many at a time, and then handed over together. Taking turns, the
+/// checks and the driver would push each other out of the processor's caches.
+const MOST_GATHERED: usize = 32;
+
 pub struct Launch {
     pub kernel: Rc<Kernel>,
     pub arguments: Vec<Argument>,
     /// Those of the arguments, in their order.
-    pub memories: Vec<Memory>,
+    pub memories: Rc<Vec<Memory>>,
     pub size: WorkSize,
 }
 
@@ -37,13 +41,14 @@ pub enum Work {
     /// Its state is in `Runner::writes`, where its bytes find it.
     Write,
     Read {
-        source: Place,
+        source: Box<Place>,
         parcel: Option<Bytes>,
     },
+    Exchange(Exchange),
     /// From the first to the second.
     Copy(Box<[Place; 2]>),
     Fill {
-        target: Place,
+        target: Box<Place>,
         pattern: Bytes,
     },
     Nothing,
@@ -58,7 +63,7 @@ pub struct Task {
 
 pub struct Runner<'a> {
     context: Context,
-    pub scheduler: Scheduler<Task>,
+    pub scheduler: Scheduler<Box<Task>>,
     pub flight: Flight<'a>,
     pub allocator: Allocator,
     pub(super) uploads: Staging,
@@ -68,6 +73,7 @@ pub struct Runner<'a> {
     pub(super) early_bytes: usize,
     /// Those that the driver has not yet been asked for in full.
     pub(super) reads: VecDeque<PendingRead>,
+    gathered: VecDeque<(Ticket, Work)>,
     samplers: HashMap<Sampler, driver::Sampler>,
 }
 
@@ -80,7 +86,7 @@ impl<'a> Runner<'a> {
         downloads: Staging,
         ring_is_pinned: bool,
     ) -> Self {
-        let (scheduler, writes, early_bytes, reads, samplers) = Default::default();
+        let (scheduler, writes, early_bytes, reads, gathered, samplers) = Default::default();
         Self {
             context,
             scheduler,
@@ -92,6 +98,7 @@ impl<'a> Runner<'a> {
             writes,
             early_bytes,
             reads,
+            gathered,
             samplers,
         }
     }
@@ -145,7 +152,7 @@ impl<'a> Runner<'a> {
             let Some(Ready { work: task, failed_wait }) = self.scheduler.start_next() else { break };
             self.flight.begin(&task.ticket.lane, &task.wait_for);
             match failed_wait {
-                None => self.run(task)?,
+                None => self.run(task.ticket, task.work)?,
                 Some(failed) => {
                     self.take_write(task.ticket.event);
                     let reason = format!("it waited for event {failed}, which failed");
@@ -160,16 +167,36 @@ impl<'a> Runner<'a> {
         Ok(())
     }
 
-    fn run(&mut self, Task { mut ticket, work, .. }: Task) -> Result<(), Fatal> {
+    /// Takes a launch that the scheduler has started, and that nothing waits for until [`Self::run_gathered`].
+    pub fn gather(&mut self, ticket: Ticket, work: Work) -> Result<(), Fatal> {
+        self.scheduler.complete(ticket.event, true);
+        self.gathered.push_back((ticket, work));
+        if self.gathered.len() < MOST_GATHERED { Ok(()) } else { self.run_gathered() }
+    }
+
+    pub fn has_gathered(&self) -> bool {
+        !self.gathered.is_empty()
+    }
+
+    pub fn run_gathered(&mut self) -> Result<(), Fatal> {
+        while let Some((ticket, work)) = self.gathered.pop_front() {
+            self.flight.begin(&ticket.lane, &[]);
+            self.run(ticket, work)?;
+        }
+        Ok(())
+    }
+
+    fn run(&mut self, mut ticket: Ticket, work: Work) -> Result<(), Fatal> {
         let outcome = match work {
             Work::Launch(launch) => self.launch(launch, &mut ticket),
             Work::Write => return self.start_write(ticket),
             Work::Read { source, parcel } => {
-                self.start_read(ticket, source, parcel);
+                self.start_read(ticket, *source, parcel);
                 return Ok(());
             }
+            Work::Exchange(exchange) => exchange.start(&mut ticket),
             Work::Copy(places) => transfer::copy(*places, &self.allocator, &mut ticket),
-            Work::Fill { target, pattern } => transfer::fill(target, &pattern, &mut ticket),
+            Work::Fill { target, pattern } => transfer::fill(*target, &pattern, &mut ticket),
             Work::Nothing => Ok(()),
             Work::Fail(failure) => Err(failure),
         };
@@ -187,21 +214,28 @@ impl<'a> Runner<'a> {
         Launch { kernel, arguments, memories, size }: Launch,
         ticket: &mut Ticket,
     ) -> Result<(), Failure> {
-        let mut handles = memories.iter().map(|memory| memory.pages.handle());
-        for (index, argument) in (0..).zip(&arguments) {
-            let argument = match argument {
+        let mut storages = memories.iter().map(|memory| &memory.pages);
+        for (index, (argument, given)) in (0..).zip(arguments.iter().zip(&mut *kernel.given.borrow_mut())) {
+            let storage = matches!(argument, Argument::Buffer { size: 1.., .. } | Argument::Image(_));
+            let storage = storage.then(|| storages.next()).flatten();
+            // Setting an argument can cost a driver a tenth of a launch.
+            if given.is(argument, storage) {
+                continue;
+            }
+            *given = Given::Unknown;
+            let setting = match argument {
                 Argument::Value(bytes) => KernelArgument::Value(bytes),
-                Argument::Buffer { size: 0, .. } => KernelArgument::Memory(None),
-                Argument::Buffer { .. } | Argument::Image(_) => KernelArgument::Memory(handles.next()),
+                Argument::Buffer { .. } | Argument::Image(_) => KernelArgument::Memory(storage.map(Storage::handle)),
                 Argument::Local(bytes) => KernelArgument::Local(*bytes),
                 Argument::Sampler(settings) => KernelArgument::Sampler(match self.samplers.entry(*settings) {
                     Entry::Occupied(known) => known.into_mut(),
                     Entry::Vacant(new) => new.insert(self.context.sampler(*settings)?),
                 }),
             };
-            kernel.handle.set(index, argument).map_err(|failure| {
+            kernel.handle.set(index, setting).map_err(|failure| {
                 Failure::new(failure.status, format!("argument {index} of `{}`: {failure}", kernel.info.name))
             })?;
+            *given = Given::of(argument, storage);
         }
         // A limit on a kernel's time needs the end of each to be seen.
         let watched = ticket.is_watched() || daemon::times_kernels();

@@ -4,10 +4,13 @@
 //! network moves the next, and no call of the driver's waits for a kernel.
 
 use std::io::Read;
+use std::ops::Range;
 use std::rc::Rc;
 
 use bytes::Bytes;
-use ferricl_core::{Failure, Fatal, inbox, require};
+use ferricl_core::inbox::{self, Payload};
+use ferricl_core::{Failure, Fatal, require};
+use ferricl_proto::ring::Ring;
 use opencl_sys as cl;
 
 use super::lane::{Duty, Ticket};
@@ -22,6 +25,9 @@ const WATCHED_BYTES: usize = BLOCK_BYTES / 4;
 
 /// A read this large is worth waiting for piece by piece, to save a copy.
 const IN_PLACE_BYTES: usize = BLOCK_BYTES / 4;
+
+/// So is this much of a write.
+const IN_PLACE_PIECE_BYTES: usize = 64 << 10;
 
 pub struct PendingWrite {
     target: Place,
@@ -58,6 +64,43 @@ impl Runner<'_> {
             event,
             PendingWrite { target, awaited, early, done: 0, partial, on_request, started: None, outcome: Ok(()) },
         );
+        Ok(())
+    }
+
+    /// As [`Self::receive`], but an idle device fetches the bytes from the ring by itself.
+    pub fn receive_from_ring(
+        &mut self,
+        event: u64,
+        ring: &Ring,
+        bytes: &mut Payload<'_, &Ring>,
+        count: usize,
+    ) -> Result<(), Fatal> {
+        let rest = count.saturating_sub(bytes.read_ahead());
+        let is_idle = |write: &PendingWrite| write.started.as_ref().is_some_and(|ticket| ticket.lane.is_empty());
+        let suits = |write: &PendingWrite| write.target.run().is_some() && write.awaited >= count && is_idle(write);
+        let in_place = self.ring_is_pinned && (IN_PLACE_PIECE_BYTES..=ring.readable()?).contains(&rest);
+        if in_place {
+            self.flight.poll()?;
+        }
+        if !(in_place && self.writes.get(&event).is_some_and(suits)) {
+            return self.receive(event, bytes, count);
+        }
+        self.receive(event, bytes, count - rest)?;
+        let Some(mut write) = self.writes.remove(&event) else { return Ok(inbox::skip(bytes, rest)?) };
+        let (Some(mut ticket), Some(start)) = (write.started.take(), write.target.run()) else { unreachable!() };
+        ring.read_in_place(rest, |source, count| {
+            if write.outcome.is_ok() {
+                let block = Block::packed(start + write.done, [count, 1, 1]);
+                // SAFETY: the ring keeps these bytes until this returns, which is after the work has ended.
+                let event = unsafe { ticket.lane.queue.write(write.target.storage.handle(), block, source, true) };
+                write.outcome = event.map(|event| ticket.push_work(event, None));
+                write.done += count;
+            }
+            self.flight.drain(&ticket.lane)
+        })?;
+        bytes.bypass(rest);
+        write.awaited -= rest;
+        self.resume_or_end(write, ticket);
         Ok(())
     }
 
@@ -202,6 +245,33 @@ impl Runner<'_> {
                 self.end(read.ticket, outcome, read.parcel);
             }
         }
+        Ok(())
+    }
+}
+
+/// A transfer between a buffer and its client's file.
+pub struct Exchange {
+    pub storage: Storage,
+    /// Where the storage starts in the file.
+    pub start: *mut u8,
+    pub range: Range<usize>,
+    pub to_device: bool,
+}
+
+impl Exchange {
+    pub fn start(self, ticket: &mut Ticket) -> Result<(), Failure> {
+        let (queue, buffer, watched) = (&ticket.lane.queue, self.storage.handle(), ticket.is_watched());
+        let block = Block::packed(self.range.start, [self.range.len(), 1, 1]);
+        let host = self.start.wrapping_add(self.range.start);
+        // SAFETY: the file has room for all of the storage, which is next held until this work has ended.
+        let event = unsafe {
+            if self.to_device {
+                queue.write(buffer, block, host, watched)
+            } else {
+                queue.read(buffer, block, host, watched)
+            }
+        };
+        ticket.push_work(event?, Duty::hold(self.storage));
         Ok(())
     }
 }
