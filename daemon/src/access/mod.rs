@@ -16,7 +16,7 @@ use tonic::Status;
 pub struct User {
     pub name: String,
     pub is_admin: bool,
-    /// Only tokens have any.
+    /// Only tokens and containers' sockets have any.
     pub limits: Limits,
     sessions: Arc<Semaphore>,
     builds: Arc<Semaphore>,
@@ -64,18 +64,23 @@ impl User {
         Arc::clone(&self.builds).try_acquire_owned().map_err(|_| self.at_limit("builds", self.limits.builds))
     }
 
+    /// What messages call it. A container's socket has a colon in its name, and a token cannot.
+    fn title(&self) -> String {
+        match self.name.split_once(':') {
+            Some((kind, name)) => format!("the socket for the {kind} `{name}`"),
+            None => format!("the token `{}`", self.name),
+        }
+    }
+
     fn at_limit(&self, what: &str, limit: u32) -> Status {
-        Status::resource_exhausted(format!(
-            "the token `{}` has reached its limit of {what} at once: {limit}",
-            self.name
-        ))
+        Status::resource_exhausted(format!("{} has reached its limit of {what} at once: {limit}", self.title()))
     }
 
     pub fn check_device(&self, id: &str) -> Result<(), Status> {
         if self.limits.devices.is_empty() || self.limits.devices.iter().any(|allowed| allowed == id) {
             return Ok(());
         }
-        Err(Status::permission_denied(format!("the token `{}` may not use the device `{id:.100}`", self.name)))
+        Err(Status::permission_denied(format!("{} may not use the device `{id:.100}`", self.title())))
     }
 
     pub fn memory_limit(&self) -> Option<u64> {
