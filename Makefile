@@ -22,7 +22,7 @@ SHELL_SCRIPTS += $(wildcard deploy/debian/*.p*) deploy/kubernetes/service/make-c
 SHELL_SCRIPTS += $(filter-out %.c %.cl,$(wildcard deploy/check/*))
 PYTHON_SCRIPTS := bench/compare examples/grpc_client.py $(wildcard scripts/real-programs/*.py) scripts/run-piglit
 SHELL_SCRIPTS += fuzz/run
-PYTHON_SCRIPTS += bench/conditions
+PYTHON_SCRIPTS += bench/conditions bench/programs
 LINTERS := $(TARGET)/linters
 
 .PHONY: build demo test test-manual lint bench real-programs piglit piglit-sample
@@ -100,7 +100,7 @@ lint:
 
 # Prints ratios against the peers. For one group of cases: make bench ARGS=kernel.
 bench: build $(addprefix $(TARGET)/,clbench load split wire)
-	@scripts/install-packages bench
+	@scripts/install-packages bench real-programs
 	bench/compare --ferricl $(FERRICL) --clbench $(TARGET)/clbench --wire $(TARGET)/wire --chart $(TARGET)/performance.svg $(ARGS)
 	$(if $(ARGS),,bench/conditions $(TARGET))
 

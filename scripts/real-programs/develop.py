@@ -1,9 +1,14 @@
-"""Develops a raw picture in darktable with OpenCL and without, and compares the two exports."""
+"""Develops a raw picture in darktable with OpenCL and without, and compares the two exports.
+
+With `--again`, it then times the whole of another export with OpenCL, whose kernels are cached.
+"""
 
 import re
 import struct
 import subprocess
+import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -101,6 +106,10 @@ with tempfile.TemporaryDirectory() as scratch:
     (device,) = re.findall(r"CANONICAL NAME: +(\w+)", log)
     enabled = f"cldevice_v4_{device}=0 0 0 16 16 128 0 0 1.0 0.0"
     actual, log = export(directory, "opencl", "opencl=TRUE", "opencl_checksum=OFF", enabled)
+    if "--again" in sys.argv:
+        start = time.monotonic()
+        export(directory, "again", "opencl=TRUE", "opencl_checksum=OFF", enabled)
+        print(f"again: {1000 * (time.monotonic() - start):.0f} ms")
 
 places = re.findall(r"processed `.*' on (\w+)", log)
 assert len(places) > len(EDITS) and set(places) == {"GPU"}, f"the modules ran on {places}"

@@ -1,12 +1,15 @@
-/* One matrix product through CLBlast. Its entries are small integers, so the result is exact. */
+/* A matrix product through CLBlast. Its entries are small integers, so the result is exact. It prints the time of the
+ * quickest of a few. */
+#define _POSIX_C_SOURCE 200809L
 #define CL_TARGET_OPENCL_VERSION 120
 #include <clblast_c.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 
 #define CHECK(call) check((call), #call)
 
-enum { ROWS = 1000, COLUMNS = 1030, DEPTH = 970 };
+enum { ROWS = 1000, COLUMNS = 1030, DEPTH = 970, REPEATS = 6 };
 
 static float a[ROWS][DEPTH], b[DEPTH][COLUMNS], c[ROWS][COLUMNS];
 
@@ -25,6 +28,12 @@ static cl_mem random_buffer(cl_context context, void *matrix, size_t bytes) {
     return buffer;
 }
 
+static double milliseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1e3 + now.tv_nsec / 1e6;
+}
+
 int main(void) {
     cl_platform_id platform;
     cl_device_id device;
@@ -38,8 +47,16 @@ int main(void) {
 
     cl_mem left = random_buffer(context, a, sizeof a), right = random_buffer(context, b, sizeof b);
     cl_mem product = random_buffer(context, c, sizeof c);
-    CHECK(CLBlastSgemm(CLBlastLayoutRowMajor, CLBlastTransposeNo, CLBlastTransposeNo, ROWS, COLUMNS, DEPTH, 1, left, 0,
-                       DEPTH, right, 0, COLUMNS, 0, product, 0, COLUMNS, &queue, NULL));
+    double least = 0;
+    for (int repeat = 0; repeat < REPEATS; repeat++) {
+        double start = milliseconds();
+        CHECK(CLBlastSgemm(CLBlastLayoutRowMajor, CLBlastTransposeNo, CLBlastTransposeNo, ROWS, COLUMNS, DEPTH, 1, left,
+                           0, DEPTH, right, 0, COLUMNS, 0, product, 0, COLUMNS, &queue, NULL));
+        CHECK(clFinish(queue));
+        double time = milliseconds() - start;
+        if (repeat == 0 || time < least) least = time;
+    }
+    printf("%.3f ms\n", least);
     CHECK(clEnqueueReadBuffer(queue, product, CL_TRUE, 0, sizeof c, c, 0, NULL, NULL));
 
     size_t wrong = 0;
