@@ -136,5 +136,5 @@ $(TARGET)/split: examples/split.c
 $(TARGET)/load $(TARGET)/wire: $(TARGET)/%: bench/%.c
 	$(CC) $(CFLAGS) -o $@ $< -lOpenCL
 
-$(TARGET)/clbench: bench/clbench.c bench/more_kernels.h
+$(TARGET)/clbench: bench/clbench.c $(wildcard bench/*.h)
 	$(CC) $(CFLAGS) -DMORE_KERNELS -o $@ $< -lOpenCL -lm

@@ -1,4 +1,4 @@
-/* Kernels of other kinds, for clbench.c. They show how far its own results carry, so nothing is tuned against them. */
+/* Kernels of other kinds, for clbench.c. */
 
 static int compare_words(const void *left, const void *right) {
     uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;

@@ -60,7 +60,7 @@ pub struct Code {
 
 /// The variants to make of a kernel: for the usual launches, and last one that assumes nothing.
 pub fn variants(scalar: bool) -> Vec<Variant> {
-    let any = Variant { groups: None, large: true, scalar };
+    let any = Variant { groups: None, large: true, scalar, singles: false };
     let small = Variant { large: false, ..any };
     if scalar { vec![any] } else { vec![Variant { groups: Some(Groups::RowMultiple(64)), ..small }, small, any] }
 }

@@ -58,20 +58,31 @@ pub fn generate(module: &Module, kernel: &KernelInfo, variant: &Variant, target:
     passes.inline()?;
     prepare::pass_queries(module, item)?;
     let local_bytes = prepare::place_local_variables(module, item);
-    if Primitive::is_used(module, Primitive::spans_lanes) {
+    if !variant.singles && Primitive::is_used(module, Primitive::spans_lanes) {
         assumptions.join_rows();
     }
     prepare::answer_queries(module, item, &assumptions);
     passes.simplify_item()?;
 
-    let (function, pack) =
-        if scalar { (item, Pack::SINGLE) } else { vectorise::kernel(module, item, &assumptions, target, &passes)? };
+    // Groups of one item that are run side by side would share their local variables.
+    let one_at_a_time = scalar || variant.singles && local_bytes > 0;
+    let (function, pack) = if one_at_a_time {
+        (item, Pack::SINGLE)
+    } else {
+        vectorise::kernel(module, item, &assumptions, target, &passes)?
+    };
     let private = group::run_packs(module, function, pack, &assumptions, &passes)?;
     passes.finish()?;
     if target.lanes == 1 {
         finish_for_dsp(module, &passes)?;
-    } else if !scalar {
+    } else if pack.lanes > 1 {
         vectorise::widen_masks(module, target);
+    }
+
+    if target.lanes > 4 && !debug {
+        // Otherwise LLVM spills registers to wherever the stack lies, and half of those accesses straddle two cache lines.
+        let defined = module.functions().into_iter().filter(|function| !function.is_declaration());
+        defined.for_each(|function| function.set_property("stackrealign", ""));
     }
 
     let [x, y, z] = pack.extent();
@@ -81,6 +92,7 @@ pub fn generate(module: &Module, kernel: &KernelInfo, variant: &Variant, target:
         pack: Some(Triple { x, y, z }),
         private_bytes: private.shared,
         private_bytes_per_pack: private.per_pack,
+        singles: variant.singles,
     })
 }
 

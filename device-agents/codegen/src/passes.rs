@@ -68,6 +68,14 @@ impl<'a> Passes<'a> {
         self.run("splitting vectors", "function(scalarizer,early-cse,adce,loop-mssa(licm))")
     }
 
+    /// The opposite, for code that keeps its vectors: it joins what is written component by component.
+    pub fn join_components(&self) -> Result<(), Error> {
+        self.run(
+            "joining components",
+            &format!("function(reassociate,early-cse,slp-vectorizer,vector-combine,{COMBINE})"),
+        )
+    }
+
     /// Leaves two-way branches, one return, and natural loops whose values leave through phis.
     pub fn shape_control(&self) -> Result<(), Error> {
         self.run(

@@ -57,8 +57,22 @@ impl Plan {
         Self {
             local_size,
             group_count: [0, 1, 2].map(|axis| global[axis].div_ceil(local_size[axis])),
-            variant: Variant { groups, large: is_large(launch), scalar },
+            variant: Variant { groups, large: is_large(launch), scalar, singles: false },
         }
+    }
+
+    /// Programs written for CPUs often ask for groups of one item. Where the kernel can tell, and there are many, this
+    /// runs them in rows, with code that hides that.
+    pub fn for_singles(launch: &Launch<'_>) -> Option<Self> {
+        let (kernel, [columns, rows, slices]) = (launch.kernel, launch.size.global_size);
+        let suits = launch.size.local_size == Some([1; 3]) && kernel.observes_groups && kernel.sub_group_size > 1;
+        let shares_memory = || launch.arguments.iter().any(|argument| matches!(argument, Argument::Local(_)));
+        let groups = Some(Groups::RowMultiple(SHORTEST_ROW));
+        (suits && columns.is_multiple_of(SHORTEST_ROW) && has_plenty(launch) && !shares_memory()).then(|| Self {
+            local_size: [SHORTEST_ROW, 1, 1],
+            group_count: [columns / SHORTEST_ROW, rows, slices],
+            variant: Variant { groups, large: is_large(launch), scalar: false, singles: true },
+        })
     }
 
     /// The id of the group that is run `index`th. Threads take runs of consecutive indices.
@@ -70,12 +84,15 @@ impl Plan {
 
 /// Groups whose rows would leave lanes idle are joined, where the kernel cannot tell and every core still has work.
 fn is_worth_regrouping(launch: &Launch<'_>, [row, ..]: [u64; 3]) -> bool {
-    let global = launch.size.global_size;
-    let plenty = u64::from(launch.compute_units) * GROUPS_PER_THREAD * SHORTEST_ROW;
     !launch.kernel.observes_groups
         && !row.is_multiple_of(launch.kernel.preferred_size_multiple)
-        && global[0] >= SHORTEST_ROW
-        && global.iter().product::<u64>() >= plenty
+        && launch.size.global_size[0] >= SHORTEST_ROW
+        && has_plenty(launch)
+}
+
+fn has_plenty(launch: &Launch<'_>) -> bool {
+    launch.size.global_size.iter().product::<u64>()
+        >= u64::from(launch.compute_units) * GROUPS_PER_THREAD * SHORTEST_ROW
 }
 
 /// The most that the code can be told about its groups, without a compilation for every new size.

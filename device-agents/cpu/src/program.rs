@@ -59,18 +59,34 @@ impl Program {
         let (plan, index) = match self.kernels[launch.kernel_index].last {
             Some((last, plan, index)) if last == basis => (plan, index),
             _ => {
-                let codes = &self.kernels[launch.kernel_index].codes;
-                let plan = Plan::of(launch, codes.iter().map(|code| &code.variant));
-                let index = codes.iter().position(|code| code.variant == plan.variant).unwrap_or(codes.len());
-                if index == codes.len() {
-                    let code = self.fetch(launch, plan.variant, host)?;
-                    self.kernels[launch.kernel_index].codes.push(code);
-                }
+                let (plan, index) = self.plan(launch, host)?;
                 self.kernels[launch.kernel_index].last = Some((basis, plan, index));
                 (plan, index)
             }
         };
         Ok((plan, &mut self.kernels[launch.kernel_index].codes[index]))
+    }
+
+    fn plan(&mut self, launch: &Launch<'_>, host: &mut dyn Host) -> Result<(Plan, usize), Failure> {
+        if let Some(plan) = Plan::for_singles(launch) {
+            let index = self.load(launch, plan.variant, host)?;
+            if self.kernels[launch.kernel_index].codes[index].needs.singles {
+                return Ok((plan, index));
+            }
+        }
+        let plan = Plan::of(launch, self.kernels[launch.kernel_index].codes.iter().map(|code| &code.variant));
+        Ok((plan, self.load(launch, plan.variant, host)?))
+    }
+
+    /// Gives the index of a variant's code.
+    fn load(&mut self, launch: &Launch<'_>, variant: Variant, host: &mut dyn Host) -> Result<usize, Failure> {
+        let codes = &self.kernels[launch.kernel_index].codes;
+        let index = codes.iter().position(|code| code.variant == variant).unwrap_or(codes.len());
+        if index == codes.len() {
+            let code = self.fetch(launch, variant, host)?;
+            self.kernels[launch.kernel_index].codes.push(code);
+        }
+        Ok(index)
     }
 
     fn fetch(&mut self, launch: &Launch<'_>, variant: Variant, host: &mut dyn Host) -> Result<Code, Failure> {

@@ -19,6 +19,7 @@ const SOURCE: &str = "
         barrier(CLK_LOCAL_MEM_FENCE);
         out[ids[get_local_id(0)]] = scale * ids[get_local_size(0) - 1 - get_local_id(0)];
     }
+    kernel void ids(global uint *out) { out[get_global_id(0)] = get_group_id(0); }
     kernel void widths(global uint *out) { out[get_global_id(0)] = get_max_sub_group_size(); }";
 
 const NATIVE: &str = if cfg!(target_arch = "x86_64") { "x86-64" } else { "aarch64" };
@@ -56,6 +57,11 @@ fn run_kernels(binary: &Path) {
         let expected = (0..out.length).map(|id| u32::try_from(3 * (id - id % local + local - 1 - id % local)).unwrap());
         assert_eq!(cl.read(&out), Vec::from_iter(expected), "in groups of {local} from {offset}");
     }
+
+    // A compiler would make code of another kind for so many groups of one item.
+    let (ids, out) = (Kernel::create(&program, "ids").unwrap(), cl.blank::<u32>(1 << 15));
+    cl.run(&ids, &[out.arg()], &[out.length], &[1]);
+    assert!(cl.read(&out).into_iter().eq(0..1 << 15));
 
     let (widths, out) = (Kernel::create(&program, "widths").unwrap(), cl.blank::<u32>(64));
     cl.run(&widths, &[out.arg()], &[64], &[64]);

@@ -5,6 +5,8 @@ mod control_flow;
 mod generated;
 mod generator;
 mod memory;
+mod singles;
+mod wide_vectors;
 
 use ferricl_integration_tests::Cl;
 use ferricl_integration_tests::opencl3::kernel::Kernel;

@@ -53,7 +53,7 @@ impl Divergence {
                 }
                 let new = match (rules.given)(instruction) {
                     Some(shape) => shape,
-                    None if instruction.is(Opcode::LLVMPHI) => self.of_phi(instruction, number),
+                    None if instruction.is(Opcode::LLVMPHI) => self.of_phi(instruction, number, rules),
                     None => shape::infer(instruction, |operand| self.shape(operand), rules),
                 };
                 let new = old.map_or(new, |old| old.join(new));
@@ -67,14 +67,15 @@ impl Divergence {
         changed
     }
 
-    fn of_phi(&self, phi: Value, block: usize) -> Shape {
-        if self.joins[block] {
+    fn of_phi(&self, phi: Value, block: usize, rules: &Rules) -> Shape {
+        if self.joins[block] && rules.lanes > 1 {
             return Shape::Varying;
         }
         let known =
             |value: &Value| !value.is_undefined() && (!value.is_instruction() || self.shapes.contains_key(value));
         let shapes = phi.operands().into_iter().filter(known).map(|value| self.shape(value));
-        shapes.reduce(Shape::join).unwrap_or(Shape::Uniform)
+        // A chunk of one item arrives whole.
+        shapes.chain(self.joins[block].then_some(Shape::PER_CHUNK)).reduce(Shape::join).unwrap_or(Shape::Uniform)
     }
 
     /// Follows both sides of a divergent branch, each under its own label, until one path is left.

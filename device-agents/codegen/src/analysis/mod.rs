@@ -4,6 +4,7 @@ mod address;
 mod calls;
 mod cfg;
 mod divergence;
+mod frequency;
 mod schedule;
 mod shape;
 
@@ -11,5 +12,6 @@ pub use address::offset_of;
 pub use calls::{callees_first, private_bytes};
 pub use cfg::Cfg;
 pub use divergence::{Divergence, Rules};
+pub use frequency::frequencies;
 pub use schedule::Schedule;
 pub use shape::Shape;

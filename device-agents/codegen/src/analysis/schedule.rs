@@ -3,8 +3,12 @@
 //! An item waits at the block that it needs next, and the pack always goes to the lowest-numbered block where any
 //! may be waiting. Where none waits, the pack is together and branches as the source does.
 
-use super::{Cfg, Divergence};
+use super::{Cfg, Divergence, Shape};
+use ferricl_llvm::{Opcode, Value};
 use std::collections::BTreeSet;
+
+/// A block of this many instructions takes less time to run than a mispredicted jump over it.
+const NOT_WORTH_SKIPPING: usize = 8;
 
 pub struct Schedule {
     pub steps: Vec<Step>,
@@ -14,7 +18,7 @@ pub struct Schedule {
 pub struct Step {
     /// The later blocks where items may be waiting while this one runs.
     pub waiting: BTreeSet<usize>,
-    /// Where to go if no item is here. Absent if one always is.
+    /// Where to go if no item is here. Absent if one always is, or if the block is run even so.
     pub skip: Option<usize>,
     /// Where to go next: one block for each successor, or one in all after a divergent branch.
     pub next: Vec<usize>,
@@ -35,7 +39,9 @@ impl Schedule {
             if let Some(index) = cfg.loop_with_header(block).filter(|&index| divergence.loops[index]) {
                 schedule.steps[block].waiting.extend(&cfg.loops[index].exits);
             }
-            if schedule.steps[block].may_be_empty && !schedule.steps[block].has_all() {
+            let may_be_empty = schedule.steps[block].may_be_empty && !schedule.steps[block].has_all();
+            let runs_empty = may_be_empty && can_run_empty(cfg, divergence, block);
+            if may_be_empty && !runs_empty {
                 schedule.steps[block].skip = Some(schedule.route(block, &[]));
             }
             schedule.steps[block].next = if cfg.loop_with_latch(block).is_some() {
@@ -45,6 +51,10 @@ impl Schedule {
             } else {
                 successors.iter().map(|&successor| schedule.route(block, &[successor])).collect()
             };
+            if runs_empty {
+                let next = schedule.steps[block].next[0];
+                schedule.steps[next].may_be_empty = true;
+            }
         }
         schedule
     }
@@ -58,4 +68,25 @@ impl Schedule {
         self.steps[next].may_be_empty |= targets != [next];
         next
     }
+}
+
+/// Whether a block is short, and has no effect when no item is in it.
+fn can_run_empty(cfg: &Cfg, divergence: &Divergence, block: usize) -> bool {
+    let only_computes = |instruction: &Value| match instruction.opcode() {
+        Opcode::LLVMSDiv | Opcode::LLVMUDiv | Opcode::LLVMSRem | Opcode::LLVMURem | Opcode::LLVMFDiv => false,
+        Opcode::LLVMPHI | Opcode::LLVMICmp | Opcode::LLVMFCmp | Opcode::LLVMSelect | Opcode::LLVMFNeg => true,
+        _ => instruction.is_binary() || instruction.is_cast(),
+    };
+    // Any other phi would take this block's value for the items that wait there.
+    let only_blends = |&next: &usize| {
+        cfg.loop_with_header(next).is_none()
+            && cfg.blocks[next].phis().into_iter().all(|phi| divergence.shape(phi) == Shape::Varying)
+    };
+    let (mut instructions, successors) = (cfg.blocks[block].instructions(), &cfg.successors[block]);
+    instructions.pop();
+    (successors.len() == 1 || divergence.branches[block])
+        && cfg.loop_with_header(block).is_none()
+        && successors.iter().all(only_blends)
+        && instructions.iter().all(only_computes)
+        && instructions.iter().map(|instruction| instruction.ty().lanes()).sum::<usize>() <= NOT_WORTH_SKIPPING
 }

@@ -25,6 +25,8 @@ pub struct Assumptions {
     /// Global ids stay below 2³¹, and buffers below 2 GiB.
     pub small: bool,
     pub sub_group_size: usize,
+    /// The kernel sees each item as a group of its own.
+    pub singles: bool,
 }
 
 impl Assumptions {
@@ -36,8 +38,17 @@ impl Assumptions {
             None => (None, 1, 1),
         };
         let (row_multiple, usual_row) = (row_multiple.max(1), usual_row.max(1));
-        let small = !variant.large;
-        Self { local_size, true_size: local_size, rows_joined: false, row_multiple, usual_row, small, sub_group_size }
+        let (small, singles) = (!variant.large, variant.singles);
+        Self {
+            local_size,
+            true_size: local_size,
+            rows_joined: false,
+            row_multiple,
+            usual_row,
+            small,
+            sub_group_size,
+            singles,
+        }
     }
 
     /// A sub-group is items with consecutive linear ids, so it may reach from one row into the next. Where it could,
@@ -114,20 +125,32 @@ pub fn answer_queries(module: &Module, entry: Function, assumed: &Assumptions) {
         let Some(primitive) = Primitive::called_by(call) else { continue };
         let builder = &Builder::before(call);
         let range = |field, axis| assumed.load_id(builder, Parameter::Range, field, axis);
-        let alone = assumed.sub_group_size == 1;
+        let global_id = |axis| {
+            let origin = assumed.load_id(builder, Parameter::Group, offset_of!(Group, origin), axis);
+            let local_id = assumed.local_id(module, builder, axis);
+            if assumed.small { builder.add_without_wrap(origin, local_id) } else { builder.add(origin, local_id) }
+        };
+        let global_size = |axis| load(builder, Parameter::Range, offset_of!(Range, global_size), axis);
+        let (singles, alone) = (assumed.singles, assumed.singles || assumed.sub_group_size == 1);
         call.replace(match primitive {
-            Primitive::LocalId(axis) => assumed.local_id(module, builder, axis),
-            Primitive::GlobalId(axis) => {
-                let origin = assumed.load_id(builder, Parameter::Group, offset_of!(Group, origin), axis);
-                let local_id = assumed.local_id(module, builder, axis);
-                if assumed.small { builder.add_without_wrap(origin, local_id) } else { builder.add(origin, local_id) }
+            Primitive::LocalId(_) if singles => Value::i64(0),
+            Primitive::LocalSize(_) | Primitive::EnqueuedLocalSize(_) if singles => Value::i64(1),
+            Primitive::GroupId(axis) if singles => {
+                builder.sub(global_id(axis), range(offset_of!(Range, global_offset), axis))
             }
+            Primitive::GroupCount(axis) if singles => global_size(axis),
+            Primitive::Barrier if singles => {
+                call.erase();
+                continue;
+            }
+            Primitive::LocalId(axis) => assumed.local_id(module, builder, axis),
+            Primitive::GlobalId(axis) => global_id(axis),
             Primitive::GroupId(axis) => assumed.load_id(builder, Parameter::Group, offset_of!(Group, id), axis),
             Primitive::LocalSize(axis) => assumed.own_size(builder, axis),
             Primitive::EnqueuedLocalSize(axis) => {
                 assumed.size(builder, Parameter::Range, offset_of!(Range, enqueued_local_size), axis)
             }
-            Primitive::GlobalSize(axis) => load(builder, Parameter::Range, offset_of!(Range, global_size), axis),
+            Primitive::GlobalSize(axis) => global_size(axis),
             Primitive::GlobalOffset(axis) => range(offset_of!(Range, global_offset), axis),
             Primitive::GroupCount(axis) => load(builder, Parameter::Range, offset_of!(Range, group_count), axis),
             Primitive::WorkDim => builder.resize(range(offset_of!(Range, dimensions), 0), call.ty(), false),

@@ -20,6 +20,11 @@ const CODE_BUDGET: usize = 4_000;
 /// And at this much private memory for a pack, which should fit the nearest cache.
 const PRIVATE_BUDGET: u64 = 16 << 10;
 
+/// The instructions that a lane's own access takes under a mask, without gathers.
+const SCATTERED_COST: f64 = 3.5;
+/// A divergent loop goes on until its last item has left.
+const DIVERGENCE_COST: f64 = 1.75;
+
 /// A pack of one chunk, unless groups hold a single item.
 pub fn narrowest(context: &Context) -> Option<Pack> {
     let widest = context.target.lanes;
@@ -42,13 +47,18 @@ fn row_length(context: &Context, axis: usize) -> u64 {
 }
 
 pub fn interleave(context: &Context, pack: Pack, cfg: &Cfg, divergence: &Divergence) -> Pack {
-    let wanted = chunks_wanted(context, pack, cfg, divergence);
+    arrange(context, pack, chunks_wanted(context, pack, cfg, divergence))
+}
+
+/// Gives a pack as many of the `wanted` chunks as fit a group evenly.
+pub fn arrange(context: &Context, pack: Pack, wanted: usize) -> Pack {
     let largest_divisor =
         |limit: usize, of: u64| (1..=limit).rfind(|&count| of.is_multiple_of(count as u64)).unwrap_or(1);
     let row = context.assumed.local_size.map_or(context.assumed.usual_row, |size| size[pack.axis]);
     let columns = largest_divisor(wanted, row.div_ceil(pack.lanes as u64));
     let rows = largest_divisor(wanted / columns, row_length(context, pack.row_axis()));
-    Pack { columns, rows, ..pack }
+    let ragged = pack.ragged || !row_length(context, pack.axis).is_multiple_of((pack.lanes * columns) as u64);
+    Pack { columns, rows, ragged, ..pack }
 }
 
 fn chunks_wanted(context: &Context, pack: Pack, cfg: &Cfg, divergence: &Divergence) -> usize {
@@ -60,15 +70,12 @@ fn chunks_wanted(context: &Context, pack: Pack, cfg: &Cfg, divergence: &Divergen
         bytes.map(|bytes| usize::try_from(bytes.div_ceil(register_bytes)).unwrap_or(1)).sum()
     };
     let instructions: Vec<Value> = cfg.blocks.iter().flat_map(|block| block.instructions()).collect();
-    let is_scattered = |value: Value| match value.opcode() {
-        Opcode::LLVMLoad | Opcode::LLVMAtomicRMW => divergence.shape(value.operand(0)) == Shape::Varying,
-        Opcode::LLVMStore => divergence.shape(value.operand(1)) == Shape::Varying,
-        _ => false,
-    };
     // Without gathers, each lane's address is taken out of one vector, and its value put into another.
     let by_lane = if context.target.mask_registers { 0 } else { 3 * pack.lanes };
-    let size: usize =
-        instructions.iter().map(|&value| registers(value).max(1) + by_lane * usize::from(is_scattered(value))).sum();
+    let size: usize = instructions
+        .iter()
+        .map(|&value| registers(value).max(1) + by_lane * usize::from(is_scattered(divergence, value)))
+        .sum();
     // A divergent loop also carries its mask, and what has left it.
     let carried = cfg.loops.iter().zip(&divergence.loops).map(|(found, &diverges)| {
         cfg.blocks[found.header].phis().into_iter().map(registers).sum::<usize>() + 2 * usize::from(diverges)
@@ -82,6 +89,40 @@ fn chunks_wanted(context: &Context, pack: Pack, cfg: &Cfg, divergence: &Divergen
     let private = analysis::private_bytes(layout, cfg.blocks[0].function()) * pack.lanes as u64;
     let by_memory = usize::try_from(PRIVATE_BUDGET / private.max(1)).unwrap_or(1);
     by_registers.min(CODE_BUDGET / size).min(by_memory).min(MOST_ITEMS / pack.lanes).clamp(1, MOST_CHUNKS)
+}
+
+fn is_scattered(divergence: &Divergence, value: Value) -> bool {
+    match value.opcode() {
+        Opcode::LLVMLoad | Opcode::LLVMAtomicRMW => divergence.shape(value.operand(0)) == Shape::Varying,
+        Opcode::LLVMStore => divergence.shape(value.operand(1)) == Shape::Varying,
+        _ => false,
+    }
+}
+
+/// Whether items run faster one at a time: as when each walks a list of its own length, and does little with it.
+pub fn is_better_scalar(context: &Context, pack: Pack, cfg: &Cfg, divergence: &Divergence) -> bool {
+    if context.target.mask_registers || Primitive::is_used(context.module, Primitive::is_collective) {
+        return false;
+    }
+    let share = 1.0 / f64::from(u32::try_from(pack.lanes).unwrap_or(1));
+    let (mut scalar, mut vector) = (0.0, 0.0);
+    for (block, frequency) in analysis::frequencies(cfg).into_iter().enumerate() {
+        let mut loops = cfg.loops.iter().zip(&divergence.loops);
+        let diverges = loops.any(|(found, &diverges)| diverges && (found.header..=found.latch).contains(&block));
+        for value in cfg.blocks[block].instructions() {
+            // A scalar instruction takes these into its operands.
+            if value.is_cast() || matches!(value.opcode(), Opcode::LLVMPHI | Opcode::LLVMGetElementPtr) {
+                continue;
+            }
+            let callee = value.callee().filter(|callee| !callee.is_declaration());
+            let count = callee.map_or(1.0, |callee| f64::from(u32::try_from(callee.instructions().len()).unwrap_or(1)));
+            // Elsewhere, loads by lane make up for their instructions by overlapping.
+            let each = if diverges && is_scattered(divergence, value) { SCATTERED_COST } else { share };
+            scalar += frequency * count;
+            vector += frequency * count * each * if diverges { DIVERGENCE_COST } else { 1.0 };
+        }
+    }
+    vector > scalar
 }
 
 /// Compares an item's work with its longest chain of dependent operations.

@@ -132,8 +132,14 @@ impl Lineariser<'_, '_> {
             let shape = self.widener.shape(phi);
             let parts = self.widener.parts_as(value, shape).into_iter().zip(&self.incoming[&phi]);
             for ((part, &variable), &lanes) in parts.zip(taking.0.iter().cycle()) {
-                let blend = others_wait && shape == Shape::Varying;
-                builder.store(if blend { builder.select(lanes, part, old(variable)) } else { part }, variable);
+                let part = match shape {
+                    Shape::Varying if others_wait => builder.select(lanes, part, old(variable)),
+                    Shape::PER_CHUNK if others_wait && self.widener.pack.lanes == 1 => {
+                        builder.select(mask::any(builder, lanes), part, old(variable))
+                    }
+                    _ => part,
+                };
+                builder.store(part, variable);
             }
         }
     }

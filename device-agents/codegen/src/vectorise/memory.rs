@@ -36,7 +36,7 @@ impl Widener<'_> {
         let plain =
             element.is_real() || element.is_pointer() || element.is_int() && [8, 16, 32, 64].contains(&element.bits());
         let ty = match layout.stored_size(ty) {
-            _ if !plain || instruction.is_atomic() => return None,
+            _ if !plain || instruction.is_atomic() || self.pack.lanes == 1 => return None,
             2 if ty.is_vector() => Type::int(16),
             4 if ty.is_vector() => Type::int(32),
             _ => ty,
@@ -66,6 +66,9 @@ impl Widener<'_> {
 
     pub fn store(&mut self, store: Value) -> Vec<Value> {
         let (value, address) = (store.operand(0), store.operand(1));
+        if self.pack.lanes == 1 && self.shape(store) == Shape::PER_CHUNK {
+            return self.store_per_chunk(store);
+        }
         let Some(access) = self.access(store, address, value.ty()) else { return self.each_lane(store) };
         let parts = self.reinterpret(self.vectors(value), access.ty);
         let masked = self.shape(address).stride() == Some(access.bytes()) && self.can_mask(access);
@@ -116,15 +119,32 @@ impl Widener<'_> {
         self.builder.cast_pointer(slot, address.ty())
     }
 
-    fn load_per_chunk(&mut self, load: Value) -> Vec<Value> {
-        let mut addresses = self.firsts(load.operand(0));
+    fn chunk_addresses(&mut self, ty: Type, address: Value) -> Vec<Value> {
+        let mut addresses = self.firsts(address);
         if let Some(running) = self.mask.clone() {
-            let harmless = self.harmless(load.ty(), addresses[0]);
+            let harmless = self.harmless(ty, addresses[0]);
             for (address, running) in addresses.iter_mut().zip(running.0) {
                 *address = self.builder.select(mask::any(&self.builder, running), *address, harmless);
             }
         }
-        addresses.into_iter().map(|address| self.builder.load(load.ty(), address).aligned(load.alignment())).collect()
+        addresses
+    }
+
+    fn load_per_chunk(&mut self, load: Value) -> Vec<Value> {
+        let addresses = self.chunk_addresses(load.ty(), load.operand(0));
+        let read = |address| match load.is_atomic() || load.is_volatile() {
+            true => self.copy(load, [address]),
+            false => self.builder.load(load.ty(), address).aligned(load.alignment()),
+        };
+        addresses.into_iter().map(read).collect()
+    }
+
+    fn store_per_chunk(&mut self, store: Value) -> Vec<Value> {
+        let addresses = self.chunk_addresses(store.operand(0).ty(), store.operand(1));
+        for (value, address) in self.firsts(store.operand(0)).into_iter().zip(addresses) {
+            self.copy(store, [value, address]);
+        }
+        Vec::new()
     }
 
     fn stride(&self, access: Access) -> i64 {

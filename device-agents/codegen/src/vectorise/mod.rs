@@ -7,12 +7,14 @@ mod arithmetic;
 mod calls;
 mod choose_pack;
 mod each_lane;
+mod keep_vectors;
 mod leaves;
 mod linearise;
 mod mask;
 mod memory;
 mod spread_private;
 mod transpose;
+mod waiting;
 mod widen_masks;
 mod widener;
 
@@ -49,13 +51,11 @@ pub fn kernel(
     passes: &Passes,
 ) -> Result<(Function, Pack), Error> {
     let mut context = Context { module, target, assumed, versions: HashMap::new(), varying: HashSet::new() };
-    let Some(narrow) = choose_pack::narrowest(&context) else { return Ok((item, Pack::SINGLE)) };
-    passes.split_vectors()?;
-    analysis::callees_first(item)?.into_iter().for_each(return_when_unreachable);
-    passes.shape_control()?;
-
-    let cfg = Cfg::of(item);
-    let pack = choose_pack::interleave(&context, narrow, &cfg, &context.analyse(&cfg, narrow));
+    let pack = choose(&context, item, passes)?;
+    if pack.items() == 1 {
+        return Ok((item, Pack::SINGLE));
+    }
+    let narrow = Pack { columns: 1, rows: 1, ..pack };
     // Callers come first, since they decide the shapes of their callees' parameters.
     let callers_first = analysis::callees_first(item)?.into_iter().rev();
     let studies: Vec<Study> =
@@ -78,6 +78,38 @@ pub fn kernel(
     Ok((wide, pack))
 }
 
+/// Chooses the pack, and leaves the code in the form that suits it.
+fn choose(context: &Context, item: Function, passes: &Passes) -> Result<Pack, Error> {
+    let Some(narrow) = choose_pack::narrowest(context) else { return Ok(Pack::SINGLE) };
+    let shape_control = || {
+        analysis::callees_first(item)?.into_iter().for_each(return_when_unreachable);
+        passes.shape_control()
+    };
+    let analyse = || {
+        shape_control()?;
+        let cfg = Cfg::of(item);
+        Ok((context.analyse(&cfg, narrow), cfg))
+    };
+    let (singles, has_wide_vectors) = (context.assumed.singles, keep_vectors::is_possible(context, item));
+    if singles || has_wide_vectors {
+        let (divergence, cfg) = analyse()?;
+        if singles && waiting::may_wait(&cfg, &divergence)? {
+            return Ok(Pack::SINGLE);
+        }
+        if has_wide_vectors && let Some(items) = keep_vectors::items_to_interleave(context, &cfg, &divergence) {
+            passes.join_components()?;
+            shape_control()?;
+            return Ok(choose_pack::arrange(context, Pack { lanes: 1, ragged: false, ..narrow }, items));
+        }
+    }
+    passes.split_vectors()?;
+    let (divergence, cfg) = analyse()?;
+    if choose_pack::is_better_scalar(context, narrow, &cfg, &divergence) {
+        return Ok(Pack::SINGLE);
+    }
+    Ok(choose_pack::interleave(context, narrow, &cfg, &divergence))
+}
+
 /// A function that is ready to be widened.
 struct Study {
     function: Function,
@@ -88,7 +120,7 @@ struct Study {
 
 impl Context<'_> {
     fn study(&mut self, function: Function, pack: Pack) -> Study {
-        spread_private::spread_private(self.module, function, pack.items());
+        spread_private::spread_private(self.module, function, pack);
         let cfg = Cfg::of(function);
         let divergence = self.analyse(&cfg, pack);
         for call in function.instructions() {
@@ -113,11 +145,12 @@ impl Context<'_> {
     }
 
     fn analyse(&self, cfg: &Cfg, pack: Pack) -> Divergence {
+        let index = if pack.lanes == 1 { Shape::PER_CHUNK } else { Shape::LANE_INDEX };
         let given = |value: Value| match Primitive::called_by(value) {
             None => self.varying.contains(&value).then_some(Shape::Varying),
-            Some(Primitive::LocalId(axis)) if axis == pack.axis => Some(Shape::LANE_INDEX),
+            Some(Primitive::LocalId(axis)) if axis == pack.axis => Some(index),
             Some(Primitive::LocalId(axis)) if axis == pack.row_axis() && pack.rows > 1 => Some(Shape::PER_CHUNK),
-            Some(Primitive::Lane) => Some(Shape::LANE_INDEX),
+            Some(Primitive::Lane) => Some(index),
             Some(Primitive::SubGroupBallot) => Some(Shape::PER_CHUNK),
             Some(Primitive::SubGroupShuffle) => Some(Shape::Varying),
             Some(_) => Some(Shape::Uniform),

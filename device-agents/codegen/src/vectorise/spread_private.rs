@@ -1,10 +1,10 @@
 //! Gives each lane its own copy of the private variables that remain in memory.
 //!
-//! Where every access can be seen, the copies are woven together word by word, so that lanes which use the same
+//! Where a chunk has several lanes and every access can be seen, the copies are woven together word by word, so that lanes which use the same
 //! index touch neighbouring words. Otherwise they lie one after another.
 
 use crate::analysis::offset_of;
-use crate::{edit, primitive};
+use crate::{Pack, edit, primitive};
 use ferricl_llvm::{Builder, Function, IntPredicate, Layout, Module, Opcode, Type, Value};
 use std::collections::HashMap;
 
@@ -12,11 +12,11 @@ use std::collections::HashMap;
 const MOST_UNROLLED: u64 = 8;
 const LINE: u64 = 64;
 
-pub fn spread_private(module: &Module, function: Function, items: usize) {
-    let layout = module.layout();
+pub fn spread_private(module: &Module, function: Function, pack: Pack) {
+    let (layout, items) = (module.layout(), pack.items());
     for variable in function.instructions().into_iter().filter(|value| value.is(Opcode::LLVMAlloca)) {
         edit::forget_lifetime(variable);
-        let found = Uses::of(variable).map(|found| {
+        let found = Uses::of(variable).filter(|_| pack.lanes > 1).map(|found| {
             found.bulk.into_iter().for_each(expand);
             Uses::of(variable).expect("expanding leaves only loads and stores")
         });

@@ -17,7 +17,7 @@ pub struct Widener<'a> {
     pub context: &'a Context<'a>,
     pub pack: Pack,
     pub builder: Builder,
-    /// The lanes that run the current block: all of them, if absent. At least one does.
+    /// The lanes that run the current block: all of them, if absent. At least one does, unless it only computes.
     pub mask: Option<Mask>,
     divergence: &'a Divergence,
     entry: Block,

@@ -1,0 +1,50 @@
+//! Code that keeps many registers full of its own vectors is interleaved, and not split.
+
+use crate::{BUILDS, LOCAL_SIZES};
+use ferricl_integration_tests::opencl3::kernel::Kernel;
+use ferricl_integration_tests::{Arg, Cl};
+
+/// `BODY` goes in a loop, after enough mixing to outweigh it.
+const FRAME: &str = "
+    #define STEP(a, b, c) a += (b ^ c) + (a >> 7);
+    #define ROUND STEP(a, b, c) STEP(b, c, d) STEP(c, d, e) STEP(d, e, f) STEP(e, f, g) STEP(f, g, a) STEP(g, a, b)
+    #define ROUNDS ROUND ROUND ROUND ROUND
+    kernel void run(global TYPE *out, global uint *total, uint turns) {
+        uint id = get_global_id(0);
+        if (id % 11 == 5) return;
+        TYPE a = out[id], b = a * 3, c = a + id, d = ~a, e = a >> 3, f = a << 5, g = a ^ id, kept[3] = {a, b, c};
+        for (uint turn = 0; turn < turns; turn++) {
+            ROUNDS ROUNDS ROUNDS ROUNDS
+            BODY
+        }
+        out[id] = a + b + c + d + e + f + g + kept[id % 3];
+    }";
+
+const BODIES: [&str; 6] = [
+    "",
+    "if (a.s0 & 1) { b = c + turn; } else if (a.s1 & 1) continue; ROUND",
+    "if (a.s2 % 5 == 0) break;",
+    "kept[a.s0 % 3] ^= b; c += kept[turn % 3];",
+    "if (a.s3 & 1) { out[id] = b; atomic_add(total, c.s1); } d += out[id];",
+    "for (uint i = a.s0 & 3; i > 0; i--) { STEP(a, b, c) } if (b.s0 % 7 == 0) { out[id] = a / (c | 1); return; }",
+];
+
+#[test]
+fn it_gives_the_same_bits_on_every_path() {
+    let (cl, mut rng) = (Cl::new(), fastrand::Rng::with_seed(1));
+    for (number, body) in BODIES.into_iter().enumerate() {
+        // One of these fills a register, whatever the processor.
+        for width in [4, 8, 16] {
+            let source = FRAME.replace("BODY", body).replace("TYPE", &format!("uint{width}"));
+            let local = LOCAL_SIZES[(number + width) % LOCAL_SIZES.len()];
+            let input: Vec<u32> = (0..3 * local * width).map(|_| rng.u32(..)).collect();
+            let [vector, scalar] = [BUILDS[0], BUILDS[1]].map(|options| {
+                let kernel = Kernel::create(&cl.build(&source, options), "run").unwrap();
+                let (out, total) = (cl.buffer(&input), cl.buffer(&[0_u32]));
+                cl.run(&kernel, &[out.arg(), total.arg(), Arg::value(9_u32)], &[3 * local], &[local]);
+                [cl.read(&out), cl.read(&total)]
+            });
+            assert!(vector == scalar && vector[0] != input, "uint{width} in groups of {local}, with `{body}`");
+        }
+    }
+}
