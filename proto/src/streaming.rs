@@ -49,6 +49,13 @@ pub unsafe fn copy(source: *const u8, target: *mut u8, count: usize) {
 #[cfg(not(target_arch = "x86_64"))]
 pub use ptr::copy_nonoverlapping as copy;
 
+/// The slices must have one length.
+pub fn copy_slice(source: &[u8], target: &mut [u8]) {
+    assert_eq!(source.len(), target.len());
+    // SAFETY: both have that many bytes, and `target` is borrowed alone.
+    unsafe { copy(source.as_ptr(), target.as_mut_ptr(), source.len()) }
+}
+
 #[cfg(test)]
 mod tests {
     #[test]
@@ -56,8 +63,7 @@ mod tests {
         let source: Vec<u8> = (0..60_000_u32).map(|at| (at % 251) as u8 + 1).collect();
         for (from, to, count) in [(0, 0, 0), (1, 0, 63), (0, 3, 16_384), (5, 9, 16_448), (7, 62, 50_001)] {
             let mut target = vec![0; source.len()];
-            // SAFETY: both ranges lie within their vectors.
-            unsafe { super::copy(source[from..].as_ptr(), target[to..].as_mut_ptr(), count) };
+            super::copy_slice(&source[from..][..count], &mut target[to..][..count]);
             assert_eq!(target[to..to + count], source[from..from + count]);
             assert_eq!(target.iter().filter(|&&byte| byte != 0).count(), count);
         }

@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 
 use ring::digest::{SHA256, digest};
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 use tokio_rustls::rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
@@ -83,8 +83,16 @@ pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(crypto::ring::default_provider())
 }
 
+/// rustls asks for 4 KiB at a time, and a system call costs more than copying that.
+pub fn buffered<S: AsyncRead>(socket: S) -> BufReader<S> {
+    BufReader::with_capacity(64 << 10, socket)
+}
+
 /// Shakes hands with a daemon, if it holds the key of the certificate with this fingerprint.
-pub async fn secure<S: AsyncRead + AsyncWrite + Unpin>(stream: S, expected: Fingerprint) -> io::Result<TlsStream<S>> {
+pub async fn secure<S: AsyncRead + AsyncWrite + Unpin>(
+    stream: S,
+    expected: Fingerprint,
+) -> io::Result<TlsStream<BufReader<S>>> {
     let provider = provider();
     let verifier = Pinned { expected, algorithms: provider.signature_verification_algorithms };
     let mut config = ClientConfig::builder_with_provider(provider)
@@ -95,7 +103,7 @@ pub async fn secure<S: AsyncRead + AsyncWrite + Unpin>(stream: S, expected: Fing
         .with_no_client_auth();
     config.alpn_protocols = vec![ALPN.into()];
     let name = ServerName::try_from(SERVER_NAME).map_err(io::Error::other)?;
-    TlsConnector::from(Arc::new(config)).connect(name, stream).await.map_err(|error| {
+    TlsConnector::from(Arc::new(config)).connect(name, buffered(stream)).await.map_err(|error| {
         match error.get_ref().and_then(|cause| cause.downcast_ref()) {
             Some(rustls::Error::General(reason)) => io::Error::other(reason.clone()),
             Some(rustls::Error::InvalidMessage(_)) => {

@@ -1,7 +1,7 @@
 //! Reads reports from bytes that arrive in any pieces. The bytes of a large read go straight to the program's memory.
 
 use ferricl_proto::v1::ReportBatch;
-use ferricl_proto::{bulk, frame};
+use ferricl_proto::{bulk, frame, streaming};
 use prost::Message;
 
 use super::Session;
@@ -14,11 +14,8 @@ const SMALL_BYTES: usize = 4 << 10;
 pub trait Source {
     fn available(&self) -> usize;
 
-    /// Says how large the read is that the next bytes belong to.
-    fn expect(&mut self, _bytes: usize) {}
-
-    /// Fills `target`, which is no longer than what is available.
-    fn fill(&mut self, target: &mut [u8]) -> Result<(), Violation>;
+    /// Fills `target`, which is no longer than what is available. With `streaming`, it is left out of the cache.
+    fn fill(&mut self, target: &mut [u8], streaming: bool) -> Result<(), Violation>;
 }
 
 impl Source for &[u8] {
@@ -26,8 +23,13 @@ impl Source for &[u8] {
         self.len()
     }
 
-    fn fill(&mut self, target: &mut [u8]) -> Result<(), Violation> {
-        bytes::Buf::copy_to_slice(self, target);
+    fn fill(&mut self, target: &mut [u8], streaming: bool) -> Result<(), Violation> {
+        let source = self.split_off(..target.len()).unwrap_or_default();
+        if streaming {
+            streaming::copy_slice(source, target)
+        } else {
+            target.copy_from_slice(source)
+        }
         Ok(())
     }
 }
@@ -70,7 +72,7 @@ impl Decoder {
             };
             let had = self.gathered.len();
             self.gathered.resize(wanted.min(had + source.available()), 0);
-            source.fill(&mut self.gathered[had..])?;
+            source.fill(&mut self.gathered[had..], false)?;
             if self.gathered.len() == wanted {
                 self.stage = self.use_gathered(session)?;
             }

@@ -66,11 +66,8 @@ impl Source for Readable<'_> {
         self.1
     }
 
-    fn expect(&mut self, bytes: usize) {
-        self.0.expect(bytes);
-    }
-
-    fn fill(&mut self, mut target: &mut [u8]) -> Result<(), Violation> {
+    fn fill(&mut self, mut target: &mut [u8], streaming: bool) -> Result<(), Violation> {
+        self.0.set_streaming(streaming);
         self.1 -= target.len();
         self.0.try_read(&mut target).ok().filter(|_| target.is_empty()).map(drop).ok_or(CORRUPT)
     }

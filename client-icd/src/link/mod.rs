@@ -6,6 +6,7 @@
 mod decode;
 mod direct;
 pub mod driver;
+mod farewell;
 mod includes;
 mod outage;
 mod outbox;

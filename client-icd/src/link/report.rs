@@ -14,6 +14,9 @@ use crate::error::Error;
 use crate::host::stdio;
 use crate::log;
 
+/// Each streamed copy ends by waiting for the memory.
+const LEAST_STREAMED_RUN: usize = 8 << 10;
+
 /// How a device broke the protocol.
 pub type Violation = &'static str;
 
@@ -43,8 +46,8 @@ impl Session {
         let (target, at) = (target.clone(), *received);
         *received += count;
         drop(state);
-        source.expect(target.bytes());
-        target.store_with(at..at + count, |run| source.fill(run))
+        let streaming = target.bytes() >= ferricl_proto::streaming::WORTHWHILE_BYTES;
+        target.store_with(at..at + count, |run| source.fill(run, streaming && run.len() >= LEAST_STREAMED_RUN))
     }
 
     /// Does the client's part of a write or a visit, whose turn has come.

@@ -4,8 +4,7 @@
 
 use std::future::poll_fn;
 use std::pin::Pin;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
@@ -20,13 +19,13 @@ use tonic::body::Body;
 use tower::ServiceExt;
 use uuid::Uuid;
 
+use super::Session;
 use super::decode::Decoder;
+use super::farewell::take_leave_at_exit;
 use super::outage::{Outage, STEADY};
 use super::server::explain;
-use super::{Session, driver};
-use crate::host::fork::PerProcess;
 use crate::lock::Lock;
-use crate::{host, log};
+use crate::log;
 
 /// The bytes of a write that go in one message. With its head, that fills one of the allocator's kept blocks.
 const PIECE_BYTES: usize = (512 << 10) - 1024;
@@ -34,12 +33,9 @@ const PIECE_BYTES: usize = (512 << 10) - 1024;
 /// How long one try at resuming may take.
 const ATTEMPT_LIMIT: Duration = Duration::from_secs(5);
 
-/// The most that a program's exit is held up, to tell its daemons that it will not be back.
-const FAREWELL_LIMIT: Duration = Duration::from_millis(50);
-
 /// What a session's streams share.
 #[derive(Default)]
-struct Wire {
+pub struct Wire {
     attempt: u32,
     /// The current stream may carry commands: the daemon's count is known.
     flowing: bool,
@@ -52,6 +48,11 @@ struct Wire {
 }
 
 impl Wire {
+    pub fn leave(&mut self) {
+        self.leaving = true;
+        self.wake();
+    }
+
     fn wake(&mut self) {
         self.sender.take().into_iter().for_each(Waker::wake);
     }
@@ -238,37 +239,4 @@ impl http_body::Body for Commands {
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Status>>> {
         self.poll_bytes(cx).map_ok(Frame::data)
     }
-}
-
-/// Without a word from the program, its daemon would take its exit for a dropped connection, and keep its session.
-fn take_leave_at_exit(wire: &Arc<Lock<Wire>>) {
-    static WIRES: PerProcess<Lock<Vec<Weak<Lock<Wire>>>>> = PerProcess::new();
-    extern "C" fn take_leave() {
-        static SAID: AtomicBool = AtomicBool::new(false);
-        let wires = WIRES.get_or_init(Lock::default).try_lock().map(|wires| wires.clone()).unwrap_or_default();
-        let Some(driver) = (!wires.is_empty()).then(driver::get).and_then(Result::ok) else { return };
-        driver.spawn(async move {
-            for wire in wires.iter().filter_map(Weak::upgrade) {
-                let mut wire = wire.lock();
-                wire.leaving = true;
-                wire.wake();
-            }
-            // Enough for the bytes to pass through each task between here and the socket.
-            for _ in 0..8 {
-                tokio::task::yield_now().await;
-            }
-            SAID.store(true, Ordering::Relaxed);
-        });
-        driver.hand_over();
-        let start = Instant::now();
-        while !SAID.load(Ordering::Relaxed) && start.elapsed() < FAREWELL_LIMIT {
-            std::thread::sleep(Duration::from_micros(100));
-        }
-    }
-
-    let mut wires = WIRES.get_or_init(Lock::default).lock();
-    wires.retain(|wire| wire.strong_count() > 0);
-    wires.push(Arc::downgrade(wire));
-    static REGISTERED: std::sync::Once = std::sync::Once::new();
-    REGISTERED.call_once(|| host::at_exit(take_leave));
 }

@@ -189,7 +189,7 @@ impl TcpSocket {
         let place = Arc::clone(&self.strangers).try_acquire_owned();
         let place = place.map_err(|_| io::Error::other(format!("{MOST_STRANGERS} others have yet to show a token")))?;
         let peer = Peer { name, identity: Identity::ByToken(Probation::start(&stream, place)?) };
-        let handshake = certificate.acceptor.accept(stream);
+        let handshake = certificate.acceptor.accept(ferricl_proto::tls::buffered(stream));
         tokio::spawn(async move {
             match handshake.await {
                 Ok(stream) => drop(accepted.send(Connection { stream: Box::new(stream), peer })),

@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process_group};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::Registry;
 use super::fair::{Claim, Shares};
@@ -15,6 +15,8 @@ use super::registry::Entry;
 /// How often it looks while sessions compete, and while they only might.
 const BUSY_TICK: Duration = Duration::from_millis(50);
 const IDLE_TICK: Duration = Duration::from_millis(500);
+
+const LOOKS_PER_LIMIT: u32 = 64;
 
 /// How often it looks for the processes that a worker has started.
 const SURVEY_INTERVAL: Duration = Duration::from_secs(2);
@@ -46,20 +48,31 @@ pub async fn govern(registry: &Registry) -> Infallible {
             entries.len() > 1 || entries.iter().any(|entry| entry.kernel_time.is_some() || tick == BUSY_TICK)
         };
         drop(changes.wait_for(needed).await);
-        let start = Instant::now();
-        sleep(tick).await;
+        let (start, alone) = (Instant::now(), lone_tick(&changes.borrow_and_update()).filter(|_| tick == IDLE_TICK));
+        match alone {
+            Some(long) => drop(timeout(long, changes.changed()).await),
+            None => sleep(tick).await,
+        }
         registry.0.send_if_modified(|entries| {
             let mut old = std::mem::take(&mut seen);
             for entry in entries.iter_mut() {
                 let mut session = old.remove(&entry.status.id).unwrap_or_default();
                 session.time_kernel(entry, start.elapsed());
-                session.measure(entry.status.worker_pid);
+                if alone.is_none() {
+                    session.measure(entry.status.worker_pid);
+                }
                 seen.insert(entry.status.id.clone(), session);
             }
             tick = if share_out(entries, &mut seen, &mut shares) { BUSY_TICK } else { IDLE_TICK };
             false
         });
     }
+}
+
+/// A session with no rival need only be looked at often enough to time its kernels.
+fn lone_tick(entries: &[Entry]) -> Option<Duration> {
+    let [Entry { kernel_time: Some(limit), .. }] = entries else { return None };
+    Some(IDLE_TICK.max(*limit / LOOKS_PER_LIMIT))
 }
 
 /// Says whether sessions compete.
