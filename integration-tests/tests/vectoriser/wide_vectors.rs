@@ -7,17 +7,17 @@ use ferricl_integration_tests::{Arg, Cl};
 /// `BODY` goes in a loop, after enough mixing to outweigh it.
 const FRAME: &str = "
     #define STEP(a, b, c) a += (b ^ c) + (a >> 7);
-    #define ROUND STEP(a, b, c) STEP(b, c, d) STEP(c, d, e) STEP(d, e, f) STEP(e, f, g) STEP(f, g, a) STEP(g, a, b)
+    #define ROUND STEP(a, b, c) STEP(b, c, d) STEP(c, d, e) STEP(d, e, a) STEP(e, a, b)
     #define ROUNDS ROUND ROUND ROUND ROUND
     kernel void run(global TYPE *out, global uint *total, uint turns) {
         uint id = get_global_id(0);
         if (id % 11 == 5) return;
-        TYPE a = out[id], b = a * 3, c = a + id, d = ~a, e = a >> 3, f = a << 5, g = a ^ id, kept[3] = {a, b, c};
+        TYPE a = out[id], b = a * 3, c = a + id, d = ~a, e = a >> 3, kept[3] = {a, b, c};
         for (uint turn = 0; turn < turns; turn++) {
             ROUNDS ROUNDS ROUNDS ROUNDS
             BODY
         }
-        out[id] = a + b + c + d + e + f + g + kept[id % 3];
+        out[id] = a + b + c + d + e + kept[id % 3];
     }";
 
 const BODIES: [&str; 6] = [
