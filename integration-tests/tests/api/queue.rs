@@ -137,3 +137,19 @@ fn a_read_after_a_failed_launch_does_not_look_like_a_passing_shortage() {
     cl.try_launch(&cl.kernel(source, "k"), &[words.arg()], &[4096], &[4096]).unwrap();
     assert_eq!(cl.try_read(&words).unwrap_err().0, cl::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST);
 }
+
+#[test]
+fn a_marker_passes_on_what_it_waits_for_to_a_third_queue() {
+    let cl = Cl::new();
+    let (context, slow) =
+        (cl.context.get(), "kernel void k(volatile global int *p) { for (int i = 0; i < 20000000; i++) ++*p; }");
+    let [first, second, third] = [(); 3].map(|()| create!(clCreateCommandQueue(context, cl.device.id(), 0)).unwrap());
+    let (count, kernel) = (buffer(context, 0, &[0; 4]), kernel(context, slow));
+    set_argument(kernel, 0, &count);
+    for round in 1..=3 {
+        let (launched, mut seen) = (launch(first, kernel, 1, &[]).unwrap(), 0);
+        let marker = enqueue!(clEnqueueMarkerWithWaitList(second) after launched).unwrap();
+        enqueue!(clEnqueueReadBuffer(third, count, cl::CL_TRUE, 0, 4, (&raw mut seen).cast()) after marker).unwrap();
+        assert_eq!(seen, round * 20_000_000);
+    }
+}

@@ -251,6 +251,8 @@ impl Lane {
             state.watched.iter().find(|(step, _)| *step >= position.work).filter(|_| state.ended < position.work);
         if let Some((_, event)) = unended {
             self.queue.wait_for(event)?;
+            // A third lane may follow a command here that has no other work.
+            self.push_work(None, None);
         }
         drop(state);
         self.push_duty(Duty::Follow(position));
