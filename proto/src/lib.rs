@@ -4,6 +4,7 @@ pub mod address;
 pub mod bulk;
 pub mod connect;
 pub mod descriptors;
+pub mod file;
 pub mod frame;
 pub mod resume;
 pub mod ring;

@@ -1,5 +1,5 @@
 //! Mapping. A map reads a region into the host's mirror of the object, and an unmap writes it back. Where
-//! the mirror is a file that the device has too, no bytes pass through the connection.
+//! the mirror is a file that the device has too, the device does that itself if it can.
 
 use std::sync::Arc;
 

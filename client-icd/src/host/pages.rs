@@ -3,13 +3,11 @@
 use std::io;
 use std::os::fd::OwnedFd;
 
+use ferricl_proto::file::Layout;
 use rustix::fs::{self, MemfdFlags, SealFlags};
 use rustix::mm::{self, MapFlags, ProtFlags};
 
 const HUGE_PAGE: usize = 2 << 20;
-
-/// A device rounds a buffer's size up to this, and puts the end at the end of a page.
-const BUFFER_ALIGNMENT: usize = 128;
 
 /// Pages of zeros.
 pub struct Pages {
@@ -33,7 +31,7 @@ impl Pages {
 
     /// Bytes of a new file, laid out as `ShareMemory` says.
     pub fn in_file(size: usize) -> io::Result<(Self, OwnedFd)> {
-        let length = size.next_multiple_of(rustix::param::page_size());
+        let Layout { length, lead } = Layout::of(size, rustix::param::page_size());
         let file = fs::memfd_create("ferricl-buffer", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
         fs::ftruncate(&file, length as u64)?;
         // A worker that could shrink the file could raise `SIGBUS` here.
@@ -43,7 +41,7 @@ impl Pages {
         let (access, flags) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED | MapFlags::FIXED);
         // SAFETY: it replaces a part of `pages`, which nothing uses yet.
         unsafe { mm::mmap(std::ptr::with_exposed_provenance_mut(start), length, access, flags, &file, 0) }?;
-        pages.lead = start - pages.address + length - size.next_multiple_of(BUFFER_ALIGNMENT);
+        pages.lead = start - pages.address + lead;
         Ok((pages, file))
     }
 

@@ -121,12 +121,17 @@ impl Outbox {
         due
     }
 
-    pub fn poll_room(&mut self, waker: Option<&Waker>) -> Poll<()> {
-        if self.weight < FULL_WEIGHT {
-            return Poll::Ready(());
-        }
+    pub fn is_full(&self) -> bool {
+        self.weight >= FULL_WEIGHT
+    }
+
+    /// Has a thread woken when commands next leave.
+    pub fn join_crowd(&mut self, waker: Option<&Waker>) {
         self.crowd.extend(waker.cloned());
-        Poll::Pending
+    }
+
+    pub fn wake_crowd(&mut self) {
+        self.crowd.drain(..).for_each(Waker::wake);
     }
 
     /// Has `carrier` woken by the next addition, and says whether anything waits already.
@@ -157,7 +162,7 @@ impl Outbox {
         }
         self.fresh = self.fresh.saturating_sub(taken);
         self.weight -= taken;
-        self.crowd.drain(..).for_each(Waker::wake);
+        self.wake_crowd();
         Poll::Ready(Batch { commands, data, write_bytes })
     }
 

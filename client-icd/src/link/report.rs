@@ -52,7 +52,7 @@ impl Session {
 
     /// Does the client's part of a write or a visit, whose turn has come.
     fn begin(&self, event: u64) -> Result<(), Violation> {
-        const UNOFFERED: Violation = "it asked for bytes that no write offered";
+        const UNOFFERED: Violation = "it was ready for a write or a visit that was not offered";
         let mut guard = self.state.lock();
         let state = &mut *guard;
         let transfer = &mut state.pending.get_mut(&event).ok_or(UNOFFERED)?.transfer;
@@ -96,6 +96,9 @@ impl Session {
                 state.outbox.cancel_upload(event);
             }
             None => {}
+        }
+        if failure.is_some() {
+            state.outbox.wake_crowd();
         }
         let (transfer, listener) = state.pending.remove(&event).map_or((None, None), |it| (it.transfer, it.listener));
         if failure.is_some() && listener.is_none() {

@@ -1,5 +1,6 @@
 //! A session on one device: what the program's threads put into it.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
@@ -11,7 +12,7 @@ use ferricl_proto::v1::release::Object;
 use ferricl_proto::v1::{
     CreateQueue, CreateUserEvent, Enqueue, Marker, Read, Region, Release, SetUserEvent, Times, Visit, Write,
 };
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use tokio::sync::Semaphore;
 
 use super::RemoteDevice;
@@ -33,6 +34,9 @@ const MAX_READS_COMPARED: usize = 1024;
 /// A thread that has added this much stops to send it. Sending into a ring costs no system call.
 const STREAM_SEND_WEIGHT: usize = 256 * COMMAND_WEIGHT;
 const RING_SEND_WEIGHT: usize = 32 * COMMAND_WEIGHT;
+
+/// While a device waits for our part of a transfer, it reads on and holds every command. This many may follow one.
+const MOST_BEHIND_A_TRANSFER: u64 = 1024;
 
 /// How many parcels may be on their way to one session.
 const MOST_PARCELS: usize = 4;
@@ -91,8 +95,8 @@ pub(super) struct State {
     pub pending: FxHashMap<u64, Pending>,
     /// The events that the device cannot finish without us: unset user events, visits, and writes that it has yet to
     /// ask for.
-    pub gates: FxHashSet<u64>,
-    /// The host addresses that unfinished reads will fill.
+    pub gates: BTreeSet<u64>,
+    /// The host addresses that unfinished reads and visits will fill.
     pub reads: FxHashMap<u64, Range<usize>>,
     pub queues: FxHashMap<u64, QueueRecord>,
     pub watchers: Vec<Weak<dyn Watcher>>,
@@ -246,7 +250,7 @@ impl Session {
         if !direct {
             self.driver.wait(tokio::task::yield_now());
         }
-        self.driver.wait_on(std::slice::from_ref(self), |waker| self.state.lock().outbox.poll_room(waker));
+        self.driver.wait_on(std::slice::from_ref(self), |waker| self.state.lock().poll_room(waker));
     }
 
     /// Whether an unfinished read may have bytes still to store in `region`.
@@ -293,6 +297,17 @@ impl State {
             self.queues.remove(&queue);
         }
         self.send(Kind::Release(Release { object: Some(object) }));
+    }
+
+    fn poll_room(&mut self, waker: Option<&Waker>) -> Poll<()> {
+        // Only a transfer that is older than every unset user event is sure to have its turn.
+        let is_transfer = |gate: &&u64| self.pending.get(gate).is_some_and(|pending| pending.transfer.is_some());
+        let oldest = self.gates.first().filter(is_transfer);
+        if self.outbox.is_full() || oldest.is_some_and(|gate| self.last_event - gate > MOST_BEHIND_A_TRANSFER) {
+            self.outbox.join_crowd(waker);
+            return Poll::Pending;
+        }
+        Poll::Ready(())
     }
 
     fn next_event(&mut self) -> u64 {

@@ -32,6 +32,6 @@ mod worker;
 pub use agent::{Agent, Argument, DeviceMemory, Ended, Host, Image, Launch, Lent, Progress, Wait, WorkSize};
 pub use failure::{Failure, Fatal};
 pub use fault::{report_fault, set_running};
-pub use pages::{ALIGNMENT, page_size};
+pub use pages::page_size;
 pub use run::clock;
 pub use worker::{HEADROOM_BYTES, Link, live, run_worker};

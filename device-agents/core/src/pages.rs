@@ -7,6 +7,7 @@ use std::ptr;
 use std::rc::Rc;
 use std::{io, slice};
 
+pub use ferricl_proto::file::BUFFER_ALIGNMENT as ALIGNMENT;
 use foldhash::HashMap;
 use opencl_sys::CL_MEM_OBJECT_ALLOCATION_FAILURE;
 use rustix::mm::{self, Advice, MapFlags, MprotectFlags, MremapFlags, ProtFlags};
@@ -15,9 +16,6 @@ use crate::Failure;
 use crate::agent::{DeviceMemory, Lent};
 use crate::daemon::Reservation;
 use crate::failure::require;
-
-/// The alignment of every buffer: that of the largest OpenCL C type.
-pub const ALIGNMENT: usize = 128;
 
 const HUGE_PAGE: usize = 2 << 20;
 /// Freed mappings up to this size are kept, because clearing one is cheaper than mapping afresh.

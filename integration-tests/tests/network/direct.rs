@@ -3,12 +3,12 @@
 
 use std::ptr::null;
 
-use ferricl_integration_tests::{Cl, Daemon, Transport, eventually, role};
+use ferricl_integration_tests::{Cl, Daemon, Transport, device_id, eventually, role};
 use opencl_sys as cl;
 use rustix::process::Signal;
 
 use crate::calls::{Mailbox, NULL, Object, buffer, contents, kernel, launch, noise, program, set_argument, sub_buffer};
-use crate::{go_on, pause};
+use crate::{go_on, pause, serve};
 
 const ADD: &str = "kernel void k(global uchar *p) { ++p[get_global_id(0)]; }";
 
@@ -164,4 +164,31 @@ fn a_buffer_that_is_often_transferred_is_copied_in_its_turn() {
     ok!(clSetUserEventStatus(failed, -1));
     assert_eq!(call!(clWaitForEvents(1, &read)), cl::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST);
     assert!(host == want);
+}
+
+#[test]
+fn a_program_cannot_run_far_ahead_of_the_transfers_that_it_must_make_itself() {
+    const SIZE: usize = 512 << 10;
+    if role().is_none() {
+        // One of the shares that containers get is the only Unix socket with limits.
+        let config = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&config, "limits.queued_commands = 3000").unwrap();
+        let mut daemon = serve(Transport::Unix, &["--shares", "1", "--config", config.path().to_str().unwrap()]);
+        let share = format!("shares/{}-0/compute.sock", device_id());
+        daemon.address = format!("unix:{}", daemon.runtime_dir().join(share).display());
+        return daemon.client("client").expect_success();
+    }
+    let (cl, mut host) = (Cl::new(), vec![0_u8; SIZE]);
+    let (context, queue) = (cl.context.get(), cl.queue.get());
+    let (bytes, add) = (buffer(context, 0, &host), kernel(context, ADD));
+    with_mapped(queue, bytes, cl::CL_MAP_READ, SIZE, |_| assert_eq!(shared_buffers(), 1));
+    set_argument(add, 0, &bytes);
+    for _ in 0..40 {
+        for _ in 0..500 {
+            ok!(clEnqueueNDRangeKernel(queue, add, 1, null(), &SIZE, null(), 0, null(), NULL.cast()));
+        }
+        enqueue!(clEnqueueReadBuffer(queue, bytes, cl::CL_FALSE, 0, SIZE, host.as_mut_ptr().cast())).unwrap();
+    }
+    ok!(clFinish(queue));
+    assert!(host.iter().all(|&byte| u32::from(byte) == 40 * 500 % 256));
 }

@@ -6,7 +6,8 @@ use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
 use ferricl_core::daemon::Reservation;
-use ferricl_core::{ALIGNMENT, Failure, image, page_size, require};
+use ferricl_core::{Failure, image, page_size, require};
+use ferricl_proto::file::Layout;
 use ferricl_proto::v1::{CreateBuffer, CreateImage, CreateSubBuffer, Device, DeviceKind};
 use opencl_sys as cl;
 
@@ -194,12 +195,12 @@ impl Allocator {
             cl::CL_INVALID_MEM_OBJECT,
             "it is not a whole buffer, or has a file already"
         );
-        let length = buffer.size.next_multiple_of(page_size());
+        let Layout { length, lead } = Layout::of(buffer.size, page_size());
         let pages = Arc::new(HostPages::of_file(file, length)?);
         let pins = device.is_apart() && self.pinned.get() + length as u64 <= MOST_PINNED_BYTES;
         let pinned = pins.then(|| self.context.buffer_in(Arc::clone(&pages)).ok()).flatten();
         let _pinned = pinned.map(|pinned| (pinned, Charge::new(length as u64, &self.pinned)));
-        object.mirror.get_or_init(|| Mirror { _pinned, pages, lead: length - buffer.size.next_multiple_of(ALIGNMENT) });
+        object.mirror.get_or_init(|| Mirror { _pinned, pages, lead });
         Ok(())
     }
 }
