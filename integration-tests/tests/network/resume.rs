@@ -3,7 +3,7 @@
 use std::io::stdin;
 use std::thread;
 
-use ferricl_integration_tests::{Cl, Daemon, Running, Transport, eventually, is_alive, rerun_as, role};
+use ferricl_integration_tests::{Cl, Daemon, Running, Transport, device_id, eventually, is_alive, rerun_as, role};
 use ferricl_proto::PROTOCOL_VERSION;
 use ferricl_proto::connect::connect;
 use ferricl_proto::v1::{OpenSession, Resumption};
@@ -127,7 +127,7 @@ fn after_the_grace_period_the_device_is_lost_and_its_worker_ends() {
     go_on(&mut client);
     assert_eq!(client.line("read: "), format!("Err({})", cl::CL_OUT_OF_RESOURCES));
     client.expect_success();
-    assert!(client.errors().contains("lost device cpu0"), "{}", client.errors());
+    assert!(client.errors().contains(&format!("lost device {}", device_id())), "{}", client.errors());
     eventually("its worker ends", || (!is_alive(worker)).then_some(()));
 }
 
@@ -171,7 +171,7 @@ async fn only_a_later_stream_of_the_same_token_takes_a_session_over() {
         let mut client = connect(&address.parse().unwrap(), grpc::PATIENCE).await.unwrap().client;
         let resumption = Some(Resumption { key: vec![1; 16].into(), attempt, received, established: attempt > 1 });
         let open =
-            OpenSession { version: PROTOCOL_VERSION, device_id: "cpu0".into(), resumption, ..Default::default() };
+            OpenSession { version: PROTOCOL_VERSION, device_id: device_id().into(), resumption, ..Default::default() };
         Session::try_open(&mut client, Some(open)).await.map_err(|status| status.code())
     };
     let mut first = open(&alice, 1, 0).await.unwrap();
