@@ -23,7 +23,8 @@ pub unsafe fn between(source: usize, target: usize, count: usize) {
         while let at = next.fetch_add(PIECE_BYTES, Ordering::Relaxed)
             && at < count
         {
-            let (source, target) = (with_exposed_provenance(source + at), with_exposed_provenance_mut(target + at));
+            let (source, target) =
+                (with_exposed_provenance::<u8>(source + at), with_exposed_provenance_mut(target + at));
             // SAFETY: the caller's promise. No other thread has this piece.
             unsafe { copy(source, target, PIECE_BYTES.min(count - at)) };
         }
