@@ -189,7 +189,10 @@ impl<A: Agent, W: Write> Session<A, W> {
         };
         let ticket = Ticket { event, queue, report, queued, started: 0 };
         match self.runner.scheduler.start_alone(event, &mut place)? {
-            true => Ok(self.runner.run(ticket, work)?),
+            true => {
+                self.show_usage();
+                Ok(self.runner.run(ticket, work)?)
+            }
             false => self.runner.scheduler.add(event, place, Box::new(Task { ticket, work })),
         }
     }
