@@ -53,9 +53,7 @@ pub fn get_info(handle: Handle<Event>, name: u32, size: usize, value: Out<u8>, s
         cl::CL_EVENT_COMMAND_TYPE => Info::of(event.command_type),
         cl::CL_EVENT_REFERENCE_COUNT => Info::of(handle.references()),
         cl::CL_EVENT_COMMAND_EXECUTION_STATUS => {
-            if !event.has_ended() {
-                event.context.driver().poll();
-            }
+            event.refresh();
             let status = event.status();
             if status < cl::CL_COMPLETE {
                 event.acknowledge();

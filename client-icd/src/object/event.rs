@@ -82,6 +82,16 @@ impl Event {
         self.status() <= CL_COMPLETE
     }
 
+    /// Learns what it can without waiting. Calls fail on a lost session before all its events have been told.
+    pub fn refresh(&self) {
+        if !self.has_ended() {
+            self.context.driver().poll();
+            if let Some(Err(loss)) = self.home.get().map(|(session, _)| session.check()) {
+                self.end(Err(loss));
+            }
+        }
+    }
+
     pub fn times(&self) -> Option<Times> {
         *self.state.lock().outcome.as_ref()?.as_ref().ok()?
     }

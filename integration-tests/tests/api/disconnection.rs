@@ -59,6 +59,22 @@ fn the_daemons_death_fails_every_wait_and_every_later_call() {
 }
 
 #[test]
+fn once_a_call_has_failed_so_has_every_event() {
+    if role().is_none() {
+        kill_daemon_under_child(Transport::chosen());
+        return;
+    }
+    let cl = Cl::new();
+    let (queue, gate) = (cl.queue.get(), user_event(cl.context.get()));
+    contents(queue, buffer(cl.context.get(), 0, &[0]));
+    // Another thread takes a while to end so many.
+    let blocked = Vec::from_iter((0..5000).map(|_| enqueue!(clEnqueueMarkerWithWaitList(queue) after gate).unwrap()));
+    println!("ready");
+    while call!(clFlush(queue)) == 0 {}
+    assert!(blocked.into_iter().all(|event| status(event) < 0));
+}
+
+#[test]
 fn an_idle_program_is_told_too() {
     if role().is_none() {
         kill_daemon_under_child(Transport::chosen());
