@@ -4,6 +4,9 @@ use ferricl_proto::agent::v1::variant::Groups;
 use ferricl_proto::agent::v1::{KernelCode, Variant};
 use prost::Message;
 
+/// Names a lesser processor than the machine's own, for the CPU device to act as.
+const TARGET_VARIABLE: &str = "FERRICL_CPU_TARGET";
+
 /// What `ferricl compile --target` can name.
 pub struct Processor {
     pub name: &'static str,
@@ -21,6 +24,18 @@ pub const PROCESSORS: [Processor; 4] = [
     Processor { name: "x86-64-v3", triple: X86_64, cpu: "x86-64-v3", features: "+avx" },
     Processor { name: "x86-64-v4", triple: X86_64, cpu: "x86-64-v4", features: "+avx,+avx512bw" },
 ];
+
+impl Processor {
+    /// The one that the environment chooses, if any.
+    pub fn chosen() -> Result<Option<&'static Self>, String> {
+        let Some(name) = std::env::var_os(TARGET_VARIABLE).filter(|name| !name.is_empty()) else { return Ok(None) };
+        let present = present();
+        let found = PROCESSORS.iter().find(|processor| name == processor.name && present.contains(&processor.name));
+        found
+            .map(Some)
+            .ok_or_else(|| format!("{TARGET_VARIABLE} is {name:?}, but this machine runs {}", present.join(", ")))
+    }
+}
 
 /// The names of the processors whose code this machine runs.
 pub fn present() -> Vec<&'static str> {

@@ -17,4 +17,5 @@ mod program;
 mod spirv;
 
 pub use code::generate;
+pub use precompile::own_target;
 pub use program::build;

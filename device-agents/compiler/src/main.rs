@@ -32,7 +32,7 @@ fn warm_up() -> Result<Jobs, String> {
         inputs: vec![BuildInput { input: Some(Input::Source(source.into())) }],
         ..BuildJob::default()
     };
-    let mut jobs = Jobs { target: Target::host().map_err(|error| error.to_string())? };
+    let mut jobs = Jobs { target: ferricl_compiler::own_target()? };
     let built = ferricl_compiler::build(&job, &jobs.target, &mut |_| None);
     if built.status != 0 {
         return Err(format!("a trivial program does not build: {}", built.log));

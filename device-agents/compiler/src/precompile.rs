@@ -1,12 +1,17 @@
 //! Puts machine code for a named processor in a binary, so that a daemon can run it with no compiler.
 
 use ferricl_abi::binary::Binary;
-use ferricl_abi::precompiled::{Code, PROCESSORS, Precompiled, variants};
+use ferricl_abi::precompiled::{Code, PROCESSORS, Precompiled, Processor, variants};
 use ferricl_codegen::Target;
 use ferricl_proto::agent::v1::Variant;
 use ferricl_proto::v1::BinaryType;
 
 use crate::code;
+
+/// The CPU device's.
+pub fn own_target() -> Result<Target, String> {
+    Processor::chosen()?.map_or_else(|| Target::host().map_err(|error| error.to_string()), |chosen| target(chosen.name))
+}
 
 pub fn target(name: &str) -> Result<Target, String> {
     let processor = PROCESSORS.iter().find(|processor| processor.name == name).ok_or_else(|| {

@@ -215,7 +215,7 @@ impl Maker<'_> {
 
     /// Adds the assembly of an executable's OpenCL C kernels, for launches of any size.
     fn list_kernels(&mut self, binary: &Binary, named: Option<Target>) -> Result<(), Failure> {
-        let mut target = self.hexagon.take().or(named).map_or_else(Target::host, Ok).map_err(error)?;
+        let mut target = self.hexagon.take().or(named).map_or_else(precompile::own_target, Ok).map_err(error)?;
         target.emits_assembly = true;
         let count = binary.dsp.as_ref().map_or(binary.info.kernels.len(), |code| code.kernels.len());
         for kernel in &binary.info.kernels[..count] {

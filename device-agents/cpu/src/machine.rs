@@ -48,10 +48,15 @@ fn memory_bytes() -> u64 {
 
 fn vector_bytes() -> u32 {
     #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx512bw") {
-        return 64;
-    } else if is_x86_feature_detected!("avx") {
-        return 32;
+    {
+        // A wrong choice stops the compiler, which says why.
+        let chosen = ferricl_abi::precompiled::Processor::chosen().ok().flatten();
+        let allows = |feature| chosen.is_none_or(|processor| processor.features.contains(feature));
+        if is_x86_feature_detected!("avx512bw") && allows("+avx512bw") {
+            return 64;
+        } else if is_x86_feature_detected!("avx") && allows("+avx") {
+            return 32;
+        }
     }
     16
 }
