@@ -26,6 +26,8 @@ pub struct Range {
     pub global_size: [u64; 3],
     pub enqueued_local_size: [u64; 3],
     pub group_count: [u64; 3],
+    /// An output with this many bytes for each item is too large to stay in the caches. The DSP lacks this field.
+    pub least_streamed_bytes: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -56,6 +56,9 @@ pub fn generate(module: &Module, kernel: &KernelInfo, variant: &Variant, target:
     prepare::defuse(module);
     prepare::choose_inlining(module, item, scalar, debug)?;
     passes.inline()?;
+    if variant.apart {
+        prepare::keep_buffers_apart(item);
+    }
     prepare::pass_queries(module, item)?;
     let local_bytes = prepare::place_local_variables(module, item);
     if !variant.singles && Primitive::is_used(module, Primitive::spans_lanes) {

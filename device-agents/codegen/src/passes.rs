@@ -76,6 +76,24 @@ impl<'a> Passes<'a> {
         )
     }
 
+    /// Unrolls the loops that ask for it.
+    pub fn unroll_marked(&self) -> Result<(), Error> {
+        let unroll = "loop-unroll<no-partial;no-peeling;no-runtime;no-upperbound>";
+        self.run("unrolling", &format!("function(simplifycfg,{unroll},early-cse<memssa>,{COMBINE},simplifycfg)"))
+    }
+
+    pub fn drop_unused(&self) -> Result<(), Error> {
+        self.run("dropping unused code", "function(dce)")
+    }
+
+    /// For items that run one at a time: LLVM's own vectoriser, which works along a loop.
+    pub fn vectorise_loops(&self) -> Result<(), Error> {
+        self.run(
+            "vectorising loops",
+            &format!("function(simplifycfg,loop-vectorize<interleave-forced-only>,{COMBINE},simplifycfg)"),
+        )
+    }
+
     /// Leaves two-way branches, one return, and natural loops whose values leave through phis.
     pub fn shape_control(&self) -> Result<(), Error> {
         self.run(

@@ -12,6 +12,11 @@ pub struct Target {
     pub(crate) mask_registers: bool,
     /// There are masked loads and stores of 32-bit and 64-bit elements, though the stores may be slow.
     pub(crate) masked_words: bool,
+    /// Gathers and scatters beat an access for each lane. On AMD's processors they do not, nor on Intel's before Sapphire
+    /// Rapids, whose microcode slows them down against a leak.
+    pub(crate) quick_gathers: bool,
+    /// There are stores that bypass the caches.
+    pub(crate) streams: bool,
     /// Conversions to integers saturate by themselves.
     pub(crate) saturating_conversions: bool,
     /// Code comes out as assembly text, in place of an object.
@@ -47,11 +52,11 @@ impl Target {
             c"-rdf-opt=false",
             c"-disable-hexagon-amodeopt",
         ]);
+        let has = |feature| features.split(',').any(|listed| listed == feature);
+        let (avx512, x86) = (has("+avx512bw"), triple.starts_with("x86_64"));
         let machine = |optimise| {
             Machine::new(triple, cpu, features, optimise).map_err(|reason| Error::Llvm { step: "starting", reason })
         };
-        let has = |feature| features.split(',').any(|listed| listed == feature);
-        let (avx512, x86) = (has("+avx512bw"), triple.starts_with("x86_64"));
         Ok(Self {
             optimising: machine(true)?,
             debugging: machine(false)?,
@@ -65,6 +70,8 @@ impl Target {
             registers: if x86 && !avx512 { 16 } else { 32 },
             mask_registers: avx512,
             masked_words: has("+avx"),
+            quick_gathers: avx512 && cpu.ends_with("rapids"),
+            streams: x86,
             saturating_conversions: !x86,
             emits_assembly: false,
         })

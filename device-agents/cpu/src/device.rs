@@ -13,7 +13,7 @@ const LOCAL_MEMORY_BYTES: u64 = 256 << 10;
 const MAX_IMAGE_PIXELS: u64 = 1 << 30;
 
 /// Far from where Linux puts programs, heaps and mappings, so that it is free in clients too.
-const SHARED_ADDRESSES: AddressRange = if cfg!(target_arch = "x86_64") {
+pub const SHARED_ADDRESSES: AddressRange = if cfg!(target_arch = "x86_64") {
     AddressRange { start: 1 << 45, size: 1 << 42 }
 } else {
     AddressRange { start: 1 << 37, size: 1 << 37 }

@@ -24,7 +24,14 @@ const PIECES_PER_SHARE: u64 = 64;
 /// The most private memory of one work-group.
 const MAX_PRIVATE_BYTES: u64 = 2 << 30;
 
-pub fn run(pool: &mut Pool, program: &mut Program, launch: &Launch<'_>, host: &mut dyn Host) -> Result<(), Failure> {
+/// An output of `streamed_bytes` or more may bypass the caches.
+pub fn run(
+    pool: &mut Pool,
+    streamed_bytes: u64,
+    program: &mut Program,
+    launch: &Launch<'_>,
+    host: &mut dyn Host,
+) -> Result<(), Failure> {
     let (plan, code) = program.prepare(launch, host)?;
     let private_bytes = code.private_bytes(plan.local_size);
     if private_bytes > MAX_PRIVATE_BYTES {
@@ -32,7 +39,7 @@ pub fn run(pool: &mut Pool, program: &mut Program, launch: &Launch<'_>, host: &m
         return Err(out_of_resources("too much private memory", cause));
     }
     let to_size = |bytes: u64| usize::try_from(bytes).unwrap_or(usize::MAX);
-    let size = &launch.size;
+    let (size, items) = (&launch.size, launch.size.global_size.iter().product());
     code.arguments.pack(launch.arguments, &code.layout, to_size(code.needs.local_bytes))?;
     let job = Job {
         launch,
@@ -44,13 +51,14 @@ pub fn run(pool: &mut Pool, program: &mut Program, launch: &Launch<'_>, host: &m
             global_size: size.global_size,
             enqueued_local_size: plan.local_size,
             group_count: plan.group_count,
+            least_streamed_bytes: streamed_bytes.div_ceil(items),
         },
         plan,
     };
     let time = job.run(pool);
     printf::flush(|text| host.print(text));
     let time = time.map_err(|error| out_of_resources("no memory for a work-group", error))?;
-    code.last_launch = time.map(|time| (time, size.global_size.iter().product())).or(code.last_launch);
+    code.last_launch = time.map(|time| (time, items)).or(code.last_launch);
     Ok(())
 }
 
@@ -121,6 +129,11 @@ impl Job<'_> {
                     indices.for_each(|index| self.run_group(index, &mut group, workspace));
                 });
             });
+            // SAFETY: every x86-64 has SSE. Until this fence, other threads may miss what was stored past the caches.
+            #[cfg(target_arch = "x86_64")]
+            unsafe {
+                std::arch::x86_64::_mm_sfence();
+            }
         })
     }
 

@@ -26,12 +26,14 @@ pub use program::Program;
 pub struct Cpu {
     device: Device,
     pool: Pool,
+    streamed_bytes: u64,
 }
 
 impl Cpu {
     /// Reads what this machine has.
     pub fn detect() -> Self {
-        Self { device: device::describe(&machine::Machine::detect()), pool: Pool::default() }
+        let machine = machine::Machine::detect();
+        Self { device: device::describe(&machine), pool: Pool::default(), streamed_bytes: machine.streamed_bytes() }
     }
 }
 
@@ -58,7 +60,7 @@ impl Agent for Cpu {
     }
 
     fn launch(&mut self, program: &mut Program, launch: &Launch<'_>, host: &mut dyn Host) -> Result<Progress, Failure> {
-        launch::run(&mut self.pool, program, launch, host).map(|()| Progress::Ended)
+        launch::run(&mut self.pool, self.streamed_bytes, program, launch, host).map(|()| Progress::Ended)
     }
 }
 

@@ -35,6 +35,15 @@ impl Machine {
             vector_bytes: vector_bytes(),
         }
     }
+
+    /// An output this large, with as much input, would not stay in the caches. A large processor has several of those.
+    pub fn streamed_bytes(&self) -> u64 {
+        const THREADS_PER_CACHE: u32 = 16;
+        match self.cache_bytes / 2 {
+            0 => u64::MAX,
+            half => half * u64::from(self.cores.div_ceil(THREADS_PER_CACHE)),
+        }
+    }
 }
 
 /// The machine's memory, or less if a control group says so.

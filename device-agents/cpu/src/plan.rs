@@ -2,7 +2,9 @@
 
 use ferricl_core::{Argument, Launch, WorkSize};
 use ferricl_proto::agent::v1::{Variant, variant::Groups};
-use ferricl_proto::v1::Triple;
+use ferricl_proto::v1::{ParameterInfo, Triple};
+
+use crate::device::SHARED_ADDRESSES;
 
 /// A kernel gets code of its own for this many local sizes. Each costs a compilation.
 const FIXED_SIZES: usize = 4;
@@ -21,6 +23,9 @@ const SHORTEST_ROW: u64 = 64;
 /// Enough groups for each thread to even out their speeds.
 const GROUPS_PER_THREAD: u64 = 8;
 
+/// Under 2 GiB by enough that a chunk which reaches past either end is within that of all the rest.
+const LARGE_BYTES: usize = (1 << 31) - (1 << 16);
+
 /// All of a launch that its plan depends on, apart from its kernel.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Basis {
@@ -28,12 +33,19 @@ pub struct Basis {
     local_size: Option<[u64; 3]>,
     compute_units: u32,
     large: bool,
+    apart: bool,
 }
 
 impl Basis {
     pub fn of(launch: &Launch<'_>) -> Self {
         let WorkSize { global_size, local_size, .. } = launch.size;
-        Self { global_size, local_size, compute_units: launch.compute_units, large: is_large(launch) }
+        Self {
+            global_size,
+            local_size,
+            compute_units: launch.compute_units,
+            large: is_large(launch),
+            apart: are_apart(launch),
+        }
     }
 }
 
@@ -57,7 +69,13 @@ impl Plan {
         Self {
             local_size,
             group_count: [0, 1, 2].map(|axis| global[axis].div_ceil(local_size[axis])),
-            variant: Variant { groups, large: is_large(launch), scalar, singles: false },
+            variant: Variant {
+                groups,
+                large: is_large(launch),
+                scalar,
+                singles: false,
+                apart: !scalar && are_apart(launch),
+            },
         }
     }
 
@@ -71,7 +89,13 @@ impl Plan {
         (suits && columns.is_multiple_of(SHORTEST_ROW) && has_plenty(launch) && !shares_memory()).then(|| Self {
             local_size: [SHORTEST_ROW, 1, 1],
             group_count: [columns / SHORTEST_ROW, rows, slices],
-            variant: Variant { groups, large: is_large(launch), scalar: false, singles: true },
+            variant: Variant {
+                groups,
+                large: is_large(launch),
+                scalar: false,
+                singles: true,
+                apart: are_apart(launch),
+            },
         })
     }
 
@@ -125,7 +149,26 @@ fn describe_groups<'a>(
 fn is_large(launch: &Launch<'_>) -> bool {
     let size = &launch.size;
     (0..3).any(|axis| size.global_offset[axis] + size.global_size[axis] >= 1 << 31)
-        || launch.arguments.iter().any(|argument| matches!(argument, Argument::Buffer { size, .. } if *size >= 1 << 31))
+        || launch
+            .arguments
+            .iter()
+            .any(|argument| matches!(argument, Argument::Buffer { size, .. } if *size >= LARGE_BYTES))
+}
+
+/// Whether no buffer that may be written overlaps another.
+fn are_apart(launch: &Launch<'_>) -> bool {
+    let shared = SHARED_ADDRESSES.start..SHARED_ADDRESSES.start + SHARED_ADDRESSES.size;
+    let reach = |(argument, parameter): (&Argument, &ParameterInfo)| {
+        let &Argument::Buffer { address, size } = argument else { return None };
+        // A shared pointer may be anywhere in its allocation.
+        let before = if shared.contains(&(address as u64)) { size } else { 0 };
+        Some((address.saturating_sub(before)..address + size, parameter.only_read))
+    };
+    let buffers = launch.arguments.iter().zip(&launch.kernel.parameters).filter_map(reach);
+    buffers.clone().enumerate().all(|(index, (one, only_read))| {
+        let mut earlier = buffers.clone().take(index);
+        earlier.all(|(other, too)| only_read && too || one.end <= other.start || other.end <= one.start)
+    })
 }
 
 fn choose_local_size(launch: &Launch<'_>) -> [u64; 3] {

@@ -114,6 +114,20 @@ impl Value {
         (0..ffi!(LLVMGetNumMaskElements(self.0))).map(|i| ffi!(LLVMGetMaskValue(self.0, i)).try_into().ok()).collect()
     }
 
+    /// The address of a load or a store.
+    pub fn accessed_address(self) -> Option<Self> {
+        match self.opcode() {
+            Opcode::LLVMLoad => Some(self.operand(0)),
+            Opcode::LLVMStore => Some(self.operand(1)),
+            _ => None,
+        }
+    }
+
+    /// What a load gives or a store takes.
+    pub fn accessed_type(self) -> Type {
+        if self.is(Opcode::LLVMStore) { self.operand(0).ty() } else { self.ty() }
+    }
+
     pub fn is_volatile(self) -> bool {
         ffi!(LLVMGetVolatile(self.0)) != 0
     }
@@ -173,6 +187,15 @@ impl Value {
         let mut items: Vec<_> = items.iter().map(|item| ffi!(LLVMValueAsMetadata(item.0))).collect();
         let node = ffi!(LLVMMDNodeInContext2(context(), items.as_mut_ptr(), items.len()));
         Self(ffi!(LLVMMetadataAsValue(context(), node)))
+    }
+
+    /// The node that gives one loop this property. It names itself first.
+    pub fn loop_node(property: Self) -> Self {
+        let itself = ffi!(debuginfo::LLVMTemporaryMDNode(context(), std::ptr::null_mut(), 0));
+        let node = Self::node(&[Self(ffi!(LLVMMetadataAsValue(context(), itself))), property]);
+        let metadata = ffi!(LLVMValueAsMetadata(node.0));
+        ffi!(debuginfo::LLVMMetadataReplaceAllUsesWith(itself, metadata));
+        node
     }
 }
 

@@ -61,6 +61,18 @@ fn run_starts_only_the_agent_that_is_needed() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
+fn the_cpu_acts_as_the_processor_that_is_named() {
+    let run = |target, command: &[&str]| {
+        finish(ferricl().env("FERRICL_CPU_TARGET", target).args(["run", "--device", "cpu", "--"]).args(command))
+    };
+    let width = run("x86-64", &["clinfo", "--raw", "--prop", "CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT"]).output;
+    assert_eq!(width.split_whitespace().last(), Some("4"), "{width}");
+    let doctor = run("aarch64", &[built("ferricl").to_str().unwrap(), "doctor"]).output;
+    assert!(doctor.contains("FERRICL_CPU_TARGET is \"aarch64\", but this machine runs x86-64"), "{doctor}");
+}
+
+#[test]
 fn without_a_working_compiler_the_daemon_serves_and_a_build_says_why_it_fails() {
     let dir = tempfile::tempdir_in(built("ferricl").parent().unwrap()).unwrap();
     for name in ["ferricl", "ferricl-cpu-worker", "libferricl.so"] {

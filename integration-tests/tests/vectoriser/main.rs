@@ -1,5 +1,6 @@
 //! Kernels give the same results in SIMD lanes as they would one item at a time.
 
+mod addresses;
 mod barriers;
 mod control_flow;
 mod generated;

@@ -1,8 +1,8 @@
 //! Finds every value's shape, and where items part and meet again.
 
 use super::{Cfg, Shape, shape};
-use ferricl_llvm::{Layout, Opcode, Value};
-use std::collections::{BTreeMap, HashMap};
+use ferricl_llvm::{Block, Layout, Opcode, Value};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 pub struct Rules<'a> {
     pub layout: Layout,
@@ -22,6 +22,7 @@ pub struct Divergence {
     pub loops: Vec<bool>,
     /// By block: items may arrive by different edges, or at different times.
     joins: Vec<bool>,
+    join_blocks: HashSet<Block>,
 }
 
 impl Divergence {
@@ -32,14 +33,48 @@ impl Divergence {
             branches: vec![false; cfg.blocks.len()],
             loops: vec![false; cfg.loops.len()],
             joins: vec![false; cfg.blocks.len()],
+            join_blocks: HashSet::new(),
         };
         // Sweeping in order settles all but what flows round a loop, and shapes only ever widen.
         while found.sweep(cfg, rules) && !cfg.loops.is_empty() {}
+        found.join_blocks =
+            cfg.blocks.iter().zip(&found.joins).filter_map(|(&block, joins)| joins.then_some(block)).collect();
         found
     }
 
     pub fn shape(&self, value: Value) -> Shape {
         self.shapes.get(&value).copied().unwrap_or(Shape::Uniform)
+    }
+
+    /// Whether each lane has the same amount more than the one before, modulo 2³², though that may not be a constant.
+    pub fn is_evenly_spaced(&self, value: Value) -> bool {
+        let is_flat = |value| self.shape(value).is_flat();
+        let (mut seen, mut unvisited) = (HashSet::from([value]), vec![value]);
+        while let Some(value) = unvisited.pop() {
+            if is_flat(value) {
+                continue;
+            }
+            let is_wide = value.ty().is_pointer() || value.ty().is_int() && value.ty().bits() >= 32;
+            if is_wide && self.shape(value) != Shape::Varying {
+                continue;
+            }
+            let keeps_spacing = is_wide
+                && value.is_instruction()
+                && match value.opcode() {
+                    Opcode::LLVMAdd | Opcode::LLVMSub | Opcode::LLVMGetElementPtr => true,
+                    Opcode::LLVMSExt | Opcode::LLVMZExt | Opcode::LLVMTrunc => true,
+                    Opcode::LLVMOr => value.is_disjoint(),
+                    Opcode::LLVMMul => value.operands().into_iter().any(is_flat),
+                    Opcode::LLVMShl => is_flat(value.operand(1)),
+                    Opcode::LLVMPHI => !self.join_blocks.contains(&value.block()),
+                    _ => false,
+                };
+            if !keeps_spacing {
+                return false;
+            }
+            unvisited.extend(value.operands().into_iter().filter(|&operand| seen.insert(operand)));
+        }
+        true
     }
 
     /// Returns whether anything changed.

@@ -7,11 +7,13 @@ mod divergence;
 mod frequency;
 mod schedule;
 mod shape;
+mod usual_stride;
 
-pub use address::offset_of;
+pub use address::{Sum, offset_of};
 pub use calls::{callees_first, private_bytes};
 pub use cfg::Cfg;
 pub use divergence::{Divergence, Rules};
 pub use frequency::frequencies;
 pub use schedule::Schedule;
 pub use shape::Shape;
+pub use usual_stride::usual_stride;

@@ -18,18 +18,21 @@ pub fn defuse(module: &Module) {
     }
 }
 
-/// Divides by one where the processor would trap.
+/// Divides by one where the processor might trap. The dividend has no say in that, so a uniform divisor stays uniform.
 fn guard_divisor(division: Value, signed: bool) {
     let (builder, ty) = (Builder::before(division), division.ty());
-    let (dividend, divisor) = (division.operand(0), division.operand(1));
+    let divisor = division.operand(1);
     if divisor.as_int().is_some_and(|divisor| divisor > 0) {
         return;
     }
-    let equal = |left, right| builder.compare(IntPredicate::LLVMIntEQ, left, right);
-    let mut traps = equal(divisor, ty.zero());
+    let equal = |other| builder.compare(IntPredicate::LLVMIntEQ, divisor, other);
+    let mut traps = equal(ty.zero());
     if signed {
-        let lowest = builder.binary(Opcode::LLVMShl, ty.constant(1), ty.constant((ty.scalar().bits() - 1).into()));
-        traps = builder.or(traps, builder.and(equal(dividend, lowest), equal(divisor, ty.ones())));
+        let (negates, dividend) = (equal(ty.ones()), division.operand(0));
+        traps = builder.or(traps, negates);
+        if division.is(Opcode::LLVMSDiv) {
+            division.set_operand(0, builder.select(negates, builder.sub(ty.zero(), dividend), dividend));
+        }
     }
     division.set_operand(1, builder.select(traps, ty.constant(1), divisor));
 }

@@ -3,7 +3,7 @@
 use super::LOCAL;
 use crate::Error;
 use ferricl_abi::call::{ALIGNMENT, ArgumentLayout, ENTRY_SYMBOL, Group, Range};
-use ferricl_llvm::{Builder, Function, Module, Place, Type, Value};
+use ferricl_llvm::{Builder, Function, Module, Opcode, Place, Type, Value};
 use ferricl_proto::v1::{KernelInfo, ParameterKind};
 
 /// The parameters of the entry.
@@ -32,6 +32,18 @@ impl Parameter {
         load.annotate("invariant.load", Some(Value::node(&[])));
         load
     }
+}
+
+/// Whether this is a pointer as the launch gave it, which lies within its memory: an argument, or local memory's start.
+pub fn is_given_pointer(function: Function, value: Value) -> bool {
+    if !value.ty().is_pointer() || function.name() != ENTRY_SYMBOL {
+        return false;
+    }
+    let block = |address: Value| if address.is(Opcode::LLVMGetElementPtr) { address.operand(0) } else { address };
+    value == Parameter::Local.of(function)
+        || value.is(Opcode::LLVMLoad)
+            && value.annotation("invariant.load").is_some()
+            && block(value.operand(0)) == Parameter::Arguments.of(function)
 }
 
 pub fn unpack_arguments(module: &Module, info: &KernelInfo) -> Result<Function, Error> {

@@ -94,7 +94,8 @@ impl Widener<'_> {
             // An operand of one leaf, such as a scalar condition, serves every leaf of the result.
             let operands: Vec<Value> = operands.iter().map(|parts| parts[index % parts.len()]).collect();
             if may_trap(instruction) {
-                return Some(self.divide(opcode, operands[0], operands[1], index % self.pack.chunks()));
+                let is_uniform = self.shape(instruction.operand(1)) == Shape::Uniform;
+                return Some(self.divide(opcode, [operands[0], operands[1]], is_uniform, index % self.pack.chunks()));
             }
             let result = self.operate(instruction, &operands, ty)?;
             Some(if result.ty().is_vector() { result } else { self.builder.splat(result, self.pack.lanes) })
@@ -105,11 +106,12 @@ impl Widener<'_> {
     }
 
     /// Processors have no vector division of integers, but a real type with bits to spare gives the exact quotient.
-    fn divide(&self, opcode: Opcode, dividend: Value, divisor: Value, chunk: usize) -> Value {
+    fn divide(&self, opcode: Opcode, [dividend, divisor]: [Value; 2], is_uniform: bool, chunk: usize) -> Value {
         let (builder, ty) = (&self.builder, dividend.ty());
-        let real = match ty.scalar().bits() {
-            ..=16 => Type::float(),
-            17..=32 => Type::double(),
+        // A reciprocal that is too large by this share lifts a whole quotient past its rounding errors, and no other.
+        let (real, excess) = match ty.scalar().bits() {
+            ..=16 => (Type::float(), 0.5_f64.powi(20)),
+            17..=32 => (Type::double(), 0.5_f64.powi(40)),
             _ => {
                 let safe = self.mask.as_ref().map(|running| builder.select(running.0[chunk], divisor, ty.constant(1)));
                 return builder.binary(opcode, dividend, safe.unwrap_or(divisor));
@@ -119,8 +121,15 @@ impl Widener<'_> {
             Opcode::LLVMSDiv | Opcode::LLVMSRem => (Opcode::LLVMSIToFP, Opcode::LLVMFPToSI),
             _ => (Opcode::LLVMUIToFP, Opcode::LLVMFPToUI),
         };
-        let [above, below] = [dividend, divisor].map(|value| builder.cast(to_real, value, self.wide(real)));
-        let quotient = builder.cast(from_real, builder.binary(Opcode::LLVMFDiv, above, below), ty);
+        let above = builder.cast(to_real, dividend, self.wide(real));
+        let quotient = if is_uniform {
+            let below = builder.cast(to_real, builder.extract(divisor, Value::i32(0)), real);
+            let reciprocal = builder.binary(Opcode::LLVMFDiv, real.real(1.0 + excess), below);
+            builder.binary(Opcode::LLVMFMul, above, builder.splat(reciprocal, self.pack.lanes))
+        } else {
+            builder.binary(Opcode::LLVMFDiv, above, builder.cast(to_real, divisor, self.wide(real)))
+        };
+        let quotient = builder.cast(from_real, quotient, ty);
         match opcode {
             Opcode::LLVMSDiv | Opcode::LLVMUDiv => quotient,
             _ => builder.sub(dividend, builder.mul(quotient, divisor)),

@@ -5,7 +5,7 @@ use crate::Pack;
 use crate::analysis::{self, Cfg, Divergence, Shape};
 use crate::primitive::Primitive;
 use ferricl_llvm::{Opcode, Value};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 /// Enough independent vectors to fill two pipelines of four cycles, where a loop carries a single chain.
 const MOST_CHUNKS: usize = 8;
@@ -21,7 +21,7 @@ const CODE_BUDGET: usize = 4_000;
 const PRIVATE_BUDGET: u64 = 16 << 10;
 
 /// The instructions that a lane's own access takes under a mask, without gathers.
-const SCATTERED_COST: f64 = 3.5;
+const SCATTERED_COST: f64 = 4.5;
 /// A divergent loop goes on until its last item has left.
 const DIVERGENCE_COST: f64 = 1.75;
 
@@ -52,13 +52,24 @@ pub fn interleave(context: &Context, pack: Pack, cfg: &Cfg, divergence: &Diverge
 
 /// Gives a pack as many of the `wanted` chunks as fit a group evenly.
 pub fn arrange(context: &Context, pack: Pack, wanted: usize) -> Pack {
-    let largest_divisor =
-        |limit: usize, of: u64| (1..=limit).rfind(|&count| of.is_multiple_of(count as u64)).unwrap_or(1);
     let row = context.assumed.local_size.map_or(context.assumed.usual_row, |size| size[pack.axis]);
     let columns = largest_divisor(wanted, row.div_ceil(pack.lanes as u64));
     let rows = largest_divisor(wanted / columns, row_length(context, pack.row_axis()));
     let ragged = pack.ragged || !row_length(context, pack.axis).is_multiple_of((pack.lanes * columns) as u64);
     Pack { columns, rows, ragged, ..pack }
+}
+
+/// For items that each walk along a row of their own. More of them side by side would only evict each other's rows
+/// from the cache, but a group's rows often read the same ones.
+pub fn stack(context: &Context, pack: Pack) -> Pack {
+    Pack {
+        rows: largest_divisor(MOST_CHUNKS.min(MOST_ITEMS / pack.lanes), row_length(context, pack.row_axis())),
+        ..pack
+    }
+}
+
+fn largest_divisor(limit: usize, of: u64) -> usize {
+    (1..=limit).rfind(|&count| of.is_multiple_of(count as u64)).unwrap_or(1)
 }
 
 fn chunks_wanted(context: &Context, pack: Pack, cfg: &Cfg, divergence: &Divergence) -> usize {
@@ -71,7 +82,7 @@ fn chunks_wanted(context: &Context, pack: Pack, cfg: &Cfg, divergence: &Divergen
     };
     let instructions: Vec<Value> = cfg.blocks.iter().flat_map(|block| block.instructions()).collect();
     // Without gathers, each lane's address is taken out of one vector, and its value put into another.
-    let by_lane = if context.target.mask_registers { 0 } else { 3 * pack.lanes };
+    let by_lane = if context.target.quick_gathers { 0 } else { 3 * pack.lanes };
     let size: usize = instructions
         .iter()
         .map(|&value| registers(value).max(1) + by_lane * usize::from(is_scattered(divergence, value)))
@@ -88,7 +99,30 @@ fn chunks_wanted(context: &Context, pack: Pack, cfg: &Cfg, divergence: &Divergen
     };
     let private = analysis::private_bytes(layout, cfg.blocks[0].function()) * pack.lanes as u64;
     let by_memory = usize::try_from(PRIVATE_BUDGET / private.max(1)).unwrap_or(1);
-    by_registers.min(CODE_BUDGET / size).min(by_memory).min(MOST_ITEMS / pack.lanes).clamp(1, MOST_CHUNKS)
+    by_registers
+        .min(chunks_under_masks(context, cfg, divergence))
+        .min(CODE_BUDGET / size)
+        .min(by_memory)
+        .min(MOST_ITEMS / pack.lanes)
+        .clamp(1, MOST_CHUNKS)
+}
+
+/// Two things in a divergent loop make more than two chunks slower. With mask registers, each vector of 64-bit values
+/// takes two of the seven. Without them, many masked loads at once defeat the prefetcher.
+fn chunks_under_masks(context: &Context, cfg: &Cfg, divergence: &Divergence) -> usize {
+    let is_costly = |value: Value| match context.target.mask_registers {
+        true => {
+            value.is(Opcode::LLVMPHI)
+                && divergence.shape(value) == Shape::Varying
+                && context.module.layout().size(value.ty().scalar()) == 8
+        }
+        false => {
+            value.is(Opcode::LLVMLoad) && divergence.shape(value.operand(0)).stride().is_some_and(|stride| stride >= 4)
+        }
+    };
+    let divergent = cfg.loops.iter().zip(&divergence.loops).filter(|&(_, &diverges)| diverges);
+    let blocks = divergent.flat_map(|(found, _)| &cfg.blocks[found.header..=found.latch]);
+    if blocks.flat_map(|block| block.instructions()).any(is_costly) { 2 } else { MOST_CHUNKS }
 }
 
 fn is_scattered(divergence: &Divergence, value: Value) -> bool {
@@ -101,7 +135,7 @@ fn is_scattered(divergence: &Divergence, value: Value) -> bool {
 
 /// Whether items run faster one at a time: as when each walks a list of its own length, and does little with it.
 pub fn is_better_scalar(context: &Context, pack: Pack, cfg: &Cfg, divergence: &Divergence) -> bool {
-    if context.target.mask_registers || Primitive::is_used(context.module, Primitive::is_collective) {
+    if Primitive::is_used(context.module, Primitive::is_collective) || chases(cfg, divergence) {
         return false;
     }
     let share = 1.0 / f64::from(u32::try_from(pack.lanes).unwrap_or(1));
@@ -111,7 +145,8 @@ pub fn is_better_scalar(context: &Context, pack: Pack, cfg: &Cfg, divergence: &D
         let diverges = loops.any(|(found, &diverges)| diverges && (found.header..=found.latch).contains(&block));
         for value in cfg.blocks[block].instructions() {
             // A scalar instruction takes these into its operands.
-            if value.is_cast() || matches!(value.opcode(), Opcode::LLVMPHI | Opcode::LLVMGetElementPtr) {
+            let is_folded = value.is_cast() || matches!(value.opcode(), Opcode::LLVMPHI | Opcode::LLVMGetElementPtr);
+            if is_folded || frequency <= 1.0 && divergence.shape(value) == Shape::Uniform {
                 continue;
             }
             let callee = value.callee().filter(|callee| !callee.is_declaration());
@@ -123,6 +158,24 @@ pub fn is_better_scalar(context: &Context, pack: Pack, cfg: &Cfg, divergence: &D
         }
     }
     vector > scalar
+}
+
+/// Whether a loop's next address depends on what it last loaded. One item would wait for each load, where lanes overlap.
+fn chases(cfg: &Cfg, divergence: &Divergence) -> bool {
+    cfg.loops.iter().any(|found| {
+        let is_inside =
+            |value: &Value| value.is_instruction() && (found.header..=found.latch).contains(&cfg.number(value.block()));
+        let comes_round = |load: Value| {
+            let (mut seen, mut unvisited) = (HashSet::new(), vec![load]);
+            while let Some(value) = unvisited.pop() {
+                unvisited
+                    .extend(value.operands().into_iter().filter(|operand| is_inside(operand) && seen.insert(*operand)));
+            }
+            seen.contains(&load)
+        };
+        let instructions = cfg.blocks[found.header..=found.latch].iter().flat_map(|block| block.instructions());
+        instructions.filter(|&value| is_scattered(divergence, value)).take(MOST_CHUNKS).any(comes_round)
+    })
 }
 
 /// Compares an item's work with its longest chain of dependent operations.

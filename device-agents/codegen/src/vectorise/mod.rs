@@ -4,6 +4,7 @@
 //! variable, and LLVM builds the phis afterwards.
 
 mod arithmetic;
+mod caching;
 mod calls;
 mod choose_pack;
 mod each_lane;
@@ -11,7 +12,10 @@ mod keep_vectors;
 mod leaves;
 mod linearise;
 mod mask;
+mod masked;
 mod memory;
+mod merge_accesses;
+mod scattered;
 mod spread_private;
 mod transpose;
 mod waiting;
@@ -24,6 +28,7 @@ use crate::analysis::{self, Cfg, Divergence, Rules, Schedule, Shape};
 use crate::prepare::Assumptions;
 use crate::primitive::Primitive;
 use crate::{Error, Pack, Passes, Target};
+use caching::Caching;
 use ferricl_llvm::{Builder, Function, Linkage, Module, Opcode, Place, Value};
 use std::collections::{HashMap, HashSet};
 use widener::Widener;
@@ -40,6 +45,7 @@ struct Context<'a> {
     versions: HashMap<Function, Function>,
     /// Those functions' parameters for which some call's items pass different values. The others stay scalar.
     varying: HashSet<Value>,
+    caching: Caching,
 }
 
 /// Replaces `item` with the function of a pack.
@@ -50,7 +56,14 @@ pub fn kernel(
     target: &Target,
     passes: &Passes,
 ) -> Result<(Function, Pack), Error> {
-    let mut context = Context { module, target, assumed, versions: HashMap::new(), varying: HashSet::new() };
+    let mut context = Context {
+        module,
+        target,
+        assumed,
+        versions: HashMap::new(),
+        varying: HashSet::new(),
+        caching: Caching::default(),
+    };
     let pack = choose(&context, item, passes)?;
     if pack.items() == 1 {
         return Ok((item, Pack::SINGLE));
@@ -60,6 +73,8 @@ pub fn kernel(
     let callers_first = analysis::callees_first(item)?.into_iter().rev();
     let studies: Vec<Study> =
         callers_first.map(|function| context.study(function, if function == item { pack } else { narrow })).collect();
+
+    context.caching = Caching::of(target, &studies[0].cfg);
 
     for study in studies[1..].iter().rev() {
         let signature = calls::signature(&context, study.function, narrow.lanes);
@@ -103,9 +118,24 @@ fn choose(context: &Context, item: Function, passes: &Passes) -> Result<Pack, Er
         }
     }
     passes.split_vectors()?;
-    let (divergence, cfg) = analyse()?;
+    let (mut divergence, mut cfg) = analyse()?;
     if choose_pack::is_better_scalar(context, narrow, &cfg, &divergence) {
+        passes.vectorise_loops()?;
         return Ok(Pack::SINGLE);
+    }
+    if context.assumed.small {
+        let walks = merge_accesses::mark_walks(context, &cfg, &divergence);
+        if walks {
+            passes.unroll_marked()?;
+            (divergence, cfg) = analyse()?;
+        }
+        if merge_accesses::merge_accesses(context, item, &divergence) {
+            passes.drop_unused()?;
+            (divergence, cfg) = analyse()?;
+        }
+        if walks {
+            return Ok(choose_pack::stack(context, narrow));
+        }
     }
     Ok(choose_pack::interleave(context, narrow, &cfg, &divergence))
 }

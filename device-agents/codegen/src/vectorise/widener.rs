@@ -19,7 +19,7 @@ pub struct Widener<'a> {
     pub builder: Builder,
     /// The lanes that run the current block: all of them, if absent. At least one does, unless it only computes.
     pub mask: Option<Mask>,
-    divergence: &'a Divergence,
+    pub divergence: &'a Divergence,
     entry: Block,
     /// The parts of the parameters, and of the current block's values.
     parts: HashMap<Value, Vec<Value>>,

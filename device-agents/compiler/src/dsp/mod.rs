@@ -26,7 +26,7 @@ pub fn finish(binary: &mut Binary, objects: Objects, target: &Target) -> Result<
         (kernel.max_work_group_size, kernel.preferred_size_multiple) = (MAX_WORK_GROUP_SIZE, 1);
     }
     binary.dsp = Some(DspCode::default());
-    let variant = Variant { groups: None, large: true, scalar: true, singles: false };
+    let variant = Variant { large: true, scalar: true, ..Variant::default() };
     let kernels = binary.info.kernels.iter().map(|kernel| code::kernel(binary, kernel, &variant, target));
     let kernels = kernels.collect::<Result<Vec<_>, _>>()?;
     let objects = objects.needed_by(&kernels)?;
