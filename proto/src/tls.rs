@@ -11,7 +11,7 @@ use tokio_rustls::client::TlsStream;
 use tokio_rustls::rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use tokio_rustls::rustls::crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms};
 use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use tokio_rustls::rustls::{self, ClientConfig, DigitallySignedStruct, SignatureScheme};
+use tokio_rustls::rustls::{self, CipherSuite, ClientConfig, DigitallySignedStruct, SignatureScheme};
 
 /// The name in every certificate that a daemon makes for itself.
 pub const SERVER_NAME: &str = "ferricl";
@@ -80,7 +80,10 @@ impl fmt::Display for Fingerprint {
 /// The ciphers of both ends.
 #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds quickly for any board")]
 pub fn provider() -> Arc<CryptoProvider> {
-    Arc::new(crypto::ring::default_provider())
+    let mut provider = crypto::ring::default_provider();
+    // It takes ten rounds where the usual first choice takes fourteen, and is as strong as the key exchange.
+    provider.cipher_suites.sort_by_key(|suite| suite.suite() != CipherSuite::TLS13_AES_128_GCM_SHA256);
+    Arc::new(provider)
 }
 
 /// rustls asks for 4 KiB at a time, and a system call costs more than copying that.

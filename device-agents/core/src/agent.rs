@@ -106,6 +106,8 @@ pub struct Launch<'a> {
     /// One for each parameter, of the parameter's kind and size. Local arguments and the kernel's
     /// own local variables fit the device's local memory, before any padding for alignment.
     pub arguments: &'a [Argument],
+    /// No shared allocation that the kernel might reach, through a pointer in memory, is larger than this.
+    pub largest_shared_bytes: usize,
     pub size: WorkSize,
     /// How many compute units it may use: from 1 to all of the device's.
     pub compute_units: u32,

@@ -32,6 +32,7 @@ pub struct Allocator {
     limit: usize,
     used: Cell<usize>,
     live: Cell<usize>,
+    largest_placed: Cell<usize>,
     /// By usable size.
     kept: RefCell<HashMap<usize, Vec<Mapping>>>,
     kept_bytes: Cell<usize>,
@@ -40,12 +41,17 @@ pub struct Allocator {
 
 impl Allocator {
     pub fn new(limit: usize, device: Option<Box<dyn DeviceMemory>>) -> Rc<Self> {
-        let (used, live, kept, kept_bytes) = Default::default();
-        Rc::new(Self { limit, used, live, kept, kept_bytes, device })
+        let (used, live, largest_placed, kept, kept_bytes) = Default::default();
+        Rc::new(Self { limit, used, live, largest_placed, kept, kept_bytes, device })
     }
 
     pub fn used(&self) -> usize {
         self.used.get()
+    }
+
+    /// The largest size that has been allocated at an address.
+    pub fn largest_placed(&self) -> usize {
+        self.largest_placed.get()
     }
 
     /// With an `address`, which must be aligned to a page, the bytes start there.
@@ -82,6 +88,7 @@ impl Allocator {
         };
         self.used.set(self.used.get() + size);
         self.live.set(self.live.get() + 1);
+        self.largest_placed.update(|largest| largest.max(address.map_or(0, |_| size)));
         let start =
             if address.is_some() { mapping.base } else { mapping.guard.wrapping_sub(size.next_multiple_of(ALIGNMENT)) };
         let mut pages =

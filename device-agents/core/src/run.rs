@@ -44,6 +44,7 @@ impl<A: Agent> Kernel<A> {
 pub struct KernelLaunch<A: Agent> {
     pub kernel: Kernel<A>,
     pub arguments: Vec<Argument>,
+    pub largest_shared_bytes: usize,
     pub size: WorkSize,
     pub compute_units: u32,
     pub timeout: Option<Duration>,
@@ -284,7 +285,7 @@ impl<A: Agent, W: Write> Runner<A, W> {
 
     fn launch(
         &mut self,
-        KernelLaunch { kernel, arguments, size, compute_units, timeout, .. }: &KernelLaunch<A>,
+        KernelLaunch { kernel, arguments, largest_shared_bytes, size, compute_units, timeout, .. }: &KernelLaunch<A>,
         ticket: &mut Ticket,
     ) -> io::Result<Result<Progress, Failure>> {
         let launch = Launch {
@@ -293,6 +294,7 @@ impl<A: Agent, W: Write> Runner<A, W> {
             kernel_index: kernel.index,
             kernel: kernel.info(),
             arguments,
+            largest_shared_bytes: *largest_shared_bytes,
             size: *size,
             compute_units: *compute_units,
         };

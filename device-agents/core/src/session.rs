@@ -249,7 +249,8 @@ impl<A: Agent, W: Write> Session<A, W> {
         let (arguments, _held) = launch::arguments(launch.arguments, kernel.info(), &self.device, &self.memories)?;
         let Some(size) = size else { return Ok(Work::Nothing) };
         let kernel = Kernel { program: Rc::clone(&kernel.program), index: kernel.index };
-        Ok(Work::Launch(KernelLaunch { kernel, arguments, size, compute_units, timeout, _held }))
+        let largest_shared_bytes = self.allocator.largest_placed();
+        Ok(Work::Launch(KernelLaunch { kernel, arguments, largest_shared_bytes, size, compute_units, timeout, _held }))
     }
 
     fn span_in_file(&self, region: Option<Region>) -> Result<Span, Failure> {

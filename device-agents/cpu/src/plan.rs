@@ -149,6 +149,7 @@ fn describe_groups<'a>(
 fn is_large(launch: &Launch<'_>) -> bool {
     let size = &launch.size;
     (0..3).any(|axis| size.global_offset[axis] + size.global_size[axis] >= 1 << 31)
+        || launch.largest_shared_bytes >= LARGE_BYTES
         || launch
             .arguments
             .iter()

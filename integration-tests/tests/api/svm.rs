@@ -36,6 +36,28 @@ fn a_kernel_follows_the_hosts_pointers() {
 }
 
 #[test]
+fn a_pointer_in_memory_may_lead_to_an_allocation_over_4_gib() {
+    let cl = Cl::new();
+    let far = usize::try_from(cl.device.max_mem_alloc_size().unwrap() - 4096).unwrap().min(4 << 30);
+    let (queue, table, large) = (cl.queue.get(), allocate(&cl, 8), allocate(&cl, far + 4096));
+    for (place, word) in [(table, large.addr()), (large, 1), (large.wrapping_byte_add(far + 8), 20)] {
+        enqueue!(clEnqueueSVMMemcpy(queue, cl::CL_TRUE, place, source(&word), 8)).unwrap();
+    }
+    let text = format!(
+        "kernel void k(global ulong *table) {{
+            global ulong *own = (global ulong *)*table + 8 * get_global_id(0);
+            own[4] = own[0] + own[{far} / 8 + 1];
+        }}"
+    );
+    let (add, mut sum) = (kernel(cl.context.get(), &text), 0_u64);
+    ok!(clSetKernelArgSVMPointer(add, 0, table));
+    ok!(clSetKernelExecInfo(add, cl::CL_KERNEL_EXEC_INFO_SVM_PTRS, size_of::<Object>(), source(&large)));
+    launch(queue, add, 64, &[]).unwrap();
+    enqueue!(clEnqueueSVMMemcpy(queue, cl::CL_TRUE, target(&mut sum), large.wrapping_byte_add(32), 8)).unwrap();
+    assert_eq!(sum, 21);
+}
+
+#[test]
 fn a_buffer_can_share_an_allocation() {
     let cl = Cl::new();
     let (context, shared) = (cl.context.get(), allocate(&cl, 8));

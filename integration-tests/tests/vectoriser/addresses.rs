@@ -108,6 +108,34 @@ fn indices_that_are_usually_in_line() {
 }
 
 #[test]
+fn an_index_whose_stride_wraps_to_nothing() {
+    let source = "kernel void run(global uint *out) {
+        uint id = get_global_id(0), zero = get_work_dim() - 1;
+        out[id + (id * 65536u % (zero + 1)) * 65536u] = id;
+    }";
+    check_each_item(source, |id, _| id);
+}
+
+#[test]
+fn an_atomic_at_an_index_of_three_bytes() {
+    let source = "typedef struct { uchar r, g, b; } rgb;
+    kernel void run(global const rgb *in, global uint *out) {
+        local uint counts[64];
+        union { rgb colour; uint word; } pixel = {.word = 0};
+        counts[get_local_id(0)] = 0;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        pixel.colour = in[get_global_id(0)];
+        atomic_inc(&counts[pixel.word & 255]);
+        barrier(CLK_LOCAL_MEM_FENCE);
+        out[get_global_id(0)] = counts[get_local_id(0)];
+    }";
+    let cl = Cl::new();
+    let (pixels, out) = (cl.buffer(&Vec::from_iter((0..64).map(|red: u8| [red / 2, 200, 201]))), cl.blank::<u32>(64));
+    cl.run(&cl.kernel(source, "run"), &[pixels.arg(), out.arg()], &[64], &[64]);
+    assert_eq!(cl.read(&out), [[2; 32], [0; 32]].concat());
+}
+
+#[test]
 fn division_by_what_every_item_shares() {
     let source = "kernel void run(global const uint *in, global uint4 *out, uint by) {
         uint id = get_global_id(0), x = in[id];

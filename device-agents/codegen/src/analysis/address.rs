@@ -44,7 +44,8 @@ pub struct Sum {
 impl Sum {
     pub fn of(layout: Layout, address: Value) -> Self {
         let (mut sum, mut steps) = (Self { base: address, terms: Vec::new(), constant: 0 }, MOST_STEPS);
-        while sum.base.is_instruction() && sum.base.is(Opcode::LLVMGetElementPtr) {
+        while sum.base.is(Opcode::LLVMGetElementPtr) && steps > 0 {
+            steps -= 1;
             let Offset { constant, scaled } = offset_of(layout, sum.base);
             sum.constant = sum.constant.wrapping_add(low_bits(constant));
             scaled.into_iter().for_each(|(index, scale)| sum.add(index, low_bits(scale), &mut steps));

@@ -4,6 +4,9 @@ use super::{Cfg, Shape, shape};
 use ferricl_llvm::{Block, Layout, Opcode, Value};
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+/// How far [`Divergence::is_evenly_spaced`] looks.
+const MOST_SPACED_VALUES: usize = 64;
+
 pub struct Rules<'a> {
     pub layout: Layout,
     /// The items in a chunk.
@@ -69,7 +72,7 @@ impl Divergence {
                     Opcode::LLVMPHI => !self.join_blocks.contains(&value.block()),
                     _ => false,
                 };
-            if !keeps_spacing {
+            if !keeps_spacing || seen.len() > MOST_SPACED_VALUES {
                 return false;
             }
             unvisited.extend(value.operands().into_iter().filter(|&operand| seen.insert(operand)));

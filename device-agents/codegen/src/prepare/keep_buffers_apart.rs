@@ -9,6 +9,9 @@ use std::collections::HashSet;
 /// Each argument's accesses name all the others.
 const MOST_BUFFERS: usize = 64;
 
+/// How far an address is followed back.
+const MOST_POINTERS: usize = 64;
+
 pub fn keep_buffers_apart(item: Function) {
     let instructions = item.instructions();
     let buffers: Vec<Value> =
@@ -36,6 +39,7 @@ fn origin(address: Value) -> Option<Value> {
     let (mut seen, mut unvisited, mut found) = (HashSet::from([address]), vec![address], None);
     while let Some(pointer) = unvisited.pop() {
         let sources = match pointer.is_instruction().then(|| pointer.opcode()) {
+            _ if seen.len() > MOST_POINTERS => return None,
             Some(Opcode::LLVMGetElementPtr | Opcode::LLVMAddrSpaceCast) => vec![pointer.operand(0)],
             Some(Opcode::LLVMSelect) => pointer.operands().split_off(1),
             Some(Opcode::LLVMPHI) => pointer.operands(),

@@ -61,50 +61,53 @@ pub fn arrange(context: &Context, pack: Pack, wanted: usize) -> Pack {
 
 /// For items that each walk along a row of their own. More of them side by side would only evict each other's rows
 /// from the cache, but a group's rows often read the same ones.
-pub fn stack(context: &Context, pack: Pack) -> Pack {
-    Pack {
-        rows: largest_divisor(MOST_CHUNKS.min(MOST_ITEMS / pack.lanes), row_length(context, pack.row_axis())),
-        ..pack
-    }
+pub fn stack(context: &Context, pack: Pack, cfg: &Cfg, divergence: &Divergence) -> Pack {
+    let most = chunks_affordable(context, pack, cfg, divergence);
+    Pack { rows: largest_divisor(most, row_length(context, pack.row_axis())), ..pack }
 }
 
 fn largest_divisor(limit: usize, of: u64) -> usize {
     (1..=limit).rfind(|&count| of.is_multiple_of(count as u64)).unwrap_or(1)
 }
 
-fn chunks_wanted(context: &Context, pack: Pack, cfg: &Cfg, divergence: &Divergence) -> usize {
-    let layout = context.module.layout();
-    let register_bytes = 4 * context.target.lanes as u64;
-    let registers = |value: Value| -> usize {
-        let parts = if divergence.shape(value) == Shape::Varying { leaves::types(value.ty()) } else { Vec::new() };
-        let bytes = parts.into_iter().map(|ty| layout.size(ty) * pack.lanes as u64);
-        bytes.map(|bytes| usize::try_from(bytes.div_ceil(register_bytes)).unwrap_or(1)).sum()
-    };
-    let instructions: Vec<Value> = cfg.blocks.iter().flat_map(|block| block.instructions()).collect();
+/// The vector registers that one chunk of a value takes.
+fn registers(context: &Context, pack: Pack, divergence: &Divergence, value: Value) -> usize {
+    let parts = if divergence.shape(value) == Shape::Varying { leaves::types(value.ty()) } else { Vec::new() };
+    let bytes = parts.into_iter().map(|ty| context.module.layout().size(ty) * pack.lanes as u64);
+    bytes.map(|bytes| usize::try_from(bytes.div_ceil(4 * context.target.lanes as u64)).unwrap_or(1)).sum()
+}
+
+fn chunks_affordable(context: &Context, pack: Pack, cfg: &Cfg, divergence: &Divergence) -> usize {
+    let item = cfg.blocks[0].function();
     // Without gathers, each lane's address is taken out of one vector, and its value put into another.
     let by_lane = if context.target.quick_gathers { 0 } else { 3 * pack.lanes };
-    let size: usize = instructions
-        .iter()
-        .map(|&value| registers(value).max(1) + by_lane * usize::from(is_scattered(divergence, value)))
-        .sum();
+    let size = |value| {
+        registers(context, pack, divergence, value).max(1) + by_lane * usize::from(is_scattered(divergence, value))
+    };
+    let by_size = CODE_BUDGET / item.instructions().into_iter().map(size).sum::<usize>();
+    let private = analysis::private_bytes(context.module.layout(), item) * pack.lanes as u64;
+    let by_memory = usize::try_from(PRIVATE_BUDGET / private.max(1)).unwrap_or(1);
+    by_size.min(by_memory).min(MOST_ITEMS / pack.lanes).clamp(1, MOST_CHUNKS)
+}
+
+fn chunks_wanted(context: &Context, pack: Pack, cfg: &Cfg, divergence: &Divergence) -> usize {
     // A divergent loop also carries its mask, and what has left it.
     let carried = cfg.loops.iter().zip(&divergence.loops).map(|(found, &diverges)| {
-        cfg.blocks[found.header].phis().into_iter().map(registers).sum::<usize>() + 2 * usize::from(diverges)
+        let phis = cfg.blocks[found.header].phis().into_iter();
+        phis.map(|phi| registers(context, pack, divergence, phi)).sum::<usize>() + 2 * usize::from(diverges)
     });
     let by_registers = match carried.max() {
-        None | Some(0) => chunks_to_fill_pipelines(&instructions, divergence),
+        None | Some(0) => {
+            let instructions: Vec<Value> = cfg.blocks.iter().flat_map(|block| block.instructions()).collect();
+            chunks_to_fill_pipelines(&instructions, divergence)
+        }
         Some(1) => MOST_CHUNKS,
         // A quarter of the registers is left for temporaries.
         Some(carried) => context.target.registers * 3 / 4 / carried,
     };
-    let private = analysis::private_bytes(layout, cfg.blocks[0].function()) * pack.lanes as u64;
-    let by_memory = usize::try_from(PRIVATE_BUDGET / private.max(1)).unwrap_or(1);
     by_registers
         .min(chunks_under_masks(context, cfg, divergence))
-        .min(CODE_BUDGET / size)
-        .min(by_memory)
-        .min(MOST_ITEMS / pack.lanes)
-        .clamp(1, MOST_CHUNKS)
+        .clamp(1, chunks_affordable(context, pack, cfg, divergence))
 }
 
 /// Two things in a divergent loop make more than two chunks slower. With mask registers, each vector of 64-bit values

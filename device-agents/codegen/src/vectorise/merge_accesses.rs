@@ -59,7 +59,7 @@ impl Access {
             return -other.bytes < distance && distance < self.bytes;
         }
         let [(space, buffer), (other_space, other_buffer)] = [self, other].map(|access| {
-            let is_private = access.sum.base.is_instruction() && access.sum.base.is(Opcode::LLVMAlloca);
+            let is_private = access.sum.base.is(Opcode::LLVMAlloca);
             let space = match access.sum.base.ty().address_space() {
                 GLOBAL | CONSTANT => Some(GLOBAL),
                 space => (space == LOCAL || is_private).then_some(space),
@@ -107,7 +107,7 @@ fn step(context: &Context, sum: &Sum, body: Block, latch: Block) -> Option<i32> 
         if value.ty().is_pointer() {
             return Sum::of(context.module.layout(), value).distance_to(&Sum::of(context.module.layout(), next));
         }
-        let counts = next.is_instruction() && next.is(Opcode::LLVMAdd) && next.operand(0) == value;
+        let counts = next.is(Opcode::LLVMAdd) && next.operand(0) == value;
         counts.then(|| next.operand(1).as_int()?.try_into().ok())?
     };
     sum.terms

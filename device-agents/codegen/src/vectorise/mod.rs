@@ -134,7 +134,7 @@ fn choose(context: &Context, item: Function, passes: &Passes) -> Result<Pack, Er
             (divergence, cfg) = analyse()?;
         }
         if walks {
-            return Ok(choose_pack::stack(context, narrow));
+            return Ok(choose_pack::stack(context, narrow, &cfg, &divergence));
         }
     }
     Ok(choose_pack::interleave(context, narrow, &cfg, &divergence))

@@ -8,6 +8,9 @@ use crate::analysis::{Shape, offset_of, usual_stride};
 use crate::prepare::LOCAL;
 use ferricl_llvm::{IntPredicate, Opcode, Type, Value};
 
+/// Every lane repeats the steps.
+const MOST_STEPS: usize = 4;
+
 /// A vector of addresses, as a vector of narrow indices and the steps that make an address of one.
 struct Indexed {
     indices: Value,
@@ -19,7 +22,8 @@ impl Indexed {
         let mut steps = Vec::new();
         while [Opcode::LLVMGetElementPtr, Opcode::LLVMSExt, Opcode::LLVMZExt].iter().any(|&step| indices.is(step))
             && let [only] = Vec::from_iter(indices.operands().into_iter().filter(|it| it.ty().is_vector()))[..]
-            && !(only.ty().scalar().is_int() && only.ty().scalar().bits() % 8 != 0)
+            && (only.ty().scalar().is_pointer() || [8, 16, 32, 64].contains(&only.ty().scalar().bits()))
+            && steps.len() < MOST_STEPS
         {
             steps.insert(0, std::mem::replace(&mut indices, only));
         }
@@ -72,8 +76,8 @@ impl Widener<'_> {
     /// Whether every lane runs and keeps to the usual stride, and that line.
     fn usual_line(&self, access: Access) -> Option<(Value, Line)> {
         let builder = &self.builder;
-        let stride =
-            usual_stride(self.layout(), self.divergence, access.address).filter(|_| self.context.assumed.small)?;
+        let stride = usual_stride(self.layout(), self.divergence, access.address)
+            .filter(|&stride| self.context.assumed.small && i16::try_from(stride).is_ok())?;
         let chunks: Vec<Indexed> = self.vectors(access.address).into_iter().map(Indexed::of).collect();
         let ty = chunks[0].indices.ty().scalar();
         // An index that wraps takes a lane out of any small buffer, unless it is narrow.
