@@ -75,7 +75,7 @@ pub struct Code {
 
 /// The variants to make of a kernel: for the usual launches, and last one that assumes nothing.
 pub fn variants(scalar: bool) -> Vec<Variant> {
-    let any = Variant { groups: None, large: true, scalar, singles: false, apart: false };
+    let any = Variant { large: true, scalar, ..Variant::default() };
     let small = Variant { large: false, ..any };
     if scalar { vec![any] } else { vec![Variant { groups: Some(Groups::RowMultiple(64)), ..small }, small, any] }
 }
@@ -95,5 +95,9 @@ fn covers(made: &Variant, wanted: &Variant) -> bool {
         (Some(Groups::RowMultiple(step)), Some(Groups::Fixed(size))) => size.x.is_multiple_of(step),
         _ => false,
     };
-    groups && (wanted.apart || !made.apart) && (made.large || !wanted.large) && made.scalar == wanted.scalar
+    groups
+        && made.first_axis == wanted.first_axis
+        && (wanted.apart || !made.apart)
+        && (made.large || !wanted.large)
+        && made.scalar == wanted.scalar
 }

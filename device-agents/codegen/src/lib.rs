@@ -66,6 +66,11 @@ pub fn generate(module: &Module, kernel: &KernelInfo, variant: &Variant, target:
     }
     prepare::answer_queries(module, item, &assumptions);
     passes.simplify_item()?;
+    if variant.may_turn
+        && let Some(better_axis) = vectorise::better_axis(module, item, &assumptions, target, &passes)?
+    {
+        return Ok(KernelCode { better_axis, ..KernelCode::default() });
+    }
 
     // Groups of one item that are run side by side would share their local variables.
     let one_at_a_time = scalar || variant.singles && local_bytes > 0;
@@ -96,6 +101,7 @@ pub fn generate(module: &Module, kernel: &KernelInfo, variant: &Variant, target:
         private_bytes: private.shared,
         private_bytes_per_pack: private.per_pack,
         singles: variant.singles,
+        better_axis: 0,
     })
 }
 

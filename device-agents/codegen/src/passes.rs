@@ -88,10 +88,7 @@ impl<'a> Passes<'a> {
 
     /// For items that run one at a time: LLVM's own vectoriser, which works along a loop.
     pub fn vectorise_loops(&self) -> Result<(), Error> {
-        self.run(
-            "vectorising loops",
-            &format!("function(simplifycfg,loop-vectorize<interleave-forced-only>,{COMBINE},simplifycfg)"),
-        )
+        self.run("vectorising loops", &format!("function(simplifycfg,loop-vectorize,{COMBINE},simplifycfg)"))
     }
 
     /// Leaves two-way branches, one return, and natural loops whose values leave through phis.

@@ -57,6 +57,23 @@ impl Primitive {
         instruction.callee().and_then(Self::of)
     }
 
+    /// The same question, with `axis` and x exchanged.
+    pub fn turned(mut self, axis: usize) -> Self {
+        if let Self::LocalId(own)
+        | Self::GlobalId(own)
+        | Self::GroupId(own)
+        | Self::LocalSize(own)
+        | Self::EnqueuedLocalSize(own)
+        | Self::GlobalSize(own)
+        | Self::GlobalOffset(own)
+        | Self::GroupCount(own) = &mut self
+            && [0, axis].contains(own)
+        {
+            *own = axis - *own;
+        }
+        self
+    }
+
     /// Whether it involves other items, so that the set of items reaching it must not change.
     pub fn is_collective(self) -> bool {
         matches!(self, Self::Barrier | Self::SubGroupShuffle | Self::SubGroupBallot)

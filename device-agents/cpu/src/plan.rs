@@ -75,8 +75,25 @@ impl Plan {
                 scalar,
                 singles: false,
                 apart: !scalar && are_apart(launch),
+                ..Variant::default()
             },
         }
+    }
+
+    /// The plan with `axis` and x exchanged, if that leaves enough items to fill the lanes.
+    pub fn turned<'a>(launch: &Launch<'_>, axis: u32, loaded: impl Iterator<Item = &'a Variant>) -> Option<Self> {
+        let size = turn(launch.size, axis);
+        let plan = Self::of(&Launch { size, ..*launch }, loaded);
+        (plan.local_size[0] >= NARROWEST_VECTOR)
+            .then_some(Self { variant: Variant { first_axis: axis, ..plan.variant }, ..plan })
+    }
+
+    /// Whether a launch could be turned, and is long enough to repay asking.
+    pub fn may_turn(launch: &Launch<'_>) -> bool {
+        let [columns, rows, slices] = launch.size.global_size;
+        rows.max(slices) >= NARROWEST_VECTOR
+            && columns * rows * slices >= MANY_ITEMS
+            && launch.kernel.sub_group_size > 1
     }
 
     /// Programs written for CPUs often ask for groups of one item. Where the kernel can tell, and there are many, this
@@ -95,6 +112,7 @@ impl Plan {
                 scalar: false,
                 singles: true,
                 apart: are_apart(launch),
+                ..Variant::default()
             },
         })
     }
@@ -104,6 +122,13 @@ impl Plan {
         let [columns, rows, _] = self.group_count;
         if index < columns { [index, 0, 0] } else { [index % columns, index / columns % rows, index / columns / rows] }
     }
+}
+
+/// Exchanges a dimension with x.
+pub fn turn(mut size: WorkSize, axis: u32) -> WorkSize {
+    let triples = [&mut size.global_offset, &mut size.global_size].into_iter().chain(&mut size.local_size);
+    triples.for_each(|triple| triple.swap(0, axis as usize));
+    size
 }
 
 /// Groups whose rows would leave lanes idle are joined, where the kernel cannot tell and every core still has work.

@@ -25,6 +25,8 @@ pub struct Program {
 #[derive(Default)]
 struct Kernel {
     codes: Vec<Code>,
+    /// The dimension to run along, once the compiler has said that x is the wrong one.
+    better_axis: Option<u32>,
     /// The last launch's plan, and its code's index. A kernel is often launched the same way again.
     last: Option<(Basis, Plan, usize)>,
 }
@@ -68,37 +70,51 @@ impl Program {
     }
 
     fn plan(&mut self, launch: &Launch<'_>, host: &mut dyn Host) -> Result<(Plan, usize), Failure> {
-        if let Some(plan) = Plan::for_singles(launch) {
-            let index = self.load(launch, plan.variant, host)?;
-            if self.kernels[launch.kernel_index].codes[index].needs.singles {
+        if let Some(plan) = Plan::for_singles(launch)
+            && let Some(index) = self.load(launch, plan.variant, host)?
+            && self.kernels[launch.kernel_index].codes[index].needs.singles
+        {
+            return Ok((plan, index));
+        }
+        loop {
+            let Kernel { codes, better_axis, .. } = &self.kernels[launch.kernel_index];
+            let loaded = || codes.iter().map(|code| &code.variant);
+            let turned = better_axis.and_then(|axis| Plan::turned(launch, axis, loaded()));
+            let mut plan = turned.unwrap_or_else(|| Plan::of(launch, loaded()));
+            plan.variant.may_turn = better_axis.is_none() && Plan::may_turn(launch);
+            if let Some(index) = self.load(launch, plan.variant, host)? {
                 return Ok((plan, index));
             }
         }
-        let plan = Plan::of(launch, self.kernels[launch.kernel_index].codes.iter().map(|code| &code.variant));
-        Ok((plan, self.load(launch, plan.variant, host)?))
     }
 
-    /// Gives the index of a variant's code.
-    fn load(&mut self, launch: &Launch<'_>, variant: Variant, host: &mut dyn Host) -> Result<usize, Failure> {
-        let codes = &self.kernels[launch.kernel_index].codes;
-        let index = codes.iter().position(|code| code.variant == variant).unwrap_or(codes.len());
-        if index == codes.len() {
-            let code = self.fetch(launch, variant, host)?;
-            self.kernels[launch.kernel_index].codes.push(code);
+    /// Gives the index of a variant's code. `None` if the compiler has named a better axis instead.
+    fn load(&mut self, launch: &Launch<'_>, variant: Variant, host: &mut dyn Host) -> Result<Option<usize>, Failure> {
+        // Code that could have been turned, and was not, serves a launch that could not be.
+        let serves =
+            |code: &Code| code.variant == Variant { may_turn: code.variant.may_turn || variant.may_turn, ..variant };
+        if let Some(index) = self.kernels[launch.kernel_index].codes.iter().position(serves) {
+            return Ok(Some(index));
         }
-        Ok(index)
-    }
-
-    fn fetch(&mut self, launch: &Launch<'_>, variant: Variant, host: &mut dyn Host) -> Result<Code, Failure> {
         let request = CodeRequest { binary: self.binary.clone(), ..CodeRequest::default() };
         if self.has_variables && self.variables.is_none() {
             let loaded = Loaded::new(&host.code(request.clone())?.object, None);
             self.variables =
                 Some(loaded.map_err(|error| out_of_resources("cannot load the program's variables", error))?);
         }
+        let made = host.code(CodeRequest { kernel: launch.kernel.name.clone(), variant: Some(variant), ..request })?;
+        if variant.may_turn && matches!(made.better_axis, 1 | 2) {
+            self.kernels[launch.kernel_index].better_axis = Some(made.better_axis);
+            return Ok(None);
+        }
+        let (code, codes) = (self.link(launch, variant, made)?, &mut self.kernels[launch.kernel_index].codes);
+        codes.push(code);
+        Ok(Some(codes.len() - 1))
+    }
+
+    fn link(&self, launch: &Launch<'_>, variant: Variant, mut needs: KernelCode) -> Result<Code, Failure> {
         let name = &launch.kernel.name;
         let failure = |cause: &dyn std::fmt::Display| out_of_resources(&format!("cannot load kernel `{name}`"), cause);
-        let mut needs = host.code(CodeRequest { kernel: name.clone(), variant: Some(variant), ..request })?;
         let object = std::mem::take(&mut needs.object);
         let loaded = Loaded::new(&object, self.variables.as_ref()).map_err(|error| failure(&error))?;
         let address = loaded.symbol(ENTRY_SYMBOL).ok_or_else(|| failure(&"its code has no entry"))?;

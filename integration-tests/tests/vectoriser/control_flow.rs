@@ -77,6 +77,21 @@ fn groups_of_one_item_may_wait_for_each_other() {
 }
 
 #[test]
+fn division_of_longs_that_mostly_fit_in_a_word() {
+    let source = "kernel void run(global uint *out) {
+        long id = get_global_id(0), x = id == 70 ? -1L << 40 : 0xfffffff0 - id, by = get_local_size(0) + 6;
+        if (id % 9) out[id] = x / by + x % (id + 1) + (ulong)x / (id == 140 ? 1L << 32 : id);
+    }";
+    check_each_item(source, |id, size| {
+        let (id, by) = (i64::from(id), i64::from(size) + 6);
+        let x = if id == 70 { -1 << 40 } else { 0xffff_fff0 - id };
+        let unsigned = |divisor: i64| (x.cast_unsigned() / divisor.cast_unsigned()).cast_signed();
+        let sum = if id % 9 == 0 { 0 } else { x / by + x % (id + 1) + unsigned(if id == 140 { 1 << 32 } else { id }) };
+        u32::try_from(sum & 0xffff_ffff).unwrap()
+    });
+}
+
+#[test]
 fn division_by_zero_does_not_trap() {
     let source = "kernel void run(global uint *out) {
         int id = get_global_id(0), divisor = id % 3 - 1;

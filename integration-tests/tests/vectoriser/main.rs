@@ -7,6 +7,7 @@ mod generated;
 mod generator;
 mod memory;
 mod singles;
+mod turned;
 mod wide_vectors;
 
 use ferricl_integration_tests::Cl;

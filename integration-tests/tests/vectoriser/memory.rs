@@ -97,6 +97,30 @@ fn every_lane_has_its_turn_at_an_atomic() {
 }
 
 #[test]
+fn lanes_that_move_one_counter_get_ranges_of_their_own() {
+    let source = "kernel void run(global int *counters, global int2 *out) {
+        int id = get_global_id(0);
+        if (id % 3 == 1) return;
+        out[id] = (int2)(atomic_add(counters, id % 5 + 1), atomic_sub(counters + 1, 2));
+        atomic_max(counters + 2, -5 - id);
+        atomic_min(counters + 3, 500 - id);
+        atomic_max((global uint *)counters + 4, 9 * id);
+        atomic_min((global uint *)counters + 5, -id - 1);
+    }";
+    let cl = Cl::new();
+    for local in [96, 24, 1] {
+        let (counters, out) = (cl.buffer(&[0, 0, i32::MIN, i32::MAX, 0, -1]), cl.buffer(&[[0_i32; 2]; 192]));
+        cl.run(&cl.kernel(source, "run"), &[counters.arg(), out.arg()], &[192], &[local]);
+        let mut found = Vec::from_iter(cl.read(&out).into_iter().zip(0..).filter(|(_, id)| id % 3 != 1));
+        found.sort_unstable();
+        let total = found.iter().try_fold(0, |next, &([start, _], id)| (start == next).then_some(next + id % 5 + 1));
+        found.sort_by_key(|&([_, down], _)| -down);
+        assert!(found.iter().map(|&([_, down], _)| down).eq((0..128).map(|turn| -2 * turn)), "{found:?}");
+        assert_eq!(cl.read(&counters), [total.unwrap(), -256, -5, 309, 1719, -192]);
+    }
+}
+
+#[test]
 fn distance_between_two_places_in_local_memory() {
     let source = "kernel void run(global uint *out) {
         local struct { char first; int second; } pair;

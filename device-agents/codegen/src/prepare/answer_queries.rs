@@ -27,6 +27,8 @@ pub struct Assumptions {
     pub sub_group_size: usize,
     /// The kernel sees each item as a group of its own.
     pub singles: bool,
+    /// The dimension that the kernel sees where the launch has x, and the other way round.
+    first_axis: usize,
 }
 
 impl Assumptions {
@@ -48,6 +50,7 @@ impl Assumptions {
             small,
             sub_group_size,
             singles,
+            first_axis: (variant.first_axis as usize).min(2),
         }
     }
 
@@ -132,7 +135,7 @@ pub fn answer_queries(module: &Module, entry: Function, assumed: &Assumptions) {
         };
         let global_size = |axis| load(builder, Parameter::Range, offset_of!(Range, global_size), axis);
         let (singles, alone) = (assumed.singles, assumed.singles || assumed.sub_group_size == 1);
-        call.replace(match primitive {
+        call.replace(match primitive.turned(assumed.first_axis) {
             Primitive::LocalId(_) if singles => Value::i64(0),
             Primitive::LocalSize(_) | Primitive::EnqueuedLocalSize(_) if singles => Value::i64(1),
             Primitive::GroupId(axis) if singles => {

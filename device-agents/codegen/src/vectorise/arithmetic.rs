@@ -1,5 +1,6 @@
 //! Widens the instructions that only compute.
 
+use super::mask::Mask;
 use super::widener::Widener;
 use super::{leaves, mask};
 use crate::analysis::Shape;
@@ -77,6 +78,7 @@ impl Widener<'_> {
                 let repacked = self.repack(&self.vectors(operand(0)), instruction.ty());
                 repacked.unwrap_or_else(|| self.each_lane(instruction))
             }
+            _ if may_trap(instruction) && instruction.ty() == Type::int(64) => self.divide_longs(instruction),
             _ => self.element_wise(instruction).unwrap_or_else(|| self.each_lane(instruction)),
         }
     }
@@ -103,6 +105,36 @@ impl Widener<'_> {
         let types =
             leaves::types(instruction.ty()).into_iter().flat_map(|leaf| vec![self.wide(leaf); self.pack.chunks()]);
         types.enumerate().map(part).collect()
+    }
+
+    /// Such operands are mostly ids and sizes, which fit in 32 bits.
+    fn divide_longs(&mut self, division: Value) -> Vec<Value> {
+        let (builder, word) = (&self.builder, self.wide(Type::int(32)));
+        let pairs =
+            Vec::from_iter(self.vectors(division.operand(0)).into_iter().zip(self.vectors(division.operand(1))));
+        let fits = |(chunk, &(dividend, divisor)): (usize, &(Value, Value))| {
+            let fits = builder.compare(
+                IntPredicate::LLVMIntULE,
+                builder.or(dividend, divisor),
+                dividend.ty().constant(u32::MAX.into()),
+            );
+            builder.select(self.running(chunk), builder.freeze(fits), fits.ty().ones())
+        };
+        let all_fit = Mask(pairs.iter().enumerate().map(fits).collect()).all(builder);
+        let opcode = if matches!(division.opcode(), Opcode::LLVMSDiv | Opcode::LLVMUDiv) {
+            Opcode::LLVMUDiv
+        } else {
+            Opcode::LLVMURem
+        };
+        let is_uniform = self.shape(division.operand(1)) == Shape::Uniform;
+        let short = |this: &mut Self| {
+            let divide = |(chunk, &(dividend, divisor)): (usize, &(Value, Value))| {
+                let operands = [dividend, divisor].map(|operand| this.builder.resize(operand, word, false));
+                this.builder.resize(this.divide(opcode, operands, is_uniform, chunk), dividend.ty(), false)
+            };
+            pairs.iter().enumerate().map(divide).collect()
+        };
+        self.either(all_fit, short, |this| this.element_wise(division).expect("a division is element-wise"))
     }
 
     /// Processors have no vector division of integers, but a real type with bits to spare gives the exact quotient.

@@ -20,6 +20,9 @@ const CODE_BUDGET: usize = 4_000;
 /// And at this much private memory for a pack, which should fit the nearest cache.
 const PRIVATE_BUDGET: u64 = 16 << 10;
 
+/// In a divergent loop, an access for each lane costs as much for those that have left.
+const MOST_IDLE_LANES: usize = 16;
+
 /// The instructions that a lane's own access takes under a mask, without gathers.
 const SCATTERED_COST: f64 = 4.5;
 /// A divergent loop goes on until its last item has left.
@@ -125,7 +128,14 @@ fn chunks_under_masks(context: &Context, cfg: &Cfg, divergence: &Divergence) -> 
     };
     let divergent = cfg.loops.iter().zip(&divergence.loops).filter(|&(_, &diverges)| diverges);
     let blocks = divergent.flat_map(|(found, _)| &cfg.blocks[found.header..=found.latch]);
-    if blocks.flat_map(|block| block.instructions()).any(is_costly) { 2 } else { MOST_CHUNKS }
+    let is_gathered =
+        |value: Value| context.target.mask_registers && value.is(Opcode::LLVMLoad) && !value.ty().is_vector();
+    let limit = |value| match is_scattered(divergence, value) && !is_gathered(value) {
+        true => MOST_IDLE_LANES / context.target.lanes,
+        false if is_costly(value) => 2,
+        false => MOST_CHUNKS,
+    };
+    blocks.flat_map(|block| block.instructions()).map(limit).min().unwrap_or(MOST_CHUNKS)
 }
 
 fn is_scattered(divergence: &Divergence, value: Value) -> bool {

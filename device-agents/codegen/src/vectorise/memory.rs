@@ -1,10 +1,10 @@
-//! Widens loads, stores and atomic updates. A lane that is not running never stores, and never faults.
+//! Widens loads and stores. A lane that is not running never stores, and never faults.
 
 use super::transpose::Transpose;
 use super::widener::{Widener, by_leaf, of_chunk};
 use super::{leaves, mask};
 use crate::analysis::Shape;
-use ferricl_llvm::{AtomicOperation, Opcode, Type, Value};
+use ferricl_llvm::{Type, Value};
 
 /// Lanes this many elements apart, or fewer, are loaded together with the gaps between them.
 pub const LONGEST_SPAN: usize = 4;
@@ -240,28 +240,5 @@ impl Widener<'_> {
             }
         }
         Vec::new()
-    }
-
-    /// An atomic update. Where all lanes update one word and none asks what it held, they do it together.
-    pub fn update(&mut self, atomic: Value) -> Vec<Value> {
-        let (builder, address, ty) = (&self.builder, atomic.operand(0), self.wide(atomic.ty()));
-        let together = self.shape(address) == Shape::Uniform && !atomic.is_used();
-        let (name, opcode, neutral) = match atomic.atomic_operation() {
-            _ if !together => return self.update_in_turn(atomic),
-            AtomicOperation::LLVMAtomicRMWBinOpAdd | AtomicOperation::LLVMAtomicRMWBinOpSub => {
-                ("add", Opcode::LLVMAdd, ty.zero())
-            }
-            AtomicOperation::LLVMAtomicRMWBinOpOr => ("or", Opcode::LLVMOr, ty.zero()),
-            AtomicOperation::LLVMAtomicRMWBinOpXor => ("xor", Opcode::LLVMXor, ty.zero()),
-            AtomicOperation::LLVMAtomicRMWBinOpAnd => ("and", Opcode::LLVMAnd, ty.ones()),
-            _ => return self.each_lane(atomic),
-        };
-        let operands = self.vectors(atomic.operand(1)).into_iter().enumerate();
-        let lanes = operands.fold(neutral, |sum, (chunk, part)| {
-            builder.binary(opcode, sum, builder.select(self.running(chunk), part, neutral))
-        });
-        let total = builder.intrinsic(&format!("vector.reduce.{name}"), &[ty], &[lanes]);
-        self.copy(atomic, [self.uniform(address), total]);
-        vec![ty.poison(); self.pack.chunks()]
     }
 }

@@ -4,8 +4,10 @@
 //! variable, and LLVM builds the phis afterwards.
 
 mod arithmetic;
+mod atomics;
 mod caching;
 mod calls;
+mod choose_axis;
 mod choose_pack;
 mod each_lane;
 mod keep_vectors;
@@ -22,6 +24,7 @@ mod waiting;
 mod widen_masks;
 mod widener;
 
+pub use choose_axis::better_axis;
 pub use widen_masks::widen_masks;
 
 use crate::analysis::{self, Cfg, Divergence, Rules, Schedule, Shape};
@@ -56,16 +59,10 @@ pub fn kernel(
     target: &Target,
     passes: &Passes,
 ) -> Result<(Function, Pack), Error> {
-    let mut context = Context {
-        module,
-        target,
-        assumed,
-        versions: HashMap::new(),
-        varying: HashSet::new(),
-        caching: Caching::default(),
-    };
+    let mut context = Context::new(module, target, assumed);
     let pack = choose(&context, item, passes)?;
     if pack.items() == 1 {
+        passes.vectorise_loops()?;
         return Ok((item, Pack::SINGLE));
     }
     let narrow = Pack { columns: 1, rows: 1, ..pack };
@@ -120,7 +117,6 @@ fn choose(context: &Context, item: Function, passes: &Passes) -> Result<Pack, Er
     passes.split_vectors()?;
     let (mut divergence, mut cfg) = analyse()?;
     if choose_pack::is_better_scalar(context, narrow, &cfg, &divergence) {
-        passes.vectorise_loops()?;
         return Ok(Pack::SINGLE);
     }
     if context.assumed.small {
@@ -148,7 +144,11 @@ struct Study {
     divergence: Divergence,
 }
 
-impl Context<'_> {
+impl<'a> Context<'a> {
+    fn new(module: &'a Module, target: &'a Target, assumed: &'a Assumptions) -> Self {
+        Self { module, target, assumed, versions: HashMap::new(), varying: HashSet::new(), caching: Caching::default() }
+    }
+
     fn study(&mut self, function: Function, pack: Pack) -> Study {
         spread_private::spread_private(self.module, function, pack);
         let cfg = Cfg::of(function);

@@ -1,24 +1,22 @@
 //! Accesses whose addresses vary from lane to lane.
 
-use super::leaves;
 use super::mask::{self, Mask};
 use super::memory::{Access, Line};
 use super::widener::{Widener, by_leaf, of_chunk};
-use crate::analysis::{Shape, offset_of, usual_stride};
-use crate::prepare::LOCAL;
+use crate::analysis::{offset_of, usual_stride};
 use ferricl_llvm::{IntPredicate, Opcode, Type, Value};
 
 /// Every lane repeats the steps.
 const MOST_STEPS: usize = 4;
 
 /// A vector of addresses, as a vector of narrow indices and the steps that make an address of one.
-struct Indexed {
-    indices: Value,
+pub struct Indexed {
+    pub indices: Value,
     steps: Vec<Value>,
 }
 
 impl Indexed {
-    fn of(mut indices: Value) -> Self {
+    pub fn of(mut indices: Value) -> Self {
         let mut steps = Vec::new();
         while [Opcode::LLVMGetElementPtr, Opcode::LLVMSExt, Opcode::LLVMZExt].iter().any(|&step| indices.is(step))
             && let [only] = Vec::from_iter(indices.operands().into_iter().filter(|it| it.ty().is_vector()))[..]
@@ -189,7 +187,7 @@ impl Widener<'_> {
         })
     }
 
-    fn address_from(&self, addresses: &Indexed, index: Value) -> Value {
+    pub fn address_from(&self, addresses: &Indexed, index: Value) -> Value {
         addresses.steps.iter().fold(index, |lane, &step| {
             let operands =
                 step.operands().into_iter().map(|operand| if operand.ty().is_vector() { lane } else { operand });
@@ -200,35 +198,5 @@ impl Widener<'_> {
                 _ => self.builder.cast(step.opcode(), lane, step.ty().scalar()),
             }
         })
-    }
-
-    /// An update of local memory becomes a plain one, which costs less than a turn of a loop over the lanes. So where
-    /// all of them run, and each has a word of its own choosing, the loop is written out.
-    pub fn update_in_turn(&mut self, atomic: Value) -> Vec<Value> {
-        let (address, operand) = (atomic.operand(0), atomic.operand(1));
-        if address.ty().address_space() != LOCAL || self.shape(address) != Shape::Varying {
-            return self.each_lane(atomic);
-        }
-        let written_out = |this: &mut Self| {
-            let (addresses, operands) = (this.vectors(address), this.vectors(operand));
-            let slot = this.scratch(this.wide(Type::int(64)), 1);
-            let chunk = |(addresses, operands)| {
-                // On Zen 4, an update whose index comes straight from a vector register takes ten times as long.
-                let (builder, indexed) = (&this.builder, Indexed::of(addresses));
-                let ty = indexed.indices.ty().scalar();
-                builder.store(indexed.indices, slot);
-                let update = |lane: usize| {
-                    let index = builder.load(ty, builder.address(ty, slot, &[Value::i32(lane)]));
-                    this.copy(atomic, [this.address_from(&indexed, index), builder.extract(operands, Value::i32(lane))])
-                };
-                leaves::assemble(&this.builder, this.wide(atomic.ty()), &mut (0..this.pack.lanes).map(update))
-            };
-            addresses.into_iter().zip(operands).map(chunk).collect()
-        };
-        if self.mask.is_none() {
-            written_out(self)
-        } else {
-            self.if_all_run(written_out, |this| this.each_lane(atomic))
-        }
     }
 }
