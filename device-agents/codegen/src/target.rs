@@ -77,6 +77,11 @@ impl Target {
         })
     }
 
+    /// Whether loads and stores of such elements can take a mask.
+    pub(crate) fn can_mask(&self, element_bytes: u64) -> bool {
+        self.mask_registers || self.masked_words && element_bytes >= 4
+    }
+
     /// The size of a sub-group in a vectorised kernel.
     pub fn sub_group_size(&self) -> usize {
         self.lanes

@@ -1,4 +1,4 @@
-//! Code that keeps many registers full of its own vectors is interleaved, and not split.
+//! Code on vector types, which may be interleaved without being split, or split without being transposed.
 
 use crate::{BUILDS, LOCAL_SIZES};
 use ferricl_integration_tests::opencl3::kernel::Kernel;
@@ -45,6 +45,43 @@ fn it_gives_the_same_bits_on_every_path() {
                 [cl.read(&out), cl.read(&total)]
             });
             assert!(vector == scalar && vector[0] != input, "uint{width} in groups of {local}, with `{body}`");
+        }
+    }
+}
+
+#[test]
+fn components_that_are_treated_alike_and_those_that_nearly_are() {
+    let bodies = [
+        "for (uint i = 0; i < turns; i++) v = v * w + (ELEMENT)i; out[id] = v;",
+        "out[id] = max(v, w) - abs_diff(v, w) / (v | (ELEMENT)1); in[id] = v;",
+        "if (id % 5 != 2) out[id] = v + w;",
+        "if (id % 5 != 2) v += w; out[id] = v;",
+        "out[id] = v + (ELEMENT)id;",
+        "out[id] = v + w; totals[id] = v.s1;",
+        "v.s01 = v.s10; out[id] = v + w;",
+        "v.s1 += 1; out[id] = v * w;",
+        "out[id] = v * w; in[id ^ 1 ^ turns / 9] = v;",
+    ];
+    let (cl, mut rng) = (Cl::new(), fastrand::Rng::with_seed(2));
+    for (number, body) in bodies.into_iter().enumerate() {
+        for (element, width) in [("uint", 4), ("uchar", 8), ("ulong", 2)] {
+            let source = format!(
+                "kernel void run(global TYPE *in, global TYPE *out, global uint *totals, uint turns) {{
+                    uint id = get_global_id(0);
+                    TYPE v = in[id], w = out[id];
+                    {body}
+                }}"
+            );
+            let source = source.replace("ELEMENT", element).replace("TYPE", &format!("{element}{width}"));
+            let local = [64, 64, 24][(number + width / 2) % 3];
+            let inputs = [(); 3].map(|()| Vec::from_iter((0..12 * local).map(|_| rng.u32(..))));
+            let [vector, scalar] = [BUILDS[0], BUILDS[1]].map(|options| {
+                let kernel = Kernel::create(&cl.build(&source, options), "run").unwrap();
+                let [a, b, c] = inputs.each_ref().map(|input| cl.buffer(input));
+                cl.run(&kernel, &[a.arg(), b.arg(), c.arg(), Arg::value(9_u32)], &[3 * local], &[local]);
+                [a, b, c].map(|buffer| cl.read(&buffer))
+            });
+            assert!(vector == scalar && vector != inputs, "{element}{width} in groups of {local}, with `{body}`");
         }
     }
 }

@@ -49,6 +49,10 @@ impl Divergence {
         self.shapes.get(&value).copied().unwrap_or(Shape::Uniform)
     }
 
+    pub fn is_join(&self, block: Block) -> bool {
+        self.join_blocks.contains(&block)
+    }
+
     /// Whether each lane has the same amount more than the one before, modulo 2³², though that may not be a constant.
     pub fn is_evenly_spaced(&self, value: Value) -> bool {
         let is_flat = |value| self.shape(value).is_flat();
@@ -69,7 +73,7 @@ impl Divergence {
                     Opcode::LLVMOr => value.is_disjoint(),
                     Opcode::LLVMMul => value.operands().into_iter().any(is_flat),
                     Opcode::LLVMShl => is_flat(value.operand(1)),
-                    Opcode::LLVMPHI => !self.join_blocks.contains(&value.block()),
+                    Opcode::LLVMPHI => !self.is_join(value.block()),
                     _ => false,
                 };
             if !keeps_spacing || seen.len() > MOST_SPACED_VALUES {

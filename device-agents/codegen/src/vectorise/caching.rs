@@ -94,7 +94,7 @@ impl Widener<'_> {
         let is_aligned = builder.freeze(builder.compare(IntPredicate::LLVMIntEQ, skew, word.zero()));
         let stream = |this: &mut Self| {
             for (chunk, &first) in firsts.iter().enumerate() {
-                let store = this.builder.store(this.zip(&of_chunk(parts, chunk, this.pack.chunks())), first);
+                let store = this.builder.store(this.zip(access, &of_chunk(parts, chunk, this.pack.chunks())), first);
                 store
                     .aligned(bytes.min(LINE_BYTES) as u64)
                     .annotate("nontemporal", Some(Value::node(&[Value::i32(1)])));

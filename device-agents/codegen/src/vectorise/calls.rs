@@ -35,6 +35,10 @@ fn element_wise(name: &str) -> Option<(usize, &'static [usize])> {
     })
 }
 
+pub fn is_element_wise(call: Value) -> bool {
+    call.callee().and_then(Function::intrinsic_name).is_some_and(|name| element_wise(&name).is_some())
+}
+
 impl Widener<'_> {
     pub fn call(&mut self, call: Value) -> Vec<Value> {
         let Some(callee) = call.callee() else { return self.each_lane(call) };

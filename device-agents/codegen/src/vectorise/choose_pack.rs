@@ -6,6 +6,7 @@ use crate::analysis::{self, Cfg, Divergence, Shape};
 use crate::primitive::Primitive;
 use ferricl_llvm::{Opcode, Value};
 use std::collections::{HashMap, HashSet};
+use std::ops::RangeInclusive;
 
 /// Enough independent vectors to fill two pipelines of four cycles, where a loop carries a single chain.
 const MOST_CHUNKS: usize = 8;
@@ -97,7 +98,12 @@ fn chunks_wanted(context: &Context, pack: Pack, cfg: &Cfg, divergence: &Divergen
     // A divergent loop also carries its mask, and what has left it.
     let carried = cfg.loops.iter().zip(&divergence.loops).map(|(found, &diverges)| {
         let phis = cfg.blocks[found.header].phis().into_iter();
-        phis.map(|phi| registers(context, pack, divergence, phi)).sum::<usize>() + 2 * usize::from(diverges)
+        let carried = phis.map(|phi| registers(context, pack, divergence, phi)).sum::<usize>();
+        // What it only reads may stay in memory, but that is a loss if it has enough chains already.
+        let read = if carried < MOST_CHUNKS { HashSet::new() } else { read_within(cfg, found.header..=found.latch) };
+        carried
+            + read.into_iter().map(|value| registers(context, pack, divergence, value)).sum::<usize>()
+            + 2 * usize::from(diverges)
     });
     let by_registers = match carried.max() {
         None | Some(0) => {
@@ -111,6 +117,13 @@ fn chunks_wanted(context: &Context, pack: Pack, cfg: &Cfg, divergence: &Divergen
     by_registers
         .min(chunks_under_masks(context, cfg, divergence))
         .clamp(1, chunks_affordable(context, pack, cfg, divergence))
+}
+
+/// The values from outside some blocks that they use, apart from those that their phis start with.
+fn read_within(cfg: &Cfg, blocks: RangeInclusive<usize>) -> HashSet<Value> {
+    let users = cfg.blocks[blocks.clone()].iter().flat_map(|block| block.instructions());
+    let operands = users.filter(|user| !user.is(Opcode::LLVMPHI)).flat_map(Value::operands);
+    operands.filter(|value| value.is_instruction() && !blocks.contains(&cfg.number(value.block()))).collect()
 }
 
 /// Two things in a divergent loop make more than two chunks slower. With mask registers, each vector of 64-bit values

@@ -21,10 +21,7 @@ const TOLERATED_WORK: f64 = 1.5;
 pub fn is_possible(context: &Context, item: Function) -> bool {
     let is_wide = |value: Value| value.ty().is_vector() && registers(context, value) >= 1.0;
     !Primitive::is_used(context.module, Primitive::is_collective)
-        && item
-            .instructions()
-            .into_iter()
-            .any(|value| (value.is_binary() || value.callee().is_some()) && is_wide(value))
+        && item.instructions().into_iter().any(|value| value.is_binary() && is_wide(value))
 }
 
 /// `None` if vectors should be split.
@@ -34,22 +31,16 @@ pub fn items_to_interleave(context: &Context, cfg: &Cfg, divergence: &Divergence
         instructions.retain(|&value| divergence.shape(value) != Shape::Uniform);
         instructions
     };
-    let (mut whole, mut split, mut transposing, mut hottest) = (0.0, 0.0, 0.0, (0.0, 0));
+    let (mut whole, mut split, mut hottest) = (0.0, 0.0, (0.0, 0));
     for (block, frequency) in frequencies(cfg).into_iter().enumerate() {
         let mut work = 0.0;
         for value in own(block) {
             let [as_it_is, across_items] = costs(context, value);
             whole += frequency * as_it_is;
             work += frequency * across_items;
-            let stages = value.accessed_address().map_or(0, |_| value.accessed_type().lanes().ilog2());
-            transposing += frequency * across_items * f64::from(stages);
         }
         split += work;
         hottest = if work > hottest.0 { (work, block) } else { hottest };
-    }
-    // Without a loop, the transpositions may be most of the work.
-    if cfg.loops.is_empty() && TOLERATED_WORK * whole < split + transposing {
-        return Some(MOST_ITEMS);
     }
     let (live, room) = (most_live(context, &own(hottest.1)), TOLERATED_PRESSURE * context.target.registers);
     (whole <= TOLERATED_WORK * split && live * context.target.lanes > room)

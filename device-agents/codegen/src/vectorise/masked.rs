@@ -34,8 +34,7 @@ impl Widener<'_> {
     }
 
     fn can_mask(&self, access: Access) -> bool {
-        let target = self.context.target;
-        target.mask_registers || target.masked_words && access.element_bytes >= 4
+        self.context.target.can_mask(access.element_bytes.cast_unsigned())
     }
 
     fn has_cheap_starts(&self, access: Access) -> bool {
@@ -88,14 +87,14 @@ impl Widener<'_> {
         let chunk = |(start, wanted): (Value, Value)| {
             let span = self.builder.intrinsic("masked.load", &[ty, start.ty()], &[start, wanted, ty.poison()]);
             self.builder.align_argument(span, 0, access.alignment());
-            self.unzip(span, leaves, leaves)
+            self.unzip(access, span, leaves)
         };
         by_leaf(self.masked_spans(access).into_iter().map(chunk).collect())
     }
 
     fn store_masked(&self, access: Access, parts: &[Value]) -> Vec<Value> {
         for (chunk, (start, wanted)) in self.masked_spans(access).into_iter().enumerate() {
-            let span = self.zip(&of_chunk(parts, chunk, self.pack.chunks()));
+            let span = self.zip(access, &of_chunk(parts, chunk, self.pack.chunks()));
             let store = self.builder.intrinsic("masked.store", &[span.ty(), start.ty()], &[span, start, wanted]);
             self.builder.align_argument(store, 1, access.alignment());
         }

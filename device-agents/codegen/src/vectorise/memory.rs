@@ -173,7 +173,7 @@ impl Widener<'_> {
             }
             let lowest = self.along(first, stride, if stride < 0 { lanes - 1 } else { 0 });
             let span = self.builder.load(access.ty.scalar().vector((lanes - 1) * step + leaves), lowest);
-            let vectors = self.unzip(span.aligned(access.alignment()), leaves, step);
+            let vectors = self.unzip(access, span.aligned(access.alignment()), step);
             let reverse = |vector| self.builder.pick(vector, (0..lanes).rev());
             if stride < 0 { vectors.into_iter().map(reverse).collect() } else { vectors }
         };
@@ -181,19 +181,26 @@ impl Widener<'_> {
     }
 
     /// Sorts items' leaves into a vector for each leaf. The items start `step` elements apart.
-    pub fn unzip(&self, items: Value, leaves: usize, step: usize) -> Vec<Value> {
-        let (builder, lanes) = (&self.builder, self.pack.lanes);
+    pub fn unzip(&self, access: Access, items: Value, step: usize) -> Vec<Value> {
+        let (builder, leaves, lanes) = (&self.builder, access.ty.lanes(), self.pack.lanes);
+        let row = |row: usize| builder.shuffle(items, items.ty().poison(), row * lanes..(row + 1) * lanes);
+        if self.context.untransposed.contains(&access.instruction) {
+            return (0..leaves).map(row).collect();
+        }
         if leaves == 1 || leaves > step || !step.is_power_of_two() {
             return (0..leaves).map(|leaf| builder.pick(items, (0..lanes).map(|lane| lane * step + leaf))).collect();
         }
-        let row = |row: usize| builder.shuffle(items, items.ty().poison(), row * lanes..(row + 1) * lanes);
         let rows: Vec<Value> = (0..step).map(row).collect();
         self.transpose(step, items).to_leaves(builder, &rows)[..leaves].to_vec()
     }
 
     /// Lays a chunk's leaves out as memory holds them, item after item.
-    pub fn zip(&self, vectors: &[Value]) -> Value {
+    pub fn zip(&self, access: Access, vectors: &[Value]) -> Value {
         let (builder, leaves, lanes) = (&self.builder, vectors.len(), self.pack.lanes);
+        if self.context.untransposed.contains(&access.instruction) {
+            let joined = leaves::concatenate(builder, vectors);
+            return builder.shuffle(joined, joined.ty().poison(), 0..leaves * lanes);
+        }
         if leaves.is_power_of_two() {
             return leaves::concatenate(builder, &self.transpose(leaves, vectors[0]).to_memory(builder, vectors));
         }
@@ -210,7 +217,7 @@ impl Widener<'_> {
         let (builder, leaves) = (&self.builder, access.ty.lanes());
         let items: Vec<_> = addresses.map(|from| builder.load(access.ty, from).aligned(access.alignment())).collect();
         if access.ty.is_vector() {
-            self.unzip(leaves::concatenate(builder, &items), leaves, leaves)
+            self.unzip(access, leaves::concatenate(builder, &items), leaves)
         } else {
             vec![leaves::assemble(builder, self.wide(access.ty), &mut items.into_iter())]
         }
@@ -218,7 +225,7 @@ impl Widener<'_> {
 
     pub fn store_each(&self, access: Access, addresses: impl Iterator<Item = (usize, Value)>, vectors: &[Value]) {
         let (builder, leaves) = (&self.builder, vectors.len());
-        let items = self.zip(vectors);
+        let items = self.zip(access, vectors);
         for (lane, address) in addresses {
             let item = match access.ty.is_vector() {
                 true => builder.pick(items, lane * leaves..(lane + 1) * leaves),
@@ -232,7 +239,7 @@ impl Widener<'_> {
         for (chunk, &first) in line.firsts.iter().enumerate() {
             let vectors = of_chunk(parts, chunk, self.pack.chunks());
             if line.stride == access.bytes() {
-                self.builder.store(self.zip(&vectors), first).aligned(access.alignment());
+                self.builder.store(self.zip(access, &vectors), first).aligned(access.alignment());
             } else {
                 // Of neighbours that store to one place, the last one wins.
                 let lasting = if line.stride == 0 { self.pack.lanes - 1 } else { 0 }..self.pack.lanes;

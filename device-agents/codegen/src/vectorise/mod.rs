@@ -3,6 +3,7 @@
 //! The new function is written block by block. Anything that passes from one block to another does so in a
 //! variable, and LLVM builds the phis afterwards.
 
+mod alike;
 mod arithmetic;
 mod atomics;
 mod caching;
@@ -49,6 +50,7 @@ struct Context<'a> {
     /// Those functions' parameters for which some call's items pass different values. The others stay scalar.
     varying: HashSet<Value>,
     caching: Caching,
+    untransposed: HashSet<Value>,
 }
 
 /// Replaces `item` with the function of a pack.
@@ -72,6 +74,7 @@ pub fn kernel(
         callers_first.map(|function| context.study(function, if function == item { pack } else { narrow })).collect();
 
     context.caching = Caching::of(target, &studies[0].cfg);
+    context.untransposed = alike::untransposed(&context, item, pack, &studies[0].divergence);
 
     for study in studies[1..].iter().rev() {
         let signature = calls::signature(&context, study.function, narrow.lanes);
@@ -146,7 +149,15 @@ struct Study {
 
 impl<'a> Context<'a> {
     fn new(module: &'a Module, target: &'a Target, assumed: &'a Assumptions) -> Self {
-        Self { module, target, assumed, versions: HashMap::new(), varying: HashSet::new(), caching: Caching::default() }
+        Self {
+            module,
+            target,
+            assumed,
+            versions: HashMap::new(),
+            varying: HashSet::new(),
+            caching: Caching::default(),
+            untransposed: HashSet::new(),
+        }
     }
 
     fn study(&mut self, function: Function, pack: Pack) -> Study {
