@@ -68,12 +68,14 @@ $(CHECKS:%=check-%): check-%: deb $(TARGET)/clbench
 	$(if $(filter arm%,$*),$(MAKE) --no-print-directory deb ARCH=$*)
 	PROFILE=$(PROFILE) deploy/check/$* $(ARGS)
 
-# The integration tests run over a Unix socket, and those that do not choose their own connections over TCP too. Then they run on PoCL's device.
+# The integration tests run over a Unix socket, and those that do not choose their own connections over TCP too.
+# Then the vectoriser's run without masked accesses, as on ARM, and the rest on PoCL's device.
 test:
 	@scripts/install-packages build test
 	cargo build --locked
 	cargo test --locked
 	FERRICL_TEST_TRANSPORT=tcp cargo test --locked $(addprefix --test ,api builtins daemon dsp language passthrough vectoriser)
+	[ "$$(uname -m)" != x86_64 ] || FERRICL_CPU_TARGET=x86-64 cargo test --locked --test vectoriser
 	scripts/test-passthrough
 	$(MAKE) --no-print-directory $(addprefix $(TARGET)/,mandelbrot split clbench)
 	$(TARGET)/debug/ferricl run --device cpu -- $(TARGET)/mandelbrot $(TARGET)/mandelbrot.png
