@@ -61,12 +61,15 @@ pub fn generate(module: &Module, kernel: &KernelInfo, variant: &Variant, target:
     }
     prepare::pass_queries(module, item)?;
     let local_bytes = prepare::place_local_variables(module, item);
-    if !variant.singles && Primitive::is_used(module, Primitive::spans_lanes) {
+    // This must not depend on the local size, which can make such code dead: a better axis holds for all of them.
+    let has_sub_groups = Primitive::is_used(module, Primitive::spans_lanes);
+    if !variant.singles && has_sub_groups {
         assumptions.join_rows();
     }
     prepare::answer_queries(module, item, &assumptions);
     passes.simplify_item()?;
     if variant.may_turn
+        && !has_sub_groups
         && let Some(better_axis) = vectorise::better_axis(module, item, &assumptions, target, &passes)?
     {
         return Ok(KernelCode { better_axis, ..KernelCode::default() });

@@ -63,3 +63,18 @@ fn the_device_chooses_the_groups_of_any_range() {
         assert!(cl.read(&out).into_iter().eq(want), "{height} by {width}");
     }
 }
+
+#[test]
+fn sub_groups_that_only_some_local_sizes_use_lie_along_x() {
+    let source = "kernel void run(global uint *out) {
+        uint row = get_global_id(0);
+        out[row * 128 + get_global_id(1)] = get_local_size(0) < 32 ? 1 : row - sub_group_reduce_min(row);
+    }";
+    let cl = Cl::new();
+    let (kernel, out) =
+        (Kernel::create(&cl.build(source, "-cl-std=CL3.0"), "run").unwrap(), cl.blank::<u32>(128 * 128));
+    for local in [[16, 8], [32, 8]] {
+        cl.run(&kernel, &[out.arg()], &[128, 128], &local);
+    }
+    assert!(cl.read(&out).into_iter().step_by(128).take(4).eq(0..4));
+}

@@ -60,6 +60,14 @@ fn components_that_are_treated_alike_and_those_that_nearly_are() {
         "out[id] = v + w; totals[id] = v.s1;",
         "v.s01 = v.s10; out[id] = v + w;",
         "v.s1 += 1; out[id] = v * w;",
+        "v *= w; ((global ELEMENT2 *)totals)[id] = v.s01; out[id] = v;",
+        "uint c = totals[id];
+        if (c & 4) {
+            if (turns > 30) { v *= w; if (totals[id + get_global_size(0)] & 8) goto other; } else v = w + (ELEMENT)turns;
+            out[id] = v;
+            return;
+        }
+        other: totals[id] = ~c;",
         "out[id] = v * w; in[id ^ 1 ^ turns / 9] = v;",
     ];
     let (cl, mut rng) = (Cl::new(), fastrand::Rng::with_seed(2));

@@ -3,19 +3,25 @@
 //! Where every component goes through the same operations, from loads to stores, it does not matter which register
 //! holds which. Each leaf then stands for a stretch of memory as it lies.
 
-use super::{Context, calls};
-use crate::Pack;
-use crate::analysis::Divergence;
-use ferricl_llvm::{Function, Opcode, Value};
+use super::{Context, Study, calls};
+use crate::analysis::{Divergence, Schedule};
+use ferricl_llvm::{Block, Opcode, Value};
 use std::collections::{HashMap, HashSet};
 
 /// The loads and stores that may leave their elements in memory's order. The vectors must have been split.
-pub fn untransposed(context: &Context, item: Function, pack: Pack, divergence: &Divergence) -> HashSet<Value> {
+pub fn untransposed(context: &Context, study: &Study) -> HashSet<Value> {
+    let Study { function: item, pack, cfg, divergence } = study;
+    let schedule = Schedule::of(cfg, divergence);
+    let waits = |(from, to): (usize, &Vec<usize>)| {
+        Vec::from_iter(to.iter().filter(|to| schedule.steps[from].waiting.contains(to)).map(|&to| cfg.blocks[to]))
+    };
+    let blended = cfg.successors.iter().enumerate().flat_map(waits).collect();
     let has_masks = pack.ragged || divergence.branches.contains(&true);
     let mut search = Search {
         context,
         divergence,
         has_masks,
+        blended,
         places: HashMap::new(),
         others: HashSet::new(),
         unvisited: Vec::new(),
@@ -35,8 +41,10 @@ struct Search<'a> {
     context: &'a Context<'a>,
     divergence: &'a Divergence,
     has_masks: bool,
-    /// For each component's value, the first component's, and its own number.
-    places: HashMap<Value, (Value, usize)>,
+    /// The blocks whose phis take their values item by item, under a mask.
+    blended: HashSet<Block>,
+    /// For each component's value, the first component's, its own number, and how many there are.
+    places: HashMap<Value, (Value, usize, usize)>,
     /// The accesses, and the steps that put a vector together to store it.
     others: HashSet<Value>,
     /// One value for each component.
@@ -81,7 +89,8 @@ impl Search<'_> {
             let is_new = !self.places.contains_key(&first);
             for (number, &value) in values.iter().enumerate() {
                 let is_fresh = !self.places.contains_key(&value);
-                let is_in_place = *self.places.entry(value).or_insert((first, number)) == (first, number);
+                let is_in_place =
+                    *self.places.entry(value).or_insert((first, number, values.len())) == (first, number, values.len());
                 (is_fresh == is_new && is_in_place && self.is_like(value, first)).then_some(())?;
             }
             let operands = |index| values.iter().map(|value| value.operand(index)).collect::<Vec<_>>();
@@ -114,7 +123,11 @@ impl Search<'_> {
                 Opcode::LLVMExtractElement | Opcode::LLVMSelect | Opcode::LLVMFNeg | Opcode::LLVMFreeze => true,
                 Opcode::LLVMICmp => value.int_predicate() == first.int_predicate(),
                 Opcode::LLVMFCmp => value.real_predicate() == first.real_predicate(),
-                Opcode::LLVMPHI => !self.divergence.is_join(value.block()) && sources(value) == sources(first),
+                Opcode::LLVMPHI => {
+                    !self.blended.contains(&value.block())
+                        && !self.divergence.is_join(value.block())
+                        && sources(value) == sources(first)
+                }
                 Opcode::LLVMCall => value.callee() == first.callee() && calls::is_element_wise(value),
                 Opcode::LLVMSDiv | Opcode::LLVMUDiv | Opcode::LLVMSRem | Opcode::LLVMURem => !self.has_masks,
                 _ => value.is_binary() || value.is_cast() && !value.operand(0).ty().is_vector(),

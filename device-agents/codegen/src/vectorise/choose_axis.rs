@@ -21,7 +21,7 @@ pub fn better_axis(
 ) -> Result<Option<u32>, Error> {
     let is_used = |axis: u32| Primitive::is_used(module, |primitive| primitive == Primitive::LocalId(axis as usize));
     let others: Vec<u32> = [1, 2].into_iter().filter(|&axis| is_used(axis)).collect();
-    if others.is_empty() || !is_used(0) || Primitive::is_used(module, Primitive::spans_lanes) {
+    if others.is_empty() || !is_used(0) {
         return Ok(None);
     }
     return_when_unreachable(item);

@@ -74,7 +74,7 @@ pub fn kernel(
         callers_first.map(|function| context.study(function, if function == item { pack } else { narrow })).collect();
 
     context.caching = Caching::of(target, &studies[0].cfg);
-    context.untransposed = alike::untransposed(&context, item, pack, &studies[0].divergence);
+    context.untransposed = alike::untransposed(&context, &studies[0]);
 
     for study in studies[1..].iter().rev() {
         let signature = calls::signature(&context, study.function, narrow.lanes);
