@@ -23,7 +23,7 @@ const SHORTEST_ROW: u64 = 64;
 /// Enough groups for each thread to even out their speeds.
 const GROUPS_PER_THREAD: u64 = 8;
 
-/// Under 2 GiB by enough that a chunk which reaches past either end is within that of all the rest.
+/// A little under 2 GiB, so that even a chunk that overhangs a small buffer starts within 2 GiB of all its bytes.
 const LARGE_BYTES: usize = (1 << 31) - (1 << 16);
 
 /// All of a launch that its plan depends on, apart from its kernel.
@@ -73,7 +73,6 @@ impl Plan {
                 groups,
                 large: is_large(launch),
                 scalar,
-                singles: false,
                 apart: !scalar && are_apart(launch),
                 ..Variant::default()
             },
@@ -109,7 +108,6 @@ impl Plan {
             variant: Variant {
                 groups,
                 large: is_large(launch),
-                scalar: false,
                 singles: true,
                 apart: are_apart(launch),
                 ..Variant::default()
