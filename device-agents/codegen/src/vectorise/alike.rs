@@ -4,14 +4,13 @@
 //! holds which. Each leaf then stands for a stretch of memory as it lies.
 
 use super::{Context, Study, calls};
-use crate::analysis::{Divergence, Schedule};
+use crate::analysis::Divergence;
 use ferricl_llvm::{Block, Opcode, Value};
 use std::collections::{HashMap, HashSet};
 
 /// The loads and stores that may leave their elements in memory's order. The vectors must have been split.
 pub fn untransposed(context: &Context, study: &Study) -> HashSet<Value> {
-    let Study { function: item, pack, cfg, divergence } = study;
-    let schedule = Schedule::of(cfg, divergence);
+    let Study { function: item, pack, cfg, divergence, schedule } = study;
     let waits = |(from, to): (usize, &Vec<usize>)| {
         Vec::from_iter(to.iter().filter(|to| schedule.steps[from].waiting.contains(to)).map(|&to| cfg.blocks[to]))
     };

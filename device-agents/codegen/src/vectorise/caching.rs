@@ -90,7 +90,7 @@ impl Widener<'_> {
         });
         let least = Parameter::Range.load(builder, offset_of!(Range, least_streamed_bytes), word);
         let is_large = builder.compare(IntPredicate::LLVMIntULE, least, word.constant(access.bytes()));
-        let all_run = self.mask.as_ref().map_or(Value::bool(true), |running| running.all(builder));
+        let all_run = self.all_run();
         let is_aligned = builder.freeze(builder.compare(IntPredicate::LLVMIntEQ, skew, word.zero()));
         let stream = |this: &mut Self| {
             for (chunk, &first) in firsts.iter().enumerate() {

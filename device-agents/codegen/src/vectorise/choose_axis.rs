@@ -1,12 +1,12 @@
 //! Finds the kernels that take x for the row of a matrix, so that neighbours in memory are neighbours in y or z.
 
-use super::memory::LONGEST_SPAN;
+use super::memory::is_near;
 use super::{Context, return_when_unreachable};
 use crate::analysis::{Cfg, frequencies, usual_stride};
 use crate::prepare::Assumptions;
 use crate::primitive::Primitive;
 use crate::{Error, Pack, Passes, Target};
-use ferricl_llvm::{Function, Module, Opcode};
+use ferricl_llvm::{Function, Module};
 
 /// An access for each lane, against one for them all.
 const SCATTERED_COST: f64 = 6.0;
@@ -38,10 +38,9 @@ fn cost(context: &Context, cfg: &Cfg, pack: Pack) -> f64 {
     for (block, frequency) in cfg.blocks.iter().zip(frequencies(cfg)) {
         for access in block.instructions() {
             let Some(address) = access.accessed_address() else { continue };
-            let (bytes, is_load) = (layout.size(access.accessed_type()), access.is(Opcode::LLVMLoad));
-            let reach = if is_load { LONGEST_SPAN as u64 * bytes } else { bytes };
+            let bytes = layout.size(access.accessed_type());
             let is_near =
-                usual_stride(layout, &divergence, address).is_some_and(|stride| stride.unsigned_abs() <= reach);
+                usual_stride(layout, &divergence, address).is_some_and(|stride| is_near(access, bytes, stride));
             // The loads of the arguments are the same along any axis.
             if access.annotation("invariant.load").is_none() || !is_near {
                 total += frequency * if is_near { 1.0 } else { SCATTERED_COST };

@@ -4,10 +4,15 @@ use super::transpose::Transpose;
 use super::widener::{Widener, by_leaf, of_chunk};
 use super::{leaves, mask};
 use crate::analysis::Shape;
-use ferricl_llvm::{Type, Value};
+use ferricl_llvm::{Opcode, Type, Value};
 
 /// Lanes this many elements apart, or fewer, are loaded together with the gaps between them.
-pub const LONGEST_SPAN: usize = 4;
+const LONGEST_SPAN: usize = 4;
+
+/// Whether lanes this far apart make an access of `bytes` together, as whole vectors.
+pub fn is_near(access: Value, bytes: u64, stride: i64) -> bool {
+    stride.unsigned_abs() <= if access.is(Opcode::LLVMLoad) { LONGEST_SPAN as u64 * bytes } else { bytes }
+}
 
 /// What one item loads or stores.
 #[derive(Clone, Copy)]
@@ -108,8 +113,11 @@ impl Widener<'_> {
         all: impl FnOnce(&mut Self) -> Vec<Value>,
         some: impl FnOnce(&mut Self) -> Vec<Value>,
     ) -> Vec<Value> {
-        let full = self.mask.as_ref().map_or(Value::bool(true), |running| running.all(&self.builder));
-        self.either(full, all, some)
+        self.either(self.all_run(), all, some)
+    }
+
+    pub fn all_run(&self) -> Value {
+        self.mask.as_ref().map_or(Value::bool(true), |running| running.all(&self.builder))
     }
 
     pub fn access_by_lane(&mut self, access: Access) -> Vec<Value> {

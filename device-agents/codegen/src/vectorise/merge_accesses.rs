@@ -3,7 +3,7 @@
 //! Each lane then moves one vector, and a transposition does the rest. A loop that walks along a row of its item's own
 //! is unrolled first, to have neighbours to join.
 
-use super::memory::LONGEST_SPAN;
+use super::memory::is_near;
 use super::{Context, leaves};
 use crate::analysis::{self, Cfg, Divergence, Sum};
 use crate::prepare::{self, CONSTANT, GLOBAL, LOCAL};
@@ -34,8 +34,7 @@ impl Access {
         let (layout, ty) = (context.module.layout(), instruction.accessed_type());
         let bytes = i32::try_from(layout.stored_size(ty)).ok()?;
         let is_plain = ty.is_real() || ty.is_int() && [8, 16, 32, 64].contains(&ty.bits());
-        let near = if instruction.is(Opcode::LLVMLoad) { LONGEST_SPAN as u64 } else { 1 };
-        let is_far = |stride: i64| stride.unsigned_abs() > near * u64::from(bytes.unsigned_abs());
+        let is_far = |stride| !is_near(instruction, bytes.unsigned_abs().into(), stride);
         let spread = is_plain
             && [GLOBAL, LOCAL, CONSTANT].contains(&address.ty().address_space())
             && analysis::usual_stride(layout, divergence, address).is_none_or(is_far);

@@ -145,6 +145,7 @@ struct Study {
     pack: Pack,
     cfg: Cfg,
     divergence: Divergence,
+    schedule: Schedule,
 }
 
 impl<'a> Context<'a> {
@@ -170,7 +171,8 @@ impl<'a> Context<'a> {
             let varying = passed.filter(|&(argument, _)| divergence.shape(argument) != Shape::Uniform);
             self.varying.extend(varying.map(|(_, parameter)| parameter));
         }
-        Study { function, pack, cfg, divergence }
+        let schedule = Schedule::of(&cfg, &divergence);
+        Study { function, pack, cfg, divergence, schedule }
     }
 
     fn widen(&self, study: &Study, wide: Function, is_callee: bool) {
@@ -178,11 +180,10 @@ impl<'a> Context<'a> {
         wide.add_attribute(Place::Function, "nounwind", 0);
         // Some processors prefer to split their widest vectors, which pays only in code that has few.
         wide.set_property("prefer-vector-width", "512");
-        let schedule = Schedule::of(&study.cfg, &study.divergence);
         let mut widener = Widener::new(self, study.pack, &study.divergence, wide);
         let mask =
             if is_callee { Some(widener.receive_call(study.function)) } else { widener.enter_kernel(study.function) };
-        linearise::linearise(&mut widener, &study.cfg, &schedule, mask);
+        linearise::linearise(&mut widener, &study.cfg, &study.schedule, mask);
     }
 
     fn analyse(&self, cfg: &Cfg, pack: Pack) -> Divergence {
