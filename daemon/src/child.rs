@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::io;
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::OnceLock;
+use std::{fs, io};
 
 use bytes::BytesMut;
 use ferricl_proto::address::{DEVICE_VARIABLE, SERVERS_VARIABLE};
@@ -86,6 +86,14 @@ pub fn start(program: &Program, memory_limit: Option<u64>) -> io::Result<Started
         .spawn()?;
     let group = Group(process.id().and_then(|id| Pid::from_raw(id.cast_signed())));
     Ok(Started { process, group, control, output })
+}
+
+/// False from the moment that it is killed. It cannot be waited for until all its threads have gone, which is later.
+pub fn is_running(process: &mut Child) -> bool {
+    let status = process.id().and_then(|id| fs::read_to_string(format!("/proc/{id}/status")).ok()).unwrap_or_default();
+    let pending = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("ShdPnd:")?.trim(), 16).ok());
+    let is_killed = pending.is_some_and(|signals| signals >> (Signal::KILL.as_raw() - 1) & 1 == 1);
+    !is_killed && matches!(process.try_wait(), Ok(None))
 }
 
 /// Gives values to variables that the daemon's environment leaves unset. It must come before any child.

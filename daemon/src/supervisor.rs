@@ -121,7 +121,7 @@ impl Supervisor {
         let next = tokio::spawn(Worker::start(self.program.clone(), None));
         let spare = std::mem::replace(&mut *self.spare.lock().unwrap_or_else(PoisonError::into_inner), next);
         if let Ok(Ok(mut worker)) = spare.await
-            && let Ok(None) = worker.process.child.try_wait()
+            && child::is_running(&mut worker.process.child)
         {
             return Ok(worker);
         }

@@ -1,6 +1,7 @@
 //! A process that does one job of a compiler, and the conversation with it.
 
 use std::io;
+use std::io::ErrorKind::{BrokenPipe, ConnectionReset, InvalidData};
 use std::os::unix::process::ExitStatusExt;
 use std::time::{Duration, Instant};
 
@@ -26,6 +27,7 @@ pub struct Job {
     spent: Duration,
     /// Zero for all that the sandbox allows.
     memory_bytes: u64,
+    left_unread: bool,
 }
 
 impl Job {
@@ -41,6 +43,7 @@ impl Job {
             time_limit: DEFAULT_BUILD_TIME,
             spent: Duration::ZERO,
             memory_bytes: 0,
+            left_unread: false,
         }
     }
 
@@ -64,8 +67,9 @@ impl Job {
         self
     }
 
-    pub fn has_ended(&self) -> bool {
-        self.last_words.is_finished()
+    /// Whether it ended before it had read what it was sent.
+    pub fn left_unread(&self) -> bool {
+        self.left_unread
     }
 
     /// Sends a message, if there is one, and waits for the next. An error is a reason for a person to read.
@@ -81,8 +85,9 @@ impl Job {
         self.spent += started.elapsed();
         match answer {
             Ok(Ok(FromCompiler { message: Some(message) })) => Ok(message),
-            Ok(Err(error)) if error.kind() == io::ErrorKind::InvalidData => Err(error.to_string()),
-            Ok(_) => {
+            Ok(Err(error)) if error.kind() == InvalidData => Err(error.to_string()),
+            Ok(ended) => {
+                self.left_unread = ended.is_err_and(|error| matches!(error.kind(), BrokenPipe | ConnectionReset));
                 let account = timeout(ACCOUNT_LIMIT, self.account()).await.unwrap_or_default();
                 if ["out of memory", "memory allocation", "bad_alloc"].iter().any(|words| account.contains(words)) {
                     return Err(format!("the compiler reached its limit of memory: {account}"));

@@ -119,13 +119,25 @@ impl Compiler {
             Jobs::Forked(zygote) => zygote.job().await,
             Jobs::Started(program, spare) => {
                 let mut spare = spare.lock().unwrap_or_else(PoisonError::into_inner);
-                let job = spare.take().filter(|job| !job.has_ended()).map_or_else(|| Job::start(program), Ok);
+                let job = spare.take().map_or_else(|| Job::start(program), Ok);
                 *spare = Job::start(program).ok();
                 job.map_err(|cause| format!("cannot start the compiler: {cause}"))
             }
             Jobs::Nowhere(reason) => Err(reason.clone()),
         };
         job.map(|job| job.within(user.build_time(), user.limits.build_memory_bytes))
+    }
+
+    /// Gives a process its job, and waits for the first answer. One that was started ahead of need may have been killed
+    /// since, and is then replaced.
+    async fn begin(&self, task: to_compiler::Message, user: &User) -> Result<(Job, from_compiler::Message), String> {
+        let mut job = self.job(user).await?;
+        let mut answer = job.exchange(Some(task.clone())).await;
+        if job.left_unread() {
+            job = self.job(user).await?;
+            answer = job.exchange(Some(task)).await;
+        }
+        Ok((job, answer?))
     }
 
     fn code_key(&self, request: &CodeRequest) -> Key {
@@ -145,7 +157,7 @@ impl Compiler {
         let (kernel, variant, started) = (format!("{:.100}", request.kernel), request.variant, Instant::now());
         let compile = async {
             let _core = self.cores.acquire(user).await;
-            match self.job(user).await?.exchange(Some(to_compiler::Message::Code(request))).await? {
+            match self.begin(to_compiler::Message::Code(request), user).await?.1 {
                 from_compiler::Message::Code(answer) => Ok(answer),
                 from_compiler::Message::Build(_) => Err(OUT_OF_TURN.to_owned()),
             }
@@ -207,14 +219,15 @@ impl Compiler {
         user: &User,
     ) -> Result<BuildResult, Stop> {
         let mut core = Some(self.cores.acquire(user).await);
-        let mut process = self.job(user).await.map_err(Stop::Build)?;
-        let (mut request, mut transcript, mut code) = (Some(Request::Job(job)), Vec::new(), None);
+        let message = |request| to_compiler::Message::Build(BuildRequest { request: Some(request) });
+        let (mut process, mut answer) = self.begin(message(Request::Job(job)), user).await.map_err(Stop::Build)?;
+        let (mut transcript, mut code) = (Vec::new(), None);
         let result = loop {
-            let message = request.take().map(|next| to_compiler::Message::Build(BuildRequest { request: Some(next) }));
-            let said = match process.exchange(message).await.map_err(Stop::Build)? {
+            let said = match answer {
                 from_compiler::Message::Build(said) => said,
                 from_compiler::Message::Code(made) if code.is_none() => {
                     code = Some(made);
+                    answer = process.exchange(None).await.map_err(Stop::Build)?;
                     continue;
                 }
                 from_compiler::Message::Code(_) => return Err(Stop::Build(OUT_OF_TURN.into())),
@@ -228,18 +241,18 @@ impl Compiler {
                 Some(Response::Result(result)) => break result,
                 None => return Err(Stop::Build(OUT_OF_TURN.into())),
             };
-            let mut answer = pin!(files.get(path, client));
-            let file = match timeout(CORE_PATIENCE, &mut answer).await {
+            let mut fetch = pin!(files.get(path, client));
+            let file = match timeout(CORE_PATIENCE, &mut fetch).await {
                 Ok(file) => file?,
                 Err(_) => {
                     drop(core.take());
-                    let file = answer.await?;
+                    let file = fetch.await?;
                     core = Some(self.cores.acquire(user).await);
                     file
                 }
             };
             key = key.then(&file.encode_to_vec());
-            request = Some(Request::File(file));
+            answer = process.exchange(Some(message(Request::File(file)))).await.map_err(Stop::Build)?;
         };
         drop((process, core));
         if result.status == 0 {

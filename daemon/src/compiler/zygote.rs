@@ -35,11 +35,10 @@ impl Zygote {
     pub async fn job(&self) -> Result<Job, String> {
         let failed = |cause| format!("cannot start the compiler: {cause}");
         let mut process = self.process.lock().await;
-        if !matches!(process.child.try_wait(), Ok(None)) {
+        if !child::is_running(&mut process.child) {
             *process = Process::start(&self.program).map_err(failed)?;
         }
-        let spare = process.spare.take().filter(|spare| !spare.has_ended());
-        let job = spare.map_or_else(|| process.fork(), Ok).map_err(failed)?;
+        let job = process.spare.take().map_or_else(|| process.fork(), Ok).map_err(failed)?;
         process.spare = process.fork().ok();
         Ok(job)
     }

@@ -22,6 +22,10 @@ fn zygote(daemon: &Daemon) -> u32 {
     children_of(daemon.process.pid()).into_iter().find(|(_, name)| name.starts_with("ferricl-comp")).unwrap().0
 }
 
+fn spare_job(zygote: u32) -> u32 {
+    eventually("the compiler has its spare job", || children_of(zygote).pop()).0
+}
+
 fn cache_entries(daemon: &Daemon) -> Vec<PathBuf> {
     fs::read_dir(daemon.state_dir.join("cache")).unwrap().map(|entry| entry.unwrap().path()).collect()
 }
@@ -32,9 +36,7 @@ async fn a_restarted_daemon_builds_and_launches_from_its_cache_alone() {
     assert_eq!(evaluate(&daemon_in(state.path()), INCLUDING, &files).await, 3);
     let daemon = daemon_in(state.path());
     let compiler = zygote(&daemon);
-    let jobs =
-        eventually("the compiler has its spare job", || Some(children_of(compiler)).filter(|jobs| !jobs.is_empty()));
-    for pid in [compiler, jobs[0].0] {
+    for pid in [compiler, spare_job(compiler)] {
         kill_process(Pid::from_raw(pid.cast_signed()).unwrap(), Signal::STOP).unwrap();
     }
     assert_eq!(evaluate(&daemon, INCLUDING, &files).await, 3);
@@ -102,6 +104,17 @@ async fn a_compiler_that_dies_fails_one_build() {
     };
     assert!(result.status < 0 && result.log.contains("the compiler crashed"), "{}", result.log);
     assert_eq!(evaluate(&daemon, PLAIN, &[]).await, 5);
+}
+
+#[tokio::test]
+async fn a_killed_spare_job_fails_no_build() {
+    for _ in 0..3 {
+        let daemon = Daemon::start(Transport::chosen());
+        let mut client = client(&daemon).await;
+        kill(spare_job(zygote(&daemon)));
+        let built = build(&mut client, PLAIN, &[]).await;
+        assert_eq!(built.status, 0, "{}", built.log);
+    }
 }
 
 #[tokio::test]

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ferricl_integration_tests::{
-    Daemon, Transport, children_of, context_switches, device_id, eventually, is_alive, is_asleep, peak_memory,
+    Daemon, Transport, children_of, context_switches, device_id, eventually, is_asleep, peak_memory,
 };
 use ferricl_proto::v1::command::Command;
 use ferricl_proto::v1::enqueue::Operation;
@@ -131,15 +131,28 @@ async fn a_killed_worker_ends_its_stream_with_the_signal() {
     assert!(ending.code() == Code::Aborted && ending.message().contains("SIGKILL"), "{ending}");
 }
 
+/// A process takes a moment to die, in which the request that follows at once may find it.
 #[tokio::test]
 async fn a_killed_spare_worker_is_replaced() {
-    let daemon = Daemon::start(Transport::chosen());
-    let spare = daemon.workers()[0];
-    kill(spare);
-    eventually("the spare is dead", || (!is_alive(spare)).then_some(()));
-    let mut session = Session::open(&mut client(&daemon).await).await;
-    session.send([buffer(1, 4), read(1, 1, 0, 4)]).await;
-    assert_eq!(session.completion(1).await.unwrap().status, 0);
+    for _ in 0..5 {
+        let daemon = Daemon::start(Transport::chosen());
+        let mut client = client(&daemon).await;
+        kill(daemon.workers()[0]);
+        let mut session = Session::open(&mut client).await;
+        session.send([buffer(1, 4), read(1, 1, 0, 4)]).await;
+        assert_eq!(session.completion(1).await.unwrap().status, 0);
+    }
+}
+
+#[tokio::test]
+async fn a_killed_spare_compiler_is_replaced() {
+    for _ in 0..3 {
+        let daemon = Daemon::start(Transport::chosen());
+        let mut client = client(&daemon).await;
+        children_of(daemon.process.pid()).into_iter().for_each(|(pid, _)| kill(pid));
+        let built = build(&mut client, FOREVER, &[]).await;
+        assert_eq!(built.status, 0, "{}", built.log);
+    }
 }
 
 #[tokio::test]
