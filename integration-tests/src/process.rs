@@ -214,14 +214,22 @@ pub fn peak_memory(pid: u32) -> usize {
     status_field(pid, "VmHWM").unwrap().trim_end_matches(" kB").parse::<usize>().unwrap() << 10
 }
 
-/// How often a process's main thread has left the processor. It stays the same while that sleeps.
-pub fn context_switches(pid: u32) -> u64 {
-    let fields = ["voluntary_ctxt_switches", "nonvoluntary_ctxt_switches"];
-    fields.iter().map(|name| status_field(pid, name).unwrap().parse::<u64>().unwrap()).sum()
+/// Waits until a process and its children have all slept for a whole second.
+pub fn await_rest(parent: u32) {
+    eventually("all of them sleep for a whole second", || {
+        let pids: Vec<_> = children_of(parent).iter().map(|child| child.0).chain([parent]).collect();
+        let activity = || pids.iter().map(|&pid| context_switches_asleep(pid)).sum::<Option<u64>>();
+        let before = activity()?;
+        thread::sleep(Duration::from_secs(1));
+        (activity()? == before).then_some(())
+    });
 }
 
-pub fn is_asleep(pid: u32) -> bool {
-    status_field(pid, "State").is_some_and(|state| state.starts_with('S'))
+/// If a process's main thread sleeps, how often it has left the processor.
+fn context_switches_asleep(pid: u32) -> Option<u64> {
+    status_field(pid, "State").filter(|state| state.starts_with('S'))?;
+    let fields = ["voluntary_ctxt_switches", "nonvoluntary_ctxt_switches"];
+    fields.iter().map(|name| status_field(pid, name)?.parse::<u64>().ok()).sum()
 }
 
 fn status_field(pid: u32, name: &str) -> Option<String> {

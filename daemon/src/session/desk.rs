@@ -40,6 +40,10 @@ impl Desk {
                 self.memory.shrink(bytes);
                 return None;
             }
+            Message::Stirred(_) => {
+                self.daemon.sessions.stirred.notify_one();
+                return None;
+            }
             Message::Deposit(Deposit { ticket, contents }) => {
                 parcels.deposit(user, &ticket, contents).map(|()| Bytes::new()).map_err(|it| it.message().to_owned())
             }

@@ -1,4 +1,6 @@
 //! Watches the workers from outside: it ends a kernel that runs too long, and pauses those who are ahead of their share.
+//!
+//! It sleeps while all of them rest. One that hid its waking would gain nothing, because any rival wakes it too.
 
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -42,7 +44,7 @@ struct Seen {
 pub async fn govern(registry: &Registry) -> Infallible {
     let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get().try_into().unwrap_or(u32::MAX));
     let (mut shares, mut seen) = (Shares::new(cores), HashMap::<String, Seen>::new());
-    let (mut changes, mut tick) = (registry.0.subscribe(), IDLE_TICK);
+    let (mut changes, mut tick) = (registry.entries.subscribe(), IDLE_TICK);
     loop {
         let needed = |entries: &Vec<Entry>| {
             entries.len() > 1 || entries.iter().any(|entry| entry.kernel_time.is_some() || tick == BUSY_TICK)
@@ -53,20 +55,35 @@ pub async fn govern(registry: &Registry) -> Infallible {
             Some(long) => drop(timeout(long, changes.changed()).await),
             None => sleep(tick).await,
         }
-        registry.0.send_if_modified(|entries| {
+        let mut all_rest = false;
+        registry.entries.send_if_modified(|entries| {
             let mut old = std::mem::take(&mut seen);
             for entry in entries.iter_mut() {
                 let mut session = old.remove(&entry.status.id).unwrap_or_default();
                 session.time_kernel(entry, start.elapsed());
-                if alone.is_none() {
-                    session.measure(entry.status.worker_pid);
+                match alone {
+                    Some(_) => session.busy_ticks = 0,
+                    None => session.measure(entry.status.worker_pid),
                 }
                 seen.insert(entry.status.id.clone(), session);
             }
             tick = if share_out(entries, &mut seen, &mut shares) { BUSY_TICK } else { IDLE_TICK };
+            all_rest = have_rested(entries, &seen);
             false
         });
+        if all_rest {
+            tokio::select! {
+                () = registry.stirred.notified() => {}
+                _ = changes.changed() => {}
+            }
+        }
     }
+}
+
+/// Whether no worker has stirred since the last look. The next that does will say so.
+fn have_rested(entries: &[Entry], seen: &HashMap<String, Seen>) -> bool {
+    entries.iter().all(|entry| seen[&entry.status.id].busy_ticks == 0 && entry.board.launch().is_none())
+        && entries.iter().filter(|entry| entry.board.set_tripwire()).count() == entries.len()
 }
 
 /// A session with no rival need only be looked at often enough to time its kernels.

@@ -5,14 +5,18 @@ use std::time::Duration;
 
 use ferricl_proto::ring::{Board, Usage};
 use ferricl_proto::v1::SessionStatus;
-use tokio::sync::{oneshot, watch};
+use tokio::sync::{Notify, oneshot, watch};
 
 use super::process::Stat;
 use crate::access::User;
 
-/// The oldest comes first.
 #[derive(Default)]
-pub struct Registry(pub(super) Arc<watch::Sender<Vec<Entry>>>);
+pub struct Registry {
+    /// The oldest comes first.
+    pub(super) entries: Arc<watch::Sender<Vec<Entry>>>,
+    /// A worker that was at rest has work.
+    pub(super) stirred: Notify,
+}
 
 pub(super) struct Entry {
     pub status: SessionStatus,
@@ -53,17 +57,17 @@ pub struct Listing {
 impl Registry {
     pub fn add(&self, status: SessionStatus, board: Board, kernel_time: Option<Duration>) -> Listing {
         let ((end, ended), id) = (oneshot::channel(), status.id.clone());
-        self.0.send_modify(|entries| entries.push(Entry { status, board, kernel_time, end: Some(end) }));
-        Listing { entries: Arc::clone(&self.0), id, ended }
+        self.entries.send_modify(|entries| entries.push(Entry { status, board, kernel_time, end: Some(end) }));
+        Listing { entries: Arc::clone(&self.entries), id, ended }
     }
 
     pub fn list(&self) -> Vec<SessionStatus> {
-        self.0.borrow().iter().map(Entry::measure).collect()
+        self.entries.borrow().iter().map(Entry::measure).collect()
     }
 
     /// Notes where a session's client now is, if it is connected.
     pub(super) fn set_peer(&self, id: &str, peer: Option<&str>) {
-        self.0.send_modify(|entries| {
+        self.entries.send_modify(|entries| {
             for status in entries.iter_mut().map(|entry| &mut entry.status).filter(|status| status.id == id) {
                 status.disconnected = peer.is_none();
                 peer.inspect(|&peer| peer.clone_into(&mut status.peer));
@@ -80,7 +84,7 @@ impl Registry {
     /// Ends the chosen sessions, waits until their workers are dead, and says whether there were any.
     pub async fn end(&self, reason: &'static str, chosen: impl Fn(&SessionStatus) -> bool) -> bool {
         let mut ids = Vec::new();
-        self.0.send_modify(|entries| {
+        self.entries.send_modify(|entries| {
             for entry in entries.iter_mut().filter(|entry| chosen(&entry.status)) {
                 ids.push(entry.status.id.clone());
                 entry.end(reason.into());
@@ -91,7 +95,7 @@ impl Registry {
     }
 
     pub async fn until_none(&self, chosen: impl Fn(&SessionStatus) -> bool) {
-        drop(self.0.subscribe().wait_for(|entries| !entries.iter().any(|entry| chosen(&entry.status))).await);
+        drop(self.entries.subscribe().wait_for(|entries| !entries.iter().any(|entry| chosen(&entry.status))).await);
     }
 }
 

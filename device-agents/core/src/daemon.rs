@@ -29,6 +29,13 @@ struct Daemon {
     limits: SessionLimits,
 }
 
+impl Daemon {
+    /// Sends a message that has no answer. A worker whose daemon has gone is about to end.
+    fn tell(&self, message: Message) {
+        drop(send(&self.control.lock().unwrap_or_else(PoisonError::into_inner), message));
+    }
+}
+
 /// Waits to be given a client. False if the daemon has gone first.
 pub(crate) fn await_session(control: UnixStream, board: Board) -> io::Result<bool> {
     let Some(ToWorker { message: Some(to_worker::Message::Start(limits)) }) = frame::read(&mut &control)? else {
@@ -54,12 +61,20 @@ fn limit(which: fn(&SessionLimits) -> u32) -> usize {
 }
 
 pub fn show_usage(usage: Usage) {
-    DAEMON.get().inspect(|daemon| daemon.board.show_usage(usage));
+    show(|board| board.show_usage(usage));
 }
 
 /// Names the launch that has run longest, by its event and its kernel. The daemon limits its time.
 pub fn show_launch(launch: Option<(u64, &str)>) {
-    DAEMON.get().inspect(|daemon| daemon.board.show_launch(launch));
+    show(|board| board.show_launch(launch));
+}
+
+fn show(write: impl FnOnce(&Board)) {
+    let Some(daemon) = DAEMON.get() else { return };
+    write(&daemon.board);
+    if daemon.board.trip() {
+        daemon.tell(Message::Stirred(true));
+    }
 }
 
 /// Fetches machine code from the daemon's cache or its compiler.
@@ -89,7 +104,7 @@ impl Reservation {
 impl Drop for Reservation {
     fn drop(&mut self) {
         if let Some(daemon) = DAEMON.get().filter(|_| self.0 > 0) {
-            drop(send(&daemon.control.lock().unwrap_or_else(PoisonError::into_inner), Message::Unreserve(self.0)));
+            daemon.tell(Message::Unreserve(self.0));
         }
     }
 }

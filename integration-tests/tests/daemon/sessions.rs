@@ -2,9 +2,7 @@
 
 use std::time::Duration;
 
-use ferricl_integration_tests::{
-    Daemon, Transport, children_of, context_switches, device_id, eventually, is_asleep, peak_memory,
-};
+use ferricl_integration_tests::{Daemon, Transport, await_rest, children_of, device_id, eventually, peak_memory};
 use ferricl_proto::v1::command::Command;
 use ferricl_proto::v1::enqueue::Operation;
 use ferricl_proto::{CHUNK_BYTES, MAX_MESSAGE_BYTES, PROTOCOL_VERSION, v1};
@@ -185,20 +183,18 @@ async fn a_stalled_session_holds_back_its_client_and_no_other_stream() {
 }
 
 #[tokio::test]
-async fn an_idle_session_wakes_no_process() {
+async fn idle_sessions_wake_no_process() {
     let daemon = Daemon::start(Transport::chosen());
-    let mut session = Session::open(&mut client(&daemon).await).await;
-    session.send([buffer(1, 4), read(1, 1, 0, 4)]).await;
-    session.completion(1).await.unwrap();
-    let pids: Vec<_> =
-        children_of(daemon.process.pid()).iter().map(|child| child.0).chain([daemon.process.pid()]).collect();
-    let activity =
-        || pids.iter().all(|&pid| is_asleep(pid)).then(|| pids.iter().copied().map(context_switches).sum::<u64>());
-    eventually("all of them sleep for a whole second", || {
-        let before = activity()?;
-        std::thread::sleep(Duration::from_secs(1));
-        (activity()? == before).then_some(())
-    });
-    session.send([read(2, 1, 0, 4)]).await;
-    assert_eq!(session.completion(2).await.unwrap().status, 0);
+    let mut sessions = Vec::new();
+    for _ in 0..2 {
+        let mut session = Session::open(&mut client(&daemon).await).await;
+        session.send([buffer(1, 4), read(1, 1, 0, 4)]).await;
+        session.completion(1).await.unwrap();
+        sessions.push(session);
+        await_rest(daemon.process.pid());
+    }
+    for session in &mut sessions {
+        session.send([read(2, 1, 0, 4)]).await;
+        assert_eq!(session.completion(2).await.unwrap().status, 0);
+    }
 }

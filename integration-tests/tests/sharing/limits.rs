@@ -1,6 +1,6 @@
 //! What a token may use.
 
-use ferricl_integration_tests::{Daemon, Transport, ferricl};
+use ferricl_integration_tests::{Daemon, Transport, await_rest, ferricl};
 use ferricl_proto::v1::enqueue::Operation;
 use ferricl_proto::v1::{self, BuildRequest, command, release};
 use tonic::Code;
@@ -99,7 +99,9 @@ async fn a_kernel_that_runs_too_long_ends_its_session_on_either_device() {
     let mut alice = client(&token(&daemon, "alice --kernel-time 200ms")).await;
     for device in ["cpu0", "dsp0"] {
         let mut session = open(&mut alice, device).await.unwrap();
-        session.launch(grpc::build_for(&mut alice, device, FOREVER).await.binary).await;
+        let binary = grpc::build_for(&mut alice, device, FOREVER).await.binary;
+        await_rest(daemon.process.pid());
+        session.launch(binary).await;
         assert_eq!(ending(&mut session).await, "kernel `k` ran for its limit of 200ms");
     }
 }

@@ -2,7 +2,8 @@
 
 use std::fs;
 
-use ferricl_integration_tests::{Daemon, Transport, eventually};
+use bytes::Bytes;
+use ferricl_integration_tests::{Daemon, Transport, await_rest, eventually};
 use ferricl_proto::v1::{CreateQueue, command};
 use serde_json::Value;
 use tokio::task::spawn_blocking;
@@ -10,12 +11,12 @@ use tokio::task::spawn_blocking;
 use crate::grpc::{self, Session};
 use crate::{FOREVER, client, json, open, output, token};
 
-async fn endless(address: &str) -> Session {
+/// A session, and an endless kernel for it to launch.
+async fn prepare(address: &str) -> (Session, Bytes) {
     let mut client = client(address).await;
     let session = open(&mut client, "cpu0").await.unwrap();
     session.send([command::Command::CreateQueue(CreateQueue { queue: 1, ..Default::default() })]).await;
-    session.launch(grpc::build(&mut client, FOREVER, &[]).await.binary).await;
-    session
+    (session, grpc::build(&mut client, FOREVER, &[]).await.binary)
 }
 
 /// The daemon's sessions, once all run their kernels.
@@ -27,7 +28,8 @@ fn running(daemon: &Daemon) -> Vec<Value> {
 #[tokio::test]
 async fn a_session_shows_its_queues_buffers_and_running_kernel() {
     let daemon = Daemon::start(Transport::Tls);
-    let _session = endless(&daemon.address).await;
+    let (session, endless) = prepare(&daemon.address).await;
+    session.launch(endless).await;
     let look = move || {
         let session = running(&daemon).remove(0);
         assert_eq!(
@@ -44,9 +46,13 @@ async fn a_session_shows_its_queues_buffers_and_running_kernel() {
 async fn a_user_with_many_sessions_is_paused_for_another_until_that_one_leaves() {
     let daemon = Daemon::start(Transport::Tls);
     let (greedy, mut sessions) = (token(&daemon, "greedy"), Vec::new());
-    sessions.push(endless(&token(&daemon, "modest")).await);
+    sessions.push(prepare(&token(&daemon, "modest")).await);
     for _ in 0..std::thread::available_parallelism().unwrap().get() + 2 {
-        sessions.push(endless(&greedy).await);
+        sessions.push(prepare(&greedy).await);
+    }
+    await_rest(daemon.process.pid());
+    for (session, endless) in &sessions {
+        session.launch(endless.clone()).await;
     }
     let look = move || {
         let listed = running(&daemon);

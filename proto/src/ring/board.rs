@@ -12,6 +12,8 @@ const NAME_BYTES: usize = 128;
 pub(super) struct Notices {
     usage: [AtomicU64; 4],
     launch: AtomicU64,
+    /// Not zero while the daemon wants to hear of the worker's next work.
+    tripwire: AtomicU8,
     /// It ends at a zero, unless it is cut short.
     kernel: [AtomicU8; NAME_BYTES],
 }
@@ -54,6 +56,17 @@ impl Board {
 
     pub fn launch(&self) -> Option<u64> {
         Some(self.0.notices().launch.load(Relaxed)).filter(|&event| event != 0)
+    }
+
+    /// Asks to be told when the worker next stirs. True if that was asked before, and it has not stirred since.
+    pub fn set_tripwire(&self) -> bool {
+        self.0.notices().tripwire.swap(1, Relaxed) != 0
+    }
+
+    /// Whether the worker must tell the daemon that it has stirred.
+    pub fn trip(&self) -> bool {
+        let tripwire = &self.0.notices().tripwire;
+        tripwire.load(Relaxed) != 0 && tripwire.swap(0, Relaxed) != 0
     }
 
     pub fn kernel(&self) -> String {
