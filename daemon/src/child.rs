@@ -11,6 +11,7 @@ use std::{fs, io};
 use bytes::BytesMut;
 use ferricl_proto::address::{DEVICE_VARIABLE, SERVERS_VARIABLE};
 use ferricl_proto::agent::MEMORY_VARIABLE;
+use ferricl_proto::connect::DEADLINE_VARIABLE;
 use ferricl_proto::frame;
 use prost::Message;
 use rustix::process::{Pid, Signal, kill_process_group};
@@ -22,7 +23,8 @@ use tokio::process::{Child, Command};
 const LAST_WORDS_BYTES: usize = 2048;
 
 /// Variables that are not for children: some hold tokens, and the rest would needlessly divide the cache.
-const WITHHELD: [&str; 11] = [
+const WITHHELD: [&str; 12] = [
+    DEADLINE_VARIABLE,
     SERVERS_VARIABLE,
     DEVICE_VARIABLE,
     MEMORY_VARIABLE,

@@ -80,6 +80,17 @@ pub struct Connection {
     pub hello: HelloResponse,
 }
 
+/// The variable that gives a slow server or network longer to answer.
+pub const DEADLINE_VARIABLE: &str = "FERRICL_CONNECT_SECONDS";
+
+/// The deadline that [`DEADLINE_VARIABLE`] sets, or else `usual`.
+pub fn deadline_or(usual: Duration) -> Result<Duration, String> {
+    let Some(text) = std::env::var(DEADLINE_VARIABLE).ok().filter(|text| !text.is_empty()) else { return Ok(usual) };
+    let seconds = text.trim().parse().ok().filter(|seconds| (0.01..=3600.0).contains(seconds));
+    let mistake = || format!("{DEADLINE_VARIABLE} is {text:?}, not a number from 0.01 to 3600");
+    seconds.map(Duration::from_secs_f64).ok_or_else(mistake)
+}
+
 /// Connects and agrees on a version, all within `deadline`.
 pub async fn connect(address: &Address, deadline: Duration) -> Result<Connection, ConnectError> {
     greet(address, compute_client(channel(address, |_| ())), deadline).await

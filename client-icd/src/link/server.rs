@@ -28,18 +28,8 @@ use crate::log;
 /// The loader asks for devices in every OpenCL program on the machine, so a dead server must not hold it up for long.
 const GREETING_DEADLINE: Duration = Duration::from_millis(1500);
 
-/// The variable that gives a slow server or network longer than that.
-const DEADLINE_VARIABLE: &str = "FERRICL_CONNECT_SECONDS";
-
 fn greeting_deadline() -> Duration {
-    let Some(text) = std::env::var(DEADLINE_VARIABLE).ok().filter(|text| !text.is_empty()) else {
-        return GREETING_DEADLINE;
-    };
-    let seconds = text.trim().parse().ok().filter(|seconds| (0.01..=3600.0).contains(seconds));
-    seconds.map(Duration::from_secs_f64).unwrap_or_else(|| {
-        log::error(format_args!("{DEADLINE_VARIABLE} is {text:?}, not a number from 0.01 to 3600"));
-        GREETING_DEADLINE
-    })
+    connect::deadline_or(GREETING_DEADLINE).inspect_err(|mistake| log::error(mistake)).unwrap_or(GREETING_DEADLINE)
 }
 
 pub(super) struct Server {

@@ -18,7 +18,7 @@ use ferricl_proto::v1::{BinaryType, BuildInput, BuildJob, BuildRequest, BuildRes
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
-use super::{CONNECT_LIMIT, private};
+use super::{connect_limit, private};
 use crate::paths;
 
 #[derive(clap::Args)]
@@ -121,7 +121,7 @@ fn input(path: &Path) -> anyhow::Result<BuildInput> {
 }
 
 async fn build(daemon: &Address, job: BuildJob) -> anyhow::Result<BuildResult> {
-    let mut client = connect(daemon, CONNECT_LIMIT).await?.client;
+    let mut client = connect(daemon, connect_limit()).await?.client;
     let (requests, stream) = mpsc::unbounded_channel();
     let send = |request| requests.send(BuildRequest { request: Some(request) }).ok().context("the build has ended");
     send(Request::Job(job))?;

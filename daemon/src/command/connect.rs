@@ -7,7 +7,7 @@ use anyhow::{Context, anyhow, ensure};
 use ferricl_proto::address::{Address, SERVERS_VARIABLE};
 use ferricl_proto::saved;
 
-use super::CONNECT_LIMIT;
+use super::connect_limit;
 use crate::store;
 
 #[derive(clap::Args)]
@@ -28,7 +28,7 @@ pub async fn connect(Options { address }: Options) -> anyhow::Result<ExitCode> {
         Address::Unix(path) => Address::Unix(std::path::absolute(path)?),
         remote => remote,
     };
-    let devices = ferricl_proto::connect::connect(&address, CONNECT_LIMIT).await?.hello.devices.len();
+    let devices = ferricl_proto::connect::connect(&address, connect_limit()).await?.hello.devices.len();
     let mut servers = saved::read().map_err(|problem| anyhow!(problem))?;
     servers.retain(|other| other.to_string() != address.to_string());
     servers.push(address.clone());

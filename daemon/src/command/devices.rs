@@ -6,7 +6,7 @@ use ferricl_proto::address::Address;
 use ferricl_proto::connect::connect;
 use ferricl_proto::v1::Device;
 
-use super::{CONNECT_LIMIT, Servers, table};
+use super::{Servers, connect_limit, table};
 
 const HEADINGS: [&str; 6] = ["SERVER", "ID", "KIND", "UNITS", "MEMORY", "NAME"];
 
@@ -21,7 +21,7 @@ pub async fn list(Options { servers }: Options) -> anyhow::Result<ExitCode> {
     for address in servers.addresses() {
         let fetch = async {
             let address = address?;
-            let devices = connect(&address, CONNECT_LIMIT).await?.hello.devices;
+            let devices = connect(&address, connect_limit()).await?.hello.devices;
             rows.extend(devices.iter().map(|device| row(&address, device)));
             anyhow::Ok(())
         };

@@ -8,7 +8,7 @@ use std::{env, fs};
 use ferricl_proto::address::Address;
 use ferricl_proto::connect::{Connection, connect};
 
-use super::{CONNECT_LIMIT, Servers, private, test_kernel};
+use super::{Servers, connect_limit, private, test_kernel};
 use crate::paths;
 
 const LOADER: &str = "libOpenCL.so.1";
@@ -116,7 +116,7 @@ fn find_icd_file() -> Result<String, Problem> {
 
 /// Whether the server answered.
 async fn check_server(address: &Address, report: &mut Report) -> bool {
-    let Connection { client, hello } = match connect(address, CONNECT_LIMIT).await {
+    let Connection { client, hello } = match connect(address, connect_limit()).await {
         Ok(connection) => connection,
         Err(error) => {
             let fix = match address {

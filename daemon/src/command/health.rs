@@ -11,7 +11,7 @@ use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::health_client::HealthClient;
 
-use super::{CONNECT_LIMIT, RuntimeDir, table};
+use super::{RuntimeDir, connect_limit, table};
 
 /// Each layer's name, as the sentence about its absence starts.
 const OPTIONAL_LAYERS: [&str; 2] = ["Landlock", "user namespaces"];
@@ -25,8 +25,8 @@ pub struct Options {
 pub async fn check(Options { runtime_dir }: Options) -> anyhow::Result<ExitCode> {
     let address = Address::Unix(runtime_dir.path()?.join(COMPUTE_SOCKET));
     let channel = channel(&address, |_| ());
-    let hello = greet(&address, compute_client(channel.clone()), CONNECT_LIMIT).await?.hello;
-    let answer = timeout(CONNECT_LIMIT, HealthClient::new(channel).check(HealthCheckRequest::default())).await;
+    let hello = greet(&address, compute_client(channel.clone()), connect_limit()).await?.hello;
+    let answer = timeout(connect_limit(), HealthClient::new(channel).check(HealthCheckRequest::default())).await;
     let answer = answer.map_err(|_| anyhow!("{address} does not say how it is"))?;
     let status = answer.map_err(|status| anyhow!("{address} does not say how it is: {}", describe(&status)))?;
     ensure!(status.get_ref().status() == ServingStatus::Serving, "the daemon is stopping");

@@ -16,13 +16,19 @@ mod table;
 mod test_kernel;
 
 use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use ferricl_proto::address::{Address, AddressError, COMPUTE_SOCKET, SERVERS_VARIABLE, runtime_dir_with};
+use ferricl_proto::connect::deadline_or;
 use ferricl_proto::saved;
 
 /// How long a command waits for a daemon to answer.
-pub const CONNECT_LIMIT: Duration = Duration::from_secs(5);
+pub fn connect_limit() -> Duration {
+    const USUAL: Duration = Duration::from_secs(5);
+    static LIMIT: OnceLock<Duration> = OnceLock::new();
+    *LIMIT.get_or_init(|| deadline_or(USUAL).inspect_err(|mistake| eprintln!("ferricl: {mistake}")).unwrap_or(USUAL))
+}
 
 #[derive(clap::Args)]
 pub struct RuntimeDir {

@@ -19,7 +19,7 @@ use tokio::time::{sleep, timeout};
 
 use super::resource::{Offer, Resource};
 use super::{Mount, driver, publish, sockets};
-use crate::command::{CONNECT_LIMIT, RuntimeDir};
+use crate::command::{RuntimeDir, connect_limit};
 use crate::paths;
 
 const INTERVAL: Duration = Duration::from_secs(1);
@@ -108,7 +108,7 @@ impl Plugin {
     async fn ask_daemon(&self) -> anyhow::Result<Vec<DeviceStatus>> {
         let address = Address::Unix(self.runtime_dir.join(ADMIN_SOCKET));
         let mut admin = AdminClient::new(channel(&address, |_| ()));
-        let answer = timeout(CONNECT_LIMIT, admin.list_devices(ListDevicesRequest {})).await;
+        let answer = timeout(connect_limit(), admin.list_devices(ListDevicesRequest {})).await;
         let answer = answer.map_err(|_| anyhow!("the daemon at {address} does not answer"))?;
         let answer = answer.map_err(|status| anyhow!("cannot ask the daemon at {address}: {}", describe(&status)))?;
         Ok(answer.into_inner().devices)

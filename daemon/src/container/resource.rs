@@ -23,7 +23,7 @@ use self::kubelet::{
     ListAndWatchResponse, RegisterRequest,
 };
 use super::{Mount, VENDOR, short_name, socket};
-use crate::command::CONNECT_LIMIT;
+use crate::command::connect_limit;
 
 mod kubelet {
     tonic::include_proto!("v1beta1");
@@ -89,7 +89,8 @@ impl Resource {
         let kubelet = Address::Unix(self.socket.with_file_name(KUBELET_SOCKET));
         let endpoint = self.socket.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let request = RegisterRequest { version: API_VERSION.into(), endpoint, resource_name: self.name.clone() };
-        let answer = timeout(CONNECT_LIMIT, RegistrationClient::new(channel(&kubelet, |_| ())).register(request)).await;
+        let answer =
+            timeout(connect_limit(), RegistrationClient::new(channel(&kubelet, |_| ())).register(request)).await;
         let answer = answer.map_err(|_| anyhow!("the kubelet at {kubelet} does not answer"))?;
         answer.map_err(|status| anyhow!("cannot register {} at {kubelet}: {}", self.name, describe(&status)))?;
         tracing::info!(resource = self.name, "registered");

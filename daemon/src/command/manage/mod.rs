@@ -19,7 +19,7 @@ use ferricl_proto::v1::{self, DeviceRequest};
 use tonic::{Response, Status};
 
 use self::show::Show;
-use super::{CONNECT_LIMIT, table};
+use super::{connect_limit, table};
 use crate::access::limits::{Stored, Written};
 
 const TOP_INTERVAL: Duration = Duration::from_secs(1);
@@ -216,7 +216,7 @@ impl Target {
             (None, None) => Address::default_socket_named(ADMIN_SOCKET),
         };
         let channel = channel(&address, |_| ());
-        greet(&address, ComputeClient::new(channel.clone()), CONNECT_LIMIT).await.map_err(|error| match address {
+        greet(&address, ComputeClient::new(channel.clone()), connect_limit()).await.map_err(|error| match address {
             Address::Unix(_) => anyhow!("{error}; run this as the daemon's user, and with its --runtime-dir"),
             _ => error.into(),
         })?;
