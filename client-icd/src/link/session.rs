@@ -267,7 +267,7 @@ impl Session {
     pub fn take_failure(&self, queue: u64) -> Result {
         let mut state = self.state.lock();
         let failure = state.queues.get_mut(&queue).and_then(|record| record.failure.take());
-        failure.map(|(_, error)| error).or_else(|| state.lost.clone()).map_or(Ok(()), Err)
+        failure.map_or(Ok(()), |(_, error)| Err(error))
     }
 
     /// Notes that the program has seen `event` fail.

@@ -124,7 +124,7 @@ impl Queue {
         // Not the earlier command's own code: pyopencl retries after `CL_OUT_OF_RESOURCES`, and would then succeed.
         let inherit =
             |cause| error!(CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST, "an earlier command failed with {cause}");
-        outcome.and(self.session.take_failure(self.id).map_err(inherit))
+        outcome.and(self.session.take_failure(self.id).map_err(inherit)).and_then(|()| self.session.check())
     }
 
     pub fn flush(&self) -> Result {
@@ -137,7 +137,7 @@ impl Queue {
             let marker = self.mark()?;
             self.finished.fetch_max(marker.id_on(&self.session), Ordering::Relaxed);
         }
-        self.session.take_failure(self.id)
+        self.session.take_failure(self.id).and_then(|()| self.session.check())
     }
 
     /// Waits for a marker, and returns its event.
