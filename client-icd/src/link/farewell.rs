@@ -10,8 +10,9 @@ use crate::host;
 use crate::host::fork::PerProcess;
 use crate::lock::Lock;
 
-/// The most that a program's exit is held up, to tell its daemons that it will not be back.
-const FAREWELL_LIMIT: Duration = Duration::from_millis(50);
+/// The most that a program's exit is held up, to tell its daemons that it will not be back. It covers a busy
+/// machine; the network is not waited for.
+const FAREWELL_LIMIT: Duration = Duration::from_secs(1);
 
 pub fn take_leave_at_exit(wire: &Arc<Lock<Wire>>) {
     static WIRES: PerProcess<Lock<Vec<Weak<Lock<Wire>>>>> = PerProcess::new();

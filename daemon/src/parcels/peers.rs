@@ -17,7 +17,7 @@ use uuid::Uuid;
 use super::LIFETIME;
 use super::service::TICKET_HEADER;
 
-const IDENTIFY_LIMIT: Duration = Duration::from_secs(3);
+const IDENTIFY_LIMIT: Duration = Duration::from_secs(10);
 
 pub struct Peers {
     /// What this daemon calls itself.
