@@ -68,6 +68,9 @@ $(CHECKS:%=check-%): check-%: deb $(TARGET)/clbench
 	$(if $(filter arm%,$*),$(MAKE) --no-print-directory deb ARCH=$*)
 	PROFILE=$(PROFILE) deploy/check/$* $(ARGS)
 
+# A busy machine may be slow to answer.
+test piglit piglit-sample: export FERRICL_CONNECT_SECONDS := 120
+
 # The integration tests run over a Unix socket, and those that do not choose their own connections over TCP too.
 # Then the vectoriser's run without masked accesses, as on ARM, and the rest on PoCL's device.
 test:

@@ -16,7 +16,7 @@ use opencl3::program::Program;
 use opencl3::types::{CL_BLOCKING, cl_mem};
 
 use crate::daemon::{Daemon, Transport};
-use crate::process::{Running, rerun_as, role, vendors_dir};
+use crate::process::{PATIENT, Running, rerun_as, role, vendors_dir};
 
 static SHARED_DAEMON: Mutex<Option<Daemon>> = Mutex::new(None);
 
@@ -36,6 +36,7 @@ pub fn connect() {
         // the loader, which every thread calls only after this. The handler is a plain function.
         unsafe {
             env::set_var("FERRICL_SERVERS", address);
+            env::set_var(PATIENT.0, PATIENT.1);
             env::set_var("OCL_ICD_VENDORS", vendors_dir());
             env::remove_var("OCL_ICD_FILENAMES");
             env::remove_var("FERRICL_DEVICE");

@@ -14,6 +14,6 @@ pub use cl::{Arg, Buffer, Cl, another_client, connect, device, platform};
 pub use daemon::{Daemon, Transport};
 pub use opencl3;
 pub use process::{
-    Running, assert_fails, await_rest, built, children_of, device_id, eventually, ferricl, is_alive, output,
-    peak_memory, rerun_as, role, use_a_vendors_driver, vendors_dir, vendors_driver,
+    HASTY, PATIENT, Running, assert_fails, await_rest, built, children_of, device_id, eventually, ferricl, is_alive,
+    output, peak_memory, rerun_as, role, use_a_vendors_driver, vendors_dir, vendors_driver,
 };

@@ -17,6 +17,12 @@ static DEFAULT_DRIVER: OnceLock<PathBuf> = OnceLock::new();
 /// How long a test waits before it calls something hung. It is generous: no test asserts a speed.
 const PATIENCE: Duration = Duration::from_secs(120);
 
+/// The variable and value that give a daemon as long to answer.
+pub const PATIENT: (&str, &str) = ("FERRICL_CONNECT_SECONDS", "120");
+
+/// The same, for a server that will never answer.
+pub const HASTY: (&str, &str) = (PATIENT.0, "0.2");
+
 /// A file that `cargo build` left, in the profile of this test program.
 pub fn built(name: &str) -> PathBuf {
     let path = env::current_exe().unwrap().ancestors().nth(2).unwrap().join(name);
@@ -52,7 +58,7 @@ pub fn ferricl() -> Command {
         Some(driver) => command.env("FERRICL_AGENTS", "opencl").env("OCL_ICD_VENDORS", driver),
         None => command.env("OCL_ICD_VENDORS", vendors_dir()),
     };
-    command.env_remove("OCL_ICD_FILENAMES");
+    command.env_remove("OCL_ICD_FILENAMES").envs([PATIENT]);
     command.env("XDG_CONFIG_HOME", built("ferricl").with_file_name("test-config"));
     command.env("XDG_CACHE_HOME", built("ferricl").with_file_name("test-cache"));
     command
@@ -76,7 +82,7 @@ pub fn rerun_as(role: &str, servers: &str) -> Command {
     let mut command = Command::new(env::current_exe().unwrap());
     command.args([thread::current().name().unwrap(), "--exact", "--nocapture", "--quiet", "--include-ignored"]);
     command.env(ROLE_VARIABLE, role).env("FERRICL_SERVERS", servers).env("OCL_ICD_VENDORS", vendors_dir());
-    command.env_remove("OCL_ICD_FILENAMES").env_remove("FERRICL_DEVICE");
+    command.env_remove("OCL_ICD_FILENAMES").env_remove("FERRICL_DEVICE").envs([PATIENT]);
     command
 }
 
@@ -154,6 +160,13 @@ impl Running {
     /// Standard error so far.
     pub fn errors(&self) -> String {
         String::from_utf8_lossy(&self.errors.lock().unwrap()).into_owned()
+    }
+
+    /// Waits until standard error has all of `words`, and gives it.
+    #[track_caller]
+    pub fn errors_with(&self, words: &[&str]) -> String {
+        let has_all = |errors: &String| words.iter().all(|word| errors.contains(word));
+        eventually(&format!("the child says {words:?}"), || Some(self.errors()).filter(has_all))
     }
 
     pub fn signal(&self, signal: Signal) {

@@ -1,9 +1,11 @@
 //! What a confined process can and cannot do, each tried in a forked child.
 
-use std::io::{ErrorKind, Read, Write};
+use std::ffi::c_void;
+use std::io::{ErrorKind, Read};
+use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::{fs, io, thread};
+use std::{fs, io};
 
 use ferricl_sandbox::{DriverSandbox, Error, confine_driver, confine_worker};
 use rustix::process::{self, Pid, WaitOptions};
@@ -15,6 +17,8 @@ fn in_child(test: impl FnOnce() -> bool) -> bool {
     // SAFETY: the child uses the allocator, which glibc keeps usable across a fork, and no other lock.
     match unsafe { libc::fork() } {
         0 => {
+            // SAFETY: `alarm` has no preconditions. It ends a child that hangs.
+            unsafe { libc::alarm(120) };
             let held = catch_unwind(AssertUnwindSafe(test)).unwrap_or(false);
             // SAFETY: `_exit` has no preconditions.
             unsafe { libc::_exit(i32::from(!held)) }
@@ -23,6 +27,21 @@ fn in_child(test: impl FnOnce() -> bool) -> bool {
             process::waitpid(Pid::from_raw(child), WaitOptions::empty()).unwrap().unwrap().1.exit_status() == Some(0)
         }
     }
+}
+
+/// Starts a thread that writes "hi" to `socket`, and then sleeps. Rust's own threads take a lock, which one of the
+/// parent's may have held at the fork.
+fn start_thread(socket: &UnixStream) -> bool {
+    extern "C" fn greet(socket: *mut c_void) -> *mut c_void {
+        // SAFETY: the bytes are static, and `pause` has no preconditions.
+        unsafe {
+            libc::write(socket as i32, b"hi".as_ptr().cast(), 2);
+            libc::pause();
+        }
+        socket
+    }
+    // SAFETY: the thread takes its argument for a number.
+    unsafe { libc::pthread_create(&mut 0, std::ptr::null(), greet, socket.as_raw_fd() as *mut c_void) == 0 }
 }
 
 fn confined(test: impl FnOnce() -> bool) -> bool {
@@ -74,19 +93,14 @@ fn it_cannot_pass_its_memory_limit() {
 
 #[test]
 fn it_can_start_threads_and_use_the_sockets_that_it_holds() {
-    let (mut ours, mut theirs) = UnixStream::pair().unwrap();
-    assert!(confined(|| thread::scope(|scope| scope.spawn(|| theirs.write_all(b"hi").is_ok()).join().unwrap())));
-    let mut received = [0; 2];
-    ours.read_exact(&mut received).unwrap();
-    assert_eq!(&received, b"hi");
+    let ((mut ours, theirs), mut received) = (UnixStream::pair().unwrap(), [0; 2]);
+    assert!(confined(|| start_thread(&theirs) && ours.read_exact(&mut received).is_ok() && &received == b"hi"));
 }
 
 #[test]
 fn a_thread_that_would_escape_is_an_error() {
-    assert!(in_child(|| {
-        thread::spawn(|| thread::sleep(std::time::Duration::from_secs(60)));
-        matches!(confine_worker(MEMORY_BYTES), Err(Error::Threads))
-    }));
+    let (_ours, theirs) = UnixStream::pair().unwrap();
+    assert!(in_child(|| start_thread(&theirs) && matches!(confine_worker(MEMORY_BYTES), Err(Error::Threads))));
 }
 
 /// Whether `test` holds in the sandbox of a vendor's driver, which it is given.

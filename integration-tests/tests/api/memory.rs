@@ -185,7 +185,7 @@ fn a_large_transfer_needs_no_copy_of_its_own() {
     enqueue!(clEnqueueWriteBuffer(cl.queue.get(), bytes, cl::CL_TRUE, 1, SIZE - 1, source(&*host))).unwrap();
     host.fill(0);
     enqueue!(clEnqueueReadBuffer(cl.queue.get(), bytes, cl::CL_TRUE, 0, SIZE, target(&mut *host))).unwrap();
-    let added = peak_memory(std::process::id()) - before;
+    let added = peak_memory(std::process::id()).saturating_sub(before);
     assert!(added < 64 << 20, "the transfers took {} MiB", added >> 20);
     assert!(host[0] == 1 && host[1..].chunks(4096).all(|page| page == &[2; 4096][..page.len()]));
 }

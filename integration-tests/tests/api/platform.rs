@@ -3,7 +3,7 @@
 use std::net::TcpListener;
 use std::process::Command;
 
-use ferricl_integration_tests::{Daemon, Running, Transport, platform, rerun_as, role};
+use ferricl_integration_tests::{Daemon, HASTY, Running, Transport, platform, rerun_as, role};
 use opencl_sys as cl;
 
 use crate::calls::NULL;
@@ -62,7 +62,7 @@ fn without_a_daemon_the_platform_is_hidden_and_one_line_says_why() {
         (format!("tcp://{}", silent.local_addr().unwrap()), "did not answer within"),
         ("board:7400".to_owned(), "write tcp://HOST:PORT or unix:PATH"),
     ] {
-        let (count, errors) = look(&mut rerun_as("client", &servers));
+        let (count, errors) = look(rerun_as("client", &servers).envs(servers.starts_with("tcp:").then_some(HASTY)));
         assert_eq!((count.as_str(), errors.lines().count()), ("0", 1), "{errors}");
         assert!(errors.starts_with("ferricl: ") && errors.contains(cause), "{errors}");
     }

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::{Command, ExitStatus};
 
 use ferricl_integration_tests::{
-    Daemon, Running, Transport, built, children_of, eventually, ferricl, is_alive, vendors_dir,
+    Daemon, HASTY, PATIENT, Running, Transport, built, children_of, eventually, ferricl, is_alive, vendors_dir,
 };
 use ferricl_proto::address::Address;
 use rustix::process::Signal;
@@ -80,8 +80,16 @@ fn without_a_working_compiler_the_daemon_serves_and_a_build_says_why_it_fails() 
     }
     let doctor = || {
         let mut command = Command::new(dir.path().join("ferricl"));
-        finish(command.env_clear().env("HOME", dir.path()).args(["run", "--"]).arg(built("ferricl")).arg("doctor"))
-            .output
+        finish(
+            command
+                .env_clear()
+                .envs([PATIENT])
+                .env("HOME", dir.path())
+                .args(["run", "--"])
+                .arg(built("ferricl"))
+                .arg("doctor"),
+        )
+        .output
     };
     let missing = doctor();
     assert!(missing.contains("ok    connection") && missing.contains("ferricl-compiler is missing"), "{missing}");
@@ -121,8 +129,9 @@ fn run_leaves_no_process_and_no_file_unless_killed() {
         let mut run =
             Running::start(run_script("echo $FERRICL_SERVERS; exec sleep 600").env("TMPDIR", temporary.path()));
         assert!(Path::new(&run.line("unix:")).starts_with(temporary.path()));
-        let children = children_of(run.pid());
-        assert_eq!(children.len(), 4, "the command, a worker for each device and the compiler: {children:?}");
+        let children = eventually("it has the command, a worker for each device and the compiler", || {
+            Some(children_of(run.pid())).filter(|children| children.len() == 4)
+        });
         run.signal(signal);
         assert_eq!(run.wait().signal(), Some(signal.as_raw()));
         eventually("its children have died", || children.iter().all(|child| !is_alive(child.0)).then_some(()));
@@ -139,10 +148,11 @@ fn with_no_daemon_a_program_gets_one_line_and_no_platform() {
         (format!("tcp://{}", silent.local_addr().unwrap()), "did not answer"),
         ("tcp:/127.0.0.1".into(), "tcp://HOST:PORT"),
     ] {
-        let clinfo = finish(ferricl().args(["run", "--server", &server, "--", "clinfo", "--list"]));
+        let hasty = server.starts_with("tcp://").then_some(HASTY);
+        let clinfo = finish(ferricl().envs(hasty).args(["run", "--server", &server, "--", "clinfo", "--list"]));
         assert!(clinfo.status.success() && !clinfo.output.contains("ferricl"), "{}", clinfo.output);
         assert!(clinfo.errors.lines().count() == 1 && clinfo.errors.contains(hint), "{}", clinfo.errors);
-        let devices = finish(ferricl().args(["devices", "--server", &server]));
+        let devices = finish(ferricl().envs(hasty).args(["devices", "--server", &server]));
         assert!(!devices.status.success() && devices.errors.contains(hint), "{}", devices.errors);
     }
 }

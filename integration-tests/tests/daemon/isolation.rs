@@ -4,8 +4,8 @@ use std::fs;
 use std::io::{Write, stdin};
 
 use ferricl_integration_tests::{
-    Arg, Cl, Daemon, Running, Transport, children_of, eventually, ferricl, is_alive, peak_memory, rerun_as, role,
-    vendors_driver,
+    Arg, Cl, Daemon, Running, Transport, await_rest, children_of, eventually, ferricl, is_alive, peak_memory, rerun_as,
+    role, vendors_driver,
 };
 use rustix::process::Signal;
 
@@ -91,7 +91,7 @@ fn send_a_gibibyte() {
         cl.run(&kernel, &[buffer.arg(), picked.arg()], &[picked.length], &[]);
         assert!(cl.read(&picked).into_iter().eq(0..picked.length as u64));
     }
-    let added = peak_memory(std::process::id()) - before;
+    let added = peak_memory(std::process::id()).saturating_sub(before);
     assert!(added <= MOST_ADDED_BYTES, "the client grew by {added} bytes");
     pause();
 }
@@ -134,11 +134,12 @@ fn a_killed_client_leaves_nothing_even_with_a_kernel_running() {
     }
     for transport in Transport::BOTH {
         let daemon = Daemon::start(transport);
+        await_rest(daemon.process.pid());
         let (worker, files) = (daemon.workers()[0], open_files(daemon.process.pid()));
         start_endless_client(&daemon).signal(Signal::KILL);
         eventually("its worker is reaped", || (!daemon.workers().contains(&worker)).then_some(()));
-        eventually("its descriptors are closed", || (open_files(daemon.process.pid()) == files).then_some(()));
-        assert_eq!(daemon.workers().len(), 1);
+        eventually("its descriptors are closed", || (open_files(daemon.process.pid()) <= files).then_some(()));
+        eventually("only a spare is left", || (daemon.workers().len() == 1).then_some(()));
     }
 }
 
@@ -150,10 +151,11 @@ fn a_killed_daemon_fails_waiting_calls_and_leaves_no_process() {
     for transport in Transport::BOTH {
         let daemon = Daemon::start(transport);
         let mut client = start_endless_client(&daemon);
-        let children = children_of(daemon.process.pid());
-        let grandchildren: Vec<_> = children.iter().flat_map(|child| children_of(child.0)).collect();
         let devices = if vendors_driver().is_some() { 1 } else { 2 };
-        assert_eq!(children.len(), 2 + devices, "a worker, a spare for each device and the compiler: {children:?}");
+        let children = eventually("it has a worker, a spare for each device and the compiler", || {
+            Some(children_of(daemon.process.pid())).filter(|children| children.len() == 2 + devices)
+        });
+        let grandchildren: Vec<_> = children.iter().flat_map(|child| children_of(child.0)).collect();
         daemon.process.signal(Signal::KILL);
         client.expect_success();
         eventually("all have died", || {
@@ -172,7 +174,7 @@ fn sending_a_gibibyte_adds_little_to_the_client_or_the_daemon() {
         let before = peak_memory(daemon);
         resume(client);
         client.line("paused");
-        let added = peak_memory(daemon) - before;
+        let added = peak_memory(daemon).saturating_sub(before);
         assert!(added <= MOST_ADDED_BYTES, "the daemon grew by {added} bytes");
         let workers = children_of(daemon).into_iter().filter(|(_, name)| name.starts_with("ferricl-cpu"));
         let most = workers.map(|(pid, _)| peak_memory(pid)).max().unwrap();

@@ -179,7 +179,7 @@ async fn a_stalled_session_holds_back_its_client_and_no_other_stream() {
     let mut other = Session::open(&mut client).await;
     other.send([buffer(1, 4), read(1, 1, 0, 4)]).await;
     assert_eq!(other.completion(1).await.unwrap().status, 0);
-    assert!(peak_memory(daemon.process.pid()) - before < 64 << 20);
+    assert!(peak_memory(daemon.process.pid()).saturating_sub(before) < 64 << 20);
 }
 
 #[tokio::test]

@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::Command;
 
-use ferricl_integration_tests::{Running, built, vendors_dir};
+use ferricl_integration_tests::{PATIENT, Running, built, vendors_dir};
 use serde_json::Value;
 use tonic::Code;
 
@@ -54,7 +54,7 @@ fn listed_with(specification: &Value, names: &[&str]) -> String {
             command.args(["hostPath", "containerPath"].map(|key| mount[key].as_str().unwrap()));
         }
     }
-    command.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", "/run");
+    command.env_clear().envs([PATIENT]).env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", "/run");
     output(command.env("OCL_ICD_VENDORS", vendors_dir()))
 }
 

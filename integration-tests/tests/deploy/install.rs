@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use ferricl_integration_tests::built;
+use ferricl_integration_tests::{PATIENT, built};
 
 use crate::{assert_fails, in_source, output};
 
@@ -25,7 +25,10 @@ fn an_installation_works_where_it_is_put_and_is_removed_whole() {
     let read = |path: &str| fs::read_to_string(prefix.join(path)).unwrap();
     let clinfo = || {
         let mut command = Command::new(prefix.join("bin/ferricl"));
-        command.args(["run", "--device", "cpu", "--", "clinfo", "--list"]).env_remove("FERRICL_SERVERS");
+        command
+            .args(["run", "--device", "cpu", "--", "clinfo", "--list"])
+            .env_remove("FERRICL_SERVERS")
+            .envs([PATIENT]);
         command
             .env("XDG_CONFIG_HOME", "/nonexistent")
             .env("XDG_CACHE_HOME", built("ferricl").with_file_name("test-cache"));

@@ -63,7 +63,9 @@ struct Mount {
 
 /// Starts as the kubelet does, by deleting every socket, and gives the plugin's once it has registered.
 async fn start_kubelet(dir: &Path) -> PathBuf {
-    dir.read_dir().unwrap().for_each(|entry| fs::remove_file(entry.unwrap().path()).unwrap());
+    // Its own goes first, or the plugin might register with the last kubelet. The plugin deletes its own too.
+    drop(fs::remove_file(dir.join("kubelet.sock")));
+    dir.read_dir().unwrap().for_each(|entry| drop(fs::remove_file(entry.unwrap().path())));
     let (sender, mut registrations) = mpsc::unbounded_channel();
     let kubelet = service_fn(move |request: tonic::codegen::http::Request<tonic::body::Body>| {
         assert_eq!(request.uri().path(), "/v1beta1.Registration/Register");
@@ -76,9 +78,15 @@ async fn start_kubelet(dir: &Path) -> PathBuf {
     });
     let connections = UnixListenerStream::new(UnixListener::bind(dir.join("kubelet.sock")).unwrap());
     tokio::spawn(Server::builder().serve_with_incoming(kubelet, connections));
-    let Registration { version, endpoint, resource } = timeout(PATIENCE, registrations.recv()).await.unwrap().unwrap();
-    assert_eq!([version, resource], ["v1beta1", "ferricl.io/cpu"]);
-    dir.join(endpoint)
+    loop {
+        let Registration { version, endpoint, resource } =
+            timeout(PATIENCE, registrations.recv()).await.unwrap().unwrap();
+        assert_eq!([version, resource], ["v1beta1", "ferricl.io/cpu"]);
+        // A try that was under way names a socket that has just been deleted.
+        if dir.join(&endpoint).exists() {
+            return dir.join(endpoint);
+        }
+    }
 }
 
 async fn call<T: Message + Default + 'static>(

@@ -1,4 +1,4 @@
-use crate::{Workshop, dsp, in_both_languages, output_of};
+use crate::{Workshop, dsp, in_both_languages, output};
 use std::time::{Duration, Instant};
 
 #[test]
@@ -36,7 +36,7 @@ fn each_dot_product_is_one_instruction() {
         let opencl = format!("kernel void k(global int *out, {left} a, {right} b) {{ *out = dot(a, b); }}");
         let c = format!("#include <dsp_c.h>\nint k({left} a, {right} b) {{ return dot(a, b); }}");
         for source in [workshop.write("dot.cl", opencl), workshop.write("dot.c", c)] {
-            let assembly = output_of(workshop.compiler().arg("-S").arg(source));
+            let assembly = output(workshop.compiler().arg("-S").arg(source));
             assert!(assembly.matches("mpy").count() == 1 && assembly.contains(instruction), "{assembly}");
             assert!(!assembly.contains("call "), "{assembly}");
         }

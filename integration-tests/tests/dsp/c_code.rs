@@ -1,6 +1,6 @@
 use std::process::Command;
 
-use crate::{Workshop, dsp, errors_of, example, output_of};
+use crate::{Workshop, dsp, errors_of, example, output};
 use ferricl_integration_tests::opencl3::kernel::Kernel;
 use ferricl_integration_tests::{Daemon, Transport, ferricl};
 
@@ -16,8 +16,8 @@ fn fir_example_matches_the_host_over_tcp() {
     let (workshop, daemon) = (Workshop::new(), Daemon::start(Transport::Tcp));
     let object = workshop.object("fir filter", &std::fs::read_to_string(example("fir_filter.c")).unwrap());
     let host = workshop.host_program(&example("fir.c"));
-    let output = output_of(ferricl().args(["run", "--server", &daemon.address, "--"]).arg(host).arg(object));
-    assert!(output.contains("Every sample matches"), "{output}");
+    let printed = output(ferricl().args(["run", "--server", &daemon.address, "--"]).arg(host).arg(object));
+    assert!(printed.contains("Every sample matches"), "{printed}");
 }
 
 #[test]
@@ -28,7 +28,7 @@ fn archive_gives_only_the_members_that_are_needed() {
         workshop.object("outer", "int inner(int); int outer(int x) { return 2 * inner(x); }"),
         workshop.object("unused", "int missing(void); int unused(void) { return missing(); }"),
     ];
-    output_of(Command::new("ar").arg("rc").arg(workshop.path("lib.a")).args(members));
+    output(Command::new("ar").arg("rc").arg(workshop.path("lib.a")).args(members));
     let options = workshop.path("lib.a").display().to_string();
     assert_eq!(run_with("int outer(int); kernel void k(global int *p) { *p = outer(20); }", &options, 1), [42]);
 }
@@ -95,12 +95,12 @@ fn compile_builds_for_the_cpu_too() {
     use ferricl_integration_tests::opencl3::program::Program;
     let (cl, workshop) = (ferricl_integration_tests::Cl::new(), Workshop::new());
     let source = workshop.write("k.cl", "kernel void k(global int *p) { *p = VALUE; }");
-    output_of(ferricl().args(["compile", "-DVALUE=8", "-o"]).arg(workshop.path("k.bin")).arg(&source));
+    output(ferricl().args(["compile", "-DVALUE=8", "-o"]).arg(workshop.path("k.bin")).arg(&source));
     let binary = std::fs::read(workshop.path("k.bin")).unwrap();
     let (program, out) =
         (Program::create_and_build_from_binary(&cl.context, &[&binary], "").unwrap(), cl.blank::<i32>(1));
     cl.run(&Kernel::create(&program, "k").unwrap(), &[out.arg()], &[1], &[]);
     assert_eq!(cl.read(&out), [8]);
     assert!(Program::create_and_build_from_binary(&dsp().context, &[&binary], "").is_err());
-    assert!(output_of(ferricl().args(["compile", "-S", "-DVALUE=8"]).arg(source)).contains("__ferricl_run_group:"));
+    assert!(output(ferricl().args(["compile", "-S", "-DVALUE=8"]).arg(source)).contains("__ferricl_run_group:"));
 }

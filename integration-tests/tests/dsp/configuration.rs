@@ -1,6 +1,6 @@
 use std::process::Command;
 
-use crate::{Workshop, errors_of, example, output_of};
+use crate::{Workshop, errors_of, example, output};
 use ferricl_integration_tests::{built, ferricl};
 
 const DEFAULT_MAP: &str = include_str!("../../../device-agents/dsp/default-map.toml");
@@ -19,13 +19,13 @@ fn cores_and_frequency_are_configured() {
     clinfo
         .envs([("FERRICL_DSP_CORES", "3"), ("FERRICL_DSP_MHZ", "750")])
         .args(["run", "--device", "dsp", "--", "clinfo", "--raw"]);
-    let output = output_of(&mut clinfo);
-    let value = |name| output.lines().find_map(|line| line.split_once(name)).unwrap().1.trim();
+    let printed = output(&mut clinfo);
+    let value = |name| printed.lines().find_map(|line| line.split_once(name)).unwrap().1.trim();
     assert_eq!(
         [value("#DEVICES"), value("CL_DEVICE_MAX_COMPUTE_UNITS"), value("CL_DEVICE_MAX_CLOCK_FREQUENCY")],
         ["1", "3", "750"]
     );
-    assert!(!output.contains(": error"), "{output}");
+    assert!(!printed.contains(": error"), "{printed}");
     assert!(errors_of(clinfo.env("FERRICL_DSP_CORES", "many")).contains("FERRICL_DSP_CORES"));
 }
 
@@ -66,7 +66,7 @@ fn code_runs_wherever_the_map_puts_it_if_it_fits() {
     let hello = std::fs::read_to_string(example("hello_unit.c")).unwrap();
     let padded = workshop.write("padded.c", hello + r#"__asm__(".text\n.space 70000");"#);
     assert_eq!(
-        output_of(with_map(&workshop, code, moved).arg(&host).arg(workshop.unit("hello", &example("hello_unit.c")))),
+        output(with_map(&workshop, code, moved).arg(&host).arg(workshop.unit("hello", &example("hello_unit.c")))),
         "Hello World\n"
     );
     let mut too_large = ferricl_integration_tests::Running::start(
@@ -83,12 +83,12 @@ fn code_runs_wherever_the_map_puts_it_if_it_fits() {
 #[test]
 fn linker_script_places_sections_as_the_map_does() {
     let workshop = Workshop::new();
-    let script = workshop.write("map.ld", output_of(workshop.compiler().arg("--linker-script")));
+    let script = workshop.write("map.ld", output(workshop.compiler().arg("--linker-script")));
     let object = workshop
         .object("parts", r#"__attribute__((section(".fast"))) int fast = 1; int slow = 2; void _start(void) {}"#);
     let mut link = Command::new("ld.lld-22");
     let listing =
-        output_of(link.arg("-T").arg(script).arg(object).args(["--print-map", "-o"]).arg(workshop.path("image")));
+        output(link.arg("-T").arg(script).arg(object).args(["--print-map", "-o"]).arg(workshop.path("image")));
     for (symbol, address) in [(" fast", "8f000000"), (" slow", "82000000"), (" _start", "80000000")] {
         assert!(listing.lines().any(|line| line.ends_with(symbol) && line.starts_with(address)), "{listing}");
     }

@@ -1,6 +1,6 @@
 //! TI's extensions.
 
-use crate::{Workshop, dsp, output_of, status};
+use crate::{Workshop, dsp, output, status};
 use ferricl_integration_tests::{Arg, ferricl};
 
 #[test]
@@ -81,5 +81,5 @@ fn header_gives_timeouts_on_chip_buffers_and_host_allocators() {
     let workshop = Workshop::new();
     std::fs::copy(crate::example("host.h"), workshop.path("host.h")).unwrap();
     let host = workshop.host_program(&workshop.write("main.c", source));
-    assert_eq!(output_of(ferricl().args(["run", "--device", "dsp", "--"]).arg(host)), "-7103 0 8f 4\n");
+    assert_eq!(output(ferricl().args(["run", "--device", "dsp", "--"]).arg(host)), "-7103 0 8f 4\n");
 }

@@ -16,7 +16,7 @@ use std::process::Command;
 use ferricl_integration_tests::opencl3::device::{CL_DEVICE_TYPE_ACCELERATOR, Device};
 use ferricl_integration_tests::opencl3::event::Event;
 use ferricl_integration_tests::opencl3::kernel::Kernel;
-use ferricl_integration_tests::{Cl, Running, ferricl, platform};
+use ferricl_integration_tests::{Cl, Running, ferricl, output, platform};
 use tempfile::TempDir;
 
 fn dsp() -> Cl {
@@ -27,14 +27,6 @@ fn dsp() -> Cl {
 fn status(event: &Event) -> i32 {
     let _ = event.wait();
     event.command_execution_status().unwrap().0
-}
-
-/// Runs a command that must succeed, for its standard output.
-#[track_caller]
-fn output_of(command: &mut Command) -> String {
-    let mut running = Running::start(command);
-    running.expect_success();
-    running.rest_of_output()
 }
 
 /// Runs a command that must fail, for its standard error.
@@ -75,21 +67,21 @@ impl Workshop {
     #[track_caller]
     fn object(&self, name: &str, source: &str) -> String {
         let (source, object) = (self.write(&format!("{name}.c"), source), self.path(&format!("{name}.o")));
-        output_of(self.compiler().arg("-c").arg(source).arg("-o").arg(&object));
+        output(self.compiler().arg("-c").arg(source).arg("-o").arg(&object));
         object.display().to_string()
     }
 
     #[track_caller]
     fn unit(&self, name: &str, source: &Path) -> PathBuf {
         let unit = self.path(&format!("{name}.unit"));
-        output_of(self.compiler().arg(source).arg("-o").arg(&unit));
+        output(self.compiler().arg(source).arg("-o").arg(&unit));
         unit
     }
 
     #[track_caller]
     fn host_program(&self, source: &Path) -> PathBuf {
         let include = Path::new(env!("CARGO_MANIFEST_DIR")).join("../include");
-        output_of(
+        output(
             Command::new("cc")
                 .arg("-I")
                 .arg(include)

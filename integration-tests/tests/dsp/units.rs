@@ -1,6 +1,6 @@
 use std::fs;
 
-use crate::{Workshop, dsp, errors_of, example, output_of};
+use crate::{Workshop, dsp, errors_of, example, output};
 use ferricl_integration_tests::opencl3::error_codes::ClError;
 use ferricl_integration_tests::opencl3::kernel::Kernel;
 use ferricl_integration_tests::opencl3::program::Program;
@@ -30,10 +30,10 @@ fn hello_example_runs_over_tcp_from_a_file_and_once_installed() {
             .arg(binary);
         command
     };
-    assert_eq!(output_of(&mut hello(unit.to_str().unwrap())), "Hello World\n");
+    assert_eq!(output(&mut hello(unit.to_str().unwrap())), "Hello World\n");
     assert!(errors_of(&mut hello("units=hello")).contains("no unit named `hello`"));
     install(&daemon, &unit);
-    assert_eq!(output_of(&mut hello("units=hello")), "Hello World\n");
+    assert_eq!(output(&mut hello("units=hello")), "Hello World\n");
 }
 
 #[test]

@@ -74,8 +74,7 @@ fn survive_cuts(transport: Transport, cuts: usize) {
     go_on(&mut client);
     client.expect_success();
     assert_eq!(client.errors(), "");
-    let log = daemon.process.errors();
-    assert!(log.contains("session resumed") && log.contains("127.0.0.3:"), "{log}");
+    daemon.process.errors_with(&["session resumed", "127.0.0.3:"]);
 }
 
 #[test]

@@ -4,13 +4,9 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::process::Command;
 
-use ferricl_integration_tests::{Daemon, Running, Transport, built, ferricl, use_a_vendors_driver, vendors_dir};
-
-fn output_of(command: &mut Command) -> String {
-    let mut running = Running::start(command);
-    running.expect_success();
-    running.rest_of_output()
-}
+use ferricl_integration_tests::{
+    Daemon, PATIENT, Running, Transport, built, ferricl, output, use_a_vendors_driver, vendors_dir,
+};
 
 /// The first device's answers in the output of `clinfo --raw`.
 fn answers(listing: &str) -> BTreeMap<&str, &str> {
@@ -22,8 +18,8 @@ fn answers(listing: &str) -> BTreeMap<&str, &str> {
 fn queries_are_the_drivers_own_less_what_cannot_cross_the_wire() {
     let driver = use_a_vendors_driver();
     let native =
-        output_of(Command::new("clinfo").arg("--raw").env("OCL_ICD_VENDORS", driver).env_remove("OCL_ICD_FILENAMES"));
-    let served = output_of(ferricl().args(["run", "--device", "opencl", "--", "clinfo", "--raw"]));
+        output(Command::new("clinfo").arg("--raw").env("OCL_ICD_VENDORS", driver).env_remove("OCL_ICD_FILENAMES"));
+    let served = output(ferricl().args(["run", "--device", "opencl", "--", "clinfo", "--raw"]));
     assert!(!served.contains(": error"), "{served}");
     let (native, served) = (answers(&native), answers(&served));
     let changed = [
@@ -68,10 +64,9 @@ fn ferricl_itself_is_passed_over_and_a_broken_driver_is_listed_with_the_reason()
     let mut command = ferricl();
     command.env("OCL_ICD_VENDORS", dir.path());
     let daemon = Daemon::start_with(Transport::Unix, command, None);
-    let devices = output_of(ferricl().args(["devices", "--server", &daemon.address]));
+    let devices = output(ferricl().args(["devices", "--server", &daemon.address]));
     assert!(devices.contains("opencl0") && devices.lines().count() == 2, "{devices}");
-    let log = daemon.process.errors();
-    assert!(log.contains("libgone.so: cannot load") && log.contains("libm.so.6: the library is not"), "{log}");
+    let log = daemon.process.errors_with(&["libgone.so: cannot load", "libm.so.6: the library is not"]);
     assert!(!log.contains("libferricl"), "{log}");
 }
 
@@ -89,15 +84,16 @@ fn the_daemon_and_this_agent_are_enough_and_link_no_llvm() {
     let (driver, dir) = (use_a_vendors_driver(), tempfile::tempdir_in(built("ferricl").parent().unwrap()).unwrap());
     for name in ["ferricl", "ferricl-opencl-worker", "libferricl.so"] {
         fs::hard_link(built(name), dir.path().join(name)).unwrap();
-        let libraries = output_of(Command::new("ldd").arg(built(name)));
+        let libraries = output(Command::new("ldd").arg(built(name)));
         assert!(!["LLVM", "clang", "OpenCL"].iter().any(|name| libraries.contains(name)), "{libraries}");
     }
     let mut alone = Command::new(dir.path().join("ferricl"));
     alone
         .env_clear()
+        .envs([PATIENT])
         .env("HOME", dir.path())
         .env("OCL_ICD_VENDORS", driver)
         .envs(std::env::var("LD_LIBRARY_PATH").map(|it| ("LD_LIBRARY_PATH", it)));
-    let report = output_of(alone.args(["run", "--"]).arg(built("ferricl")).arg("doctor"));
+    let report = output(alone.args(["run", "--"]).arg(built("ferricl")).arg("doctor"));
     assert!(report.contains("ok    test kernel: opencl0") && !report.contains("cpu0"), "{report}");
 }

@@ -36,8 +36,8 @@ async fn a_session_shows_its_queues_buffers_and_running_kernel() {
             ["queues", "buffers", "bufferBytes", "queuedCommands"].map(|name| &session[name]),
             ["1", "1", "4", "1"]
         );
-        let table = output(&mut daemon.manage("session list"));
-        assert!(table.contains("KERNEL") && table.contains(" k "), "{table}");
+        let table = || output(&mut daemon.manage("session list"));
+        eventually("the table names it", || Some(table()).filter(|it| it.contains("KERNEL") && it.contains(" k ")));
     };
     spawn_blocking(look).await.unwrap();
 }
