@@ -5,9 +5,9 @@
 //!
 //! Starting a command and completing it are separate steps, with any others between them.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 
 use crate::daemon;
 use crate::failure::Fatal;
@@ -61,8 +61,8 @@ struct Pending<T> {
 }
 
 impl<T> Pending<T> {
-    fn unblocked(state: State<T>) -> Self {
-        Self { state, blockers: 0, failed_wait: None, dependents: Vec::new() }
+    fn unblocked(state: State<T>) -> Box<Self> {
+        Box::new(Self { state, blockers: 0, failed_wait: None, dependents: Vec::new() })
     }
 }
 
@@ -74,7 +74,8 @@ enum State<T> {
 
 pub struct Scheduler<T> {
     newest: u64,
-    pending: HashMap<u64, Pending<T>>,
+    /// Commands come and go in about the order of their ids, so a tree stays in the cache where a hash table would not.
+    pending: BTreeMap<u64, Box<Pending<T>>>,
     failed: HashSet<u64>,
     ready: VecDeque<u64>,
     /// A command that started at once. It joins `pending` only if another comes before it ends.
@@ -102,7 +103,7 @@ impl<T> Scheduler<T> {
     }
 
     pub fn set_user_event(&mut self, event: u64, status: i32) -> Result<(), Fatal> {
-        if status > 0 || !matches!(self.pending.get(&event), Some(Pending { state: State::UserEvent, .. })) {
+        if status > 0 || !self.pending.get(&event).is_some_and(|it| matches!(it.state, State::UserEvent)) {
             return Err(Fatal::Malformed(format!("event {event} is not a user event that can be set to {status}")));
         }
         self.complete(event, status == 0);
@@ -154,7 +155,7 @@ impl<T> Scheduler<T> {
             self.ready.push_back(event);
         }
         let state = State::Parked(work);
-        self.pending.insert(event, Pending { state, blockers, failed_wait, dependents: Vec::new() });
+        self.pending.insert(event, Box::new(Pending { state, blockers, failed_wait, dependents: Vec::new() }));
         Ok(())
     }
 
