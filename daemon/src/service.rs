@@ -26,7 +26,7 @@ use tower::service_fn;
 use crate::access::{Caller, User};
 use crate::cache::Cache;
 use crate::compiler::BuildClient;
-use crate::devices::{Absent, Agent, CPU, DSP, Devices};
+use crate::devices::{Absent, CPU, Choice, DSP, Devices};
 use crate::events::Events;
 use crate::metrics::Counters;
 use crate::parcels::{Parcels, Peers};
@@ -64,14 +64,14 @@ pub struct Daemon {
 
 impl Daemon {
     pub async fn start(
-        agents: &[Agent],
+        choice: &Choice,
         state_dir: Option<&Path>,
         cache: Cache,
         network: Network,
     ) -> anyhow::Result<Arc<Self>> {
         let cache = Arc::new(cache);
         let daemon = Self {
-            devices: Devices::start(agents, &cache).await?,
+            devices: Devices::start(choice, &cache).await?,
             units: Units::new(state_dir),
             cache,
             places: Arc::new(Semaphore::new(MOST_SESSIONS)),
@@ -97,7 +97,7 @@ impl Daemon {
 
     /// A device that takes a new session of this user's.
     pub fn device_for(&self, user: &User, id: &str) -> Result<&Supervisor, Status> {
-        user.check_device(id)?;
+        self.devices.check_user(user, id)?;
         match self.device(id)? {
             _ if self.stopping.load(Ordering::Relaxed) => Err(Status::unavailable("the daemon is stopping")),
             device if device.is_drained() => Err(Status::unavailable("an administrator has drained the device")),
@@ -185,6 +185,7 @@ impl Daemon {
             )));
         }
         let mut devices: Vec<_> = self.devices.iter().filter_map(|supervisor| user.view(&supervisor.device)).collect();
+        devices.retain(|device| self.devices.check_user(user, &device.id).is_ok());
         devices.iter_mut().filter(|device| device.id == DSP).for_each(|device| self.units.advertise(device));
         Ok(Response::new(HelloResponse {
             version: PROTOCOL_VERSION,
@@ -211,7 +212,7 @@ impl Daemon {
             let build_request::Request::Job(mut job) = client.next().await? else {
                 return Err(Status::invalid_argument("the first request of a build must be its job"));
             };
-            user.check_device(&job.device_id)?;
+            self.devices.check_user(&user, &job.device_id)?;
             let compiler = self.devices.compiler(&job.device_id)?;
             if let Some(dir) = self.debug_sources.get() {
                 debugger::prepare_build(&mut job, dir);

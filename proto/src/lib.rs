@@ -58,8 +58,14 @@ pub mod agent {
     /// The variable that names the library which a process of the pass-through agent loads.
     pub const DRIVER_VARIABLE: &str = "FERRICL_OPENCL_DRIVER";
 
-    /// The variable that says what that process is for: `count`, or `serve` or `build` and a device's number.
+    /// The variable that says what that process is for: `list`, or `serve` or `build` and a device's identity.
     pub const ROLE_VARIABLE: &str = "FERRICL_OPENCL_ROLE";
+
+    /// The variable that says which GPU's files that process may open: `all`, `none` or a PCI address.
+    pub const GPU_VARIABLE: &str = "FERRICL_OPENCL_GPU";
+
+    /// The variable that is `true` if that process may go on when no layer of the sandbox confines its files.
+    pub const UNCONFINED_VARIABLE: &str = "FERRICL_OPENCL_UNCONFINED";
 }
 
 /// The public protocol's files, as an encoded `FileDescriptorSet`.

@@ -8,7 +8,7 @@ use ferricl_proto::address::Address;
 use tempfile::TempDir;
 
 use crate::cache::{Cache, DEFAULT_LIMIT_BYTES};
-use crate::devices::Agent;
+use crate::devices::Choice;
 use crate::listen::UnixSocket;
 use crate::paths;
 use crate::route::Router;
@@ -38,9 +38,13 @@ pub async fn with_daemon<T>(
     let socket = UnixSocket::bind(dir)?;
     let state_dir = paths::user_cache_dir();
     let cache = Cache::new(state_dir.as_deref(), DEFAULT_LIMIT_BYTES);
-    let daemon =
-        Daemon::start(&Agent::needed_for(device.unwrap_or_default()), state_dir.as_deref(), cache, Network::default())
-            .await?;
+    let daemon = Daemon::start(
+        &Choice::for_program(device.unwrap_or_default()),
+        state_dir.as_deref(),
+        cache,
+        Network::default(),
+    )
+    .await?;
     daemon.devices.require(device.unwrap_or_default())?;
     let address = socket.address();
     tokio::select! {

@@ -21,7 +21,7 @@ use crate::admin::Admin;
 use crate::cache::{self, Cache};
 use crate::config::{Config, HostAndPort, MOST_SHARES, PeerAddress, Time};
 use crate::container::sockets;
-use crate::devices::{Agent, DSP};
+use crate::devices::{Agent, Choice, DSP};
 use crate::discovery::{Announcement, Name};
 use crate::listen::{self, TcpSocket, UnixSocket};
 use crate::route::Router;
@@ -117,7 +117,7 @@ impl Settings {
         };
         let settings = Self {
             network,
-            agents: agents.unwrap_or_else(|| Agent::ALL.into()),
+            agents: agents.unwrap_or_default(),
             listen: options.listen.or(file.listen),
             insecure: options.insecure || file.insecure,
             tls: tls.map(|(certificate, key)| Files { certificate, key }),
@@ -211,7 +211,8 @@ pub async fn serve(options: Options) -> anyhow::Result<ExitCode> {
     };
     let tokens = Arc::new(Tokens::load(&settings.state_dir, settings.limits.clone())?);
     let cache = Cache::new(Some(&settings.state_dir), settings.cache_bytes);
-    let daemon = Daemon::start(&settings.agents, Some(&settings.state_dir), cache, settings.network).await?;
+    let choice = Choice::for_server(&settings.agents, &settings.state_dir);
+    let daemon = Daemon::start(&choice, Some(&settings.state_dir), cache, settings.network).await?;
     let endpoint = tcp.as_ref().and_then(TcpSocket::endpoint);
     let router = Router::new(Admin { daemon: Arc::clone(&daemon), tokens, endpoint }).await?;
 

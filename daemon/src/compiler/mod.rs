@@ -140,9 +140,14 @@ impl Compiler {
         Ok((job, answer?))
     }
 
-    fn code_key(&self, request: &CodeRequest) -> Key {
+    /// Each user has entries of its own, or a quick build would tell it what another has built.
+    fn key_of(&self, user: &User) -> Key {
+        self.identity.then(user.name.as_bytes())
+    }
+
+    fn code_key(&self, request: &CodeRequest, user: &User) -> Key {
         let variant = request.variant.unwrap_or_default().encode_to_vec();
-        self.identity.then(b"code").then(&request.binary).then(request.kernel.as_bytes()).then(&variant)
+        self.key_of(user).then(b"code").then(&request.binary).then(request.kernel.as_bytes()).then(&variant)
     }
 
     pub async fn code(&self, request: CodeRequest, user: &User) -> CodeResult {
@@ -150,7 +155,7 @@ impl Compiler {
             let result = precompiled::code(&request).map_or_else(code_result::Result::Error, code_result::Result::Code);
             return CodeResult { result: Some(result) };
         }
-        let key = self.code_key(&request);
+        let key = self.code_key(&request, user);
         if let Some(cached) = self.cache.get(key).await {
             return cached;
         }
@@ -175,7 +180,7 @@ impl Compiler {
         if let Some(result) = matches!(self.jobs, Jobs::Nowhere(_)).then(|| precompiled::build(&job)).flatten() {
             return Ok(result);
         }
-        let key = self.identity.then(b"build").then(&job.encode_to_vec());
+        let key = self.key_of(user).then(b"build").then(&job.encode_to_vec());
         let mut files = Files::default();
         let built = match self.recall(key, client, &mut files).await {
             Ok(Some(result)) => Ok(result),
@@ -256,7 +261,7 @@ impl Compiler {
         };
         drop((process, core));
         if result.status == 0 {
-            let key = self.code_key(&CodeRequest { binary: result.binary.clone(), ..CodeRequest::default() });
+            let key = self.code_key(&CodeRequest { binary: result.binary.clone(), ..CodeRequest::default() }, user);
             self.cache.put(code.map(|code| (key, code))).await;
             self.cache.put(transcript).await;
         }

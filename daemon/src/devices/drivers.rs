@@ -1,4 +1,4 @@
-//! Finds the OpenCL drivers that an ICD loader would, and asks each, in a sandbox, how many devices it has.
+//! Finds the OpenCL drivers that an ICD loader would, and asks each, in a sandbox, which devices it has.
 
 use std::ffi::{OsStr, OsString};
 use std::io::Read;
@@ -9,15 +9,15 @@ use std::time::Duration;
 use std::{env, fs};
 
 use anyhow::{Context, bail};
-use ferricl_proto::agent::{DRIVER_VARIABLE, ROLE_VARIABLE};
-use tokio::io::AsyncReadExt;
+use ferricl_proto::agent::v1::{DriverDevice, DriverListing};
+use ferricl_proto::agent::{DRIVER_VARIABLE, GPU_VARIABLE, ROLE_VARIABLE, UNCONFINED_VARIABLE};
 use tokio::time::timeout;
 
 use crate::child::{self, Program};
 use crate::paths;
 
 const VENDORS_DIR: &str = "/etc/OpenCL/vendors";
-const COUNT_LIMIT: Duration = Duration::from_secs(30);
+const LIST_LIMIT: Duration = Duration::from_secs(30);
 
 /// The beginnings of the variables that configure drivers.
 const VENDORS_VARIABLES: &[&str] = &[
@@ -44,7 +44,29 @@ const SHARED_CACHES: &[&str] = &["CUDA_CACHE_PATH", "MESA_SHADER_CACHE_DIR", "NE
 pub struct Driver {
     /// A path, or a name for the dynamic linker to find.
     pub library: PathBuf,
+    /// The library's file name less its version, and its place among those of that name. An upgrade leaves it alone.
+    pub name: String,
     worker: PathBuf,
+}
+
+/// What a process of the pass-through agent may reach.
+#[derive(Clone, Copy)]
+pub struct Reach<'a> {
+    /// As `GPU_VARIABLE` takes it.
+    pub gpu: &'a str,
+    /// It may run though nothing confines its files.
+    pub unconfined: bool,
+}
+
+pub const EVERY_GPU: &str = "all";
+
+/// The least that a device may need, as `GPU_VARIABLE` takes it.
+pub fn own_gpu(device: &DriverDevice) -> &str {
+    match device.pci_address.as_str() {
+        _ if device.is_cpu => "none",
+        "" => EVERY_GPU,
+        address => address,
+    }
 }
 
 /// In a lasting order, and without ferricl's own.
@@ -75,11 +97,18 @@ pub fn installed() -> anyhow::Result<Vec<Driver>> {
             *its_real == real || other.ends_with(&library) || library.ends_with(other)
         };
         if !is_ours(&library) && !is_ours(&real) && !seen.iter().any(is_same) {
+            let namesakes = seen.iter().filter(|(other, _)| stem(other) == stem(&library)).count();
+            let name = format!("{} #{namesakes}", stem(&library));
             seen.push((library.clone(), real));
-            drivers.push(Driver { library, worker: worker.clone() });
+            drivers.push(Driver { library, name, worker: worker.clone() });
         }
     }
     Ok(drivers)
+}
+
+fn stem(library: &Path) -> String {
+    let name = library.file_name().unwrap_or_default().to_string_lossy();
+    name.split(".so").next().unwrap_or_default().to_owned()
 }
 
 fn is_icd_file(path: &Path) -> bool {
@@ -99,11 +128,12 @@ fn is_ours(library: &Path) -> bool {
 }
 
 impl Driver {
-    pub async fn count_devices(self) -> anyhow::Result<u32> {
-        let child::Started { process: _process, group, control, output } = child::start(&self.program("count"), None)?;
+    pub async fn list_devices(self) -> anyhow::Result<DriverListing> {
+        let program = self.program("list", Reach { gpu: EVERY_GPU, unconfined: true });
+        let child::Started { process: _process, group, control, output } = child::start(&program, None)?;
         let last_words = tokio::spawn(child::last_words(output));
-        match timeout(COUNT_LIMIT, child::to_async(control)?.read_u8()).await {
-            Ok(Ok(count)) => Ok(count.into()),
+        match timeout(LIST_LIMIT, child::receive(&mut child::to_async(control)?)).await {
+            Ok(Ok(listing)) => Ok(listing),
             Ok(Err(_)) => {
                 drop(group);
                 match last_words.await?.as_str() {
@@ -111,18 +141,18 @@ impl Driver {
                     words => bail!("{words}"),
                 }
             }
-            Err(_) => bail!("it did not list its devices within {} seconds", COUNT_LIMIT.as_secs()),
+            Err(_) => bail!("it did not list its devices within {} seconds", LIST_LIMIT.as_secs()),
         }
     }
 
-    /// The process that serves a session on the driver's device of this number.
-    pub fn worker(&self, device: u32) -> Program {
-        self.program(&format!("serve {device}"))
+    /// The process that serves a session on one of the driver's devices.
+    pub fn worker(&self, device: &DriverDevice, reach: Reach<'_>) -> Program {
+        self.program(&format!("serve {}", device.identity), reach)
     }
 
     /// The process that does one job of that device's compiler.
-    pub fn builder(&self, device: u32) -> Program {
-        self.program(&format!("build {device}"))
+    pub fn builder(&self, device: &DriverDevice, reach: Reach<'_>) -> Program {
+        self.program(&format!("build {}", device.identity), reach)
     }
 
     /// Changes when the driver is upgraded, even if the version that it reports does not.
@@ -132,14 +162,19 @@ impl Driver {
         Some((file.len(), file.mtime()))
     }
 
-    fn program(&self, role: &str) -> Program {
+    fn program(&self, role: &str, reach: Reach<'_>) -> Program {
         let named = env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value)));
         let mut variables: Vec<(String, OsString)> = named
             .filter(|(name, _)| VENDORS_VARIABLES.iter().any(|start| name.starts_with(start)))
             .filter(|(name, _)| !SHARED_CACHES.contains(&name.as_str()))
             .collect();
         variables.sort();
-        variables.extend([(DRIVER_VARIABLE.into(), self.library.clone().into()), (ROLE_VARIABLE.into(), role.into())]);
+        variables.extend([
+            (DRIVER_VARIABLE.into(), self.library.clone().into()),
+            (ROLE_VARIABLE.into(), role.into()),
+            (GPU_VARIABLE.into(), reach.gpu.into()),
+            (UNCONFINED_VARIABLE.into(), reach.unconfined.to_string().into()),
+        ]);
         Program { path: self.worker.clone(), variables }
     }
 }

@@ -1,13 +1,21 @@
 //! The devices that a daemon serves. Any agent may be absent or broken, so long as one device is left.
 
+mod choice;
 mod drivers;
+mod numbers;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::bail;
+use ferricl_proto::agent::v1::{DriverDevice, DriverListing};
 use opencl_sys::CL_DRIVER_VERSION;
 use tonic::Status;
 
+pub use self::choice::{Agent, Choice};
+use self::drivers::{Driver, EVERY_GPU, Reach};
+use self::numbers::Known;
+use crate::access::User;
 use crate::cache::Cache;
 use crate::child::Program;
 use crate::compiler::Compiler;
@@ -17,51 +25,44 @@ use crate::supervisor::Supervisor;
 pub const CPU: &str = "cpu0";
 pub const DSP: &str = "dsp0";
 
-/// A kind of worker. Its devices' ids are its name and a number.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Agent {
-    Cpu,
-    Dsp,
-    /// The devices of the OpenCL drivers that are installed
-    Opencl,
-}
-
-impl Agent {
-    pub const ALL: &[Self] = &[Self::Cpu, Self::Dsp, Self::Opencl];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Cpu => "cpu",
-            Self::Dsp => "dsp",
-            Self::Opencl => "opencl",
-        }
-    }
-
-    /// The agent that would serve a device with this id.
-    pub fn of(id: &str) -> Option<Self> {
-        let numbered = |agent: &Self| id.strip_prefix(agent.name()).is_some_and(|rest| rest.parse::<u16>().is_ok());
-        Self::ALL.iter().copied().find(numbered)
-    }
-
-    /// The agents that may have a device which `wanted` names, as `--device` does. The machine's own drivers are
-    /// slow to start, and a local program can already use them, so they are served only when asked for, or alone.
-    pub fn needed_for(wanted: &str) -> Vec<Self> {
-        let wanted = wanted.trim().to_lowercase();
-        match wanted.trim_end_matches(|c: char| c.is_ascii_digit()) {
-            "" if paths::installed(paths::CPU_WORKER).is_ok() => vec![Self::Cpu, Self::Dsp],
-            "cpu" => vec![Self::Cpu],
-            "dsp" => vec![Self::Dsp],
-            "opencl" | "gpu" => vec![Self::Opencl],
-            "accelerator" => vec![Self::Dsp, Self::Opencl],
-            _ => Self::ALL.into(),
-        }
-    }
-}
+const UNCONFINED: &str =
+    "its driver cannot be confined: the daemon needs either Landlock, or leave to make a mount namespace";
 
 struct Served {
     supervisor: Supervisor,
     compiler: Arc<Compiler>,
+    /// Its kernels and builds can read the daemon's files, the key among them.
+    is_unconfined: bool,
+}
+
+/// One of a driver's devices.
+struct Listed {
+    id: String,
+    driver: Driver,
+    device: DriverDevice,
+    is_unconfined: bool,
+}
+
+impl Listed {
+    async fn start(self, cache: Arc<Cache>) -> anyhow::Result<Served> {
+        let Self { id, driver, device, is_unconfined } = self;
+        let mut reach = Reach { gpu: drivers::own_gpu(&device), unconfined: is_unconfined };
+        let mut started = Supervisor::start(id.clone(), driver.worker(&device, reach)).await;
+        if let Err(error) = &started
+            && reach.gpu != EVERY_GPU
+        {
+            tracing::info!("trying {id} with every GPU's files, since it fails with only its own: {error:#}");
+            reach.gpu = EVERY_GPU;
+            started = Supervisor::start(id.clone(), driver.worker(&device, reach)).await;
+        }
+        let supervisor = started?;
+        if is_unconfined {
+            tracing::warn!("{id} is served only to the daemon's own user and root, because {UNCONFINED}");
+        }
+        let version = (&supervisor.device.name, supervisor.device.properties.get(&CL_DRIVER_VERSION), driver.stamp());
+        let compiler = Compiler::vendors(driver.builder(&device, reach), &format!("{version:?}"), cache)?;
+        Ok(Served { supervisor, compiler: Arc::new(compiler), is_unconfined })
+    }
 }
 
 /// A device that could not start.
@@ -77,8 +78,9 @@ pub struct Devices {
 }
 
 impl Devices {
-    pub async fn start(agents: &[Agent], cache: &Arc<Cache>) -> anyhow::Result<Self> {
-        let vendors = agents.contains(&Agent::Opencl).then(|| tokio::spawn(Self::of_vendors(Arc::clone(cache))));
+    pub async fn start(choice: &Choice, cache: &Arc<Cache>) -> anyhow::Result<Self> {
+        let agents = &choice.agents;
+        let listed = agents.contains(&Agent::Opencl).then(|| tokio::spawn(list(choice.state_dir.clone())));
         let own = [(Agent::Cpu, CPU, paths::CPU_WORKER), (Agent::Dsp, DSP, paths::DSP_WORKER)];
         let (mut starting, mut absent, mut compiler) = (Vec::new(), Vec::new(), None);
         for (_, id, worker) in own.into_iter().filter(|(agent, ..)| agents.contains(agent)) {
@@ -94,16 +96,16 @@ impl Devices {
         let mut served = Vec::new();
         for (id, supervisor, compiler) in starting {
             match supervisor.await? {
-                Ok(supervisor) => served.push(Served { supervisor, compiler }),
+                Ok(supervisor) => served.push(Served { supervisor, compiler, is_unconfined: false }),
                 Err(error) => absent.push(Absent { id, reason: format!("{error:#}") }),
             }
         }
         let mut devices = Self { served, absent };
-        if let Some(vendors) = vendors {
-            match vendors.await? {
-                Ok(Self { served, absent }) => {
-                    devices.served.extend(served);
+        if let Some(listed) = listed {
+            match listed.await? {
+                Ok((listed, absent)) => {
                     devices.absent.extend(absent);
+                    devices.add(listed, choice.names_drivers || devices.get(CPU).is_err(), cache).await?;
                 }
                 Err(error) if devices.served.is_empty() => return Err(error.context("there is no device to serve")),
                 Err(error) => tracing::info!("serving no OpenCL driver: {error:#}"),
@@ -118,40 +120,19 @@ impl Devices {
         Ok(devices)
     }
 
-    /// A driver that cannot list its devices is absent under its library's name.
-    async fn of_vendors(cache: Arc<Cache>) -> anyhow::Result<Self> {
-        let count = |driver: drivers::Driver| (tokio::spawn(driver.clone().count_devices()), driver);
-        let counts: Vec<_> = drivers::installed()?.into_iter().map(count).collect();
-        anyhow::ensure!(!counts.is_empty(), "no OpenCL driver but ferricl is installed, or chosen by OCL_ICD_VENDORS");
-        let (mut starting, mut served, mut absent) = (Vec::new(), Vec::new(), Vec::new());
-        for (count, driver) in counts {
-            let count = count.await?.unwrap_or_else(|error| {
-                absent.push(Absent { id: driver.library.display().to_string(), reason: format!("{error:#}") });
-                0
-            });
-            for number in 0..count {
-                let id = format!("{}{}", Agent::Opencl.name(), starting.len());
-                starting.push((
-                    tokio::spawn(Supervisor::start(id.clone(), driver.worker(number))),
-                    id,
-                    driver.clone(),
-                    number,
-                ));
+    async fn add(&mut self, listed: Vec<Listed>, with_cpus: bool, cache: &Arc<Cache>) -> anyhow::Result<()> {
+        let (wanted, twins): (Vec<_>, Vec<_>) = listed.into_iter().partition(|it| with_cpus || !it.device.is_cpu);
+        for Listed { id, .. } in twins {
+            tracing::info!("{id} is the same processor as {CPU}: to serve it too, name `opencl` in --agents");
+        }
+        let start = |listed: Listed| (listed.id.clone(), tokio::spawn(listed.start(Arc::clone(cache))));
+        for (id, starting) in wanted.into_iter().map(start).collect::<Vec<_>>() {
+            match starting.await? {
+                Ok(served) => self.served.push(served),
+                Err(error) => self.absent.push(Absent { id, reason: format!("{error:#}") }),
             }
         }
-        for (supervisor, id, driver, number) in starting {
-            match supervisor.await? {
-                Ok(supervisor) => {
-                    let device = &supervisor.device;
-                    let version = (&device.name, device.properties.get(&CL_DRIVER_VERSION), driver.stamp());
-                    let compiler =
-                        Compiler::vendors(driver.builder(number), &format!("{version:?}"), Arc::clone(&cache))?;
-                    served.push(Served { supervisor, compiler: Arc::new(compiler) });
-                }
-                Err(error) => absent.push(Absent { id, reason: format!("{error:#}") }),
-            }
-        }
-        Ok(Self { served, absent })
+        Ok(())
     }
 
     /// Never empty.
@@ -165,6 +146,18 @@ impl Devices {
 
     pub fn get(&self, id: &str) -> Result<&Supervisor, Status> {
         Ok(&self.find(id)?.supervisor)
+    }
+
+    /// Fails unless this user may use the device.
+    pub fn check_user(&self, user: &User, id: &str) -> Result<(), Status> {
+        user.check_device(id)?;
+        let owners = [0, rustix::process::geteuid().as_raw()].map(|uid| format!("uid:{uid}"));
+        if self.find(id)?.is_unconfined && !owners.contains(&user.name) {
+            return Err(Status::permission_denied(format!(
+                "only the daemon's own user may use {id}, because {UNCONFINED}"
+            )));
+        }
+        Ok(())
     }
 
     pub fn compiler(&self, id: &str) -> Result<Arc<Compiler>, Status> {
@@ -199,4 +192,33 @@ impl Devices {
     fn why_absent(&self) -> String {
         self.absent.iter().map(|Absent { id, reason }| format!("; {id}: {reason}")).collect()
     }
+}
+
+/// The installed drivers' devices. A driver that cannot list them is absent under its library's name.
+async fn list(state_dir: Option<PathBuf>) -> anyhow::Result<(Vec<Listed>, Vec<Absent>)> {
+    let ask = |driver: Driver| (tokio::spawn(driver.clone().list_devices()), driver);
+    let asked: Vec<_> = drivers::installed()?.into_iter().map(ask).collect();
+    anyhow::ensure!(!asked.is_empty(), "no OpenCL driver but ferricl is installed, or chosen by OCL_ICD_VENDORS");
+    let (mut listed, mut absent) = (Vec::new(), Vec::new());
+    for (listing, driver) in asked {
+        match listing.await? {
+            Ok(DriverListing { devices, unconfined: is_unconfined }) => {
+                listed.extend(devices.into_iter().map(|device| Listed {
+                    id: String::new(),
+                    driver: driver.clone(),
+                    device,
+                    is_unconfined,
+                }))
+            }
+            Err(error) => {
+                absent.push(Absent { id: driver.library.display().to_string(), reason: format!("{error:#}") })
+            }
+        }
+    }
+    let known = |it: &Listed| Known { driver: it.driver.name.clone(), device: it.device.identity.clone() };
+    let numbers = numbers::assign(state_dir.as_deref(), &Vec::from_iter(listed.iter().map(known)))?;
+    for (listed, number) in listed.iter_mut().zip(numbers) {
+        listed.id = format!("{}{number}", Agent::Opencl.name());
+    }
+    Ok((listed, absent))
 }

@@ -1,24 +1,25 @@
 //! The pass-through agent. Each process loads one vendor's driver within a sandbox, and does one thing with it: it
-//! counts the devices, does one build, or serves one session.
+//! lists the devices, does one build, or serves one session.
 
 mod build;
 mod describe;
 mod driver;
 mod extensions;
+mod identity;
 mod process;
 mod session;
 
 use std::env;
 use std::error::Error;
-use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use ferricl_core::HEADROOM_BYTES;
-use ferricl_proto::agent::v1::WorkerReady;
-use ferricl_proto::agent::{DRIVER_VARIABLE, ROLE_VARIABLE};
+use ferricl_proto::agent::v1::{DriverListing, WorkerReady};
+use ferricl_proto::agent::{DRIVER_VARIABLE, GPU_VARIABLE, ROLE_VARIABLE, UNCONFINED_VARIABLE};
+use ferricl_proto::frame;
 use ferricl_proto::v1::{Device, DeviceKind};
-use ferricl_sandbox::DriverSandbox;
+use ferricl_sandbox::{DriverSandbox, Gpus};
 
 use crate::driver::{Context, Platforms};
 
@@ -32,11 +33,10 @@ type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 
 fn main() -> ExitCode {
     let role = env::var(ROLE_VARIABLE).unwrap_or_default();
-    let numbered = role.split_once(' ').and_then(|(role, number)| Some((role, number.parse().ok()?)));
-    let outcome = match numbered {
-        Some(("serve", number)) => process::exit(serve(number) == ExitCode::SUCCESS),
-        Some(("build", number)) => build(number),
-        _ => count(),
+    let outcome = match role.split_once(' ') {
+        Some(("serve", device)) => process::exit(serve(device) == ExitCode::SUCCESS),
+        Some(("build", device)) => build(device),
+        _ => list(),
     };
     process::exit(outcome.inspect_err(|error| eprintln!("{error}")).is_ok())
 }
@@ -45,13 +45,18 @@ fn load() -> Outcome<(DriverSandbox, Platforms)> {
     let library = PathBuf::from(env::var_os(DRIVER_VARIABLE).ok_or("the daemon named no driver")?);
     let extra: Vec<_> =
         env::var_os(PATHS_VARIABLE).iter().flat_map(env::split_paths).filter(|path| path.is_absolute()).collect();
-    let sandbox = ferricl_sandbox::confine_driver(&library, &extra)?;
+    let gpu = env::var(GPU_VARIABLE).unwrap_or_default();
+    let sandbox = ferricl_sandbox::confine_driver(&library, &extra, Gpus::parse(&gpu))?;
+    if sandbox.is_unconfined && env::var(UNCONFINED_VARIABLE).as_deref() != Ok("true") {
+        return Err(format!("the driver can no longer be confined: {}", sandbox.missing_layers.join("; ")).into());
+    }
     process::make_home(&sandbox.scratch);
     Ok((sandbox, Platforms::load(&library)?))
 }
 
-fn open(platforms: &Platforms, number: usize) -> Outcome<(Context, Device)> {
-    let device = platforms.devices().into_iter().nth(number).ok_or("the driver no longer has the device")?;
+fn open(platforms: &Platforms, identity: &str) -> Outcome<(Context, Device)> {
+    let found = identity::list(platforms).into_iter().find(|(_, listed)| listed.identity == identity);
+    let (device, _) = found.ok_or("the driver no longer has the device")?;
     let context = Context::new(device)?;
     let description = describe::describe(&context)?;
     Ok((context, description))
@@ -62,27 +67,29 @@ fn runs_programs(device: &Device) -> bool {
     device.kind() == DeviceKind::Cpu
 }
 
-fn count() -> Outcome {
+fn list() -> Outcome {
     let mut control = ferricl_sandbox::control_socket()?;
-    match load()?.1.devices().len() {
-        0 => Err("the driver has no device".into()),
-        count => Ok(control.write_all(&[u8::try_from(count).unwrap_or(u8::MAX)])?),
+    let (sandbox, platforms) = load()?;
+    let devices: Vec<_> = identity::list(&platforms).into_iter().map(|(_, listed)| listed).collect();
+    if devices.is_empty() {
+        return Err("the driver has no device".into());
     }
+    Ok(frame::write(&mut control, &DriverListing { devices, unconfined: sandbox.is_unconfined })?)
 }
 
-fn build(number: usize) -> Outcome {
+fn build(identity: &str) -> Outcome {
     let control = ferricl_sandbox::control_socket()?;
     let (sandbox, platforms) = load()?;
-    let (context, device) = open(&platforms, number)?;
+    let (context, device) = open(&platforms, identity)?;
     sandbox.narrow(BUILD_MEMORY_BYTES, runs_programs(&device))?;
     Ok(ferricl_sandbox::run_job(&control, &mut build::Builder { context, device, scratch: sandbox.scratch })?)
 }
 
-fn serve(number: usize) -> ExitCode {
+fn serve(identity: &str) -> ExitCode {
     let start = |memory_limit| {
         let printed = process::Printed::capture()?;
         let (sandbox, platforms) = load()?;
-        let (context, device) = open(&platforms, number)?;
+        let (context, device) = open(&platforms, identity)?;
         let device = Device { takes_parcels: true, mirrors_memory: true, ..device.with_memory_limit(memory_limit) };
         let session = session::Prepared::new(context, printed)?;
         sandbox.narrow(device.global_memory_bytes.saturating_add(HEADROOM_BYTES), runs_programs(&device))?;

@@ -11,6 +11,7 @@ use landlock::{ABI, Access, AccessFs, BitFlags};
 use rustix::process::{self, Pid, Resource};
 
 use crate::confine::{self, Error};
+use crate::gpus::{self, Gpus};
 use crate::root;
 use crate::syscalls::{self, Policy};
 
@@ -48,9 +49,6 @@ const READABLE: &[&str] = &[
 /// What is readable beside the `lib` that holds a driver.
 const IN_PREFIX: &[&str] = &["bin", "lib", "lib64", "libexec", "amdgcn", "share/pocl"];
 
-/// The beginnings of the names in `/dev` that a driver may use.
-const DEVICES: &[&str] = &["null", "zero", "random", "urandom", "nvidia", "dri", "kfd", "dxg", "accel", "mali", "kgsl"];
-
 /// NVIDIA's driver does not start unless it can name its threads here.
 const THREADS: &str = "/proc/self/task";
 
@@ -61,14 +59,16 @@ pub struct DriverSandbox {
     pub scratch: PathBuf,
     /// A sentence for each layer that the kernel lacks.
     pub missing_layers: Vec<String>,
+    /// Both layers are missing, so it can reach every file that its user can.
+    pub is_unconfined: bool,
 }
 
 /// Confines a process that is about to load `library`. It may read the `extra` paths too, and use those in `/dev`.
-pub fn confine_driver(library: &Path, extra: &[PathBuf]) -> Result<DriverSandbox, Error> {
+pub fn confine_driver(library: &Path, extra: &[PathBuf], gpus: Gpus<'_>) -> Result<DriverSandbox, Error> {
     let parent = confine::prepare()?;
     let (extra_devices, extra): (Vec<_>, Vec<_>) = extra.iter().cloned().partition(|path| path.starts_with("/dev"));
     let readable: Vec<_> = READABLE.iter().map(PathBuf::from).chain(own_files(library)).chain(extra).collect();
-    let devices: Vec<_> = devices().chain(extra_devices).collect();
+    let devices: Vec<_> = gpus.files(Path::new("/")).into_iter().chain(extra_devices).collect();
 
     let mut missing_layers = Vec::new();
     let (scratch, shared_memory) = match root::enter(&readable, &devices) {
@@ -78,18 +78,21 @@ pub fn confine_driver(library: &Path, extra: &[PathBuf]) -> Result<DriverSandbox
             (scratch_among_others()?, None)
         }
     };
+    let has_root = shared_memory.is_some();
     env::set_current_dir(&scratch)?;
     let with = |access: BitFlags<AccessFs>| move |path: PathBuf| (path, access);
     let using = AccessFs::ReadFile | AccessFs::ReadDir | AccessFs::WriteFile | AccessFs::Truncate | AccessFs::IoctlDev;
     let allowed = (readable.into_iter().map(with(AccessFs::from_read(ABI::V6))))
         .chain(devices.into_iter().chain([THREADS.into()]).map(with(using)))
+        .chain(gpus::directories().map(with(AccessFs::ReadDir.into())))
         .chain(shared_memory.into_iter().chain([scratch.clone()]).map(with(AccessFs::from_all(ABI::V6))));
-    if let Err(cause) = confine::deny_files(allowed) {
+    let landlock = confine::deny_files(allowed);
+    if let Err(cause) = &landlock {
         missing_layers.push(format!("Landlock is unavailable: {cause}"));
     }
     confine::die_with(parent)?;
     syscalls::restrict(Policy::Driver)?;
-    Ok(DriverSandbox { scratch, missing_layers })
+    Ok(DriverSandbox { scratch, missing_layers, is_unconfined: !has_root && landlock.is_err() })
 }
 
 impl DriverSandbox {
@@ -119,12 +122,6 @@ fn own_files(library: &Path) -> Vec<PathBuf> {
     paths.retain(|path| path.is_absolute() && path.components().count() > 2);
     paths.extend(library.is_absolute().then(|| library.to_owned()));
     paths
-}
-
-fn devices() -> impl Iterator<Item = PathBuf> {
-    let entries = fs::read_dir("/dev").into_iter().flatten().flatten();
-    let wanted = |name: &OsStr| DEVICES.iter().any(|start| name.as_encoded_bytes().starts_with(start.as_bytes()));
-    entries.filter(move |entry| wanted(&entry.file_name())).map(|entry| entry.path())
 }
 
 /// A directory in the system's `/tmp`. A killed process cannot remove its own, so this removes those of the dead.

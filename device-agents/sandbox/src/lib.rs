@@ -6,10 +6,12 @@
 
 mod confine;
 mod driver;
+mod gpus;
 mod root;
 mod syscalls;
 mod zygote;
 
 pub use confine::{Error, confine_emulator, confine_worker, control_socket};
 pub use driver::{DriverSandbox, confine_driver};
+pub use gpus::Gpus;
 pub use zygote::{ClientFiles, Compiler, run_job, serve_compiler};

@@ -1,13 +1,13 @@
 //! A private root: a file system in memory that shows chosen parts of the real one, and goes with its process.
 
 use std::collections::BTreeMap;
-use std::ffi::{CStr, CString};
+use std::ffi::{CStr, CString, OsString};
 use std::fs::{self, File};
+use std::io;
 use std::os::fd::AsRawFd;
-use std::os::unix::ffi::OsStrExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::{io, ptr};
 
 use rustix::process;
 
@@ -22,14 +22,7 @@ const OPTIONS: &CStr = c"size=1g,nr_inodes=64k,mode=0700";
 
 /// Enters new namespaces, with a root in which only these paths exist. Absent ones are passed over.
 pub fn enter(readable: &[PathBuf], devices: &[PathBuf]) -> io::Result<()> {
-    let (user, group) = (process::geteuid().as_raw(), process::getegid().as_raw());
-    confine::enter_namespaces()?;
-    // SAFETY: it affects neither memory nor descriptors. It is apart, so that its refusal leaves the other namespaces.
-    check(unsafe { libc::unshare(libc::CLONE_NEWNS) }.into())?;
-    // Only a user that the namespace knows can make files in its file systems.
-    fs::write("/proc/self/setgroups", "deny")?;
-    fs::write("/proc/self/uid_map", format!("{user} {user} 1"))?;
-    fs::write("/proc/self/gid_map", format!("{group} {group} 1"))?;
+    enter_namespaces()?;
     mount(c"none", c"/", libc::MS_REC | libc::MS_PRIVATE, c"")?;
 
     let mut links = BTreeMap::new();
@@ -44,6 +37,22 @@ pub fn enter(readable: &[PathBuf], devices: &[PathBuf]) -> io::Result<()> {
         // SAFETY: the path is a C string.
         unsafe { libc::umount2(SITE.as_ptr(), libc::MNT_DETACH) };
     })
+}
+
+fn enter_namespaces() -> io::Result<()> {
+    // SAFETY: none of the flags below affects memory or descriptors.
+    let unshare = |kinds| check(unsafe { libc::unshare(kinds) });
+    let (user, group) = (process::geteuid().as_raw(), process::getegid().as_raw());
+    if let Err(refusal) = confine::enter_namespaces() {
+        // Root needs no user namespace, which many boards' kernels lack.
+        return unshare(libc::CLONE_NEWNS).map_err(|_| refusal);
+    }
+    // It is apart, so that its refusal leaves the other namespaces.
+    unshare(libc::CLONE_NEWNS)?;
+    // Only a user that the namespace knows can make files in its file systems.
+    fs::write("/proc/self/setgroups", "deny")?;
+    fs::write("/proc/self/uid_map", format!("{user} {user} 1"))?;
+    fs::write("/proc/self/gid_map", format!("{group} {group} 1"))
 }
 
 /// Where a path really is. The links on the way are noted, because drivers find their files through `..`.
@@ -64,7 +73,7 @@ fn furnish(links: &BTreeMap<PathBuf, PathBuf>, sources: &[(&Path, File)]) -> io:
         fs::create_dir_all(within(link).parent().unwrap_or(site))?;
         std::os::unix::fs::symlink(target, within(link))?;
     }
-    let own = PathBuf::from(format!("/proc/{}", std::process::id()));
+    let mut read_only = Vec::new();
     for (path, source) in sources {
         let place = within(path);
         if source.metadata()?.is_dir() {
@@ -73,36 +82,69 @@ fn furnish(links: &BTreeMap<PathBuf, PathBuf>, sources: &[(&Path, File)]) -> io:
             fs::create_dir_all(place.parent().unwrap_or(site))?;
             File::create(&place)?;
         }
-        let place = CString::new(place.as_os_str().as_bytes())?;
         let source = CString::new(format!("/proc/self/fd/{}", source.as_raw_fd()))?;
-        mount(&source, &place, libc::MS_BIND | libc::MS_REC, c"")?;
+        mount(&source, &CString::new(place.as_os_str().as_bytes())?, libc::MS_BIND | libc::MS_REC, c"")?;
         // A device can still be written to. The process's own directory stays as it is, for its threads' names.
-        if *path != own {
+        if *path != Path::new(&format!("/proc/{}", std::process::id())) {
             make_read_only(&place)?;
+            read_only.push(place);
         }
     }
-    Ok(process::chroot(SITE)?)
+    for point in mount_points()?.iter().filter(|point| read_only.iter().any(|place| is_below(point, place))) {
+        match make_read_only(point) {
+            // Another mount hides it, or its directory is closed to this user.
+            Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::EINVAL | libc::EACCES)) => {}
+            other => other?,
+        }
+    }
+    process::chroot(SITE)?;
+    drop_capabilities()
+}
+
+fn is_below(path: &Path, dir: &Path) -> bool {
+    path != dir && path.starts_with(dir)
+}
+
+fn mount_points() -> io::Result<Vec<PathBuf>> {
+    let table = fs::read("/proc/self/mountinfo")?;
+    let points = table.split(|&byte| byte == b'\n').filter_map(|line| line.split(|&byte| byte == b' ').nth(4));
+    Ok(points.map(unescape).collect())
+}
+
+/// Linux writes a space, tab, newline or backslash as a backslash and three octal digits.
+fn unescape(field: &[u8]) -> PathBuf {
+    let mut parts = field.split(|&byte| byte == b'\\');
+    let mut path = parts.next().unwrap_or_default().to_vec();
+    for (digits, rest) in parts.filter_map(|part| part.split_at_checked(3)) {
+        path.push(digits.iter().fold(0, |byte, digit| byte << 3 | digit & 7));
+        path.extend(rest);
+    }
+    OsString::from_vec(path).into()
 }
 
 /// `source` is also the type of a new file system.
 fn mount(source: &CStr, target: &CStr, flags: libc::c_ulong, options: &CStr) -> io::Result<()> {
     // SAFETY: each pointer is to a C string.
-    check(
-        unsafe { libc::mount(source.as_ptr(), target.as_ptr(), source.as_ptr(), flags, options.as_ptr().cast()) }
-            .into(),
-    )
+    check(unsafe { libc::mount(source.as_ptr(), target.as_ptr(), source.as_ptr(), flags, options.as_ptr().cast()) })
 }
 
-fn make_read_only(target: &CStr) -> io::Result<()> {
-    // `struct mount_attr`: what to set, what to clear, the propagation and a namespace.
-    let attributes: [u64; 4] = [libc::MOUNT_ATTR_RDONLY, 0, 0, 0];
-    let (change, size) = (ptr::from_ref(&attributes), size_of_val(&attributes));
-    // SAFETY: the path is a C string, and the attributes have the size given.
-    check(unsafe {
-        libc::syscall(libc::SYS_mount_setattr, libc::AT_FDCWD, target.as_ptr(), libc::AT_RECURSIVE, change, size)
-    })
+/// One mount, and not those below it. `mount_setattr` would do them all, but came only in Linux 5.12.
+fn make_read_only(point: &Path) -> io::Result<()> {
+    // A user namespace may not clear these flags. `statvfs` and `mount` give them the same values.
+    let locked = rustix::fs::statvfs(point)?.f_flag.bits() & (libc::MS_NOSUID | libc::MS_NODEV | libc::MS_NOEXEC);
+    let flags = libc::MS_REMOUNT | libc::MS_BIND | libc::MS_RDONLY | locked;
+    mount(c"none", &CString::new(point.as_os_str().as_bytes())?, flags, c"")
 }
 
-fn check(result: libc::c_long) -> io::Result<()> {
+/// With no user namespace, they would be root's own.
+fn drop_capabilities() -> io::Result<()> {
+    const VERSION_3: u32 = 0x2008_0522;
+    let (header, sets) = ([VERSION_3, 0], [0_u32; 6]);
+    // SAFETY: the header names this process, and that version reads two groups of three sets.
+    let result = unsafe { libc::syscall(libc::SYS_capset, header.as_ptr(), sets.as_ptr()) };
+    check(if result == 0 { 0 } else { -1 })
+}
+
+fn check(result: libc::c_int) -> io::Result<()> {
     if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }

@@ -7,7 +7,7 @@ use std::os::unix::net::UnixStream;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::{fs, io};
 
-use ferricl_sandbox::{DriverSandbox, Error, confine_driver, confine_worker};
+use ferricl_sandbox::{DriverSandbox, Error, Gpus, confine_driver, confine_worker};
 use rustix::process::{self, Pid, WaitOptions};
 
 const MEMORY_BYTES: u64 = 1 << 30;
@@ -105,7 +105,36 @@ fn a_thread_that_would_escape_is_an_error() {
 
 /// Whether `test` holds in the sandbox of a vendor's driver, which it is given.
 fn as_driver(test: impl FnOnce(DriverSandbox) -> bool) -> bool {
-    in_child(|| confine_driver("libvendor.so".as_ref(), &[]).is_ok_and(test))
+    in_child(|| confine_driver("libvendor.so".as_ref(), &[], Gpus::All).is_ok_and(test))
+}
+
+/// Has these system calls fail, as on a kernel that lacks them.
+fn lack(calls: impl Iterator<Item = libc::c_long>) {
+    use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+    let (rules, absent) = (calls.map(|call| (call, Vec::new())).collect(), libc::ENOSYS.cast_unsigned());
+    let arch = std::env::consts::ARCH.try_into().unwrap();
+    let filter = SeccompFilter::new(rules, SeccompAction::Allow, SeccompAction::Errno(absent), arch).unwrap();
+    seccompiler::apply_filter(&BpfProgram::try_from(filter).unwrap()).unwrap();
+}
+
+/// The calls that came after Linux 5.0, Landlock's and `mount_setattr` among them.
+const NEW_CALLS: std::ops::Range<libc::c_long> = 424..512;
+
+#[test]
+fn a_driver_is_confined_on_a_kernel_with_no_landlock() {
+    let (hidden, shown) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let (key, library) = (hidden.path().join("key.pem"), shown.path().join("library"));
+    [&key, &library].iter().for_each(|file| fs::write(file, "x").unwrap());
+    assert!(in_child(|| {
+        lack(NEW_CALLS);
+        let sandbox = confine_driver("libvendor.so".as_ref(), &[shown.path().into()], Gpus::All).unwrap();
+        let is_read_only = fs::read(&library).is_ok() && fs::write(&library, "y").is_err();
+        !sandbox.is_unconfined && fs::read(&key).is_err() && is_read_only
+    }));
+    assert!(in_child(|| {
+        lack(NEW_CALLS.chain([libc::SYS_unshare]));
+        confine_driver("libvendor.so".as_ref(), &[], Gpus::All).unwrap().is_unconfined
+    }));
 }
 
 #[test]

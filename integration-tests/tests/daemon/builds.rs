@@ -15,7 +15,8 @@ const INCLUDING: &str = "#if __has_include(\"value.h\")\n#include \"value.h\"\n#
                          kernel void k(global int *out) { *out = VALUE; }";
 
 fn daemon_in(state_dir: &Path) -> Daemon {
-    Daemon::start_with(Transport::chosen(), ferricl(), Some(state_dir))
+    // Each user has its own entries, and only the socket's user is the same for every daemon.
+    Daemon::start_with(Transport::Unix, ferricl(), Some(state_dir))
 }
 
 fn zygote(daemon: &Daemon) -> u32 {

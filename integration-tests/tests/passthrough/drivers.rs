@@ -2,11 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::time::Duration;
 
 use ferricl_integration_tests::{
     Daemon, PATIENT, Running, Transport, built, ferricl, output, use_a_vendors_driver, vendors_dir,
 };
+use ferricl_proto::PROTOCOL_VERSION;
+use ferricl_proto::connect::connect;
+use ferricl_proto::v1::build_request::Request;
+use ferricl_proto::v1::{BuildJob, BuildRequest, CommandBatch, OpenSession};
 
 /// The first device's answers in the output of `clinfo --raw`.
 fn answers(listing: &str) -> BTreeMap<&str, &str> {
@@ -96,4 +102,86 @@ fn the_daemon_and_this_agent_are_enough_and_link_no_llvm() {
         .envs(std::env::var("LD_LIBRARY_PATH").map(|it| ("LD_LIBRARY_PATH", it)));
     let report = output(alone.args(["run", "--"]).arg(built("ferricl")).arg("doctor"));
     assert!(report.contains("ok    test kernel: opencl0") && !report.contains("cpu0"), "{report}");
+}
+
+/// The ids of the devices that are offered at an address.
+fn offered(address: &str) -> Vec<String> {
+    let table = output(ferricl().args(["devices", "--server", address]));
+    table.lines().skip(1).filter_map(|line| Some(line.split_whitespace().nth(1)?.to_owned())).collect()
+}
+
+#[test]
+fn a_drivers_cpu_is_served_beside_our_own_only_when_it_is_named() {
+    let with_pocl = || {
+        let mut command = ferricl();
+        command.env_remove("FERRICL_AGENTS").env("OCL_ICD_VENDORS", "/etc/OpenCL/vendors/pocl.icd");
+        command
+    };
+    let served = |options| offered(&Daemon::start_with_options(Transport::Unix, with_pocl(), None, options).address);
+    let by_default = served(&[]);
+    assert!(by_default.contains(&"cpu0".into()) && !by_default.contains(&"opencl0".into()), "{by_default:?}");
+    assert_eq!(served(&["--agents", "cpu,opencl"]), ["cpu0", "opencl0"]);
+}
+
+#[test]
+fn an_id_stays_with_its_device_when_an_earlier_driver_fails() {
+    let (dir, state) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    fs::copy(use_a_vendors_driver(), dir.path().join("b.icd")).unwrap();
+    // Another driver: an empty library that depends on the real one.
+    let real = fs::read_to_string(use_a_vendors_driver()).unwrap().trim().to_owned();
+    let (first, aside) = (dir.path().join("libfirst.so"), dir.path().join("aside"));
+    let real = if real.contains('/') { real } else { format!("-l:{real}") };
+    output(Command::new("cc").args(["-shared", "-Wl,--no-as-needed", &real, "-o"]).arg(&first));
+    fs::write(dir.path().join("a.icd"), first.to_str().unwrap()).unwrap();
+    let served = || {
+        let mut command = ferricl();
+        command.env("OCL_ICD_VENDORS", dir.path());
+        offered(&Daemon::start_with(Transport::Unix, command, Some(state.path())).address)
+    };
+    let both = served();
+    fs::rename(&first, &aside).unwrap();
+    assert_eq!(served(), both[both.len() / 2..]);
+    fs::rename(&aside, &first).unwrap();
+    assert_eq!(served(), both);
+}
+
+/// `ferricl`, on a kernel that has no namespaces, and nothing that came after Linux 5.0.
+fn with_no_layer() -> Command {
+    let step = |code: u32, k, jt, jf| libc::sock_filter { code: code.try_into().unwrap(), jt, jf, k };
+    let mut steps = [
+        step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0, 0),
+        step(libc::BPF_JMP | libc::BPF_JGE, 424, 1, 0),
+        step(libc::BPF_JMP | libc::BPF_JEQ, libc::SYS_unshare.try_into().unwrap(), 0, 1),
+        step(libc::BPF_RET, libc::SECCOMP_RET_ERRNO | libc::ENOSYS.cast_unsigned(), 0, 0),
+        step(libc::BPF_RET, libc::SECCOMP_RET_ALLOW, 0, 0),
+    ];
+    let mut command = ferricl();
+    // SAFETY: the closure makes two system calls, and the filter has the length given.
+    unsafe {
+        command.pre_exec(move || {
+            libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+            let filter = libc::sock_fprog { len: 5, filter: steps.as_mut_ptr() };
+            libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &raw const filter);
+            Ok(())
+        })
+    };
+    command
+}
+
+#[tokio::test]
+async fn a_driver_that_cannot_be_confined_is_served_only_to_the_daemons_own_user() {
+    use_a_vendors_driver();
+    let daemon = Daemon::start_with(Transport::Tls, with_no_layer(), None);
+    daemon.process.errors_with(&["opencl0 is served only to the daemon's own user"]);
+    let own = format!("unix:{}", daemon.runtime_dir().join("compute.sock").display());
+    assert_eq!(offered(&own)[0], "opencl0");
+
+    let mut connection = connect(&daemon.address.parse().unwrap(), Duration::from_secs(120)).await.unwrap();
+    assert_eq!(connection.hello.devices, []);
+    let open = OpenSession { version: PROTOCOL_VERSION, device_id: "opencl0".into(), ..Default::default() };
+    let commands = tokio_stream::once(CommandBatch { open: Some(open), ..Default::default() });
+    assert!(connection.client.execute(commands).await.unwrap_err().message().contains("cannot be confined"));
+    let job = Request::Job(BuildJob { device_id: "opencl0".into(), ..Default::default() });
+    let mut build = connection.client.build(tokio_stream::once(BuildRequest { request: Some(job) })).await.unwrap();
+    assert!(build.get_mut().message().await.unwrap_err().message().contains("cannot be confined"));
 }

@@ -144,3 +144,19 @@ fn every_limit_outlives_the_daemon_and_a_token_stored_without_some_gets_the_defa
     assert_eq!(limits(0), "64 5 6 1.500s 120s 1073741824");
     assert_eq!(limits(1), "3 1000000 1000000 3600s 600s 4294967296");
 }
+
+#[tokio::test]
+async fn one_users_build_is_no_hit_in_the_cache_for_another() {
+    let daemon = Daemon::start(Transport::Tls);
+    let (alice, bob) = (token(&daemon, "alice"), token(&daemon, "bob"));
+    let mut entries = Vec::new();
+    for address in [&alice, &alice, &bob] {
+        let mut user = client(address).await;
+        let binary = grpc::build(&mut user, "kernel void k(global int *out) { *out = 1; }", &[]).await.binary;
+        let mut session = open(&mut user, "cpu0").await.unwrap();
+        session.launch(binary).await;
+        assert_eq!(session.completion(1).await.unwrap().status, 0);
+        entries.push(std::fs::read_dir(daemon.state_dir.join("cache")).unwrap().count());
+    }
+    assert_eq!(entries, [entries[0], entries[0], 2 * entries[0]]);
+}

@@ -1,0 +1,61 @@
+//! The number in each `openclN`. Tokens and containers are granted ids, so a number stays with its device, and is never
+//! given to another.
+
+use std::fs::{self, File};
+use std::io::ErrorKind::{NotADirectory, NotFound};
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+use serde::{Deserialize, Serialize};
+
+use crate::store;
+
+const FILE: &str = "devices.json";
+const VERSION: u32 = 1;
+
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Known {
+    pub driver: String,
+    pub device: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Record {
+    version: u32,
+    /// A device's place here is its number.
+    opencl: Vec<Known>,
+}
+
+/// Each device's number. With no state directory, nothing can have been granted, and they are numbered in order.
+pub fn assign(state_dir: Option<&Path>, present: &[Known]) -> anyhow::Result<Vec<usize>> {
+    let Some(dir) = state_dir.filter(|_| !present.is_empty()) else { return Ok((0..present.len()).collect()) };
+    let path = dir.join(FILE);
+    // Daemons may share a state directory.
+    let _lock = File::open(dir).and_then(|dir| dir.lock().map(|()| dir));
+    let mut record = read(&path).with_context(|| format!("cannot read the devices' ids in {}", path.display()))?;
+    let before = record.opencl.len();
+    let number = |device: &Known| {
+        record.opencl.iter().position(|known| known == device).unwrap_or_else(|| {
+            record.opencl.push(device.clone());
+            record.opencl.len() - 1
+        })
+    };
+    let numbers = present.iter().map(number).collect();
+    if record.opencl.len() > before
+        && let Err(error) = store::write(&path, &serde_json::to_vec_pretty(&record)?)
+    {
+        tracing::warn!("new devices' ids will not outlast this daemon: {error:#}");
+    }
+    Ok(numbers)
+}
+
+fn read(path: &Path) -> anyhow::Result<Record> {
+    let record: Record = match fs::read(path) {
+        Err(error) if matches!(error.kind(), NotFound | NotADirectory) => {
+            Record { version: VERSION, opencl: Vec::new() }
+        }
+        text => serde_json::from_slice(&text?)?,
+    };
+    ensure!(record.version == VERSION, "it has version {}, and this daemon reads only {VERSION}", record.version);
+    Ok(record)
+}
