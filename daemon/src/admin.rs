@@ -79,7 +79,10 @@ impl admin_server::Admin for Admin {
     }
 
     async fn list_sessions(&self, _: Request<v1::ListSessionsRequest>) -> Answer<v1::ListSessionsResponse> {
-        Ok(Response::new(v1::ListSessionsResponse { sessions: self.daemon.sessions.list() }))
+        Ok(Response::new(v1::ListSessionsResponse {
+            sessions: self.daemon.sessions.list(),
+            builds: self.daemon.sessions.builds(),
+        }))
     }
 
     async fn end_session(&self, request: Request<v1::EndSessionRequest>) -> Answer<()> {

@@ -34,6 +34,7 @@ pub struct Config {
     pub metrics: Option<HostAndPort>,
     pub runtime_dir: Option<PathBuf>,
     pub state_dir: Option<PathBuf>,
+    pub memory: Option<Size>,
     pub drain_timeout: Option<Time>,
     pub resume_grace: Option<Time>,
     pub peers: Vec<PeerAddress>,

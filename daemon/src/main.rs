@@ -25,6 +25,7 @@ mod paths;
 mod route;
 mod service;
 mod session;
+mod sharing;
 mod store;
 mod supervisor;
 mod units;

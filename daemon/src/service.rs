@@ -25,12 +25,13 @@ use tower::service_fn;
 
 use crate::access::{Caller, User};
 use crate::cache::Cache;
-use crate::compiler::BuildClient;
+use crate::compiler::{BuildClient, Requester};
 use crate::devices::{Absent, CPU, Choice, DSP, Devices};
 use crate::events::Events;
 use crate::metrics::Counters;
 use crate::parcels::{Parcels, Peers};
-use crate::session::{Registry, Resumable};
+use crate::session::Resumable;
+use crate::sharing::{Budget, Registry};
 use crate::supervisor::Supervisor;
 use crate::units::Units;
 use crate::{debugger, session};
@@ -40,6 +41,8 @@ pub const MOST_SESSIONS: usize = 1024;
 /// How a daemon behaves on the network. A private one is not on it.
 #[derive(Default)]
 pub struct Network {
+    /// Its TCP address, if it has one.
+    pub listen: String,
     pub resume_grace: Duration,
     pub peers: Vec<Address>,
 }
@@ -68,17 +71,18 @@ impl Daemon {
         state_dir: Option<&Path>,
         cache: Cache,
         network: Network,
+        memory_bytes: u64,
     ) -> anyhow::Result<Arc<Self>> {
-        let cache = Arc::new(cache);
+        let (cache, budget) = (Arc::new(cache), Budget::new(memory_bytes));
         let daemon = Self {
-            devices: Devices::start(choice, &cache).await?,
+            devices: Devices::start(choice, &cache).await?.within(budget.most_for_buffers()),
             units: Units::new(state_dir),
             cache,
             places: Arc::new(Semaphore::new(MOST_SESSIONS)),
-            sessions: Registry::default(),
-            resumable: Resumable::default(),
+            sessions: Registry::new(budget.clone()),
+            resumable: Resumable::new(&network.listen),
             resume_grace: network.resume_grace,
-            parcels: Parcels::default(),
+            parcels: Parcels::new(budget),
             peers: Peers::new(network.peers),
             events: Events::new(),
             counters: Counters::default(),
@@ -111,7 +115,7 @@ impl Daemon {
         let describe = |supervisor: &Supervisor| {
             let (device, failure) = (&supervisor.device, supervisor.failure());
             let own = || sessions.iter().filter(|session| session.device_id == device.id);
-            let state = match (stopping || supervisor.is_drained(), own().next()) {
+            let state = match (stopping || supervisor.is_drained(), own().find(|session| !session.disconnected)) {
                 _ if failure.is_some() => State::Broken,
                 (false, _) => State::Ready,
                 (true, Some(_)) => State::Draining,
@@ -137,12 +141,12 @@ impl Daemon {
         self.devices.iter().map(describe).chain(self.devices.absent().iter().map(absent)).collect()
     }
 
-    /// Refuses new sessions for good, and waits for the open ones to end.
+    /// Refuses new sessions for good, and waits until the open ones have ended, or are idle or disconnected.
     pub async fn drain(&self) {
         self.stopping.store(true, Ordering::Relaxed);
         tracing::info!(sessions = self.sessions.list().len(), "draining");
         self.events.publish(Kind::DaemonStopping, "", "", "");
-        self.sessions.until_none(|_| true).await;
+        self.sessions.until_idle().await;
     }
 
     /// The process id of the worker that the CPU device's next session will get.
@@ -161,9 +165,7 @@ impl Daemon {
                 Grpc::new(ProstCodec::default()).unary(hello, request).await
             }
             "/ferricl.v1.Compute/Build" => {
-                let build = service_fn(|request| {
-                    std::future::ready(Arc::clone(&self).build(Arc::clone(&caller.user), request))
-                });
+                let build = service_fn(|request| std::future::ready(Arc::clone(&self).build(caller.clone(), request)));
                 let mut grpc = Grpc::new(ProstCodec::default()).max_decoding_message_size(MAX_MESSAGE_BYTES);
                 grpc.streaming(build, request).await
             }
@@ -201,7 +203,7 @@ impl Daemon {
 
     fn build(
         self: Arc<Self>,
-        user: Arc<User>,
+        Caller { user, peer }: Caller,
         request: Request<Streaming<BuildRequest>>,
     ) -> Result<Response<ReceiverStream<Result<BuildResponse, Status>>>, Status> {
         let (place, holder) = (user.start_build()?, Arc::clone(&user));
@@ -217,8 +219,11 @@ impl Daemon {
             if let Some(dir) = self.debug_sources.get() {
                 debugger::prepare_build(&mut job, dir);
             }
+            let device = job.device_id.clone();
+            let requester =
+                Requester { user: &user, peer: &peer, device: &device, session: None, registry: &self.sessions };
             let result = match if job.device_id == DSP { self.units.resolve(&mut job) } else { Ok(()) } {
-                Ok(()) => compiler.build(job, &mut client, &user).await?,
+                Ok(()) => compiler.build(job, &mut client, requester).await?,
                 Err(refusal) => *refusal,
             };
             self.counters.builds.add();
@@ -229,8 +234,9 @@ impl Daemon {
         };
         tokio::spawn(async move {
             let last = tokio::select! {
-                last = build => last,
+                biased;
                 revoked = holder.revoked() => Err(revoked),
+                last = build => last,
                 () = responses.closed() => return,
             };
             drop(responses.send(last).await);

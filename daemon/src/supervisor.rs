@@ -31,6 +31,8 @@ const EXIT_LIMIT: Duration = Duration::from_secs(5);
 pub struct Supervisor {
     pub device: Device,
     pub missing_layers: Vec<String>,
+    /// Its buffers take none of the server's memory.
+    pub is_discrete: bool,
     program: Program,
     spare: Mutex<JoinHandle<anyhow::Result<Worker>>>,
     drained: AtomicBool,
@@ -68,13 +70,21 @@ impl Supervisor {
     /// Learns what the device is from its first worker.
     pub async fn start(id: String, program: Program) -> anyhow::Result<Self> {
         let first = Worker::start(program.clone(), None).await?;
-        let WorkerReady { device, missing_layers } = first.ready.clone();
+        let WorkerReady { device, missing_layers, is_discrete } = first.ready.clone();
         let mut device = Device { id: id.clone(), ..device.context("the worker describes no device")? };
         if device.uuid.is_empty() {
             device.uuid = lasting_uuid(&id).as_bytes().to_vec().into();
         }
         let spare = Mutex::new(tokio::spawn(async { Ok(first) }));
-        Ok(Self { device, missing_layers, program, spare, drained: AtomicBool::new(false), failure: Mutex::default() })
+        Ok(Self {
+            device,
+            missing_layers,
+            is_discrete,
+            program,
+            spare,
+            drained: AtomicBool::new(false),
+            failure: Mutex::default(),
+        })
     }
 
     pub fn is_drained(&self) -> bool {

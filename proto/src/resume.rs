@@ -10,6 +10,10 @@ use crate::connect::STREAM_WINDOW_BYTES;
 /// The response header that holds the daemon's count.
 pub const RECEIVED_HEADER: &str = "ferricl-received";
 
+/// The header, in every answer to `Execute` and its trailers, that tells a daemon's word from a proxy's or another
+/// daemon's. A daemon that restarts on the same machine and port gives the same value.
+pub const DAEMON_HEADER: &str = "ferricl-daemon";
+
 /// Flow control shows that the peer has had whatever is older than this, even if it never says so.
 const MOST_KEPT_BYTES: usize = 2 * STREAM_WINDOW_BYTES as usize;
 
@@ -50,6 +54,11 @@ impl Backlog {
         self.end += piece.len() as u64;
         self.acknowledge(self.end.saturating_sub(MOST_KEPT_BYTES as u64));
         Some(piece)
+    }
+
+    /// How much it keeps of what has been sent.
+    pub fn kept_bytes(&self) -> u64 {
+        self.end - self.start
     }
 
     /// Lets go of what the peer has had.

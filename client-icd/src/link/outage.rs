@@ -4,7 +4,10 @@ use std::error::Error;
 use std::io;
 use std::time::{Duration, Instant};
 
+use ferricl_proto::connect::describe;
 use tonic::Status;
+
+use crate::log;
 
 /// A refusal means that nothing listens there any more, unless it is a tunnel that is about to come back.
 const REFUSAL_LIMIT: Duration = Duration::from_secs(3);
@@ -15,16 +18,21 @@ pub const STEADY: Duration = Duration::from_secs(1);
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
+/// An outage that has lasted this long is reported, since it may last hours, and is then tried less often.
+const LONG_OUTAGE: Duration = Duration::from_secs(30);
+const LONG_OUTAGE_PAUSE: Duration = Duration::from_secs(2);
+
 pub struct Outage {
     grace: Duration,
     since: Option<Instant>,
     refused_since: Option<Instant>,
     pause: Duration,
+    is_long: bool,
 }
 
 impl Outage {
     pub fn new(grace: Duration) -> Self {
-        Self { grace, since: None, refused_since: None, pause: Duration::ZERO }
+        Self { grace, since: None, refused_since: None, pause: Duration::ZERO, is_long: false }
     }
 
     /// Notes that the daemon has answered, so that the next try need not wait.
@@ -37,15 +45,18 @@ impl Outage {
         let refused = std::iter::successors(failure.source(), |&cause| cause.source())
             .any(|cause| cause.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::ConnectionRefused));
         self.refused_since = refused.then(|| self.refused_since.unwrap_or_else(Instant::now));
-        if self.since.get_or_insert_with(Instant::now).elapsed() >= self.grace
-            || self.refused_since.is_some_and(|since| since.elapsed() >= REFUSAL_LIMIT)
-        {
+        let lasted = self.since.get_or_insert_with(Instant::now).elapsed();
+        if lasted >= self.grace || self.refused_since.is_some_and(|since| since.elapsed() >= REFUSAL_LIMIT) {
             return false;
+        }
+        if lasted >= LONG_OUTAGE && !std::mem::replace(&mut self.is_long, true) {
+            let minutes = (self.grace - lasted).as_secs().div_ceil(60);
+            log::error(format_args!("waiting up to {minutes} min for a server to come back: {}", describe(failure)));
         }
         if !self.pause.is_zero() {
             tokio::time::sleep(self.pause).await;
         }
-        self.pause = (self.pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
+        self.pause = (self.pause * 2).clamp(FIRST_PAUSE, if self.is_long { LONG_OUTAGE_PAUSE } else { LONGEST_PAUSE });
         true
     }
 }

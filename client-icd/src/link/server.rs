@@ -15,7 +15,7 @@ use ferricl_proto::{MAX_MESSAGE_BYTES, PROTOCOL_VERSION, ring, saved};
 use prost::Message;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
-use tonic::Status;
+use tonic::{Code, Status};
 
 use super::includes::Includes;
 use super::outage::{Outage, STEADY};
@@ -172,7 +172,12 @@ impl RemoteDevice {
             }
             match outcome {
                 Ok(result) => return Ok(result),
-                Err(status) if is_dropped(&status) && outage.endure(&status).await => self.server.reconnect(),
+                // A daemon never gives a build this code, but a proxy that cannot reach it does.
+                Err(status)
+                    if (is_dropped(&status) || status.code() == Code::Unavailable) && outage.endure(&status).await =>
+                {
+                    self.server.reconnect()
+                }
                 Err(status) => return Err(failed(explain(&status))),
             }
         }

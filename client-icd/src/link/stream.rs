@@ -10,12 +10,13 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use ferricl_proto::frame;
-use ferricl_proto::resume::{Backlog, Count, RECEIVED_HEADER};
+use ferricl_proto::resume::{Backlog, Count, DAEMON_HEADER, RECEIVED_HEADER};
 use ferricl_proto::v1::{CommandBatch, OpenSession, Resumption};
+use http::{HeaderMap, HeaderValue};
 use http_body::{Body as _, Frame};
 use tokio::time::timeout;
-use tonic::Status;
 use tonic::body::Body;
+use tonic::{Code, Status};
 use tower::ServiceExt;
 use uuid::Uuid;
 
@@ -71,6 +72,8 @@ struct Carrier {
     reports: Decoder,
     /// The daemon has answered a stream.
     established: bool,
+    /// What that daemon calls itself, if it is new enough to say.
+    daemon: Option<HeaderValue>,
 }
 
 /// Carries a session until it ends, and gives the reason.
@@ -82,7 +85,7 @@ pub async fn carry(session: Arc<Session>, mut open: OpenSession) -> String {
         wire.lock().backlog = Some(Backlog::default());
         take_leave_at_exit(&wire);
     }
-    let mut carrier = Carrier { session, open, wire, reports: Decoder::default(), established: false };
+    let mut carrier = Carrier { session, open, wire, reports: Decoder::default(), established: false, daemon: None };
     let mut outage = Outage::new(grace);
     loop {
         let failure = match carrier.connect().await {
@@ -143,9 +146,14 @@ impl Carrier {
         let response = timeout(limit, call).await.map_err(silent)?;
         let (head, reports) = response.map_err(|error| Stop::Dropped(Status::from_error(error.into())))?.into_parts();
         if let Some(refusal) = Status::from_header_map(&head.headers) {
-            return Err(Stop::Ended(explain(&refusal)));
+            return Err(self.judge(refusal, &head.headers));
         }
-        self.established = true;
+        if !head.status.is_success() {
+            let refusal = Status::unavailable(format!("a proxy answered {}", head.status));
+            let may_pass = matches!(head.status.as_u16(), 429 | 502..=504);
+            return Err(if may_pass { Stop::Dropped(refusal) } else { Stop::Ended(explain(&refusal)) });
+        }
+        (self.established, self.daemon) = (true, head.headers.get(DAEMON_HEADER).cloned());
         let count = head.headers.get(RECEIVED_HEADER).and_then(|count| count.to_str().ok()?.parse().ok());
         let mut wire = self.wire.lock();
         if !wire.flowing {
@@ -158,16 +166,27 @@ impl Carrier {
         Ok((Body::new(reports), count.unwrap_or(0)))
     }
 
+    /// Only the session's own daemon can say that it is over. A proxy may yet reach that daemon.
+    fn judge(&self, status: Status, headers: &HeaderMap) -> Stop {
+        let is_anothers = self.daemon.is_some() && headers.get(DAEMON_HEADER) != self.daemon.as_ref();
+        match status.code() {
+            Code::NotFound if is_anothers => Stop::Dropped(Status::not_found("another daemon answers at its address")),
+            Code::Unavailable | Code::DeadlineExceeded | Code::Internal if is_anothers => Stop::Dropped(status),
+            _ => Stop::Ended(explain(&status)),
+        }
+    }
+
     async fn receive(&mut self, mut reports: Body) -> Stop {
         loop {
             let bytes =
                 match poll_fn(|cx| Pin::new(&mut reports).poll_frame(cx)).await.map(|it| it.map(Frame::into_data)) {
                     Some(Ok(Ok(bytes))) => bytes,
                     Some(Ok(Err(last))) => {
-                        let status = last.trailers_ref().and_then(Status::from_header_map);
-                        return Stop::Ended(
-                            status.map_or_else(|| "the daemon ended the session".to_owned(), |it| explain(&it)),
-                        );
+                        let trailers = last.into_trailers().unwrap_or_default();
+                        return match Status::from_header_map(&trailers) {
+                            Some(status) => self.judge(status, &trailers),
+                            None => Stop::Ended("the daemon ended the session".to_owned()),
+                        };
                     }
                     Some(Err(failure)) => return Stop::Dropped(failure),
                     None => return Stop::Dropped(Status::unavailable("the stream was cut short")),

@@ -114,11 +114,17 @@ impl MemoryShare {
         Self { user, device, bytes: 0 }
     }
 
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
     pub fn grow(&mut self, bytes: u64) -> Result<(), String> {
         let mut memory = self.user.memory.lock().unwrap_or_else(PoisonError::into_inner);
         let (all, limit) =
             (memory.entry(self.device.clone()).or_default(), self.user.memory_limit().unwrap_or(u64::MAX));
-        if bytes > limit - *all {
+        // Buffers take whole pages, and one as large as the limit must fit.
+        let pages = limit.checked_next_multiple_of(rustix::param::page_size() as u64).unwrap_or(limit);
+        if bytes > pages.saturating_sub(*all) {
             let name = &self.user.name;
             return Err(format!("{bytes} bytes do not fit: the sessions of `{name}` hold {all} of its {limit} bytes"));
         }

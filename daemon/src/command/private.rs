@@ -10,9 +10,9 @@ use tempfile::TempDir;
 use crate::cache::{Cache, DEFAULT_LIMIT_BYTES};
 use crate::devices::Choice;
 use crate::listen::UnixSocket;
-use crate::paths;
 use crate::route::Router;
 use crate::service::{Daemon, Network};
+use crate::{paths, sharing};
 
 /// A socket's whole path has at most 107 bytes.
 const LONGEST_PARENT: usize = 70;
@@ -43,6 +43,7 @@ pub async fn with_daemon<T>(
         state_dir.as_deref(),
         cache,
         Network::default(),
+        sharing::default_budget(),
     )
     .await?;
     daemon.devices.require(device.unwrap_or_default())?;

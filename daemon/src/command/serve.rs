@@ -19,7 +19,7 @@ use crate::access::certificate::Files;
 use crate::access::tokens::Tokens;
 use crate::admin::Admin;
 use crate::cache::{self, Cache};
-use crate::config::{Config, HostAndPort, MOST_SHARES, PeerAddress, Time};
+use crate::config::{Config, HostAndPort, MOST_SHARES, PeerAddress, Size, Time};
 use crate::container::sockets;
 use crate::devices::{Agent, Choice, DSP};
 use crate::discovery::{Announcement, Name};
@@ -27,10 +27,10 @@ use crate::listen::{self, TcpSocket, UnixSocket};
 use crate::route::Router;
 use crate::service::{Daemon, Network};
 use crate::supervisor::Supervisor;
-use crate::{child, metrics, paths, session};
+use crate::{child, metrics, paths, sharing};
 
 const DEFAULT_DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
-const DEFAULT_RESUME_GRACE: Duration = Duration::from_secs(30);
+const DEFAULT_RESUME_GRACE: Duration = Duration::from_hours(24);
 
 /// How long the clients of the last sessions are given to hear why they ended.
 const FAREWELL: Duration = Duration::from_millis(100);
@@ -70,10 +70,13 @@ pub struct Options {
     /// Serve Prometheus metrics at http://HOST:PORT/metrics
     #[arg(long, value_name = "HOST:PORT")]
     metrics: Option<HostAndPort>,
+    /// The most memory for all sessions and builds [default: 15/16 of the machine's, or of the control group's]
+    #[arg(long, value_name = "SIZE")]
+    memory: Option<Size>,
     /// How long open sessions may go on after SIGTERM [default: 30s]
     #[arg(long, value_name = "TIME")]
     drain_timeout: Option<Time>,
-    /// How long a session waits for a client whose connection has dropped [default: 30s]
+    /// How long a session waits for a client whose connection has dropped [default: 24h]
     #[arg(long, value_name = "TIME")]
     resume_grace: Option<Time>,
     /// Allow buffers to go straight to this daemon, named as its `listening on` line names it. It may be repeated
@@ -101,6 +104,7 @@ struct Settings {
     runtime_dir: PathBuf,
     state_dir: PathBuf,
     cache_bytes: u64,
+    memory_bytes: u64,
     limits: Limits,
 }
 
@@ -112,6 +116,7 @@ impl Settings {
         let machine = (options.announce || file.announce).then(Name::of_machine);
         let peers = if options.peers.is_empty() { file.peers } else { options.peers };
         let network = Network {
+            listen: String::new(),
             resume_grace: options.resume_grace.or(file.resume_grace).map_or(DEFAULT_RESUME_GRACE, |time| time.0),
             peers: peers.into_iter().map(|peer| peer.0).collect(),
         };
@@ -128,6 +133,7 @@ impl Settings {
             runtime_dir: options.runtime_dir.or(file.runtime_dir).map_or_else(paths::default_runtime_dir, Ok)?,
             state_dir: options.state_dir.or(file.state_dir).map_or_else(paths::default_state_dir, Ok)?,
             cache_bytes: file.cache.size.map_or(cache::DEFAULT_LIMIT_BYTES, |size| size.0),
+            memory_bytes: options.memory.or(file.memory).map_or_else(sharing::default_budget, |size| size.0),
             limits,
         };
         ensure!(!settings.insecure || settings.tls.is_none(), "`insecure` would leave the TLS certificate unused");
@@ -162,7 +168,7 @@ impl Settings {
         Ok(format!(
             "listen: {tcp}\nannounce: {}\nshares: {}\nmetrics: {}\nruntime_dir: {}\n\
              state_dir: {}, with {tokens} tokens\ndrain_timeout: {}\n\
-             resume_grace: {}\n{peers}cache: {} bytes\n\
+             resume_grace: {}\n{peers}cache: {} bytes\nmemory: {} bytes\n\
              limits: devices {devices}, sessions {sessions}, builds {builds}, memory {memory}, objects {objects}, \
              queued_commands {queued_commands}, kernel_time {kernel_time}, build_time {build_time}, \
              build_memory {} bytes\n\
@@ -175,6 +181,7 @@ impl Settings {
             humantime::format_duration(self.drain_timeout),
             humantime::format_duration(self.network.resume_grace),
             self.cache_bytes,
+            self.memory_bytes,
             self.limits.build_memory_bytes,
         ))
     }
@@ -211,8 +218,10 @@ pub async fn serve(options: Options) -> anyhow::Result<ExitCode> {
     };
     let tokens = Arc::new(Tokens::load(&settings.state_dir, settings.limits.clone())?);
     let cache = Cache::new(Some(&settings.state_dir), settings.cache_bytes);
+    let network =
+        Network { listen: tcp.as_ref().map(|tcp| tcp.local().to_string()).unwrap_or_default(), ..settings.network };
     let choice = Choice::for_server(&settings.agents, &settings.state_dir);
-    let daemon = Daemon::start(&choice, Some(&settings.state_dir), cache, settings.network).await?;
+    let daemon = Daemon::start(&choice, Some(&settings.state_dir), cache, network, settings.memory_bytes).await?;
     let endpoint = tcp.as_ref().and_then(TcpSocket::endpoint);
     let router = Router::new(Admin { daemon: Arc::clone(&daemon), tokens, endpoint }).await?;
 
@@ -265,7 +274,7 @@ pub async fn serve(options: Options) -> anyhow::Result<ExitCode> {
         (error, ..) = select_all(local.into_iter().map(|socket| Box::pin(socket.serve(Arc::clone(&router))))) => Err(error),
         Some(error) = async { Some(tcp?.serve(Arc::clone(&router)).await) } => Err(error),
         Some(never) = async { Some(metrics::serve(metrics?, Arc::clone(&daemon)).await) } => match never {},
-        never = session::govern(&daemon.sessions) => match never {},
+        never = sharing::govern(&daemon.sessions) => match never {},
         () = stop => Ok(ExitCode::SUCCESS),
     }
 }

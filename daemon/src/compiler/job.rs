@@ -3,15 +3,16 @@
 use std::io;
 use std::io::ErrorKind::{BrokenPipe, ConnectionReset, InvalidData};
 use std::os::unix::process::ExitStatusExt;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use ferricl_proto::agent::v1::{FromCompiler, ToCompiler, from_compiler, to_compiler};
+use tokio::io::AsyncReadExt;
 use tokio::net::UnixStream;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
-use crate::access::limits::DEFAULT_BUILD_TIME;
+use super::meter::Meter;
 use crate::child::{self, Program};
 
 /// How long to wait for an account of a job that has died.
@@ -23,10 +24,8 @@ pub struct Job {
     last_words: JoinHandle<String>,
     /// Set when the zygote that forked it, if one did, has ended.
     zygote_words: Option<watch::Receiver<String>>,
-    time_limit: Duration,
-    spent: Duration,
-    /// Zero for all that the sandbox allows.
-    memory_bytes: u64,
+    /// A forked job sends it first.
+    pid: Option<u32>,
     left_unread: bool,
 }
 
@@ -36,20 +35,13 @@ impl Job {
         last_words: JoinHandle<String>,
         zygote_words: Option<watch::Receiver<String>>,
     ) -> Self {
-        Self {
-            socket,
-            last_words,
-            zygote_words,
-            time_limit: DEFAULT_BUILD_TIME,
-            spent: Duration::ZERO,
-            memory_bytes: 0,
-            left_unread: false,
-        }
+        Self { socket, last_words, zygote_words, pid: None, left_unread: false }
     }
 
     /// A vendor's driver has threads and a device, so its process cannot be forked from a warm one.
     pub fn start(program: &Program) -> io::Result<Self> {
         let child::Started { mut process, group, control, output } = child::start(program, None)?;
+        let pid = process.id();
         let last_words = tokio::spawn(async move {
             let ending = async {
                 let status = process.wait().await.ok().filter(|status| status.signal().is_some());
@@ -59,12 +51,7 @@ impl Job {
             let (words, ending) = tokio::join!(child::last_words(output), ending);
             (words + &ending).trim().to_owned()
         });
-        Ok(Self::new(child::to_async(control)?, last_words, None))
-    }
-
-    pub fn within(mut self, time: Duration, memory_bytes: u64) -> Self {
-        (self.time_limit, self.memory_bytes) = (time, memory_bytes);
-        self
+        Ok(Self { socket: child::to_async(control)?, last_words, zygote_words: None, pid, left_unread: false })
     }
 
     /// Whether it ended before it had read what it was sent.
@@ -72,30 +59,50 @@ impl Job {
         self.left_unread
     }
 
-    /// Sends a message, if there is one, and waits for the next. An error is a reason for a person to read.
-    pub async fn exchange(&mut self, message: Option<to_compiler::Message>) -> Result<from_compiler::Message, String> {
-        let started = Instant::now();
+    /// Gives the process its job, and waits for the first answer. An error is a reason for a person to read.
+    pub async fn begin(
+        &mut self,
+        task: to_compiler::Message,
+        meter: &mut Meter<'_>,
+    ) -> Result<from_compiler::Message, String> {
+        let mut sent = [0; 4];
+        if self.pid.is_none() && meter.limit(self.socket.read_exact(&mut sent)).await?.is_err() {
+            self.left_unread = true;
+            return Err(self.why_it_ended().await);
+        }
+        meter.follow(self.pid.unwrap_or(u32::from_ne_bytes(sent)));
+        self.exchange(Some(task), meter).await
+    }
+
+    /// Sends a message, if there is one, and waits for the next.
+    pub async fn exchange(
+        &mut self,
+        message: Option<to_compiler::Message>,
+        meter: &mut Meter<'_>,
+    ) -> Result<from_compiler::Message, String> {
+        let memory_bytes = meter.user.limits.build_memory_bytes;
         let exchange = async {
             if message.is_some() {
-                child::send(&mut self.socket, &ToCompiler { message, memory_bytes: self.memory_bytes }).await?;
+                child::send(&mut self.socket, &ToCompiler { message, memory_bytes }).await?;
             }
             child::receive(&mut self.socket).await
         };
-        let answer = timeout(self.time_limit.saturating_sub(self.spent), exchange).await;
-        self.spent += started.elapsed();
-        match answer {
-            Ok(Ok(FromCompiler { message: Some(message) })) => Ok(message),
-            Ok(Err(error)) if error.kind() == InvalidData => Err(error.to_string()),
-            Ok(ended) => {
+        match meter.limit(exchange).await? {
+            Ok(FromCompiler { message: Some(message) }) => Ok(message),
+            Err(error) if error.kind() == InvalidData => Err(error.to_string()),
+            ended => {
                 self.left_unread = ended.is_err_and(|error| matches!(error.kind(), BrokenPipe | ConnectionReset));
-                let account = timeout(ACCOUNT_LIMIT, self.account()).await.unwrap_or_default();
-                if ["out of memory", "memory allocation", "bad_alloc"].iter().any(|words| account.contains(words)) {
-                    return Err(format!("the compiler reached its limit of memory: {account}"));
-                }
-                Err(format!("the compiler crashed, or cannot start: {account}"))
+                Err(self.why_it_ended().await)
             }
-            Err(_) => Err(format!("the compiler ran for its limit of {}", humantime::format_duration(self.time_limit))),
         }
+    }
+
+    async fn why_it_ended(&mut self) -> String {
+        let account = timeout(ACCOUNT_LIMIT, self.account()).await.unwrap_or_default();
+        if ["out of memory", "memory allocation", "bad_alloc"].iter().any(|words| account.contains(words)) {
+            return format!("the compiler reached its limit of memory: {account}");
+        }
+        format!("the compiler crashed, or cannot start: {account}")
     }
 
     /// A zygote reports how each child ended, so silence means that the zygote has gone too.

@@ -6,6 +6,7 @@
 
 mod cores;
 mod job;
+mod meter;
 mod precompiled;
 mod zygote;
 
@@ -29,6 +30,8 @@ use tonic::{Status, Streaming};
 
 use self::cores::Cores;
 use self::job::Job;
+use self::meter::Meter;
+pub use self::meter::Requester;
 use self::zygote::Zygote;
 use crate::access::User;
 use crate::cache::{Cache, Key};
@@ -114,8 +117,8 @@ impl Compiler {
         Self { jobs, cache, identity, cores }
     }
 
-    async fn job(&self, user: &User) -> Result<Job, String> {
-        let job = match &self.jobs {
+    async fn job(&self) -> Result<Job, String> {
+        match &self.jobs {
             Jobs::Forked(zygote) => zygote.job().await,
             Jobs::Started(program, spare) => {
                 let mut spare = spare.lock().unwrap_or_else(PoisonError::into_inner);
@@ -124,18 +127,22 @@ impl Compiler {
                 job.map_err(|cause| format!("cannot start the compiler: {cause}"))
             }
             Jobs::Nowhere(reason) => Err(reason.clone()),
-        };
-        job.map(|job| job.within(user.build_time(), user.limits.build_memory_bytes))
+        }
     }
 
     /// Gives a process its job, and waits for the first answer. One that was started ahead of need may have been killed
     /// since, and is then replaced.
-    async fn begin(&self, task: to_compiler::Message, user: &User) -> Result<(Job, from_compiler::Message), String> {
-        let mut job = self.job(user).await?;
-        let mut answer = job.exchange(Some(task.clone())).await;
+    async fn begin(
+        &self,
+        task: to_compiler::Message,
+        meter: &mut Meter<'_>,
+    ) -> Result<(Job, from_compiler::Message), String> {
+        meter.admit().await?;
+        let mut job = self.job().await?;
+        let mut answer = job.begin(task.clone(), meter).await;
         if job.left_unread() {
-            job = self.job(user).await?;
-            answer = job.exchange(Some(task)).await;
+            job = self.job().await?;
+            answer = job.begin(task, meter).await;
         }
         Ok((job, answer?))
     }
@@ -150,25 +157,31 @@ impl Compiler {
         self.key_of(user).then(b"code").then(&request.binary).then(request.kernel.as_bytes()).then(&variant)
     }
 
-    pub async fn code(&self, request: CodeRequest, user: &User) -> CodeResult {
+    pub async fn code(&self, request: CodeRequest, requester: Requester<'_>) -> CodeResult {
         if matches!(self.jobs, Jobs::Nowhere(_)) {
             let result = precompiled::code(&request).map_or_else(code_result::Result::Error, code_result::Result::Code);
             return CodeResult { result: Some(result) };
         }
-        let key = self.code_key(&request, user);
+        let key = self.code_key(&request, requester.user);
         if let Some(cached) = self.cache.get(key).await {
             return cached;
         }
         let (kernel, variant, started) = (format!("{:.100}", request.kernel), request.variant, Instant::now());
+        let (mut meter, ended) = Meter::new(requester, &kernel);
         let compile = async {
-            let _core = self.cores.acquire(user).await;
-            match self.begin(to_compiler::Message::Code(request), user).await?.1 {
+            meter.keep(request.binary.len()).await?;
+            let _core = self.cores.acquire(&requester.user.name).await;
+            match self.begin(to_compiler::Message::Code(request), &mut meter).await?.1 {
                 from_compiler::Message::Code(answer) => Ok(answer),
                 from_compiler::Message::Build(_) => Err(OUT_OF_TURN.to_owned()),
             }
         };
-        let answer =
-            compile.await.unwrap_or_else(|reason| CodeResult { result: Some(code_result::Result::Error(reason)) });
+        let answer = tokio::select! {
+            answer = compile => answer,
+            Ok(reason) = ended => Err(reason),
+        };
+        drop(meter);
+        let answer = answer.unwrap_or_else(|reason| CodeResult { result: Some(code_result::Result::Error(reason)) });
         tracing::debug!(kernel, ?variant, took = ?started.elapsed(), "compiled");
         if let Some(code_result::Result::Code(_)) = answer.result {
             self.cache.put([(key, answer.clone())]).await;
@@ -176,16 +189,27 @@ impl Compiler {
         answer
     }
 
-    pub async fn build(&self, job: BuildJob, client: &mut BuildClient, user: &User) -> Result<BuildResult, Status> {
+    pub async fn build(
+        &self,
+        job: BuildJob,
+        client: &mut BuildClient,
+        requester: Requester<'_>,
+    ) -> Result<BuildResult, Status> {
         if let Some(result) = matches!(self.jobs, Jobs::Nowhere(_)).then(|| precompiled::build(&job)).flatten() {
             return Ok(result);
         }
-        let key = self.key_of(user).then(b"build").then(&job.encode_to_vec());
-        let mut files = Files::default();
-        let built = match self.recall(key, client, &mut files).await {
-            Ok(Some(result)) => Ok(result),
-            Ok(None) => self.compile(key, job, client, &mut files, user).await,
-            Err(stop) => Err(stop),
+        let key = self.key_of(requester.user).then(b"build").then(&job.encode_to_vec());
+        let ((mut meter, ended), mut files) = (Meter::new(requester, ""), Files::default());
+        let build = async {
+            meter.keep(job.encoded_len()).await.map_err(Stop::Build)?;
+            match self.recall(key, client, &mut files, &meter).await? {
+                Some(result) => Ok(result),
+                None => self.compile(key, job, client, &mut files, &mut meter).await,
+            }
+        };
+        let built = tokio::select! {
+            built = build => built,
+            Ok(reason) = ended => Err(Stop::Build(reason)),
         };
         built.or_else(|stop| match stop {
             Stop::Client(status) => Err(status),
@@ -205,10 +229,11 @@ impl Compiler {
         mut key: Key,
         client: &mut BuildClient,
         files: &mut Files,
+        meter: &Meter<'_>,
     ) -> Result<Option<BuildResult>, Stop> {
         loop {
             match self.cache.get(key).await.and_then(|said: BuildResponse| said.response) {
-                Some(Response::Wanted(path)) => key = key.then(&files.get(path, client).await?.encode_to_vec()),
+                Some(Response::Wanted(path)) => key = key.then(&files.get(path, client, meter).await?.encode_to_vec()),
                 Some(Response::Result(result)) => return Ok(Some(result)),
                 None => return Ok(None),
             }
@@ -221,18 +246,19 @@ impl Compiler {
         job: BuildJob,
         client: &mut BuildClient,
         files: &mut Files,
-        user: &User,
+        meter: &mut Meter<'_>,
     ) -> Result<BuildResult, Stop> {
-        let mut core = Some(self.cores.acquire(user).await);
+        let user = meter.user;
+        let mut core = Some(self.cores.acquire(&user.name).await);
         let message = |request| to_compiler::Message::Build(BuildRequest { request: Some(request) });
-        let (mut process, mut answer) = self.begin(message(Request::Job(job)), user).await.map_err(Stop::Build)?;
+        let (mut process, mut answer) = self.begin(message(Request::Job(job)), meter).await.map_err(Stop::Build)?;
         let (mut transcript, mut code) = (Vec::new(), None);
         let result = loop {
             let said = match answer {
                 from_compiler::Message::Build(said) => said,
                 from_compiler::Message::Code(made) if code.is_none() => {
                     code = Some(made);
-                    answer = process.exchange(None).await.map_err(Stop::Build)?;
+                    answer = process.exchange(None, meter).await.map_err(Stop::Build)?;
                     continue;
                 }
                 from_compiler::Message::Code(_) => return Err(Stop::Build(OUT_OF_TURN.into())),
@@ -246,18 +272,20 @@ impl Compiler {
                 Some(Response::Result(result)) => break result,
                 None => return Err(Stop::Build(OUT_OF_TURN.into())),
             };
-            let mut fetch = pin!(files.get(path, client));
-            let file = match timeout(CORE_PATIENCE, &mut fetch).await {
-                Ok(file) => file?,
-                Err(_) => {
-                    drop(core.take());
-                    let file = fetch.await?;
-                    core = Some(self.cores.acquire(user).await);
-                    file
+            let file = {
+                let mut fetch = pin!(files.get(path, client, meter));
+                match timeout(CORE_PATIENCE, &mut fetch).await {
+                    Ok(file) => file?,
+                    Err(_) => {
+                        drop(core.take());
+                        let file = fetch.await?;
+                        core = Some(self.cores.acquire(&user.name).await);
+                        file
+                    }
                 }
             };
             key = key.then(&file.encode_to_vec());
-            answer = process.exchange(Some(message(Request::File(file)))).await.map_err(Stop::Build)?;
+            answer = process.exchange(Some(message(Request::File(file))), meter).await.map_err(Stop::Build)?;
         };
         drop((process, core));
         if result.status == 0 {
@@ -270,13 +298,14 @@ impl Compiler {
 }
 
 impl Files {
-    async fn get(&mut self, path: String, client: &mut BuildClient) -> Result<SourceFile, Stop> {
+    async fn get(&mut self, path: String, client: &mut BuildClient, meter: &Meter<'_>) -> Result<SourceFile, Stop> {
         if path.len() > MOST_PATH_BYTES {
             return Err(Stop::Build(format!("an included file's path may have {MOST_PATH_BYTES} bytes")));
         }
         if !self.by_path.contains_key(&path) {
             let file = client.ask_for(path.clone()).await.map_err(Stop::Client)?;
             self.bytes += file.encoded_len();
+            meter.keep(file.encoded_len()).await.map_err(Stop::Build)?;
             self.by_path.insert(path.clone(), file);
         }
         if self.bytes > MOST_FILE_BYTES {

@@ -135,6 +135,14 @@ impl Devices {
         Ok(())
     }
 
+    /// Has no device that works in the server's memory claim more of it than a session can be granted.
+    pub fn within(mut self, bytes: u64) -> Self {
+        for Served { supervisor, .. } in self.served.iter_mut().filter(|served| !served.supervisor.is_discrete) {
+            supervisor.device = std::mem::take(&mut supervisor.device).with_memory_limit(Some(bytes));
+        }
+        self
+    }
+
     /// Never empty.
     pub fn iter(&self) -> impl Iterator<Item = &Supervisor> {
         self.served.iter().map(|served| &served.supervisor)

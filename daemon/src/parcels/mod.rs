@@ -15,6 +15,7 @@ use tonic::Status;
 pub use self::peers::Peers;
 pub use self::service::{ParcelService, ticket_in};
 use crate::access::User;
+use crate::sharing::{Account, Budget};
 
 const LIFETIME: Duration = Duration::from_secs(60);
 
@@ -26,14 +27,18 @@ const LEAST_WEIGHT: usize = 64 << 10;
 
 pub type Ticket = [u8; 16];
 
-#[derive(Default)]
-pub struct Parcels(Arc<Mutex<HashMap<Ticket, Parcel>>>);
+#[derive(Clone)]
+pub struct Parcels {
+    by_ticket: Arc<Mutex<HashMap<Ticket, Parcel>>>,
+    budget: Budget,
+}
 
 struct Parcel {
     user: String,
     size: usize,
     state: State,
     expiry: AbortHandle,
+    _account: Account,
 }
 
 enum State {
@@ -67,6 +72,10 @@ impl Drop for Parcel {
 }
 
 impl Parcels {
+    pub fn new(budget: Budget) -> Self {
+        Self { by_ticket: Arc::default(), budget }
+    }
+
     pub fn deposit(&self, user: &User, ticket: &[u8], contents: Bytes) -> Result<(), Status> {
         self.add(user, ticket, contents.len(), State::holding(&contents))
     }
@@ -116,17 +125,22 @@ impl Parcels {
         if with_this(None) > MOST_BYTES || with_this(Some(&user.name)) > MOST_BYTES_PER_USER {
             return Err(Status::resource_exhausted("the daemon has no room for another parcel"));
         }
-        let all = Arc::clone(&self.0);
+        let (all, _account) = (self.clone(), self.budget.account(Some(&user.name)));
+        let kept = _account.ask(|holding| holding.kept = size as u64);
+        kept.map_err(|refusal| {
+            Status::resource_exhausted(format!("the daemon has no room for another parcel: {refusal}"))
+        })?;
         let expiry = tokio::spawn(async move {
             tokio::time::sleep(LIFETIME).await;
-            Self(all).lock().remove(&ticket);
+            all.lock().remove(&ticket);
         });
-        parcels.insert(ticket, Parcel { user: user.name.clone(), size, state, expiry: expiry.abort_handle() });
+        parcels
+            .insert(ticket, Parcel { user: user.name.clone(), size, state, expiry: expiry.abort_handle(), _account });
         Ok(())
     }
 
     fn lock(&self) -> MutexGuard<'_, HashMap<Ticket, Parcel>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.by_ticket.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -9,6 +9,7 @@ use std::pin::{Pin, pin};
 use std::task::{Context, Poll, Waker, ready};
 
 use bytes::{Buf, BufMut, Bytes};
+use ferricl_proto::connect::STREAM_WINDOW_BYTES;
 use ferricl_proto::frame::{self, Tracker};
 use ferricl_proto::resume::{Backlog, Count};
 use ferricl_proto::ring::{Ring, Spin, Wants};
@@ -23,9 +24,13 @@ use tonic::body::Body;
 
 use super::Closing;
 use crate::child;
+use crate::sharing::Account;
 
 /// The most that one HTTP/2 frame takes from the ring.
 const PIECE_BYTES: usize = 512 << 10;
+
+/// Reports that are kept for resuming are charged in steps of this size. The first is within a session's base.
+const KEPT_STEP_BYTES: u64 = 512 << 10;
 
 pub enum Stop {
     /// The session is over.
@@ -46,6 +51,7 @@ pub struct Bridge {
     closing: oneshot::Receiver<Closing>,
     stage: Stage,
     ledger: Option<Ledger>,
+    account: Account,
 }
 
 enum Stage {
@@ -88,10 +94,10 @@ impl Ledger {
 }
 
 impl Bridge {
-    pub fn new(ring: Ring, closing: oneshot::Receiver<Closing>, resumable: bool) -> io::Result<Self> {
+    pub fn new(ring: Ring, closing: oneshot::Receiver<Closing>, account: Account, resumable: bool) -> io::Result<Self> {
         let doorbell = child::to_async(ring.doorbell().try_clone()?)?;
         let ((commands, held, reports, spin), ledger) = (Default::default(), resumable.then(Ledger::default));
-        Ok(Self { ring, doorbell, commands, held, reports, spin, closing, stage: Stage::Open, ledger })
+        Ok(Self { ring, doorbell, commands, held, reports, spin, closing, stage: Stage::Open, ledger, account })
     }
 
     /// Takes a stream, which starts with `early`. Gives how many bytes of commands came before it.
@@ -112,6 +118,7 @@ impl Bridge {
 
     /// Lets go of its stream, and says whether the client may come back.
     pub fn disconnect(&mut self) -> bool {
+        self.account.note(|holding| holding.unread = 0);
         let (commands, Some(ledger)) = (self.commands.take(), &self.ledger) else { return false };
         // The client's last word may lie behind commands that the worker has had no room for.
         let mut unread = Ledger { batches: ledger.batches.clone(), leaving: ledger.leaving, ..Ledger::default() };
@@ -126,6 +133,26 @@ impl Bridge {
 
     /// The next bytes for the client.
     pub fn poll_reports(&mut self, cx: &mut Context<'_>) -> Poll<Result<Bytes, Stop>> {
+        let next = self.poll_stage(cx);
+        self.charge();
+        next
+    }
+
+    /// Reports that the budget has no room for are not kept, so a drop before the client has had them is final.
+    fn charge(&mut self) {
+        let (before, unread) =
+            (self.account.holding(), if self.held.is_empty() { 0 } else { STREAM_WINDOW_BYTES.into() });
+        if before.unread != unread {
+            self.account.note(|holding| holding.unread = unread);
+        }
+        let Some(Ledger { reports, .. }) = &mut self.ledger else { return };
+        let kept = reports.kept_bytes() / KEPT_STEP_BYTES * KEPT_STEP_BYTES;
+        if before.kept != kept && self.account.ask(|holding| holding.kept = kept).is_err() {
+            reports.acknowledge(u64::MAX);
+        }
+    }
+
+    fn poll_stage(&mut self, cx: &mut Context<'_>) -> Poll<Result<Bytes, Stop>> {
         loop {
             if let Some(bytes) = self.ledger.as_mut().and_then(|ledger| ledger.reports.take()) {
                 return Poll::Ready(Ok(bytes));

@@ -4,10 +4,6 @@
 mod bridge;
 mod desk;
 mod direct;
-mod fair;
-mod governor;
-mod process;
-mod registry;
 mod stream;
 
 use std::os::fd::OwnedFd;
@@ -28,11 +24,10 @@ use uuid::Uuid;
 
 pub use self::desk::Desk;
 pub use self::direct::attach;
-pub use self::governor::govern;
-pub use self::registry::Registry;
 pub use self::stream::{Resumable, execute};
 use crate::access::{Caller, MemoryShare};
 use crate::service::{Daemon, MOST_SESSIONS};
+use crate::sharing::{Account, Holding, Work};
 use crate::supervisor::{Ending, Worker};
 
 /// How long a client may take to say what it wants opened.
@@ -42,6 +37,7 @@ struct Started {
     id: String,
     ring: Ring,
     ring_memory: OwnedFd,
+    account: Account,
     /// Dropping it has the worker killed.
     closing: oneshot::Receiver<Closing>,
 }
@@ -54,9 +50,12 @@ struct Closing {
 
 async fn start(daemon: Arc<Daemon>, Caller { user, peer }: Caller, open: OpenSession) -> Result<Started, Status> {
     let share = match user.start_session() {
-        Err(_) if daemon.sessions.end_disconnected(&user, |_| true).await => user.start_session()?,
+        Err(_) if daemon.sessions.end_disconnected(|other| other.user == user.name).await => user.start_session()?,
         share => share?,
     };
+    if daemon.places.available_permits() == 0 {
+        daemon.sessions.end_disconnected(|_| true).await;
+    }
     let place = Arc::clone(&daemon.places).try_acquire_owned();
     let place =
         place.map_err(|_| Status::resource_exhausted(format!("the daemon has its {MOST_SESSIONS} sessions")))?;
@@ -64,7 +63,11 @@ async fn start(daemon: Arc<Daemon>, Caller { user, peer }: Caller, open: OpenSes
         let reason = format!("the daemon speaks protocol version {PROTOCOL_VERSION}, not {}", open.version);
         return Err(Status::failed_precondition(reason));
     }
-    let worker = daemon.device_for(&user, &open.device_id)?.take_worker(user.memory_limit()).await;
+    let (device, account) =
+        (daemon.device_for(&user, &open.device_id)?, daemon.sessions.budget.account(Some(&user.name)));
+    let granted = daemon.sessions.ask(&account, |holding| holding.granted = desk::BASE_BYTES).await;
+    granted.map_err(|refusal| Status::resource_exhausted(format!("there is no memory for a session: {refusal}")))?;
+    let worker = device.take_worker(user.memory_limit()).await;
     let Worker { ring, ring_memory, process, .. } =
         worker.map_err(|error| Status::unavailable(format!("{error:#}")))?;
     // The device may have been drained while its worker started.
@@ -74,6 +77,8 @@ async fn start(daemon: Arc<Daemon>, Caller { user, peer }: Caller, open: OpenSes
         session: id.clone(),
         compiler: daemon.devices.compiler(&open.device_id)?,
         memory: MemoryShare::new(Arc::clone(&user), open.device_id.clone()),
+        account: account.clone(),
+        peer: Arc::clone(&peer),
         daemon: Arc::clone(&daemon),
         user: Arc::clone(&user),
     };
@@ -93,19 +98,22 @@ async fn start(daemon: Arc<Daemon>, Caller { user, peer }: Caller, open: OpenSes
         worker_pid: pid.unwrap_or(0),
         ..Default::default()
     };
-    let mut listing = daemon.sessions.add(status, ring.board(), user.kernel_time());
+    let work = Work::Session { board: ring.board(), kernel_time: user.kernel_time() };
+    let (listing, ended) = daemon.sessions.add(status, work, account.clone());
     let (mut close, closing) = oneshot::channel();
-    let started = Started { id: id.clone(), ring, ring_memory, closing };
+    let started = Started { id: id.clone(), ring, ring_memory, account: account.clone(), closing };
     let watch = async move {
         let stopped = async {
             tokio::select! {
                 biased;
                 () = close.closed() => Status::cancelled("its client left"),
                 revoked = user.revoked() => revoked,
-                Ok(reason) = &mut listing.ended => Status::aborted(reason),
+                Ok(reason) = ended => Status::aborted(reason),
             }
         };
         let ending = process.watch(desk, stopped).await;
+        // Whoever waits for this session's room must find it, though a stream may hold the account a little longer.
+        account.note(|holding| *holding = Holding::default());
         if let Ending::Fault(_) | Ending::Died(_) = ending {
             daemon.counters.faults.add();
         }

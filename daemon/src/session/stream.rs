@@ -1,6 +1,7 @@
 //! A session's `Execute` streams: the first, and one more each time that its client resumes it.
 
 use std::collections::HashMap;
+use std::fs;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -8,15 +9,16 @@ use std::task::{Context, Poll, Waker, ready};
 
 use bytes::{Bytes, BytesMut};
 use ferricl_proto::frame;
-use ferricl_proto::resume::RECEIVED_HEADER;
+use ferricl_proto::resume::{DAEMON_HEADER, RECEIVED_HEADER};
 use ferricl_proto::v1::{OpenSession, Resumption};
-use http::{HeaderMap, Response};
+use http::{HeaderMap, HeaderName, HeaderValue, Response};
 use http_body::{Body as _, Frame};
 use prost::Message;
 use tokio::task::AbortHandle;
 use tokio::time::timeout;
 use tonic::Status;
 use tonic::body::Body;
+use tonic::metadata::MetadataMap;
 
 use super::bridge::{Bridge, Stop};
 use super::{OPEN_LIMIT, start};
@@ -32,8 +34,20 @@ const LONGEST_FREE_BATCH: usize = 4 << 10;
 type Key = (String, Vec<u8>);
 
 /// The sessions that may be resumed.
-#[derive(Default)]
-pub struct Resumable(Mutex<HashMap<Key, Arc<Mutex<Slot>>>>);
+pub struct Resumable {
+    slots: Mutex<HashMap<Key, Arc<Mutex<Slot>>>>,
+    /// The value of `DAEMON_HEADER`.
+    name: HeaderValue,
+}
+
+impl Resumable {
+    /// `listen` is the daemon's TCP address, which no other on this machine has.
+    pub fn new(listen: &str) -> Self {
+        let machine = ["/etc/machine-id", "/proc/sys/kernel/hostname"].map(|path| fs::read(path).unwrap_or_default());
+        let hash = blake3::derive_key("ferricl daemon name", &[&machine.concat(), listen.as_bytes()].concat());
+        Self { slots: Mutex::default(), name: u64::from_le_bytes(std::array::from_fn(|index| hash[index])).into() }
+    }
+}
 
 struct Slot {
     id: String,
@@ -57,7 +71,18 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// Starts or resumes a session on the stream of `commands`, and gives its stream of reports.
-pub async fn execute(daemon: Arc<Daemon>, caller: Caller, mut commands: Body) -> Result<Response<Body>, Status> {
+pub async fn execute(daemon: Arc<Daemon>, caller: Caller, commands: Body) -> Result<Response<Body>, Status> {
+    let name = HeaderMap::from_iter([(HeaderName::from_static(DAEMON_HEADER), daemon.resumable.name.clone())]);
+    match connect(daemon, caller, commands).await {
+        Ok(mut response) => {
+            response.headers_mut().extend(name);
+            Ok(response)
+        }
+        Err(status) => Err(Status::with_metadata(status.code(), status.message(), MetadataMap::from_headers(name))),
+    }
+}
+
+async fn connect(daemon: Arc<Daemon>, caller: Caller, mut commands: Body) -> Result<Response<Body>, Status> {
     let first = timeout(OPEN_LIMIT, read_open(&caller.user, &mut commands)).await;
     let (mut open, early) = first.map_err(|_| Status::deadline_exceeded("the stream's first batch never came"))??;
     let resumption = open.resumption.take();
@@ -66,15 +91,15 @@ pub async fn execute(daemon: Arc<Daemon>, caller: Caller, mut commands: Body) ->
         return Err(Status::invalid_argument(format!("a resumption's key has {KEY_BYTES} bytes")));
     }
     let Resumption { attempt, received, established, .. } = resumption.unwrap_or_default();
-    let find = || key.as_ref().and_then(|key| lock(&daemon.resumable.0).get(key).cloned());
+    let find = || key.as_ref().and_then(|key| lock(&daemon.resumable.slots).get(key).cloned());
     let mut fresh = None;
     if find().is_none() && !established {
         let started = start(Arc::clone(&daemon), caller.clone(), open).await?;
         // Another of the client's streams may have got there while the worker started.
         if find().is_none() {
-            let bridge = Bridge::new(started.ring, started.closing, key.is_some())?;
+            let bridge = Bridge::new(started.ring, started.closing, started.account, key.is_some())?;
             let slot = Arc::new(Mutex::new(Slot { id: started.id, bridge, attempt, stream: None, expiry: None }));
-            lock(&daemon.resumable.0).extend(key.clone().map(|key| (key, Arc::clone(&slot))));
+            lock(&daemon.resumable.slots).extend(key.clone().map(|key| (key, Arc::clone(&slot))));
             fresh = Some(slot);
         }
     }
@@ -164,6 +189,7 @@ impl http_body::Body for Reports {
             Err(Stop::Ended(status)) => {
                 self.ended = true;
                 let mut trailers = HeaderMap::new();
+                trailers.insert(DAEMON_HEADER, self.daemon.resumable.name.clone());
                 status.add_header(&mut trailers).map(|()| Frame::trailers(trailers))
             }
         }))
@@ -177,7 +203,7 @@ impl Drop for Reports {
         let (daemon, grace) = (Arc::clone(&self.daemon), self.daemon.resume_grace);
         let runtime = tokio::runtime::Handle::try_current().ok();
         let Some(runtime) = runtime.filter(|_| !self.ended && slot.bridge.disconnect()) else {
-            lock(&daemon.resumable.0).remove(&key);
+            lock(&daemon.resumable.slots).remove(&key);
             return;
         };
         tracing::info!(id = slot.id, "session disconnected");
@@ -186,7 +212,7 @@ impl Drop for Reports {
         let expire = async move {
             // A session that has ended counts against no limit, so it may keep nothing here either.
             drop(timeout(grace, daemon.sessions.until_none(|session| session.id == id)).await);
-            lock(&daemon.resumable.0).remove(&key);
+            lock(&daemon.resumable.slots).remove(&key);
         };
         slot.expiry = Some(runtime.spawn(expire).abort_handle());
     }

@@ -37,6 +37,8 @@ pub enum Fatal {
     Malformed(String),
     #[error("a session may hold at most {limit} {what}")]
     Exhausted { what: &'static str, limit: usize },
+    #[error("there is no memory for the session's objects and waiting commands: {0}")]
+    NoMemory(String),
     #[error("the connection failed: {0}")]
     Link(io::Error),
 }

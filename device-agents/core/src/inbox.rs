@@ -12,6 +12,7 @@ use ferricl_proto::v1::Command;
 use prost::Message;
 use prost::encoding::WireType;
 
+use crate::daemon::budget;
 use crate::failure::Fatal;
 use crate::memory::saturate;
 
@@ -26,9 +27,15 @@ const ARENA_BYTES: usize = 4096;
 /// The most bytes held for writes that cannot start yet.
 const MOST_EARLY_BYTES: usize = 256 << 20;
 
-/// Whether a session that holds so many bytes of writes must stop reading until its device has done some work. With
-/// none under way, they wait for a user event, and their client should have sent them `on_request`.
+/// Whether a session must stop reading until its device has done some work, because it holds so many bytes of writes,
+/// or more than the budget has room for. With none under way, those writes wait for a user event, and their client
+/// should have sent them `on_request`.
 pub fn must_pause(early_bytes: usize, is_busy: bool) -> Result<bool, Fatal> {
+    match budget::charge_heap() {
+        Ok(()) => {}
+        Err(_) if is_busy => return Ok(true),
+        Err(refusal) => budget::check_overdraft(&refusal)?,
+    }
     match early_bytes > MOST_EARLY_BYTES {
         true if !is_busy => Err(Fatal::Exhausted {
             what: "bytes of writes that are waiting and not `on_request`",

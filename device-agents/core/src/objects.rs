@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use opencl_sys::CL_OUT_OF_RESOURCES;
 
-use crate::daemon;
+use crate::daemon::{self, budget};
 use crate::failure::{Failure, Fatal};
 
 pub struct Objects<T> {
@@ -29,7 +29,11 @@ impl<T> Objects<T> {
             return Err(Fatal::Exhausted { what: "objects of one kind", limit });
         }
         let refusal = || Failure::new(CL_OUT_OF_RESOURCES, format!("the session is at its limit of {limit} {kind}s"));
-        self.entries.insert(id, if count < limit { object } else { Err(refusal()) });
+        let entry = self.entries.entry(id).or_insert(if count < limit { object } else { Err(refusal()) });
+        if let Err(refusal) = budget::charge_heap() {
+            *entry = Err(refusal.clone());
+            budget::check_overdraft(&refusal)?;
+        }
         Ok(())
     }
 

@@ -11,12 +11,13 @@ use ferricl_proto::ring::Ring;
 use ferricl_proto::v1::Device;
 
 use crate::agent::Agent;
-use crate::daemon::{self, send};
+use crate::daemon::{self, budget, send};
 use crate::failure::Fatal;
 use crate::fault;
 use crate::session::Session;
 
-/// What a worker may use beyond the device's memory: for code, stacks and waiting commands.
+/// What a worker may map beyond the device's memory: for code, private memory and waiting commands. It bounds a worker
+/// that has been taken over, and no longer charges what it takes to the daemon's budget.
 pub const HEADROOM_BYTES: u64 = 4 << 30;
 
 /// What a session is served with.
@@ -30,10 +31,10 @@ pub struct Link<'a> {
 pub fn run_worker(mut agent: impl Agent) -> ExitCode {
     let start = |memory_limit| {
         let device = Device { takes_parcels: true, ..agent.describe().with_memory_limit(memory_limit) };
-        let memory_bytes = device.global_memory_bytes.saturating_add(HEADROOM_BYTES);
-        let missing_layers = ferricl_sandbox::confine_worker(memory_bytes)?;
+        let missing_layers =
+            ferricl_sandbox::confine_worker(budget::mapped_bytes(&device).saturating_add(HEADROOM_BYTES))?;
         agent.start()?;
-        Ok((agent, WorkerReady { device: Some(device), missing_layers }))
+        Ok((agent, WorkerReady { device: Some(device), missing_layers, is_discrete: false }))
     };
     live(start, |agent, Link { device, ring }| {
         let mut session = Session::new(agent, device, ring);
@@ -69,9 +70,9 @@ fn work<S>(
     let for_requests = control.try_clone()?;
     let limit = std::env::var(MEMORY_VARIABLE).ok().map(|bytes| bytes.parse()).transpose()?;
     let (started, ready) = start(limit)?;
-    let device = ready.device.clone().unwrap_or_default();
+    let (device, is_discrete) = (ready.device.clone().unwrap_or_default(), ready.is_discrete);
     send(&control, Message::Ready(ready))?;
-    if !daemon::await_session(for_requests, ring.board())? {
+    if !daemon::await_session(for_requests, ring.board(), is_discrete)? {
         return Ok(ExitCode::SUCCESS);
     }
     if device.takes_files() {
@@ -81,7 +82,7 @@ fn work<S>(
         Ok(()) => Ok(ExitCode::SUCCESS),
         Err(Fatal::Link(error)) => Err(error.into()),
         Err(fatal) => {
-            let over_limit = matches!(fatal, Fatal::Exhausted { .. });
+            let over_limit = matches!(fatal, Fatal::Exhausted { .. } | Fatal::NoMemory(_));
             send(&control, Message::Refusal(Refusal { reason: fatal.to_string(), over_limit }))?;
             Ok(ExitCode::FAILURE)
         }

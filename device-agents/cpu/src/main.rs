@@ -1,5 +1,10 @@
 //! The CPU device's worker process, which the daemon starts for each session.
 
+use ferricl_core::daemon::budget::CountedHeap;
+
+#[global_allocator]
+static HEAP: CountedHeap = CountedHeap;
+
 fn main() -> std::process::ExitCode {
     ferricl_core::run_worker(ferricl_cpu::Cpu::detect())
 }

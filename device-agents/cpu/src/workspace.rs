@@ -3,6 +3,8 @@
 use std::cell::{Cell, RefCell};
 use std::{io, ptr};
 
+use ferricl_core::daemon::budget::Charge;
+
 use crate::mapping::Guarded;
 
 const STACK_BYTES: usize = 16 << 20;
@@ -16,6 +18,8 @@ pub struct Workspace {
     pub local: Guarded,
     pub private: Guarded,
     signal_stack: Guarded,
+    /// For local and private memory. The stacks are mostly never touched, so only what Linux reports of them counts.
+    charges: [Charge; 2],
 }
 
 thread_local! {
@@ -32,9 +36,11 @@ impl Workspace {
                 Some(workspace) => workspace,
                 None => slot.insert(Self::new()?),
             };
-            for (memory, bytes) in [(&mut workspace.local, local_bytes), (&mut workspace.private, private_bytes)] {
+            let wanted = [(&mut workspace.local, local_bytes), (&mut workspace.private, private_bytes)];
+            for ((memory, bytes), charge) in wanted.into_iter().zip(&mut workspace.charges) {
                 if memory.size() < bytes {
-                    *memory = Guarded::new(bytes)?;
+                    let granted = Charge::new(bytes).map_err(io::Error::other)?;
+                    (*memory, *charge) = (Guarded::new(bytes)?, granted);
                 }
             }
             ENTERED.set(workspace);
@@ -42,7 +48,7 @@ impl Workspace {
             unsafe { psm::on_stack(workspace.stack.start(), workspace.stack.size(), || task(workspace)) };
             ENTERED.set(ptr::null());
             if workspace.private.size() > KEPT_BYTES {
-                workspace.private = Guarded::new(0)?;
+                (workspace.private, workspace.charges[1]) = (Guarded::new(0)?, Charge::default());
             }
             Ok(())
         })
@@ -60,6 +66,7 @@ impl Workspace {
             local: Guarded::new(0)?,
             private: Guarded::new(0)?,
             signal_stack: Guarded::new(SIGNAL_STACK_BYTES)?,
+            charges: Default::default(),
         };
         workspace.set_signal_stack(0)?;
         Ok(workspace)

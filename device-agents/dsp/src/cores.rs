@@ -33,6 +33,10 @@ pub enum Event {
     Stopped,
 }
 
+/// While a core is busy, the worker looks at it this often. A longer gap is a pause of the daemon's, which stops the
+/// cores too, so it does not count against their time.
+const LOOK_INTERVAL: Duration = Duration::from_millis(20);
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum State {
     Off,
@@ -69,6 +73,7 @@ pub struct Cores {
     /// The heaps' state, and the system heap itself.
     shared: [Block; 2],
     watchdog: Duration,
+    last_look: Instant,
     /// Counts the times that code has been unloaded.
     pub epoch: u32,
     jobs: BTreeMap<u64, Running>,
@@ -100,6 +105,7 @@ impl Cores {
             memory: Rc::clone(memory),
             shared: [state, heap],
             watchdog: config.watchdog,
+            last_look: Instant::now(),
             epoch: 0,
             jobs: BTreeMap::new(),
             next_job: 0,
@@ -145,10 +151,12 @@ impl Cores {
 
     fn step(&mut self, also: Option<BorrowedFd<'_>>, patience: Option<Duration>) {
         let mut step = || {
-            let patience = patience.or((0..self.cores.len()).filter_map(|core| self.time_left(core)).min());
+            let soonest = (0..self.cores.len()).filter_map(|core| self.time_left(core)).min();
+            let patience = patience.or(soonest.map(|left| left.min(LOOK_INTERVAL)));
             for (core, event) in self.board.receive(also, patience)? {
                 self.handle(core, event)?;
             }
+            self.discount_pause();
             for core in 0..self.cores.len() {
                 self.enforce_time_limit(core)?;
             }
@@ -156,6 +164,16 @@ impl Cores {
         };
         if let Err(error) = step() {
             self.fail_all(&error);
+        }
+    }
+
+    fn discount_pause(&mut self) {
+        let now = Instant::now();
+        let last_look = std::mem::replace(&mut self.last_look, now);
+        for core in &mut self.cores {
+            if let State::Busy { since, .. } = &mut core.state {
+                *since += (now - last_look.max(*since)).saturating_sub(2 * LOOK_INTERVAL);
+            }
         }
     }
 

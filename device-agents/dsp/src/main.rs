@@ -1,6 +1,10 @@
 use std::process::ExitCode;
 
+use ferricl_core::daemon::budget::CountedHeap;
 use ferricl_dsp::{Dsp, emulator};
+
+#[global_allocator]
+static HEAP: CountedHeap = CountedHeap;
 
 fn main() -> ExitCode {
     let outcome = match std::env::args().nth(1).as_deref() {

@@ -15,6 +15,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use ferricl_core::HEADROOM_BYTES;
+use ferricl_core::daemon::budget::{self, CountedHeap};
 use ferricl_proto::agent::v1::{DriverListing, WorkerReady};
 use ferricl_proto::agent::{DRIVER_VARIABLE, GPU_VARIABLE, ROLE_VARIABLE, UNCONFINED_VARIABLE};
 use ferricl_proto::frame;
@@ -28,6 +29,9 @@ const PATHS_VARIABLE: &str = "FERRICL_OPENCL_PATHS";
 
 /// The most memory that a build may write to, with the driver's own.
 const BUILD_MEMORY_BYTES: u64 = 16 << 30;
+
+#[global_allocator]
+static HEAP: CountedHeap = CountedHeap;
 
 type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 
@@ -91,10 +95,12 @@ fn serve(identity: &str) -> ExitCode {
         let (sandbox, platforms) = load()?;
         let (context, device) = open(&platforms, identity)?;
         let device = Device { takes_parcels: true, mirrors_memory: true, ..device.with_memory_limit(memory_limit) };
+        let is_unified = context.device.info(opencl_sys::CL_DEVICE_HOST_UNIFIED_MEMORY).unwrap_or_default().word() != 0;
+        let is_discrete = device.kind() != DeviceKind::Cpu && !is_unified;
         let session = session::Prepared::new(context, printed)?;
-        sandbox.narrow(device.global_memory_bytes.saturating_add(HEADROOM_BYTES), runs_programs(&device))?;
+        sandbox.narrow(budget::mapped_bytes(&device).saturating_add(HEADROOM_BYTES), runs_programs(&device))?;
         process::report_crashes()?;
-        Ok((session, WorkerReady { device: Some(device), missing_layers: sandbox.missing_layers }))
+        Ok((session, WorkerReady { device: Some(device), missing_layers: sandbox.missing_layers, is_discrete }))
     };
     ferricl_core::live(start, session::Prepared::serve)
 }

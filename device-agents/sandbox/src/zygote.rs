@@ -151,6 +151,8 @@ impl Child {
 fn run_child(parent: Pid, daemon: &UnixStream, errors: &OwnedFd, compiler: &mut impl Compiler) -> ! {
     let outcome = catch_unwind(AssertUnwindSafe(|| {
         confine_child(parent, errors)?;
+        // Before any client's byte is read, so the daemon can trust it.
+        (&mut &*daemon).write_all(&std::process::id().to_ne_bytes())?;
         Ok::<_, Box<dyn std::error::Error>>(run_job(daemon, compiler)?)
     }));
     if let Ok(Err(error)) = &outcome {

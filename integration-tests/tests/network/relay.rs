@@ -19,6 +19,7 @@ pub struct State {
     /// In both directions.
     pub bytes: usize,
     pub cuts: usize,
+    pub connections: usize,
     /// It closes each connection at once.
     pub down: bool,
     /// It cuts when `bytes` reaches the number, and then picks the next.
@@ -35,6 +36,7 @@ impl Relay {
                 let Some(daemon) = locked.target.filter(|_| !locked.down).and_then(|to| connect(host, to)) else {
                     continue;
                 };
+                locked.connections += 1;
                 for (from, to) in [(&client, &daemon), (&daemon, &client)] {
                     from.set_nodelay(true).unwrap();
                     let [from, to, kept] = [from, to, from].map(|socket| socket.try_clone().unwrap());
@@ -77,7 +79,7 @@ impl Relay {
 }
 
 impl State {
-    fn cut(&mut self) {
+    pub fn cut(&mut self) {
         self.cuts += 1;
         self.open.drain(..).for_each(|socket| drop(socket.shutdown(Shutdown::Both)));
     }

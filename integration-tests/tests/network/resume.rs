@@ -1,15 +1,23 @@
 //! A dropped connection costs a program nothing but time, until the grace period ends.
 
+use std::convert::Infallible;
 use std::io::stdin;
-use std::thread;
+use std::sync::mpsc;
+use std::{fs, thread};
 
-use ferricl_integration_tests::{Cl, Daemon, Running, Transport, device_id, eventually, is_alive, rerun_as, role};
+use ferricl_integration_tests::{
+    Cl, Daemon, Running, Transport, device_id, eventually, ferricl, is_alive, output, rerun_as, role,
+};
 use ferricl_proto::PROTOCOL_VERSION;
 use ferricl_proto::connect::connect;
 use ferricl_proto::v1::{OpenSession, Resumption};
 use opencl_sys as cl;
 use rustix::process::Signal;
+use tokio::net::TcpListener;
+use tokio_stream::wrappers::TcpListenerStream;
 use tonic::Code;
+use tonic::body::Body;
+use tonic::codegen::http::Response;
 
 use crate::calls::{buffer, contents, kernel, launch, noise, set_argument, source, target};
 use crate::grpc::{self, Session};
@@ -183,4 +191,126 @@ async fn only_a_later_stream_of_the_same_token_takes_a_session_over() {
     let mut second = open(&alice, 2, 0).await.unwrap();
     assert_eq!(second.completion(1).await.unwrap().status, 0);
     assert!(first.completion(2).await.is_err());
+}
+
+#[test]
+fn by_default_a_session_waits_a_day() {
+    let dir = tempfile::tempdir().unwrap();
+    let mut check = ferricl();
+    check.args(["serve", "--check", "--state-dir"]).arg(dir.path()).arg("--runtime-dir").arg(dir.path());
+    assert!(output(&mut check).contains("resume_grace: 1day"));
+}
+
+#[test]
+fn a_killed_programs_kernel_is_paused_and_holds_up_no_stop() {
+    if role().is_some() {
+        let cl = Cl::new();
+        let (endless, flag) =
+            (cl.kernel("kernel void k(volatile global int *p) { while (!*p); }", "k"), cl.buffer(&[0]));
+        return cl.run(&endless, &[flag.arg()], &[1], &[]);
+    }
+    let mut daemon = serve(Transport::Tcp, &["--resume-grace", "1h", "--drain-timeout", "1h"]);
+    let (worker, killed) = (daemon.workers()[0], daemon.client("client"));
+    eventually("its kernel runs", || output(&mut daemon.manage("session list --json")).contains("\"k\"").then_some(()));
+    killed.signal(Signal::INT);
+    let is_paused = || fs::read_to_string(format!("/proc/{worker}/status")).unwrap().contains("T (stopped)");
+    eventually("its worker is paused", || is_paused().then_some(()));
+    daemon.process.signal(Signal::TERM);
+    daemon.process.expect_success();
+}
+
+#[tokio::test]
+async fn a_disconnected_session_gives_way_when_another_user_needs_its_memory() {
+    if role().is_some() {
+        let cl = Cl::new();
+        let large = cl.blank::<u8>(400 << 20);
+        cl.run(&cl.kernel("kernel void k(global int *p) { *p = 1; }", "k"), &[large.arg()], &[1], &[]);
+        return pause();
+    }
+    let daemon = serve(Transport::Tls, &["--resume-grace", "1h", "--memory", "1GiB"]);
+    let worker = daemon.workers()[0];
+    let killed = Running::start(&mut rerun_as("client", &token(&daemon, "alice")));
+    killed.line("paused");
+    killed.signal(Signal::KILL);
+    daemon.process.errors_with(&["session disconnected"]);
+    let mut session = Session::open(&mut grpc::client(&daemon).await).await;
+    for (id, size, is_left) in [(1, 100 << 20, true), (2, 500 << 20, false)] {
+        session.send([grpc::buffer(id, size), grpc::read(id, id, 0, 4)]).await;
+        assert_eq!((&*session.completion(id).await.unwrap().reason, is_alive(worker)), ("", is_left));
+    }
+}
+
+/// The address of a proxy with nothing behind it, and a message for each round of its different answers.
+fn failing_proxy() -> (String, mpsc::Receiver<()>) {
+    let (listener, (round, rounds)) = (std::net::TcpListener::bind("127.0.0.1:0").unwrap(), mpsc::channel());
+    let address = format!("tcp://{}", listener.local_addr().unwrap());
+    listener.set_nonblocking(true).unwrap();
+    let count = std::sync::Arc::new(std::sync::atomic::AtomicU16::new(0));
+    let answer = tower::service_fn(move |_| {
+        let response = match count.fetch_add(1, std::sync::atomic::Ordering::Relaxed) % 4 {
+            3 => {
+                let _ = round.send(());
+                tonic::Status::unavailable("no healthy upstream").into_http()
+            }
+            turn => Response::builder().status(502 + turn).body(Body::empty()).unwrap(),
+        };
+        std::future::ready(Ok::<_, Infallible>(response))
+    });
+    thread::spawn(move || {
+        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
+            let connections = TcpListenerStream::new(TcpListener::from_std(listener).unwrap());
+            tonic::transport::Server::builder().serve_with_incoming(answer, connections).await
+        })
+    });
+    (address, rounds)
+}
+
+#[test]
+fn resuming_goes_on_through_a_proxys_errors_and_past_another_daemon() {
+    if role().is_some() {
+        read_after_a_pause();
+        pause();
+        return drop(Cl::new().kernel("kernel void k() {}", "k"));
+    }
+    let ((daemon, other), (proxy, rounds)) =
+        ((serve(Transport::Tcp, &LONG_GRACE), serve(Transport::Tcp, &[])), failing_proxy());
+    let (relay, mut client) = relayed_client(&daemon);
+    let divert = |address: &str| {
+        relay.lead_to(address);
+        relay.state().cut();
+    };
+    divert(&proxy);
+    go_on(&mut client);
+    rounds.recv_timeout(grpc::PATIENCE).unwrap();
+    divert(&other.address);
+    let before = relay.state().connections;
+    eventually("it has tried the other daemon twice", || (relay.state().connections > before + 2).then_some(()));
+    divert(&daemon.address);
+    assert_eq!(client.line("read: "), "Ok([7])");
+
+    client.line("paused");
+    divert(&proxy);
+    go_on(&mut client);
+    rounds.try_iter().count();
+    (0..2).for_each(|_| rounds.recv_timeout(grpc::PATIENCE).unwrap());
+    divert(&daemon.address);
+    client.expect_success();
+}
+
+#[test]
+fn a_daemon_that_has_restarted_is_not_waited_for() {
+    if role().is_some() {
+        return read_after_a_pause();
+    }
+    let daemon = serve(Transport::Tcp, &LONG_GRACE);
+    let (relay, mut client) = relayed_client(&daemon);
+    let (listen, dir) = (daemon.address.trim_start_matches("tcp://").to_owned(), tempfile::tempdir().unwrap());
+    drop(daemon);
+    let mut again = ferricl();
+    again.args(["serve", "--insecure", "--listen", &listen, "--state-dir"]).arg(dir.path());
+    let again = Running::start(again.arg("--runtime-dir").arg(dir.path()));
+    again.line("listening on tcp:");
+    relay.state().cut();
+    go_on(&mut client);
+    assert_eq!(client.line("read: "), format!("Err({})", cl::CL_OUT_OF_RESOURCES));
 }

@@ -49,6 +49,7 @@ fn queries_are_the_drivers_own_less_what_cannot_cross_the_wire() {
         "SEMAPHORE",
         "LUID",
         "NODE_MASK",
+        "GLOBAL_MEM_SIZE",
     ];
     let is_changed = |query: &str| changed.iter().any(|part| query.contains(&format!("_{part}")));
     let kept: Vec<_> = native.iter().filter(|(query, _)| query.starts_with("CL_D") && !is_changed(query)).collect();
@@ -56,6 +57,10 @@ fn queries_are_the_drivers_own_less_what_cannot_cross_the_wire() {
     for (query, answer) in kept {
         assert_eq!(served.get(query), Some(answer), "{query}");
     }
+    // The daemon's budget may be less.
+    let [native_bytes, served_bytes] =
+        [&native, &served].map(|it| it["CL_DEVICE_GLOBAL_MEM_SIZE"].parse::<u64>().unwrap());
+    assert!((native_bytes / 2..=native_bytes).contains(&served_bytes));
     let extensions = Vec::from_iter(served["CL_DEVICE_EXTENSIONS"].split(' '));
     assert!(extensions.contains(&"cl_khr_fp64") && !extensions.contains(&"cl_khr_command_buffer"), "{extensions:?}");
 }

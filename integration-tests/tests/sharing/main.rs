@@ -8,6 +8,7 @@ mod grpc;
 mod limits;
 mod machine_code;
 mod manual;
+mod memory;
 mod security;
 mod shares;
 mod soak;

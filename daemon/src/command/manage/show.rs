@@ -97,7 +97,8 @@ impl Show for v1::ListSessionsResponse {
         };
         let headings =
             ["ID", "DEVICE", "USER", "PEER", "OPENED", "CPU", "RESIDENT", "QUEUES", "BUFFERS", "KERNEL", "PROGRAM"];
-        table::print(headings, self.sessions.into_iter().map(row));
+        let builds = self.builds.into_iter().map(|build| v1::SessionStatus { client_name: "(build)".into(), ..build });
+        table::print(headings, self.sessions.into_iter().chain(builds).map(row));
         Ok(())
     }
 }

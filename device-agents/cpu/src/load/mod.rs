@@ -7,6 +7,7 @@ mod relocate;
 
 use std::collections::HashMap;
 
+use ferricl_core::daemon::budget::Charge;
 use object::elf::{SHF_ALLOC, SHF_EXECINSTR, SHF_WRITE};
 use object::read::elf::{ElfFile64, ElfSection64, SectionHeader};
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget, SymbolIndex};
@@ -37,6 +38,7 @@ pub enum Error {
 pub struct Loaded {
     _registration: Registration,
     _memory: Mapping,
+    _charge: Charge,
     exports: HashMap<String, usize>,
     lines: LineTable,
 }
@@ -49,6 +51,7 @@ impl Loaded {
             return Err(Error::Foreign);
         }
         let layout = Layout::of(&file);
+        let _charge = Charge::new(layout.size).map_err(std::io::Error::other)?;
         let mut memory = Mapping::new(layout.size)?;
         let base = memory.start().expose_provenance();
         let linker = Linker { file: &file, layout: &layout, base, variables };
@@ -71,6 +74,7 @@ impl Loaded {
         Ok(Self {
             _registration: Registration::new(&file, addresses),
             _memory: memory,
+            _charge,
             exports,
             lines: LineTable::parse(&lines),
         })

@@ -5,7 +5,7 @@ use std::os::fd::OwnedFd;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
-use ferricl_core::daemon::Reservation;
+use ferricl_core::daemon::{self, Reservation};
 use ferricl_core::{Failure, image, page_size, require};
 use ferricl_proto::file::Layout;
 use ferricl_proto::v1::{CreateBuffer, CreateImage, CreateSubBuffer, Device, DeviceKind};
@@ -144,7 +144,7 @@ impl Allocator {
             let buffer = self.uncleared(size)?;
             // A wider pattern fills faster. This also makes a lazy driver allocate, or fail, now.
             let pattern = &[0; 16][..1 << size.trailing_zeros().min(4)];
-            let event = self.setup.queue.fill(buffer.handle(), pattern, 0, size, true)?;
+            let event = with_room(|| self.setup.queue.fill(buffer.handle(), pattern, 0, size, true))?;
             self.setup.push_work(event, Duty::hold(buffer.clone()));
             Ok(buffer)
         })
@@ -153,7 +153,7 @@ impl Allocator {
     /// For bytes that are written before any is read.
     pub fn uncleared(&self, size: usize) -> Result<Storage, Failure> {
         let origin = self.charge(size)?;
-        Ok(Storage::new(self.context.buffer(cl::CL_MEM_READ_WRITE, size)?, origin))
+        Ok(Storage::new(with_room(|| self.context.buffer(cl::CL_MEM_READ_WRITE, size))?, origin))
     }
 
     pub fn image(&self, create: &CreateImage, parent: Option<&Memory>, device: &Device) -> Result<Memory, Failure> {
@@ -165,8 +165,8 @@ impl Allocator {
         };
         let Some(parent) = parent else {
             let origin = self.charge(size)?;
-            let pages = Storage::new(self.context.image(flags, &image, None)?, origin);
-            let event = self.setup.queue.clear_image(pages.handle(), image.size, true)?;
+            let pages = Storage::new(with_room(|| self.context.image(flags, &image, None))?, origin);
+            let event = with_room(|| self.setup.queue.clear_image(pages.handle(), image.size, true))?;
             self.setup.push_work(event, Duty::hold(pages.clone()));
             return Ok(Memory { pages, offset: 0, size, image: Some(image) });
         };
@@ -202,6 +202,16 @@ impl Allocator {
         let _pinned = pinned.map(|pinned| (pinned, Charge::new(length as u64, &self.pinned)));
         object.mirror.get_or_init(|| Mirror { _pinned, pages, lead });
         Ok(())
+    }
+}
+
+/// Makes a call for which the driver may allocate, and again each time that a disconnected session gives way.
+fn with_room<T>(call: impl Fn() -> Result<T, Failure>) -> Result<T, Failure> {
+    loop {
+        match call() {
+            Err(Failure { status: cl::CL_MEM_OBJECT_ALLOCATION_FAILURE, .. }) if daemon::make_room() => {}
+            outcome => return outcome,
+        }
     }
 }
 

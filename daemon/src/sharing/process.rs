@@ -1,4 +1,4 @@
-//! A worker's process, by the kernel's account and not its own.
+//! A worker's or a build's process, by the kernel's account and not its own.
 
 use std::fs;
 use std::time::Duration;
@@ -26,6 +26,37 @@ impl Stat {
             is_runnable: field(3)? == "R",
         })
     }
+}
+
+/// The memory of a process that Linux cannot take back by dropping a file's pages.
+#[derive(Default)]
+pub struct Resident {
+    pub private: u64,
+    pub shared: u64,
+}
+
+impl Resident {
+    pub fn of(pid: u32) -> Self {
+        let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
+        let [private, shared] = ["RssAnon:", "RssShmem:"].map(|name| kilobytes(&status, name).unwrap_or(0));
+        Self { private, shared }
+    }
+
+    /// The bytes of a family, whose members map the same shared memory.
+    pub fn of_family(pids: &[u32]) -> u64 {
+        let each = pids.iter().copied().map(Self::of);
+        let all = each.fold(Self::default(), |all, one| Self {
+            private: all.private + one.private,
+            shared: all.shared.max(one.shared),
+        });
+        all.private + all.shared
+    }
+}
+
+/// The bytes in a line such as `MemTotal:  1024 kB`.
+pub fn kilobytes(text: &str, name: &str) -> Option<u64> {
+    let number = text.lines().find_map(|line| line.strip_prefix(name)?.strip_suffix("kB"))?;
+    Some(number.trim().parse::<u64>().ok()? << 10)
 }
 
 /// A worker and its descendants, such as the DSP's emulated cores.

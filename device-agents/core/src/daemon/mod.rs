@@ -1,5 +1,7 @@
 //! What a worker asks of its daemon, and shows it. A worker has one session, so this is the process's state.
 
+pub mod budget;
+
 use std::io;
 use std::os::unix::net::UnixStream;
 use std::sync::{Mutex, OnceLock, PoisonError};
@@ -7,14 +9,17 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use bytes::Bytes;
 use ferricl_proto::agent::v1::from_worker::Message;
 use ferricl_proto::agent::v1::{
-    CodeRequest, CodeResult, Deposit, FromWorker, KernelCode, SessionLimits, ToWorker, code_result, to_worker,
+    Answer, CodeRequest, CodeResult, Deposit, FromWorker, KernelCode, SessionLimits, ToWorker, code_result, to_worker,
 };
 use ferricl_proto::ring::{Board, Usage};
 use ferricl_proto::v1::Write;
 use ferricl_proto::{PARCEL_BYTES, frame};
 use opencl_sys::{CL_INVALID_VALUE, CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_RESOURCES};
 
+use self::budget::Charge;
 use crate::failure::{Failure, require};
+use crate::memory::saturate;
+use crate::pages::page_size;
 
 /// The most objects of one kind, and the most unfinished commands, unless the daemon says otherwise.
 const DEFAULT_LIMIT: usize = 1 << 20;
@@ -27,6 +32,8 @@ struct Daemon {
     control: Mutex<UnixStream>,
     board: Board,
     limits: SessionLimits,
+    /// The device's buffers take none of the server's memory.
+    is_discrete: bool,
 }
 
 impl Daemon {
@@ -37,11 +44,11 @@ impl Daemon {
 }
 
 /// Waits to be given a client. False if the daemon has gone first.
-pub(crate) fn await_session(control: UnixStream, board: Board) -> io::Result<bool> {
+pub(crate) fn await_session(control: UnixStream, board: Board, is_discrete: bool) -> io::Result<bool> {
     let Some(ToWorker { message: Some(to_worker::Message::Start(limits)) }) = frame::read(&mut &control)? else {
         return Ok(false);
     };
-    Ok(DAEMON.set(Daemon { control: Mutex::new(control), board, limits }).is_ok())
+    Ok(DAEMON.set(Daemon { control: Mutex::new(control), board, limits, is_discrete }).is_ok())
 }
 
 pub(crate) fn most_objects() -> usize {
@@ -89,24 +96,54 @@ pub fn fetch_code(request: CodeRequest) -> Result<KernelCode, Failure> {
     Err(Failure::new(CL_OUT_OF_RESOURCES, format!("cannot compile the kernel: {reason}")))
 }
 
-/// Some of the memory that all of a user's sessions on the device share. It goes back when dropped.
-pub struct Reservation(u64);
+/// The memory of a buffer or image: part of what its user may have on the device, and unless the device has memory of
+/// its own, part of the server's budget. It goes back when dropped.
+pub struct Reservation {
+    of_user: u64,
+    _of_server: Charge,
+}
 
 impl Reservation {
+    /// Even the smallest buffer takes a page.
     pub fn new(bytes: u64) -> Result<Self, Failure> {
-        if !DAEMON.get().is_some_and(|daemon| daemon.limits.reserves_memory) {
-            return Ok(Self(0));
+        let mut reservation = Self { of_user: 0, _of_server: Charge::default() };
+        let Some(daemon) = DAEMON.get() else { return Ok(reservation) };
+        let bytes = bytes.next_multiple_of(page_size() as u64);
+        if daemon.limits.reserves_memory {
+            request(Message::Reserve(bytes), CL_MEM_OBJECT_ALLOCATION_FAILURE)?;
+            reservation.of_user = bytes;
         }
-        request(Message::Reserve(bytes), CL_MEM_OBJECT_ALLOCATION_FAILURE).map(|_| Self(bytes))
+        if !daemon.is_discrete {
+            reservation._of_server = Charge::new(saturate(bytes))?;
+        }
+        Ok(reservation)
     }
 }
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        if let Some(daemon) = DAEMON.get().filter(|_| self.0 > 0) {
-            daemon.tell(Message::Unreserve(self.0));
+        if let Some(daemon) = DAEMON.get().filter(|_| self.of_user > 0) {
+            daemon.tell(Message::Unreserve(self.of_user));
         }
     }
+}
+
+/// Gives the bytes that the daemon has granted on top.
+fn charge(bytes: u64) -> Result<u64, Failure> {
+    match DAEMON.get().is_some_and(|daemon| daemon.limits.charges_memory) {
+        true => request(Message::Charge(bytes), CL_MEM_OBJECT_ALLOCATION_FAILURE).map(|answer| answer.spare_bytes),
+        false => Ok(0),
+    }
+}
+
+fn refund(bytes: u64) {
+    DAEMON.get().filter(|daemon| daemon.limits.charges_memory).inspect(|daemon| daemon.tell(Message::Refund(bytes)));
+}
+
+/// For a driver that has run out of its device's memory. True if a disconnected session has given some up.
+pub fn make_room() -> bool {
+    DAEMON.get().is_some_and(|daemon| daemon.is_discrete)
+        && request(Message::MakeRoom(true), CL_MEM_OBJECT_ALLOCATION_FAILURE).is_ok()
 }
 
 /// Checks the size of a read whose bytes are to be a parcel.
@@ -122,16 +159,16 @@ pub fn deposit_parcel(ticket: Bytes, contents: Bytes) -> Result<(), Failure> {
 /// If a write of `bytes` names a parcel, makes that its data.
 pub fn unpack_parcel(write: &mut Write, bytes: usize) -> Result<(), Failure> {
     if !write.parcel.is_empty() {
-        write.data = request(Message::Withdraw(std::mem::take(&mut write.parcel)), CL_OUT_OF_RESOURCES)?;
+        write.data = request(Message::Withdraw(std::mem::take(&mut write.parcel)), CL_OUT_OF_RESOURCES)?.contents;
         let sent = write.data.len();
         require!(sent == bytes, CL_INVALID_VALUE, "a parcel of {sent} bytes was named for a region of {bytes}");
     }
     Ok(())
 }
 
-fn request(message: Message, status: i32) -> Result<Bytes, Failure> {
+fn request(message: Message, status: i32) -> Result<Answer, Failure> {
     match ask(message) {
-        Some(to_worker::Message::Answer(answer)) if answer.refusal.is_empty() => Ok(answer.contents),
+        Some(to_worker::Message::Answer(answer)) if answer.refusal.is_empty() => Ok(answer),
         Some(to_worker::Message::Answer(answer)) => Err(Failure::new(status, answer.refusal)),
         _ => Err(Failure::new(status, NO_ANSWER)),
     }

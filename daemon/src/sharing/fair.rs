@@ -2,9 +2,10 @@
 //!
 //! Linux shares cores among threads, which rewards opening more sessions. So each user and each session has an account
 //! of the processor time that it has had. Those that are behind go first, and once they can fill every core, those that
-//! are ahead are paused. While the accounts stay level, nobody is.
+//! are ahead are paused. While the accounts stay level, nobody is, with one exception. A thread that wakes
+//! waits behind every thread that can run, so beside another user's light session the busy ones take turns.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 /// A lead of up to this much of every core's time is left to Linux.
@@ -13,7 +14,7 @@ const SLACK: Duration = Duration::from_millis(50);
 /// The most that an idle or light user can save up.
 const CREDIT: Duration = Duration::from_millis(400);
 
-/// A session that wants the cores.
+/// A session or build that wants the cores.
 pub struct Claim<'a> {
     pub user: &'a str,
     pub session: &'a str,
@@ -35,7 +36,8 @@ impl Shares {
     }
 
     /// For each claim, whether it is to be paused. Whoever makes none is forgotten, and comes back with full credit.
-    pub fn decide(&mut self, claims: &[Claim<'_>]) -> Vec<bool> {
+    /// `idle` has the user of each session that makes none.
+    pub fn decide(&mut self, claims: &[Claim<'_>], idle: &[&str]) -> Vec<bool> {
         let (slack, credit) = (SLACK * self.cores, CREDIT * self.cores);
         let (old_users, old_sessions) = (std::mem::take(&mut self.users), std::mem::take(&mut self.sessions));
         // An account is how far its holder is above the floor, which lies `credit` below the leader.
@@ -59,10 +61,13 @@ impl Shares {
         order.sort_by_key(|&index| rank(&claims[index]));
         let (mut paused, mut wanted, mut laggards) = (vec![false; claims.len()], 0, HashMap::new());
         let last_user = self.users.values().min().copied().unwrap_or_default();
+        let sleepers = claims.iter().filter(|claim| claim.demand == 0).map(|claim| claim.user);
+        let light: HashSet<_> = sleepers.chain(idle.iter().copied()).collect();
         for index in order {
             let (claim, (user, session)) = (&claims[index], rank(&claims[index]));
             let is_ahead = user > last_user + slack || session > *laggards.entry(claim.user).or_insert(session) + slack;
-            paused[index] = is_ahead && wanted >= self.cores as usize;
+            let crowds = claim.demand > 0 && light.iter().any(|&other| other != claim.user);
+            paused[index] = (is_ahead || crowds) && wanted >= self.cores as usize;
             wanted += claim.demand;
         }
         paused
@@ -91,7 +96,7 @@ mod tests {
             };
             let claims: Vec<_> = (0..sessions.len()).map(claim).collect();
             totals.iter_mut().zip(&claims).for_each(|(total, claim)| *total += claim.used);
-            paused = shares.decide(&claims);
+            paused = shares.decide(&claims, &[]);
             pauses += paused.iter().filter(|&&paused| paused).count();
         }
         (totals.iter().map(|total| (total.as_millis() / u128::from(cores) + 300) / 600).collect(), pauses)
@@ -112,6 +117,14 @@ mod tests {
     #[test]
     fn equals_are_never_paused() {
         assert_eq!(simulate(2, &[("a", 2), ("b", 2), ("c", 2), ("d", 2)]), (vec![25; 4], 0));
+    }
+
+    #[test]
+    fn beside_a_light_user_only_enough_sessions_run_to_fill_the_cores() {
+        let mut sessions = vec![("heavy", 2); 16];
+        sessions.push(("light", 0));
+        let (shares, pauses) = simulate(2, &sessions);
+        assert_eq!((&shares[..16], pauses), (&[6; 16][..], 15 * 1200));
     }
 
     #[test]

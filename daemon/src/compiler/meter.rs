@@ -1,0 +1,111 @@
+//! Lists a build, and holds it to the budget of memory and to its limit of time.
+//!
+//! A compiler cannot say what it will need. So its memory is read as it runs, and it is granted a little more than it has.
+
+use std::time::{Duration, SystemTime};
+
+use ferricl_proto::v1::SessionStatus;
+use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep};
+use uuid::Uuid;
+
+use crate::access::User;
+use crate::sharing::{Account, Holding, Listing, Registry, Resident, Work};
+
+const LOOK_INTERVAL: Duration = Duration::from_millis(10);
+
+/// What a job may take before the next look.
+const HEADROOM_BYTES: u64 = 24 << 20;
+
+/// The daemon has a source, and the message in which it is passed on.
+const COPIES: u64 = 2;
+
+/// Who a job is for.
+#[derive(Clone, Copy)]
+pub struct Requester<'a> {
+    pub user: &'a User,
+    pub peer: &'a str,
+    pub device: &'a str,
+    /// The session that waits for a kernel's machine code.
+    pub session: Option<&'a str>,
+    pub registry: &'a Registry,
+}
+
+/// Each error is a reason for a person to read.
+pub struct Meter<'a> {
+    pub user: &'a User,
+    registry: &'a Registry,
+    account: Account,
+    listing: Listing,
+    /// The job's process, and what it had before it was given the job.
+    process: Option<(u32, u64)>,
+    spent: Duration,
+}
+
+impl<'a> Meter<'a> {
+    /// Also gives the reason, if there ever is one, why the build must end.
+    pub fn new(requester: Requester<'a>, kernel: &str) -> (Self, oneshot::Receiver<String>) {
+        let Requester { user, peer, device, session, registry } = requester;
+        let status = SessionStatus {
+            id: Uuid::new_v4().to_string(),
+            device_id: device.into(),
+            user: user.name.clone(),
+            peer: peer.into(),
+            create_time: Some(SystemTime::now().into()),
+            running_kernel: format!("{kernel:.100}"),
+            ..Default::default()
+        };
+        let account = registry.budget.account(None);
+        let (listing, ended) =
+            registry.add(status, Work::Build { session: session.map(str::to_owned) }, account.clone());
+        (Self { user, registry, account, listing, process: None, spent: Duration::ZERO }, ended)
+    }
+
+    /// Counts bytes of the client's that the daemon holds until the build ends.
+    pub async fn keep(&self, bytes: usize) -> Result<(), String> {
+        self.ask(|holding| holding.kept += COPIES * bytes as u64).await
+    }
+
+    /// Waits for the memory that a job starts with, for as long as other jobs that run may give some back.
+    pub async fn admit(&self) -> Result<(), String> {
+        loop {
+            match self.ask(|holding| holding.granted = HEADROOM_BYTES).await {
+                Err(_) if self.listing.others_are_building() => sleep(LOOK_INTERVAL).await,
+                outcome => return outcome,
+            }
+        }
+    }
+
+    pub fn follow(&mut self, pid: u32) {
+        self.process = Some((pid, Resident::of(pid).private));
+        self.listing.set_process(pid);
+    }
+
+    /// Runs a step of the job, unless it passes a limit first. Time for which it is paused does not count.
+    pub async fn limit<T>(&mut self, step: impl Future<Output = T>) -> Result<T, String> {
+        let (mut step, limit) = (std::pin::pin!(step), self.user.build_time());
+        loop {
+            let start = Instant::now();
+            let outcome = tokio::time::timeout(LOOK_INTERVAL, &mut step).await;
+            if !self.listing.is_paused() {
+                self.spent += start.elapsed();
+            }
+            match (outcome, self.process) {
+                (Ok(value), _) => return Ok(value),
+                _ if self.spent >= limit => {
+                    return Err(format!("the compiler ran for its limit of {}", humantime::format_duration(limit)));
+                }
+                (Err(_), Some((pid, before))) => {
+                    let needed = Resident::of(pid).private.saturating_sub(before) + HEADROOM_BYTES;
+                    self.ask(|holding| holding.granted = needed).await?;
+                }
+                (Err(_), None) => {}
+            }
+        }
+    }
+
+    async fn ask(&self, change: impl Fn(&mut Holding)) -> Result<(), String> {
+        let outcome = self.registry.ask(&self.account, change).await;
+        outcome.map_err(|refusal| format!("there is no memory for the build: {refusal}"))
+    }
+}

@@ -1,0 +1,192 @@
+//! The one budget of memory that all sessions, builds and parcels draw on. The request that does not fit is refused.
+//!
+//! The last part of it is a reserve. There, nobody may hold more than would be left free, so a user who has taken all
+//! the rest cannot keep a small program from starting, and no number of users can take it all.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+/// The reserve is a sixteenth of the budget, or this much if that is more, but at most a quarter.
+const USUAL_RESERVE_BYTES: u64 = 512 << 20;
+
+#[derive(Clone)]
+pub struct Budget(Arc<Mutex<Totals>>);
+
+struct Totals {
+    limit: u64,
+    used: u64,
+    by_user: HashMap<String, u64>,
+}
+
+/// What one session, build or parcel holds.
+#[derive(Clone, Copy, Default)]
+pub struct Holding {
+    /// What its process has asked for.
+    pub granted: u64,
+    /// What Linux says that its process has.
+    pub resident: u64,
+    /// What the daemon keeps for it.
+    pub kept: u64,
+    /// What its client may have sent that its worker has had no room for.
+    pub unread: u64,
+}
+
+impl Holding {
+    pub fn total(&self) -> u64 {
+        [self.resident.max(self.granted), self.kept, self.unread].into_iter().fold(0, u64::saturating_add)
+    }
+
+    /// What it has without having asked.
+    pub fn excess(&self) -> u64 {
+        self.total() - self.granted - self.kept
+    }
+}
+
+/// Its bytes go back when the last copy is dropped.
+#[derive(Clone)]
+pub struct Account(Arc<Holder>);
+
+struct Holder {
+    budget: Budget,
+    /// A build has none. It ends soon, so in the reserve it is judged by its own size.
+    user: Option<String>,
+    holding: Mutex<Holding>,
+}
+
+#[derive(Debug)]
+pub struct Refusal {
+    wanted: u64,
+    /// It would fit if others gave back this much.
+    pub shortfall: u64,
+    used: u64,
+    limit: u64,
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [used, limit] = [self.used, self.limit].map(|bytes| bytes >> 20);
+        write!(f, "{} bytes do not fit: the server's clients hold {used} MiB of its budget of {limit} MiB", self.wanted)
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Budget {
+    pub fn new(limit: u64) -> Self {
+        Self(Arc::new(Mutex::new(Totals { limit, used: 0, by_user: HashMap::new() })))
+    }
+
+    pub fn account(&self, user: Option<&str>) -> Account {
+        Account(Arc::new(Holder { budget: self.clone(), user: user.map(str::to_owned), holding: Mutex::default() }))
+    }
+
+    /// What a lone session can be granted for its buffers, with room left for its code and commands.
+    pub fn most_for_buffers(&self) -> u64 {
+        let totals = lock(&self.0);
+        ((totals.limit - totals.reserve()) / 16 * 15) & !0xffff
+    }
+
+    pub fn free(&self) -> u64 {
+        let totals = lock(&self.0);
+        totals.limit.saturating_sub(totals.used)
+    }
+
+    /// Whether memory that nobody asked for has taken it well past its limit.
+    pub fn is_overdrawn(&self) -> bool {
+        let totals = lock(&self.0);
+        totals.used.saturating_sub(totals.limit) > totals.limit / 32
+    }
+}
+
+impl Totals {
+    fn reserve(&self) -> u64 {
+        (self.limit / 16).max(USUAL_RESERVE_BYTES).min(self.limit / 4)
+    }
+}
+
+impl Account {
+    pub fn holding(&self) -> Holding {
+        *lock(&self.0.holding)
+    }
+
+    /// Makes a change if it fits. One that shrinks the holding always does.
+    pub fn ask(&self, change: impl FnOnce(&mut Holding)) -> Result<(), Refusal> {
+        let (holder, before) = (&*self.0, self.holding());
+        let mut after = before;
+        change(&mut after);
+        let (mut totals, wanted) = (lock(&holder.budget.0), after.total().saturating_sub(before.total()));
+        let held = holder.user.as_ref().map_or(before.total(), |user| totals.by_user.get(user).copied().unwrap_or(0));
+        let to_leave = held.saturating_add(wanted).min(totals.reserve());
+        let shortfall = totals.used.saturating_add(wanted).saturating_add(to_leave).saturating_sub(totals.limit);
+        if wanted > 0 && shortfall > 0 {
+            return Err(Refusal { wanted, shortfall, used: totals.used, limit: totals.limit });
+        }
+        holder.set(&mut totals, after);
+        Ok(())
+    }
+
+    /// Records a change that has already happened, whether or not it fits.
+    pub fn note(&self, change: impl FnOnce(&mut Holding)) {
+        let mut holding = self.holding();
+        change(&mut holding);
+        self.0.set(&mut lock(&self.0.budget.0), holding);
+    }
+}
+
+impl Holder {
+    fn set(&self, totals: &mut Totals, holding: Holding) {
+        let (before, after) = (std::mem::replace(&mut *lock(&self.holding), holding).total(), holding.total());
+        totals.used = totals.used - before + after;
+        if let Some(user) = &self.user {
+            match totals.by_user.get(user).unwrap_or(&0) + after - before {
+                0 => totals.by_user.remove(user),
+                held => totals.by_user.insert(user.clone(), held),
+            };
+        }
+    }
+}
+
+impl Drop for Holder {
+    fn drop(&mut self) {
+        self.set(&mut lock(&self.budget.0), Holding::default());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MIB: u64 = 1 << 20;
+
+    /// An account that has asked for one MiB after another, until it was refused.
+    fn hoard(budget: &Budget, user: Option<&str>) -> Account {
+        let account = budget.account(user);
+        while account.ask(|holding| holding.granted += MIB).is_ok() {}
+        account
+    }
+
+    #[test]
+    fn each_hoarder_leaves_room_for_the_next_user_and_all_of_it_comes_back() {
+        let budget = Budget::new(16_384 * MIB);
+        let hoards = [Some("a"), Some("a"), Some("b"), None, Some("c")].map(|user| hoard(&budget, user));
+        assert_eq!(hoards.each_ref().map(|account| account.holding().total() / MIB), [15_360, 0, 512, 256, 128]);
+        assert!(hoards[0].ask(|holding| holding.granted = u64::MAX).is_err());
+        drop(hoards);
+        assert_eq!(budget.free(), 16_384 * MIB);
+    }
+
+    #[test]
+    fn memory_that_was_never_asked_for_counts_once() {
+        let budget = Budget::new(1024 * MIB);
+        let account = budget.account(Some("a"));
+        account.ask(|holding| holding.granted = 100 * MIB).unwrap();
+        account.note(|holding| holding.resident = 300 * MIB);
+        assert_eq!((budget.free(), account.holding().excess()), (724 * MIB, 200 * MIB));
+        assert!(!budget.is_overdrawn());
+        account.note(|holding| holding.resident = 2048 * MIB);
+        assert!(budget.is_overdrawn());
+    }
+}

@@ -1,0 +1,232 @@
+//! The sessions and builds that are under way, so that they can be listed, paused, ended and waited for.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use ferricl_proto::ring::{Board, Usage};
+use ferricl_proto::v1::SessionStatus;
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use tokio::sync::{Notify, oneshot, watch};
+use tokio::time::{Instant, sleep};
+
+use super::budget::{Account, Budget, Holding, Refusal};
+use super::process::Stat;
+
+/// A session that has done nothing for this long does not hold up a stop.
+const IDLE_TIME: Duration = Duration::from_secs(5);
+const IDLE_POLL: Duration = Duration::from_millis(50);
+
+const GAVE_WAY: &str = "it was disconnected when another client needed the room";
+
+pub struct Registry {
+    pub budget: Budget,
+    /// The oldest comes first.
+    pub(super) entries: Arc<watch::Sender<Vec<Entry>>>,
+    /// A worker that was at rest has work.
+    pub stirred: Notify,
+}
+
+pub enum Work {
+    Session {
+        board: Board,
+        kernel_time: Option<Duration>,
+    },
+    /// A program's build, or a kernel's machine code for the session with this id.
+    Build {
+        session: Option<String>,
+    },
+}
+
+pub(super) struct Entry {
+    /// A build's `worker_pid` is zero while it waits its turn.
+    pub status: SessionStatus,
+    pub work: Work,
+    pub account: Account,
+    pub is_paused: bool,
+    /// When it was last seen to do something, or lost its connection.
+    pub active_at: Instant,
+    /// Takes the reason for ending it.
+    end: Option<oneshot::Sender<String>>,
+}
+
+impl Entry {
+    pub fn end(&mut self, reason: String) {
+        let _ = self.end.take().map(|end| end.send(reason));
+    }
+
+    pub fn is_ending(&self) -> bool {
+        self.end.is_none()
+    }
+
+    pub fn board(&self) -> Option<&Board> {
+        match &self.work {
+            Work::Session { board, .. } => Some(board),
+            Work::Build { .. } => None,
+        }
+    }
+
+    pub fn set_paused(&mut self, paused: bool) {
+        let Some(pid) = Pid::from_raw(self.status.worker_pid.cast_signed()).filter(|_| paused != self.is_paused) else {
+            return;
+        };
+        let signal = if paused { Signal::STOP } else { Signal::CONT };
+        // A forked build leads no group. Both fail only if the process has just ended.
+        let _ = kill_process_group(pid, signal).or_else(|_| kill_process(pid, signal));
+        self.is_paused = paused;
+    }
+
+    /// Whether it is this session, or makes machine code for it.
+    fn belongs_to(&self, id: &str) -> bool {
+        self.status.id == id || matches!(&self.work, Work::Build { session: Some(session) } if session == id)
+    }
+
+    /// A `Build` call names no session, but comes from the same place as its program's.
+    fn builds_beside(&self, session: &SessionStatus) -> bool {
+        let SessionStatus { user, peer, device_id, .. } = &self.status;
+        matches!(self.work, Work::Build { session: None })
+            && (user, peer, device_id) == (&session.user, &session.peer, &session.device_id)
+    }
+
+    fn holds_up_a_stop(&self) -> bool {
+        let is_idle = |board: &Board| board.usage().queued_commands == 0 && self.active_at.elapsed() >= IDLE_TIME;
+        !self.status.disconnected && !self.board().is_some_and(is_idle)
+    }
+
+    fn measure(&self) -> SessionStatus {
+        let Stat { resident_bytes, cpu_time, .. } = Stat::of(self.status.worker_pid).unwrap_or_default();
+        let Usage { queues, buffers, buffer_bytes, queued_commands } =
+            self.board().map(Board::usage).unwrap_or_default();
+        SessionStatus {
+            resident_bytes,
+            cpu_time: cpu_time.try_into().ok(),
+            queues,
+            buffers,
+            buffer_bytes,
+            queued_commands,
+            running_kernel: self.board().map_or_else(|| self.status.running_kernel.clone(), Board::kernel),
+            ..self.status.clone()
+        }
+    }
+}
+
+/// A session or build is listed until this is dropped.
+pub struct Listing {
+    entries: Arc<watch::Sender<Vec<Entry>>>,
+    id: String,
+}
+
+impl Registry {
+    pub fn new(budget: Budget) -> Self {
+        Self { budget, entries: Arc::default(), stirred: Notify::new() }
+    }
+
+    /// Also gives the reason, if there ever is one, why it must end.
+    pub fn add(&self, status: SessionStatus, work: Work, account: Account) -> (Listing, oneshot::Receiver<String>) {
+        let ((end, ended), id) = (oneshot::channel(), status.id.clone());
+        let entry = Entry { status, work, account, is_paused: false, active_at: Instant::now(), end: Some(end) };
+        self.entries.send_modify(|entries| entries.push(entry));
+        (Listing { entries: Arc::clone(&self.entries), id }, ended)
+    }
+
+    /// The sessions.
+    pub fn list(&self) -> Vec<SessionStatus> {
+        self.entries.borrow().iter().filter(|entry| entry.board().is_some()).map(Entry::measure).collect()
+    }
+
+    pub fn builds(&self) -> Vec<SessionStatus> {
+        self.entries.borrow().iter().filter(|entry| entry.board().is_none()).map(Entry::measure).collect()
+    }
+
+    /// Notes where a session's client now is, if it is connected. The daemon cannot tell a program that was killed from
+    /// one that will be back, so a disconnected session keeps its memory, but is paused.
+    pub fn set_peer(&self, id: &str, peer: Option<&str>) {
+        self.entries.send_modify(|entries| {
+            for entry in entries.iter_mut().filter(|entry| entry.belongs_to(id)) {
+                (entry.status.disconnected, entry.active_at) = (peer.is_none(), Instant::now());
+                peer.inspect(|&peer| peer.clone_into(&mut entry.status.peer));
+                entry.set_paused(peer.is_none());
+            }
+        });
+    }
+
+    /// Ends the session that has been disconnected longest, of those that would help. False if there is none.
+    pub async fn end_disconnected(&self, helps: impl Fn(&SessionStatus) -> bool) -> bool {
+        let oldest = {
+            let entries = self.entries.borrow();
+            let waiting =
+                entries.iter().filter(|it| it.board().is_some() && it.status.disconnected && helps(&it.status));
+            waiting.min_by_key(|entry| entry.active_at).map(|entry| entry.status.id.clone())
+        };
+        self.end(GAVE_WAY, |session| Some(&session.id) == oldest.as_ref()).await
+    }
+
+    /// Asks the budget for a change. Disconnected sessions give way to it, unless all that they hold is too little.
+    pub async fn ask(&self, account: &Account, change: impl Fn(&mut Holding)) -> Result<(), Refusal> {
+        loop {
+            let Err(refusal) = account.ask(&change) else { return Ok(()) };
+            let holding = |entry: &Entry| if entry.status.disconnected { entry.account.holding().total() } else { 0 };
+            let yielding: u64 = self.entries.borrow().iter().map(holding).sum();
+            if yielding < refusal.shortfall || !self.end_disconnected(|_| true).await {
+                return Err(refusal);
+            }
+        }
+    }
+
+    /// Ends the chosen sessions and builds, and the builds of those sessions' programs. It waits until their processes
+    /// are dead, and says whether there were any.
+    pub async fn end(&self, reason: &'static str, chosen: impl Fn(&SessionStatus) -> bool) -> bool {
+        let mut ids = Vec::new();
+        self.entries.send_if_modified(|entries| {
+            let sessions = entries.iter().filter(|entry| entry.board().is_some() && chosen(&entry.status));
+            let sessions: Vec<_> = sessions.map(|entry| entry.status.clone()).collect();
+            for entry in entries {
+                if chosen(&entry.status) || sessions.iter().any(|session| entry.builds_beside(session)) {
+                    ids.push(entry.status.id.clone());
+                    entry.end(reason.into());
+                }
+            }
+            !ids.is_empty()
+        });
+        self.until_none(|session| ids.contains(&session.id)).await;
+        !ids.is_empty()
+    }
+
+    pub async fn until_none(&self, chosen: impl Fn(&SessionStatus) -> bool) {
+        drop(self.entries.subscribe().wait_for(|entries| !entries.iter().any(|entry| chosen(&entry.status))).await);
+    }
+
+    /// Waits until there is no build, and every session is idle or disconnected.
+    pub async fn until_idle(&self) {
+        while self.entries.borrow().iter().any(Entry::holds_up_a_stop) {
+            sleep(IDLE_POLL).await;
+        }
+    }
+}
+
+impl Listing {
+    /// Gives a build its process.
+    pub fn set_process(&self, pid: u32) {
+        self.entries.send_modify(|entries| {
+            for entry in entries.iter_mut().filter(|entry| entry.status.id == self.id) {
+                (entry.status.worker_pid, entry.is_paused) = (pid, false);
+                entry.set_paused(entry.status.disconnected);
+            }
+        });
+    }
+
+    pub fn others_are_building(&self) -> bool {
+        let builds =
+            |entry: &Entry| entry.board().is_none() && entry.status.worker_pid != 0 && !entry.status.disconnected;
+        self.entries.borrow().iter().any(|entry| entry.status.id != self.id && builds(entry))
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.entries.borrow().iter().any(|entry| entry.status.id == self.id && entry.is_paused)
+    }
+}
+
+impl Drop for Listing {
+    fn drop(&mut self) {
+        self.entries.send_modify(|entries| entries.retain(|entry| entry.status.id != self.id));
+    }
+}
