@@ -22,6 +22,6 @@ pub const UNITS_PREFIX: &str = "units=";
 pub const KERNELS_PREFIX: &str = "kernels=";
 
 /// Whether a build option is the path of an object or an archive, which the DSP links in.
-pub fn names_object(option: &str) -> bool {
-    !option.starts_with('-') && [".o", ".obj", ".a", ".lib"].iter().any(|ending| option.ends_with(ending))
+pub fn names_object(option: &[u8]) -> bool {
+    !option.starts_with(b"-") && [".o", ".obj", ".a", ".lib"].iter().any(|ending| option.ends_with(ending.as_bytes()))
 }

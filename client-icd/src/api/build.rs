@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use bstr::ByteSlice;
+use bytes::Bytes;
 use ferricl_proto::v1::build_input::Input;
 use ferricl_proto::v1::{BinaryType, BuildInput, BuildJob, SourceFile};
 use opencl_sys as cl;
@@ -19,8 +21,8 @@ type Notify = Option<extern "C" fn(Handle<Program>, Opaque)>;
 /// The arguments that all three calls have.
 struct Request {
     devices: Vec<Handle<Device>>,
-    options: String,
-    words: Vec<String>,
+    options: Bytes,
+    words: Vec<Bytes>,
     notify: Notify,
     user_data: Opaque,
 }
@@ -35,8 +37,9 @@ impl Request {
     ) -> Result<Self> {
         let devices = devices.optional_list(count, "device_list")?;
         ensure!(notify.is_some() || user_data.0 == 0, CL_INVALID_VALUE, "pfn_notify is NULL and user_data is not");
-        let options = options.text().unwrap_or_default();
-        let unclosed = || Error { code: bad_options, reason: format!("a quote is not closed in `{options}`") };
+        let options = Bytes::copy_from_slice(options.c_string().unwrap_or_default());
+        let unclosed =
+            || Error { code: bad_options, reason: format!("a quote is not closed in `{}`", options.as_bstr()) };
         let words = options::split(&options).ok_or_else(unclosed)?;
         Ok(Self { devices, options, words, notify, user_data })
     }
@@ -111,9 +114,10 @@ fn embedded_headers(
     for (header, name) in headers.optional_list(count, "input_headers")?.into_iter().zip(names) {
         let header = header.get()?;
         ensure!(Arc::ptr_eq(&header.context, context), CL_INVALID_CONTEXT, "a header is from another context");
-        let path = name.text().ok_or_else(|| error!(CL_INVALID_VALUE, "an entry of header_include_names is NULL"))?;
+        let path = name.c_string().map(Bytes::copy_from_slice);
+        let path = path.ok_or_else(|| error!(CL_INVALID_VALUE, "an entry of header_include_names is NULL"))?;
         let Origin::Source(text) = &header.origin else {
-            bail!(CL_INVALID_OPERATION, "the header {path} has no source")
+            bail!(CL_INVALID_OPERATION, "the header {} has no source", path.as_bstr())
         };
         if files.iter().all(|earlier| earlier.path != path) {
             files.push(SourceFile { path, contents: Some(text.clone()) });

@@ -2,10 +2,13 @@
 //! the source can be seen to include.
 
 use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Component, Path, PathBuf};
 
+use bstr::ByteSlice;
 use bytes::Bytes;
 use ferricl_proto::MAX_MESSAGE_BYTES;
 use ferricl_proto::v1::build_input::Input;
@@ -14,6 +17,8 @@ use ferricl_proto::v1::{BuildJob, SourceFile};
 use crate::log;
 
 const MAX_FILE_BYTES: u64 = MAX_MESSAGE_BYTES as u64 / 2;
+
+const KEYWORD: &str = "include";
 
 pub struct Includes {
     /// Where any name may be looked for.
@@ -33,9 +38,9 @@ impl Includes {
         let mut search = vec![PathBuf::new()];
         let mut options = job.options.iter();
         while let Some(option) = options.next() {
-            match option.strip_prefix("-I") {
-                Some("") => search.extend(options.next().map(tidy)),
-                Some(directory) => search.push(tidy(directory)),
+            match option.strip_prefix(b"-I") {
+                Some([]) => search.extend(options.next().map(|directory| tidy(as_path(directory)))),
+                Some(directory) => search.push(tidy(as_path(directory))),
                 None => {}
             }
         }
@@ -45,16 +50,17 @@ impl Includes {
         });
         let headers = job.headers.iter().filter_map(|file| Some((directory_of(&file.path), file.contents.clone()?)));
         let unread = sources.chain(headers).collect();
-        let texts = vec![job.options.join(" ").into()];
-        let named = job.options.iter().filter(|option| ferricl_proto::ti::names_object(option)).map(tidy).collect();
+        let texts = vec![bstr::join(" ", &job.options).into()];
+        let objects = job.options.iter().filter(|option| ferricl_proto::ti::names_object(option));
+        let named = objects.map(|path| tidy(as_path(path))).collect();
         Self { search, unread, named, computing: BTreeSet::new(), texts }
     }
 
-    pub fn serve(&mut self, path: String) -> SourceFile {
-        let contents = if self.allows(&tidy(&path)) {
-            read(&path)
+    pub fn serve(&mut self, path: Bytes) -> SourceFile {
+        let contents = if self.allows(&tidy(as_path(&path))) {
+            read(as_path(&path))
         } else {
-            log::warn(format_args!("the compiler asked for {path}, which the source does not include"));
+            log::warn(format_args!("the compiler asked for {}, which the source does not include", path.as_bstr()));
             None
         };
         self.unread.extend(contents.clone().map(|text| (directory_of(&path), text)));
@@ -70,24 +76,24 @@ impl Includes {
             return true;
         }
         let mut names = self.computing.iter().chain(&self.search).filter_map(|base| path.strip_prefix(base).ok());
-        !self.computing.is_empty() && names.any(|name| self.could_spell(&name.to_string_lossy()))
+        !self.computing.is_empty() && names.any(|name| self.could_spell(name.as_os_str().as_bytes()))
     }
 
     fn scan(&mut self, directory: &Path, text: &[u8]) {
-        let text = String::from_utf8_lossy(text).replace("\\\r\n", "").replace("\\\n", "");
-        for (at, keyword) in text.match_indices("include") {
+        let text = text.replace("\\\r\n", "").replace("\\\n", "");
+        for at in text.find_iter(KEYWORD) {
             let before = without_trailing_comments(&text[..at]);
-            let after = &text[at + keyword.len()..];
-            let after = skip_comments(after.strip_prefix("_next").unwrap_or(after));
-            let operand = match after.strip_prefix('(') {
-                Some(operand) if before.ends_with("__has_") => skip_comments(operand),
-                _ if ["#", "%:", "??="].iter().any(|hash| before.ends_with(hash)) => after,
+            let after = &text[at + KEYWORD.len()..];
+            let after = skip_comments(after.strip_prefix(b"_next").unwrap_or(after));
+            let operand = match after.strip_prefix(b"(") {
+                Some(operand) if before.ends_with_str("__has_") => skip_comments(operand),
+                _ if ["#", "%:", "??="].iter().any(|hash| before.ends_with_str(hash)) => after,
                 _ => continue,
             };
-            let quoted = |open, close| Some(operand.strip_prefix(open)?.split_once(close)?.0);
-            if let Some(name) = quoted('"', '"').or_else(|| quoted('<', '>')) {
+            let quoted = |open, close| Some(operand.strip_prefix(&[open])?.split_once_str(&[close])?.0);
+            if let Some(name) = quoted(b'"', b'"').or_else(|| quoted(b'<', b'>')) {
                 let bases = self.search.iter().map(PathBuf::as_path).chain([directory]);
-                self.named.extend(bases.map(|base| tidy(base.join(name))));
+                self.named.extend(bases.map(|base| tidy(base.join(as_path(name)))));
             } else {
                 self.computing.insert(directory.to_owned());
             }
@@ -95,11 +101,11 @@ impl Includes {
     }
 
     /// Whether the preprocessor could have put `name` together from the words that it has seen.
-    fn could_spell(&self, name: &str) -> bool {
+    fn could_spell(&self, name: &[u8]) -> bool {
         let seen = |word: &[u8]| self.texts.iter().any(|text| words(text).any(|known| known == word));
         let written = |part: &[u8]| self.texts.iter().any(|text| text.windows(part.len()).any(|known| known == part));
         let pasted = |word: &[u8]| written(b"##") && (1..word.len()).any(|at| seen(&word[..at]) && seen(&word[at..]));
-        words(name.as_bytes()).all(|word| seen(word) || pasted(word)) && (!name.contains("..") || written(b"../"))
+        words(name).all(|word| seen(word) || pasted(word)) && (!name.contains_str("..") || written(b"../"))
     }
 }
 
@@ -107,35 +113,41 @@ fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     text.split(|byte| byte.is_ascii() && !byte.is_ascii_alphanumeric()).filter(|word| !word.is_empty())
 }
 
-fn skip_comments(mut text: &str) -> &str {
-    while let Some((_, rest)) = text.trim_start().strip_prefix("/*").and_then(|comment| comment.split_once("*/")) {
+fn skip_comments(mut text: &[u8]) -> &[u8] {
+    while let Some((_, rest)) = text.trim_ascii_start().strip_prefix(b"/*").and_then(|it| it.split_once_str("*/")) {
         text = rest;
     }
-    text.trim_start()
+    text.trim_ascii_start()
 }
 
-fn without_trailing_comments(mut text: &str) -> &str {
-    const BLANK: [char; 2] = [' ', '\t'];
-    while let Some((rest, _)) = text.trim_end_matches(BLANK).strip_suffix("*/").and_then(|it| it.rsplit_once("/*")) {
-        text = rest;
+fn without_trailing_comments(mut text: &[u8]) -> &[u8] {
+    loop {
+        text = text.trim_end_with(|letter| letter == ' ' || letter == '\t');
+        match text.strip_suffix(b"*/").and_then(|comment| comment.rsplit_once_str("/*")) {
+            Some((before, _)) => text = before,
+            None => return text,
+        }
     }
-    text.trim_end_matches(BLANK)
 }
 
 fn tidy(path: impl AsRef<Path>) -> PathBuf {
     path.as_ref().components().filter(|part| *part != Component::CurDir).collect()
 }
 
-fn directory_of(path: &str) -> PathBuf {
-    Path::new(path).parent().map(tidy).unwrap_or_default()
+fn as_path(bytes: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(bytes))
 }
 
-fn read(path: &str) -> Option<Bytes> {
+fn directory_of(path: &[u8]) -> PathBuf {
+    as_path(path).parent().map(tidy).unwrap_or_default()
+}
+
+fn read(path: &Path) -> Option<Bytes> {
     // Opening a pipe must not wait for a writer.
     let file = std::fs::File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok()?;
     let metadata = file.metadata().ok().filter(std::fs::Metadata::is_file)?;
     if metadata.len() > MAX_FILE_BYTES {
-        log::error(format_args!("cannot include {path}: it is larger than {} MiB", MAX_FILE_BYTES >> 20));
+        log::error(format_args!("cannot include {}: it is larger than {} MiB", path.display(), MAX_FILE_BYTES >> 20));
         return None;
     }
     let mut contents = Vec::new();
@@ -151,7 +163,7 @@ mod tests {
 
     fn allows(source: &'static str, options: &str, path: &str) -> bool {
         let inputs = vec![BuildInput { input: Some(Input::Source(source.into())) }];
-        let options = options.split_whitespace().map(str::to_owned).collect();
+        let options = options.split_whitespace().map(|word| word.to_owned().into()).collect();
         Includes::new(&BuildJob { inputs, options, ..BuildJob::default() }).allows(&tidy(path))
     }
 

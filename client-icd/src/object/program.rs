@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use bstr::ByteSlice;
 use bytes::Bytes;
 use ferricl_proto::v1::build_input::Input;
 use ferricl_proto::v1::command::Command;
@@ -53,7 +54,7 @@ struct State {
 #[derive(Clone)]
 pub struct Build {
     pub status: cl::cl_build_status,
-    pub options: String,
+    pub options: Bytes,
     pub log: String,
     pub binary: Option<Arc<Binary>>,
 }
@@ -117,7 +118,7 @@ impl Program {
     pub fn new(context: Arc<Context>, devices: Vec<Arc<Device>>, origin: Origin) -> Arc<Self> {
         let build = |index: usize| Build {
             status: cl::CL_BUILD_NONE,
-            options: String::new(),
+            options: Bytes::new(),
             log: String::new(),
             binary: if let Origin::Binaries(binaries) = &origin { Some(binaries[index].clone()) } else { None },
         };
@@ -170,7 +171,7 @@ impl Program {
             CL_INVALID_PROGRAM_EXECUTABLE,
             "the program has not been built into an executable"
         );
-        let asked = state.builds.iter().any(|build| build.options.contains("-cl-kernel-arg-info"));
+        let asked = state.builds.iter().any(|build| build.options.contains_str("-cl-kernel-arg-info"));
         let describes_arguments = asked || !matches!(self.origin, Origin::Source(_));
         Ok(Executables { binaries: executables, describes_arguments, attachment: state.kernels.clone() })
     }
@@ -179,7 +180,7 @@ impl Program {
     pub fn build(
         self: &Arc<Self>,
         jobs: Vec<(usize, BuildJob)>,
-        options: &str,
+        options: &Bytes,
         notify: Option<callbacks::Callback>,
     ) -> Result {
         self.begin(&jobs, options)?;
@@ -200,7 +201,7 @@ impl Program {
         Ok(())
     }
 
-    fn begin(&self, jobs: &[(usize, BuildJob)], options: &str) -> Result {
+    fn begin(&self, jobs: &[(usize, BuildJob)], options: &Bytes) -> Result {
         let mut state = self.state.lock();
         ensure!(
             jobs.iter().all(|(slot, _)| state.builds[*slot].status != cl::CL_BUILD_IN_PROGRESS),
@@ -210,7 +211,7 @@ impl Program {
         ensure!(Arc::strong_count(&state.kernels) == 1, CL_INVALID_OPERATION, "the program has kernel objects");
         for (slot, _) in jobs {
             let build = &mut state.builds[*slot];
-            (build.status, build.options, build.log) = (cl::CL_BUILD_IN_PROGRESS, options.to_owned(), String::new());
+            (build.status, build.options, build.log) = (cl::CL_BUILD_IN_PROGRESS, options.clone(), String::new());
         }
         Ok(())
     }

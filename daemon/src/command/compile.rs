@@ -1,8 +1,10 @@
 //! `ferricl compile`.
 
+use std::ffi::{OsStr, OsString};
 use std::fmt::Write as _;
 use std::fs;
 use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -46,16 +48,16 @@ pub struct Options {
     linker_script: bool,
     /// Define a macro
     #[arg(short = 'D', value_name = "NAME[=VALUE]")]
-    macros: Vec<String>,
+    macros: Vec<OsString>,
     /// Look for included files here too
     #[arg(short = 'I', value_name = "DIR")]
-    include_dirs: Vec<String>,
+    include_dirs: Vec<PathBuf>,
     /// OpenCL C (.cl) or SPIR-V (.spv); for the DSP also C (.c), objects (.o, .obj) and archives (.a, .lib)
     #[arg(required_unless_present = "linker_script", value_name = "FILE")]
     inputs: Vec<PathBuf>,
     /// OpenCL build options
     #[arg(last = true, value_name = "OPTION")]
-    options: Vec<String>,
+    options: Vec<OsString>,
 }
 
 pub async fn compile(options: Options) -> anyhow::Result<ExitCode> {
@@ -91,13 +93,12 @@ fn job(options: &Options) -> anyhow::Result<BuildJob> {
         !options.output.iter().flat_map(|path| path.canonicalize()).any(|path| is_input(&path)),
         "the output is also an input"
     );
-    let beside_sources =
-        options.inputs.iter().filter_map(|input| input.parent()?.to_str()).filter(|dir| !dir.is_empty());
-    let includes = options.include_dirs.iter().map(String::as_str).chain(beside_sources).map(|dir| format!("-I{dir}"));
-    let macros = options.macros.iter().map(|definition| format!("-D{definition}"));
+    let beside_sources = options.inputs.iter().filter_map(|input| input.parent()).filter(|dir| *dir != "");
+    let includes = options.include_dirs.iter().map(PathBuf::as_path).chain(beside_sources).map(|dir| word("-I", dir));
+    let macros = options.macros.iter().map(|definition| word("-D", definition));
     Ok(BuildJob {
         device_id: format!("{}0", options.device),
-        options: macros.chain(includes).chain(options.options.iter().cloned()).collect(),
+        options: macros.chain(includes).chain(options.options.iter().map(|option| word("", option))).collect(),
         output: if options.compile_only { BinaryType::CompiledObject } else { BinaryType::Executable }.into(),
         inputs: options.inputs.iter().map(|path| input(path)).collect::<Result<_, _>>()?,
         assembly: options.assembly,
@@ -106,9 +107,13 @@ fn job(options: &Options) -> anyhow::Result<BuildJob> {
     })
 }
 
+fn word(prefix: &str, rest: impl AsRef<OsStr>) -> Bytes {
+    [prefix.as_bytes(), rest.as_ref().as_bytes()].concat().into()
+}
+
 fn input(path: &Path) -> anyhow::Result<BuildInput> {
     let contents = Bytes::from(fs::read(path).with_context(|| format!("cannot read {}", path.display()))?);
-    let file = || SourceFile { path: path.display().to_string(), contents: Some(contents.clone()) };
+    let file = || SourceFile { path: word("", path), contents: Some(contents.clone()) };
     let input = match path.extension().and_then(|extension| extension.to_str()) {
         _ if ferricl_abi::binary::Binary::read(&contents).is_ok() => Input::Binary(contents),
         Some("cl") => Input::Source(contents),
@@ -129,9 +134,10 @@ async fn build(daemon: &Address, job: BuildJob) -> anyhow::Result<BuildResult> {
     let mut responses = client.build(UnboundedReceiverStream::new(stream)).await.map_err(explain)?.into_inner();
     loop {
         match responses.message().await.map_err(explain)?.and_then(|response| response.response) {
-            Some(Response::Wanted(path)) => {
-                send(Request::File(SourceFile { contents: fs::read(&path).ok().map(Bytes::from), path }))?
-            }
+            Some(Response::Wanted(path)) => send(Request::File(SourceFile {
+                contents: fs::read(OsStr::from_bytes(&path)).ok().map(Bytes::from),
+                path,
+            }))?,
             Some(Response::Result(result)) => return Ok(result),
             None => bail!("the build gave no result"),
         }

@@ -18,6 +18,7 @@ use std::pin::pin;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use ferricl_proto::agent::v1::{CodeRequest, CodeResult, code_result, from_compiler, to_compiler};
 use ferricl_proto::v1::build_request::Request;
 use ferricl_proto::v1::build_response::Response;
@@ -81,7 +82,7 @@ enum Stop {
 /// The files that a build has had, so that the client is asked for each only once.
 #[derive(Default)]
 struct Files {
-    by_path: HashMap<String, SourceFile>,
+    by_path: HashMap<Bytes, SourceFile>,
     bytes: usize,
 }
 
@@ -298,7 +299,7 @@ impl Compiler {
 }
 
 impl Files {
-    async fn get(&mut self, path: String, client: &mut BuildClient, meter: &Meter<'_>) -> Result<SourceFile, Stop> {
+    async fn get(&mut self, path: Bytes, client: &mut BuildClient, meter: &Meter<'_>) -> Result<SourceFile, Stop> {
         if path.len() > MOST_PATH_BYTES {
             return Err(Stop::Build(format!("an included file's path may have {MOST_PATH_BYTES} bytes")));
         }
@@ -323,7 +324,7 @@ impl BuildClient {
         next.and_then(|next| next.request).ok_or_else(|| Status::invalid_argument("the build's requests ended early"))
     }
 
-    async fn ask_for(&mut self, path: String) -> Result<SourceFile, Status> {
+    async fn ask_for(&mut self, path: Bytes) -> Result<SourceFile, Status> {
         let wanted = BuildResponse { response: Some(Response::Wanted(path.clone())) };
         self.responses.send(Ok(wanted)).await.map_err(|_| Status::cancelled("the client left"))?;
         match self.next().await? {

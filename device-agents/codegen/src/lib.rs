@@ -104,7 +104,7 @@ pub fn generate(module: &Module, kernel: &KernelInfo, variant: &Variant, target:
         private_bytes: private.shared,
         private_bytes_per_pack: private.per_pack,
         singles: variant.singles,
-        better_axis: 0,
+        ..KernelCode::default()
     })
 }
 

@@ -1,5 +1,7 @@
 //! A build job: compiles or reads each input, links them, checks the result and packs it.
 
+use std::path::Path;
+
 use bytes::Bytes;
 use ferricl_abi::binary::{Binary, FLUSH_OPTION};
 use ferricl_abi::dsp::DEVICE_ID;
@@ -12,8 +14,8 @@ use opencl_sys as cl;
 
 use crate::call_graph::CallGraph;
 use crate::dsp::{self, Objects};
-use crate::front_end::{self, Dialect};
-use crate::options::Options;
+use crate::front_end::{self, Dialect, as_path};
+use crate::options::{Options, PARTIAL_VERSION, Purpose};
 use crate::{builtins, check, code, describe, precompile, spirv};
 
 enum Failure {
@@ -24,7 +26,7 @@ enum Failure {
 }
 
 /// `client` reads a file that the source includes.
-pub fn build(job: &BuildJob, target: &Target, client: &mut dyn FnMut(&str) -> Option<Bytes>) -> BuildResult {
+pub fn build(job: &BuildJob, target: &Target, client: &mut dyn FnMut(&Path) -> Option<Bytes>) -> BuildResult {
     let mut log = String::new();
     let failure = match run(job, target, client, &mut log) {
         Ok(result) => return BuildResult { log, ..result },
@@ -47,7 +49,12 @@ pub fn build(job: &BuildJob, target: &Target, client: &mut dyn FnMut(&str) -> Op
 }
 
 fn run(job: &BuildJob, host: &Target, client: Client, log: &mut String) -> Result<BuildResult, Failure> {
-    let options = Options::parse(&job.options, job.output() == BinaryType::Library).map_err(Failure::Options)?;
+    let reads_source = job.inputs.iter().any(|input| matches!(input.input, Some(Input::Source(_))));
+    let purpose = Purpose { makes_library: job.output() == BinaryType::Library, reads_source };
+    let options = Options::parse(&job.options, purpose).map_err(Failure::Options)?;
+    log.extend(
+        options.ignored.iter().map(|option| format!("note: `{option}` is not an OpenCL option, and is ignored\n")),
+    );
     let hexagon = job.device_id.starts_with(DEVICE_ID).then(Target::hexagon).transpose().map_err(error)?;
     let mut maker = Maker { job, options, client, log, hexagon, objects: Objects::default(), assembly: String::new() };
     maker.check_options()?;
@@ -57,7 +64,7 @@ fn run(job: &BuildJob, host: &Target, client: Client, log: &mut String) -> Resul
     {
         result.binary = maker.compile_c(source)?;
     } else {
-        let mut binary = maker.make()?;
+        let mut binary = maker.make().map_err(|failure| maker.explain(failure))?;
         let named = (!job.target.is_empty()).then(|| precompile::target(&job.target)).transpose().map_err(error)?;
         set_sub_group_sizes(&mut binary, maker.hexagon.as_ref().or(named.as_ref()).unwrap_or(host));
         // Any that it came with was made for other sizes.
@@ -71,7 +78,7 @@ fn run(job: &BuildJob, host: &Target, client: Client, log: &mut String) -> Resul
     Ok(BuildResult { assembly: maker.assembly, ..result })
 }
 
-type Client<'a> = &'a mut dyn FnMut(&str) -> Option<Bytes>;
+type Client<'a> = &'a mut dyn FnMut(&Path) -> Option<Bytes>;
 
 struct Maker<'a> {
     job: &'a BuildJob,
@@ -87,12 +94,23 @@ struct Maker<'a> {
 impl Maker<'_> {
     fn check_options(&self) -> Result<(), Failure> {
         match (&self.hexagon, self.options.objects.first()) {
-            (None, Some(path)) => Err(Failure::Options(format!("`{path}` is an object, and only the DSP links those"))),
+            (None, Some(path)) => Err(Failure::Options(format!(
+                "`{}` is an object, and only the DSP links those",
+                as_path(path).display()
+            ))),
             (Some(_), _) if self.options.version > (1, 2) => {
                 Err(Failure::Options("the DSP has OpenCL C 1.2 at most".into()))
             }
             _ => Ok(()),
         }
+    }
+
+    fn explain(&self, mut failure: Failure) -> Failure {
+        if let (Failure::Program(lines), PARTIAL_VERSION) = (&mut failure, self.options.version) {
+            let lacking = "pipes, blocks, device-side enqueue and depth images";
+            lines.push(format!("note: this device has OpenCL C 2.0 without {lacking}"));
+        }
+        failure
     }
 
     fn make(&mut self) -> Result<Binary, Failure> {
@@ -131,8 +149,12 @@ impl Maker<'_> {
     }
 
     fn gather_objects(&mut self) -> Result<(), Failure> {
-        let named =
-            self.options.objects.clone().into_iter().map(|path| SourceFile { contents: (self.client)(&path), path });
+        let named = self
+            .options
+            .objects
+            .clone()
+            .into_iter()
+            .map(|path| SourceFile { contents: (self.client)(as_path(&path)), path });
         let mut files: Vec<SourceFile> = named.collect();
         for input in self.job.inputs.iter().flat_map(|input| &input.input) {
             match input {
@@ -147,7 +169,7 @@ impl Maker<'_> {
         for SourceFile { path, contents } in files {
             let added =
                 contents.ok_or_else(|| "there is no such file".into()).and_then(|bytes| self.objects.add(bytes));
-            added.map_err(|problem| error(format!("cannot link `{path}`: {problem}")))?;
+            added.map_err(|problem| error(format!("cannot link `{}`: {problem}", as_path(&path).display())))?;
         }
         Ok(())
     }

@@ -9,6 +9,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
 use std::process::{ExitCode, ExitStatus};
 
 use bytes::Bytes;
@@ -49,8 +50,9 @@ pub struct ClientFiles<'a> {
 
 impl ClientFiles<'_> {
     /// Asks the client for a file, and waits. `None` if it has no such file, or has gone.
-    pub fn read(&mut self, path: &str) -> Option<Bytes> {
-        send(self.daemon, build_message(build_response::Response::Wanted(path.into()))).ok()?;
+    pub fn read(&mut self, path: &Path) -> Option<Bytes> {
+        let path = Bytes::copy_from_slice(path.as_os_str().as_encoded_bytes());
+        send(self.daemon, build_message(build_response::Response::Wanted(path))).ok()?;
         match frame::read::<ToCompiler>(&mut self.daemon).ok()??.message? {
             to_compiler::Message::Build(BuildRequest { request: Some(build_request::Request::File(file)) }) => {
                 file.contents

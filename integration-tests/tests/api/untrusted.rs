@@ -57,7 +57,7 @@ impl Compute for Liar {
         &self,
         requests: Request<Streaming<v1::BuildRequest>>,
     ) -> Result<Response<Self::BuildStream>, Status> {
-        let wanted = self.wanted.display().to_string();
+        let wanted = bytes::Bytes::from(self.wanted.display().to_string());
         let answer = move |request: v1::BuildRequest| {
             let response = match request.request {
                 Some(build_request::Request::File(file)) => {

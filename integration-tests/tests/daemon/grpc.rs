@@ -40,7 +40,8 @@ async fn finish_build((requests, mut responses): Build, files: &[(&str, &str)]) 
         match timeout(PATIENCE, responses.message()).await.unwrap().unwrap().unwrap().response.unwrap() {
             build_response::Response::Result(result) => return result,
             build_response::Response::Wanted(path) => {
-                let found = files.iter().find(|(name, _)| *name == path.trim_start_matches("./"));
+                let found =
+                    files.iter().find(|(name, _)| *name == str::from_utf8(&path).unwrap().trim_start_matches("./"));
                 let file = v1::SourceFile { path, contents: found.map(|(_, text)| text.to_string().into()) };
                 requests.send(v1::BuildRequest { request: Some(build_request::Request::File(file)) }).await.unwrap();
             }

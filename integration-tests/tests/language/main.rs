@@ -2,5 +2,6 @@
 
 mod faults;
 mod features;
+mod options;
 mod refusals;
 mod spirv;

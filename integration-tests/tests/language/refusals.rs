@@ -56,12 +56,26 @@ fn assembly_and_another_devices_intrinsics_are_refused() {
 }
 
 #[test]
-fn only_opencls_options_are_accepted() {
-    for option in ["-load", "-include", "-O3", "-create-library"] {
+fn misspelt_and_unsafe_options_are_refused() {
+    let misspelt =
+        ["-cl-fast-relaxed-maths", "-fast-relaxed-math", "-cl-mad_enable", "-mad-enable", "-Werorr", "-Weror"];
+    for option in misspelt.into_iter().chain(["-load", "-include", "-fplugin=x", "-funsigned-char", "-create-library"])
+    {
         assert_refused("kernel void k() {}", option, &format!("`{option}` is"));
     }
     assert_refused("kernel void k() {}", "-D", "`-D` needs a value");
-    assert_refused("kernel void k() {}", "-cl-std=CL2.0", "this device has CL1.0, CL1.1, CL1.2, CL3.0");
+    assert_refused("kernel void k() {}", "-cl-std=CL2.5", "this device reads CL1.0, CL1.1, CL1.2, CL2.0, CL3.0");
+}
+
+#[test]
+fn the_log_names_what_opencl_c_2_0_lacks() {
+    for source in [
+        "kernel void k(read_only pipe int p) {}",
+        "kernel void k() { enqueue_kernel(get_default_queue(), 0, ndrange_1D(1), ^{}); }",
+        "kernel void k(read_only image2d_depth_t image, global float *p) { *p = read_imagef(image, (int2)0); }",
+    ] {
+        assert_refused(source, "-cl-std=CL2.0", "without pipes, blocks, device-side enqueue and depth images");
+    }
 }
 
 #[test]

@@ -42,7 +42,8 @@ fn module(capabilities: &str, annotations: &str, declarations: &str, body: &str)
 
 fn run(cl: &Cl, mut program: Program) -> Result<Vec<u32>, String> {
     let device = cl.device.id();
-    program.build(&[device], "").map_err(|_| program.get_build_log(device).unwrap())?;
+    // The version of OpenCL C is ignored for SPIR-V, whatever it is.
+    program.build(&[device], "-cl-std=CLC++2021").map_err(|_| program.get_build_log(device).unwrap())?;
     let out = cl.buffer(&[0; 40]);
     cl.run(&Kernel::create(&program, "run").unwrap(), &[out.arg(), Arg::value(7_u32)], &[40], &[20]);
     Ok(cl.read(&out))

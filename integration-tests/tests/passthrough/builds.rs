@@ -1,6 +1,8 @@
 //! Builds by the vendor's compiler.
 
+use std::ffi::{CString, OsStr};
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 
 use ferricl_integration_tests::opencl3::kernel::Kernel;
 use ferricl_integration_tests::opencl3::program::Program;
@@ -38,6 +40,20 @@ fn a_name_that_a_macro_gives_may_depend_on_an_earlier_one() {
         kernel void k(global int *p) { *p = 100 * SPEED + __LINE__; }";
     let program = cl.build(source, &format!("-w -I {} -DFIRST=<first.h>", dir.path().display()));
     assert_eq!(result(&cl, &program), 210);
+}
+
+#[test]
+fn options_and_include_paths_are_bytes() {
+    let (cl, top) = (vendors_device(), tempfile::tempdir().unwrap());
+    let dir = top.path().join(OsStr::from_bytes(b"caf\xe9"));
+    fs::create_dir(&dir).unwrap();
+    fs::write(dir.join("v.h"), b"#include \"\xfcber.h\"").unwrap();
+    fs::write(dir.join(OsStr::from_bytes(b"\xfcber.h")), "#define V 1000").unwrap();
+    let source = "#include <v.h>\nkernel void k(global int *p) { *p = V + (uchar)TEXT[0]; }";
+    let program = Program::create_from_source(&cl.context, source).unwrap();
+    let options = CString::new([b"-DTEXT=\\\"\xe9\\\" -I ", dir.as_os_str().as_bytes()].concat()).unwrap();
+    assert_eq!(cl3::program::build_program(program.get(), &[], &options, None, std::ptr::null_mut()), Ok(()));
+    assert_eq!(result(&cl, &program), 1000 + 0xe9);
 }
 
 #[test]

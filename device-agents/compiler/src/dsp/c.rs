@@ -1,5 +1,7 @@
 //! Standard C, compiled for the DSP.
 
+use std::path::Path;
+
 use bytes::Bytes;
 use ferricl_codegen::Target;
 use ferricl_proto::v1::SourceFile;
@@ -26,9 +28,9 @@ pub fn compile_c(
     source: &SourceFile,
     options: &Options,
     target: &Target,
-    client: &mut dyn FnMut(&str) -> Option<Bytes>,
+    client: &mut dyn FnMut(&Path) -> Option<Bytes>,
 ) -> (Option<Bytes>, String) {
-    let arguments = ARGUMENTS.iter().map(|&word| word.to_owned()).chain(options.for_clang.iter().cloned());
+    let arguments = ARGUMENTS.iter().map(|&word| word.into()).chain(options.for_clang.iter().cloned());
     let (module, log) = front_end::run(arguments.collect(), source, &[], ferricl_dsp_monitor::HEADERS, client);
     match module.map(|module| ferricl_codegen::generate_plain(&module, target)).transpose() {
         Ok(object) => (object.map(Bytes::from), log),

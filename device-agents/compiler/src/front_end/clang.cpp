@@ -1,7 +1,10 @@
 // Runs clang in this process, on files that the caller supplies. It never touches the real ones.
 
+#include <clang/AST/ASTContext.h>
+#include <clang/AST/Attr.h>
 #include <clang/CodeGen/CodeGenAction.h>
 #include <clang/Frontend/CompilerInstance.h>
+#include <clang/Frontend/MultiplexConsumer.h>
 #include <clang/Frontend/TextDiagnosticPrinter.h>
 #include <llvm/IR/Module.h>
 #include <llvm/Support/VirtualFileSystem.h>
@@ -81,6 +84,42 @@ struct Log final : raw_ostream {
     uint64_t current_pos() const override { return 0; }
 };
 
+// C99 lets a compiler drop an `inline` definition, and expects another unit to have one that is not inline. OpenCL
+// programs never do. This keeps each as a weak definition, so that several units may still share a header.
+struct KeepInlineDefinitions final : clang::ASTConsumer {
+    bool HandleTopLevelDecl(clang::DeclGroupRef group) override {
+        for (clang::Decl *declaration : group) {
+            auto *function = dyn_cast<clang::FunctionDecl>(declaration);
+            if (!function || !function->doesThisDeclarationHaveABody() || function->isInvalidDecl())
+                continue;
+            clang::ASTContext &context = function->getASTContext();
+            if (context.GetGVALinkageForFunction(function) != clang::GVA_AvailableExternally)
+                continue;
+            function->addAttr(clang::WeakAttr::CreateImplicit(context));
+            // Nothing in the source need call a kernel.
+            if (function->hasAttr<clang::DeviceKernelAttr>())
+                for (clang::FunctionDecl *each : function->redecls())
+                    each->setInlineSpecified(false);
+        }
+        return true;
+    }
+};
+
+struct Action final : clang::EmitLLVMOnlyAction {
+    using EmitLLVMOnlyAction::EmitLLVMOnlyAction;
+
+    std::unique_ptr<clang::ASTConsumer> CreateASTConsumer(clang::CompilerInstance &compiler,
+                                                          StringRef file) override {
+        auto emitter = EmitLLVMOnlyAction::CreateASTConsumer(compiler, file);
+        if (!emitter || !compiler.getLangOpts().OpenCL)
+            return emitter;
+        std::vector<std::unique_ptr<clang::ASTConsumer>> consumers;
+        consumers.push_back(std::make_unique<KeepInlineDefinitions>());
+        consumers.push_back(std::move(emitter));
+        return std::make_unique<clang::MultiplexConsumer>(std::move(consumers));
+    }
+};
+
 } // namespace
 
 // Returns null if the source has errors.
@@ -100,6 +139,6 @@ extern "C" LLVMModuleRef ferricl_run_clang(LLVMContextRef context, const char *c
     compiler.setVirtualFileSystem(files);
     compiler.createDiagnostics(new clang::TextDiagnosticPrinter(log, compiler.getDiagnosticOpts()));
     compiler.setVerboseOutputStream(log);
-    clang::EmitLLVMOnlyAction action(unwrap(context));
+    Action action(unwrap(context));
     return compiler.ExecuteAction(action) ? wrap(action.takeModule().release()) : nullptr;
 }

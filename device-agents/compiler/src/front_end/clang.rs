@@ -1,10 +1,13 @@
 //! The Rust side of `clang.cpp`.
 
 use std::ffi::{CString, c_char, c_void};
+use std::path::Path;
 use std::slice;
 
 use bytes::Bytes;
 use ferricl_llvm::Module;
+
+use super::files::as_path;
 
 /// Clang's diagnostics past this many bytes are dropped.
 const MAX_LOG_BYTES: usize = 1 << 20;
@@ -26,13 +29,13 @@ unsafe extern "C" {
 }
 
 struct State<'a> {
-    read: &'a mut dyn FnMut(&str) -> Option<Bytes>,
+    read: &'a mut dyn FnMut(&Path) -> Option<Bytes>,
     lent: Vec<Bytes>,
     log: Vec<u8>,
 }
 
 /// Runs `clang -cc1`, for the module (unless there were errors) and the diagnostics.
-pub fn run(arguments: &[CString], read: &mut dyn FnMut(&str) -> Option<Bytes>) -> (Option<Module>, String) {
+pub fn run(arguments: &[CString], read: &mut dyn FnMut(&Path) -> Option<Bytes>) -> (Option<Module>, String) {
     let arguments: Vec<_> = arguments.iter().map(|argument| argument.as_ptr()).collect();
     let mut state = State { read, lent: Vec::new(), log: Vec::new() };
     let caller = Caller { state: (&raw mut state).cast(), read: read_file, log: append_to_log };
@@ -52,7 +55,7 @@ unsafe extern "C" fn read_file(
     // SAFETY: the bridge passes the state that `run` gave it, a string, and a place for the length.
     let (state, path, length) =
         unsafe { (&mut *state.cast::<State<'_>>(), slice::from_raw_parts(path, path_length), &mut *length) };
-    let Some(contents) = (state.read)(&String::from_utf8_lossy(path)) else {
+    let Some(contents) = (state.read)(as_path(path)) else {
         return std::ptr::null();
     };
     let start = contents.as_ptr();

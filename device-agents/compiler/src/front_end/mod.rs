@@ -7,14 +7,17 @@ mod clang;
 mod files;
 
 use std::collections::BTreeSet;
-use std::ffi::CString;
+use std::ffi::{CString, OsString};
+use std::os::unix::ffi::OsStringExt;
+use std::path::Path;
 
 use bytes::Bytes;
 use ferricl_abi::{dsp, language};
 use ferricl_llvm::Module;
 use ferricl_proto::v1::SourceFile;
 
-use crate::options::Options;
+use crate::options::{Options, PARTIAL_VERSION};
+pub use files::as_path;
 use files::{Files, normalise};
 
 /// What diagnostics and line tables call the program's source.
@@ -29,6 +32,7 @@ const COMMON_ARGUMENTS: &[&str] = &[
     "-nostdsysteminc",
     "-nobuiltininc",
     "-disable-pragma-debug-crash",
+    "-Wno-unknown-warning-option",
     "-ferror-limit",
     "50",
     "-isystem",
@@ -65,7 +69,7 @@ pub fn compile(
     options: &Options,
     dialect: Dialect,
     headers: &[SourceFile],
-    client: &mut dyn FnMut(&str) -> Option<Bytes>,
+    client: &mut dyn FnMut(&Path) -> Option<Bytes>,
 ) -> (Option<Module>, String) {
     let path = if options.debug { language::debug_source_name(&source) } else { SOURCE_PATH.into() };
     let leniency = leniency(dialect);
@@ -73,35 +77,36 @@ pub fn compile(
     if !matches!(dialect, Dialect::Cpu) {
         built_in.extend(ferricl_dsp_monitor::HEADERS.iter().copied().chain([("leniency.h", leniency.as_str())]));
     }
-    let source = SourceFile { path, contents: Some(source) };
+    let source = SourceFile { path: path.into(), contents: Some(source) };
     run(arguments(options, dialect, !headers.is_empty()), &source, headers, &built_in, client)
 }
 
 /// Runs clang on a source of any language.
 pub fn run(
-    arguments: Vec<String>,
+    arguments: Vec<OsString>,
     source: &SourceFile,
     headers: &[SourceFile],
     built_in: &[(&str, &str)],
-    client: &mut dyn FnMut(&str) -> Option<Bytes>,
+    client: &mut dyn FnMut(&Path) -> Option<Bytes>,
 ) -> (Option<Module>, String) {
     let mut files = Files::new(source, headers, client);
-    let mut read = |path: &str| match normalise(path).strip_prefix(BUILT_IN_DIR) {
+    let mut read = |path: &Path| match normalise(path).strip_prefix(BUILT_IN_DIR) {
         Ok(name) => {
             built_in.iter().find(|header| name == header.0).map(|header| Bytes::copy_from_slice(header.1.as_bytes()))
         }
         Err(_) => files.open(path),
     };
     // A path must not pass for an option.
-    let path = if source.path.starts_with(['-', '@']) { format!("./{}", source.path) } else { source.path.clone() };
-    let words = COMMON_ARGUMENTS.iter().map(|&word| word.to_owned()).chain(arguments).chain(["-I.".into(), path]);
-    match words.map(CString::new).collect::<Result<Vec<_>, _>>() {
+    let directory = if matches!(source.path.first(), Some(b'-' | b'@')) { "." } else { "" };
+    let path = Path::new(directory).join(as_path(&source.path)).into();
+    let words = COMMON_ARGUMENTS.iter().map(OsString::from).chain(arguments).chain(["-I.".into(), path]);
+    match words.map(|word| CString::new(word.into_vec())).collect::<Result<Vec<_>, _>>() {
         Ok(words) => clang::run(&words, &mut read),
         Err(_) => (None, "error: a file's name holds a NUL character\n".into()),
     }
 }
 
-fn arguments(options: &Options, dialect: Dialect, has_headers: bool) -> Vec<String> {
+fn arguments(options: &Options, dialect: Dialect, has_headers: bool) -> Vec<OsString> {
     let mut arguments: Vec<String> = OPENCL_ARGUMENTS.iter().map(|&argument| argument.into()).collect();
     let mut add = |words: &[&str]| arguments.extend(words.iter().map(|&word| word.to_owned()));
     let (mut version, extensions, features) = match dialect {
@@ -128,6 +133,10 @@ fn arguments(options: &Options, dialect: Dialect, has_headers: bool) -> Vec<Stri
     let variadic = if let Dialect::Ti(_) = dialect { ",+__cl_clang_variadic_functions" } else { "" };
     if let Dialect::Ti(_) = dialect {
         version = (3, 0);
+    } else if version == PARTIAL_VERSION {
+        // Version 3.0 is 2.0 with its parts made optional, so this leaves out just what the device lacks.
+        version = (3, 0);
+        arguments.extend(["-U__OPENCL_C_VERSION__", "-D__OPENCL_C_VERSION__=200"].map(String::from));
     }
     arguments.push(format!("-cl-std=CL{}.{}", version.0, version.1));
     arguments.push(format!("-cl-ext=-all,+{}{variadic}", extensions.join(",+")));
@@ -148,8 +157,7 @@ fn arguments(options: &Options, dialect: Dialect, has_headers: bool) -> Vec<Stri
     if has_headers {
         arguments.push("-I.".into());
     }
-    arguments.extend(options.for_clang.iter().cloned());
-    arguments
+    arguments.into_iter().map(OsString::from).chain(options.for_clang.iter().cloned()).collect()
 }
 
 /// The text that comes before a source in TI's dialect.

@@ -1,10 +1,15 @@
 //! Finds the places in a text where it names another file, whether or not a condition would skip them.
 
+use std::ffi::OsStr;
 use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use bstr::ByteSlice;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Name {
-    pub path: String,
+    pub path: PathBuf,
     /// In quotes, and so looked for beside the text first.
     pub quoted: bool,
 }
@@ -20,11 +25,11 @@ pub enum Directive {
 
 impl Name {
     /// Reads a name in quotes or angle brackets, and gives what follows it.
-    pub fn read(text: &str) -> Option<(Self, &str)> {
-        let between = |open, close| text.trim_start().strip_prefix(open)?.split_once(close);
-        let quoted = between('"', '"');
-        let (path, rest) = quoted.or_else(|| between('<', '>'))?;
-        Some((Self { path: path.into(), quoted: quoted.is_some() }, rest))
+    pub fn read(text: &[u8]) -> Option<(Self, &[u8])> {
+        let between = |open, close| text.trim_ascii_start().strip_prefix(&[open])?.split_once_str(&[close]);
+        let quoted = between(b'"', b'"');
+        let (path, rest) = quoted.or_else(|| between(b'<', b'>'))?;
+        Some((Self { path: OsStr::from_bytes(path).into(), quoted: quoted.is_some() }, rest))
     }
 }
 
@@ -36,7 +41,7 @@ pub fn find(text: &[u8]) -> Vec<(Range<usize>, Directive)> {
         let start = reader.at;
         let is_directive = reader.skip(b"#") || reader.skip(b"%:");
         let line = reader.rest_of_line();
-        if is_directive && let Some(directive) = interpret(&String::from_utf8_lossy(&line)) {
+        if is_directive && let Some(directive) = interpret(&line) {
             found.push((start..reader.at, directive));
         }
         reader.take_if(|_| true);
@@ -44,20 +49,21 @@ pub fn find(text: &[u8]) -> Vec<(Range<usize>, Directive)> {
     found
 }
 
-fn interpret(line: &str) -> Option<Directive> {
-    let line = line.trim();
-    let (keyword, operand) = line.split_at(line.find(|c: char| !c.is_ascii_alphanumeric() && c != '_')?);
+fn interpret(line: &[u8]) -> Option<Directive> {
+    let line = line.trim_ascii();
+    let (keyword, operand) =
+        line.split_at(line.iter().position(|&byte| !byte.is_ascii_alphanumeric() && byte != b'_')?);
     match keyword {
-        "include" | "include_next" | "import" => Some(match Name::read(operand) {
+        b"include" | b"include_next" | b"import" => Some(match Name::read(operand) {
             Some((name, _)) => Directive::Include(name),
-            None => Directive::Computed(operand.trim().into()),
+            None => Directive::Computed(operand.trim_ascii().to_str_lossy().into()),
         }),
-        "if" | "elif" => {
+        b"if" | b"elif" => {
             let (mut parts, mut before, mut rest) = (Vec::new(), String::new(), line);
-            while let Some((first, after)) = rest.split_once("__has_include") {
-                before += first;
-                let operand = after.trim_start().strip_prefix('(').and_then(Name::read);
-                match operand.and_then(|(name, after)| Some((name, after.trim_start().strip_prefix(')')?))) {
+            while let Some((first, after)) = rest.split_once_str("__has_include") {
+                before += &first.to_str_lossy();
+                let operand = after.trim_ascii_start().strip_prefix(b"(").and_then(Name::read);
+                match operand.and_then(|(name, after)| Some((name, after.trim_ascii_start().strip_prefix(b")")?))) {
                     Some((name, after)) => {
                         parts.push((std::mem::take(&mut before), name));
                         rest = after;
@@ -65,7 +71,7 @@ fn interpret(line: &str) -> Option<Directive> {
                     None => (before, rest) = (before + "__has_include", after),
                 }
             }
-            (!parts.is_empty()).then(|| Directive::Condition(parts, before + rest))
+            (!parts.is_empty()).then(|| Directive::Condition(parts, before + &rest.to_str_lossy()))
         }
         _ => None,
     }

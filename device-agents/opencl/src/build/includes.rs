@@ -5,8 +5,10 @@
 //! prints each such name and then fails.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ffi::OsStr;
 use std::io::Write;
 use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
 use bytes::Bytes;
@@ -37,7 +39,7 @@ type Spot = (usize, usize);
 
 pub struct Gatherer<'a> {
     options: &'a Options,
-    client: &'a mut dyn FnMut(&str) -> Option<Bytes>,
+    client: &'a mut dyn FnMut(&Path) -> Option<Bytes>,
     headers: &'a [SourceFile],
     /// The first is the source.
     texts: Vec<Text>,
@@ -50,7 +52,7 @@ impl<'a> Gatherer<'a> {
     pub fn new(
         options: &'a Options,
         headers: &'a [SourceFile],
-        client: &'a mut dyn FnMut(&str) -> Option<Bytes>,
+        client: &'a mut dyn FnMut(&Path) -> Option<Bytes>,
     ) -> Self {
         Self { options, client, headers, texts: Vec::new(), by_path: HashMap::new(), computed: BTreeMap::new() }
     }
@@ -91,10 +93,10 @@ impl<'a> Gatherer<'a> {
         let Text { path, bytes, directives } = &mut self.texts[number];
         let (bytes, directives, mut output) = (bytes.clone(), std::mem::take(directives), Vec::new());
         if number == 0 {
-            output.extend(self.options.definitions.bytes());
+            output.extend(&self.options.definitions);
             output.extend(if asking { SPELL } else { "" }.bytes());
         }
-        drop(writeln!(output, "#line 1 \"{}\"", printable(&path.to_string_lossy())));
+        drop(writeln!(output, "#line 1 \"{}\"", printable(path.as_os_str().as_bytes())));
         let mut copied = 0;
         for (range, directive) in &directives {
             output.extend(&bytes[copied..range.start]);
@@ -113,14 +115,14 @@ impl<'a> Gatherer<'a> {
             Directive::Include(name) => self.include(spot.0, name),
             Directive::Computed(tokens) => {
                 let names = self.computed.get(&spot).cloned().unwrap_or_default();
-                let line = match (names.first().and_then(|name| Name::read(name)), names.len()) {
+                let line = match (names.first().and_then(|name| Name::read(name.as_bytes())), names.len()) {
                     (Some((name, _)), 1) => self.include(spot.0, &name),
                     (_, 2..) => {
                         "#error ferricl cannot give a vendor's compiler an #include that names several files in turn"
                             .into()
                     }
                     _ if asking => String::new(),
-                    _ => format!("#error \"`{}` does not name a file to include\"", printable(tokens)),
+                    _ => format!("#error \"`{}` does not name a file to include\"", printable(tokens.as_bytes())),
                 };
                 let (text, offset) = spot;
                 // In two strings, so that the mark is not in the line of source that the log quotes.
@@ -141,7 +143,7 @@ impl<'a> Gatherer<'a> {
     fn include(&mut self, from: usize, name: &Name) -> String {
         match self.find(from, name) {
             Some(number) => format!("#include \"{}\"", file_name(number)),
-            None => format!("#error \"'{}' file not found\"", printable(&name.path)),
+            None => format!("#error \"'{}' file not found\"", printable(name.path.as_os_str().as_bytes())),
         }
     }
 
@@ -149,7 +151,7 @@ impl<'a> Gatherer<'a> {
     fn find(&mut self, from: usize, name: &Name) -> Option<usize> {
         let beside = name.quoted.then(|| self.texts[from].path.parent().unwrap_or(Path::new("")).to_owned());
         let embedded = (!self.headers.is_empty()).then(PathBuf::new);
-        let named = self.options.search.iter().map(PathBuf::from);
+        let named = self.options.search.iter().cloned();
         let mut dirs = beside.into_iter().chain(embedded).chain(named).chain([PathBuf::new()]);
         dirs.find_map(|dir| self.fetch(dir.join(&name.path)))
     }
@@ -159,8 +161,8 @@ impl<'a> Gatherer<'a> {
         if let Some(&known) = self.by_path.get(&key) {
             return known;
         }
-        let embedded = self.headers.iter().find(|header| simplify(header.path.as_ref()) == key);
-        let bytes = embedded.map_or_else(|| (self.client)(&path.to_string_lossy()), |header| header.contents.clone());
+        let embedded = self.headers.iter().find(|header| simplify(OsStr::from_bytes(&header.path).as_ref()) == key);
+        let bytes = embedded.map_or_else(|| (self.client)(&path), |header| header.contents.clone());
         let number = bytes.map(|bytes| self.add(path, bytes));
         self.by_path.insert(key, number);
         number
@@ -195,6 +197,6 @@ fn simplify(path: &Path) -> PathBuf {
 }
 
 /// For the inside of a string.
-fn printable(text: &str) -> String {
-    text.replace(|c: char| c.is_control() || c == '"' || c == '\\', "?")
+fn printable(text: &[u8]) -> String {
+    String::from_utf8_lossy(text).replace(|c: char| c.is_control() || c == '"' || c == '\\', "?")
 }

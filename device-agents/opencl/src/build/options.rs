@@ -1,45 +1,63 @@
 //! Build options. The vendor's compiler judges them all, but for those that it could not be trusted to read alike.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use bstr::ByteSlice;
+use bytes::Bytes;
+
 /// The agent adds this itself, when it needs to.
 pub const DESCRIBE_PARAMETERS: &str = "-cl-kernel-arg-info";
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Options {
-    /// Words with no space or quote in them, for the driver.
+    /// Words of UTF-8 with no space or quote in them, for the driver.
     pub passed: String,
     /// The client's directories.
-    pub search: Vec<String>,
-    /// `#define` lines for the macros that have spaces or quotes, since each driver splits options in its own way.
-    pub definitions: String,
+    pub search: Vec<PathBuf>,
+    /// `#define` lines for the macros that are not such words, since each driver splits options in its own way.
+    pub definitions: Vec<u8>,
 }
 
 impl Options {
-    pub fn parse(words: &[String]) -> Result<Self, String> {
+    pub fn parse(words: &[Bytes]) -> Result<Self, String> {
         let (mut options, mut passed, mut words) = (Self::default(), Vec::new(), words.iter());
-        let is_plain =
-            |word: &str| !word.contains(|c: char| c.is_whitespace() || c.is_control() || "\"'\\".contains(c));
         while let Some(word) = words.next() {
-            let mut value = |rest: &str| match rest {
-                "" => words.next().filter(|value| !value.is_empty()).cloned().ok_or(format!("`{word}` needs a value")),
-                rest => Ok(rest.to_owned()),
+            let mut value = || match word.slice(2..) {
+                rest if !rest.is_empty() => Ok(rest),
+                _ => {
+                    let value = words.next().filter(|value| !value.is_empty()).cloned();
+                    value.ok_or_else(|| format!("`{}` needs a value", word.as_bstr()))
+                }
             };
-            match word.split_at_checked(2) {
-                Some(("-I", rest)) => options.search.push(value(rest)?),
-                Some(("-D", rest)) => match value(rest)? {
-                    definition if is_plain(&definition) => passed.push(format!("-D{definition}")),
-                    definition => {
+            match (word.get(..2), plain(word)) {
+                (Some(b"-I"), _) => options.search.push(OsStr::from_bytes(&value()?).into()),
+                (Some(b"-D"), _) => {
+                    let definition = value()?;
+                    if let Some(definition) = plain(&definition) {
+                        passed.push(format!("-D{definition}"));
+                    } else {
                         let line = definition.lines().next().unwrap_or_default();
-                        let (name, body) = line.split_once('=').unwrap_or((line, "1"));
-                        options.definitions += &format!("#define {name} {body}\n\n");
+                        let (name, body) = line.split_once_str("=").unwrap_or((line, b"1"));
+                        options.definitions.extend([b"#define ", name, b" ", body, b"\n\n"].concat());
                     }
-                },
-                _ if word == DESCRIBE_PARAMETERS => {}
-                _ if is_plain(word) => passed.push(word.clone()),
-                _ => return Err(format!("the option `{word:.200}` holds a space or a quote")),
+                }
+                (_, Some(DESCRIBE_PARAMETERS)) => {}
+                (_, Some(word)) => passed.push(word.to_owned()),
+                (_, None) => {
+                    let word = word.to_str_lossy();
+                    return Err(format!("the option `{word:.200}` holds a space, a quote or a byte that is not UTF-8"));
+                }
             }
         }
         Ok(Self { passed: passed.join(" "), ..options })
     }
+}
+
+fn plain(word: &[u8]) -> Option<&str> {
+    let is_awkward = |letter: char| letter.is_whitespace() || letter.is_control() || "\"'\\".contains(letter);
+    word.to_str().ok().filter(|word| !word.contains(is_awkward))
 }
 
 /// `options`, less the words that `unwanted` picks.
@@ -59,11 +77,11 @@ mod tests {
 
     #[test]
     fn directories_and_awkward_macros_are_kept_from_the_driver() {
-        let words = ["-I", "a dir", "-Ib", "-D", "A=1", "-DS=\"x y\"", "-cl-nv-verbose"].map(String::from);
+        let words = ["-I", "a dir", "-Ib", "-D", "A=1", "-DS=\"x y\"", "-cl-nv-verbose"].map(Bytes::from);
         let options = Options::parse(&words).unwrap();
         assert_eq!(options.passed, "-DA=1 -cl-nv-verbose");
-        assert_eq!(options.search, ["a dir", "b"]);
-        assert_eq!(options.definitions.trim(), "#define S \"x y\"");
+        assert_eq!(options.search, ["a dir", "b"].map(PathBuf::from));
+        assert_eq!(options.definitions.trim_ascii(), b"#define S \"x y\"");
         assert!(Options::parse(&["-D".into()]).unwrap_err().contains("needs a value"));
     }
 }
