@@ -31,7 +31,7 @@ use crate::events::Events;
 use crate::metrics::Counters;
 use crate::parcels::{Parcels, Peers};
 use crate::session::Resumable;
-use crate::sharing::{Budget, Registry};
+use crate::sharing::{Budget, Registry, Upload};
 use crate::supervisor::Supervisor;
 use crate::units::Units;
 use crate::{debugger, session};
@@ -167,7 +167,7 @@ impl Daemon {
             "/ferricl.v1.Compute/Build" => {
                 let build = service_fn(|request| std::future::ready(Arc::clone(&self).build(caller.clone(), request)));
                 let mut grpc = Grpc::new(ProstCodec::default()).max_decoding_message_size(MAX_MESSAGE_BYTES);
-                grpc.streaming(build, request).await
+                grpc.streaming(build, request.map(|body| Upload::new(body, &self.sessions.budget))).await
             }
             "/ferricl.v1.Compute/Execute" => {
                 let reports = session::execute(Arc::clone(&self), caller, request.into_body()).await;

@@ -8,10 +8,12 @@
 
 mod cl;
 mod daemon;
+mod old_kernel;
 mod process;
 
 pub use cl::{Arg, Buffer, Cl, another_client, connect, device, platform};
 pub use daemon::{Daemon, Transport};
+pub use old_kernel::ferricl_on_an_old_kernel;
 pub use opencl3;
 pub use process::{
     HASTY, PATIENT, Running, assert_fails, await_rest, built, children_of, device_id, eventually, ferricl, is_alive,

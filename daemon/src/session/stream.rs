@@ -24,6 +24,7 @@ use super::bridge::{Bridge, Stop};
 use super::{OPEN_LIMIT, start};
 use crate::access::{Caller, User};
 use crate::service::Daemon;
+use crate::sharing::Upload;
 
 const KEY_BYTES: usize = 16;
 
@@ -82,10 +83,11 @@ pub async fn execute(daemon: Arc<Daemon>, caller: Caller, commands: Body) -> Res
     }
 }
 
-async fn connect(daemon: Arc<Daemon>, caller: Caller, mut commands: Body) -> Result<Response<Body>, Status> {
+async fn connect(daemon: Arc<Daemon>, caller: Caller, commands: Body) -> Result<Response<Body>, Status> {
+    let mut commands = Upload::new(commands, &daemon.sessions.budget);
     let first = timeout(OPEN_LIMIT, read_open(&caller.user, &mut commands)).await;
     let (mut open, early) = first.map_err(|_| Status::deadline_exceeded("the stream's first batch never came"))??;
-    let resumption = open.resumption.take();
+    let (resumption, commands) = (open.resumption.take(), commands.into_rest());
     let key = resumption.as_ref().map(|resumption| (caller.user.name.clone(), resumption.key.to_vec()));
     if key.as_ref().is_some_and(|(_, key)| key.len() != KEY_BYTES) {
         return Err(Status::invalid_argument(format!("a resumption's key has {KEY_BYTES} bytes")));
@@ -121,7 +123,7 @@ async fn connect(daemon: Arc<Daemon>, caller: Caller, mut commands: Body) -> Res
 }
 
 /// Also gives the bytes that it took from the stream and that are for the worker.
-async fn read_open(user: &User, commands: &mut Body) -> Result<(OpenSession, Bytes), Status> {
+async fn read_open(user: &User, commands: &mut Upload) -> Result<(OpenSession, Bytes), Status> {
     let missing = || Status::invalid_argument("the first batch of a stream must have `open`");
     let (mut received, mut place) = (BytesMut::new(), None);
     loop {

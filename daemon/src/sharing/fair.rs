@@ -22,6 +22,8 @@ pub struct Claim<'a> {
     pub used: Duration,
     /// How many cores it could use.
     pub demand: usize,
+    /// It often sleeps.
+    pub is_light: bool,
 }
 
 pub struct Shares {
@@ -61,12 +63,12 @@ impl Shares {
         order.sort_by_key(|&index| rank(&claims[index]));
         let (mut paused, mut wanted, mut laggards) = (vec![false; claims.len()], 0, HashMap::new());
         let last_user = self.users.values().min().copied().unwrap_or_default();
-        let sleepers = claims.iter().filter(|claim| claim.demand == 0).map(|claim| claim.user);
+        let sleepers = claims.iter().filter(|claim| claim.is_light).map(|claim| claim.user);
         let light: HashSet<_> = sleepers.chain(idle.iter().copied()).collect();
         for index in order {
             let (claim, (user, session)) = (&claims[index], rank(&claims[index]));
             let is_ahead = user > last_user + slack || session > *laggards.entry(claim.user).or_insert(session) + slack;
-            let crowds = claim.demand > 0 && light.iter().any(|&other| other != claim.user);
+            let crowds = !claim.is_light && light.iter().any(|&other| other != claim.user);
             paused[index] = (is_ahead || crowds) && wanted >= self.cores as usize;
             wanted += claim.demand;
         }
@@ -93,6 +95,7 @@ mod tests {
                 session: &names[index],
                 used: TICK * cores * running(index) / threads,
                 demand: sessions[index].1 as usize,
+                is_light: sessions[index].1 == 0,
             };
             let claims: Vec<_> = (0..sessions.len()).map(claim).collect();
             totals.iter_mut().zip(&claims).for_each(|(total, claim)| *total += claim.used);

@@ -7,41 +7,30 @@ use std::collections::HashMap;
 use std::convert::Infallible;
 use std::time::Duration;
 
+use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::budget::{Budget, Holding};
+use super::budget::Budget;
 use super::fair::{Claim, Shares};
-use super::process::{Resident, Stat, family, runnable_threads};
 use super::registry::{Entry, Registry, Work};
+use super::sample::{Sample, Subject};
 
 /// How often it looks while sessions compete or grow, and while they only might.
 const BUSY_TICK: Duration = Duration::from_millis(50);
 const IDLE_TICK: Duration = Duration::from_millis(500);
 
-/// How often it looks for the processes that a worker has started.
-const SURVEY_INTERVAL: Duration = Duration::from_secs(2);
-
-/// Linux counts processor time in hundredths of a second, so a starved session may show none for a few ticks.
-const TICKS_UNTIL_IDLE: u32 = 4;
-
 /// What it remembers of a process.
 #[derive(Default)]
 struct Seen {
-    family: Vec<u32>,
-    surveyed: Option<Instant>,
-    cpu_time: Duration,
-    used: Duration,
-    resident_bytes: u64,
-    /// It counts down once the process uses no time.
-    busy_ticks: u32,
-    demand: usize,
+    sample: Sample,
+    is_still: bool,
     /// The running launch, and how long it has been let run.
     launch: Option<(u64, Duration)>,
 }
 
 pub async fn govern(registry: &Registry) -> Infallible {
     let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get().try_into().unwrap_or(u32::MAX));
-    let (mut shares, mut seen) = (Shares::new(cores), HashMap::<u32, Seen>::new());
+    let (mut shares, mut seen) = (Shares::new(cores), HashMap::new());
     let (mut changes, mut is_urgent) = (registry.entries.subscribe(), false);
     loop {
         let start = Instant::now();
@@ -49,21 +38,21 @@ pub async fn govern(registry: &Registry) -> Infallible {
         if !is_urgent {
             drop(timeout(IDLE_TICK - BUSY_TICK, changes.changed()).await);
         }
-        let mut all_rest = true;
-        changes.mark_unchanged();
+        let subjects = subjects(&changes.borrow_and_update());
+        // Reading `/proc` for many threads takes milliseconds, in which this thread could move no session's bytes.
+        seen = spawn_blocking(move || look(&subjects, seen)).await.unwrap_or_default();
         registry.entries.send_if_modified(|entries| {
-            let (mut old, mut has_grown) = (std::mem::take(&mut seen), false);
-            for entry in entries.iter_mut().filter(|entry| entry.status.worker_pid != 0) {
-                let mut process = old.remove(&entry.status.worker_pid).unwrap_or_default();
-                process.time_kernel(entry, start.elapsed());
-                has_grown |= process.measure(entry);
-                all_rest &= process.has_rested(entry);
-                seen.insert(entry.status.worker_pid, process);
+            let mut has_grown = false;
+            for entry in entries.iter_mut() {
+                if let Some(process) = seen.get_mut(&entry.status.worker_pid) {
+                    process.time_kernel(entry, start.elapsed());
+                    has_grown |= process.record(entry);
+                }
             }
-            is_urgent = share_out(entries, &mut seen, &mut shares) | has_grown | repay(entries, &registry.budget);
+            is_urgent = share_out(entries, &seen, &mut shares) | has_grown | repay(entries, &registry.budget);
             false
         });
-        if all_rest && !is_urgent {
+        if !is_urgent && seen.values().all(|process| process.is_still && !process.sample.is_busy()) {
             tokio::select! {
                 () = registry.stirred.notified() => {}
                 _ = changes.changed() => {}
@@ -71,6 +60,27 @@ pub async fn govern(registry: &Registry) -> Infallible {
             is_urgent = true;
         }
     }
+}
+
+/// It also has each worker say when it next stirs.
+fn subjects(entries: &[Entry]) -> Vec<Subject> {
+    let subject = |entry: &Entry| Subject {
+        pid: entry.status.worker_pid,
+        is_still: entry.status.disconnected
+            || entry.board().is_some_and(|board| board.set_tripwire() && board.launch().is_none()),
+        is_waiting: entry.is_paused && !entry.status.disconnected,
+        has_rivals: entries.len() > 1,
+    };
+    entries.iter().filter(|entry| entry.status.worker_pid != 0).map(subject).collect()
+}
+
+fn look(subjects: &[Subject], mut before: HashMap<u32, Seen>) -> HashMap<u32, Seen> {
+    let look_at = |&subject: &Subject| {
+        let mut process = Seen { is_still: subject.is_still, ..before.remove(&subject.pid).unwrap_or_default() };
+        process.sample.take(subject);
+        (subject.pid, process)
+    };
+    subjects.iter().map(look_at).collect()
 }
 
 /// Ends one session if the budget is overdrawn, and says whether it is. One that is disconnected goes first, and then
@@ -89,56 +99,33 @@ fn repay(entries: &mut [Entry], budget: &Budget) -> bool {
 }
 
 /// Says whether sessions or builds compete.
-fn share_out(entries: &mut [Entry], seen: &mut HashMap<u32, Seen>, shares: &mut Shares) -> bool {
-    let live = entries.iter_mut().filter(|entry| entry.status.worker_pid != 0 && !entry.status.disconnected);
-    let (mut busy, idle): (Vec<_>, Vec<_>) = live.partition(|entry| seen[&entry.status.worker_pid].busy_ticks > 0);
-    let mut claims = Vec::new();
-    for Entry { status, is_paused, .. } in busy.iter().map(|entry| &**entry) {
-        let Some(process) = seen.get_mut(&status.worker_pid) else { continue };
-        if !is_paused && busy.len() > 1 {
-            process.demand = process.family.iter().copied().map(runnable_threads).sum();
-        }
-        claims.push(Claim { user: &status.user, session: &status.id, used: process.used, demand: process.demand });
-    }
-    let waiting: Vec<_> = idle.iter().map(|entry| entry.status.user.as_str()).collect();
-    let paused = shares.decide(&claims, &waiting);
-    busy.iter_mut().zip(paused).for_each(|(entry, paused)| entry.set_paused(paused));
+fn share_out(entries: &mut [Entry], seen: &HashMap<u32, Seen>, shares: &mut Shares) -> bool {
+    let live = entries.iter_mut().filter(|entry| !entry.status.disconnected);
+    let live = live.filter_map(|entry| Some((&seen.get(&entry.status.worker_pid)?.sample, entry)));
+    let (mut busy, idle): (Vec<_>, Vec<_>) = live.partition(|(sample, _)| sample.is_busy());
+    let claims = busy.iter().map(|(sample, entry)| Claim {
+        user: &entry.status.user,
+        session: &entry.status.id,
+        used: sample.used,
+        demand: sample.demand,
+        is_light: sample.is_light(),
+    });
+    let paused = shares.decide(&Vec::from_iter(claims), &Vec::from_iter(idle.iter().map(|(_, it)| &*it.status.user)));
+    busy.iter_mut().zip(paused).for_each(|((_, entry), paused)| entry.set_paused(paused));
     busy.len() > 1
 }
 
 impl Seen {
     /// Says whether it has more memory than before that it did not ask for.
-    fn measure(&mut self, entry: &Entry) -> bool {
-        if self.surveyed.is_none_or(|when| when.elapsed() >= SURVEY_INTERVAL) {
-            (self.family, self.surveyed) = (family(entry.status.worker_pid), Some(Instant::now()));
-        }
-        let stats = self.family.iter().copied().filter_map(Stat::of);
-        let (now, resident) =
-            stats.fold((Duration::ZERO, 0), |all, it| (all.0 + it.cpu_time, all.1 + it.resident_bytes));
-        self.used = now.saturating_sub(std::mem::replace(&mut self.cpu_time, now));
-        let is_idle = self.used.is_zero() && (!entry.is_paused || entry.status.disconnected);
-        self.busy_ticks = if is_idle { self.busy_ticks.saturating_sub(1) } else { TICKS_UNTIL_IDLE };
-        // A build's own task counts its memory.
-        let Holding { resident: before, granted, .. } = entry.account.holding();
-        let has_changed = std::mem::replace(&mut self.resident_bytes, resident) != resident || before == 0;
-        if entry.board().is_none() || !has_changed {
-            return false;
-        }
-        let resident = Resident::of_family(&self.family);
-        entry.account.note(|holding| holding.resident = resident);
-        resident > before.max(granted)
-    }
-
-    /// Whether it has done nothing since the last look. A worker will then say when it stirs.
-    fn has_rested(&self, entry: &mut Entry) -> bool {
-        if entry.status.disconnected {
-            return true;
-        }
-        let is_still = entry.board().is_some_and(|board| board.set_tripwire() && board.launch().is_none());
-        if !is_still || !self.used.is_zero() {
+    fn record(&self, entry: &mut Entry) -> bool {
+        if !entry.status.disconnected && (!self.is_still || !self.sample.used.is_zero()) {
             entry.active_at = Instant::now();
         }
-        is_still && self.busy_ticks == 0
+        // A build's own task counts its memory.
+        let Some(resident) = self.sample.held_bytes.filter(|_| entry.board().is_some()) else { return false };
+        let before = entry.account.holding();
+        entry.account.note(|holding| holding.resident = resident);
+        resident > before.resident.max(before.granted)
     }
 
     fn time_kernel(&mut self, entry: &mut Entry, elapsed: Duration) {
@@ -161,6 +148,7 @@ mod tests {
     use ferricl_proto::ring::Ring;
     use ferricl_proto::v1::SessionStatus;
 
+    use super::super::Holding;
     use super::*;
 
     #[test]

@@ -6,9 +6,12 @@ mod governor;
 mod machine;
 mod process;
 mod registry;
+mod sample;
+mod upload;
 
 pub use self::budget::{Account, Budget, Holding};
 pub use self::governor::govern;
 pub use self::machine::default_budget;
 pub use self::process::Resident;
 pub use self::registry::{Listing, Registry, Work};
+pub use self::upload::Upload;

@@ -18,7 +18,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::io::retry_on_intr;
 use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, recv, send, socketpair};
-use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, set_parent_process_death_signal};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, set_parent_process_death_signal, waitid};
 
 use crate::cores::{Board, Event};
 use crate::message::REPLY_BYTES;
@@ -122,10 +122,16 @@ fn keep_core(link: &OwnedFd, mut power: UnixStream) -> io::Result<()> {
         }
         let mut core =
             Command::new(std::env::current_exe()?).arg(BECOME_CORE).stdin(Stdio::from(link.try_clone()?)).spawn()?;
-        let ended = pidfd_open(Pid::from_child(&core), PidfdFlags::empty())?;
+        // A pidfd would do this, but came only in Linux 5.3.
+        let (pid, (ended, running)) = (Pid::from_child(&core), io::pipe()?);
+        let watcher = std::thread::spawn(move || {
+            let _running = running;
+            retry_on_intr(|| waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT)).is_ok()
+        });
         let mut watched = [PollFd::new(&ended, PollFlags::IN), PollFd::new(&power, PollFlags::IN)];
         retry_on_intr(|| poll(&mut watched, None))?;
         core.kill()?;
+        drop(watcher.join());
         core.wait()?;
         // The next monitor must not find messages that were meant for this one.
         while recv(link, &mut [0], RecvFlags::DONTWAIT).is_ok_and(|(count, _)| count > 0) {}

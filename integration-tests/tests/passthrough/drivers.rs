@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::Duration;
 
 use ferricl_integration_tests::{
-    Daemon, PATIENT, Running, Transport, built, ferricl, output, use_a_vendors_driver, vendors_dir,
+    Daemon, PATIENT, Running, Transport, built, ferricl, ferricl_on_an_old_kernel, output, use_a_vendors_driver,
+    vendors_dir,
 };
 use ferricl_proto::PROTOCOL_VERSION;
 use ferricl_proto::connect::connect;
@@ -150,33 +150,10 @@ fn an_id_stays_with_its_device_when_an_earlier_driver_fails() {
     assert_eq!(served(), both);
 }
 
-/// `ferricl`, on a kernel that has no namespaces, and nothing that came after Linux 5.0.
-fn with_no_layer() -> Command {
-    let step = |code: u32, k, jt, jf| libc::sock_filter { code: code.try_into().unwrap(), jt, jf, k };
-    let mut steps = [
-        step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0, 0),
-        step(libc::BPF_JMP | libc::BPF_JGE, 424, 1, 0),
-        step(libc::BPF_JMP | libc::BPF_JEQ, libc::SYS_unshare.try_into().unwrap(), 0, 1),
-        step(libc::BPF_RET, libc::SECCOMP_RET_ERRNO | libc::ENOSYS.cast_unsigned(), 0, 0),
-        step(libc::BPF_RET, libc::SECCOMP_RET_ALLOW, 0, 0),
-    ];
-    let mut command = ferricl();
-    // SAFETY: the closure makes two system calls, and the filter has the length given.
-    unsafe {
-        command.pre_exec(move || {
-            libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-            let filter = libc::sock_fprog { len: 5, filter: steps.as_mut_ptr() };
-            libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &raw const filter);
-            Ok(())
-        })
-    };
-    command
-}
-
 #[tokio::test]
 async fn a_driver_that_cannot_be_confined_is_served_only_to_the_daemons_own_user() {
     use_a_vendors_driver();
-    let daemon = Daemon::start_with(Transport::Tls, with_no_layer(), None);
+    let daemon = Daemon::start_with(Transport::Tls, ferricl_on_an_old_kernel(), None);
     daemon.process.errors_with(&["opencl0 is served only to the daemon's own user"]);
     let own = format!("unix:{}", daemon.runtime_dir().join("compute.sock").display());
     assert_eq!(offered(&own)[0], "opencl0");

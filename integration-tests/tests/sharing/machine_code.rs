@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::process::Command;
 
-use ferricl_integration_tests::{Daemon, Transport, built};
+use ferricl_integration_tests::{Daemon, Transport, built, ferricl_on_an_old_kernel};
 use ferricl_proto::agent::v1::{
     CodeResult, FromWorker, KernelCode, SessionLimits, ToWorker, code_result, from_worker, to_worker,
 };
@@ -15,7 +15,7 @@ use ferricl_proto::v1::report::Report;
 use ferricl_proto::v1::{self, CommandBatch, ReportBatch};
 use ferricl_proto::{descriptors, frame};
 
-use crate::{FOREVER, client, grpc, output};
+use crate::{FOREVER, client, grpc, open, output};
 
 /// Stores what each system call returns. The first is allowed, which shows that the calls are made.
 const ACTS: &str = r#"
@@ -96,4 +96,20 @@ async fn a_kernel_cannot_open_a_file_make_a_socket_start_a_process_or_signal_the
         }
     }
     assert_eq!(results, [&[worker.id().into()][..], &[-i64::from(libc::EPERM); 8]].concat());
+}
+
+#[tokio::test]
+async fn kernels_run_on_the_cpu_and_the_dsp_with_no_system_call_newer_than_linux_5_0() {
+    let daemon = Daemon::start_with(Transport::Unix, ferricl_on_an_old_kernel(), None);
+    let mut client = client(&daemon.address).await;
+    for device in ["cpu0", "dsp0"] {
+        let mut session = open(&mut client, device).await.unwrap();
+        session
+            .launch(grpc::build_for(&mut client, device, "kernel void k(global int *p) { *p = 5; }").await.binary)
+            .await;
+        assert_eq!(session.completion(1).await.unwrap().reason, "");
+        session.send([grpc::read(2, 1, 0, 4)]).await;
+        session.completion(2).await.unwrap();
+        assert_eq!(session.data, 5_i32.to_ne_bytes());
+    }
 }

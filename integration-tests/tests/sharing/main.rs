@@ -2,6 +2,7 @@
 
 mod admin;
 mod configuration;
+mod crowd;
 #[allow(dead_code)]
 #[path = "../daemon/grpc.rs"]
 mod grpc;
@@ -9,6 +10,9 @@ mod limits;
 mod machine_code;
 mod manual;
 mod memory;
+#[allow(dead_code)]
+#[path = "../network/relay.rs"]
+mod relay;
 mod security;
 mod shares;
 mod soak;

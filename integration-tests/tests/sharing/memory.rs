@@ -90,6 +90,13 @@ async fn a_build_or_a_launch_that_does_not_fit_fails_alone() {
 }
 
 #[tokio::test]
+async fn a_source_that_does_not_fit_is_refused_as_it_arrives() {
+    let daemon = with_budget("32MiB");
+    let (_requests, mut responses) = grpc::start_build(&mut client(&daemon.address).await, &" ".repeat(40 << 20)).await;
+    assert!(responses.message().await.unwrap_err().message().contains("no memory for the request"));
+}
+
+#[tokio::test]
 async fn reports_that_are_kept_for_resuming_count() {
     let daemon = with_budget("64MiB");
     let resumption = Some(v1::Resumption { key: vec![1; 16].into(), ..Default::default() });
