@@ -10,12 +10,14 @@ pub type Result<T = ()> = std::result::Result<T, Error>;
 pub struct Error {
     pub code: cl_int,
     pub reason: String,
+    /// It comes of a user event that the program has failed, and so is no news to the program.
+    pub is_cancelled: bool,
 }
 
 /// Makes an [`Error`] from the name of a code and a formatted reason.
 macro_rules! error {
     ($code:ident, $($reason:tt)+) => {
-        $crate::error::Error { code: opencl_sys::$code, reason: format!($($reason)+) }
+        $crate::error::Error::new(opencl_sys::$code, format!($($reason)+))
     };
 }
 
@@ -36,6 +38,10 @@ macro_rules! ensure {
 }
 
 impl Error {
+    pub fn new(code: cl_int, reason: String) -> Self {
+        Self { code, reason, is_cancelled: false }
+    }
+
     /// The command never ran, because one that it waited for had failed.
     pub fn is_inherited(&self) -> bool {
         self.code == opencl_sys::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST

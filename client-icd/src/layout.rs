@@ -88,6 +88,25 @@ impl Layout {
         })
     }
 
+    /// How many of the box's bytes lie before `offset`.
+    pub fn bytes_before(&self, offset: usize) -> usize {
+        let (within, [width, rows, _]) = (offset.clamp(self.offset, self.end) - self.offset, self.size);
+        if self.is_contiguous() {
+            return within;
+        }
+        let (slice, within) = (within / self.slice_pitch, within % self.slice_pitch);
+        let (row, x) = (within / self.row_pitch, within % self.row_pitch);
+        slice * rows * width + (row * width + x.min(width)).min(rows * width)
+    }
+
+    /// Whether the boxes would be the same bytes if they started at the same place.
+    pub fn has_shape_of(&self, other: &Self) -> bool {
+        let [_, rows, slices] = self.size;
+        self.size == other.size
+            && (rows == 1 || self.row_pitch == other.row_pitch)
+            && (slices == 1 || self.slice_pitch == other.slice_pitch)
+    }
+
     /// Whether the boxes share a byte.
     pub fn overlaps(&self, other: &Self) -> bool {
         if !overlap(&self.range(), &other.range()) {
@@ -118,6 +137,14 @@ mod tests {
         let layout = Layout::new([1, 1, 0], [3, 2, 2], 10, 100).unwrap();
         assert_eq!(layout.runs(2..10).collect::<Vec<_>>(), [13..14, 21..24, 111..114, 121..122]);
         assert_eq!(layout.range(), 11..124);
+    }
+
+    #[test]
+    fn bytes_before_agrees_with_counting_them() {
+        let layout = Layout::new([1, 1, 0], [3, 2, 2], 10, 100).unwrap();
+        for offset in 0..130 {
+            assert_eq!(layout.bytes_before(offset), bytes_of(&layout).iter().filter(|&&at| at < offset).count());
+        }
     }
 
     #[test]

@@ -43,7 +43,15 @@ pub fn seeds() -> Vec<Vec<u8>> {
     ];
     let enqueue = |(operation, event)| {
         let (wait_for, operation) = (vec![1, event - 1], Some(operation));
-        Command::Enqueue(v1::Enqueue { queue: 1, event, wait_for, report: true, operation })
+        Command::Enqueue(v1::Enqueue {
+            queue: 1,
+            event,
+            wait_for,
+            report: true,
+            operation,
+            acknowledged: Some(0),
+            report_start: true,
+        })
     };
     let image = v1::CreateImage {
         memory: 3,
@@ -54,7 +62,13 @@ pub fn seeds() -> Vec<Vec<u8>> {
         row_pitch: 16,
     };
     let mut commands = vec![
-        Command::CreateQueue(v1::CreateQueue { queue: 1, out_of_order: true, profiling: true, compute_units: 1 }),
+        Command::CreateQueue(v1::CreateQueue {
+            queue: 1,
+            out_of_order: true,
+            profiling: true,
+            compute_units: 1,
+            strict_bounds: false,
+        }),
         Command::CreateBuffer(v1::CreateBuffer { memory: 1, size: 1024, ..Default::default() }),
         Command::CreateSubBuffer(v1::CreateSubBuffer { memory: 2, parent: 1, offset: 128, size: 256 }),
         Command::CreateImage(image),
@@ -65,7 +79,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
     commands.extend(operations.into_iter().zip(2..).map(enqueue));
     commands.extend([
         Command::Release(v1::Release { object: Some(Object::Memory(1)) }),
-        Command::SetUserEvent(v1::SetUserEvent { event: 1, status: 0 }),
+        Command::SetUserEvent(v1::SetUserEvent { event: 1, status: 0, cancels: false }),
         Command::Data(v1::Data { event: 2, bytes: vec![8; 24].into() }),
     ]);
     let commands: Vec<_> = commands.into_iter().map(|command| v1::Command { command: Some(command) }).collect();

@@ -16,7 +16,7 @@ use opencl3::program::Program;
 use opencl3::types::{CL_BLOCKING, cl_mem};
 
 use crate::daemon::{Daemon, Transport};
-use crate::process::{PATIENT, Running, rerun_as, role, vendors_dir};
+use crate::process::{EVERY_DEVICE, PATIENT, Running, rerun_as, role, vendors_dir};
 
 static SHARED_DAEMON: Mutex<Option<Daemon>> = Mutex::new(None);
 
@@ -39,7 +39,7 @@ pub fn connect() {
             env::set_var(PATIENT.0, PATIENT.1);
             env::set_var("OCL_ICD_VENDORS", vendors_dir());
             env::remove_var("OCL_ICD_FILENAMES");
-            env::remove_var("FERRICL_DEVICE");
+            env::set_var(EVERY_DEVICE.0, EVERY_DEVICE.1);
             libc::atexit(stop_daemon);
         }
     });

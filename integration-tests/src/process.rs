@@ -23,6 +23,9 @@ pub const PATIENT: (&str, &str) = ("FERRICL_CONNECT_SECONDS", "120");
 /// The same, for a server that will never answer.
 pub const HASTY: (&str, &str) = (PATIENT.0, "0.2");
 
+/// The variable and value that show a test the emulated DSP too.
+pub const EVERY_DEVICE: (&str, &str) = ("FERRICL_DEVICE", "all");
+
 /// A file that `cargo build` left, in the profile of this test program.
 pub fn built(name: &str) -> PathBuf {
     let path = env::current_exe().unwrap().ancestors().nth(2).unwrap().join(name);
@@ -82,7 +85,7 @@ pub fn rerun_as(role: &str, servers: &str) -> Command {
     let mut command = Command::new(env::current_exe().unwrap());
     command.args([thread::current().name().unwrap(), "--exact", "--nocapture", "--quiet", "--include-ignored"]);
     command.env(ROLE_VARIABLE, role).env("FERRICL_SERVERS", servers).env("OCL_ICD_VENDORS", vendors_dir());
-    command.env_remove("OCL_ICD_FILENAMES").env_remove("FERRICL_DEVICE").envs([PATIENT]);
+    command.env_remove("OCL_ICD_FILENAMES").envs([PATIENT, EVERY_DEVICE]);
     command
 }
 

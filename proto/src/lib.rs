@@ -9,6 +9,7 @@ pub mod frame;
 pub mod resume;
 pub mod ring;
 pub mod saved;
+pub mod selection;
 pub mod streaming;
 pub mod ti;
 pub mod tls;
@@ -19,11 +20,10 @@ pub mod v1 {
     tonic::include_proto!("ferricl.v1");
 
     impl Device {
-        /// Whether `wanted` is empty, or is its type, its id, or its id less the number.
-        pub fn answers_to(&self, wanted: &str) -> bool {
-            let (wanted, kind) = (wanted.trim(), self.kind().as_str_name().trim_start_matches("DEVICE_KIND_"));
-            let names = [&self.id, self.id.trim_end_matches(|c: char| c.is_ascii_digit()), kind];
-            wanted.is_empty() || names.iter().any(|name| name.eq_ignore_ascii_case(wanted))
+        /// Whether programs count on its kernels' using a `CL_MEM_USE_HOST_PTR` buffer's own memory, with no map.
+        pub fn works_in_host_pointers(&self) -> bool {
+            let is_tis = |extension: &NameVersion| extension.name == crate::ti::ALLOCATOR_EXTENSION;
+            self.kind() == DeviceKind::Cpu || self.extensions.iter().any(is_tis)
         }
 
         pub fn takes_files(&self) -> bool {
@@ -79,6 +79,12 @@ pub const CHUNK_BYTES: usize = 1 << 20;
 
 /// The largest encoded message. It bounds sources and program binaries.
 pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
+
+/// A device with `tracks_changes` compares a buffer with the client's copy in blocks of this size.
+pub const TRACKED_BLOCK_BYTES: usize = 4 << 10;
+
+/// The variable by which a program sets `CreateQueue.strict_bounds`.
+pub const STRICT_BOUNDS_VARIABLE: &str = "FERRICL_STRICT_BOUNDS";
 
 /// The most bytes of a parcel.
 pub const PARCEL_BYTES: usize = 4 << 20;

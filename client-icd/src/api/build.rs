@@ -38,8 +38,7 @@ impl Request {
         let devices = devices.optional_list(count, "device_list")?;
         ensure!(notify.is_some() || user_data.0 == 0, CL_INVALID_VALUE, "pfn_notify is NULL and user_data is not");
         let options = Bytes::copy_from_slice(options.c_string().unwrap_or_default());
-        let unclosed =
-            || Error { code: bad_options, reason: format!("a quote is not closed in `{}`", options.as_bstr()) };
+        let unclosed = || Error::new(bad_options, format!("a quote is not closed in `{}`", options.as_bstr()));
         let words = options::split(&options).ok_or_else(unclosed)?;
         Ok(Self { devices, options, words, notify, user_data })
     }

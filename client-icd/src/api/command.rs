@@ -91,20 +91,16 @@ impl Command {
         self.submit_with(|queue, order| queue.enqueue(order, work, uses))
     }
 
-    /// Submits a command whose event ends only when `places` have been copied back to where they are mapped.
-    pub fn submit_and_fetch(self, work: Work, uses: &[Use], places: &[Place]) -> Result {
+    /// Whether the device seems to work in the host memory where `place` is mapped.
+    pub fn works_in(&self, place: &Place) -> bool {
+        place.memory.store.is_shadowed_on(&self.queue.session)
+    }
+
+    /// Has the results of earlier commands in the host pointer of `place`, as soon as they can be.
+    pub fn refresh(self, place: &Place) -> Result {
         self.submit_with(|queue, order| {
-            let (command_type, wants_event) = (order.command_type, order.wants_event);
-            let Some(command) = queue.enqueue(Order { wants_event: true, ..order }, work, uses)? else {
-                return Ok(None);
-            };
-            let mut last = command.clone();
-            for place in places {
-                let order = Order { command_type, after: vec![last.clone()], wants_event: true };
-                last =
-                    queue.enqueue(order, Work::Read(place.region, place.mirror()?), &[place.read()])?.unwrap_or(last);
-            }
-            Ok(wants_event.then(|| command.deferred_to(&last)))
+            let event = queue.enqueue(Order { wants_event: true, ..order }, Work::Nothing, &[place.read()])?;
+            Ok(event.inspect(|event| _ = event.with_results()))
         })
     }
 
@@ -151,6 +147,9 @@ impl Command {
     }
 
     pub fn read(self, place: &Place, target: HostRegion) -> Result {
+        if self.works_in(place) && place.mirror()?.is_same(&target) {
+            return self.refresh(place);
+        }
         let work = match self.visitable(place, &target) {
             Some(source) => Work::Visit { region: place.region, source, target },
             None => Work::Read(place.region, target),
@@ -159,6 +158,9 @@ impl Command {
     }
 
     pub fn write(self, place: &Place, source: HostRegion) -> Result {
+        if self.works_in(place) && place.mirror()?.is_same(&source) {
+            return self.submit(Work::Nothing, &[place.written()]);
+        }
         let work = match self.visitable(place, &source) {
             Some(target) => Work::Visit { region: place.region, source, target },
             None => Work::Write(place.region, source),

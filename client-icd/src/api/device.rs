@@ -150,9 +150,11 @@ pub fn get_device_and_host_timer(device: Handle<Device>, device_time: Out<u64>, 
     let context = Context::new(vec![device.clone()], Vec::new(), None)?;
     let queue = Queue::new(context, device, cl::CL_QUEUE_PROFILING_ENABLE, Vec::new())?;
     // The first trip may have to start the session, or wait behind its work.
-    queue.mark()?;
+    queue.mark()?.wait()?;
     let before = host::nanoseconds();
-    let times = queue.mark()?.times().ok_or_else(|| error!(CL_OUT_OF_RESOURCES, "the device did not tell its time"))?;
+    let marker = queue.mark()?;
+    marker.wait()?;
+    let times = marker.times().ok_or_else(|| error!(CL_OUT_OF_RESOURCES, "the device did not tell its time"))?;
     host_time.set(before.midpoint(host::nanoseconds()));
     device_time.set(times.started);
     Ok(())

@@ -19,7 +19,11 @@ pub fn set_user_status(event: Handle<Event>, status: i32) -> Result {
     let event = event.get()?;
     ensure!(event.command_type == cl::CL_COMMAND_USER, CL_INVALID_EVENT, "the event is not a user event");
     ensure!(status <= cl::CL_COMPLETE, CL_INVALID_VALUE, "execution_status is {status}, not CL_COMPLETE or negative");
-    let failure = (status < 0).then(|| Error { code: status, reason: "the program failed this user event".to_owned() });
+    let failure = (status < 0).then(|| Error {
+        code: status,
+        reason: "the program failed this user event".to_owned(),
+        is_cancelled: true,
+    });
     ensure!(event.set(failure.map_or(Ok(None), Err)), CL_INVALID_OPERATION, "the user event has been set before");
     event.context.driver().poll();
     Ok(())
@@ -52,14 +56,7 @@ pub fn get_info(handle: Handle<Event>, name: u32, size: usize, value: Out<u8>, s
         cl::CL_EVENT_CONTEXT => Info::of(Handle::of(&event.context)),
         cl::CL_EVENT_COMMAND_TYPE => Info::of(event.command_type),
         cl::CL_EVENT_REFERENCE_COUNT => Info::of(handle.references()),
-        cl::CL_EVENT_COMMAND_EXECUTION_STATUS => {
-            event.refresh();
-            let status = event.status();
-            if status < cl::CL_COMPLETE {
-                event.acknowledge();
-            }
-            Info::of(status)
-        }
+        cl::CL_EVENT_COMMAND_EXECUTION_STATUS => Info::of(event.observe()),
         _ => return Err(Info::unknown(name)),
     };
     info.give(size, value, size_ret)
@@ -78,7 +75,10 @@ pub fn get_profiling_info(
         CL_PROFILING_INFO_NOT_AVAILABLE,
         "the event is not from a queue with CL_QUEUE_PROFILING_ENABLE"
     );
-    let times = event.times().ok_or_else(|| error!(CL_PROFILING_INFO_NOT_AVAILABLE, "the event is not CL_COMPLETE"))?;
+    let times = event
+        .times()
+        .filter(|_| event.observe() == cl::CL_COMPLETE)
+        .ok_or_else(|| error!(CL_PROFILING_INFO_NOT_AVAILABLE, "the event is not CL_COMPLETE"))?;
     let time = match name {
         cl::CL_PROFILING_COMMAND_QUEUED => times.queued,
         cl::CL_PROFILING_COMMAND_SUBMIT => times.submitted,
@@ -89,7 +89,6 @@ pub fn get_profiling_info(
     Info::of(time).give(size, value, size_ret)
 }
 
-/// A device does not report that a command has started, so a `CL_RUNNING` callback comes when it ends.
 pub fn set_callback(
     handle: Handle<Event>,
     awaited: i32,
@@ -113,10 +112,15 @@ pub fn set_callback(
             drop(kept);
         });
     };
-    if awaited == cl::CL_SUBMITTED {
-        call(event.status());
-    } else {
-        event.when_ended(call);
+    match awaited {
+        cl::CL_SUBMITTED => call(event.status()),
+        cl::CL_RUNNING => {
+            event.want_starts();
+            event.when_started(call);
+        }
+        _ => event.with_results().when_ended(call),
+    }
+    if awaited != cl::CL_SUBMITTED {
         event.context.driver().hand_over();
     }
     Ok(())

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use ferricl_proto::v1::KernelInfo;
 use opencl_sys as cl;
 
 use super::{count, host_size};
@@ -10,7 +9,7 @@ use crate::error::Result;
 use crate::ffi::info::Info;
 use crate::ffi::pointer::{In, Out};
 use crate::object::handle::{self, Handle};
-use crate::object::{Device, Kernel, Origin, Program};
+use crate::object::{Binary, Device, Kernel, Origin, Program};
 
 pub fn create(program: Handle<Program>, name: In<u8>) -> Result<Arc<Kernel>> {
     let program = program.get()?;
@@ -53,8 +52,8 @@ pub fn get_info(handle: Handle<Kernel>, name: u32, size: usize, value: Out<u8>, 
     info.give(size, value, size_ret)
 }
 
-/// The kernel as `device` has it. A null device means the only one.
-fn info_on(kernel: &Kernel, device: Handle<Device>) -> Result<&KernelInfo> {
+/// The device that a query names, its binary, and the kernel's place in that. A null device means the only one.
+pub fn function_on(kernel: &Kernel, device: Handle<Device>) -> Result<(Arc<Device>, &Arc<Binary>, usize)> {
     let device = match kernel.program.devices.as_slice() {
         [only] if device.is_null() => only.clone(),
         _ => device.get()?,
@@ -62,7 +61,7 @@ fn info_on(kernel: &Kernel, device: Handle<Device>) -> Result<&KernelInfo> {
     let function = kernel.function_on(&device);
     let (binary, index) =
         function.ok_or_else(|| error!(CL_INVALID_DEVICE, "the kernel is not built for the device"))?;
-    Ok(&binary.kernels()[index])
+    Ok((device, binary, index))
 }
 
 pub fn get_work_group_info(
@@ -74,7 +73,8 @@ pub fn get_work_group_info(
     size_ret: Out<usize>,
 ) -> Result {
     let kernel = kernel.get()?;
-    let built = info_on(&kernel, device)?;
+    let (_, binary, index) = function_on(&kernel, device)?;
+    let built = &binary.kernels()[index];
     let required = |axis: usize| built.required_local_size.get(axis).map_or(0, |&size| host_size(size));
     let info = match name {
         cl::CL_KERNEL_WORK_GROUP_SIZE => Info::of(host_size(built.max_work_group_size)),
@@ -83,50 +83,6 @@ pub fn get_work_group_info(
         cl::CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE => Info::of(host_size(built.preferred_size_multiple)),
         cl::CL_KERNEL_PRIVATE_MEM_SIZE => Info::of(built.private_memory_bytes),
         cl::CL_KERNEL_GLOBAL_WORK_SIZE => bail!(CL_INVALID_VALUE, "only a built-in kernel has a global work size"),
-        _ => return Err(Info::unknown(name)),
-    };
-    info.give(size, value, size_ret)
-}
-
-pub fn get_sub_group_info(
-    kernel: Handle<Kernel>,
-    device: Handle<Device>,
-    name: u32,
-    input_size: usize,
-    input: In<usize>,
-    size: usize,
-    value: Out<u8>,
-    size_ret: Out<usize>,
-) -> Result {
-    let kernel = kernel.get()?;
-    let built = info_on(&kernel, device)?;
-    let (width, most) = (host_size(built.sub_group_size), host_size(built.max_work_group_size));
-    ensure!(width > 0, CL_INVALID_OPERATION, "the device has no sub-groups");
-    let items = |dimensions: usize| {
-        let given = input_size / size_of::<usize>();
-        ensure!(
-            !input.is_null() && input_size.is_multiple_of(size_of::<usize>()) && (1..=dimensions).contains(&given),
-            CL_INVALID_VALUE,
-            "input_value must hold from 1 to {dimensions} sizes"
-        );
-        Ok(input.items().take(given).fold(1, usize::saturating_mul))
-    };
-    let width = if built.sub_groups_are_rows && name != cl::CL_KERNEL_LOCAL_SIZE_FOR_SUB_GROUP_COUNT {
-        items(3).map_or(width, |_| input.get().unwrap_or(1).max(1))
-    } else {
-        width
-    };
-    let info = match name {
-        cl::CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE => Info::of(items(3)?.min(width)),
-        cl::CL_KERNEL_SUB_GROUP_COUNT_FOR_NDRANGE => Info::of(items(3)?.div_ceil(width)),
-        cl::CL_KERNEL_LOCAL_SIZE_FOR_SUB_GROUP_COUNT => {
-            let items = items(1)?.saturating_mul(width);
-            let local = if (1..=most).contains(&items) { [items, 1, 1] } else { [0; 3] };
-            let dimensions = if value.is_null() { 3 } else { (size / size_of::<usize>()).clamp(1, 3) };
-            Info::of(&local[..dimensions])
-        }
-        cl::CL_KERNEL_MAX_NUM_SUB_GROUPS => Info::of(most),
-        cl::CL_KERNEL_COMPILE_NUM_SUB_GROUPS => Info::of(0_usize),
         _ => return Err(Info::unknown(name)),
     };
     info.give(size, value, size_ret)

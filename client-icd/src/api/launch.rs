@@ -13,10 +13,9 @@ use super::command::{Command, EventOut, Events};
 use super::host_size;
 use crate::error::Result;
 use crate::ffi::pointer::In;
-use crate::layout::Layout;
 use crate::link::Work;
 use crate::object::handle::Handle;
-use crate::object::{Access, Device, Kernel, Memory, Place, Queue, Use, Value, triple};
+use crate::object::{Access, Device, Kernel, Memory, Queue, Use, Value, triple};
 
 /// The sizes of a launch, with 1 in the dimensions that it does not use.
 struct WorkSize {
@@ -91,19 +90,7 @@ fn launch(command: Command, kernel: &Kernel, mut size: WorkSize) -> Result {
         local_size: size.local.map(triple),
         timeout_ms: if queue.flags & ti::QUEUE_TIMEOUT == 0 { 0 } else { kernel.settings().timeout_ms },
     };
-    let work = Work::Device(Operation::Launch(launch));
-    match read_in_place(&queue.device, &uses)?[..] {
-        [] => command.submit(work, &uses),
-        ref places => command.submit_and_fetch(work, &uses, places),
-    }
-}
-
-/// The buffers whose results a program for TI's DSPs reads from its own memory, without mapping them.
-fn read_in_place(device: &Device, uses: &[Use]) -> Result<Vec<Place>> {
-    let written = uses.iter().filter(|used| used.access != Access::Read).map(|used| &used.memory);
-    let shared = written
-        .filter(|memory| memory.has_flags(cl::CL_MEM_USE_HOST_PTR) && device.has_extension(ti::ALLOCATOR_EXTENSION));
-    shared.map(|memory| Place::bytes(memory.clone(), Layout::linear(0, memory.traits.size)?)).collect()
+    command.submit(Work::Device(Operation::Launch(launch)), &uses)
 }
 
 impl WorkSize {

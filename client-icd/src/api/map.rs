@@ -1,5 +1,6 @@
 //! Mapping. A map reads a region into the host's mirror of the object, and an unmap writes it back. Where
-//! the mirror is a file that the device has too, the device does that itself if it can.
+//! the mirror is a file that the device has too, the device does that itself if it can. Where the device
+//! seems to work in the mirror, they only wait.
 
 use std::sync::Arc;
 
@@ -84,7 +85,7 @@ pub fn map(command: Command, place: &Place, flags: u64) -> Result<Opaque> {
     drop(mappings);
     let mapped = match command.has_in_file(place) {
         true => command.read_to_file(place, discards),
-        false if discards => command.discard(place),
+        false if discards && !command.works_in(place) => command.discard(place),
         false => command.read(place, mirror),
     };
     mapped.map(|()| Opaque(address)).inspect_err(|_| drop(take_mapping(&place.memory, address)))

@@ -104,7 +104,7 @@ pub fn set_destructor_callback(
 ) -> Result {
     let memory = handle.get()?;
     let notify = notify.ok_or_else(|| error!(CL_INVALID_VALUE, "pfn_notify is NULL"))?;
-    memory.destructors.push(move || notify(handle, user_data));
+    memory.add_destructor(move || notify(handle, user_data));
     Ok(())
 }
 

@@ -25,6 +25,7 @@ mod properties;
 pub mod queue;
 pub mod reference;
 pub mod sampler;
+pub mod sub_group;
 pub mod svm;
 pub mod ti;
 pub mod transfer;

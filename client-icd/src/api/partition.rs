@@ -44,7 +44,6 @@ fn partition(device: &Device, properties: In<isize>) -> Result<(Vec<isize>, Vec<
             let units =
                 units.ok_or_else(|| error!(CL_INVALID_VALUE, "a sub-device cannot have {each} compute units"))?;
             ensure!(units <= all, CL_INVALID_DEVICE_PARTITION_COUNT, "the device has {all} compute units, not {units}");
-            ensure!(units < all, CL_DEVICE_PARTITION_FAILED, "a part of {units} compute units is the whole device");
             Ok((vec![kind, each, 0], vec![units; (all / units).min(most) as usize]))
         }
         cl::CL_DEVICE_PARTITION_BY_COUNTS => {

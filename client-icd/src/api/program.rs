@@ -74,7 +74,7 @@ pub fn inspect(context: &Context, device: &Device, bytes: Bytes) -> Result<Arc<B
     let result = result.map_err(|panic| error!(CL_OUT_OF_HOST_MEMORY, "{panic}"))??;
     match result.status {
         cl::CL_SUCCESS => Ok(Binary::new(result.binary, result.info.unwrap_or_default())),
-        code => Err(Error { code, reason: result.log.trim_end().to_owned() }),
+        code => Err(Error::new(code, result.log.trim_end().to_owned())),
     }
 }
 

@@ -7,7 +7,7 @@ pub fn pairs<T: Copy + PartialEq + std::fmt::LowerHex>(list: &[T], code: i32) ->
     let (pairs, _) = list.as_chunks::<2>();
     for (index, [name, _]) in pairs.iter().enumerate() {
         if pairs[..index].iter().any(|[earlier, _]| earlier == name) {
-            return Err(Error { code, reason: format!("the property {name:#x} is given twice") });
+            return Err(Error::new(code, format!("the property {name:#x} is given twice")));
         }
     }
     Ok(pairs)

@@ -8,7 +8,7 @@ use opencl_sys::cl_icd::cl_icd_dispatch;
 use super::entry::{Absent, Call, Create, Name};
 use crate::api::{
     absent, argument, buffer, build, context, device, event, image, image_transfer, kernel, launch, map, memory,
-    partition, platform, program, queue, reference, sampler, svm, ti, transfer,
+    partition, platform, program, queue, reference, sampler, sub_group, svm, ti, transfer,
 };
 use crate::object::handle;
 use crate::object::{Context, Event, Kernel, Memory, Program, Queue, Sampler};
@@ -147,8 +147,8 @@ fn fill() -> cl_icd_dispatch {
             clReleaseKernel: reference::release::<Kernel>,
             clGetKernelInfo: kernel::get_info,
             clGetKernelWorkGroupInfo: kernel::get_work_group_info,
-            clGetKernelSubGroupInfo: kernel::get_sub_group_info,
-            clGetKernelSubGroupInfoKHR: kernel::get_sub_group_info,
+            clGetKernelSubGroupInfo: sub_group::get_info,
+            clGetKernelSubGroupInfoKHR: sub_group::get_info,
             clGetKernelArgInfo: argument::get_info,
             clSetKernelArg: argument::set,
             clSetKernelArgSVMPointer: argument::set_svm_pointer,

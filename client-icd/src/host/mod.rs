@@ -2,11 +2,13 @@
 
 mod allocator;
 mod copy;
+pub mod diff;
 pub mod fork;
 pub mod pages;
 pub mod region;
 pub mod stdio;
 pub mod thread;
+pub mod written;
 
 /// The host's monotonic clock, in nanoseconds.
 pub fn nanoseconds() -> u64 {

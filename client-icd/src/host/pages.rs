@@ -5,9 +5,9 @@ use std::os::fd::OwnedFd;
 
 use ferricl_proto::file::Layout;
 use rustix::fs::{self, MemfdFlags, SealFlags};
-use rustix::mm::{self, MapFlags, ProtFlags};
+use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 
-const HUGE_PAGE: usize = 2 << 20;
+pub const HUGE_PAGE: usize = 2 << 20;
 
 /// Pages of zeros.
 pub struct Pages {
@@ -20,6 +20,16 @@ pub struct Pages {
 impl Pages {
     pub fn new(size: usize) -> io::Result<Self> {
         Self::map(0, size, 0)
+    }
+
+    /// For pages that will all be used.
+    pub fn huge(size: usize) -> io::Result<Self> {
+        let mut pages = Self::new(size + HUGE_PAGE)?;
+        pages.lead = pages.address.next_multiple_of(HUGE_PAGE) - pages.address;
+        // SAFETY: the advice changes no byte.
+        let _ =
+            unsafe { mm::madvise(std::ptr::with_exposed_provenance_mut(pages.address()), size, Advice::LinuxHugepage) };
+        Ok(pages)
     }
 
     /// Fails with `AlreadyExists` if the program has something there.

@@ -4,15 +4,15 @@
 //! made at the C boundary, and all that is safe here rests on it.
 
 use std::any::Any;
-use std::io::Read;
+use std::io::{self, Read};
 use std::ops::Range;
 use std::slice::from_raw_parts_mut;
 use std::sync::Arc;
 
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 
 use super::copy;
-use super::pages::Pages;
+use super::pages::{HUGE_PAGE, Pages};
 use crate::layout::{Layout, overlap};
 
 /// Something that must live for as long as a region is in use.
@@ -35,6 +35,14 @@ impl HostMemory {
 
     pub fn owned(pages: Pages) -> Self {
         Self { address: pages.address(), _owner: Some(Arc::new(pages)) }
+    }
+
+    pub fn zeroed(size: usize) -> io::Result<Self> {
+        if size >= HUGE_PAGE {
+            return Pages::huge(size).map(Self::owned);
+        }
+        let mut bytes = vec![0_u8; size];
+        Ok(Self { address: bytes.as_mut_ptr().expose_provenance(), _owner: Some(Arc::new(bytes)) })
     }
 
     pub fn address(&self) -> usize {
@@ -87,12 +95,17 @@ impl HostRegion {
 
     /// Copies the bytes `packed`, counted row after row.
     pub fn copy(&self, packed: Range<usize>) -> Bytes {
-        let mut copy = BytesMut::with_capacity(packed.len());
+        let mut copy = Vec::with_capacity(packed.len());
+        self.append_to(packed, &mut copy);
+        copy.into()
+    }
+
+    /// The same, to the end of `copy`.
+    pub fn append_to(&self, packed: Range<usize>, copy: &mut Vec<u8>) {
         for run in self.layout.runs(packed) {
             // SAFETY: the run lies within the region.
             copy.extend_from_slice(unsafe { std::slice::from_raw_parts(self.pointer(run.start), run.len()) });
         }
-        copy.freeze()
     }
 
     /// As [`Self::copy`], but may refer to the memory itself: the result must be used before the command completes.
@@ -114,6 +127,11 @@ impl HostRegion {
 
     pub fn is_contiguous(&self) -> bool {
         self.layout.is_contiguous()
+    }
+
+    /// Whether the two are the very same bytes, in the same order.
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.addresses() == other.addresses() && self.layout.has_shape_of(&other.layout)
     }
 
     /// Both are contiguous, of one size, and apart.

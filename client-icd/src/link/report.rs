@@ -1,21 +1,26 @@
 //! What a session does with the device's reports, and with its loss. A report is a stranger's word: none can reach
 //! outside the host memory that its command named, or pass off a short read as a whole one.
 
-use std::sync::atomic::Ordering;
+use std::ops::Range;
 
 use ferricl_proto::v1::command::Command;
 use ferricl_proto::v1::release::Object;
 use ferricl_proto::v1::report::Report;
-use ferricl_proto::v1::{Completion, ReportBatch};
+use ferricl_proto::v1::{Completion, ReportBatch, Unchanged};
 
 use super::decode::Source;
-use super::session::{Pending, Session, Transfer};
+use super::session::{Session, Sink, Transfer};
 use crate::error::Error;
 use crate::host::stdio;
 use crate::log;
 
 /// Each streamed copy ends by waiting for the memory.
 const LEAST_STREAMED_RUN: usize = 8 << 10;
+
+/// A fetch's bytes pass through the nearest cache, this many at a time.
+const FETCHED_PIECE_BYTES: usize = 16 << 10;
+
+const TOO_MANY: Violation = "it sent more bytes than a read asked for";
 
 /// How a device broke the protocol.
 pub type Violation = &'static str;
@@ -26,6 +31,12 @@ impl Session {
             Report::Completion(completion) => self.complete(completion),
             Report::Data(data) => self.store(data.event, data.bytes.len(), &mut &*data.bytes),
             Report::Ready(event) => self.begin(event),
+            Report::Unchanged(Unchanged { event, count }) => self.pass_over(event, count),
+            Report::Started(event) => {
+                let listener = self.state.lock().pending.get(&event).and_then(|pending| pending.listener.clone());
+                listener.inspect(|listener| listener.start());
+                Ok(())
+            }
             Report::Printed(text) => {
                 stdio::write_output(&text);
                 Ok(())
@@ -36,18 +47,27 @@ impl Session {
     /// Takes the next `count` bytes of a read.
     pub(super) fn store(&self, event: u64, count: usize, source: &mut impl Source) -> Result<(), Violation> {
         let mut state = self.state.lock();
-        let Some(Pending { transfer: Some(Transfer::Read { target, received }), .. }) = state.pending.get_mut(&event)
-        else {
-            return Err("it sent bytes that no read asked for");
+        let (target, at) = match state.pending.get_mut(&event).and_then(|pending| pending.transfer.as_mut()) {
+            Some(Transfer::Read { target, received }) => (target.clone(), advance(received, count, target.bytes())?),
+            Some(Transfer::Fetch { sink, bytes, received }) => {
+                let (sink, at) = (sink.clone(), advance(received, count, *bytes)?);
+                drop(state);
+                return pour(source, at..at + count, &sink);
+            }
+            _ => return Err("it sent bytes that no read asked for"),
         };
-        if count > target.bytes() - *received {
-            return Err("it sent more bytes than a read asked for");
-        }
-        let (target, at) = (target.clone(), *received);
-        *received += count;
         drop(state);
         let streaming = target.bytes() >= ferricl_proto::streaming::WORTHWHILE_BYTES;
         target.store_with(at..at + count, |run| source.fill(run, streaming && run.len() >= LEAST_STREAMED_RUN))
+    }
+
+    fn pass_over(&self, event: u64, count: u64) -> Result<(), Violation> {
+        match self.state.lock().pending.get_mut(&event).and_then(|pending| pending.transfer.as_mut()) {
+            Some(Transfer::Fetch { bytes, received, .. }) => {
+                advance(received, count.try_into().map_err(|_| TOO_MANY)?, *bytes).map(drop)
+            }
+            _ => Err("it left out bytes that a read asked for"),
+        }
     }
 
     /// Does the client's part of a write or a visit, whose turn has come.
@@ -78,11 +98,14 @@ impl Session {
     fn complete(&self, completion: Completion) -> Result<(), Violation> {
         let mut state = self.state.lock();
         state.timeline.complete(&completion, &self.device.description.id);
-        let Completion { event, status, reason, times, queue } = completion;
-        let failure = (status < 0).then_some(Error { code: status, reason });
+        let Completion { event, status, reason, times, queue, cancelled } = completion;
+        let failure = (status < 0).then_some(Error { code: status, reason, is_cancelled: cancelled });
         match state.pending.get(&event).and_then(|pending| pending.transfer.as_ref()) {
             _ if status > 0 => return Err("it completed a command with a positive status"),
             Some(Transfer::Read { target, received }) if status == 0 && *received < target.bytes() => {
+                return Err("it completed a read before sending its bytes");
+            }
+            Some(Transfer::Fetch { bytes, received, .. }) if status == 0 && received < bytes => {
                 return Err("it completed a read before sending its bytes");
             }
             Some(Transfer::Read { .. }) => drop(state.reads.remove(&event)),
@@ -95,7 +118,7 @@ impl Session {
                 state.gates.remove(&event);
                 state.outbox.cancel_upload(event);
             }
-            None => {}
+            Some(Transfer::Fetch { .. }) | None => {}
         }
         if failure.is_some() {
             state.outbox.wake_crowd();
@@ -105,9 +128,7 @@ impl Session {
             state.release(Object::Event(event));
         }
         let watcher = failure.as_ref().zip(state.queues.get_mut(&queue)).map(|(error, record)| {
-            if !(error.is_inherited() && record.cancelling.load(Ordering::Relaxed)) {
-                record.failure.get_or_insert_with(|| (event, error.clone()));
-            }
+            record.failures.add(event, error);
             record.watcher.clone()
         });
         drop(state);
@@ -150,4 +171,17 @@ impl Session {
             listener.complete(Err(error.clone()));
         }
     }
+}
+
+/// Counts `count` more of a read's `bytes`, and gives their place.
+fn advance(received: &mut usize, count: usize, bytes: usize) -> Result<usize, Violation> {
+    if count > bytes - *received { Err(TOO_MANY) } else { Ok(std::mem::replace(received, *received + count)) }
+}
+
+fn pour(source: &mut impl Source, range: Range<usize>, sink: &Sink) -> Result<(), Violation> {
+    let mut piece = [0; FETCHED_PIECE_BYTES];
+    range.clone().step_by(FETCHED_PIECE_BYTES).try_for_each(|at| {
+        let piece = &mut piece[..FETCHED_PIECE_BYTES.min(range.end - at)];
+        source.fill(piece, false).map(|()| sink(at, piece))
+    })
 }

@@ -125,6 +125,10 @@ impl RemoteDevice {
         Ok(current.get_or_insert_with(|| Arc::new(Session::new(self, driver))).clone())
     }
 
+    pub fn shares_server_with(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.server, &other.server)
+    }
+
     /// The socket that hands out this device's rings, if it is on this machine.
     pub(super) fn ring_socket(&self) -> Option<&Path> {
         match &self.server.address {

@@ -1,8 +1,9 @@
 //! A session on one device: what the program's threads put into it.
 
+mod failures;
+
 use std::collections::BTreeSet;
 use std::ops::Range;
-use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
 use std::task::{Poll, Waker};
 
@@ -12,9 +13,10 @@ use ferricl_proto::v1::release::Object;
 use ferricl_proto::v1::{
     CreateQueue, CreateUserEvent, Enqueue, Marker, Read, Region, Release, SetUserEvent, Times, Visit, Write,
 };
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tokio::sync::Semaphore;
 
+use self::failures::Failures;
 use super::RemoteDevice;
 use super::direct::Direct;
 use super::driver::Driver;
@@ -41,8 +43,14 @@ const MOST_BEHIND_A_TRANSFER: u64 = 1024;
 /// How many parcels may be on their way to one session.
 const MOST_PARCELS: usize = 4;
 
-/// Hears how one command ended.
+/// A callback may be set after its launch has been sent. So this many launches report their start, as all later ones do
+/// if the program has shown that it cares.
+const LAUNCHES_REPORTING_START: u32 = 256;
+
+/// Hears how one command goes.
 pub trait Listener: Send + Sync {
+    fn start(&self) {}
+
     fn complete(&self, outcome: Result<Option<Times>>);
 }
 
@@ -51,11 +59,20 @@ pub trait Watcher: Send + Sync {
     fn failed(&self, error: &Error);
 }
 
+/// Takes bytes of a fetch, and their place in it.
+pub type Sink = Arc<dyn Fn(usize, &[u8]) + Send + Sync>;
+
 pub enum Work {
     /// An operation that involves no host memory.
     Device(Operation),
     Write(Region, HostRegion),
     Read(Region, HostRegion),
+    /// An operation that answers with this many bytes, or says of some that they are unchanged.
+    Fetch {
+        operation: Operation,
+        bytes: usize,
+        sink: Sink,
+    },
     /// A read into the buffer's file, of which this host memory is the part that it fills.
     ReadToFile(Region, HostRegion),
     /// A transfer that the client does itself, because the device works in the region's file.
@@ -66,6 +83,18 @@ pub enum Work {
     },
     /// Only waits. Unlike a marker, it never waits for the rest of an out-of-order queue.
     Nothing,
+}
+
+impl Work {
+    /// The host memory that it reads or fills.
+    pub fn host_regions(&self) -> impl Iterator<Item = &HostRegion> {
+        let regions = match self {
+            Self::Write(_, region) | Self::Read(_, region) => [Some(region), None],
+            Self::Visit { source, target, .. } => [Some(source), Some(target)],
+            _ => [None; 2],
+        };
+        regions.into_iter().flatten()
+    }
 }
 
 pub struct Submission {
@@ -96,6 +125,10 @@ pub(super) struct State {
     /// The events that the device cannot finish without us: unset user events, visits, and writes that it has yet to
     /// ask for.
     pub gates: BTreeSet<u64>,
+    /// The unset user events before whose end the program, or another device, may write to host memory.
+    foreign_events: FxHashSet<u64>,
+    launches_with_listeners: u32,
+    starts_are_wanted: bool,
     /// The host addresses that unfinished reads and visits will fill.
     pub reads: FxHashMap<u64, Range<usize>>,
     pub queues: FxHashMap<u64, QueueRecord>,
@@ -116,6 +149,11 @@ pub(super) enum Transfer {
         target: HostRegion,
         received: usize,
     },
+    Fetch {
+        sink: Sink,
+        bytes: usize,
+        received: usize,
+    },
     /// Until it has been done.
     Visit {
         source: HostRegion,
@@ -125,10 +163,7 @@ pub(super) enum Transfer {
 
 pub(super) struct QueueRecord {
     pub watcher: Weak<dyn Watcher>,
-    /// The program has failed a user event, so a command that fails with its wait list is no news to it.
-    pub cancelling: Arc<AtomicBool>,
-    /// The first failed command that the program has not yet learnt of.
-    pub failure: Option<(u64, Error)>,
+    pub failures: Failures,
 }
 
 impl Session {
@@ -162,10 +197,10 @@ impl Session {
         self.state.lock().send(command);
     }
 
-    pub fn create_queue(self: &Arc<Self>, queue: CreateQueue, watcher: Weak<dyn Watcher>, cancelling: Arc<AtomicBool>) {
+    pub fn create_queue(self: &Arc<Self>, queue: CreateQueue, watcher: Weak<dyn Watcher>) {
         self.start();
         let mut state = self.state.lock();
-        state.queues.insert(queue.queue, QueueRecord { watcher, cancelling, failure: None });
+        state.queues.insert(queue.queue, QueueRecord { watcher, failures: Failures::default() });
         state.send(Kind::CreateQueue(queue));
     }
 
@@ -173,12 +208,31 @@ impl Session {
         self.state.lock().release(object);
     }
 
-    pub fn create_user_event(&self) -> u64 {
-        self.state.lock().create_user_event()
+    /// `is_foreign` says that the program, or another device, may write to host memory before it is set.
+    pub fn create_user_event(&self, is_foreign: bool) -> u64 {
+        let mut state = self.state.lock();
+        let event = state.create_user_event();
+        state.foreign_events.extend(is_foreign.then_some(event));
+        event
     }
 
-    pub fn set_user_event(&self, event: u64, status: i32) {
-        self.state.lock().set_user_event(event, status);
+    pub fn set_user_event(&self, event: u64, failure: Option<&Error>) {
+        self.state.lock().set_user_event(event, failure);
+    }
+
+    /// Whether a command may be waiting for a foreign user event.
+    pub fn awaits_user_event(&self) -> bool {
+        !self.state.lock().foreign_events.is_empty()
+    }
+
+    /// Whether a command may be waiting for anything from this process.
+    pub fn awaits_client(&self) -> bool {
+        !self.state.lock().gates.is_empty()
+    }
+
+    /// Has every later launch report its start.
+    pub fn want_starts(&self) {
+        self.state.lock().starts_are_wanted = true;
     }
 
     /// Appends a command to the stream, and returns the id of its event.
@@ -204,6 +258,7 @@ impl Session {
                     Some(Transfer::Read { target, received: 0 }),
                 )
             }
+            Work::Fetch { operation, bytes, sink } => (operation, Some(Transfer::Fetch { sink, bytes, received: 0 })),
             Work::ReadToFile(source, shared) => {
                 state.reads.insert(event, shared.addresses());
                 let read = Read { source: Some(source), in_file: true, ..Read::default() };
@@ -233,7 +288,10 @@ impl Session {
         if report {
             state.pending.insert(event, Pending { transfer, listener });
         }
-        state.send(Kind::Enqueue(Enqueue { queue, event, wait_for, report, operation: Some(operation) }));
+        let report_start = report && matches!(operation, Operation::Launch(_)) && state.next_start_is_reported();
+        let (operation, acknowledged) =
+            (Some(operation), state.queues.get(&queue).map(|it| it.failures.acknowledged()));
+        state.send(Kind::Enqueue(Enqueue { queue, event, wait_for, report, operation, acknowledged, report_start }));
         if let Some(source) = upload {
             state.outbox.push_upload(event, source);
         }
@@ -265,15 +323,13 @@ impl Session {
 
     /// Returns, once, the failure of an earlier command of `queue`.
     pub fn take_failure(&self, queue: u64) -> Result {
-        let mut state = self.state.lock();
-        let failure = state.queues.get_mut(&queue).and_then(|record| record.failure.take());
-        failure.map_or(Ok(()), |(_, error)| Err(error))
+        self.state.lock().queues.get_mut(&queue).map_or(Ok(()), |record| record.failures.take())
     }
 
     /// Notes that the program has seen `event` fail.
-    pub fn acknowledge(&self, queue: u64, event: u64) {
+    pub fn acknowledge(&self, queue: u64, event: u64, in_order: bool) {
         if let Some(record) = self.state.lock().queues.get_mut(&queue) {
-            record.failure.take_if(|(failed, _)| *failed == event);
+            record.failures.acknowledge(event, in_order);
         }
     }
 
@@ -322,15 +378,23 @@ impl State {
         event
     }
 
-    fn set_user_event(&mut self, event: u64, status: i32) {
+    fn set_user_event(&mut self, event: u64, failure: Option<&Error>) {
         self.gates.remove(&event);
-        self.send(Kind::SetUserEvent(SetUserEvent { event, status }));
+        self.foreign_events.remove(&event);
+        let (status, cancels) =
+            failure.map_or((opencl_sys::CL_COMPLETE, false), |error| (error.code, error.is_cancelled));
+        self.send(Kind::SetUserEvent(SetUserEvent { event, status, cancels }));
+    }
+
+    fn next_start_is_reported(&mut self) -> bool {
+        self.launches_with_listeners = self.launches_with_listeners.saturating_add(1);
+        self.starts_are_wanted || self.launches_with_listeners <= LAUNCHES_REPORTING_START
     }
 
     fn complete_event(&mut self) -> u64 {
         self.complete_event.unwrap_or_else(|| {
             let event = self.create_user_event();
-            self.set_user_event(event, opencl_sys::CL_COMPLETE);
+            self.set_user_event(event, None);
             *self.complete_event.insert(event)
         })
     }

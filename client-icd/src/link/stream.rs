@@ -29,7 +29,8 @@ use crate::lock::Lock;
 use crate::log;
 
 /// The bytes of a write that go in one message. With its head, that fills one of the allocator's kept blocks.
-const PIECE_BYTES: usize = (512 << 10) - 1024;
+/// It is whole blocks, which a device that tracks changes can then hash.
+const PIECE_BYTES: usize = (512 << 10) - ferricl_proto::TRACKED_BLOCK_BYTES;
 
 /// How long one try at resuming may take.
 const ATTEMPT_LIMIT: Duration = Duration::from_secs(5);

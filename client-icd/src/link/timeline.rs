@@ -46,7 +46,7 @@ impl Timeline {
                     Some(Operation::Visit(visit)) => transfer("copy in shared memory", &visit.region),
                     Some(Operation::Copy(copy)) => transfer("copy", &copy.source),
                     Some(Operation::Fill(fill)) => transfer("fill", &fill.target),
-                    Some(Operation::Marker(_)) | None => return,
+                    Some(Operation::Marker(_) | Operation::QuerySubGroups(_)) | None => return,
                 };
                 let traced = Traced { category, name: name.into(), size: size.unwrap_or_default(), sent };
                 self.under_way.insert(enqueue.event, traced);

@@ -1,10 +1,10 @@
 //! A context: some devices, and the sessions that reach them.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, MutexGuard, Weak};
 
 use super::callbacks::{self, Destructors};
+use super::coherence::StaleShadows;
 use super::handle::{Identity, object};
 use super::{Device, Memory};
 use crate::error::{Error, Result};
@@ -25,8 +25,7 @@ pub struct Context {
     pub sessions: Vec<Arc<Session>>,
     /// Shared virtual memory, by address.
     pub(super) allocations: Lock<BTreeMap<usize, Arc<Memory>>>,
-    /// Set once the program has failed a user event.
-    pub(super) cancelling: Arc<AtomicBool>,
+    pub(super) stale: StaleShadows,
     notify: Option<Notify>,
     placement: Lock<()>,
 }
@@ -49,7 +48,7 @@ impl Context {
             properties,
             sessions,
             allocations: Lock::default(),
-            cancelling: Arc::default(),
+            stale: StaleShadows::default(),
             notify,
             placement: Lock::default(),
         });

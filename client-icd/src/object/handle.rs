@@ -159,7 +159,7 @@ impl<T: Object> Handle<T> {
     }
 
     fn invalid(self, problem: &str) -> Error {
-        Error { code: T::INVALID, reason: format!("the {} {:#x} {problem}", T::NOUN, self.0) }
+        Error::new(T::INVALID, format!("the {} {:#x} {problem}", T::NOUN, self.0))
     }
 }
 

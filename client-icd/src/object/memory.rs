@@ -12,8 +12,9 @@ use opencl_sys as cl;
 use super::callbacks::Destructors;
 use super::handle::{Identity, object};
 use super::replica::Replicas;
+use super::shadow::Shadow;
 use super::store::{Shape, Store};
-use super::{Context, Event, Image};
+use super::{Context, Event, Image, coherence};
 use crate::error::Result;
 use crate::host::region::{HostMemory, HostRegion, Owner};
 use crate::layout::Layout;
@@ -23,7 +24,7 @@ use crate::link::Session;
 const SNAPSHOT_BYTES: usize = 1 << 20;
 
 pub struct Memory {
-    pub destructors: Destructors,
+    destructors: Destructors,
     identity: Identity,
     pub traits: Traits,
     /// Absent when this is the store's own object.
@@ -73,7 +74,7 @@ pub enum Access {
 pub struct Use {
     pub memory: Arc<Memory>,
     /// Within the store.
-    pub range: Range<usize>,
+    pub layout: Layout,
     pub access: Access,
 }
 
@@ -91,6 +92,7 @@ impl Memory {
         let layout = traits.image.as_ref().map_or(Layout::of_range(0..traits.size), Image::layout);
         let copied = matches!(backing, Backing::Copied(_));
         let borrowed = copied && traits.size > SNAPSHOT_BYTES;
+        let is_host_pointer = matches!(backing, Backing::Host(_));
         let (first, mirror, address) = match backing {
             Backing::Zeros => (None, None, 0),
             Backing::Copied(host) if borrowed => (Some(host.region(layout)), None, 0),
@@ -100,7 +102,7 @@ impl Memory {
         };
         let on_chip = traits.flags & ferricl_proto::ti::MEMORY_ON_CHIP != 0;
         let shape = traits.image.clone().map_or(Shape::Linear { address, on_chip }, Shape::Image);
-        let store = Arc::new(Store::new(traits.size, shape, first, mirror));
+        let store = Arc::new(Store::new(traits.size, shape, first, mirror, is_host_pointer));
         let (destructors, identity) = Default::default();
         let memory = Arc::new(Self { destructors, identity, traits, view: None, store, start: 0, context });
         if borrowed || (copied && !memory.context.is_distributed()) {
@@ -169,8 +171,32 @@ impl Memory {
         !self.destructors.is_empty() || self.view.as_ref().is_some_and(|view| view.parent.is_watched())
     }
 
+    /// Has `callback` run when the object is deleted, which is after the commands that already use it.
+    pub fn add_destructor(self: &Arc<Self>, callback: impl FnOnce() + Send + 'static) {
+        self.destructors.push(callback);
+        let uses = self.store.last_uses.lock().events(&self.context);
+        for event in uses {
+            let kept = self.clone();
+            event.when_ended(move |_| drop(kept));
+        }
+    }
+
+    /// Creates this object on `session`, if it is one that [`Store::shadow_on`] gives a shadow.
+    pub(super) fn shadow_on(
+        self: &Arc<Self>,
+        session: &Arc<Session>,
+        after: &mut Vec<Arc<Event>>,
+    ) -> Result<Option<Arc<Shadow>>> {
+        if !self.store.is_shadowed_on(session) {
+            return Ok(None);
+        }
+        self.create_on(session);
+        let user: Owner = self.clone();
+        self.store.shadow_on((&self.context, &user), session, after).map(Some)
+    }
+
     pub fn used(self: &Arc<Self>, access: Access) -> Use {
-        Use { memory: self.clone(), range: self.range(), access }
+        Use { memory: self.clone(), layout: Layout::of_range(self.range()), access }
     }
 
     /// Creates this object on `session`, and does [`Store::bring`].
@@ -210,6 +236,16 @@ impl Memory {
     }
 }
 
+impl Drop for Memory {
+    fn drop(&mut self) {
+        // Nobody notices the end of a view that has no callback.
+        if self.store.has_shadows() && (self.view.is_none() || !self.destructors.is_empty()) {
+            let kept = (std::mem::take(&mut self.destructors), self.view.take(), self.store.clone());
+            coherence::keep_until_fetched(self.store.shadows(), kept);
+        }
+    }
+}
+
 impl Place {
     /// The bytes `layout` of a buffer.
     pub fn bytes(memory: Arc<Memory>, layout: Layout) -> Result<Self> {
@@ -227,7 +263,7 @@ impl Place {
     }
 
     pub fn read(&self) -> Use {
-        Use { memory: self.memory.clone(), range: self.layout.range(), access: Access::Read }
+        Use { memory: self.memory.clone(), layout: self.layout, access: Access::Read }
     }
 
     pub fn written(&self) -> Use {

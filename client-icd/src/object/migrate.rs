@@ -82,7 +82,7 @@ impl Move {
         };
         let parcel = Bytes::copy_from_slice(Uuid::new_v4().as_bytes());
         source.device.may_send_to(target.device).then_some(())?;
-        run(source, Operation::Read(Read { source: Some(*region), parcel: parcel.clone(), in_file: false })).await?;
+        run(source, Operation::Read(Read { source: Some(*region), parcel: parcel.clone(), ..Read::default() })).await?;
         source.device.send_parcel(target.device, parcel.clone(), *bytes).await.then_some(())?;
         run(target, Operation::Write(Write { target: Some(*region), parcel, ..Write::default() })).await
     }

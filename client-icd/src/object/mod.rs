@@ -1,12 +1,14 @@
 //! OpenCL's objects. Whatever reaches them has been checked, so each is always valid.
 
 pub mod callbacks;
+mod coherence;
 mod context;
 mod device;
 mod event;
 pub mod handle;
 mod image;
 mod kernel;
+mod last_uses;
 mod memory;
 mod migrate;
 pub mod pixel;
@@ -16,6 +18,7 @@ mod queue;
 mod replica;
 mod residency;
 mod sampler;
+mod shadow;
 pub mod spirv;
 mod store;
 pub mod svm;

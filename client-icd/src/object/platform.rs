@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use ferricl_proto::address::DEVICE_VARIABLE;
+use ferricl_proto::selection;
 
 use super::Device;
 use super::handle::{Identity, object};
@@ -30,13 +31,17 @@ impl Platform {
     }
 }
 
-/// The devices that `FERRICL_DEVICE` asks for: by their type, by their id, or by their id less its number.
-fn select(offered: &[RemoteDevice]) -> Vec<&RemoteDevice> {
-    let wanted = std::env::var(DEVICE_VARIABLE).unwrap_or_default();
-    let selected: Vec<_> = offered.iter().filter(|device| device.description.answers_to(&wanted)).collect();
-    if selected.is_empty() && !offered.is_empty() {
-        let ids: Vec<_> = offered.iter().map(|device| device.description.id.as_str()).collect();
-        log::error(format_args!("{DEVICE_VARIABLE} is `{wanted}`, and the devices on offer are {}", ids.join(", ")));
+/// The devices that `FERRICL_DEVICE` asks for.
+fn select(devices: &[RemoteDevice]) -> Vec<&RemoteDevice> {
+    let wanted = std::env::var_os(DEVICE_VARIABLE).unwrap_or_default().to_string_lossy().into_owned();
+    let offered: Vec<_> = devices.iter().map(|device| &device.description).collect();
+    let is_unknown = |name: &&str| !offered.is_empty() && !offered.iter().any(|device| device.answers_to(name));
+    if let Some(name) = selection::names(&wanted).find(is_unknown) {
+        let ids: Vec<_> = offered.iter().map(|device| device.id.as_str()).collect();
+        log::error(format_args!(
+            "{DEVICE_VARIABLE} asks for `{name}`, and the devices on offer are {}",
+            ids.join(", ")
+        ));
     }
-    selected
+    selection::select(&wanted, devices.chunk_by(RemoteDevice::shares_server_with), |device| &device.description)
 }

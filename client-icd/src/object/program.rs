@@ -252,6 +252,6 @@ impl Program {
         }
         drop(state);
         self.build_ended.notify_waiters();
-        built.map(drop).ok_or_else(|| Error { code: status, reason: format!("the log says:\n{}", log.trim_end()) })
+        built.map(drop).ok_or_else(|| Error::new(status, format!("the log says:\n{}", log.trim_end())))
     }
 }

@@ -11,10 +11,12 @@ use ferricl_proto::v1::region::Start;
 use ferricl_proto::v1::release::Object;
 use ferricl_proto::v1::{CreateBuffer, Region, Triple};
 
+use super::last_uses::LastUses;
 use super::memory::{buffer_region, triple};
 use super::migrate::Move;
 use super::replica::Replicas;
 use super::residency::{Holder, Residency, Span};
+use super::shadow::{Results, Shadow};
 use super::{Context, Event, Image};
 use crate::error::Result;
 use crate::host::pages::Pages;
@@ -41,6 +43,17 @@ pub struct Store {
     /// The bytes so far of the transfers that sharing would have made quicker.
     transferred: AtomicU64,
     pub mappings: Lock<Vec<Mapping>>,
+    pub last_uses: Lock<LastUses>,
+    /// Present if the mirror is the program's own memory.
+    host_pointer: Option<HostPointer>,
+}
+
+struct HostPointer {
+    /// One for each device that has used the store since the first that works in host pointers did. From then on,
+    /// `contents` plays no part.
+    shadows: Lock<Vec<Arc<Shadow>>>,
+    /// On a device that tracks changes, the buffer that holds an image's pixels.
+    pixels: Replicas,
 }
 
 pub enum Shape {
@@ -78,7 +91,13 @@ pub struct Mapping {
 }
 
 impl Store {
-    pub fn new(size: usize, shape: Shape, first: Option<HostRegion>, mirror: Option<HostMemory>) -> Self {
+    pub fn new(
+        size: usize,
+        shape: Shape,
+        first: Option<HostRegion>,
+        mirror: Option<HostMemory>,
+        is_host_pointer: bool,
+    ) -> Self {
         Self {
             replicas: Replicas::new(Object::Memory),
             size,
@@ -88,6 +107,9 @@ impl Store {
             shared: AtomicBool::new(false),
             transferred: AtomicU64::new(0),
             mappings: Lock::default(),
+            last_uses: Lock::default(),
+            host_pointer: is_host_pointer
+                .then(|| HostPointer { shadows: Lock::default(), pixels: Replicas::new(Object::Memory) }),
         }
     }
 
@@ -96,12 +118,74 @@ impl Store {
     }
 
     pub fn create_on(&self, session: &Arc<Session>) -> u64 {
+        let tracked = self.host_pointer.as_ref().filter(|_| session.device.description.tracks_changes);
+        let buffer = |memory, size: usize| CreateBuffer {
+            memory,
+            size: size as u64,
+            track_changes: tracked.is_some(),
+            ..CreateBuffer::default()
+        };
         self.replicas.ensure(session, |memory| match &self.shape {
             &Shape::Linear { address, on_chip } => {
-                Command::CreateBuffer(CreateBuffer { memory, size: self.size as u64, address: address as u64, on_chip })
+                Command::CreateBuffer(CreateBuffer { address: address as u64, on_chip, ..buffer(memory, self.size) })
             }
-            Shape::Image(image) => image.create(memory, 0, 0),
+            Shape::Image(image) => {
+                let create = |pixels| Command::CreateBuffer(buffer(pixels, image.packed_bytes()));
+                image.create(memory, tracked.map_or(0, |host| host.pixels.ensure(session, create)), 0)
+            }
         })
+    }
+
+    pub fn has_shadows(&self) -> bool {
+        self.host_pointer.as_ref().is_some_and(|host| !host.shadows.lock().is_empty())
+    }
+
+    pub fn shadows(&self) -> Vec<Arc<Shadow>> {
+        self.host_pointer.as_ref().map(|host| host.shadows.lock().clone()).unwrap_or_default()
+    }
+
+    /// Whether commands of `session` seem to work in the program's own memory.
+    pub fn is_shadowed_on(&self, session: &Session) -> bool {
+        self.host_pointer.is_some() && (session.device.description.works_in_host_pointers() || self.has_shadows())
+    }
+
+    /// The shadow of `session`, on which the store is shadowed. If it is the first, and other devices have written to the
+    /// store, their bytes are read into the program's memory, and `after` gets that event.
+    pub fn shadow_on(
+        &self,
+        (context, user): (&Arc<Context>, &Owner),
+        session: &Arc<Session>,
+        after: &mut Vec<Arc<Event>>,
+    ) -> Result<Arc<Shadow>> {
+        let host = self.host_pointer.as_ref().expect("only a host pointer is shadowed");
+        let mut shadows = host.shadows.lock();
+        if let Some(shadow) = shadows.iter().find(|shadow| Arc::ptr_eq(&shadow.session, session)) {
+            return Ok(shadow.clone());
+        }
+        let (whole, mirror) = (0..self.size, self.mirror()?);
+        let (layout, region) = match &self.shape {
+            Shape::Image(image) if session.device.description.tracks_changes => {
+                (image.layout(), buffer_region(host.pixels.id, &Layout::of_range(0..image.packed_bytes())))
+            }
+            Shape::Image(image) => (image.layout(), self.region(&whole)),
+            Shape::Linear { .. } => (Layout::of_range(whole.clone()), self.region(&whole)),
+        };
+        let (is_blank, is_written) = {
+            let residency = &mut self.contents.lock().residency;
+            let spans = residency.spans(&whole);
+            (spans.iter().all(|span| span.holders.is_empty()), spans.iter().any(|span| !span.pristine))
+        };
+        let shadow = Shadow::new(context, session, region, (mirror, layout), is_blank)?;
+        if is_written && shadows.is_empty() {
+            let mut arrivals = Vec::new();
+            self.bring((context, user), session, &whole, false, &mut arrivals)?;
+            let read = Work::Read(self.region(&whole), shadow.host().keeping(user.clone()));
+            let read = Event::run(context, session, read, &arrivals)?;
+            shadow.admit(Some((&read, shadow.range_of(&layout), Results::Fetching(read.clone()))), after);
+            after.push(read);
+        }
+        shadows.push(shadow.clone());
+        Ok(shadow)
     }
 
     pub fn mirror(&self) -> Result<HostMemory> {

@@ -8,6 +8,7 @@ use std::process::{ExitCode, ExitStatus, Stdio};
 use std::{fs, io};
 
 use anyhow::{Context, ensure};
+use ferricl_proto::STRICT_BOUNDS_VARIABLE;
 use ferricl_proto::address::{DEVICE_VARIABLE, SERVERS_VARIABLE};
 use rustix::process::{self, Pid, Resource, Rlimit, Signal};
 
@@ -28,8 +29,8 @@ pub const TIED: &str = "exec-tied-to";
 pub struct Options {
     #[command(flatten)]
     servers: Servers,
-    /// Show only devices of this kind, such as `cpu` or `dsp`, or the one with this id
-    #[arg(long, value_name = "KIND")]
+    /// Show these devices, in this order: kinds such as `cpu`, `gpu` or `dsp`, ids such as `opencl1`, or `all`, with commas
+    #[arg(long, value_name = "LIST", env = DEVICE_VARIABLE)]
     device: Option<String>,
     /// Debug the command's kernels in gdb, on a private daemon
     #[arg(long)]
@@ -78,7 +79,7 @@ async fn run_command(
     let mut command = tokio::process::Command::new(std::env::current_exe()?);
     if options.debug {
         // The keyboard is gdb's, Ctrl-C included.
-        command.stdin(Stdio::null()).process_group(0);
+        command.stdin(Stdio::null()).process_group(0).env(STRICT_BOUNDS_VARIABLE, "1");
     }
     let mut child = command
         .args([TIED, &std::process::id().to_string(), "--"])

@@ -54,7 +54,7 @@ async fn execute(client: &mut ComputeClient<Channel>, device_id: &str, binary: B
     let all = v1::Region { memory, size: row(size), start: Some(v1::region::Start::Buffer(Default::default())) };
     let commands = [
         Command::CreateQueue(v1::CreateQueue { queue, ..Default::default() }),
-        Command::CreateBuffer(v1::CreateBuffer { memory, size, address: 0, on_chip: false }),
+        Command::CreateBuffer(v1::CreateBuffer { memory, size, ..Default::default() }),
         Command::CreateProgram(v1::CreateProgram { program, binary }),
         Command::CreateKernel(v1::CreateKernel { kernel, program, name: "squares".into() }),
         enqueue(5, Operation::Launch(launch)),

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use anyhow::bail;
 use ferricl_proto::agent::v1::{DriverDevice, DriverListing};
+use ferricl_proto::selection;
 use opencl_sys::CL_DRIVER_VERSION;
 use tonic::Status;
 
@@ -172,9 +173,10 @@ impl Devices {
         Ok(Arc::clone(&self.find(id)?.compiler))
     }
 
-    /// Fails unless the ICD will show some device when `--device` is `wanted`.
+    /// Fails unless each name in `wanted`, as `--device` lists them, is some device's.
     pub fn require(&self, wanted: &str) -> anyhow::Result<()> {
-        if !self.iter().any(|supervisor| supervisor.device.answers_to(wanted)) {
+        let is_unknown = |name: &&str| !self.iter().any(|supervisor| supervisor.device.answers_to(name));
+        if let Some(wanted) = selection::names(wanted).find(is_unknown) {
             let ids: Vec<_> = self.iter().map(|supervisor| supervisor.device.id.as_str()).collect();
             bail!("no device matches `{wanted}` among {}{}", ids.join(", "), self.why_absent());
         }

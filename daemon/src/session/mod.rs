@@ -138,7 +138,7 @@ fn conclude(ending: Ending) -> Closing {
         Ending::Fault(Fault { event, queue, reason, printed }) => {
             let reason = brief(&String::from_utf8_lossy(&reason));
             let completion =
-                Completion { event, queue, status: CL_OUT_OF_RESOURCES, reason: reason.clone(), times: None };
+                Completion { event, queue, status: CL_OUT_OF_RESOURCES, reason: reason.clone(), ..Default::default() };
             let reports =
                 [(!printed.is_empty(), Report::Printed(printed)), (event != 0, Report::Completion(completion))];
             let reports = reports.into_iter().filter(|(wanted, _)| *wanted);

@@ -9,13 +9,16 @@
 //! of its own, made from the public modules.
 
 mod agent;
+mod changes;
 pub mod daemon;
+pub mod failed;
 mod failure;
 mod fault;
 pub mod image;
 pub mod inbox;
 pub mod inspector;
 pub mod launch;
+mod mapping;
 pub mod memory;
 pub mod objects;
 pub mod outbox;
@@ -32,6 +35,6 @@ mod worker;
 pub use agent::{Agent, Argument, DeviceMemory, Ended, Host, Image, Launch, Lent, Progress, Wait, WorkSize};
 pub use failure::{Failure, Fatal};
 pub use fault::{report_fault, set_running};
-pub use pages::page_size;
+pub use mapping::{Resumed, expect_resumed_faults, page_size, resume_after_fault};
 pub use run::clock;
 pub use worker::{HEADROOM_BYTES, Link, live, run_worker};

@@ -85,7 +85,13 @@ impl<S: Storage> Memory<S> {
 impl Memory {
     pub(crate) fn buffer(create: CreateBuffer, device: &Device, allocator: &Rc<Allocator>) -> Result<Self, Failure> {
         let address = (create.address != 0).then(|| saturate(create.address));
-        let allocate = |size| Ok(Rc::new(RefCell::new(allocator.allocate(size, address, create.on_chip)?)));
+        let allocate = |size| {
+            let mut pages = allocator.allocate(size, address, create.on_chip)?;
+            if create.track_changes {
+                pages.track_changes();
+            }
+            Ok(Rc::new(RefCell::new(pages)))
+        };
         Self::buffer_in(create, device, allocate)
     }
 

@@ -1,23 +1,23 @@
-//! Zeroed memory for buffers, each ending in a guard page.
+//! Zeroed memory for buffers. Each ends where its pages do, so that an overrun meets a guard page.
 
 use std::cell::{Cell, RefCell};
 use std::ops::{Deref, DerefMut};
 use std::os::fd::OwnedFd;
-use std::ptr;
 use std::rc::Rc;
 use std::{io, slice};
 
 pub use ferricl_proto::file::BUFFER_ALIGNMENT as ALIGNMENT;
 use foldhash::HashMap;
 use opencl_sys::CL_MEM_OBJECT_ALLOCATION_FAILURE;
-use rustix::mm::{self, Advice, MapFlags, MprotectFlags, MremapFlags, ProtFlags};
+use rustix::mm::{self, Advice, MapFlags, MremapFlags, ProtFlags};
 
 use crate::Failure;
 use crate::agent::{DeviceMemory, Lent};
+use crate::changes::Changes;
 use crate::daemon::Reservation;
 use crate::failure::require;
+use crate::mapping::{HUGE_PAGE, Mapping, page_size};
 
-const HUGE_PAGE: usize = 2 << 20;
 /// Freed mappings up to this size are kept, because clearing one is cheaper than mapping afresh.
 const LARGEST_KEPT: usize = 1 << 20;
 const TOTAL_KEPT: usize = 8 << 20;
@@ -25,7 +25,6 @@ const TOTAL_KEPT: usize = 8 << 20;
 /// buffers, it gives new ones no guard.
 const MOST_PROTECTED: usize = 24_000;
 const MADV_COLLAPSE: libc::c_int = 25;
-const MADV_GUARD_INSTALL: libc::c_int = 102;
 
 /// A session's memory, held to the device's limits.
 pub struct Allocator {
@@ -70,6 +69,8 @@ impl Allocator {
             return Ok(Pages {
                 start: lent.start(),
                 size,
+                changes: None,
+                origin: Origin::Free,
                 mapping: None,
                 lent: Some(lent),
                 _reservation,
@@ -89,10 +90,12 @@ impl Allocator {
         self.used.set(self.used.get() + size);
         self.live.set(self.live.get() + 1);
         self.largest_placed.update(|largest| largest.max(address.map_or(0, |_| size)));
-        let start =
-            if address.is_some() { mapping.base } else { mapping.guard.wrapping_sub(size.next_multiple_of(ALIGNMENT)) };
-        let mut pages =
-            Pages { start, size, mapping: Some(mapping), lent: None, _reservation, allocator: Rc::clone(self) };
+        let (origin, lead) = match address {
+            Some(_) => (Origin::Placed, 0),
+            None => (Origin::Free, usable - size.next_multiple_of(ALIGNMENT)),
+        };
+        let (start, mapping, allocator) = (mapping.start().wrapping_add(lead), Some(mapping), Rc::clone(self));
+        let mut pages = Pages { start, size, changes: None, origin, mapping, lent: None, _reservation, allocator };
         if reused {
             self.kept_bytes.set(self.kept_bytes.get() - usable);
             pages.fill(0);
@@ -105,6 +108,8 @@ impl Allocator {
 pub struct Pages {
     start: *mut u8,
     size: usize,
+    changes: Option<Changes>,
+    origin: Origin,
     /// One of these two owns the bytes.
     mapping: Option<Mapping>,
     lent: Option<Box<dyn Lent>>,
@@ -119,16 +124,33 @@ impl Pages {
     }
 
     pub fn is_in_file(&self) -> bool {
-        self.mapping.as_ref().is_some_and(|mapping| mapping.origin == Origin::File)
+        self.origin == Origin::File
+    }
+
+    /// Whether kernels may be writing these bytes while the worker reads them.
+    pub fn is_lent(&self) -> bool {
+        self.lent.is_some()
+    }
+
+    /// Starts to track how these bytes, which are still zeros, come to differ from the client's copy.
+    pub fn track_changes(&mut self) {
+        let protection = self.mapping.as_ref().and_then(Mapping::protection);
+        self.changes = Some(Changes::new(self.address()..self.address() + self.size, protection));
+    }
+
+    /// The bytes, and their changes if those are tracked.
+    pub fn with_changes(&mut self) -> Option<(&[u8], &mut Changes)> {
+        // SAFETY: this value owns these bytes.
+        Some((unsafe { slice::from_raw_parts(self.start, self.size) }, self.changes.as_mut()?))
     }
 
     /// Copies the bytes into `file`, which then takes their place at the same address.
     pub fn move_into(&mut self, file: &OwnedFd) -> io::Result<()> {
-        let mapping =
-            self.mapping.as_mut().filter(|mapping| mapping.origin == Origin::Free).ok_or(io::ErrorKind::Unsupported)?;
+        let is_free = self.origin == Origin::Free && self.changes.is_none();
+        let mapping = self.mapping.as_ref().filter(|_| is_free).ok_or(io::ErrorKind::Unsupported)?;
         let usable = self.size.next_multiple_of(page_size());
         let draft = Mapping::new(usable, None, false)?;
-        let (old, new) = (mapping.guard.wrapping_sub(usable), draft.guard.wrapping_sub(usable));
+        let (old, new) = (mapping.start(), draft.start());
         let (access, flags) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED | MapFlags::FIXED);
         // SAFETY: both ranges are the usable bytes of mappings that are ours, and no slice of either exists. The client
         // may write to the file at any time, but these bytes are only ever copied, or given to its own kernels.
@@ -145,7 +167,7 @@ impl Pages {
             }
             mm::mremap_fixed(new.cast(), usable, usable, MremapFlags::MAYMOVE, old.cast())?;
         }
-        mapping.origin = Origin::File;
+        self.origin = Origin::File;
         Ok(())
     }
 }
@@ -168,6 +190,8 @@ impl DerefMut for Pages {
 
 impl Drop for Pages {
     fn drop(&mut self) {
+        // Its protection must end before the mapping is used again.
+        self.changes = None;
         let allocator = &self.allocator;
         allocator.used.set(allocator.used.get() - self.size);
         if self.lent.is_some() {
@@ -177,7 +201,8 @@ impl Drop for Pages {
         let usable = self.size.next_multiple_of(page_size());
         if usable <= LARGEST_KEPT
             && allocator.kept_bytes.get() + usable <= TOTAL_KEPT
-            && let Some(mapping) = self.mapping.take().filter(|mapping| mapping.origin == Origin::Free)
+            && self.origin == Origin::Free
+            && let Some(mapping) = self.mapping.take()
         {
             allocator.kept_bytes.set(allocator.kept_bytes.get() + usable);
             allocator.kept.borrow_mut().entry(usable).or_default().push(mapping);
@@ -185,59 +210,12 @@ impl Drop for Pages {
     }
 }
 
-struct Mapping {
-    base: *mut u8,
-    length: usize,
-    /// The page after the usable bytes.
-    guard: *mut u8,
-    origin: Origin,
-}
-
 #[derive(PartialEq, Eq)]
 enum Origin {
-    /// It can be used again for another buffer.
+    /// Its mapping can be used again for another buffer.
     Free,
     /// The client chose its address.
     Placed,
     /// The client shares it.
     File,
-}
-
-impl Mapping {
-    fn new(usable: usize, address: Option<usize>, may_protect: bool) -> io::Result<Self> {
-        let (page, placed) = (page_size(), address.is_some());
-        let alignment = if usable >= HUGE_PAGE && !placed { HUGE_PAGE } else { page };
-        let length = usable + alignment;
-        let wanted = ptr::without_provenance_mut(address.unwrap_or(0));
-        let flags = if placed { MapFlags::PRIVATE | MapFlags::FIXED_NOREPLACE } else { MapFlags::PRIVATE };
-        // SAFETY: a new mapping, which replaces no other.
-        let base = unsafe { mm::mmap_anonymous(wanted, length, ProtFlags::READ | ProtFlags::WRITE, flags) }?;
-        let start = base.map_addr(|address| address.next_multiple_of(alignment));
-        let guard = start.wrapping_byte_add(usable);
-        let origin = if placed { Origin::Placed } else { Origin::Free };
-        let mapping = Self { base: base.cast(), length, guard: guard.cast(), origin };
-        // SAFETY: both ranges lie within the new mapping, to which nothing refers yet.
-        unsafe {
-            if usable >= HUGE_PAGE {
-                let _ = mm::madvise(start, usable, Advice::LinuxHugepage);
-            }
-            if libc::madvise(guard, page, MADV_GUARD_INSTALL) != 0 && may_protect {
-                mm::mprotect(guard, page, MprotectFlags::empty())?;
-            }
-        }
-        Ok(mapping)
-    }
-}
-
-impl Drop for Mapping {
-    fn drop(&mut self) {
-        // SAFETY: this is the whole mapping, and the `Pages` that lent out its bytes has gone.
-        let _ = unsafe { mm::munmap(self.base.cast(), self.length) };
-    }
-}
-
-/// From the C library, which noted it at start-up. The sandbox hides the kernel's answer.
-pub fn page_size() -> usize {
-    // SAFETY: `sysconf` has no preconditions.
-    usize::try_from(unsafe { libc::sysconf(libc::_SC_PAGESIZE) }).expect("Linux has a page size")
 }

@@ -1,12 +1,13 @@
 //! A client's box of bytes or pixels, checked once and then walked as runs of contiguous bytes.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::io::{self, Read, Write};
 use std::ops::Range;
 use std::rc::Rc;
 
 use ferricl_proto::v1::{Region, Triple, region};
-use opencl_sys::{CL_INVALID_MEM_OBJECT, CL_INVALID_VALUE};
+use opencl_sys::{CL_INVALID_MEM_OBJECT, CL_INVALID_OPERATION, CL_INVALID_VALUE};
 
 use crate::failure::{Failure, require};
 use crate::memory::{Memory, saturate};
@@ -31,7 +32,19 @@ pub struct Span {
     pages: Rc<RefCell<Pages>>,
     start: usize,
     pub extent: Extent,
+    /// The bytes that have been walked or passed over, counted row after row.
     done: usize,
+    /// The bytes still to walk before `runs` says what comes next.
+    run_left: usize,
+    /// Counts to pass over, and then to walk.
+    runs: std::vec::IntoIter<[usize; 2]>,
+    remaining: usize,
+}
+
+/// The next bytes of a span, as they compare with the client's copy.
+pub enum Difference<'a> {
+    Unchanged(usize),
+    Changed(&'a [u8]),
 }
 
 pub fn components(triple: Option<Triple>) -> [u64; 3] {
@@ -112,19 +125,73 @@ impl Extent {
 impl Span {
     pub fn new(region: &Region, memory: &Memory) -> Result<Self, Failure> {
         let extent = Extent::new(region, memory)?;
-        Ok(Self { pages: Rc::clone(&memory.pages), start: memory.offset + extent.offset, extent, done: 0 })
+        let (pages, start, bytes) = (Rc::clone(&memory.pages), memory.offset + extent.offset, extent.bytes());
+        Ok(Self { pages, start, extent, done: 0, run_left: bytes, runs: Default::default(), remaining: bytes })
+    }
+
+    /// Only the bytes that `runs` picks, as in `Write.runs`.
+    pub fn pick(self, runs: &[u64]) -> Result<Self, Failure> {
+        if runs.is_empty() {
+            return Ok(self);
+        }
+        let ((pairs, rest), bytes) = (runs.as_chunks(), self.extent.bytes());
+        require!(
+            rest.is_empty() && runs.iter().fold(0, |sum, &count| saturate(count).saturating_add(sum)) <= bytes,
+            CL_INVALID_VALUE,
+            "the runs are not in pairs, or do not fit a region of {bytes} bytes"
+        );
+        let runs: Vec<[usize; 2]> = pairs.iter().map(|pair: &[u64; 2]| pair.map(saturate)).collect();
+        Ok(Self { run_left: 0, remaining: runs.iter().map(|[_, count]| count).sum(), runs: runs.into_iter(), ..self })
+    }
+
+    /// Checks that [`Self::walk_changes`] can be used.
+    pub fn check_tracked(&self) -> Result<(), Failure> {
+        require!(
+            self.extent.size[1..] == [1, 1] && self.pages.borrow_mut().with_changes().is_some(),
+            CL_INVALID_OPERATION,
+            "the bytes do not lie together in a buffer whose changes are tracked"
+        );
+        Ok(())
+    }
+
+    /// Gives `send` all the bytes in turn, for the client's copy.
+    pub fn walk_changes(self, mut send: impl FnMut(Difference<'_>) -> io::Result<()>) -> io::Result<()> {
+        // Short enough to be sent while it is still in the cache.
+        const STEP_BYTES: usize = 256 << 10;
+        let mut pages = self.pages.borrow_mut();
+        let is_lent = pages.is_lent();
+        let (bytes, changes) = pages.with_changes().expect("the span has been checked");
+        let (end, mut at, mut sent) = (self.start + self.remaining, self.start, self.start);
+        while at < end {
+            at += changes.protected_prefix(&(at..end));
+            let piece = &bytes[at..end.min(at + STEP_BYTES)];
+            // What is sent must be what was hashed.
+            let piece = if is_lent { Cow::Owned(piece.to_vec()) } else { Cow::Borrowed(piece) };
+            for run in changes.take(at, &piece) {
+                send(Difference::Unchanged(at + run.start - sent))?;
+                sent = at + run.end;
+                send(Difference::Changed(&piece[run]))?;
+            }
+            at += piece.len();
+        }
+        changes.note_read(self.start..end);
+        send(Difference::Unchanged(end - sent))
     }
 
     /// The bytes not yet walked.
     pub fn remaining(&self) -> usize {
-        self.extent.bytes() - self.done
+        self.remaining
     }
 
     /// Fills the next `count` bytes, which must remain.
     pub fn read_from(&mut self, source: &mut impl Read, mut count: usize) -> io::Result<()> {
         while let Some(run) = self.next_run(count) {
             count -= run.len();
-            source.read_exact(&mut self.pages.borrow_mut()[run])?;
+            let mut pages = self.pages.borrow_mut();
+            source.read_exact(&mut pages[run.clone()])?;
+            if let Some((bytes, changes)) = pages.with_changes() {
+                changes.note_write(run.start, &bytes[run]);
+            }
         }
         Ok(())
     }
@@ -167,11 +234,17 @@ impl Span {
         if most == 0 || self.remaining() == 0 {
             return None;
         }
+        while self.run_left == 0 {
+            let [gap, count] = self.runs.next()?;
+            (self.done, self.run_left) = (self.done + gap, count);
+        }
         let Extent { size: [bytes, rows, _], row_pitch, slice_pitch, .. } = self.extent;
         let (row, within) = (self.done / bytes, self.done % bytes);
         let start = self.start + row / rows * slice_pitch + row % rows * row_pitch + within;
-        let length = most.min(bytes - within);
+        let length = most.min(bytes - within).min(self.run_left);
         self.done += length;
+        self.run_left -= length;
+        self.remaining -= length;
         Some(start..start + length)
     }
 }

@@ -9,16 +9,17 @@ use std::time::Duration;
 use bytes::Bytes;
 use ferricl_proto::agent::v1::{CodeRequest, KernelCode};
 use ferricl_proto::v1::report::Report;
-use ferricl_proto::v1::{Completion, KernelInfo, ProgramInfo, Times};
+use ferricl_proto::v1::{Completion, KernelInfo, ProgramInfo, Times, Unchanged};
 use foldhash::HashMap;
-use opencl_sys::{CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST, CL_INVALID_VALUE};
+use opencl_sys::CL_INVALID_VALUE;
 use rustix::time::{ClockId, clock_gettime};
 
 use crate::agent::{Agent, Argument, Ended, Host, Launch, Progress, Wait, WorkSize};
+use crate::failed::Inheritance;
 use crate::failure::{Failure, Fatal, require};
 use crate::memory::Memory;
 use crate::outbox::Outbox;
-use crate::region::Span;
+use crate::region::{Difference, Span};
 use crate::schedule::{Ready, Scheduler};
 use crate::{daemon, fault, inbox};
 
@@ -57,6 +58,7 @@ pub enum Work<A: Agent> {
     /// Its state is in `Runner::writes`, where its bytes find it.
     Write,
     Read(Span),
+    ReadChanges(Span),
     /// The client does the work, in memory that it shares.
     Visit,
     /// A read whose bytes become the parcel with this ticket.
@@ -72,11 +74,12 @@ pub enum Work<A: Agent> {
 }
 
 /// What a command's completion is made from.
-#[derive(Clone, Copy)]
 pub struct Ticket {
     pub event: u64,
     pub queue: u64,
     pub report: bool,
+    pub report_start: bool,
+    pub inheritance: Inheritance,
     /// Set on a profiling queue.
     pub queued: Option<u64>,
     pub started: u64,
@@ -152,15 +155,9 @@ impl<A: Agent, W: Write> Runner<A, W> {
         while self.running.len() < MOST_RUNNING
             && let Some(Ready { work: task, failed_wait }) = self.scheduler.start_next()
         {
-            match failed_wait {
-                None => self.run(task.ticket, task.work)?,
-                Some(failed) => {
-                    self.take_write(task.ticket.event);
-                    let reason = format!("it waited for event {failed}, which failed");
-                    let failure = Failure::new(CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST, reason);
-                    self.complete(task.ticket, Err(failure))?;
-                }
-            }
+            let Task { mut ticket, work } = *task;
+            let work = failed_wait.map_or(work, |wait| Work::Fail(wait.into_failure(&mut ticket.inheritance)));
+            self.run(ticket, work)?;
         }
         Ok(())
     }
@@ -199,9 +196,9 @@ impl<A: Agent, W: Write> Runner<A, W> {
             .checked_sub(count)
             .ok_or_else(|| Fatal::Malformed(format!("write {event} was sent more bytes than its region holds")))?;
         match write.started {
-            Some(ticket) => {
+            Some(_) => {
                 write.target.read_from(bytes, count)?;
-                if write.awaited == 0 {
+                if let Some(ticket) = write.started.take_if(|_| write.awaited == 0) {
                     self.writes.remove(&event);
                     self.complete(ticket, Ok(()))?;
                 }
@@ -226,6 +223,10 @@ impl<A: Agent, W: Write> Runner<A, W> {
         if ticket.queued.is_some() {
             ticket.started = clock();
         }
+        let work = match ticket.inheritance.check() {
+            Err(failure) if !matches!(work, Work::Fail(_)) => Work::Fail(failure),
+            _ => work,
+        };
         let mut outcome = Ok(());
         match work {
             Work::Launch(launch) => match self.launch(&launch, &mut ticket)? {
@@ -241,11 +242,12 @@ impl<A: Agent, W: Write> Runner<A, W> {
             },
             Work::Write => return self.start_write(ticket),
             Work::Visit => {
-                self.visits.insert(ticket.event, ticket);
                 self.outbox.push(Report::Ready(ticket.event));
+                self.visits.insert(ticket.event, ticket);
                 return self.outbox.flush();
             }
             Work::Read(source) => self.outbox.send_data(ticket.event, source)?,
+            Work::ReadChanges(source) => self.send_changes(ticket.event, source)?,
             Work::Deposit(mut source, parcel) => {
                 let mut contents = Vec::with_capacity(source.remaining());
                 source.write_to(&mut contents, source.remaining())?;
@@ -257,9 +259,23 @@ impl<A: Agent, W: Write> Runner<A, W> {
             }
             Work::Fill { target, pattern } => target.fill(&pattern),
             Work::Nothing => {}
-            Work::Fail(failure) => outcome = Err(failure),
+            Work::Fail(failure) => {
+                self.take_write(ticket.event);
+                outcome = Err(failure);
+            }
         }
         self.complete(ticket, outcome)
+    }
+
+    fn send_changes(&mut self, event: u64, source: Span) -> io::Result<()> {
+        source.walk_changes(|difference| match difference {
+            Difference::Changed(bytes) => self.outbox.send_bytes(event, bytes),
+            Difference::Unchanged(0) => Ok(()),
+            Difference::Unchanged(count) => {
+                self.outbox.push(Report::Unchanged(Unchanged { event, count: count as u64 }));
+                Ok(())
+            }
+        })
     }
 
     fn start_write(&mut self, ticket: Ticket) -> io::Result<()> {
@@ -298,6 +314,10 @@ impl<A: Agent, W: Write> Runner<A, W> {
             size: *size,
             compute_units: *compute_units,
         };
+        if ticket.report_start {
+            self.outbox.push(Report::Started(ticket.event));
+            self.outbox.flush()?;
+        }
         fault::set_running(ticket.event, ticket.queue);
         let shown = Some((ticket.event, kernel.info().name.as_str()));
         if self.running.is_empty() {
@@ -311,9 +331,9 @@ impl<A: Agent, W: Write> Runner<A, W> {
     }
 
     fn complete(&mut self, ticket: Ticket, outcome: Result<(), Failure>) -> io::Result<()> {
-        let Ticket { event, queue, report, queued, started } = ticket;
+        let Ticket { event, queue, report, inheritance, queued, started, .. } = ticket;
         self.scheduler.complete(event, outcome.is_ok());
-        let completion = Completion { event, queue, ..Completion::default() };
+        let completion = Completion { event, queue, cancelled: inheritance.is_cancelled(), ..Completion::default() };
         match outcome {
             Ok(()) if !report => {}
             Ok(()) => {
@@ -321,6 +341,7 @@ impl<A: Agent, W: Write> Runner<A, W> {
                 self.outbox.push(Report::Completion(Completion { times, ..completion }));
             }
             Err(Failure { status, reason }) => {
+                inheritance.pass_on(event);
                 self.outbox.push(Report::Completion(Completion { status, reason, ..completion }));
             }
         }

@@ -6,11 +6,15 @@
 //! Starting a command and completing it are separate steps, with any others between them.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::rc::Rc;
 
-use foldhash::HashSet;
+use ferricl_proto::v1::SetUserEvent;
+use foldhash::HashMap;
+use opencl_sys::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
 
 use crate::daemon;
-use crate::failure::Fatal;
+use crate::failed::{Inheritance, Link, QueueFailures};
+use crate::failure::{Failure, Fatal};
 
 /// What a queue makes its next command wait for.
 #[derive(Default)]
@@ -20,6 +24,7 @@ pub struct Order {
     barrier: u64,
     /// Commands since then that a marker must wait for. Some may have finished.
     unordered: Vec<u64>,
+    failures: Rc<QueueFailures>,
 }
 
 impl Order {
@@ -46,17 +51,51 @@ pub struct Place<'a> {
     pub before_all: bool,
 }
 
+impl Place<'_> {
+    /// `acknowledged` is as in `Enqueue`.
+    pub fn inheritance(&self, acknowledged: Option<u64>) -> Inheritance {
+        self.order.as_ref().zip(acknowledged).map_or(Inheritance::None, |(order, acknowledged)| {
+            let (failures, before_all) = (Rc::clone(&order.failures), self.before_all || !order.out_of_order);
+            Inheritance::Linked(Link { failures, acknowledged, after_all: self.after_all, before_all })
+        })
+    }
+}
+
 pub struct Ready<T> {
     pub work: T,
-    /// An event of its wait list that failed.
-    pub failed_wait: Option<u64>,
+    pub failed_wait: Option<FailedWait>,
+}
+
+/// An event of a wait list that failed. One that the program did not cancel counts as the greater.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct FailedWait {
+    cause: Cause,
+    event: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Cause {
+    /// The program failed a user event, and so expects this.
+    Cancelled,
+    Error,
+}
+
+impl FailedWait {
+    /// The failure of the command that waited, whose queue is spared if the program expects it.
+    pub fn into_failure(self, inheritance: &mut Inheritance) -> Failure {
+        if self.cause == Cause::Cancelled {
+            *inheritance = Inheritance::Cancelled;
+        }
+        let reason = format!("it waited for event {}, which failed", self.event);
+        Failure::new(CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST, reason)
+    }
 }
 
 struct Pending<T> {
     state: State<T>,
     blockers: usize,
-    failed_wait: Option<u64>,
-    /// Each with whether it inherits a failure, which only a wait list passes on.
+    failed_wait: Option<FailedWait>,
+    /// Each with whether this is in its wait list.
     dependents: Vec<(u64, bool)>,
 }
 
@@ -76,7 +115,7 @@ pub struct Scheduler<T> {
     newest: u64,
     /// Commands come and go in about the order of their ids, so a tree stays in the cache where a hash table would not.
     pending: BTreeMap<u64, Box<Pending<T>>>,
-    failed: HashSet<u64>,
+    failed: HashMap<u64, Cause>,
     ready: VecDeque<u64>,
     /// A command that started at once. It joins `pending` only if another comes before it ends.
     alone: Option<u64>,
@@ -102,11 +141,11 @@ impl<T> Scheduler<T> {
         self.pending.len() as u64 + u64::from(self.alone.is_some())
     }
 
-    pub fn set_user_event(&mut self, event: u64, status: i32) -> Result<(), Fatal> {
+    pub fn set_user_event(&mut self, SetUserEvent { event, status, cancels }: SetUserEvent) -> Result<(), Fatal> {
         if status > 0 || !self.pending.get(&event).is_some_and(|it| matches!(it.state, State::UserEvent)) {
             return Err(Fatal::Malformed(format!("event {event} is not a user event that can be set to {status}")));
         }
-        self.complete(event, status == 0);
+        self.finish(event, (status < 0).then_some(if cancels { Cause::Cancelled } else { Cause::Error }));
         Ok(())
     }
 
@@ -118,7 +157,7 @@ impl<T> Scheduler<T> {
 
     /// Starts a command in place of [`Self::add`], if there is no other for it to wait for. That is the usual case.
     pub fn start_alone(&mut self, event: u64, place: &mut Place<'_>) -> Result<bool, Fatal> {
-        if self.unfinished() > 0 || place.wait_for.iter().any(|earlier| self.failed.contains(earlier)) {
+        if self.unfinished() > 0 || place.wait_for.iter().any(|earlier| self.failed.contains_key(earlier)) {
             return Ok(false);
         }
         self.admit(event)?;
@@ -132,7 +171,11 @@ impl<T> Scheduler<T> {
 
     pub fn add(&mut self, event: u64, place: Place<'_>, work: T) -> Result<(), Fatal> {
         self.admit(event)?;
-        let failed_wait = place.wait_for.iter().copied().find(|id| self.failed.contains(id));
+        let failed_wait = place
+            .wait_for
+            .iter()
+            .filter_map(|&event| Some(FailedWait { cause: *self.failed.get(&event)?, event }))
+            .max();
         let mut blockers = 0;
         let mut wait = |earlier: u64, inherits: bool| {
             if let Some(earlier) = self.pending.get_mut(&earlier) {
@@ -169,8 +212,13 @@ impl<T> Scheduler<T> {
     }
 
     pub fn complete(&mut self, event: u64, succeeded: bool) {
-        if !succeeded {
-            self.failed.insert(event);
+        let inherited = || self.pending.get(&event).and_then(|pending| pending.failed_wait);
+        self.finish(event, (!succeeded).then(|| inherited().map_or(Cause::Error, |wait| wait.cause)));
+    }
+
+    fn finish(&mut self, event: u64, failure: Option<Cause>) {
+        if let Some(cause) = failure {
+            self.failed.insert(event, cause);
         }
         if self.alone.take_if(|alone| *alone == event).is_some() {
             return;
@@ -178,8 +226,8 @@ impl<T> Scheduler<T> {
         let Some(finished) = self.pending.remove(&event) else { return };
         for (id, inherits) in finished.dependents {
             let Some(dependent) = self.pending.get_mut(&id) else { continue };
-            if inherits && !succeeded {
-                dependent.failed_wait = Some(event);
+            if inherits {
+                dependent.failed_wait = dependent.failed_wait.max(failure.map(|cause| FailedWait { cause, event }));
             }
             dependent.blockers -= 1;
             if dependent.blockers == 0 {

@@ -22,7 +22,7 @@ use crate::pages::Allocator;
 use crate::region::Span;
 use crate::run::{Kernel, KernelLaunch, Program, Runner, Task, Ticket, Work, clock};
 use crate::schedule::{Order, Place};
-use crate::{daemon, launch};
+use crate::{daemon, launch, mapping};
 
 /// While commands keep coming, running launches are looked at this often.
 const COMMANDS_BETWEEN_POLLS: u64 = 8;
@@ -130,7 +130,7 @@ impl<A: Agent, W: Write> Session<A, W> {
             }
             Command::CreateKernel(create) => self.kernels.insert(create.kernel, self.kernel(&create)),
             Command::CreateUserEvent(create) => self.runner.scheduler.add_user_event(create.event),
-            Command::SetUserEvent(set) => self.runner.scheduler.set_user_event(set.event, set.status),
+            Command::SetUserEvent(set) => self.runner.scheduler.set_user_event(set),
             Command::Leave(event) => self.runner.leave(event),
             Command::Release(release) => self.release(release.object),
             Command::ShareMemory(share) => {
@@ -142,6 +142,9 @@ impl<A: Agent, W: Write> Session<A, W> {
     fn queue(&self, create: &CreateQueue) -> Result<Queue, Failure> {
         let (wanted, all) = (create.compute_units, self.device.compute_units);
         require!(wanted <= all, cl::CL_INVALID_VALUE, "the device has {all} compute units, not {wanted}");
+        if create.strict_bounds {
+            mapping::check_strictly();
+        }
         let compute_units = if wanted == 0 { all } else { wanted };
         Ok(Queue { order: Order::new(create.out_of_order), profiling: create.profiling, compute_units })
     }
@@ -173,7 +176,7 @@ impl<A: Agent, W: Write> Session<A, W> {
 
     /// An invalid command is scheduled too, so that it fails in its queue's order.
     fn enqueue(&mut self, enqueue: Enqueue) -> Result<(), Fatal> {
-        let Enqueue { queue, event, wait_for, report, operation } = enqueue;
+        let Enqueue { queue, event, wait_for, report, operation, acknowledged, report_start } = enqueue;
         let marker = match operation {
             Some(Operation::Marker(marker)) => Some(marker),
             _ => None,
@@ -187,7 +190,8 @@ impl<A: Agent, W: Write> Session<A, W> {
             after_all: marker.is_some() && wait_for.is_empty(),
             before_all: marker.is_some_and(|marker| marker.barrier),
         };
-        let ticket = Ticket { event, queue, report, queued, started: 0 };
+        let inheritance = place.inheritance(acknowledged);
+        let ticket = Ticket { event, queue, report, report_start, inheritance, queued, started: 0 };
         match self.runner.scheduler.start_alone(event, &mut place)? {
             true => {
                 self.show_usage();
@@ -218,9 +222,13 @@ impl<A: Agent, W: Write> Session<A, W> {
             Some(Operation::Read(read)) if read.in_file => self.span_in_file(read.source).map(|_| Work::Nothing),
             Some(Operation::Visit(visit)) => self.span_in_file(visit.region).map(|_| Work::Visit),
             Some(Operation::Write(mut write)) => {
-                let target = self.span(write.target)?;
+                let target = self.span(write.target)?.pick(&write.runs)?;
                 daemon::unpack_parcel(&mut write, target.remaining())?;
                 self.runner.expect_write(event, target, write.data, write.on_request)
+            }
+            Some(Operation::Read(read)) if read.only_changes => {
+                let source = self.span(read.source)?;
+                source.check_tracked().map(|()| Work::ReadChanges(source))
             }
             Some(Operation::Read(read)) if read.parcel.is_empty() => Ok(Work::Read(self.span(read.source)?)),
             Some(Operation::Read(read)) => {
@@ -238,7 +246,9 @@ impl<A: Agent, W: Write> Session<A, W> {
                 Ok(Work::Fill { target, pattern: fill.pattern })
             }
             Some(Operation::Marker(_)) => Ok(Work::Nothing),
-            None => Err(Failure::new(cl::CL_INVALID_OPERATION, "the device has no such operation")),
+            Some(Operation::QuerySubGroups(_)) | None => {
+                Err(Failure::new(cl::CL_INVALID_OPERATION, "the device has no such operation"))
+            }
         }
     }
 

@@ -30,7 +30,8 @@ pub struct Link<'a> {
 /// The whole of an agent's `main`.
 pub fn run_worker(mut agent: impl Agent) -> ExitCode {
     let start = |memory_limit| {
-        let device = Device { takes_parcels: true, ..agent.describe().with_memory_limit(memory_limit) };
+        let device =
+            Device { takes_parcels: true, tracks_changes: true, ..agent.describe().with_memory_limit(memory_limit) };
         let missing_layers =
             ferricl_sandbox::confine_worker(budget::mapped_bytes(&device).saturating_add(HEADROOM_BYTES))?;
         agent.start()?;

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::{fmt, io, ptr};
 
-use ferricl_core::{Argument, Launch, report_fault};
+use ferricl_core::{Argument, Launch, Resumed, expect_resumed_faults, report_fault, resume_after_fault};
 
 use crate::load::Loaded;
 use crate::printf;
@@ -23,6 +23,8 @@ const STACK_REACH: usize = 256;
 struct Running<'a> {
     launch: &'a Launch<'a>,
     code: &'a Loaded,
+    /// The address of this thread's last access just outside a buffer.
+    forgiven: Cell<usize>,
 }
 
 thread_local!(static RUNNING: Cell<*const ()> = const { Cell::new(ptr::null()) });
@@ -39,12 +41,13 @@ pub fn catch() -> io::Result<()> {
             return Err(io::Error::last_os_error());
         }
     }
+    expect_resumed_faults();
     Ok(())
 }
 
 /// Blames this kernel for any fault of this thread during `work`.
 pub fn attribute_to(launch: &Launch<'_>, code: &Loaded, work: impl FnOnce()) {
-    let running = Running { launch, code };
+    let running = Running { launch, code, forgiven: Cell::new(0) };
     RUNNING.set(ptr::from_ref(&running).cast());
     work();
     RUNNING.set(ptr::null());
@@ -52,15 +55,19 @@ pub fn attribute_to(launch: &Launch<'_>, code: &Loaded, work: impl FnOnce()) {
 
 extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     // SAFETY: `attribute_to` clears the pointer before its target goes.
-    let Some(running) = (unsafe { RUNNING.get().cast::<Running<'_>>().as_ref() }) else {
+    let running = unsafe { RUNNING.get().cast::<Running<'_>>().as_ref() };
+    // SAFETY: the kernel passes both, and every signal caught here has an address.
+    let (info, address, context) = unsafe { (&*info, (*info).si_addr().addr(), &*context.cast::<libc::ucontext_t>()) };
+    let Registers { instruction, stack, caller, access } = Registers::of(context);
+    if signal == libc::SIGSEGV && address != instruction && can_resume(address, running) {
+        return;
+    }
+    let Some(running) = running else {
         report_fault(
             format_args!("the worker faulted with signal {signal}; a kernel may have damaged its memory"),
             &[],
         );
     };
-    // SAFETY: the kernel passes both, and every signal caught here has an address.
-    let (info, address, context) = unsafe { (&*info, (*info).si_addr().addr(), &*context.cast::<libc::ucontext_t>()) };
-    let Registers { instruction, stack, caller, access } = Registers::of(context);
     let name = &running.launch.kernel.name;
     let place = fmt::from_fn(|out| match source_line(running.code, [instruction, caller], stack) {
         Some((file, line)) => write!(out, " at {file}:{line}"),
@@ -73,6 +80,12 @@ extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_
         _ => describe_access(out, running.launch, access, address),
     });
     printf::with_unsent(|printed| report_fault(format_args!("kernel `{name}` faulted{place}: {kind}"), printed))
+}
+
+fn can_resume(address: usize, running: Option<&Running<'_>>) -> bool {
+    resume_after_fault(address).is_some_and(|resumed| {
+        resumed == Resumed::Write || running.is_some_and(|running| running.forgiven.replace(address) != address)
+    })
 }
 
 /// A fault in a function without source lines, such as `memcpy`, is laid at its call: the first address on the stack

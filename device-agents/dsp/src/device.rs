@@ -27,6 +27,7 @@ pub fn describe(config: &Config, memory: &Memory) -> Device {
         kind: DeviceKind::Accelerator.into(),
         name: "Hexagon V67 DSP, emulated by qemu".into(),
         vendor: "ferricl".into(),
+        emulated: true,
         compute_units: config.cores,
         address_bits: 32,
         global_memory_bytes: global + on_chip,

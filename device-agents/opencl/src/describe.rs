@@ -128,6 +128,7 @@ pub fn describe(context: &Context) -> Result<Device, Failure> {
             .map(|(name, value)| (name, Property { value: Some(value) }))
             .collect(),
         extensions,
+        answers_sub_group_queries: true,
         ..Device::default()
     })
 }

@@ -203,7 +203,8 @@ fn rules(policy: Policy) -> Result<Rules, BackendError> {
     let mut rules: Rules = always(COMPUTING).collect();
     let thread = u64::from(libc::CLONE_THREAD.cast_unsigned());
     let advice = [libc::MADV_DONTNEED, libc::MADV_FREE, libc::MADV_HUGEPAGE, libc::MADV_NOHUGEPAGE];
-    let advice = advice.into_iter().chain([libc::MADV_POPULATE_WRITE, MADV_COLLAPSE, MADV_GUARD_INSTALL]);
+    let advice =
+        advice.into_iter().chain([libc::MADV_POPULATE_WRITE, MADV_COLLAPSE, MADV_GUARD_INSTALL, MADV_GUARD_REMOVE]);
     rules.extend([
         (libc::SYS_clone, vec![argument(0, SeccompCmpOp::MaskedEq(thread), thread)?]),
         (libc::SYS_madvise, one_of(2, advice)?),
@@ -262,6 +263,7 @@ const SET_OWNER: [u64; 2] = [0x8901, 0x8902];
 /// Linux 6.1 and 6.13 have these; the `libc` crate does not for every target.
 const MADV_COLLAPSE: c_int = 25;
 const MADV_GUARD_INSTALL: c_int = 102;
+const MADV_GUARD_REMOVE: c_int = 103;
 
 fn one_of(index: u8, values: impl IntoIterator<Item = c_int>) -> Result<Vec<SeccompRule>, BackendError> {
     let equal = |value: c_int| argument(index, SeccompCmpOp::Eq, value.cast_unsigned().into());

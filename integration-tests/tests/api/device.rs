@@ -66,7 +66,8 @@ fn sub_devices_share_their_parents_memory_and_programs() {
     assert_eq!(query!(clGetDeviceInfo(parts[1], cl::CL_DEVICE_PARTITION_TYPE)).list::<isize>(), scheme);
     assert_eq!(query!(clGetDeviceInfo(parts[1], cl::CL_DEVICE_MAX_COMPUTE_UNITS)).value::<u32>(), 1);
     let whole = [cl::CL_DEVICE_PARTITION_EQUALLY, units.try_into().unwrap(), 0];
-    assert_eq!(partition(root, &whole), Err(cl::CL_DEVICE_PARTITION_FAILED));
+    let [all] = partition(root, &whole).unwrap()[..] else { panic!("there is one part") };
+    assert_eq!(query!(clGetDeviceInfo(all, cl::CL_DEVICE_MAX_COMPUTE_UNITS)).value::<u32>(), units);
 
     let mixed = create!(clCreateContext(null(), 2, [parts[0], root].as_ptr(), None, NULL)).unwrap();
     let inherited = program(mixed, "kernel void k() {}");

@@ -2,11 +2,12 @@
 
 use std::ptr::null;
 
-use ferricl_integration_tests::{Cl, eventually};
+use ferricl_integration_tests::{Cl, Daemon, Transport, eventually, role};
 use opencl_sys as cl;
 
 use crate::calls::{
-    Mailbox, NULL, Object, buffer, contents, queue_with, source, status, target, user_event, wait, watch,
+    Mailbox, NULL, Object, buffer, contents, kernel, launch, queue_with, set_argument, source, status, target,
+    user_event, wait, watch,
 };
 
 #[test]
@@ -123,4 +124,17 @@ fn profiling_times_rise_and_need_a_profiling_queue() {
     times.push(time(second, cl::CL_PROFILING_COMMAND_START).value());
     assert!(times.is_sorted() && times[2] < times[3], "{times:?}");
     assert_eq!(time(unprofiled, cl::CL_PROFILING_COMMAND_END).0, Err(cl::CL_PROFILING_INFO_NOT_AVAILABLE));
+}
+
+#[test]
+fn a_kernel_is_seen_running_before_it_ends() {
+    if role().is_none() {
+        return Daemon::start(Transport::chosen()).client("client").expect_success();
+    }
+    let cl = Cl::new();
+    let endless = kernel(cl.context.get(), "kernel void k(volatile global int *p) { while (!*p); }");
+    set_argument(endless, 0, &buffer(cl.context.get(), 0, &[0; 4]));
+    let [running, waiting] = [(); 2].map(|()| launch(cl.queue.get(), endless, 1, &[]).unwrap());
+    assert_eq!(watch(running, cl::CL_RUNNING).next(), cl::CL_RUNNING);
+    assert_eq!([status(running), status(waiting)], [cl::CL_RUNNING, cl::CL_SUBMITTED]);
 }

@@ -46,12 +46,11 @@ fn map_refreshes_host_pointer() {
 
 #[test]
 fn a_map_that_invalidates_fetches_nothing() {
-    let (cl, mut host) = (Cl::new(), [1_u8; 4]);
-    let queue = cl.queue.get();
-    let bytes = create!(clCreateBuffer(cl.context.get(), cl::CL_MEM_USE_HOST_PTR, 4, target(&mut host))).unwrap();
+    let cl = Cl::new();
+    let (queue, bytes) = (cl.queue.get(), buffer(cl.context.get(), 0, &[1; 4]));
     enqueue!(clEnqueueFillBuffer(queue, bytes, source(&2_u8), 1, 0, 3)).unwrap();
     let mapped = map(queue, bytes, cl::CL_MAP_WRITE_INVALIDATE_REGION, 1, 2).unwrap();
-    assert_eq!(mapped, [1, 1]);
+    assert_eq!(mapped, [0, 0]);
     mapped.fill(3);
     unmap(queue, bytes, mapped).unwrap();
     assert_eq!(contents(queue, bytes), [2, 3, 3, 1]);

@@ -3,7 +3,9 @@
 use ferricl_integration_tests::{Cl, Daemon, Transport, peak_memory, role};
 use opencl_sys as cl;
 
-use crate::calls::{Mailbox, NULL, Object, buffer, contents, noise, source, sub_buffer, target, user_event, wait};
+use crate::calls::{
+    Mailbox, NULL, Object, buffer, contents, noise, queue_with, source, sub_buffer, target, user_event,
+};
 
 #[test]
 fn bad_buffers_are_refused() {
@@ -162,14 +164,24 @@ fn a_destructor_waits_for_the_commands_that_use_its_buffer() {
         Mailbox::post(user_data, ());
     }
     let (cl, mailbox) = (Cl::new(), Mailbox::<()>::new());
-    let (gate, bytes) = (user_event(cl.context.get()), buffer(cl.context.get(), 0, &[0; 4]));
-    ok!(clSetMemObjectDestructorCallback(bytes, Some(destroyed), mailbox.user_data));
-    let fill = enqueue!(clEnqueueFillBuffer(cl.queue.get(), bytes, source(&1), 4, 0, 4) after gate).unwrap();
-    ok!(clReleaseMemObject(bytes));
-    assert!(mailbox.is_empty());
-    ok!(clSetUserEventStatus(gate, 0));
-    assert_eq!(wait(fill), 0);
-    mailbox.next();
+    for (is_set_first, flags) in [(true, 0), (false, 0), (false, cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE)] {
+        let (queue, other) = (queue_with(&cl, flags), queue_with(&cl, flags));
+        let (gate, bytes) = (user_event(cl.context.get()), buffer(cl.context.get(), 0, &[0; 4]));
+        let set = || ok!(clSetMemObjectDestructorCallback(bytes, Some(destroyed), mailbox.user_data));
+        is_set_first.then(set);
+        let part = sub_buffer(bytes, 0, 0, 4).unwrap();
+        ok!(clEnqueueFillBuffer(queue, part, source(&1), 4, 0, 4, 1, &gate, NULL.cast()));
+        for _ in 0..100 {
+            ok!(clEnqueueFillBuffer(other, bytes, source(&1), 4, 0, 4, 0, std::ptr::null(), NULL.cast()));
+        }
+        ok!(clReleaseCommandQueue(queue));
+        (!is_set_first).then(set);
+        [part, bytes].into_iter().for_each(|memory| ok!(clReleaseMemObject(memory)));
+        ok!(clFinish(other));
+        assert!(mailbox.is_empty());
+        ok!(clSetUserEventStatus(gate, 0));
+        mailbox.next();
+    }
 }
 
 #[test]

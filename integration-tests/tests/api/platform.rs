@@ -94,3 +94,28 @@ fn devices_can_be_chosen_by_kind() {
         "{errors}"
     );
 }
+
+#[test]
+fn an_emulated_device_is_shown_only_to_a_program_that_asks() {
+    if role().is_some() {
+        let types = |wanted| {
+            let of = |device| query!(clGetDeviceInfo(device, cl::CL_DEVICE_TYPE)).value::<u64>();
+            Vec::from_iter(platform().get_devices(wanted).unwrap().into_iter().map(of))
+        };
+        assert_eq!(types(cl::CL_DEVICE_TYPE_DEFAULT), types(cl::CL_DEVICE_TYPE_ALL)[..1]);
+        return println!("types: {:?}", types(cl::CL_DEVICE_TYPE_ALL));
+    }
+    let (daemon, cpu, dsp) = (Daemon::start(Transport::Tls), cl::CL_DEVICE_TYPE_CPU, cl::CL_DEVICE_TYPE_ACCELERATOR);
+    let granted =
+        format!("ferricl:{}", Running::start(&mut daemon.manage("token add dsp --device dsp0")).line("ferricl:"));
+    for (address, wanted, types) in [
+        (&daemon.address, "", &[cpu][..]),
+        (&daemon.address, "all", &[cpu, dsp]),
+        (&daemon.address, "DSP", &[dsp]),
+        (&daemon.address, "dsp0, cpu", &[dsp, cpu]),
+        (&granted, "", &[dsp]),
+    ] {
+        let child = Running::start(rerun_as("client", address).env("FERRICL_DEVICE", wanted));
+        assert_eq!(child.line("types: "), format!("{types:?}"), "`{wanted}`");
+    }
+}

@@ -8,6 +8,7 @@ use rustix::process::Signal;
 
 use crate::calls::{NULL, Object, buffer, contents, kernel, launch, noise, set_argument, source, status, sub_buffer};
 use crate::calls::{target, user_event, wait};
+use crate::host_pointer::Host;
 
 fn start_child() -> ([Daemon; 2], Running) {
     let daemons = Transport::BOTH.map(Daemon::start);
@@ -131,4 +132,23 @@ fn a_lost_daemon_takes_only_the_bytes_that_it_alone_held() {
     assert_eq!(call!(clFinish(safe)), cl::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST);
     assert_eq!(contents(safe, shared), [2]);
     assert_eq!(enqueue!(clEnqueueReadBuffer(safe, sole, 1, 0, 1, target(&mut 0))), Err(cl::CL_OUT_OF_RESOURCES));
+}
+
+#[test]
+fn devices_of_two_daemons_work_in_one_host_pointer() {
+    let Some((context, queues)) = two_queues() else { return };
+    let (mix, mut model) = (kernel(context, MIX), noise(10_000));
+    let mut host = Host::new(8, &model);
+    set_argument(mix, 0, &host.buffer(context));
+    set_argument(mix, 1, &1_u8);
+    for round in 0..4 {
+        [&mut *host, &mut *model].into_iter().for_each(|bytes| bytes[round * 3000] = 0);
+        let mut last = launch(queues[round % 2], mix, 10_000, &[]).unwrap();
+        for turn in 1..3 {
+            last = launch(queues[(round + turn) % 2], mix, 10_000, &[last]).unwrap();
+        }
+        assert_eq!(wait(last), 0);
+        model.iter_mut().for_each(|byte| *byte = byte.wrapping_mul(27).wrapping_add(13));
+        assert!(*host == model, "round {round}");
+    }
 }

@@ -12,6 +12,7 @@ use ferricl_integration_tests::{Cl, Daemon, Running, Transport, platform, rerun_
 use opencl_sys as cl;
 
 use crate::calls::{NULL, buffer, build, contents, kernel, launch, noise, program, set_argument, source};
+use crate::host_pointer::{Host, QUIET_ROUNDS};
 
 #[derive(Clone, Copy, Default, Debug)]
 struct Traffic {
@@ -177,4 +178,52 @@ fn a_kernel_makes_other_copies_stale_only_if_it_may_write() {
         ok!(clFinish(here));
         assert_eq!(during(|| drop(contents(there, bytes))).sent > SIZE, writes, "{body}");
     }
+}
+
+#[test]
+fn only_a_host_pointers_changed_bytes_cross_and_only_once() {
+    const SIZE: usize = 4 << 20;
+    const LITTLE: usize = 16 << 10;
+    if is_parent(1) {
+        return;
+    }
+    let cl = Cl::new();
+    let (queue, mut host) = (cl.queue.get(), Host::new(16, &noise(SIZE)));
+    let bytes = host.buffer(cl.context.get());
+    let add = kernel(cl.context.get(), "kernel void k(global uchar *p) { p[get_global_id(0)] += 1; }");
+    set_argument(add, 0, &bytes);
+    let run = |launches, items| {
+        (0..launches).for_each(|_| _ = launch(queue, add, items, &[]).unwrap());
+        ok!(clFinish(queue));
+    };
+    let map = |flags, work: &mut dyn FnMut()| {
+        let mapped = create!(clEnqueueMapBuffer(queue, bytes, cl::CL_TRUE, flags, 0, SIZE, 0, null(), NULL.cast()));
+        work();
+        enqueue!(clEnqueueUnmapMemObject(queue, bytes, mapped.unwrap())).unwrap();
+    };
+    // How many times the buffer has gone each way, with little else.
+    let copies = |Traffic { sent, received, .. }| {
+        assert!(sent % SIZE < LITTLE && received % SIZE < LITTLE, "{sent} bytes were sent, and {received} received");
+        [sent / SIZE, received / SIZE]
+    };
+    assert_eq!(copies(during(|| run(1, 1))), [1, 0]);
+    for round in 0..QUIET_ROUNDS {
+        host[round * 100_000 + 9] ^= 1;
+        assert_eq!(copies(during(|| run(1, 100))), [0, 0]);
+    }
+    assert_eq!(copies(during(|| run(20, SIZE))), [0, 1]);
+    assert_eq!(copies(during(|| map(cl::CL_MAP_READ, &mut || {}))), [0, 0]);
+    let mapped_round = during(|| {
+        map(cl::CL_MAP_WRITE, &mut || host.fill(1));
+        launch(queue, add, SIZE, &[]).unwrap();
+        map(cl::CL_MAP_READ, &mut || assert!(*host == *vec![2; SIZE]));
+        ok!(clFinish(queue));
+    });
+    assert_eq!(copies(mapped_round), [1, 1]);
+    let written = during(|| {
+        enqueue!(clEnqueueWriteBuffer(queue, bytes, cl::CL_TRUE, 0, SIZE, source(&*noise(SIZE)))).unwrap();
+        assert!(*host == noise(SIZE));
+        run(1, 1);
+    });
+    assert_eq!(copies(written), [1, 0]);
 }

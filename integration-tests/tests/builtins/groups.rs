@@ -123,7 +123,7 @@ fn the_host_and_the_kernel_agree_on_sub_groups() {
         "kernel void run(global ulong2 *out) { *out = (ulong2)(get_max_sub_group_size(), get_num_sub_groups()); }";
     let cl = Cl::new();
     let (kernel, out) = (kernel(&cl, source), cl.blank::<usize>(2));
-    for local in [[64_usize, 1], [37, 1], [36, 3], [3, 8]] {
+    for local in [[256_usize, 1], [64, 1], [37, 1], [36, 3], [3, 8]] {
         let (size, input) = (size_of_val(&local), local.as_ptr().cast());
         let ask =
             |query| get_kernel_sub_group_info(kernel.get(), cl.device.id(), query, size, input).unwrap().to_size();
@@ -132,4 +132,19 @@ fn the_host_and_the_kernel_agree_on_sub_groups() {
             [opencl_sys::CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE, opencl_sys::CL_KERNEL_SUB_GROUP_COUNT_FOR_NDRANGE];
         assert_eq!(cl.read(&out), queries.map(ask), "local size {local:?}");
     }
+}
+
+#[test]
+fn some_local_size_has_the_most_sub_groups() {
+    let cl = Cl::new();
+    let kernel = kernel(&cl, "kernel void run(global ulong *out) { *out = get_num_sub_groups(); }");
+    let ask = |query, input: &[usize]| {
+        let pointer = input.first().map_or(std::ptr::null(), std::ptr::from_ref).cast();
+        get_kernel_sub_group_info(kernel.get(), cl.device.id(), query, size_of_val(input), pointer).unwrap()
+    };
+    let most = ask(opencl_sys::CL_KERNEL_MAX_NUM_SUB_GROUPS, &[]).to_size();
+    let (local, out) =
+        (ask(opencl_sys::CL_KERNEL_LOCAL_SIZE_FOR_SUB_GROUP_COUNT, &[most]).to_vec_size(), cl.blank::<usize>(1));
+    cl.run(&kernel, &[out.arg()], &local, &local);
+    assert_eq!(cl.read(&out), [most]);
 }

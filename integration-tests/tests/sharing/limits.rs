@@ -84,7 +84,7 @@ async fn commands_that_wait_are_limited_and_those_that_run_are_not() {
     let mut session = open(&mut client(&token(&daemon, "alice --queued-commands 10")).await, "cpu0").await.unwrap();
     let marker = |event, wait_for: &[u64]| {
         let (wait_for, operation) = (wait_for.into(), Some(Operation::Marker(v1::Marker::default())));
-        command::Command::Enqueue(v1::Enqueue { event, wait_for, operation, report: true, queue: 0 })
+        command::Command::Enqueue(v1::Enqueue { event, wait_for, operation, report: true, ..Default::default() })
     };
     session.send((1..=100).map(|event| marker(event, &[]))).await;
     assert_eq!(session.completion(100).await.unwrap().status, 0);

@@ -18,8 +18,8 @@ use opencl_sys::{CL_INVALID_VALUE, CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_R
 
 use self::budget::Charge;
 use crate::failure::{Failure, require};
+use crate::mapping::page_size;
 use crate::memory::saturate;
-use crate::pages::page_size;
 
 /// The most objects of one kind, and the most unfinished commands, unless the daemon says otherwise.
 const DEFAULT_LIMIT: usize = 1 << 20;

@@ -73,7 +73,7 @@ fn queue(queue: u64, out_of_order: bool) -> Command {
 }
 
 fn buffer(memory: u64, size: u64) -> Command {
-    Command::CreateBuffer(v1::CreateBuffer { memory, size, address: 0, on_chip: false })
+    Command::CreateBuffer(v1::CreateBuffer { memory, size, ..Default::default() })
 }
 
 fn boxed(memory: u64, size: [u64; 3], [offset, row_pitch, slice_pitch]: [u64; 3]) -> Option<v1::Region> {
@@ -102,7 +102,14 @@ fn data(event: u64, bytes: &[u8]) -> Command {
 }
 
 fn enqueue(queue: u64, event: u64, wait_for: &[u64], operation: Operation) -> Command {
-    Command::Enqueue(v1::Enqueue { queue, event, wait_for: wait_for.into(), report: true, operation: Some(operation) })
+    Command::Enqueue(v1::Enqueue {
+        queue,
+        event,
+        wait_for: wait_for.into(),
+        report: true,
+        operation: Some(operation),
+        ..Default::default()
+    })
 }
 
 fn user_event(event: u64) -> Command {
@@ -110,7 +117,7 @@ fn user_event(event: u64) -> Command {
 }
 
 fn set_user_event(event: u64, status: i32) -> Command {
-    Command::SetUserEvent(v1::SetUserEvent { event, status })
+    Command::SetUserEvent(v1::SetUserEvent { event, status, cancels: false })
 }
 
 fn release(object: v1::release::Object) -> Command {

@@ -87,7 +87,8 @@ fn each_invalid_operation_fails_alone_with_its_code() {
 
 #[test]
 fn a_failed_creation_fails_whatever_uses_it() {
-    let placed = |address| Command::CreateBuffer(v1::CreateBuffer { memory: 3, size: 1, address, on_chip: false });
+    let placed =
+        |address| Command::CreateBuffer(v1::CreateBuffer { memory: 3, size: 1, address, ..Default::default() });
     let cases = [
         (vec![buffer(3, 0)], cl::CL_INVALID_BUFFER_SIZE),
         (vec![buffer(3, MAX)], cl::CL_INVALID_BUFFER_SIZE),
@@ -110,7 +111,7 @@ fn a_failed_creation_fails_whatever_uses_it() {
 #[test]
 fn a_kernel_sees_a_placed_buffer_where_the_client_put_it() {
     let placed =
-        Command::CreateBuffer(v1::CreateBuffer { memory: 3, size: 100, address: SHARED_START, on_chip: false });
+        Command::CreateBuffer(v1::CreateBuffer { memory: 3, size: 100, address: SHARED_START, ..Default::default() });
     let launch = enqueue(1, 1, &[], with_argument(0, Given::Pointer(v1::Pointer { memory: 3, offset: 5 })));
     let outcome = serve(objects().into_iter().chain([placed, launch]));
     assert_eq!(outcome.reports[0], Report::Printed(format!("{:#x}", SHARED_START + 5).into()));

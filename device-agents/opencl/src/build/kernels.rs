@@ -94,10 +94,9 @@ fn kernel(builder: &Builder, kernel: &Kernel, described: &Kernel, name: String) 
         info.tolerated_group_size = builder.device.max_work_group_size;
     }
     if describe::number(&builder.device, cl::CL_DEVICE_MAX_NUM_SUB_GROUPS) > 0 {
-        let ask = |name, local| kernel.sub_group_info(device, name, local).unwrap_or(0);
-        info.sub_group_size =
-            ask(cl::CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE, [saturate(info.max_work_group_size), 1]);
-        info.sub_groups_are_rows = ask(cl::CL_KERNEL_SUB_GROUP_COUNT_FOR_NDRANGE, [1, 2]) == 2;
+        let (local, mut size) = ([saturate(info.max_work_group_size)], [0]);
+        let asked = kernel.sub_group_info(device, cl::CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE, &local, &mut size);
+        info.sub_group_size = asked.map_or(0, |()| size[0] as u64);
     }
     for index in 0..kernel.info(cl::CL_KERNEL_NUM_ARGS)?.word() {
         info.parameters.push(parameter(builder, described, index)?);

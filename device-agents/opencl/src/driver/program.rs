@@ -192,9 +192,16 @@ impl Kernel {
     }
 
     /// Only for a device that has sub-groups: an older driver's table ends before this function.
-    pub fn sub_group_info(&self, device: Device, name: cl::cl_kernel_sub_group_info, local: [usize; 2]) -> Result<u64> {
-        let mut answer = 0_usize;
-        let (input, output) = (local.as_ptr().cast(), ptr::from_mut(&mut answer).cast());
+    pub fn sub_group_info(
+        &self,
+        device: Device,
+        name: cl::cl_kernel_sub_group_info,
+        input: &[usize],
+        output: &mut [usize],
+    ) -> Result {
+        let (input_bytes, output_bytes) = (size_of_val(input), size_of_val(output));
+        let (input, output) =
+            (input.first().map_or(ptr::null(), |_| input.as_ptr()).cast(), output.as_mut_ptr().cast());
         // SAFETY: the input and the output have the sizes given.
         let status = unsafe {
             call!(
@@ -203,15 +210,15 @@ impl Kernel {
                     self.0,
                     device.handle,
                     name,
-                    size_of_val(&local),
+                    input_bytes,
                     input,
-                    size_of::<usize>(),
+                    output_bytes,
                     output,
                     ptr::null_mut()
                 )
             )
         };
-        check(status, "clGetKernelSubGroupInfo").map(|()| answer as u64)
+        check(status, "clGetKernelSubGroupInfo")
     }
 
     pub fn set(&self, index: u32, argument: KernelArgument<'_>) -> Result {

@@ -17,7 +17,7 @@ use super::transfer::Exchange;
 impl Session<'_> {
     /// An invalid command is scheduled too, so that it fails in its queue's order.
     pub(super) fn enqueue(&mut self, enqueue: Enqueue) -> Result<(), Fatal> {
-        let Enqueue { queue, event, wait_for, report, operation } = enqueue;
+        let Enqueue { queue, event, wait_for, report, operation, acknowledged, report_start } = enqueue;
         let marker = match operation {
             Some(Operation::Marker(marker)) => Some(marker),
             _ => None,
@@ -31,7 +31,8 @@ impl Session<'_> {
             after_all: marker.is_some() && wait_for.is_empty(),
             before_all: marker.is_some_and(|marker| marker.barrier),
         };
-        let ticket = Ticket::new(lane, event, queue, report);
+        let inheritance = place.inheritance(acknowledged);
+        let ticket = Ticket { lane, event, queue, report, report_start, inheritance, timed: None };
         if wait_for.is_empty()
             && matches!(work, Work::Launch(_))
             && self.runner.scheduler.start_alone(event, &mut place)?
@@ -62,6 +63,9 @@ impl Session<'_> {
         }
         match operation {
             Some(Operation::Launch(launch)) => self.check_launch(launch),
+            Some(Operation::Write(v1::Write { runs, .. })) if !runs.is_empty() => {
+                Err(Failure::new(cl::CL_INVALID_OPERATION, "the device writes only whole regions"))
+            }
             Some(Operation::Write(write)) if write.in_file => self.check_exchange(write.target, true),
             Some(Operation::Read(read)) if read.in_file => self.check_exchange(read.source, false),
             Some(Operation::Write(mut write)) => {
@@ -84,6 +88,9 @@ impl Session<'_> {
                 let target = self.place(fill.target)?;
                 target.extent.check_pattern(fill.pattern.len())?;
                 Ok(Work::Fill { target: Box::new(target), pattern: fill.pattern })
+            }
+            Some(Operation::QuerySubGroups(query)) => {
+                self.kernels.get(query.kernel)?.answer(self.context, &query).map(Work::Answer)
             }
             Some(Operation::Marker(_)) => Ok(Work::Nothing),
             Some(Operation::Visit(_)) | None => {

@@ -83,10 +83,10 @@ impl<'a> Flight<'a> {
         self.track(&lane);
     }
 
-    /// Asks for a write's bytes once all that comes before it has ended, and has been reported.
-    pub fn ask(&mut self, ticket: &Ticket) {
+    /// Sends `report` once all that comes before the command has ended, and has been reported.
+    pub fn report_in_turn(&mut self, ticket: &Ticket, report: Report) {
         self.insist(ticket.lane.watch_all());
-        ticket.lane.push_duty(Duty::Ask(ticket.event));
+        ticket.lane.push_duty(Duty::Report(report));
         self.track(&ticket.lane);
     }
 
@@ -201,14 +201,15 @@ impl<'a> Flight<'a> {
                 self.parcels.entry(event).or_default().extend(&*piece.bytes())
             }
             Duty::Deliver { event, mut piece, .. } => self.outbox.send_bytes(event, piece.bytes())?,
-            Duty::Ask(event) => self.outbox.push(Report::Ready(event)),
+            Duty::Report(report) => self.outbox.push(report),
             Duty::Complete(ending) => {
                 let Ending { ticket, mut outcome, parcel } = *ending;
                 if let Some(name) = parcel {
                     let contents = self.parcels.remove(&ticket.event).unwrap_or_default();
                     outcome = outcome.and_then(|()| daemon::deposit_parcel(name, contents.into()));
                 }
-                let completion = Completion { event: ticket.event, queue: ticket.queue, ..Completion::default() };
+                let (event, queue, cancelled) = (ticket.event, ticket.queue, ticket.inheritance.is_cancelled());
+                let completion = Completion { event, queue, cancelled, ..Completion::default() };
                 let completion = match outcome {
                     Ok(()) if !ticket.report => return Ok(()),
                     Ok(()) => Completion { times: ticket.times(), ..completion },

@@ -10,7 +10,9 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 use ferricl_core::Failure;
+use ferricl_core::failed::Inheritance;
 use ferricl_proto::v1::Times;
+use ferricl_proto::v1::report::Report;
 use opencl_sys as cl;
 
 use super::memory::Memory;
@@ -30,6 +32,8 @@ pub struct Ticket {
     pub event: u64,
     pub queue: u64,
     pub report: bool,
+    pub report_start: bool,
+    pub inheritance: Inheritance,
     /// On a profiling queue, the events of its first and last work.
     pub timed: Option<[Rc<Event>; 2]>,
 }
@@ -56,8 +60,8 @@ pub enum Duty {
         piece: Piece,
         to_parcel: bool,
     },
-    /// To ask for the bytes of a write.
-    Ask(u64),
+    /// To ask for the bytes of a write, answer a query, or say that a launch has started.
+    Report(Report),
     /// To let another lane's steps go first, so that the client hears of ends in their order.
     Follow(Position),
     Complete(Box<Ending>),
@@ -126,10 +130,6 @@ impl Duty {
 }
 
 impl Ticket {
-    pub fn new(lane: Rc<Lane>, event: u64, queue: u64, report: bool) -> Self {
-        Self { lane, event, queue, report, timed: None }
-    }
-
     pub fn wants_times(&self) -> bool {
         self.report && self.lane.profiling
     }

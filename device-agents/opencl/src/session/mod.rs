@@ -193,7 +193,7 @@ impl Session<'_> {
                 self.kernels.insert(create.kernel, kernel.map(Rc::new))
             }
             Command::CreateUserEvent(create) => self.runner.scheduler.add_user_event(create.event),
-            Command::SetUserEvent(set) => self.runner.scheduler.set_user_event(set.event, set.status),
+            Command::SetUserEvent(set) => self.runner.scheduler.set_user_event(set),
             Command::Release(release) => self.release(release.object),
             Command::Leave(event) => Err(Fatal::no_visit(event)),
             Command::ShareMemory(share) => self.memories.share(share.memory, take_file(), |buffer, file| {

@@ -5,9 +5,10 @@ use std::ffi::CString;
 use std::rc::{Rc, Weak};
 
 use bytes::Bytes;
+use ferricl_core::memory::saturate;
 use ferricl_core::{Argument, Failure, daemon, require};
 use ferricl_proto::agent::v1::CodeRequest;
-use ferricl_proto::v1::{BinaryType, KernelInfo};
+use ferricl_proto::v1::{BinaryType, KernelInfo, QuerySubGroups};
 use opencl_sys as cl;
 use prost::Message;
 
@@ -33,6 +34,26 @@ pub struct Kernel {
 }
 
 impl Kernel {
+    /// Asks the driver, and gives its answer as the protocol sends it.
+    pub fn answer(&self, context: Context, query: &QuerySubGroups) -> Result<Bytes, Failure> {
+        require!(self.info.sub_group_size > 0, cl::CL_INVALID_OPERATION, "the device has no sub-groups");
+        let (inputs, outputs) = match query.name {
+            cl::CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE | cl::CL_KERNEL_SUB_GROUP_COUNT_FOR_NDRANGE => (1..=3, 1..=1),
+            cl::CL_KERNEL_LOCAL_SIZE_FOR_SUB_GROUP_COUNT => (1..=1, 1..=3),
+            cl::CL_KERNEL_MAX_NUM_SUB_GROUPS | cl::CL_KERNEL_COMPILE_NUM_SUB_GROUPS => (0..=0, 1..=1),
+            name => return Err(Failure::new(cl::CL_INVALID_VALUE, format!("{name:#x} is not a query of sub-groups"))),
+        };
+        require!(
+            inputs.contains(&query.input.len()) && outputs.contains(&query.outputs),
+            cl::CL_INVALID_VALUE,
+            "the query takes {inputs:?} sizes, and gives {outputs:?}"
+        );
+        let (input, mut output) =
+            (Vec::from_iter(query.input.iter().copied().map(saturate)), vec![0; query.outputs as usize]);
+        self.handle.sub_group_info(context.device, query.name, &input, &mut output)?;
+        Ok(output.into_iter().flat_map(|size| (size as u64).to_le_bytes()).collect())
+    }
+
     /// What keeps a launch's memory objects. A run of launches with the same ones shares it.
     pub fn hold(&self, memories: Vec<Memory>) -> Rc<Vec<Memory>> {
         let mut held = self.held.borrow_mut();

@@ -8,7 +8,8 @@ use bytes::Bytes;
 use ferricl_core::schedule::{Ready, Scheduler};
 use ferricl_core::{Argument, Failure, Fatal, WorkSize, daemon};
 use ferricl_proto::ring::Ring;
-use ferricl_proto::v1::Sampler;
+use ferricl_proto::v1::report::Report;
+use ferricl_proto::v1::{Data, Sampler};
 use foldhash::HashMap;
 use opencl_sys as cl;
 
@@ -51,6 +52,8 @@ pub enum Work {
         target: Box<Place>,
         pattern: Bytes,
     },
+    /// The bytes that a query asked for.
+    Answer(Bytes),
     Nothing,
     Fail(Failure),
 }
@@ -150,19 +153,10 @@ impl<'a> Runner<'a> {
         loop {
             self.continue_reads()?;
             let Some(Ready { work: task, failed_wait }) = self.scheduler.start_next() else { break };
-            self.flight.begin(&task.ticket.lane, &task.wait_for);
-            match failed_wait {
-                None => self.run(task.ticket, task.work)?,
-                Some(failed) => {
-                    self.take_write(task.ticket.event);
-                    let reason = format!("it waited for event {failed}, which failed");
-                    self.end(
-                        task.ticket,
-                        Err(Failure::new(cl::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST, reason)),
-                        None,
-                    );
-                }
-            }
+            let Task { mut ticket, wait_for, work } = *task;
+            self.flight.begin(&ticket.lane, &wait_for);
+            let work = failed_wait.map_or(work, |wait| Work::Fail(wait.into_failure(&mut ticket.inheritance)));
+            self.run(ticket, work)?;
         }
         Ok(())
     }
@@ -187,6 +181,10 @@ impl<'a> Runner<'a> {
     }
 
     fn run(&mut self, mut ticket: Ticket, work: Work) -> Result<(), Fatal> {
+        let work = match ticket.inheritance.check() {
+            Err(failure) if !matches!(work, Work::Fail(_)) => Work::Fail(failure),
+            _ => work,
+        };
         let outcome = match work {
             Work::Launch(launch) => self.launch(launch, &mut ticket),
             Work::Write => return self.start_write(ticket),
@@ -197,8 +195,15 @@ impl<'a> Runner<'a> {
             Work::Exchange(exchange) => exchange.start(&mut ticket),
             Work::Copy(places) => transfer::copy(*places, &self.allocator, &mut ticket),
             Work::Fill { target, pattern } => transfer::fill(*target, &pattern, &mut ticket),
+            Work::Answer(bytes) => {
+                self.flight.report_in_turn(&ticket, Report::Data(Data { event: ticket.event, bytes }));
+                Ok(())
+            }
             Work::Nothing => Ok(()),
-            Work::Fail(failure) => Err(failure),
+            Work::Fail(failure) => {
+                self.take_write(ticket.event);
+                Err(failure)
+            }
         };
         self.end(ticket, outcome, None);
         Ok(())
@@ -206,6 +211,9 @@ impl<'a> Runner<'a> {
 
     pub(super) fn end(&mut self, ticket: Ticket, outcome: Result<(), Failure>, parcel: Option<Bytes>) {
         self.scheduler.complete(ticket.event, outcome.is_ok());
+        if outcome.is_err() {
+            ticket.inheritance.pass_on(ticket.event);
+        }
         self.flight.end(ticket, outcome, parcel);
     }
 
@@ -236,6 +244,9 @@ impl<'a> Runner<'a> {
                 Failure::new(failure.status, format!("argument {index} of `{}`: {failure}", kernel.info.name))
             })?;
             *given = Given::of(argument, storage);
+        }
+        if ticket.report_start {
+            self.flight.report_in_turn(ticket, Report::Started(ticket.event));
         }
         // A limit on a kernel's time needs the end of each to be seen.
         let watched = ticket.is_watched() || daemon::times_kernels();

@@ -11,6 +11,7 @@ use bytes::Bytes;
 use ferricl_core::inbox::{self, Payload};
 use ferricl_core::{Failure, Fatal, require};
 use ferricl_proto::ring::Ring;
+use ferricl_proto::v1::report::Report;
 use opencl_sys as cl;
 
 use super::lane::{Duty, Ticket};
@@ -148,7 +149,7 @@ impl Runner<'_> {
             self.upload(&mut write, &mut ticket, &mut &*piece, piece.len())?;
         }
         if write.on_request && write.awaited > 0 && write.outcome.is_ok() {
-            self.flight.ask(&ticket);
+            self.flight.report_in_turn(&ticket, Report::Ready(ticket.event));
         }
         self.resume_or_end(write, ticket);
         Ok(())

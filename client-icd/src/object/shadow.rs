@@ -1,0 +1,344 @@
+//! Keeps one device's copy of a host pointer's memory in step with that memory, which the program uses with no call.
+//!
+//! Between the two stands the shadow, a third copy that holds what both sides last agreed on. Bytes of the program's
+//! memory that differ from it are uploaded. Bytes from the device that differ from it are merged. So each side may
+//! write its own bytes of one page.
+//!
+//! Uploads and fetches are commands outside any queue. A fetch waits for the uploads before it, and nothing is uploaded
+//! while a fetch is under way, since its older bytes would undo the upload.
+//!
+//! Ranges here count the shadow's bytes, which leave out the padding of an image's rows.
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::ops::Range;
+use std::sync::Arc;
+
+use ferricl_proto::v1::enqueue::Operation;
+use ferricl_proto::v1::region::Start;
+use ferricl_proto::v1::{Read, Region, Write};
+use ferricl_proto::{CHUNK_BYTES, TRACKED_BLOCK_BYTES as BLOCK};
+
+use super::memory::buffer_region;
+use super::{Context, Event};
+use crate::error::Result;
+use crate::host::diff::{self, Precision};
+use crate::host::region::{HostMemory, HostRegion};
+use crate::host::written::WriteTracker;
+use crate::layout::{Layout, overlap};
+use crate::link::{Session, Work};
+use crate::lock::Lock;
+
+/// A run this long is a write of its own, sent straight from the shadow. Shorter ones are copied into one command.
+const LONG_RUN_BYTES: usize = 32 << 10;
+
+pub struct Shadow {
+    pub session: Arc<Session>,
+    /// All of the device's copy: a buffer's bytes, or else an image, which moves whole.
+    region: Region,
+    /// Where the bytes lie in `host`, and so in the store.
+    layout: Layout,
+    host: HostMemory,
+    bytes: HostRegion,
+    context: Arc<Context>,
+    state: Lock<State>,
+}
+
+struct State {
+    tracker: WriteTracker,
+    /// The device's copy has not started as zeros, as the shadow has.
+    differs_anywhere: bool,
+    uploads: Vec<Arc<Event>>,
+    fetches: Vec<Arc<Event>>,
+    /// The commands whose writes the program's memory lacks, oldest first.
+    writers: VecDeque<Writer>,
+}
+
+struct Writer {
+    event: Arc<Event>,
+    range: Range<usize>,
+    results: Results,
+}
+
+/// How a writer's bytes reach the program's memory.
+#[derive(Clone)]
+pub enum Results {
+    Unfetched,
+    Fetching(Arc<Event>),
+    /// They come from the host, and are merged as the command ends.
+    Known,
+}
+
+impl Writer {
+    fn is_unfetched(&self) -> bool {
+        match &self.results {
+            Results::Unfetched => self.event.status() >= 0,
+            Results::Fetching(fetch) => fetch.status() < 0 && self.event.status() >= 0,
+            Results::Known => false,
+        }
+    }
+
+    fn is_settled(&self) -> bool {
+        let is_fetching = matches!(&self.results, Results::Fetching(fetch) if !fetch.has_ended());
+        self.event.has_ended() && !is_fetching && !self.is_unfetched()
+    }
+}
+
+impl State {
+    fn tidy(&mut self) {
+        self.uploads.retain(|upload| !upload.has_ended());
+        self.fetches.retain(|fetch| !fetch.has_ended());
+        while self.writers.pop_front_if(|writer| writer.is_settled()).is_some() {}
+        // One entry stands for any number of launches that have ended unseen.
+        while self.writers.len() > 1 && self.writers.range(..2).all(|it| it.event.has_ended() && it.is_unfetched()) {
+            let second = self.writers.remove(1).map(|writer| writer.range).unwrap_or_default();
+            self.writers[0].range = hull(&self.writers[0].range, &second);
+        }
+    }
+}
+
+fn hull(a: &Range<usize>, b: &Range<usize>) -> Range<usize> {
+    a.start.min(b.start)..a.end.max(b.end)
+}
+
+impl Shadow {
+    /// `is_blank` says that the device's copy is still zeros.
+    pub fn new(
+        context: &Arc<Context>,
+        session: &Arc<Session>,
+        region: Region,
+        (host, layout): (HostMemory, Layout),
+        is_blank: bool,
+    ) -> Result<Arc<Self>> {
+        let size = layout.bytes();
+        let bytes = HostMemory::zeroed(size)
+            .map_err(|cause| error!(CL_OUT_OF_HOST_MEMORY, "cannot shadow {size} bytes of a host pointer: {cause}"))?;
+        let (uploads, fetches, writers) = Default::default();
+        let tracker = WriteTracker::new(host.region(layout).addresses());
+        let state = Lock::new(State { tracker, differs_anywhere: !is_blank, uploads, fetches, writers });
+        let (bytes, session, context) = (bytes.region(Layout::of_range(0..size)), session.clone(), context.clone());
+        Ok(Arc::new(Self { session, region, layout, host, bytes, context, state }))
+    }
+
+    /// The program's memory.
+    pub fn host(&self) -> HostRegion {
+        self.host.region(self.layout)
+    }
+
+    /// The bytes from the first to the last of a box in the store.
+    pub fn range_of(&self, place: &Layout) -> Range<usize> {
+        self.layout.bytes_before(place.range().start)..self.layout.bytes_before(place.range().end)
+    }
+
+    pub fn tracks_changes(&self) -> bool {
+        self.session.device.description.tracks_changes
+    }
+
+    /// Sends the device what the program has changed in `range`, unless that must wait, which gives false. `turn` is the
+    /// command that the changes are for, if it is next to run and waits for nothing else.
+    pub fn upload(&self, range: Range<usize>, turn: Option<&Event>) -> Result<bool> {
+        let state = &mut *self.state.lock();
+        state.tidy();
+        let range = if state.differs_anywhere { 0..self.layout.bytes() } else { range };
+        let suspects = state.tracker.suspects(self.addresses(&range));
+        let may_run = |writer: &&Writer| !turn.is_some_and(|turn| turn.is_or_precedes(&writer.event));
+        let is_written = state.writers.iter().filter(may_run).any(|it| overlap(&it.range, &range) && !it.is_settled());
+        // Without runs, each stretch of changed bytes would be a command, so the device's changes are fetched first.
+        if !state.fetches.is_empty() || (is_written && !self.tracks_changes() && turn.is_none()) {
+            return Ok(!state.differs_anywhere && suspects.iter().all(|addresses| self.is_unchanged(addresses)));
+        }
+        let precision = match std::mem::take(&mut state.differs_anywhere) {
+            true => Precision::All,
+            false if is_written => Precision::Bytes,
+            false => Precision::Blocks,
+        };
+        let (mut runs, mut image_has_changed) = (Vec::new(), false);
+        for addresses in suspects {
+            state.tracker.before_comparing(&addresses);
+            for piece in pieces(self.range_at(&addresses), CHUNK_BYTES) {
+                self.visit(piece, |at, host, shadow| diff::take_changes(at, host, shadow, precision, &mut runs));
+                runs.iter().for_each(|run| state.tracker.note_change(&self.addresses(run)));
+                match self.region.start {
+                    Some(Start::Buffer(_)) => self.send(&runs, state)?,
+                    _ => image_has_changed |= !runs.is_empty(),
+                }
+                runs.clear();
+            }
+        }
+        if image_has_changed {
+            state.uploads.push(self.run(Work::Write(self.region, self.bytes.clone()), &[])?);
+        }
+        if state.uploads.len() > 1 {
+            state.uploads = vec![self.run(Work::Nothing, &state.uploads)?];
+        }
+        Ok(true)
+    }
+
+    fn is_unchanged(&self, addresses: &Range<usize>) -> bool {
+        let mut same = true;
+        self.visit(self.range_at(addresses), |_, host, shadow| same = same && host == shadow);
+        same
+    }
+
+    fn send(&self, runs: &[Range<usize>], state: &mut State) -> Result {
+        let (mut write, mut data, mut end) = (Write { target: Some(self.region), ..Write::default() }, Vec::new(), 0);
+        for run in runs {
+            if run.len() >= LONG_RUN_BYTES || !self.tracks_changes() {
+                state.uploads.push(self.run(Work::Write(self.region_of(run), self.bytes.part(run.clone())), &[])?);
+            } else {
+                write.runs.extend([run.start - end, run.len()].map(|count| count as u64));
+                self.bytes.append_to(run.clone(), &mut data);
+                end = run.end;
+            }
+        }
+        if !data.is_empty() {
+            let write = Operation::Write(Write { data: data.into(), ..write });
+            state.uploads.push(self.run(Work::Device(write), &[])?);
+        }
+        Ok(())
+    }
+
+    /// Adds to `after` the uploads that a command must wait for, and notes what it may write.
+    pub fn admit(self: &Arc<Self>, writer: Option<(&Arc<Event>, Range<usize>, Results)>, after: &mut Vec<Arc<Event>>) {
+        let mut state = self.state.lock();
+        after.extend(state.uploads.iter().cloned());
+        let Some((event, range, results)) = writer else { return };
+        if let Results::Fetching(fetch) = &results {
+            state.fetches.push(fetch.clone());
+        }
+        if state.writers.is_empty() {
+            self.context.stale.insert(self);
+        }
+        let place = state.writers.partition_point(|writer| writer.event.sequence < event.sequence);
+        state.writers.insert(place, Writer { event: event.clone(), range, results });
+    }
+
+    /// Has the results that `event` is sure to follow fetched right behind it, which saves a round trip. Nothing that it
+    /// waits for may wait for this process.
+    pub fn fetch_behind(self: &Arc<Self>, event: &Arc<Event>) {
+        let state = &mut *self.state.lock();
+        state.tidy();
+        let older = state.writers.partition_point(|writer| writer.event.sequence <= event.sequence);
+        let newest = (0..older).rev().take_while(|&at| !matches!(state.writers[at].results, Results::Fetching(_)));
+        let is_due = |writer: &Writer| writer.event.has_ended() || writer.event.is_or_precedes(event);
+        let due = newest.filter(|&at| state.writers[at].is_unfetched() && is_due(&state.writers[at])).collect();
+        // If the session is lost, `fetch_ended` will say so.
+        drop(self.fetch(state, due, Some(event)));
+    }
+
+    /// Fetches the results of the writers that have ended and are no newer than `sequence`, and adds to `fetches` all
+    /// that must end before the program's memory has them.
+    pub fn fetch_ended(self: &Arc<Self>, sequence: u64, fetches: &mut Vec<Arc<Event>>) -> Result {
+        let state = &mut *self.state.lock();
+        state.tidy();
+        let older = state.writers.partition_point(|writer| writer.event.sequence <= sequence);
+        let ended: Vec<_> = (0..older).filter(|&at| state.writers[at].event.has_ended()).collect();
+        let due = ended.iter().copied().filter(|&at| state.writers[at].is_unfetched()).collect();
+        // What a lost device held is reported once.
+        self.fetch(state, due, None).inspect_err(|_| state.writers.clear())?;
+        for at in ended {
+            if let Results::Fetching(fetch) = &state.writers[at].results
+                && !fetches.last().is_some_and(|last| Arc::ptr_eq(last, fetch))
+            {
+                fetches.push(fetch.clone());
+            }
+        }
+        Ok(())
+    }
+
+    /// One fetch for the writers at the indices `due`.
+    fn fetch(self: &Arc<Self>, state: &mut State, due: Vec<usize>, behind: Option<&Arc<Event>>) -> Result {
+        let written = due.iter().map(|&at| state.writers[at].range.clone()).reduce(|a, b| hull(&a, &b));
+        let Some(Range { start, end }) = written else { return Ok(()) };
+        let range = match self.region.start {
+            Some(Start::Buffer(_)) => start - start % BLOCK..end.next_multiple_of(BLOCK).min(self.layout.bytes()),
+            _ => 0..self.layout.bytes(),
+        };
+        let this = self.clone();
+        let read =
+            Read { source: Some(self.region_of(&range)), only_changes: self.tracks_changes(), ..Read::default() };
+        let work = Work::Fetch {
+            operation: Operation::Read(read),
+            bytes: range.len(),
+            sink: Arc::new(move |at, bytes| this.merge(range.start + at, bytes)),
+        };
+        let fetch = self.run(work, &Vec::from_iter(state.uploads.iter().chain(behind).cloned()))?;
+        due.into_iter().for_each(|at| state.writers[at].results = Results::Fetching(fetch.clone()));
+        state.fetches.push(fetch);
+        Ok(())
+    }
+
+    fn merge(&self, offset: usize, device: &[u8]) {
+        let (mut state, range) = (self.state.lock(), offset..offset + device.len());
+        state.tracker.note_change(&self.addresses(&range));
+        self.visit(range, |at, host, shadow| diff::merge(&device[at - offset..][..host.len()], host, shadow));
+    }
+
+    /// Merges the bytes that a write has taken from `source` to a box of the store.
+    pub fn merge_write(&self, place: &Layout, source: &HostRegion) {
+        let (mut taken, mut bytes) = (0, Vec::new());
+        for run in place.runs(0..place.bytes()).flat_map(|run| pieces(run, 4 * BLOCK)) {
+            bytes.clear();
+            source.append_to(taken..taken + run.len(), &mut bytes);
+            self.merge(self.layout.bytes_before(run.start), &bytes);
+            taken += run.len();
+        }
+    }
+
+    /// Whether the program's memory lacks some command's writes. If not, the shadow leaves its context's list.
+    pub fn is_stale(&self) -> bool {
+        let mut state = self.state.lock();
+        state.tidy();
+        if state.writers.is_empty() {
+            self.context.stale.remove(self);
+        }
+        !state.writers.is_empty()
+    }
+
+    pub fn writers(&self) -> Vec<Arc<Event>> {
+        self.state.lock().writers.iter().map(|writer| writer.event.clone()).collect()
+    }
+
+    pub fn fetches(&self) -> Vec<Arc<Event>> {
+        self.state.lock().fetches.clone()
+    }
+
+    fn run(&self, work: Work, after: &[Arc<Event>]) -> Result<Arc<Event>> {
+        Event::run(&self.context, &self.session, work, after)
+    }
+
+    fn region_of(&self, range: &Range<usize>) -> Region {
+        match self.region.start {
+            Some(Start::Buffer(_)) => buffer_region(self.region.memory, &Layout::of_range(range.clone())),
+            _ => self.region,
+        }
+    }
+
+    /// Gives `act` each stretch of `range`: its start, and its bytes in the program's memory and in the shadow.
+    fn visit(&self, range: Range<usize>, mut act: impl FnMut(usize, &mut [u8], &mut [u8])) {
+        let mut at = range.start;
+        let Ok(()) = self.host().store_with::<Infallible>(range, |host| {
+            at += host.len();
+            self.bytes.store_with(at - host.len()..at, |shadow| {
+                act(at - host.len(), host, shadow);
+                Ok(())
+            })
+        });
+    }
+
+    fn addresses(&self, range: &Range<usize>) -> Range<usize> {
+        let address = |at: usize| self.layout.runs(at..at + 1).next().map_or(self.layout.range().end, |run| run.start);
+        self.host.address() + address(range.start)..self.host.address() + address(range.end)
+    }
+
+    fn range_at(&self, addresses: &Range<usize>) -> Range<usize> {
+        let start = self.host.address();
+        self.range_of(&Layout::of_range(addresses.start - start..addresses.end - start))
+    }
+}
+
+/// Cuts `range` at the multiples of `step`.
+fn pieces(range: Range<usize>, step: usize) -> impl Iterator<Item = Range<usize>> {
+    let (first, end) = (range.start / step, range.end.div_ceil(step));
+    (first..end).map(move |index| range.start.max(index * step)..range.end.min((index + 1) * step))
+}

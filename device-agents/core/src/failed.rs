@@ -1,0 +1,60 @@
+//! Passes a failure on to the commands behind it in its queue, until the client says that its program has been told.
+//!
+//! Otherwise a read behind a failed launch would deliver stale bytes, and report success.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use opencl_sys::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
+
+use crate::Failure;
+
+/// The newest of one queue's commands that have failed, by their events.
+#[derive(Default)]
+pub(crate) struct QueueFailures {
+    any: Cell<u64>,
+    /// Of those that every later command waits for.
+    barrier: Cell<u64>,
+}
+
+/// One command's link to the failures of its queue.
+pub enum Inheritance {
+    /// It neither inherits a failure nor passes one on.
+    None,
+    /// It fails because the program has failed a user event, and so expects that.
+    Cancelled,
+    Linked(Link),
+}
+
+pub struct Link {
+    pub(crate) failures: Rc<QueueFailures>,
+    pub(crate) acknowledged: u64,
+    pub(crate) after_all: bool,
+    pub(crate) before_all: bool,
+}
+
+impl Inheritance {
+    /// Fails if the command, whose turn has come, follows a failure that was not known when it was enqueued.
+    pub fn check(&self) -> Result<(), Failure> {
+        let Self::Linked(Link { failures, acknowledged, after_all, .. }) = self else { return Ok(()) };
+        let failed = if *after_all { &failures.any } else { &failures.barrier }.get();
+        crate::require!(
+            failed <= *acknowledged,
+            CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST,
+            "an earlier command of its queue, event {failed}, has failed"
+        );
+        Ok(())
+    }
+
+    /// Notes that the command, which has this event, has failed.
+    pub fn pass_on(&self, event: u64) {
+        if let Self::Linked(Link { failures, before_all, .. }) = self {
+            failures.any.update(|newest| newest.max(event));
+            failures.barrier.update(|newest| if *before_all { newest.max(event) } else { newest });
+        }
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        matches!(self, Self::Cancelled)
+    }
+}
