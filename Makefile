@@ -115,14 +115,14 @@ fuzz:
 	@scripts/install-packages build fuzz
 	fuzz/run $(ARGS)
 
-# Runs clinfo, pyopencl, CLBlast, hashcat, darktable and clpeak over both connections. For some: ARGS="hashcat clpeak"
+# Runs the programs of scripts/real-programs/run over both connections. For some: ARGS="hashcat clpeak"
 real-programs: build
 	@scripts/install-packages real-programs
 	scripts/real-programs/run $(FERRICL) $(ARGS)
 
 piglit: build
 	@scripts/install-packages piglit
-	$(FERRICL) run --device cpu -- scripts/run-piglit --output $(TARGET)/piglit.tsv $(ARGS)
+	$(FERRICL) run -- scripts/run-piglit --output $(TARGET)/piglit.tsv $(ARGS)
 
 # Part of piglit, on the debug build. It leaves out the tests that are at fault themselves: see docs/opencl.md.
 PIGLIT_AT_FAULT := clget(commandqueueinfo|deviceinfo|extensionfunctionaddressforplatform)|clz-optimizations|include-directories
@@ -140,6 +140,9 @@ $(TARGET)/split: examples/split.c
 
 $(TARGET)/load $(TARGET)/wire: $(TARGET)/%: bench/%.c
 	$(CC) $(CFLAGS) -o $@ $< -lOpenCL
+
+$(TARGET)/host_pointer: bench/host_pointer.c
+	$(CC) $(CFLAGS) -O3 -o $@ $< -lOpenCL
 
 $(TARGET)/clbench: bench/clbench.c $(wildcard bench/*.h)
 	$(CC) $(CFLAGS) -DMORE_KERNELS -o $@ $< -lOpenCL -lm
