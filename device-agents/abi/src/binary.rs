@@ -15,6 +15,10 @@ use crate::precompiled::Precompiled;
 const MAGIC: &[u8; 8] = b"ferricl\0";
 const VERSION: u32 = 1;
 
+/// It goes up when the compiler would describe an old program otherwise, or make other code for the DSP. The compiler
+/// does that again, from the IR, when it loads a binary of an earlier revision.
+pub const REVISION: u32 = 1;
+
 /// The build option that turns the vectoriser off.
 pub const SCALAR_OPTION: &str = "-ferricl-scalar";
 
@@ -37,6 +41,9 @@ pub struct Binary {
     /// Set by `ferricl compile --target`. A daemon with a compiler makes better code of its own.
     #[prost(message, optional, tag = "5")]
     pub precompiled: Option<Precompiled>,
+    /// The [`REVISION`] of the compiler that made it.
+    #[prost(uint32, tag = "6")]
+    pub revision: u32,
 }
 
 #[derive(Clone, PartialEq, Message)]

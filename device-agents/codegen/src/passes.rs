@@ -1,6 +1,6 @@
 //! The pipelines of LLVM's own passes that run between ours.
 
-use crate::{Error, Target};
+use crate::{Error, Target, analysis};
 use ferricl_llvm::{Machine, Module};
 
 const COMBINE: &str = "instcombine<no-verify-fixpoint>";
@@ -93,9 +93,12 @@ impl<'a> Passes<'a> {
 
     /// Leaves two-way branches, one return, and natural loops whose values leave through phis.
     pub fn shape_control(&self) -> Result<(), Error> {
+        let mut defined = self.module.functions().into_iter().filter(|function| !function.is_declaration());
+        // `fix-irreducible` loses a phi's value where one branch leads to two entries of a loop. So it is shown no phi.
+        let reduce = if defined.any(analysis::is_irreducible) { "reg2mem,fix-irreducible,mem2reg,dce," } else { "" };
         self.run(
             "shaping control flow",
-            "function(lower-switch,unreachableblockelim,mergereturn,fix-irreducible,loop-simplify,lcssa)",
+            &format!("function(lower-switch,unreachableblockelim,mergereturn,{reduce}loop-simplify,lcssa)"),
         )
     }
 

@@ -18,6 +18,8 @@ pub enum Primitive {
     GroupCount(usize),
     WorkDim,
     Barrier,
+    /// The group's other items get a turn.
+    Yield,
     IsLocal,
     IsPrivate,
     SubGroupSize,
@@ -43,6 +45,7 @@ impl Primitive {
             ("group_count", axis) => Self::GroupCount(axis),
             ("work_dim", _) => Self::WorkDim,
             ("barrier", _) => Self::Barrier,
+            ("yield", _) => Self::Yield,
             ("is_local", _) => Self::IsLocal,
             ("is_private", _) => Self::IsPrivate,
             ("sub_group_size", _) => Self::SubGroupSize,
@@ -76,12 +79,25 @@ impl Primitive {
 
     /// Whether it involves other items, so that the set of items reaching it must not change.
     pub fn is_collective(self) -> bool {
-        matches!(self, Self::Barrier | Self::SubGroupShuffle | Self::SubGroupBallot)
+        matches!(self, Self::Barrier | Self::Yield | Self::SubGroupShuffle | Self::SubGroupBallot)
     }
 
     /// Whether it needs each sub-group to be one chunk.
     pub fn spans_lanes(self) -> bool {
         matches!(self, Self::SubGroupShuffle | Self::SubGroupBallot)
+    }
+
+    /// Whether its answer depends on how the items are grouped.
+    pub fn reads_group(self) -> bool {
+        matches!(
+            self,
+            Self::LocalId(_)
+                | Self::GroupId(_)
+                | Self::LocalSize(_)
+                | Self::EnqueuedLocalSize(_)
+                | Self::GroupCount(_)
+                | Self::SubGroupSize
+        )
     }
 
     /// Whether it takes no arguments, and gives an item the same answer wherever it asks.
@@ -105,6 +121,12 @@ fn declare_query(module: &Module, name: &str) -> Function {
 
 pub fn local_id_function(module: &Module, axis: usize) -> Function {
     declare_query(module, &format!("local_id{}", AXES[axis]))
+}
+
+pub fn yield_now(module: &Module, builder: &Builder) {
+    let function = module.declare(&format!("{PREFIX}yield"), Type::void().function(&[]));
+    function.add_attribute(ferricl_llvm::Place::Function, "convergent", 0);
+    builder.call(function, &[]);
 }
 
 pub fn lane(module: &Module, builder: &Builder) -> Value {

@@ -29,10 +29,12 @@ BUILTIN size_t get_global_linear_id(void) {
     return (z * __ferricl_global_size_y() + y) * __ferricl_global_size_x() + x;
 }
 
-// A group runs on one thread, so only what other groups can see needs a fence.
+// A group runs on one thread, so only what other groups can see needs the processor's fence.
 BUILTIN void mem_fence(cl_mem_fence_flags flags) {
     if (flags & CLK_GLOBAL_MEM_FENCE)
         __atomic_thread_fence(__ATOMIC_ACQ_REL);
+    else
+        __atomic_signal_fence(__ATOMIC_ACQ_REL);
 }
 BUILTIN void read_mem_fence(cl_mem_fence_flags flags) { mem_fence(flags); }
 BUILTIN void write_mem_fence(cl_mem_fence_flags flags) { mem_fence(flags); }

@@ -6,7 +6,7 @@ use ferricl_llvm::{Linkage, Module, Place, Value};
 use ferricl_proto::agent::v1::{CodeRequest, KernelCode, Variant};
 use ferricl_proto::v1::KernelInfo;
 
-use crate::describe::GLOBAL_SPACE;
+use crate::describe::{CONSTANT_SPACE, GLOBAL_SPACE};
 use crate::{builtins, dsp};
 
 pub fn generate(request: &CodeRequest, target: &Target) -> Result<KernelCode, String> {
@@ -20,12 +20,21 @@ pub fn generate(request: &CodeRequest, target: &Target) -> Result<KernelCode, St
 }
 
 pub fn variables(binary: &Binary, target: &Target) -> Result<KernelCode, String> {
-    let module = extract(binary, |definition| definition.ty().address_space() == GLOBAL_SPACE)?;
+    let module = extract(binary, None)?;
     ferricl_codegen::generate_variables(&module, target).map_err(|error| error.to_string())
 }
 
 pub fn kernel(binary: &Binary, info: &KernelInfo, variant: &Variant, target: &Target) -> Result<KernelCode, String> {
-    let module = extract(binary, |definition| definition.name() == info.name)?;
+    ferricl_codegen::generate(&complete(binary, info)?, info, variant, target).map_err(|error| error.to_string())
+}
+
+pub fn may_spin(binary: &Binary, info: &KernelInfo, target: &Target) -> Result<bool, String> {
+    ferricl_codegen::may_spin(&complete(binary, info)?, info, target).map_err(|error| error.to_string())
+}
+
+/// A kernel, with all that it uses of its program and of the built-in library.
+fn complete(binary: &Binary, info: &KernelInfo) -> Result<Module, String> {
+    let module = extract(binary, Some(&info.name))?;
     let kernel = module.function(&info.name).ok_or_else(|| no_kernel(&info.name))?;
     if binary.dsp.is_some() {
         dsp::widen_sizes(&module);
@@ -33,16 +42,21 @@ pub fn kernel(binary: &Binary, info: &KernelInfo, variant: &Variant, target: &Ta
         kernel.add_attribute(Place::Function, "optnone", 0);
     }
     builtins::link(&module)?;
-    ferricl_codegen::generate(&module, info, variant, target).map_err(|error| error.to_string())
+    Ok(module)
 }
 
 fn no_kernel(name: &str) -> String {
     format!("the program has no kernel `{name}`")
 }
 
-/// Reads only the wanted functions and variables, and what they use.
-fn extract(binary: &Binary, wanted: impl Fn(Value) -> bool) -> Result<Module, String> {
+/// Reads only one kernel, or else the program's data, and what that uses.
+fn extract(binary: &Binary, kernel: Option<&str>) -> Result<Module, String> {
     let program = Module::parse_lazily(&binary.bitcode)?;
+    ferricl_codegen::name_apart(&program, kernel);
+    let wanted = |definition: Value| match kernel {
+        Some(name) => definition.name() == name,
+        None => [GLOBAL_SPACE, CONSTANT_SPACE].contains(&definition.ty().address_space()),
+    };
     let functions = program.functions().into_iter().map(|function| function.0);
     let variables = program.globals().into_iter().map(|variable| variable.0);
     for definition in functions.chain(variables).filter(|value| !value.is_declaration()) {

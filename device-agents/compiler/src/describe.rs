@@ -3,11 +3,11 @@
 use std::collections::{HashMap, HashSet};
 
 use ferricl_abi::language::{MAX_WORK_GROUP_SIZE, PREFERRED_SIZE_MULTIPLE};
+use ferricl_codegen::Effects;
 use ferricl_llvm::{Function, Global, Layout, Module, Opcode, Type, Value};
 use ferricl_proto::v1::{BinaryType, KernelInfo, ParameterInfo, ParameterKind, ProgramInfo};
 use opencl_sys as cl;
 
-use crate::builtins;
 use crate::call_graph::{self, CallGraph};
 use crate::only_read::is_only_read;
 
@@ -15,7 +15,12 @@ pub const GLOBAL_SPACE: u32 = 1;
 pub const LOCAL_SPACE: u32 = 3;
 pub const CONSTANT_SPACE: u32 = 4;
 
-pub fn program(module: &Module, graph: &CallGraph, binary_type: BinaryType) -> ProgramInfo {
+pub fn program(
+    module: &Module,
+    graph: &CallGraph,
+    effects: &HashMap<String, Effects>,
+    binary_type: BinaryType,
+) -> ProgramInfo {
     let layout = module.layout();
     let in_space =
         |space: u32| module.globals().into_iter().filter(move |variable| variable.ty().address_space() == space);
@@ -43,7 +48,7 @@ pub fn program(module: &Module, graph: &CallGraph, binary_type: BinaryType) -> P
             non_uniform_groups: kernel.property("uniform-work-group-size").is_none_or(|uniform| uniform == "false"),
             observes_groups: !locals.is_empty()
                 || parameters.iter().any(|parameter| parameter.kind() == ParameterKind::Local)
-                || reachable.iter().any(|&function| observes_groups(function)),
+                || effects[&kernel.name()].observes_groups(),
             parameters,
             ..KernelInfo::default()
         }
@@ -67,13 +72,6 @@ fn frame_bytes(function: Function, layout: Layout) -> u64 {
     let variables = function.entry().instructions().into_iter().filter(|i| i.is(Opcode::LLVMAlloca));
     let types = variables.map(Value::allocated_type).filter(|ty| ty.is_array() || ty.is_struct());
     types.map(|ty| layout.size(ty)).fold(0, u64::saturating_add)
-}
-
-fn observes_groups(function: Function) -> bool {
-    let symbol = function.name();
-    let name = builtins::plain_name(&symbol);
-    function.is_declaration()
-        && ["group", "get_local_", "local_size", "barrier", "atom"].iter().any(|part| name.contains(part))
 }
 
 fn parameters(kernel: Function, layout: Layout) -> Vec<ParameterInfo> {

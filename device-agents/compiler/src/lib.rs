@@ -9,6 +9,7 @@ mod check;
 mod code;
 mod describe;
 mod dsp;
+mod effects;
 mod front_end;
 mod only_read;
 mod options;

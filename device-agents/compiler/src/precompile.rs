@@ -25,14 +25,14 @@ pub fn precompile(binary: &Binary, processor: &str, target: &Target) -> Result<P
         return Err("only a linked program for the CPU can have a target".into());
     }
     let mut codes = Vec::new();
-    if binary.info.variable_bytes > 0 {
-        codes.push(Code { kernel: String::new(), variant: Variant::default(), code: code::variables(binary, target)? });
-    }
     for kernel in &binary.info.kernels {
         for variant in variants(kernel.sub_group_size == 1) {
             let code = code::kernel(binary, kernel, &variant, target)?;
             codes.push(Code { kernel: kernel.name.clone(), variant, code });
         }
+    }
+    if binary.info.variable_bytes > 0 || codes.iter().any(|made| made.code.imports_variables) {
+        codes.push(Code { kernel: String::new(), variant: Variant::default(), code: code::variables(binary, target)? });
     }
     Ok(Precompiled { processor: processor.into(), codes })
 }

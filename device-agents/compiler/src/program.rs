@@ -3,20 +3,20 @@
 use std::path::Path;
 
 use bytes::Bytes;
-use ferricl_abi::binary::{Binary, FLUSH_OPTION};
+use ferricl_abi::binary::{Binary, FLUSH_OPTION, REVISION};
 use ferricl_abi::dsp::DEVICE_ID;
 use ferricl_codegen::Target;
 use ferricl_llvm::{Function, Module};
 use ferricl_proto::agent::v1::Variant;
 use ferricl_proto::v1::build_input::Input;
-use ferricl_proto::v1::{BinaryType, BuildInput, BuildJob, BuildResult, KernelInfo, SourceFile};
+use ferricl_proto::v1::{BinaryType, BuildInput, BuildJob, BuildResult, SourceFile};
 use opencl_sys as cl;
 
 use crate::call_graph::CallGraph;
 use crate::dsp::{self, Objects};
 use crate::front_end::{self, Dialect, as_path};
 use crate::options::{Options, PARTIAL_VERSION, Purpose};
-use crate::{builtins, check, code, describe, precompile, spirv};
+use crate::{builtins, check, code, describe, effects, precompile, spirv};
 
 enum Failure {
     Options(String),
@@ -64,7 +64,7 @@ fn run(job: &BuildJob, host: &Target, client: Client, log: &mut String) -> Resul
     {
         result.binary = maker.compile_c(source)?;
     } else {
-        let mut binary = maker.make().map_err(|failure| maker.explain(failure))?;
+        let mut binary = maker.make(host).map_err(|failure| maker.explain(failure))?;
         let named = (!job.target.is_empty()).then(|| precompile::target(&job.target)).transpose().map_err(error)?;
         set_sub_group_sizes(&mut binary, maker.hexagon.as_ref().or(named.as_ref()).unwrap_or(host));
         // Any that it came with was made for other sizes.
@@ -113,8 +113,8 @@ impl Maker<'_> {
         failure
     }
 
-    fn make(&mut self) -> Result<Binary, Failure> {
-        let (job, output) = (self.job, self.job.output());
+    fn make(&mut self, host: &Target) -> Result<Binary, Failure> {
+        let (job, mut output) = (self.job, self.job.output());
         self.gather_objects()?;
         let mut kept_options = self.options.for_code.clone();
         let mut linked: Option<Module> = None;
@@ -128,7 +128,10 @@ impl Maker<'_> {
                     kept_options.extend(binary.options.iter().filter(holds).cloned());
                     let is_finished = output == BinaryType::None || output == binary.info.binary_type();
                     if is_finished && job.inputs.len() == 1 {
-                        return Ok(Binary { options: distinct(kept_options), ..binary });
+                        if binary.revision >= REVISION {
+                            return Ok(Binary { options: distinct(kept_options), ..binary });
+                        }
+                        output = binary.info.binary_type();
                     }
                     let mut objects = binary.dsp.into_iter().flat_map(|code| code.objects);
                     objects.try_for_each(|object| self.objects.add(object)).map_err(Failure::Binary)?;
@@ -145,7 +148,7 @@ impl Maker<'_> {
                 None => linked = Some(module),
             }
         }
-        self.pack(&linked.ok_or_else(|| error("the job has no input"))?, distinct(kept_options))
+        self.pack(&linked.ok_or_else(|| error("the job has no input"))?, output, distinct(kept_options), host)
     }
 
     fn gather_objects(&mut self) -> Result<(), Failure> {
@@ -211,8 +214,14 @@ impl Maker<'_> {
         Ok(binary)
     }
 
-    fn pack(&mut self, module: &Module, options: Vec<String>) -> Result<Binary, Failure> {
-        let (graph, executable) = (CallGraph::of(module), self.job.output() == BinaryType::Executable);
+    fn pack(
+        &mut self,
+        module: &Module,
+        output: BinaryType,
+        options: Vec<String>,
+        host: &Target,
+    ) -> Result<Binary, Failure> {
+        let (graph, executable) = (CallGraph::of(module), output == BinaryType::Executable);
         // On the DSP, any plain name may be a C function. Linking will tell.
         let for_dsp = |function: Function| dsp::is_sized_builtin(function) || !function.name().starts_with("_Z");
         let provided = |function| builtins::provides(function) || self.hexagon.is_some() && for_dsp(function);
@@ -220,16 +229,26 @@ impl Maker<'_> {
         if !errors.is_empty() {
             return Err(Failure::Program(errors));
         }
-        let info = describe::program(module, &graph, self.job.output());
-        let mut binary = Binary { info, options, bitcode: module.to_bitcode().into(), ..Binary::default() };
+        let effects = effects::of_kernels(module, &graph).map_err(error)?;
+        let info = describe::program(module, &graph, &effects, output);
+        let mut binary =
+            Binary { info, options, bitcode: module.to_bitcode().into(), revision: REVISION, ..Binary::default() };
         if let Some(target) = &self.hexagon {
             dsp::finish(&mut binary, std::mem::take(&mut self.objects), target).map_err(error)?;
             return Ok(binary);
         }
-        for KernelInfo { name, sub_group_size, .. } in &mut binary.info.kernels {
-            if let Some(reason) = ferricl_codegen::scalar_reason(module, name) {
-                *sub_group_size = 1;
+        for index in 0..binary.info.kernels.len() {
+            let kernel = &binary.info.kernels[index];
+            let (name, effects) = (&kernel.name, &effects[&kernel.name]);
+            let mut reason = ferricl_codegen::scalar_reason(module, name);
+            // Other kernels that spin are found at their launch. This one's program may ask for its sub-groups' size.
+            let is_in_doubt = executable && !binary.is_scalar() && effects.spans_lanes && effects.signals;
+            if reason.is_none() && is_in_doubt && code::may_spin(&binary, kernel, host).map_err(error)? {
+                reason = Some("its work-items may wait for each other".into());
+            }
+            if let Some(reason) = reason {
                 self.log.push_str(&format!("note: kernel `{name}` runs one work-item at a time: {reason}\n"));
+                binary.info.kernels[index].sub_group_size = 1;
             }
         }
         Ok(binary)

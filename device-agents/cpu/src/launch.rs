@@ -79,7 +79,8 @@ impl Job<'_> {
             return self.on_this_thread(|run_groups| run_groups(left)).map(|()| None);
         }
         let start = Instant::now();
-        if self.looks_short() {
+        // A group that waits for a later one needs another thread to be running that.
+        if self.looks_short() && !self.code.needs.may_wait {
             // In doubling steps, in case it is not short after all.
             self.on_this_thread(|run_groups| {
                 while !left.is_empty() && (left.start == 0 || start.elapsed() < 2 * WORTH_SHARING) {

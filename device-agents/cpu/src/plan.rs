@@ -2,7 +2,7 @@
 
 use ferricl_core::{Argument, Launch, WorkSize};
 use ferricl_proto::agent::v1::{Variant, variant::Groups};
-use ferricl_proto::v1::{ParameterInfo, Triple};
+use ferricl_proto::v1::{ParameterInfo, ParameterKind, Triple};
 
 use crate::device::SHARED_ADDRESSES;
 
@@ -60,12 +60,27 @@ pub struct Plan {
 impl Plan {
     /// `loaded` are the variants that the kernel already has code for.
     pub fn of<'a>(launch: &Launch<'_>, loaded: impl Iterator<Item = &'a Variant>) -> Self {
+        let asked = launch.size.local_size.filter(|&size| !is_worth_regrouping(launch, size));
+        Self::with_size(launch, asked.unwrap_or_else(|| choose_local_size(launch)), asked.is_some(), loaded)
+    }
+
+    /// For a kernel whose items may wait for each other. It keeps the groups that the program asked for, or else has
+    /// parts of rows, so that groups start in the order of their items' ids.
+    pub fn in_order<'a>(launch: &Launch<'_>, loaded: impl Iterator<Item = &'a Variant>) -> Self {
+        let asked = launch.size.local_size;
+        Self::with_size(launch, asked.unwrap_or_else(|| [choose_local_size(launch)[0], 1, 1]), asked.is_some(), loaded)
+    }
+
+    fn with_size<'a>(
+        launch: &Launch<'_>,
+        local_size: [u64; 3],
+        asked: bool,
+        loaded: impl Iterator<Item = &'a Variant>,
+    ) -> Self {
         // The build has settled this, since the host program can ask for a sub-group's size.
         let scalar = launch.kernel.sub_group_size == 1;
         let global = launch.size.global_size;
-        let asked = launch.size.local_size.filter(|&size| !is_worth_regrouping(launch, size));
-        let local_size = asked.unwrap_or_else(|| choose_local_size(launch));
-        let groups = if scalar { None } else { describe_groups(launch, local_size, asked.is_some(), loaded) };
+        let groups = if scalar { None } else { describe_groups(launch, local_size, asked, loaded) };
         Self {
             local_size,
             group_count: [0, 1, 2].map(|axis| global[axis].div_ceil(local_size[axis])),
@@ -183,11 +198,30 @@ fn is_large(launch: &Launch<'_>) -> bool {
 fn are_apart(launch: &Launch<'_>) -> bool {
     let shared = SHARED_ADDRESSES.start..SHARED_ADDRESSES.start + SHARED_ADDRESSES.size;
     let reach = |(argument, parameter): (&Argument, &ParameterInfo)| {
-        let &Argument::Buffer { address, size } = argument else { return None };
-        // A shared pointer may be anywhere in its allocation.
-        let before = if shared.contains(&(address as u64)) { size } else { 0 };
-        Some((address.saturating_sub(before)..address + size, parameter.only_read))
+        let is_constant = parameter.kind() == ParameterKind::Constant;
+        match *argument {
+            Argument::Buffer { address, size } => {
+                // A shared pointer may be anywhere in its allocation.
+                let before = if shared.contains(&(address as u64)) { size } else { 0 };
+                Some((address.saturating_sub(before)..address + size, parameter.only_read || is_constant))
+            }
+            Argument::Image(ref image) => {
+                let [columns, rows, slices] = image.size.map(|count| count.saturating_sub(1));
+                let last = columns * image.pixel_bytes + rows * image.row_pitch + slices * image.slice_pitch;
+                let only_read = parameter.access_qualifier == opencl_sys::CL_KERNEL_ARG_ACCESS_READ_ONLY;
+                Some((image.address..image.address + last + image.pixel_bytes, only_read))
+            }
+            _ => None,
+        }
     };
+    // A kernel can write shared memory through a pointer that is none of its arguments.
+    let is_exposed = |(argument, parameter): (&Argument, &ParameterInfo)| {
+        parameter.kind() == ParameterKind::Constant
+            && matches!(argument, Argument::Buffer { address, .. } if shared.contains(&(*address as u64)))
+    };
+    if launch.arguments.iter().zip(&launch.kernel.parameters).any(is_exposed) {
+        return false;
+    }
     let buffers = launch.arguments.iter().zip(&launch.kernel.parameters).filter_map(reach);
     buffers.clone().enumerate().all(|(index, (one, only_read))| {
         let mut earlier = buffers.clone().take(index);

@@ -17,7 +17,7 @@ pub struct Program {
     binary: Bytes,
     flushes_subnormals: bool,
     has_variables: bool,
-    /// The program-scope variables, which every kernel's code shares.
+    /// The program-scope variables and constants, which every kernel's code shares.
     variables: Option<Loaded>,
     kernels: Vec<Kernel>,
 }
@@ -27,6 +27,8 @@ struct Kernel {
     codes: Vec<Code>,
     /// The dimension to run along, once the compiler has said that x is the wrong one.
     better_axis: Option<u32>,
+    /// The compiler has found that its items may wait for each other.
+    may_wait: bool,
     /// The last launch's plan, and its code's index. A kernel is often launched the same way again.
     last: Option<(Basis, Plan, usize)>,
 }
@@ -69,26 +71,34 @@ impl Program {
         Ok((plan, &mut self.kernels[launch.kernel_index].codes[index]))
     }
 
+    /// Plans again whenever the compiler tells something new about the kernel.
     fn plan(&mut self, launch: &Launch<'_>, host: &mut dyn Host) -> Result<(Plan, usize), Failure> {
-        if let Some(plan) = Plan::for_singles(launch)
+        if let Some(plan) = Plan::for_singles(launch).filter(|_| !self.kernels[launch.kernel_index].may_wait)
             && let Some(index) = self.load(launch, plan.variant, host)?
             && self.kernels[launch.kernel_index].codes[index].needs.singles
         {
             return Ok((plan, index));
         }
         loop {
-            let Kernel { codes, better_axis, .. } = &self.kernels[launch.kernel_index];
-            let loaded = || codes.iter().map(|code| &code.variant);
-            let turned = better_axis.and_then(|axis| Plan::turned(launch, axis, loaded()));
-            let mut plan = turned.unwrap_or_else(|| Plan::of(launch, loaded()));
-            plan.variant.may_turn = better_axis.is_none() && Plan::may_turn(launch);
-            if let Some(index) = self.load(launch, plan.variant, host)? {
+            let Kernel { codes, better_axis, may_wait, .. } = &self.kernels[launch.kernel_index];
+            let (loaded, may_wait) = (|| codes.iter().map(|code| &code.variant), *may_wait);
+            let plan = if may_wait {
+                Plan::in_order(launch, loaded())
+            } else {
+                let turned = better_axis.and_then(|axis| Plan::turned(launch, axis, loaded()));
+                let mut plan = turned.unwrap_or_else(|| Plan::of(launch, loaded()));
+                plan.variant.may_turn = better_axis.is_none() && Plan::may_turn(launch);
+                plan
+            };
+            if let Some(index) = self.load(launch, plan.variant, host)?
+                && may_wait == self.kernels[launch.kernel_index].may_wait
+            {
                 return Ok((plan, index));
             }
         }
     }
 
-    /// Gives the index of a variant's code. `None` if the compiler has named a better axis instead.
+    /// Gives the index of a variant's code. `None` if the compiler has said why another variant is needed instead.
     fn load(&mut self, launch: &Launch<'_>, variant: Variant, host: &mut dyn Host) -> Result<Option<usize>, Failure> {
         // Code that could have been turned, and was not, serves a launch that could not be.
         let serves =
@@ -97,15 +107,21 @@ impl Program {
             return Ok(Some(index));
         }
         let request = CodeRequest { binary: self.binary.clone(), ..CodeRequest::default() };
-        if self.has_variables && self.variables.is_none() {
-            let loaded = Loaded::new(&host.code(request.clone())?.object, None);
+        let made =
+            host.code(CodeRequest { kernel: launch.kernel.name.clone(), variant: Some(variant), ..request.clone() })?;
+        let kernel = &mut self.kernels[launch.kernel_index];
+        kernel.may_wait |= made.may_wait;
+        if variant.singles && made.may_wait {
+            return Ok(None);
+        }
+        if variant.may_turn && matches!(made.better_axis, 1 | 2) {
+            kernel.better_axis = Some(made.better_axis);
+            return Ok(None);
+        }
+        if (self.has_variables || made.imports_variables) && self.variables.is_none() {
+            let loaded = Loaded::new(&host.code(request)?.object, None);
             self.variables =
                 Some(loaded.map_err(|error| out_of_resources("cannot load the program's variables", error))?);
-        }
-        let made = host.code(CodeRequest { kernel: launch.kernel.name.clone(), variant: Some(variant), ..request })?;
-        if variant.may_turn && matches!(made.better_axis, 1 | 2) {
-            self.kernels[launch.kernel_index].better_axis = Some(made.better_axis);
-            return Ok(None);
         }
         let (code, codes) = (self.link(launch, variant, made)?, &mut self.kernels[launch.kernel_index].codes);
         codes.push(code);

@@ -196,6 +196,9 @@ impl Global {
         let fresh = ffi!(LLVMAddGlobalInAddressSpace(module, self.value_type().0, UNNAMED, self.ty().address_space()));
         let (fresh, name) = (Self(Value(fresh).aligned(self.alignment())), self.name());
         fresh.set_initializer(self.initializer());
+        if self.is_read_only() {
+            fresh.set_read_only();
+        }
         self.replace_uses(*fresh);
         self.erase();
         fresh.set_name(&name);

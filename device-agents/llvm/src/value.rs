@@ -80,6 +80,13 @@ impl Value {
         self.as_int().and_then(|number| number.try_into().ok())
     }
 
+    /// Whether this is a constant structure, array or vector whose members are its operands.
+    pub fn is_constant_aggregate(self) -> bool {
+        !ffi!(LLVMIsAConstantStruct(self.0)).is_null()
+            || !ffi!(LLVMIsAConstantArray(self.0)).is_null()
+            || !ffi!(LLVMIsAConstantVector(self.0)).is_null()
+    }
+
     /// What a constant expression computes.
     pub fn constant_opcode(self) -> Option<Opcode> {
         (!ffi!(LLVMIsAConstantExpr(self.0)).is_null()).then(|| ffi!(LLVMGetConstOpcode(self.0)))

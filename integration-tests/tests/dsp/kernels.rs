@@ -1,4 +1,4 @@
-use crate::generator::{self, INPUT_WORDS, OUTPUT_WORDS};
+use crate::random;
 use crate::{dsp, status};
 use ferricl_integration_tests::opencl3::command_queue::{CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, CommandQueue};
 use ferricl_integration_tests::{Arg, Cl, Daemon, Transport, role};
@@ -20,23 +20,26 @@ fn device_is_a_32_bit_opencl_1_2_accelerator() {
 }
 
 #[test]
-fn generated_kernels_give_the_same_bits_as_on_the_cpu() {
-    let devices = [Cl::new(), dsp()];
-    for seed in generator::seeds(0..12) {
-        let (source, mut rng) = (generator::kernel(seed), fastrand::Rng::with_seed(seed));
-        let input: Vec<u32> = (0..INPUT_WORDS).map(|_| rng.u32(..)).collect();
-        let [cpu, dsp] = devices.each_ref().map(|cl| {
-            let (input, out, totals) = (cl.buffer(&input), cl.blank::<u32>(OUTPUT_WORDS * 60), cl.blank::<u32>(8));
-            cl.run(
-                &cl.kernel(&source, "run"),
-                &[input.arg(), out.arg(), totals.arg(), Arg::value(3)],
-                &[10, 6],
-                &[5, 3],
-            );
-            [cl.read(&out), cl.read(&totals)]
-        });
-        assert!(cpu == dsp, "seed {seed}:\n{source}");
+fn generated_kernels_give_the_same_bits_as_in_c() {
+    random::check(&dsp(), random::seeds(0..25), true, &[("", 1)]);
+}
+
+#[test]
+fn constant_data_has_one_address_in_all_kernels() {
+    let source = "constant int table[4] = {1, 2, 3, 4};
+        kernel void keep(global int *p) { *p = (size_t)(table + 2); }
+        kernel void find(global int *p) { *p = (constant int *)*p - table; }";
+    let cl = dsp();
+    let (program, word) = (cl.build(source, ""), cl.buffer(&[0]));
+    for name in ["keep", "find"] {
+        cl.run(
+            &ferricl_integration_tests::opencl3::kernel::Kernel::create(&program, name).unwrap(),
+            &[word.arg()],
+            &[1],
+            &[],
+        );
     }
+    assert_eq!(cl.read(&word), [2]);
 }
 
 #[test]

@@ -5,9 +5,9 @@ mod c_code;
 mod configuration;
 mod extensions;
 mod faults;
-#[path = "../vectoriser/generator.rs"]
-mod generator;
 mod kernels;
+#[path = "../vectoriser/random/mod.rs"]
+mod random;
 mod units;
 
 use std::path::{Path, PathBuf};

@@ -1,6 +1,6 @@
 //! Accesses that are joined, checked for a line, loaded past their mask, or streamed.
 
-use crate::{check_each_item, generator};
+use crate::{check_each_item, random};
 use fastrand::Rng;
 use ferricl_integration_tests::opencl3::kernel::Kernel;
 use ferricl_integration_tests::opencl3::memory::{CL_MEM_READ_WRITE, ClMem};
@@ -43,7 +43,7 @@ fn shuffler(rng: &mut Rng) -> String {
 #[test]
 fn accesses_within_records_keep_their_order() {
     let cl = Cl::new();
-    for seed in generator::seeds(0..24) {
+    for seed in random::seeds(0..24) {
         let mut rng = Rng::with_seed(seed);
         let source = shuffler(&mut rng);
         let words = Vec::from_iter((0..ITEMS * RECORD).map(|_| rng.u64(..)));

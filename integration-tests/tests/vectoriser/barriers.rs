@@ -118,3 +118,52 @@ fn items_that_wait_at_different_barriers_all_finish() {
     }";
     check_each_item(source, |id, size| if id % size < 5 { 3 } else { 15 });
 }
+
+#[test]
+fn what_only_the_first_item_loads_outlasts_the_others_stores() {
+    let cl = Cl::new();
+    for (words, guarded) in [
+        ("local int t[256]", "if (me == 0) old = t[0];"),
+        ("local int t[256]", "for (int i = 0; i < n; i++) if (me == 0) old = t[0] + i - 6;"),
+        ("global int *t = out + 1", "old = t[0] * 2 - 7;"),
+    ] {
+        let source = format!(
+            "kernel void run(global int *out, int n) {{
+                {words}; int me = get_local_id(0), old = 0;
+                t[me] = n; barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+                {guarded}
+                t[me] = 100; barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+                if (me == 0) out[0] = old;
+            }}"
+        );
+        for options in crate::BUILDS {
+            let kernel = ferricl_integration_tests::opencl3::kernel::Kernel::create(&cl.build(&source, options), "run");
+            let out = cl.blank::<i32>(257);
+            cl.run(&kernel.unwrap(), &[out.arg(), ferricl_integration_tests::Arg::value(7)], &[256], &[256]);
+            assert_eq!(cl.read(&out)[0], 7, "{guarded} with options {options:?}");
+        }
+    }
+}
+
+#[test]
+fn a_local_address_inside_a_structure_is_the_groups_own() {
+    for view in
+        ["view(words, 4).data", "views(words).both[1].data - 2", "(local uint *)as_ulong(as_uint2(pair(words).x))"]
+    {
+        let source = format!(
+            "typedef struct {{ local uint *data; int stride; }} Tile;
+            typedef struct {{ Tile both[2]; }} Tiles;
+            Tile view(local uint *data, int stride) {{ Tile tile = {{data, stride}}; return tile; }}
+            Tiles views(local uint *data) {{ Tiles tiles = {{{{{{data, 1}}, {{data + 2, 1}}}}}}; return tiles; }}
+            ulong2 pair(local uint *data) {{ return (ulong2)((ulong)data, 1); }}
+            kernel void run(global uint *out) {{
+                local uint words[64];
+                uint me = get_local_id(0);
+                words[me] = 0;
+                ({view})[me] = me + 1;
+                out[get_global_id(0)] = words[me];
+            }}"
+        );
+        check_each_item(&source, |id, size| id % size + 1);
+    }
+}

@@ -160,3 +160,16 @@ fn a_called_function_gets_shared_and_own_arguments() {
         })
     });
 }
+
+#[test]
+fn a_branch_back_to_either_entry_of_a_loop() {
+    let source = "kernel void run(global uint *out) {
+        uint g = get_global_id(0), s = 1; volatile int turns = 0;
+        if (g & 1) goto b;
+        a: s += 10; if (g & 4) goto c;
+        b: s *= 2;
+        c: if (++turns < 3) { if (g & 2) goto b; goto a; }
+        out[g] = s;
+    }";
+    check_each_item(source, |id, _| [148, 68, 88, 8, 31, 22, 44, 8][id as usize % 8]);
+}

@@ -4,10 +4,12 @@ mod addresses;
 mod barriers;
 mod control_flow;
 mod generated;
-mod generator;
 mod memory;
+mod qualifiers;
+mod random;
 mod singles;
 mod turned;
+mod waiting;
 mod wide_vectors;
 
 use ferricl_integration_tests::Cl;

@@ -58,11 +58,29 @@ impl Cfg {
     }
 }
 
-fn number(blocks: &[Block]) -> HashMap<Block, usize> {
+/// Whether some loop can be entered at more than one block.
+pub fn is_irreducible(function: Function) -> bool {
+    back_edges(&reverse_postorder(function))
+        .into_iter()
+        .any(|(latch, header)| body(latch, header).contains(&function.entry()))
+}
+
+/// The header, and the blocks that reach the latch without passing it.
+fn body(latch: Block, header: Block) -> HashSet<Block> {
+    let (mut body, mut unvisited) = (HashSet::from([header]), vec![latch]);
+    while let Some(block) = unvisited.pop() {
+        if body.insert(block) {
+            unvisited.extend(block.value().users().into_iter().map(|branch| branch.block()));
+        }
+    }
+    body
+}
+
+pub(super) fn number(blocks: &[Block]) -> HashMap<Block, usize> {
     blocks.iter().enumerate().map(|(number, &block)| (block, number)).collect()
 }
 
-fn reverse_postorder(function: Function) -> Vec<Block> {
+pub(super) fn reverse_postorder(function: Function) -> Vec<Block> {
     let entry = function.entry();
     let (mut order, mut seen, mut path) = (Vec::new(), HashSet::from([entry]), vec![(entry, entry.successors())]);
     while let Some((block, unvisited)) = path.last_mut() {
@@ -94,13 +112,7 @@ fn gather_loops(mut order: Vec<Block>, back_edges: &[(Block, Block)]) -> Vec<Blo
     let numbers = number(&order);
     let mut headers_around = vec![Vec::new(); order.len()];
     for &(latch, header) in back_edges {
-        let (mut body, mut unvisited) = (HashSet::from([header]), vec![latch]);
-        while let Some(block) = unvisited.pop() {
-            if body.insert(block) {
-                unvisited.extend(block.value().users().into_iter().map(|branch| branch.block()));
-            }
-        }
-        body.iter().for_each(|block| headers_around[numbers[block]].push(numbers[&header]));
+        body(latch, header).iter().for_each(|block| headers_around[numbers[block]].push(numbers[&header]));
     }
     order.sort_by_cached_key(|block| {
         let number = numbers[block];

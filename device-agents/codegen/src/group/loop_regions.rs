@@ -19,6 +19,8 @@ pub struct Regions<'a> {
     pub start: Block,
     pub cuts: &'a [Cut],
     pub shared: &'a Shared,
+    /// This many of the cuts, the first ones, are where an item yields.
+    pub yields: usize,
     /// All packs are sure to reach the same barriers. Otherwise each remembers where it stopped, so that items
     /// which return before a barrier, as they may on GPUs, do no harm.
     pub in_step: bool,
@@ -200,17 +202,19 @@ impl Looper<'_> {
     }
 
     /// Sends a pack to the start of the region, if it is waiting to run it.
-    fn enter(&self, builder: &Builder, region: Value, entries: &[(usize, Block)], pack_done: Block) {
+    fn enter(&self, builder: &Builder, mut region: Value, entries: &[(usize, Block)], pack_done: Block) {
         if let Some(slot) = self.position {
-            let equal = |other| builder.compare(IntPredicate::LLVMIntEQ, region, other);
-            let due = builder.select(
-                equal(Value::i32(0)),
-                Value::bool(true),
-                equal(self.memory.load(builder, region.ty(), slot)),
-            );
+            let equal = |one, other| builder.compare(IntPredicate::LLVMIntEQ, one, other);
+            let (word, yields) = (region.ty(), self.regions.yields);
+            let own = builder.select(equal(region, Value::i32(0)), region, self.memory.load(builder, word, slot));
+            // The regions after yields count as one, so that a pack that spins in one starves none in another.
+            let rank = |region| builder.intrinsic("umax", &[word], &[region, Value::i32(yields)]);
             let run = builder.add_block();
-            builder.branch(due, run, pack_done);
+            builder.branch(equal(rank(region), rank(own)), run, pack_done);
             builder.move_to(run);
+            if yields > 0 {
+                region = own;
+            }
         }
         let choice = builder.switch(region, entries[0].1);
         entries[1..].iter().for_each(|&(region, entry)| choice.add_case(Value::i32(region), entry));

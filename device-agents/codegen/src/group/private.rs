@@ -1,7 +1,7 @@
 //! Lays out the memory that belongs to one pack.
 
 use crate::edit;
-use crate::prepare::Parameter;
+use crate::entry::Parameter;
 use crate::vectorise::SCRATCH;
 use ferricl_abi::call::ALIGNMENT;
 use ferricl_llvm::{Block, Builder, Function, Layout, Opcode, Type, Value};

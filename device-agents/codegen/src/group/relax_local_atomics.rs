@@ -1,6 +1,6 @@
 //! Makes atomics on local memory plain: one thread runs the whole group, an item at a time where it matters.
 
-use crate::prepare::LOCAL;
+use crate::memory::LOCAL;
 use ferricl_llvm::{AtomicOperation, Builder, IntPredicate, Module, Opcode, Value};
 
 pub fn relax_local_atomics(module: &Module) {

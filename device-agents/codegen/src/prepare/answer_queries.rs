@@ -1,6 +1,6 @@
 //! Replaces the work-item functions with constants and loads, leaving only the local ids open.
 
-use super::Parameter;
+use crate::entry::Parameter;
 use crate::primitive::{self, Primitive};
 use ferricl_abi::call::{Group, Range};
 use ferricl_llvm::{Builder, Function, IntPredicate, Module, Opcode, Type, Value};
@@ -24,6 +24,8 @@ pub struct Assumptions {
     pub usual_row: u64,
     /// Global ids stay below 2³¹, and buffers below 2 GiB.
     pub small: bool,
+    /// No buffer that the kernel writes overlaps another of its arguments.
+    pub apart: bool,
     pub sub_group_size: usize,
     /// The kernel sees each item as a group of its own.
     pub singles: bool,
@@ -48,6 +50,7 @@ impl Assumptions {
             row_multiple,
             usual_row,
             small,
+            apart: variant.apart,
             sub_group_size,
             singles,
             first_axis: (variant.first_axis as usize).min(2),
@@ -165,7 +168,8 @@ pub fn answer_queries(module: &Module, entry: Function, assumed: &Assumptions) {
             Primitive::SubGroupSize => Value::i32(assumed.sub_group_size),
             Primitive::SubGroupShuffle if alone => call.operand(0),
             Primitive::SubGroupBallot if alone => builder.resize(call.operand(0), call.ty(), false),
-            Primitive::SubGroupShuffle | Primitive::SubGroupBallot | Primitive::Barrier | Primitive::Lane => continue,
+            Primitive::SubGroupShuffle | Primitive::SubGroupBallot | Primitive::Lane => continue,
+            Primitive::Barrier | Primitive::Yield => continue,
         });
     }
 }

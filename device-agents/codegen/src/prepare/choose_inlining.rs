@@ -1,6 +1,6 @@
 //! Marks the functions to inline: all of them, but for large ones whose copies would swamp the kernel.
 
-use super::{CONSTANT, LOCAL};
+use crate::memory::{CONSTANT, LOCAL};
 use crate::primitive::Primitive;
 use crate::{Error, analysis};
 use ferricl_llvm::{Function, Module, Opcode, Place, Value};
@@ -81,5 +81,6 @@ fn names_local_variable(value: Value) -> bool {
     if value.as_global().is_some() {
         return value.ty().address_space() == LOCAL;
     }
-    value.constant_opcode().is_some() && value.operands().into_iter().any(names_local_variable)
+    (value.constant_opcode().is_some() || value.is_constant_aggregate())
+        && value.operands().into_iter().any(names_local_variable)
 }

@@ -1,6 +1,5 @@
 //! Gives a value to the operations that OpenCL leaves unspecified but LLVM treats as undefined behaviour.
 
-use super::CONSTANT;
 use ferricl_llvm::{Builder, IntPredicate, Module, Opcode, Value};
 
 pub fn defuse(module: &Module) {
@@ -10,9 +9,6 @@ pub fn defuse(module: &Module) {
             Opcode::LLVMUDiv | Opcode::LLVMURem => guard_divisor(instruction, false),
             Opcode::LLVMFPToSI => saturate(instruction, "fptosi.sat"),
             Opcode::LLVMFPToUI => saturate(instruction, "fptoui.sat"),
-            Opcode::LLVMLoad if instruction.operand(0).ty().address_space() == CONSTANT => {
-                instruction.annotate("invariant.load", Some(Value::node(&[])));
-            }
             _ => {}
         }
     }

@@ -2,15 +2,12 @@
 //!
 //! It marks the accesses, not the pointers, which would also let LLVM move them past barriers.
 
-use super::is_given_pointer;
-use ferricl_llvm::{Function, Opcode, Value};
-use std::collections::HashSet;
+use crate::entry::is_given_pointer;
+use crate::memory::{self, Change, origin};
+use ferricl_llvm::{Function, Value};
 
 /// Each argument's accesses name all the others.
 const MOST_BUFFERS: usize = 64;
-
-/// How far an address is followed back.
-const MOST_POINTERS: usize = 64;
 
 pub fn keep_buffers_apart(item: Function) {
     let instructions = item.instructions();
@@ -19,7 +16,7 @@ pub fn keep_buffers_apart(item: Function) {
     let domain = Value::node(&[Value::label("buffers")]);
     let scopes: Vec<Value> =
         (0..buffers.len()).map(|index| Value::node(&[Value::label(&format!("buffer {index}")), domain])).collect();
-    for access in instructions {
+    for access in instructions.into_iter().filter(|&access| memory::allows(Change::Move, access)) {
         let buffer = access.accessed_address().and_then(origin);
         if let Some(index) = buffers.iter().position(|&known| Some(known) == buffer) {
             access.annotate("alias.scope", Some(Value::node(&[scopes[index]])));
@@ -32,21 +29,4 @@ pub fn keep_buffers_apart(item: Function) {
 pub fn buffer_of(access: Value) -> Option<Value> {
     let &[scope] = &access.annotation("alias.scope")?.operands()[..] else { return None };
     (scope.operands().get(1) == Some(&Value::node(&[Value::label("buffers")]))).then_some(scope)
-}
-
-/// The one pointer that an address is an offset from, whichever way the code goes.
-fn origin(address: Value) -> Option<Value> {
-    let (mut seen, mut unvisited, mut found) = (HashSet::from([address]), vec![address], None);
-    while let Some(pointer) = unvisited.pop() {
-        let sources = match pointer.is_instruction().then(|| pointer.opcode()) {
-            _ if seen.len() > MOST_POINTERS => return None,
-            Some(Opcode::LLVMGetElementPtr | Opcode::LLVMAddrSpaceCast) => vec![pointer.operand(0)],
-            Some(Opcode::LLVMSelect) => pointer.operands().split_off(1),
-            Some(Opcode::LLVMPHI) => pointer.operands(),
-            _ if found.replace(pointer).is_some() => return None,
-            _ => Vec::new(),
-        };
-        unvisited.extend(sources.into_iter().filter(|&source| seen.insert(source)));
-    }
-    found
 }

@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
-use super::{LOCAL, Parameter};
 use crate::edit;
+use crate::entry::Parameter;
+use crate::memory::LOCAL;
 use ferricl_llvm::{Builder, Function, Module, Opcode, Value};
 
 /// Arrays start on a cache line, so that whole vectors do not straddle two.
@@ -28,15 +29,19 @@ pub fn place_local_variables(module: &Module, entry: Function) -> u64 {
     end
 }
 
-/// Replaces a constant with an instruction, and with it every constant expression that is built on it.
+/// Replaces a constant with an instruction, and with it every constant expression or aggregate that is built on it.
 fn replace_constant(builder: &Builder, constant: Value, replacements: &mut HashMap<Value, Value>) {
     let replacement = rebuild(builder, constant, replacements);
     for place in edit::uses(constant) {
         place.user.set_operand(place.operand, replacement);
     }
-    for expression in constant.users().into_iter().filter(|user| user.constant_opcode().is_some()) {
+    for expression in constant.users().into_iter().filter(|user| is_compound(*user)) {
         replace_constant(builder, expression, replacements);
     }
+}
+
+fn is_compound(constant: Value) -> bool {
+    constant.constant_opcode().is_some() || constant.is_constant_aggregate()
 }
 
 /// Operands come first, since more than one of them may be built on a variable.
@@ -44,15 +49,23 @@ fn rebuild(builder: &Builder, constant: Value, replacements: &mut HashMap<Value,
     if let Some(&replacement) = replacements.get(&constant) {
         return replacement;
     }
-    let Some(opcode) = constant.constant_opcode() else { return constant };
+    if !is_compound(constant) {
+        return constant;
+    }
     let operands: Vec<_> = constant.operands().into_iter().map(|it| rebuild(builder, it, replacements)).collect();
-    let rebuilt = match operands[..] {
-        _ if opcode == Opcode::LLVMGetElementPtr => {
-            builder.address(constant.indexed_type(), operands[0], &operands[1..])
+    let (ty, members) = (constant.ty(), operands.iter().copied().enumerate());
+    let rebuilt = match (constant.constant_opcode(), &operands[..]) {
+        (None, _) if ty.is_vector() => {
+            members.fold(ty.poison(), |whole, (index, member)| builder.with_element(whole, Value::i32(index), member))
         }
-        [source] => builder.cast(opcode, source, constant.ty()),
-        [left, right] => builder.binary(opcode, left, right),
-        _ => constant,
+        (None, _) => members.fold(ty.poison(), |whole, (index, member)| builder.with_member(whole, index, member)),
+        (Some(Opcode::LLVMGetElementPtr), [base, indices @ ..]) => {
+            builder.address(constant.indexed_type(), *base, indices)
+        }
+        (Some(Opcode::LLVMExtractElement), &[vector, index]) => builder.extract(vector, index),
+        (Some(Opcode::LLVMInsertElement), &[vector, element, index]) => builder.with_element(vector, index, element),
+        (Some(opcode), &[source]) => builder.cast(opcode, source, ty),
+        (Some(opcode), _) => builder.binary(opcode, operands[0], operands[1]),
     };
     replacements.insert(constant, rebuilt);
     rebuilt

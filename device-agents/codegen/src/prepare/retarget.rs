@@ -1,7 +1,7 @@
 //! Moves a module from the front end's neutral target to the real one.
 
-use super::GLOBAL;
 use crate::Target;
+use crate::memory::GLOBAL;
 use crate::primitive::Primitive;
 use ferricl_llvm::{Function, Linkage, Module, Opcode, Place};
 
@@ -20,17 +20,16 @@ pub fn wants_no_optimisation(module: &Module, kernel: &str) -> bool {
 
 pub fn retarget(module: &Module, target: &Target, variables: Variables) {
     target.optimising.adopt(module);
-    let has_barriers = Primitive::is_used(module, |primitive| primitive == Primitive::Barrier);
     for function in module.functions().into_iter().filter(|function| !function.is_intrinsic()) {
-        retarget_function(function, has_barriers);
+        retarget_function(function);
     }
     for global in module.globals() {
         if global.name().starts_with("llvm.") {
             global.erase();
+        } else if variables == Variables::Define {
+            global.export();
         } else if global.ty().address_space() == GLOBAL && !global.is_read_only() {
-            if variables == Variables::Import {
-                global.set_initializer(None);
-            }
+            global.set_initializer(None);
             global.export();
         } else if !global.is_declaration() {
             global.set_linkage(Linkage::LLVMInternalLinkage);
@@ -38,7 +37,7 @@ pub fn retarget(module: &Module, target: &Target, variables: Variables) {
     }
 }
 
-fn retarget_function(function: Function, has_barriers: bool) {
+fn retarget_function(function: Function) {
     function.use_c_convention();
     for property in ["target-cpu", "target-features", "denormal-fp-math", "denormal-fp-math-f32"] {
         function.remove_property(property);
@@ -51,15 +50,12 @@ fn retarget_function(function: Function, has_barriers: bool) {
         function.remove_attribute(Place::Function, "memory");
     }
     if function.is_declaration() {
+        // On the DSP, a function with a name from the C library may be the program's own C code.
+        function.add_attribute(Place::Function, "nobuiltin", 0);
         return;
     }
     function.set_linkage(Linkage::LLVMInternalLinkage);
     function.add_attribute(Place::Function, "nounwind", 0);
-    if has_barriers {
-        // `restrict` would let accesses move across a barrier, at which other items do touch the memory.
-        (0..function.parameters().len())
-            .for_each(|index| function.remove_attribute(Place::Parameter(index), "noalias"));
-    }
     for call in function.instructions().into_iter().filter(|value| value.is(Opcode::LLVMCall)) {
         call.use_c_convention_in_call();
         call.remove_call_attribute(Place::Function, "noinline");

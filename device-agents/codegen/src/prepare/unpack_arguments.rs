@@ -1,50 +1,11 @@
 //! Moves a kernel's body into a function with the signature of [`ferricl_abi::call::Entry`].
 
-use super::LOCAL;
 use crate::Error;
+use crate::entry::Parameter;
+use crate::memory::LOCAL;
 use ferricl_abi::call::{ALIGNMENT, ArgumentLayout, ENTRY_SYMBOL, Group, Range};
-use ferricl_llvm::{Builder, Function, Module, Opcode, Place, Type, Value};
+use ferricl_llvm::{Builder, Function, Module, Place, Type, Value};
 use ferricl_proto::v1::{KernelInfo, ParameterKind};
-
-/// The parameters of the entry.
-#[derive(Clone, Copy)]
-pub enum Parameter {
-    Arguments,
-    Range,
-    Group,
-    Local,
-    Private,
-}
-
-impl Parameter {
-    pub fn of(self, entry: Function) -> Value {
-        entry.parameters()[self as usize]
-    }
-
-    pub fn place(self) -> Place {
-        Place::Parameter(self as usize)
-    }
-
-    /// Loads from the block that this parameter points to.
-    pub fn load(self, builder: &Builder, offset: usize, ty: Type) -> Value {
-        let address = builder.offset(self.of(builder.block().function()), Value::i64(offset as u64));
-        let load = builder.load(ty, address);
-        load.annotate("invariant.load", Some(Value::node(&[])));
-        load
-    }
-}
-
-/// Whether this is a pointer as the launch gave it, which lies within its memory: an argument, or local memory's start.
-pub fn is_given_pointer(function: Function, value: Value) -> bool {
-    if !value.ty().is_pointer() || function.name() != ENTRY_SYMBOL {
-        return false;
-    }
-    let block = |address: Value| if address.is(Opcode::LLVMGetElementPtr) { address.operand(0) } else { address };
-    value == Parameter::Local.of(function)
-        || value.is(Opcode::LLVMLoad)
-            && value.annotation("invariant.load").is_some()
-            && block(value.operand(0)) == Parameter::Arguments.of(function)
-}
 
 pub fn unpack_arguments(module: &Module, info: &KernelInfo) -> Result<Function, Error> {
     let kernel = module.function(&info.name).filter(|kernel| !kernel.is_declaration());
@@ -60,6 +21,7 @@ pub fn unpack_arguments(module: &Module, info: &KernelInfo) -> Result<Function, 
         let arguments = load_arguments(module, &builder, kernel, info, &layout);
         builder.call(kernel, &arguments);
         builder.leave(None);
+        kernel.set_name(&super::name_apart::own_name(&info.name));
         return Ok(entry);
     }
     kernel.blocks().into_iter().for_each(|block| block.move_into(entry));

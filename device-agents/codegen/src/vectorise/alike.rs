@@ -5,6 +5,7 @@
 
 use super::{Context, Study, calls};
 use crate::analysis::Divergence;
+use crate::memory::{self, Change};
 use ferricl_llvm::{Block, Opcode, Value};
 use std::collections::{HashMap, HashSet};
 
@@ -74,7 +75,7 @@ impl Search<'_> {
             && (ty.scalar().is_real() || ty.scalar().is_int() && u64::from(ty.scalar().bits()) == 8 * element)
             && bytes > 4
             && element <= 8
-            && !access.is_volatile()
+            && memory::allows(Change::Merge, access)
             && (!self.has_masks || target.can_mask(element));
         suits.then(|| _ = self.others.insert(access))
     }

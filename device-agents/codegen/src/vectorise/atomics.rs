@@ -4,7 +4,7 @@ use super::leaves;
 use super::scattered::Indexed;
 use super::widener::Widener;
 use crate::analysis::Shape;
-use crate::prepare::LOCAL;
+use crate::memory::LOCAL;
 use ferricl_llvm::{AtomicOperation, Opcode, Type, Value};
 
 impl Widener<'_> {

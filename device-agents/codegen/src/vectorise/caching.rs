@@ -1,11 +1,12 @@
 //! Helps the caches with buffers that a kernel passes through once.
 
 use super::memory::Access;
-use super::merge_accesses::is_opaque;
 use super::widener::{Widener, of_chunk};
 use crate::Target;
 use crate::analysis::Cfg;
-use crate::prepare::{self, GLOBAL, Parameter};
+use crate::entry::Parameter;
+use crate::memory::{self, Change, GLOBAL};
+use crate::prepare;
 use crate::primitive::Primitive;
 use ferricl_abi::call::Range;
 use ferricl_llvm::{IntPredicate, Opcode, Type, Value};
@@ -30,7 +31,8 @@ impl Caching {
             blocks.flat_map(|(_, block)| block.instructions()).filter(move |value| value.is(opcode))
         };
         // Streamed stores are not ordered with later ones, which atomics and fences could show to other groups.
-        let is_plain = all.iter().all(|&value| !is_opaque(value) || Primitive::called_by(value).is_some());
+        let is_plain =
+            all.iter().all(|&value| memory::allows(Change::Move, value) || Primitive::called_by(value).is_some());
         let loads = all.iter().filter(|value| value.is(Opcode::LLVMLoad));
         let read: HashSet<Value> = loads.filter_map(|&load| prepare::buffer_of(load)).collect();
         let is_only_written = |store: &Value| prepare::buffer_of(*store).is_some_and(|buffer| !read.contains(&buffer));

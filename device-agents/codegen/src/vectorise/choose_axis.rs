@@ -2,7 +2,7 @@
 
 use super::memory::is_near;
 use super::{Context, return_when_unreachable};
-use crate::analysis::{Cfg, frequencies, usual_stride};
+use crate::analysis::{Cfg, Effects, frequencies, usual_stride};
 use crate::prepare::Assumptions;
 use crate::primitive::Primitive;
 use crate::{Error, Pack, Passes, Target};
@@ -16,6 +16,7 @@ pub fn better_axis(
     module: &Module,
     item: Function,
     assumed: &Assumptions,
+    effects: &Effects,
     target: &Target,
     passes: &Passes,
 ) -> Result<Option<u32>, Error> {
@@ -26,7 +27,7 @@ pub fn better_axis(
     }
     return_when_unreachable(item);
     passes.shape_control()?;
-    let (context, cfg) = (Context::new(module, target, assumed), Cfg::of(item));
+    let (context, cfg) = (Context::new(module, target, assumed, effects), Cfg::of(item));
     let cost = |axis: u32| cost(&context, &cfg, Pack { axis: axis as usize, lanes: target.lanes, ..Pack::SINGLE });
     let (limit, costs) = (cost(0) / 2.0, others.into_iter().map(|axis| (axis, cost(axis))));
     Ok(costs.filter(|&(_, cost)| cost < limit).min_by(|one, other| one.1.total_cmp(&other.1)).map(|(axis, _)| axis))

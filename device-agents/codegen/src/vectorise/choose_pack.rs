@@ -3,7 +3,6 @@
 use super::{Context, leaves};
 use crate::Pack;
 use crate::analysis::{self, Cfg, Divergence, Shape};
-use crate::primitive::Primitive;
 use ferricl_llvm::{Opcode, Value};
 use std::collections::{HashMap, HashSet};
 use std::ops::RangeInclusive;
@@ -32,7 +31,7 @@ const DIVERGENCE_COST: f64 = 1.75;
 /// A pack of one chunk, unless groups hold a single item.
 pub fn narrowest(context: &Context) -> Option<Pack> {
     let widest = context.target.lanes;
-    let in_sub_groups = Primitive::is_used(context.module, Primitive::spans_lanes);
+    let in_sub_groups = context.effects.spans_lanes;
     let (axis, lanes) = match context.assumed.local_size {
         Some(size) if !in_sub_groups => {
             // Neighbours in x usually touch neighbouring memory, which is worth more than width.
@@ -161,7 +160,7 @@ fn is_scattered(divergence: &Divergence, value: Value) -> bool {
 
 /// Whether items run faster one at a time: as when each walks a list of its own length, and does little with it.
 pub fn is_better_scalar(context: &Context, pack: Pack, cfg: &Cfg, divergence: &Divergence) -> bool {
-    if Primitive::is_used(context.module, Primitive::is_collective) || chases(cfg, divergence) {
+    if context.effects.synchronises() || chases(cfg, divergence) {
         return false;
     }
     let share = 1.0 / f64::from(u32::try_from(pack.lanes).unwrap_or(1));

@@ -5,7 +5,6 @@
 
 use super::Context;
 use crate::analysis::{Cfg, Divergence, Shape, frequencies};
-use crate::primitive::Primitive;
 use ferricl_llvm::{Function, Opcode, Value};
 use std::collections::HashMap;
 
@@ -20,8 +19,7 @@ const TOLERATED_WORK: f64 = 1.5;
 /// A quick test that rules most kernels out.
 pub fn is_possible(context: &Context, item: Function) -> bool {
     let is_wide = |value: Value| value.ty().is_vector() && registers(context, value) >= 1.0;
-    !Primitive::is_used(context.module, Primitive::is_collective)
-        && item.instructions().into_iter().any(|value| value.is_binary() && is_wide(value))
+    !context.effects.synchronises() && item.instructions().into_iter().any(|value| value.is_binary() && is_wide(value))
 }
 
 /// `None` if vectors should be split.

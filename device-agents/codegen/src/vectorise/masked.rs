@@ -4,7 +4,8 @@ use super::mask;
 use super::memory::{Access, Line};
 use super::widener::{Widener, by_leaf, of_chunk};
 use crate::analysis::Sum;
-use crate::prepare;
+use crate::entry;
+use crate::memory::Change;
 use ferricl_llvm::{IntPredicate, Opcode, Type, Value};
 
 /// The least that any processor protects as a whole.
@@ -13,7 +14,9 @@ const PAGE_BYTES: u64 = 4096;
 impl Widener<'_> {
     pub fn load_partly(&mut self, access: Access) -> Vec<Value> {
         let whole = |this: &mut Self| this.load_line(access, &this.line(access.address));
-        if !self.can_mask(access) {
+        if !access.allows(Change::Speculate) {
+            self.if_all_run(whole, |this| this.access_by_lane(access))
+        } else if !self.can_mask(access) {
             self.if_all_run(whole, |this| this.load_within_pages(access))
         } else if self.has_cheap_starts(access) {
             self.load_masked(access)
@@ -34,7 +37,7 @@ impl Widener<'_> {
     }
 
     fn can_mask(&self, access: Access) -> bool {
-        self.context.target.can_mask(access.element_bytes.cast_unsigned())
+        access.allows(Change::Drop) && self.context.target.can_mask(access.element_bytes.cast_unsigned())
     }
 
     fn has_cheap_starts(&self, access: Access) -> bool {
@@ -47,7 +50,7 @@ impl Widener<'_> {
         let function = access.instruction.block().function();
         let is_at_hand = base.is_parameter()
             || base.is_instruction() && [function.entry(), access.instruction.block()].contains(&base.block());
-        (is_at_hand && prepare::is_given_pointer(function, base)).then_some(base)
+        (is_at_hand && entry::is_given_pointer(function, base)).then_some(base)
     }
 
     /// Where each chunk starts. A modular address is sure to be right only in a lane that is running.

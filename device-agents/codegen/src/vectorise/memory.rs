@@ -4,7 +4,8 @@ use super::transpose::Transpose;
 use super::widener::{Widener, by_leaf, of_chunk};
 use super::{leaves, mask};
 use crate::analysis::Shape;
-use ferricl_llvm::{Opcode, Type, Value};
+use crate::memory::{self, Change};
+use ferricl_llvm::{Builder, Opcode, Type, Value};
 
 /// Lanes this many elements apart, or fewer, are loaded together with the gaps between them.
 const LONGEST_SPAN: usize = 4;
@@ -38,6 +39,19 @@ impl Access {
     pub fn alignment(self) -> u64 {
         self.instruction.alignment().min(self.element_bytes.cast_unsigned())
     }
+
+    pub fn allows(self, change: Change) -> bool {
+        memory::allows(change, self.instruction)
+    }
+
+    /// Builds a load that does this access for some lanes.
+    fn load(self, builder: &Builder, ty: Type, address: Value) -> Value {
+        memory::qualify_like(builder.load(ty, address).aligned(self.alignment()), self.instruction)
+    }
+
+    fn store(self, builder: &Builder, value: Value, address: Value) {
+        memory::qualify_like(builder.store(value, address).aligned(self.alignment()), self.instruction);
+    }
 }
 
 impl Widener<'_> {
@@ -46,7 +60,7 @@ impl Widener<'_> {
         let plain =
             element.is_real() || element.is_pointer() || element.is_int() && [8, 16, 32, 64].contains(&element.bits());
         let ty = match layout.stored_size(ty) {
-            _ if !plain || instruction.is_atomic() || self.pack.lanes == 1 => return None,
+            _ if !plain || !memory::allows(Change::Widen, instruction) || self.pack.lanes == 1 => return None,
             2 if ty.is_vector() => Type::int(16),
             4 if ty.is_vector() => Type::int(32),
             _ => ty,
@@ -144,9 +158,9 @@ impl Widener<'_> {
 
     fn load_per_chunk(&mut self, load: Value) -> Vec<Value> {
         let addresses = self.chunk_addresses(load.ty(), load.operand(0));
-        let read = |address| match load.is_atomic() || load.is_volatile() {
-            true => self.copy(load, [address]),
-            false => self.builder.load(load.ty(), address).aligned(load.alignment()),
+        let read = |address| match memory::allows(Change::Drop, load) {
+            true => self.builder.load(load.ty(), address).aligned(load.alignment()),
+            false => self.copy(load, [address]),
         };
         addresses.into_iter().map(read).collect()
     }
@@ -174,14 +188,16 @@ impl Widener<'_> {
     pub fn load_line(&self, access: Access, line: &Line) -> Vec<Value> {
         let (stride, leaves, lanes) = (line.stride, access.ty.lanes(), self.pack.lanes);
         let step = usize::try_from(stride.unsigned_abs() / access.element_bytes.cast_unsigned()).unwrap_or(usize::MAX);
-        let spans = stride % access.element_bytes == 0 && step <= LONGEST_SPAN.max(leaves);
+        let spans = stride % access.element_bytes == 0
+            && step <= LONGEST_SPAN.max(leaves)
+            && (step == leaves || access.allows(Change::Speculate));
         let chunk = |&first: &Value| {
             if !spans {
                 return self.load_each(access, (0..lanes).map(|lane| self.along(first, stride, lane)));
             }
             let lowest = self.along(first, stride, if stride < 0 { lanes - 1 } else { 0 });
-            let span = self.builder.load(access.ty.scalar().vector((lanes - 1) * step + leaves), lowest);
-            let vectors = self.unzip(access, span.aligned(access.alignment()), step);
+            let span = access.load(&self.builder, access.ty.scalar().vector((lanes - 1) * step + leaves), lowest);
+            let vectors = self.unzip(access, span, step);
             let reverse = |vector| self.builder.pick(vector, (0..lanes).rev());
             if stride < 0 { vectors.into_iter().map(reverse).collect() } else { vectors }
         };
@@ -223,7 +239,7 @@ impl Widener<'_> {
 
     pub fn load_each(&self, access: Access, addresses: impl Iterator<Item = Value>) -> Vec<Value> {
         let (builder, leaves) = (&self.builder, access.ty.lanes());
-        let items: Vec<_> = addresses.map(|from| builder.load(access.ty, from).aligned(access.alignment())).collect();
+        let items: Vec<_> = addresses.map(|from| access.load(builder, access.ty, from)).collect();
         if access.ty.is_vector() {
             self.unzip(access, leaves::concatenate(builder, &items), leaves)
         } else {
@@ -239,7 +255,7 @@ impl Widener<'_> {
                 true => builder.pick(items, lane * leaves..(lane + 1) * leaves),
                 false => builder.extract(items, Value::i32(lane)),
             };
-            builder.store(item, address).aligned(access.alignment());
+            access.store(builder, item, address);
         }
     }
 
@@ -247,10 +263,11 @@ impl Widener<'_> {
         for (chunk, &first) in line.firsts.iter().enumerate() {
             let vectors = of_chunk(parts, chunk, self.pack.chunks());
             if line.stride == access.bytes() {
-                self.builder.store(self.zip(access, &vectors), first).aligned(access.alignment());
+                access.store(&self.builder, self.zip(access, &vectors), first);
             } else {
                 // Of neighbours that store to one place, the last one wins.
-                let lasting = if line.stride == 0 { self.pack.lanes - 1 } else { 0 }..self.pack.lanes;
+                let overwritten = line.stride == 0 && access.allows(Change::Drop);
+                let lasting = if overwritten { self.pack.lanes - 1 } else { 0 }..self.pack.lanes;
                 self.store_each(access, lasting.map(|lane| (lane, self.along(first, line.stride, lane))), &vectors);
             }
         }

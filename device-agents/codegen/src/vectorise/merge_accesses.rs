@@ -6,8 +6,8 @@
 use super::memory::is_near;
 use super::{Context, leaves};
 use crate::analysis::{self, Cfg, Divergence, Sum};
-use crate::prepare::{self, CONSTANT, GLOBAL, LOCAL};
-use ferricl_llvm::{Block, Builder, Function, Opcode, Place, Type, Value};
+use crate::memory::{self, CONSTANT, Change, GLOBAL, LOCAL, Object};
+use ferricl_llvm::{Block, Builder, Function, Opcode, Type, Value};
 
 const MOST_ELEMENTS: usize = 8;
 const MOST_BYTES: u64 = 32;
@@ -21,6 +21,7 @@ const WINDOW: usize = 64;
 struct Access {
     instruction: Value,
     sum: Sum,
+    object: Object,
     bytes: i32,
     /// It is worth joining.
     spread: bool,
@@ -29,8 +30,7 @@ struct Access {
 impl Access {
     /// `None` for any other instruction, and for a volatile or atomic access.
     fn of(context: &Context, divergence: &Divergence, instruction: Value) -> Option<Self> {
-        let address =
-            instruction.accessed_address().filter(|_| !instruction.is_volatile() && !instruction.is_atomic())?;
+        let address = instruction.accessed_address().filter(|_| memory::allows(Change::Merge, instruction))?;
         let (layout, ty) = (context.module.layout(), instruction.accessed_type());
         let bytes = i32::try_from(layout.stored_size(ty)).ok()?;
         let is_plain = ty.is_real() || ty.is_int() && [8, 16, 32, 64].contains(&ty.bits());
@@ -38,7 +38,8 @@ impl Access {
         let spread = is_plain
             && [GLOBAL, LOCAL, CONSTANT].contains(&address.ty().address_space())
             && analysis::usual_stride(layout, divergence, address).is_none_or(is_far);
-        Some(Self { instruction, sum: Sum::of(layout, address), bytes, spread })
+        let object = Object::of(address, context.assumed.apart);
+        Some(Self { instruction, sum: Sum::of(layout, address), object, bytes, spread })
     }
 
     fn is_store(&self) -> bool {
@@ -57,16 +58,7 @@ impl Access {
         if let Some(distance) = self.sum.distance_to(&other.sum) {
             return -other.bytes < distance && distance < self.bytes;
         }
-        let [(space, buffer), (other_space, other_buffer)] = [self, other].map(|access| {
-            let is_private = access.sum.base.is(Opcode::LLVMAlloca);
-            let space = match access.sum.base.ty().address_space() {
-                GLOBAL | CONSTANT => Some(GLOBAL),
-                space => (space == LOCAL || is_private).then_some(space),
-            };
-            (space, prepare::buffer_of(access.instruction))
-        });
-        space.zip(other_space).is_none_or(|(one, two)| one == two)
-            && buffer.zip(other_buffer).is_none_or(|(one, two)| one == two)
+        self.object.may_overlap(other.object)
     }
 }
 
@@ -114,16 +106,9 @@ fn step(context: &Context, sum: &Sum, body: Block, latch: Block) -> Option<i32> 
         .try_fold(of(sum.base)?, |total, &(term, scale)| Some(total.wrapping_add(of(term)?.wrapping_mul(scale))))
 }
 
-/// Whether an instruction may touch memory in some way other than a plain load or store.
-pub fn is_opaque(instruction: Value) -> bool {
-    match instruction.opcode() {
-        Opcode::LLVMLoad | Opcode::LLVMStore => instruction.is_volatile() || instruction.is_atomic(),
-        Opcode::LLVMAtomicRMW | Opcode::LLVMAtomicCmpXchg | Opcode::LLVMFence => true,
-        Opcode::LLVMCall => {
-            instruction.callee().is_none_or(|callee| callee.attribute_value(Place::Function, "memory") != Some(0))
-        }
-        _ => false,
-    }
+/// Whether no access may be moved past an instruction.
+fn is_opaque(instruction: Value) -> bool {
+    !memory::allows(Change::Move, instruction)
 }
 
 /// Says whether it joined any.

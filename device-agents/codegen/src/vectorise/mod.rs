@@ -21,14 +21,13 @@ mod merge_accesses;
 mod scattered;
 mod spread_private;
 mod transpose;
-mod waiting;
 mod widen_masks;
 mod widener;
 
 pub use choose_axis::better_axis;
 pub use widen_masks::widen_masks;
 
-use crate::analysis::{self, Cfg, Divergence, Rules, Schedule, Shape};
+use crate::analysis::{self, Cfg, Divergence, Effects, Rules, Schedule, Shape};
 use crate::prepare::Assumptions;
 use crate::primitive::Primitive;
 use crate::{Error, Pack, Passes, Target};
@@ -45,6 +44,7 @@ struct Context<'a> {
     module: &'a Module,
     target: &'a Target,
     assumed: &'a Assumptions,
+    effects: &'a Effects,
     /// For each function that was not inlined, the version that runs one chunk under a mask.
     versions: HashMap<Function, Function>,
     /// Those functions' parameters for which some call's items pass different values. The others stay scalar.
@@ -58,10 +58,11 @@ pub fn kernel(
     module: &Module,
     item: Function,
     assumed: &Assumptions,
+    effects: &Effects,
     target: &Target,
     passes: &Passes,
 ) -> Result<(Function, Pack), Error> {
-    let mut context = Context::new(module, target, assumed);
+    let mut context = Context::new(module, target, assumed, effects);
     let pack = choose(&context, item, passes)?;
     if pack.items() == 1 {
         passes.vectorise_loops()?;
@@ -105,13 +106,9 @@ fn choose(context: &Context, item: Function, passes: &Passes) -> Result<Pack, Er
         let cfg = Cfg::of(item);
         Ok((context.analyse(&cfg, narrow), cfg))
     };
-    let (singles, has_wide_vectors) = (context.assumed.singles, keep_vectors::is_possible(context, item));
-    if singles || has_wide_vectors {
+    if keep_vectors::is_possible(context, item) {
         let (divergence, cfg) = analyse()?;
-        if singles && waiting::may_wait(&cfg, &divergence)? {
-            return Ok(Pack::SINGLE);
-        }
-        if has_wide_vectors && let Some(items) = keep_vectors::items_to_interleave(context, &cfg, &divergence) {
+        if let Some(items) = keep_vectors::items_to_interleave(context, &cfg, &divergence) {
             passes.join_components()?;
             shape_control()?;
             return Ok(choose_pack::arrange(context, Pack { lanes: 1, ragged: false, ..narrow }, items));
@@ -149,11 +146,12 @@ struct Study {
 }
 
 impl<'a> Context<'a> {
-    fn new(module: &'a Module, target: &'a Target, assumed: &'a Assumptions) -> Self {
+    fn new(module: &'a Module, target: &'a Target, assumed: &'a Assumptions, effects: &'a Effects) -> Self {
         Self {
             module,
             target,
             assumed,
+            effects,
             versions: HashMap::new(),
             varying: HashSet::new(),
             caching: Caching::default(),

@@ -4,6 +4,7 @@ use super::mask::{self, Mask};
 use super::memory::{Access, Line};
 use super::widener::{Widener, by_leaf, of_chunk};
 use crate::analysis::{offset_of, usual_stride};
+use crate::memory::Change;
 use ferricl_llvm::{IntPredicate, Opcode, Type, Value};
 
 /// Every lane repeats the steps.
@@ -108,6 +109,7 @@ impl Widener<'_> {
 
     fn suits_gather(&self, access: Access) -> bool {
         self.context.target.mask_registers
+            && access.allows(Change::Drop)
             && !access.ty.is_vector()
             && access.element_bytes >= 4
             && self.pack.lanes >= 8

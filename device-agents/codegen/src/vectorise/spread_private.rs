@@ -4,6 +4,7 @@
 //! index touch neighbouring words. Otherwise they lie one after another.
 
 use crate::analysis::offset_of;
+use crate::memory::{self, Change};
 use crate::{Pack, edit, primitive};
 use ferricl_llvm::{Builder, Function, IntPredicate, Layout, Module, Opcode, Type, Value};
 use std::collections::HashMap;
@@ -74,7 +75,7 @@ fn accessed_type(access: Value) -> Type {
 fn is_plain(access: Value) -> bool {
     let element = accessed_type(access).scalar();
     let whole_pointer = accessed_type(access).is_pointer() && access.alignment() >= 8;
-    !access.is_atomic()
+    memory::allows(Change::Widen, access)
         && (element.is_real() || whole_pointer || element.is_int() && [8, 16, 32, 64].contains(&element.bits()))
 }
 
@@ -97,14 +98,18 @@ fn expand(call: Value) {
     let length = call.operand(2).as_index().unwrap_or(0) as u64;
     let (target, source) = (call.operand(0), call.operand(1));
     let (bytes, ty) = if length.is_multiple_of(4) { (4, Type::int(32)) } else { (1, Type::int(8)) };
+    let qualified = |access: Value| {
+        access.set_volatile(call.operand(3) == Value::bool(true));
+        access
+    };
     let step = |offset| {
         let at = |pointer| builder.offset(pointer, offset);
         let word = if name == "memset" {
             builder.mul(builder.resize(source, ty, false), ty.constant(0x0101_0101))
         } else {
-            builder.load(ty, at(source)).aligned(call.argument_alignment(1).min(bytes))
+            qualified(builder.load(ty, at(source)).aligned(call.argument_alignment(1).min(bytes)))
         };
-        builder.store(word, at(target)).aligned(call.argument_alignment(0).min(bytes));
+        qualified(builder.store(word, at(target)).aligned(call.argument_alignment(0).min(bytes)));
     };
     if length / bytes <= MOST_UNROLLED {
         (0..length / bytes).for_each(|index| step(Value::i64(index * bytes)));
@@ -162,12 +167,13 @@ impl Weave {
         let addresses = (0..count as u64)
             .map(|index| self.address(&builder, builder.add(offset, Value::i64(index * bytes)), bytes));
         if access.is(Opcode::LLVMLoad) {
-            let mut loads = addresses.map(|address| builder.load(piece, address).aligned(bytes));
+            let mut loads =
+                addresses.map(|address| memory::qualify_like(builder.load(piece, address).aligned(bytes), access));
             access.replace(builder.bit_cast(super::leaves::assemble(&builder, pieces, &mut loads), ty));
         } else {
             let values = super::leaves::split(&builder, builder.bit_cast(access.operand(0), pieces));
             for (value, address) in values.into_iter().zip(addresses) {
-                builder.store(value, address).aligned(bytes);
+                memory::qualify_like(builder.store(value, address).aligned(bytes), access);
             }
             access.erase();
         }

@@ -1,0 +1,66 @@
+//! Gives constant data one address in all of a program's objects.
+//!
+//! A kernel that only reads a constant keeps a copy of its own, whose contents LLVM can see. One that could tell the
+//! copy's address from another's uses the program's.
+
+use super::name_apart::is_own;
+use ferricl_abi::print::PRINTF_SYMBOL;
+use ferricl_llvm::{Linkage, Module, Opcode, Value};
+use std::collections::HashSet;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Sharing {
+    /// The object of the program-scope variables has the definition.
+    Import,
+    /// Each kernel's object has a weak definition, and the linker picks one.
+    Merge,
+}
+
+/// Says whether it shared any.
+pub fn share_constants(module: &Module, sharing: Sharing) -> bool {
+    let mut constants = module.globals();
+    constants.retain(|constant| constant.is_read_only() && is_own(**constant) && shows_address(**constant));
+    for &constant in &constants {
+        match sharing {
+            Sharing::Import => {
+                constant.set_initializer(None);
+                constant.export();
+            }
+            Sharing::Merge => constant.set_linkage(Linkage::LLVMWeakODRLinkage),
+        }
+    }
+    !constants.is_empty()
+}
+
+fn shows_address(constant: Value) -> bool {
+    let (mut seen, mut pointers) = (HashSet::from([constant]), vec![constant]);
+    while let Some(pointer) = pointers.pop() {
+        for user in pointer.users() {
+            let Some(derived) = follow(pointer, user) else { return true };
+            pointers.extend(derived.into_iter().filter(|&derived| seen.insert(derived)));
+        }
+    }
+    false
+}
+
+/// The pointers that `user` derives from `pointer`. `None` if it does more with it than that, or than read through it.
+fn follow(pointer: Value, user: Value) -> Option<Vec<Value>> {
+    if user.is_constant() && user.as_global().is_none() && !user.is_used() {
+        return Some(Vec::new());
+    }
+    match if user.is_instruction() { user.opcode() } else { user.constant_opcode()? } {
+        Opcode::LLVMLoad => Some(Vec::new()),
+        Opcode::LLVMGetElementPtr | Opcode::LLVMAddrSpaceCast | Opcode::LLVMPHI | Opcode::LLVMSelect => {
+            Some(vec![user])
+        }
+        Opcode::LLVMCall => {
+            let callee = user.callee()?;
+            if callee.is_declaration() {
+                return (callee.is_intrinsic() || callee.name() == PRINTF_SYMBOL).then(Vec::new);
+            }
+            let passed = user.arguments().into_iter().zip(callee.parameters());
+            Some(passed.filter(|&(argument, _)| argument == pointer).map(|(_, parameter)| parameter).collect())
+        }
+        _ => None,
+    }
+}
