@@ -76,6 +76,7 @@ impl<'a> Reader<'a> {
     }
 
     fn constant(&self, instruction: Instruction<'_>) -> Result<Value> {
+        self.validate(instruction)?;
         let ty = || self.result_type(instruction);
         let specialised = || {
             let number = self.decoration(instruction.word(1).ok()?, Decoration::SpecId)?.first()?;
@@ -103,7 +104,8 @@ impl<'a> Reader<'a> {
             Op::SpecConstantOp => {
                 let op = Op::from_u32(instruction.word(2)?).ok_or("its opcode is unknown")?;
                 let operands = [&instruction.operands[..2], instruction.from(3)].concat();
-                let value = self.evaluate(Instruction { op, operands: &operands })?;
+                let operation = Instruction { op, operands: &operands };
+                let value = self.validate(operation).and_then(|()| self.evaluate(operation))?;
                 value.is_constant().then_some(value).ok_or("it does not fold to a constant")?
             }
             _ => return Err("this instruction is not supported".into()),
@@ -112,7 +114,7 @@ impl<'a> Reader<'a> {
 
     fn declare_variable(&mut self, instruction: Instruction<'_>) -> Result<()> {
         let id = instruction.word(1)?;
-        let ty = self.ty(self.pointee(instruction.word(0)?)?)?;
+        let ty = self.data_type(self.pointee(instruction.word(0)?)?)?;
         let space = self.result_type(instruction)?.address_space();
         let variable = self.module.add_global("", ty, space);
         variable.aligned(self.alignment(id, ty));

@@ -7,6 +7,7 @@ use spirv::{BuiltIn, Decoration, FunctionParameterAttribute, Op};
 
 use super::calls::Sign::Unsigned;
 use super::stream::{self, Id, Instruction};
+use super::validate::check_blocks;
 use super::{Reader, Result, within};
 
 /// The ids of a function's parameters, and of their types.
@@ -20,16 +21,16 @@ pub fn parameters<'a>(function: &'a [Instruction<'_>]) -> impl Iterator<Item = (
 impl Reader<'_> {
     pub fn declare_function(&mut self, instructions: &[Instruction<'_>]) -> Result<()> {
         let header = instructions[0];
-        let types = parameters(instructions).map(|(_, ty)| self.ty(ty)).collect::<Result<Vec<_>>>()?;
+        let types = parameters(instructions).map(|(_, ty)| self.data_type(ty)).collect::<Result<Vec<_>>>()?;
         let function = self.module.add_function("", self.result_type(header)?.function(&types));
         self.link(header.word(1)?, *function);
         for (index, ((id, ty), value)) in parameters(instructions).zip(function.parameters()).enumerate() {
-            self.values.insert(id, (value, ty));
+            self.record(id, value, ty)?;
             if self.has_attribute(id, FunctionParameterAttribute::ByVal) {
                 function.pass_by_value(index, self.target_of(id)?);
             }
         }
-        self.define(header, *function)
+        self.record(header.word(1)?, *function, header.word(0)?)
     }
 
     pub fn has_attribute(&self, parameter: Id, attribute: FunctionParameterAttribute) -> bool {
@@ -46,6 +47,7 @@ impl Reader<'_> {
             return Ok(());
         };
         let body = &instructions[first_label..];
+        check_blocks(body)?;
         self.builder.move_to(function.add_block());
         self.load_inputs(body)?;
         let labels = body.iter().filter(|instruction| instruction.op == Op::Label);
@@ -66,7 +68,7 @@ impl Reader<'_> {
         let users = body.iter().filter(|instruction| takes_pointer(instruction.op));
         let used: HashSet<_> = users.filter_map(|instruction| instruction.operands.get(2)).collect();
         for &(id, pointer_type) in self.inputs.iter().filter(|(id, _)| used.contains(id)) {
-            let ty = self.ty(self.pointee(pointer_type)?)?;
+            let ty = self.data_type(self.pointee(pointer_type)?)?;
             let name = work_item_function(self.decoration(id, Decoration::BuiltIn).and_then(<[u32]>::first))?;
             let value = if ty.is_vector() {
                 let ask = |axis| self.call(name, ty.scalar(), &[Unsigned.of(Value::i32(axis))]);
@@ -82,6 +84,7 @@ impl Reader<'_> {
     }
 
     fn add_instruction(&mut self, instruction: Instruction<'_>, blocks: &Blocks) -> Result<()> {
+        self.validate(instruction)?;
         let builder = &self.builder;
         let block = |index| blocks.get(instruction.word(index)?);
         match instruction.op {
@@ -102,7 +105,7 @@ impl Reader<'_> {
             Op::Unreachable => drop(builder.unreachable()),
             Op::Phi => self.define(instruction, builder.phi(self.result_type(instruction)?))?,
             Op::Variable => {
-                let ty = self.ty(self.pointee(instruction.word(0)?)?)?;
+                let ty = self.data_type(self.pointee(instruction.word(0)?)?)?;
                 let variable = Builder::at_start(builder.block().function().entry()).alloca(ty);
                 variable.aligned(self.alignment(instruction.word(1)?, ty));
                 if let Some(&initial) = self.values(instruction.from(3))?.first() {

@@ -98,6 +98,9 @@ impl Reader<'_> {
             Some(mode) => return Err(format!("the mode {mode:?} is not supported")),
             None => return Err("the mode is unknown".into()),
         };
+        if sizes.len() != 3 || sizes.iter().any(|size| size.as_int().is_none()) {
+            return Err("it needs three constant sizes".into());
+        }
         kernel.set_metadata(attribute, &sizes);
         Ok(())
     }

@@ -1,7 +1,6 @@
 //! Turns SPIR-V into the same IR that the OpenCL C front end makes.
 //!
-//! It trusts the module to be valid, as OpenCL allows. What it and LLVM's verifier do not catch can at worst crash
-//! this job.
+//! `validate` and LLVM's verifier refuse an ill-typed module. What they do not catch can at worst crash this job.
 
 mod calls;
 mod declarations;
@@ -14,6 +13,7 @@ mod memory;
 mod operations;
 mod stream;
 mod types;
+mod validate;
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -95,7 +95,11 @@ fn within<T>(instruction: Instruction<'_>, outcome: Result<T>) -> Result<T> {
 
 impl<'a> Reader<'a> {
     fn typed_value(&self, id: Id) -> Result<(Value, Id)> {
-        self.values.get(&id).copied().ok_or_else(|| format!("%{id} is not a value"))
+        self.values
+            .get(&id)
+            .copied()
+            .filter(|(value, _)| !value.ty().is_void())
+            .ok_or_else(|| format!("%{id} is not a value"))
     }
 
     fn value(&self, id: Id) -> Result<Value> {
@@ -118,8 +122,17 @@ impl<'a> Reader<'a> {
 
     /// Records the result of an instruction that has a type and an id.
     fn define(&mut self, instruction: Instruction<'_>, value: Value) -> Result<()> {
-        self.values.insert(instruction.word(1)?, (value, instruction.word(0)?));
-        Ok(())
+        let ty = self.result_type(instruction)?;
+        // A built-in variable's pointer is in another address space than it says.
+        match ty == value.ty() || (ty.is_pointer() && value.ty().is_pointer()) {
+            true => self.record(instruction.word(1)?, value, instruction.word(0)?),
+            false if ty.is_void() => Ok(()),
+            false => Err("the result has the wrong type".into()),
+        }
+    }
+
+    fn record(&mut self, id: Id, value: Value, ty: Id) -> Result<()> {
+        self.values.insert(id, (value, ty)).map_or(Ok(()), |_| Err(format!("%{id} is defined twice")))
     }
 
     /// The operands of each such decoration of an id.

@@ -182,7 +182,7 @@ impl Reader<'_> {
     }
 }
 
-fn binary_opcode(op: Op) -> Option<Opcode> {
+pub fn binary_opcode(op: Op) -> Option<Opcode> {
     Some(match op {
         Op::IAdd => Opcode::LLVMAdd,
         Op::ISub => Opcode::LLVMSub,
@@ -205,7 +205,7 @@ fn binary_opcode(op: Op) -> Option<Opcode> {
     })
 }
 
-fn int_predicate(op: Op) -> Option<Int> {
+pub fn int_predicate(op: Op) -> Option<Int> {
     Some(match op {
         Op::IEqual | Op::LogicalEqual | Op::PtrEqual => Int::LLVMIntEQ,
         Op::INotEqual | Op::LogicalNotEqual | Op::PtrNotEqual => Int::LLVMIntNE,
@@ -221,7 +221,7 @@ fn int_predicate(op: Op) -> Option<Int> {
     })
 }
 
-fn real_predicate(op: Op) -> Option<Real> {
+pub fn real_predicate(op: Op) -> Option<Real> {
     Some(match op {
         Op::Ordered => Real::LLVMRealORD,
         Op::Unordered => Real::LLVMRealUNO,

@@ -41,6 +41,11 @@ impl Reader<'_> {
         Ok(self.entry(id)?.0)
     }
 
+    /// A type that a value can have.
+    pub fn data_type(&self, id: Id) -> Result<Type> {
+        Some(self.ty(id)?).filter(|ty| !ty.is_void()).ok_or_else(|| format!("no value has the type %{id}"))
+    }
+
     pub fn shape(&self, id: Id) -> Result<&Shape> {
         Ok(&self.entry(id)?.1)
     }
@@ -58,23 +63,27 @@ impl Reader<'_> {
 
     /// The type that a value points to.
     pub fn target_of(&self, pointer: Id) -> Result<Type> {
-        self.ty(self.pointee(self.typed_value(pointer)?.1)?)
+        let (value, ty) = self.typed_value(pointer)?;
+        value.ty().is_pointer().then_some(()).ok_or_else(|| format!("%{pointer} is not a pointer"))?;
+        self.data_type(self.pointee(ty)?)
     }
 
     /// Returns whether the instruction is one that declares a type.
     pub fn declare_type(&mut self, instruction: Instruction<'_>) -> Result<bool> {
         let word = |index| instruction.word(index);
-        let types_from = |index| instruction.from(index).iter().map(|&id| self.ty(id)).collect::<Result<Vec<_>>>();
+        let types_from =
+            |index| instruction.from(index).iter().map(|&id| self.data_type(id)).collect::<Result<Vec<_>>>();
         let entry = match instruction.op {
-            Op::TypeVoid => (Type::void(), Shape::Plain),
+            // A function's type is taken from its parameters.
+            Op::TypeVoid | Op::TypeFunction => (Type::void(), Shape::Plain),
             Op::TypeBool => (Type::int(1), Shape::Plain),
             Op::TypeInt | Op::TypeFloat => (number_type(instruction.op, word(1)?)?, Shape::Plain),
-            Op::TypeVector if [2, 3, 4, 8, 16].contains(&word(2)?) => {
+            Op::TypeVector if [2, 3, 4, 8, 16].contains(&word(2)?) && is_scalar(self.ty(word(1)?)?) => {
                 (self.ty(word(1)?)?.vector(word(2)? as usize), Shape::Sequence(word(1)?))
             }
             Op::TypeArray => {
                 let length = self.constant_operand(instruction, 2)?;
-                (self.ty(word(1)?)?.array(length.into()), Shape::Sequence(word(1)?))
+                (self.data_type(word(1)?)?.array(length.into()), Shape::Sequence(word(1)?))
             }
             Op::TypeStruct => {
                 let packed = self.decoration(word(0)?, Decoration::CPacked).is_some();
@@ -84,7 +93,6 @@ impl Reader<'_> {
             Op::TypeOpaque => (Type::structure(&[]), Shape::Plain),
             Op::TypePointer => (Type::pointer(address_space(word(1)?)?), Shape::Pointer(word(2)?)),
             Op::TypeForwardPointer => (Type::pointer(address_space(word(1)?)?), Shape::Plain),
-            Op::TypeFunction => (self.ty(word(1)?)?.function(&types_from(2)?), Shape::Plain),
             Op::TypeEvent => (Type::pointer(0), Shape::Plain),
             Op::TypeImage => (Type::pointer(GLOBAL_SPACE), image_shape(instruction)?),
             Op::TypeSampler => (Type::pointer(CONSTANT_SPACE), Shape::Sampler),
@@ -94,9 +102,18 @@ impl Reader<'_> {
             }
             _ => return Ok(false),
         };
-        self.types.insert(word(0)?, entry);
-        Ok(true)
+        let ty = entry.0;
+        match self.types.insert(word(0)?, entry) {
+            // It was declared forward.
+            Some((earlier, Shape::Plain)) if earlier == ty && instruction.op == Op::TypePointer => Ok(true),
+            Some(_) => Err(format!("%{} is defined twice", word(0)?)),
+            None => Ok(true),
+        }
     }
+}
+
+fn is_scalar(ty: Type) -> bool {
+    ty.is_int() || ty.is_real()
 }
 
 fn number_type(op: Op, bits: u32) -> Result<Type> {
