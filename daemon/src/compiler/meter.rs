@@ -20,6 +20,9 @@ const HEADROOM_BYTES: u64 = 24 << 20;
 /// The daemon has a source, and the message in which it is passed on.
 const COPIES: u64 = 2;
 
+/// A job whose session has been disconnected this long gives up its core and its memory, and starts again later.
+const ABSENCE_LIMIT: Duration = Duration::from_secs(2);
+
 /// Who a job is for.
 #[derive(Clone, Copy)]
 pub struct Requester<'a> {
@@ -79,6 +82,27 @@ impl<'a> Meter<'a> {
     pub fn follow(&mut self, pid: u32) {
         self.process = Some((pid, Resident::of(pid).private));
         self.listing.set_process(pid);
+    }
+
+    /// Waits until the job's session has been disconnected for a while.
+    pub fn abandoned(&self) -> impl Future<Output = ()> + use<> {
+        let connection = self.listing.connection();
+        async move {
+            loop {
+                connection.until(false).await;
+                if tokio::time::timeout(ABSENCE_LIMIT, connection.until(true)).await.is_err() {
+                    return;
+                }
+            }
+        }
+    }
+
+    /// Notes that the job's process has gone, and waits until its session has been resumed.
+    pub async fn await_return(&mut self) {
+        (self.process, self.spent) = (None, Duration::ZERO);
+        self.listing.set_process(0);
+        self.account.note(|holding| holding.granted = 0);
+        self.listing.connection().until(true).await;
     }
 
     /// Runs a step of the job, unless it passes a limit first. Time for which it is paused does not count.

@@ -171,10 +171,13 @@ impl Compiler {
         let (mut meter, ended) = Meter::new(requester, &kernel);
         let compile = async {
             meter.keep(request.binary.len()).await?;
-            let _core = self.cores.acquire(&requester.user.name).await;
-            match self.begin(to_compiler::Message::Code(request), &mut meter).await?.1 {
-                from_compiler::Message::Code(answer) => Ok(answer),
-                from_compiler::Message::Build(_) => Err(OUT_OF_TURN.to_owned()),
+            loop {
+                let abandoned = meter.abandoned();
+                tokio::select! {
+                    answer = self.generate(request.clone(), &mut meter) => return answer,
+                    () = abandoned => {}
+                }
+                meter.await_return().await;
             }
         };
         let answer = tokio::select! {
@@ -188,6 +191,14 @@ impl Compiler {
             self.cache.put([(key, answer.clone())]).await;
         }
         answer
+    }
+
+    async fn generate(&self, request: CodeRequest, meter: &mut Meter<'_>) -> Result<CodeResult, String> {
+        let _core = self.cores.acquire(&meter.user.name).await;
+        match self.begin(to_compiler::Message::Code(request), meter).await?.1 {
+            from_compiler::Message::Code(answer) => Ok(answer),
+            from_compiler::Message::Build(_) => Err(OUT_OF_TURN.to_owned()),
+        }
     }
 
     pub async fn build(

@@ -27,7 +27,7 @@ pub use self::direct::attach;
 pub use self::stream::{Resumable, execute};
 use crate::access::{Caller, MemoryShare};
 use crate::service::{Daemon, MOST_SESSIONS};
-use crate::sharing::{Account, Holding, Work};
+use crate::sharing::{Account, Holding, Resident, Work};
 use crate::supervisor::{Ending, Worker};
 
 /// How long a client may take to say what it wants opened.
@@ -65,11 +65,14 @@ async fn start(daemon: Arc<Daemon>, Caller { user, peer }: Caller, open: OpenSes
     }
     let (device, account) =
         (daemon.device_for(&user, &open.device_id)?, daemon.sessions.budget.account(Some(&user.name)));
-    let granted = daemon.sessions.ask(&account, |holding| holding.granted = desk::BASE_BYTES).await;
-    granted.map_err(|refusal| Status::resource_exhausted(format!("there is no memory for a session: {refusal}")))?;
+    let refuse = |refusal| Status::resource_exhausted(format!("there is no memory for a session: {refusal}"));
+    daemon.sessions.ask(&account, |holding| holding.granted = desk::BASE_BYTES).await.map_err(refuse)?;
     let worker = device.take_worker(user.memory_limit()).await;
     let Worker { ring, ring_memory, process, .. } =
         worker.map_err(|error| Status::unavailable(format!("{error:#}")))?;
+    // A vendor's driver has taken memory of its own by now.
+    let resident = Resident::of_family(process.id().as_slice());
+    daemon.sessions.ask(&account, |holding| holding.resident = resident).await.map_err(refuse)?;
     // The device may have been drained while its worker started.
     daemon.device_for(&user, &open.device_id)?;
     let id = Uuid::new_v4().to_string();

@@ -84,17 +84,21 @@ fn look(subjects: &[Subject], mut before: HashMap<u32, Seen>) -> HashMap<u32, Se
 }
 
 /// Ends one session if the budget is overdrawn, and says whether it is. One that is disconnected goes first, and then
-/// the one that has taken most without asking.
+/// the one that has just taken most without asking.
 fn repay(entries: &mut [Entry], budget: &Budget) -> bool {
     let is_overdrawn = budget.is_overdrawn();
     if is_overdrawn && !entries.iter().any(Entry::is_ending) {
-        let blame = |entry: &Entry| (entry.status.disconnected, entry.account.holding().excess());
-        let sessions = entries.iter_mut().filter(|entry| entry.board().is_some() && blame(entry) > (false, 0));
+        let blame = |entry: &Entry| {
+            let excess = entry.account.holding().excess();
+            (entry.status.disconnected, excess.saturating_sub(entry.last_excess), excess)
+        };
+        let sessions = entries.iter_mut().filter(|entry| entry.board().is_some() && blame(entry) > (false, 0, 0));
         if let Some(entry) = sessions.max_by_key(|entry| blame(entry)) {
             let held = entry.account.holding().total() >> 20;
             entry.end(format!("the server's budget of memory cannot cover the {held} MiB that the session has taken"));
         }
     }
+    entries.iter_mut().for_each(|entry| entry.last_excess = entry.account.holding().excess());
     is_overdrawn
 }
 
@@ -152,12 +156,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_overdraft_ends_only_the_session_that_took_memory_without_asking() {
+    fn an_overdraft_ends_only_the_session_that_has_just_taken_memory_without_asking() {
         let registry = Registry::new(Budget::new(1000));
-        let mut sessions = [(600, 600), (10, 900), (10, 20)].map(|(granted, resident)| {
+        let mut sessions = [(500, 0, 500), (10, 0, 200), (10, 400, 400)].map(|(granted, before, resident)| {
             let (account, board) = (registry.budget.account(Some("a")), Ring::create().unwrap().0.board());
-            account.note(|holding| *holding = Holding { granted, resident, ..Holding::default() });
-            registry.add(SessionStatus::default(), Work::Session { board, kernel_time: None }, account)
+            account.note(|holding| *holding = Holding { granted, resident: before, ..Holding::default() });
+            let session =
+                registry.add(SessionStatus::default(), Work::Session { board, kernel_time: None }, account.clone());
+            account.note(|holding| holding.resident = resident);
+            session
         });
         for _ in 0..2 {
             registry.entries.send_modify(|entries| assert!(repay(entries, &registry.budget)));

@@ -45,6 +45,8 @@ pub(super) struct Entry {
     pub is_paused: bool,
     /// When it was last seen to do something, or lost its connection.
     pub active_at: Instant,
+    /// What it had without asking, at the governor's last look.
+    pub last_excess: u64,
     /// Takes the reason for ending it.
     end: Option<oneshot::Sender<String>>,
 }
@@ -123,8 +125,13 @@ impl Registry {
     /// Also gives the reason, if there ever is one, why it must end.
     pub fn add(&self, status: SessionStatus, work: Work, account: Account) -> (Listing, oneshot::Receiver<String>) {
         let ((end, ended), id) = (oneshot::channel(), status.id.clone());
-        let entry = Entry { status, work, account, is_paused: false, active_at: Instant::now(), end: Some(end) };
-        self.entries.send_modify(|entries| entries.push(entry));
+        let (active_at, last_excess) = (Instant::now(), account.holding().excess());
+        let mut entry = Entry { status, work, account, is_paused: false, active_at, last_excess, end: Some(end) };
+        self.entries.send_modify(|entries| {
+            entry.status.disconnected =
+                entries.iter().any(|it| it.status.disconnected && entry.belongs_to(&it.status.id));
+            entries.push(entry);
+        });
         (Listing { entries: Arc::clone(&self.entries), id }, ended)
     }
 
@@ -204,7 +211,7 @@ impl Registry {
 }
 
 impl Listing {
-    /// Gives a build its process.
+    /// Gives a build its process, or with zero takes it away.
     pub fn set_process(&self, pid: u32) {
         self.entries.send_modify(|entries| {
             for entry in entries.iter_mut().filter(|entry| entry.status.id == self.id) {
@@ -220,8 +227,25 @@ impl Listing {
         self.entries.borrow().iter().any(|entry| entry.status.id != self.id && builds(entry))
     }
 
+    pub fn connection(&self) -> Connection {
+        Connection { entries: self.entries.subscribe(), id: self.id.clone() }
+    }
+
     pub fn is_paused(&self) -> bool {
         self.entries.borrow().iter().any(|entry| entry.status.id == self.id && entry.is_paused)
+    }
+}
+
+/// Whether the client of a session, or of a build's session, is connected.
+pub struct Connection {
+    entries: watch::Receiver<Vec<Entry>>,
+    id: String,
+}
+
+impl Connection {
+    pub async fn until(&self, is_connected: bool) {
+        let is_so = |entry: &Entry| entry.status.id == self.id && entry.status.disconnected != is_connected;
+        drop(self.entries.clone().wait_for(|entries| entries.iter().any(is_so)).await);
     }
 }
 

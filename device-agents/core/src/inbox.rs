@@ -12,7 +12,7 @@ use ferricl_proto::v1::Command;
 use prost::Message;
 use prost::encoding::WireType;
 
-use crate::daemon::budget;
+use crate::daemon::{self, budget};
 use crate::failure::Fatal;
 use crate::memory::saturate;
 
@@ -26,6 +26,14 @@ const ARENA_BYTES: usize = 4096;
 
 /// The most bytes held for writes that cannot start yet.
 const MOST_EARLY_BYTES: usize = 256 << 20;
+
+/// The most commands that are read while a device is at work on earlier ones.
+const MOST_AHEAD: u64 = 4096;
+
+/// Whether a client is so far ahead of a device that is at work that it must wait, as it does for a kernel on the CPU.
+pub(crate) fn is_far_ahead(unfinished: u64) -> bool {
+    unfinished > MOST_AHEAD.min(daemon::most_queued_commands() as u64 / 2)
+}
 
 /// Whether a session must stop reading until its device has done some work, because it holds so many bytes of writes,
 /// or more than the budget has room for. With none under way, those writes wait for a user event, and their client

@@ -15,7 +15,7 @@ use opencl_sys as cl;
 
 use crate::agent::{Agent, Wait};
 use crate::failure::{Failure, Fatal, require};
-use crate::inbox::{Inbox, Incoming, Source, must_pause};
+use crate::inbox::{Inbox, Incoming, Source, is_far_ahead, must_pause};
 use crate::memory::{Memory, saturate};
 use crate::objects::Objects;
 use crate::pages::Allocator;
@@ -85,7 +85,9 @@ impl<A: Agent, W: Write> Session<A, W> {
                 }
             }
             self.runner.run_ready()?;
-            while must_pause(self.runner.early_bytes, self.runner.is_busy())? {
+            while must_pause(self.runner.early_bytes, self.runner.is_busy())?
+                || (self.runner.is_busy() && is_far_ahead(self.runner.scheduler.unfinished()))
+            {
                 self.runner.collect(Wait::ForAnEnd)?;
             }
         }

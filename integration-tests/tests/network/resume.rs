@@ -3,16 +3,17 @@
 use std::convert::Infallible;
 use std::io::stdin;
 use std::sync::mpsc;
+use std::time::Duration;
 use std::{fs, thread};
 
 use ferricl_integration_tests::{
-    Cl, Daemon, Running, Transport, device_id, eventually, ferricl, is_alive, output, rerun_as, role,
+    Cl, Daemon, Running, Transport, children_of, device_id, eventually, ferricl, is_alive, output, rerun_as, role,
 };
 use ferricl_proto::PROTOCOL_VERSION;
 use ferricl_proto::connect::connect;
 use ferricl_proto::v1::{OpenSession, Resumption};
 use opencl_sys as cl;
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tokio::net::TcpListener;
 use tokio_stream::wrappers::TcpListenerStream;
 use tonic::Code;
@@ -313,4 +314,57 @@ fn a_daemon_that_has_restarted_is_not_waited_for() {
     relay.state().cut();
     go_on(&mut client);
     assert_eq!(client.line("read: "), format!("Err({})", cl::CL_OUT_OF_RESOURCES));
+}
+
+#[test]
+fn machine_code_for_a_disconnected_session_gives_up_its_core_and_is_made_later() {
+    if role().is_some() {
+        let cl = Cl::new();
+        let (kernel, out) = (cl.kernel("kernel void k(global int *p) { *p = 5; }", "k"), cl.buffer(&[0]));
+        pause();
+        cl.run(&kernel, &[out.arg()], &[1], &[]);
+        return assert_eq!(cl.read(&out), [5]);
+    }
+    let daemon = serve(Transport::Tcp, &LONG_GRACE);
+    let (relay, mut client) = relayed_client(&daemon);
+    // The compiler's next job will never end by itself.
+    let compiler = children_of(daemon.process.pid()).into_iter().find(|(_, name)| name.starts_with("ferricl-comp"));
+    let only_job = || <[_; 1]>::try_from(children_of(compiler.as_ref().unwrap().0)).ok();
+    let [(job, _)] = eventually("only the spare job is left", only_job);
+    kill_process(Pid::from_raw(job.cast_signed()).unwrap(), Signal::STOP).unwrap();
+    go_on(&mut client);
+    eventually("the build is listed", || output(&mut daemon.manage("session list")).contains("(build)").then_some(()));
+    relay.take_down();
+    eventually("its process has gone", || (!is_alive(job)).then_some(()));
+    relay.state().down = false;
+    client.expect_success();
+}
+
+#[tokio::test]
+async fn a_pause_does_not_count_against_the_watchdog_of_a_kernel_that_the_dsp_is_running() {
+    let mut command = ferricl();
+    command.env("FERRICL_DSP_WATCHDOG_SECONDS", "5");
+    let daemon = Daemon::start_with(Transport::Tcp, command, None);
+    let mut client = grpc::client(&daemon).await;
+    let source = "kernel void k(global int *p) { for (int i = 0; i < 20; i++) __cycle_delay(50000000); }";
+    let open = OpenSession { version: PROTOCOL_VERSION, device_id: "dsp0".into(), ..Default::default() };
+    let mut session = Session::try_open(&mut client, Some(open)).await.unwrap();
+    let worker = children_of(daemon.process.pid())
+        .into_iter()
+        .filter(|(_, name)| name.starts_with("ferricl-dsp"))
+        .min()
+        .unwrap()
+        .0;
+    session.launch(grpc::build_for(&mut client, "dsp0", source).await.binary).await;
+    let pause = move || {
+        let has_core = || children_of(worker).iter().any(|keeper| !children_of(keeper.0).is_empty());
+        eventually("a core has started", || has_core().then_some(()));
+        thread::sleep(Duration::from_millis(300));
+        let group = Pid::from_raw(worker.cast_signed()).unwrap();
+        kill_process_group(group, Signal::STOP).unwrap();
+        thread::sleep(Duration::from_secs(6));
+        kill_process_group(group, Signal::CONT).unwrap();
+    };
+    tokio::task::spawn_blocking(pause).await.unwrap();
+    assert_eq!(session.completion(1).await.unwrap().reason, "");
 }

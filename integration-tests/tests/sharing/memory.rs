@@ -109,6 +109,17 @@ async fn reports_that_are_kept_for_resuming_count() {
     assert!(!allocates(&mut session, 17, 32 * MIB).await && allocates(&mut session, 18, 16 * MIB).await);
 }
 
+#[tokio::test]
+async fn the_dsp_slows_a_client_that_never_waits() {
+    let daemon = Daemon::start(Transport::Tls);
+    let mut alice = client(&token(&daemon, "alice --queued-commands 20")).await;
+    let mut session = open(&mut alice, "dsp0").await.unwrap();
+    let built = grpc::build_for(&mut alice, "dsp0", "kernel void k(global int *p) { __cycle_delay(100000); }").await;
+    let launches = (2..=200).map(|event| grpc::launch(event, built.binary.clone())[2].clone());
+    session.send([grpc::buffer(1, 4)].into_iter().chain(grpc::launch(1, built.binary.clone())).chain(launches)).await;
+    assert_eq!(session.completion(200).await.unwrap().reason, "");
+}
+
 #[test]
 fn the_stacks_of_hundreds_of_cores_leave_a_session_its_memory() {
     if role().is_some() {
