@@ -1,14 +1,15 @@
 //! The `ferricl.v1.Admin` service. The router lets only administrators reach it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use ferricl_proto::address::{self, Address};
-use ferricl_proto::tls::Fingerprint;
 use ferricl_proto::v1::admin_event::Kind;
 use ferricl_proto::v1::{self, CacheStatus, DeviceRequest, DeviceStatus, admin_server};
+use tokio::sync::{mpsc, oneshot};
 use tonic::{Request, Response, Status};
 
 use crate::access::User;
+use crate::access::endpoint::Endpoint;
 use crate::access::tokens::Tokens;
 use crate::events::EventStream;
 use crate::route::open;
@@ -16,18 +17,15 @@ use crate::service::Daemon;
 
 type Answer<T> = Result<Response<T>, Status>;
 
+/// Asks for a reload, and takes its outcome.
+pub type ReloadOrder = oneshot::Sender<anyhow::Result<v1::ReloadResponse>>;
+
 pub struct Admin {
     pub daemon: Arc<Daemon>,
     pub tokens: Arc<Tokens>,
     /// Absent when the daemon does not serve TLS.
     pub endpoint: Option<Endpoint>,
-}
-
-/// What a client's address holds besides its token.
-pub struct Endpoint {
-    pub host: String,
-    pub port: u16,
-    pub fingerprint: Fingerprint,
+    pub reloads: mpsc::Sender<ReloadOrder>,
 }
 
 impl Admin {
@@ -41,11 +39,39 @@ impl Admin {
         found.map(Response::new).ok_or_else(|| Status::not_found(format!("the daemon has no device `{id:.100}`")))
     }
 
+    fn endpoint(&self) -> Result<&Endpoint, Status> {
+        self.endpoint.as_ref().ok_or_else(|| {
+            Status::failed_precondition("the daemon takes no tokens: start it with --listen, and without --insecure")
+        })
+    }
+
+    fn check_devices(&self, limits: Option<&v1::Limits>) -> Result<(), Status> {
+        limits.iter().flat_map(|limits| &limits.devices).try_for_each(|id| self.device_status(id).map(drop))
+    }
+
     fn set_drained(&self, request: Request<DeviceRequest>, drained: bool) -> Answer<DeviceStatus> {
         let (by, DeviceRequest { id }) = open(request)?;
         self.daemon.device(&id)?.set_drained(drained);
         self.record(if drained { Kind::DeviceDrained } else { Kind::DeviceEnabled }, &id, &by);
         self.device_status(&id)
+    }
+}
+
+/// The ids of the sessions and builds that a request names.
+fn choose_sessions(open: Vec<v1::SessionStatus>, request: &v1::EndSessionRequest) -> Result<Vec<String>, Status> {
+    let (id, user) = (request.id.trim().to_ascii_lowercase(), request.user.as_str());
+    if id.is_empty() && user.is_empty() {
+        return Err(Status::invalid_argument("name a session by the start of its id, or a user"));
+    }
+    let chosen = open.into_iter().filter(|it| it.id.starts_with(&id) && (user.is_empty() || it.user == user));
+    let ids: Vec<_> = chosen.map(|session| session.id).collect();
+    match ids.len() {
+        0 if id.is_empty() => Err(Status::not_found(format!("the user `{user:.100}` has no session"))),
+        0 => Err(Status::not_found(format!("there is no session `{id:.100}`"))),
+        count @ 2.. if !id.is_empty() => {
+            Err(Status::invalid_argument(format!("the ids of {count} sessions start with `{id}`: give more of one")))
+        }
+        _ => Ok(ids),
     }
 }
 
@@ -86,36 +112,55 @@ impl admin_server::Admin for Admin {
     }
 
     async fn end_session(&self, request: Request<v1::EndSessionRequest>) -> Answer<()> {
-        let (by, v1::EndSessionRequest { id }) = open(request)?;
-        if !self.daemon.sessions.end("an administrator ended the session", |session| session.id == id).await {
-            return Err(Status::not_found(format!("there is no session `{id:.100}`")));
-        }
-        tracing::info!(subject = id, by = by.name, "session ended");
+        let (by, request) = open(request)?;
+        let ids = choose_sessions([self.daemon.sessions.list(), self.daemon.sessions.builds()].concat(), &request)?;
+        self.daemon.sessions.end("an administrator ended the session", |session| ids.contains(&session.id)).await;
+        ids.iter().for_each(|id| tracing::info!(subject = id, by = by.name, "session ended"));
         Ok(Response::new(()))
     }
 
+    async fn list_usage(&self, _: Request<v1::ListUsageRequest>) -> Answer<v1::ListUsageResponse> {
+        Ok(Response::new(v1::ListUsageResponse { users: self.daemon.usage.report(&self.daemon.sessions.list()) }))
+    }
+
     async fn create_token(&self, request: Request<v1::CreateTokenRequest>) -> Answer<v1::CreateTokenResponse> {
-        let (by, v1::CreateTokenRequest { token, host }) = open(request)?;
-        let endpoint = self.endpoint.as_ref().ok_or_else(|| {
-            Status::failed_precondition("the daemon takes no tokens: start it with --listen, and without --insecure")
-        })?;
-        let host = match host.as_str() {
-            "" => endpoint.host.clone(),
-            host => address::parse_host(host)
-                .map_err(|problem| Status::invalid_argument(format!("`{host:.100}` is not a host: {problem}")))?,
-        };
-        let token = token.unwrap_or_default();
-        for id in token.limits.iter().flat_map(|limits| &limits.devices) {
-            self.device_status(id)?;
-        }
+        let (by, request) = open(request)?;
+        let location = self.endpoint()?.locate(&request.host, request.trust())?;
+        let token = request.token.unwrap_or_default();
+        self.check_devices(token.limits.as_ref())?;
         let (token, secret) = self.tokens.create(token)?;
         self.record(Kind::TokenCreated, &token.name, &by);
-        let address = Address::Tls { host, port: endpoint.port, secret, fingerprint: endpoint.fingerprint };
-        Ok(Response::new(v1::CreateTokenResponse { token: Some(token), address: address.with_secret() }))
+        Ok(Response::new(v1::CreateTokenResponse { token: Some(token), address: location.address(secret) }))
     }
 
     async fn list_tokens(&self, _: Request<v1::ListTokensRequest>) -> Answer<v1::ListTokensResponse> {
-        Ok(Response::new(v1::ListTokensResponse { tokens: self.tokens.list() }))
+        Ok(Response::new(self.tokens.list()))
+    }
+
+    async fn update_token(&self, request: Request<v1::UpdateTokenRequest>) -> Answer<v1::Token> {
+        let (by, request) = open(request)?;
+        self.check_devices(request.limits.as_ref())?;
+        let token = self.tokens.update(request)?;
+        self.record(Kind::TokenUpdated, &token.name, &by);
+        Ok(Response::new(token))
+    }
+
+    async fn rotate_token(&self, request: Request<v1::RotateTokenRequest>) -> Answer<v1::CreateTokenResponse> {
+        let (by, request) = open(request)?;
+        let location = self.endpoint()?.locate(&request.host, request.trust())?;
+        let overlap = Duration::try_from(request.overlap.unwrap_or_default());
+        let overlap = overlap.map_err(|_| Status::invalid_argument("an overlap cannot be negative"))?;
+        let (token, secret) = self.tokens.rotate(&request.name, overlap)?;
+        self.record(Kind::TokenRotated, &token.name, &by);
+        Ok(Response::new(v1::CreateTokenResponse { token: Some(token), address: location.address(secret) }))
+    }
+
+    async fn reload(&self, request: Request<v1::ReloadRequest>) -> Answer<v1::ReloadResponse> {
+        let ((by, _), (order, outcome)) = (open(request)?, oneshot::channel());
+        tracing::info!(by = by.name, "reloading");
+        drop(self.reloads.send(order).await);
+        let outcome = outcome.await.map_err(|_| Status::unavailable("the daemon is stopping"))?;
+        outcome.map(Response::new).map_err(|error| Status::failed_precondition(format!("{error:#}")))
     }
 
     async fn revoke_token(&self, request: Request<v1::RevokeTokenRequest>) -> Answer<()> {

@@ -7,6 +7,7 @@ use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::SystemTime;
 
@@ -54,6 +55,11 @@ impl Cache {
         Self { store, hits: Counter::default(), misses: Counter::default() }
     }
 
+    /// A lower one takes effect at the next write.
+    pub fn set_limit(&self, bytes: u64) {
+        self.store.iter().for_each(|store| store.limit.store(bytes, Ordering::Relaxed));
+    }
+
     pub async fn get<M: Message + Default>(&self, key: Key) -> Option<M> {
         let store = self.store.clone()?;
         let entry = spawn_blocking(move || store.read(key)).await.ok()?;
@@ -63,7 +69,7 @@ impl Cache {
 
     pub async fn status(&self) -> io::Result<CacheStatus> {
         let Some(store) = self.store.clone() else { return Ok(CacheStatus::default()) };
-        let limit_bytes = store.limit;
+        let limit_bytes = store.limit();
         let entries = spawn_blocking(move || store.entries()).await??;
         let size_bytes = entries.iter().map(|(_, size, _)| size).sum();
         Ok(CacheStatus { entries: entries.len() as u64, size_bytes, limit_bytes })
@@ -88,14 +94,18 @@ impl Cache {
 
 struct Store {
     dir: PathBuf,
-    limit: u64,
+    limit: AtomicU64,
     /// The size found by the last look at the directory, plus what this daemon has added since.
     used: Mutex<Option<u64>>,
 }
 
 impl Store {
     fn new(dir: PathBuf, limit: u64) -> Self {
-        Self { dir, limit, used: Mutex::new(None) }
+        Self { dir, limit: limit.into(), used: Mutex::new(None) }
+    }
+
+    fn limit(&self) -> u64 {
+        self.limit.load(Ordering::Relaxed)
     }
 
     fn path(&self, key: Key) -> PathBuf {
@@ -119,7 +129,7 @@ impl Store {
         let added = draft.persist(self.path(key))?.metadata()?.len().next_multiple_of(BLOCK_BYTES);
         let mut used = self.used.lock().unwrap_or_else(PoisonError::into_inner);
         *used = Some(match *used {
-            Some(before) if before + added <= self.limit => before + added,
+            Some(before) if before + added <= self.limit() => before + added,
             _ => self.trim()?,
         });
         Ok(())
@@ -149,9 +159,9 @@ impl Store {
     fn trim(&self) -> io::Result<u64> {
         let mut entries = self.entries()?;
         let mut used = entries.iter().map(|(_, size, _)| size).sum();
-        if used > self.limit {
+        if used > self.limit() {
             entries.sort_unstable_by(|a, b| b.cmp(a));
-            while used > self.limit / 4 * 3
+            while used > self.limit() / 4 * 3
                 && let Some((_, size, path)) = entries.pop()
             {
                 drop(fs::remove_file(path));

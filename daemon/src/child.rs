@@ -9,9 +9,9 @@ use std::sync::OnceLock;
 use std::{fs, io};
 
 use bytes::BytesMut;
-use ferricl_proto::address::{DEVICE_VARIABLE, SERVERS_VARIABLE};
+use ferricl_proto::address::{DEVICE_VARIABLE, POOL_VARIABLE, SERVERS_VARIABLE};
 use ferricl_proto::agent::MEMORY_VARIABLE;
-use ferricl_proto::connect::DEADLINE_VARIABLE;
+use ferricl_proto::connect::{DEADLINE_VARIABLE, QUEUE_VARIABLE};
 use ferricl_proto::frame;
 use prost::Message;
 use rustix::process::{Pid, Signal, kill_process_group};
@@ -23,10 +23,12 @@ use tokio::process::{Child, Command};
 const LAST_WORDS_BYTES: usize = 2048;
 
 /// Variables that are not for children: some hold tokens, and the rest would needlessly divide the cache.
-const WITHHELD: [&str; 12] = [
+const WITHHELD: &[&str] = &[
     DEADLINE_VARIABLE,
     SERVERS_VARIABLE,
     DEVICE_VARIABLE,
+    POOL_VARIABLE,
+    QUEUE_VARIABLE,
     MEMORY_VARIABLE,
     "FERRICL_ADMIN",
     "FERRICL_AGENTS",

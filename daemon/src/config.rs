@@ -19,6 +19,8 @@ use crate::discovery::Name;
 
 const MOST_BYTES: u64 = 1 << 20;
 pub const MOST_SHARES: u32 = 128;
+pub const MOST_DSP_CORES: u32 = 32;
+pub const MOST_DSP_MHZ: u32 = 10_000;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -32,6 +34,7 @@ pub struct Config {
     pub announce_as: Option<Name>,
     pub shares: Option<Number<0, MOST_SHARES>>,
     pub metrics: Option<HostAndPort>,
+    pub metrics_users: bool,
     pub runtime_dir: Option<PathBuf>,
     pub state_dir: Option<PathBuf>,
     pub memory: Option<Size>,
@@ -60,8 +63,8 @@ pub struct Cache {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Dsp {
-    cores: Option<Number<1, 32>>,
-    mhz: Option<Number<1, 10_000>>,
+    cores: Option<Number<1, MOST_DSP_CORES>>,
+    mhz: Option<Number<1, MOST_DSP_MHZ>>,
     watchdog: Option<Time>,
     memory_map: Option<PathBuf>,
     qemu: Option<PathBuf>,
@@ -174,7 +177,7 @@ impl Time {
 }
 
 /// Where to listen.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct HostAndPort(pub String);
 
 impl FromStr for HostAndPort {

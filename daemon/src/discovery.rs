@@ -4,12 +4,12 @@
 //! connects because of one.
 
 use std::collections::BTreeMap;
-use std::net::{IpAddr, SocketAddr};
+use std::net::{SocketAddr, SocketAddrV6};
 use std::str::FromStr;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, ensure};
-use mdns_sd::{IfKind, ResolvedService, ServiceDaemon, ServiceEvent, ServiceInfo, instance_name_unescaped};
+use mdns_sd::{IfKind, ResolvedService, ScopedIp, ServiceDaemon, ServiceEvent, ServiceInfo, instance_name_unescaped};
 use serde::Deserialize;
 
 const SERVICE: &str = "_ferricl._tcp.local.";
@@ -24,7 +24,7 @@ const LONGEST_VALUE: usize = 240;
 const FAREWELL_LIMIT: Duration = Duration::from_secs(1);
 
 /// What a daemon is listed as.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Name(pub String);
 
@@ -135,12 +135,19 @@ fn start_responder() -> mdns_sd::Result<ServiceDaemon> {
 
 fn describe(service: &ResolvedService) -> Found {
     let value = |key| service.get_property_val_str(key).unwrap_or_default();
-    let mut ips: Vec<_> = service.addresses.iter().map(|address| address.to_ip_addr()).collect();
-    ips.sort_by_key(|&ip| (matches!(ip, IpAddr::V6(ip) if ip.is_unicast_link_local()), ip));
-    ips.dedup();
+    // A link-local address is of no use without its zone, which is the interface that it was heard on.
+    let locate = |ip: &ScopedIp| match ip {
+        ScopedIp::V6(ip) if ip.addr().is_unicast_link_local() => {
+            SocketAddrV6::new(*ip.addr(), service.port, 0, ip.scope_id().index).into()
+        }
+        ip => SocketAddr::new(ip.to_ip_addr(), service.port),
+    };
+    let mut addresses: Vec<_> = service.addresses.iter().map(locate).collect();
+    addresses.sort_by_key(|&address| (matches!(address, SocketAddr::V6(it) if it.scope_id() != 0), address));
+    addresses.dedup();
     Found {
         name: instance_name_unescaped(&service.fullname),
-        addresses: ips.into_iter().map(|ip| SocketAddr::new(ip, service.port)).collect(),
+        addresses,
         security: value("security").into(),
         release: value("release").into(),
         devices: value("devices").split_terminator(',').map(String::from).collect(),

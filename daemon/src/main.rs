@@ -17,29 +17,32 @@ mod container;
 mod debugger;
 mod devices;
 mod discovery;
+mod environment;
 mod events;
+mod health;
 mod listen;
+mod log;
 mod metrics;
 mod parcels;
 mod paths;
+mod refusals;
 mod route;
 mod service;
 mod session;
 mod sharing;
 mod store;
+mod strangers;
 mod supervisor;
 mod units;
+mod usage;
 
-use std::io::IsTerminal;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::layer::SubscriberExt;
-use tracing_subscriber::util::SubscriberInitExt;
 
-use crate::command::{compile, connect, discover, doctor, health, help, manage, run, serve};
+use crate::command::{compile, connect, discover, doctor, help, manage, run, serve};
 use crate::container::{cdi, plugin};
 
 /// OpenCL devices, served over gRPC.
@@ -70,8 +73,8 @@ enum Command {
     Compile(compile::Options),
     #[command(flatten)]
     Manage(manage::Command),
-    /// Succeed if this machine's daemon is serving, and say which sandbox layers it has
-    Health(health::Options),
+    /// Succeed if this machine's daemon has a device that works, and say which sandbox layers it has
+    Health(command::health::Options),
     /// Describe a daemon's devices to container engines, for --device ferricl.io/opencl=cpu
     Cdi(cdi::Options),
     /// Offer a daemon's shares to Kubernetes, as resources such as ferricl.io/cpu
@@ -86,12 +89,29 @@ enum Command {
 
 fn main() -> ExitCode {
     let command = Cli::parse().command;
-    let is_service = matches!(command, Command::Serve(_) | Command::DevicePlugin(_));
-    start_log(if is_service { LevelFilter::INFO } else { LevelFilter::WARN });
-    keep_freed_memory();
     let failure = if let Command::Run(_) = command { ExitCode::from(run::OWN_FAILURE) } else { ExitCode::FAILURE };
-    let outcome = match command {
-        Command::Run(options) => block_on(run::run(options)).map(run::pass_on),
+    let status = prepare(&command).and_then(|()| execute(command)).unwrap_or_else(|error| {
+        log::say(&format!("ferricl: {error:#}"));
+        failure
+    });
+    log::flush();
+    status
+}
+
+fn prepare(command: &Command) -> anyhow::Result<()> {
+    let is_service = matches!(command, Command::Serve(_) | Command::DevicePlugin(_));
+    log::start(if is_service { LevelFilter::INFO } else { LevelFilter::WARN })?;
+    keep_freed_memory();
+    if matches!(command, Command::Run(_) | Command::Serve(_) | Command::Doctor(_) | Command::Compile(_)) {
+        environment::check()?;
+        survive_file_size_limit()?;
+    }
+    Ok(())
+}
+
+fn execute(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Run(options) => block_on(run::run(options)).inspect(|_| log::flush()).map(run::pass_on),
         Command::Serve(options) => block_on(serve::serve(options)),
         Command::Devices(options) => block_on(command::devices::list(options)),
         Command::Doctor(options) => block_on(doctor::check(options)),
@@ -100,31 +120,23 @@ fn main() -> ExitCode {
         Command::Disconnect(options) => connect::disconnect(options),
         Command::Manage(command) => block_on(manage::manage(command)),
         Command::Discover(options) => discover::list(options),
-        Command::Health(options) => block_on(health::check(options)),
+        Command::Health(options) => block_on(command::health::check(options)),
         Command::Cdi(options) => cdi::write(options),
         Command::DevicePlugin(options) => block_on(plugin::serve(options)),
         Command::Completions(options) => Ok(help::print_completions(options, &Cli::command())),
         Command::ManualPages(options) => help::write_manual_pages(options, Cli::command()),
         Command::Tied(tied) => Ok(run::become_command(&tied)),
-    };
-    outcome.unwrap_or_else(|error| {
-        eprintln!("ferricl: {error:#}");
-        failure
-    })
+    }
 }
 
 fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
 }
 
-/// `FERRICL_LOG` is a level, or a list such as `ferricl=debug,h2=trace`.
-fn start_log(default: LevelFilter) {
-    let setting = std::env::var("FERRICL_LOG").ok().filter(|setting| !setting.is_empty());
-    let own = |level| Targets::new().with_target("ferricl", level);
-    let targets = setting.and_then(|setting| setting.parse().map(own).or_else(|_| setting.parse()).ok());
-    let lines =
-        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_ansi(std::io::stderr().is_terminal());
-    tracing_subscriber::registry().with(lines.with_target(false)).with(targets.unwrap_or_else(|| own(default))).init();
+/// A write past `ulimit -f` then fails, as on a full disk. The signal is caught and not ignored, so that programs which
+/// this one starts do not inherit the choice.
+fn survive_file_size_limit() -> std::io::Result<()> {
+    signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default()).map(drop)
 }
 
 /// Having freed one large block, glibc serves blocks up to that size from its heap, and keeps twice

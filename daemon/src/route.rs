@@ -12,20 +12,19 @@ use tonic::Status;
 use tonic::body::Body;
 use tonic::metadata::MetadataMap;
 use tonic::service::Routes;
-use tonic_health::ServingStatus;
-use tonic_health::server::{HealthReporter, health_reporter};
+use tonic_health::pb::health_server::HealthServer;
 use tower::Service;
 
 use crate::access::tokens::Tokens;
 use crate::access::{Caller, User};
 use crate::admin::Admin;
+use crate::health::{ADMIN, COMPUTE, Health};
 use crate::listen::{Identity, Peer};
 use crate::parcels::{ParcelService, ticket_in};
+use crate::refusals::Refusals;
 use crate::service::Daemon;
 use crate::session;
 
-const COMPUTE: &str = "ferricl.v1.Compute";
-const ADMIN: &str = "ferricl.v1.Admin";
 const HEALTH: &str = "grpc.health.v1.Health";
 const IDENTIFY: &str = "/ferricl.v1.Parcels/Identify";
 const DELIVER: &str = "/ferricl.v1.Parcels/Deliver";
@@ -35,44 +34,38 @@ pub struct Router {
     tokens: Option<Arc<Tokens>>,
     /// Every service but `Compute`.
     others: Routes,
-    health: HealthReporter,
+    refusals: Refusals,
 }
 
 impl Router {
     /// For a private daemon, which nobody manages.
     pub fn compute_only(daemon: Arc<Daemon>) -> Arc<Self> {
-        Arc::new(Self { daemon, tokens: None, others: Routes::default(), health: HealthReporter::new() })
+        Arc::new(Self { daemon, tokens: None, others: Routes::default(), refusals: Refusals::default() })
     }
 
-    pub async fn new(admin: Admin) -> anyhow::Result<Arc<Self>> {
+    pub fn new(admin: Admin) -> anyhow::Result<Arc<Self>> {
         let (daemon, tokens) = (Arc::clone(&admin.daemon), Some(Arc::clone(&admin.tokens)));
         let reflection = || {
             tonic_reflection::server::Builder::configure()
                 .register_encoded_file_descriptor_set(DESCRIPTORS)
                 .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
         };
-        let (health, health_service) = health_reporter();
-        for service in [COMPUTE, ADMIN] {
-            health.set_service_status(service, ServingStatus::Serving).await;
-        }
         let others = Routes::new(AdminServer::new(admin).max_decoding_message_size(MAX_MESSAGE_BYTES))
             .add_service(
                 ParcelsServer::new(ParcelService(Arc::clone(&daemon))).max_decoding_message_size(PARCEL_BYTES + 16),
             )
-            .add_service(health_service)
+            .add_service(HealthServer::new(Health(Arc::clone(&daemon))))
             .add_service(reflection().build_v1()?)
             .add_service(reflection().build_v1alpha()?);
-        Ok(Arc::new(Self { daemon, tokens, others: others.prepare(), health }))
-    }
-
-    pub async fn report_stopping(&self) {
-        for service in ["", COMPUTE] {
-            self.health.set_service_status(service, ServingStatus::NotServing).await;
-        }
+        Ok(Arc::new(Self { daemon, tokens, others: others.prepare(), refusals: Refusals::default() }))
     }
 
     pub async fn call(self: Arc<Self>, request: Request<Body>) -> Result<Response<Body>, Infallible> {
-        Ok(self.route(request).await.unwrap_or_else(Status::into_http))
+        let peer = request.extensions().get::<Peer>().map(|peer| Arc::clone(&peer.name));
+        let (uri, mut user) = (request.uri().clone(), None);
+        let response = self.route(request, &mut user).await.unwrap_or_else(Status::into_http);
+        self.refusals.note(uri.path(), peer.as_deref(), user.as_ref().map(|user| user.name.as_str()), &response);
+        Ok(response)
     }
 
     /// Serves a connection to a Unix socket that asks for a ring, in place of speaking HTTP/2.
@@ -80,13 +73,14 @@ impl Router {
         session::attach(Arc::clone(&self.daemon), caller, client).await;
     }
 
-    async fn route(&self, mut request: Request<Body>) -> Result<Response<Body>, Status> {
+    /// It sets `user` as soon as it knows who that is.
+    async fn route(&self, mut request: Request<Body>, user: &mut Option<Arc<User>>) -> Result<Response<Body>, Status> {
         let uri = request.uri().clone();
         let service = uri.path().split('/').nth(1).unwrap_or_default();
         match uri.path() {
             IDENTIFY => {}
             DELIVER => self.admit_parcel(&request).inspect_err(|_| self.daemon.counters.unauthenticated.add())?,
-            _ => match (service, self.identify(&request)) {
+            _ => match (service, self.identify(&request).inspect(|caller| *user = Some(Arc::clone(&caller.user)))) {
                 (HEALTH, _) => {}
                 (_, Err(refusal)) => {
                     self.daemon.counters.unauthenticated.add();
@@ -121,9 +115,7 @@ impl Router {
         let user = match (identity, &self.tokens) {
             (Identity::Known(user), _) => Arc::clone(user),
             (Identity::ByToken(probation), Some(tokens)) => {
-                let user = tokens.identify(request.headers());
-                let user =
-                    user.inspect_err(|status| tracing::info!(peer = &**name, "refused: {}", status.message()))?;
+                let user = tokens.identify(request.headers())?;
                 probation.end();
                 user
             }

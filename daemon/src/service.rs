@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use ferricl_proto::address::Address;
+use ferricl_proto::connect::QUEUE_HEADER;
 use ferricl_proto::v1::admin_event::Kind;
 use ferricl_proto::v1::device_status::State;
 use ferricl_proto::v1::{
@@ -15,7 +16,7 @@ use ferricl_proto::v1::{
 };
 use ferricl_proto::{MAX_MESSAGE_BYTES, PROTOCOL_VERSION, ring};
 use http::header::{CONTENT_TYPE, HeaderValue};
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::{mpsc, watch};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::body::Body;
 use tonic::server::Grpc;
@@ -23,23 +24,25 @@ use tonic::{Request, Response, Status, Streaming};
 use tonic_prost::ProstCodec;
 use tower::service_fn;
 
+use crate::access::places::Places;
 use crate::access::{Caller, User};
 use crate::cache::Cache;
 use crate::compiler::{BuildClient, Requester};
 use crate::devices::{Absent, CPU, Choice, DSP, Devices};
 use crate::events::Events;
-use crate::metrics::Counters;
+use crate::metrics::{Counters, Measurements};
 use crate::parcels::{Parcels, Peers};
 use crate::session::Resumable;
 use crate::sharing::{Budget, Registry, Upload};
 use crate::supervisor::Supervisor;
 use crate::units::Units;
+use crate::usage::Ledger;
 use crate::{debugger, session};
 
-pub const MOST_SESSIONS: usize = 1024;
+pub const MOST_SESSIONS: u32 = 1024;
 
 /// How a daemon behaves on the network. A private one is not on it.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Network {
     /// Its TCP address, if it has one.
     pub listen: String,
@@ -51,15 +54,16 @@ pub struct Daemon {
     pub devices: Devices,
     pub units: Units,
     pub cache: Arc<Cache>,
-    /// One permit for each session.
-    pub places: Arc<Semaphore>,
+    /// One for each session.
+    pub places: Places,
     pub sessions: Registry,
     pub resumable: Resumable,
-    pub resume_grace: Duration,
+    pub resume_grace: watch::Sender<Duration>,
     pub parcels: Parcels,
     pub peers: Peers,
     pub events: Events,
     pub counters: Counters,
+    pub usage: Ledger,
     stopping: AtomicBool,
     /// Set while a debugger is attached: every source is then built for it, and written here for it to show.
     pub debug_sources: OnceLock<PathBuf>,
@@ -78,14 +82,15 @@ impl Daemon {
             devices: Devices::start(choice, &cache).await?.within(budget.most_for_buffers()),
             units: Units::new(state_dir),
             cache,
-            places: Arc::new(Semaphore::new(MOST_SESSIONS)),
+            places: Places::new(MOST_SESSIONS),
             sessions: Registry::new(budget.clone()),
             resumable: Resumable::new(&network.listen),
-            resume_grace: network.resume_grace,
+            resume_grace: watch::Sender::new(network.resume_grace),
             parcels: Parcels::new(budget),
             peers: Peers::new(network.peers),
             events: Events::new(),
             counters: Counters::default(),
+            usage: Ledger::default(),
             stopping: AtomicBool::new(false),
             debug_sources: OnceLock::new(),
         };
@@ -107,6 +112,12 @@ impl Daemon {
             device if device.is_drained() => Err(Status::unavailable("an administrator has drained the device")),
             device => Ok(device),
         }
+    }
+
+    /// Whether a new session of this user's would start at once. A disconnected session gives way to one.
+    fn has_room_for(&self, user: &User) -> bool {
+        (!user.has_all_its_sessions() || self.sessions.has_disconnected(|other| other.user == user.name))
+            && (!self.places.is_full() || self.sessions.has_disconnected(|_| true))
     }
 
     /// A device that could not start is listed, as broken.
@@ -141,6 +152,21 @@ impl Daemon {
         self.devices.iter().map(describe).chain(self.devices.absent().iter().map(absent)).collect()
     }
 
+    /// What the metrics page shows.
+    pub fn measurements(&self, with_users: bool) -> Measurements<'_> {
+        Measurements {
+            devices: self.device_statuses(),
+            users: if with_users { self.usage.report(&self.sessions.list()) } else { Vec::new() },
+            counters: &self.counters,
+            cache_hits: &self.cache.hits,
+            cache_misses: &self.cache.misses,
+        }
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.stopping.load(Ordering::Relaxed)
+    }
+
     /// Refuses new sessions for good, and waits until the open ones have ended, or are idle or disconnected.
     pub async fn drain(&self) {
         self.stopping.store(true, Ordering::Relaxed);
@@ -165,7 +191,7 @@ impl Daemon {
                 Grpc::new(ProstCodec::default()).unary(hello, request).await
             }
             "/ferricl.v1.Compute/Build" => {
-                let build = service_fn(|request| std::future::ready(Arc::clone(&self).build(caller.clone(), request)));
+                let build = service_fn(|request| Arc::clone(&self).build(caller.clone(), request));
                 let mut grpc = Grpc::new(ProstCodec::default()).max_decoding_message_size(MAX_MESSAGE_BYTES);
                 grpc.streaming(build, request.map(|body| Upload::new(body, &self.sessions.budget))).await
             }
@@ -188,6 +214,8 @@ impl Daemon {
         }
         let mut devices: Vec<_> = self.devices.iter().filter_map(|supervisor| user.view(&supervisor.device)).collect();
         devices.retain(|device| self.devices.check_user(user, &device.id).is_ok());
+        let drained = devices.extract_if(.., |device| self.device_for(user, &device.id).is_err()).count();
+        let sessions = devices.iter().map(|device| (device.id.clone(), self.sessions.count_on(&device.id))).collect();
         devices.iter_mut().filter(|device| device.id == DSP).for_each(|device| self.units.advertise(device));
         Ok(Response::new(HelloResponse {
             version: PROTOCOL_VERSION,
@@ -195,18 +223,23 @@ impl Daemon {
             devices,
             missing_sandbox_layers: self.devices.missing_layers(),
             ring_version: ring::VERSION,
-            resume_grace_ms: self.resume_grace.as_millis().try_into().unwrap_or(u32::MAX),
+            resume_grace_ms: self.resume_grace.borrow().as_millis().try_into().unwrap_or(u32::MAX),
             server_id: self.peers.own_id.clone(),
             has_peers: self.peers.any(),
+            sessions,
+            is_partly_drained: drained > 0,
+            is_full: !self.has_room_for(user),
         }))
     }
 
-    fn build(
+    async fn build(
         self: Arc<Self>,
         Caller { user, peer }: Caller,
         request: Request<Streaming<BuildRequest>>,
     ) -> Result<Response<ReceiverStream<Result<BuildResponse, Status>>>, Status> {
-        let (place, holder) = (user.start_build()?, Arc::clone(&user));
+        let patience = request.metadata().get(QUEUE_HEADER).and_then(|text| text.to_str().ok()?.parse::<u32>().ok());
+        let patience = Duration::from_millis(patience.unwrap_or(0).into());
+        let (place, holder) = (user.queue_for_build(patience).await?, Arc::clone(&user));
         let (responses, stream) = mpsc::channel(1);
         let mut client = BuildClient { requests: request.into_inner(), responses: responses.clone() };
         let build = async move {
@@ -220,13 +253,20 @@ impl Daemon {
                 debugger::prepare_build(&mut job, dir);
             }
             let device = job.device_id.clone();
-            let requester =
-                Requester { user: &user, peer: &peer, device: &device, session: None, registry: &self.sessions };
+            let requester = Requester {
+                user: &user,
+                peer: &peer,
+                device: &device,
+                session: None,
+                registry: &self.sessions,
+                usage: &self.usage,
+            };
             let result = match if job.device_id == DSP { self.units.resolve(&mut job) } else { Ok(()) } {
                 Ok(()) => compiler.build(job, &mut client, requester).await?,
                 Err(refusal) => *refusal,
             };
             self.counters.builds.add();
+            self.usage.add_build(&user.name);
             if result.status != 0 {
                 self.counters.failed_builds.add();
             }
@@ -239,6 +279,9 @@ impl Daemon {
                 last = build => last,
                 () = responses.closed() => return,
             };
+            if let Err(status) = &last {
+                tracing::info!(user = holder.name, method = "Build", reason = status.message(), "refused");
+            }
             drop(responses.send(last).await);
         });
         Ok(Response::new(ReceiverStream::new(stream)))

@@ -1,27 +1,52 @@
 //! Files that must be whole after a crash, and that only their owner may read.
 
-use std::fs::{DirBuilder, File};
+use std::fs::{self, DirBuilder, File};
 use std::io::Write;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
+use tempfile::{NamedTempFile, PersistError};
 use tonic::Status;
 
 const LONGEST_NAME: usize = 64;
+const LONGEST_FILE: u64 = 1 << 20;
 
 /// Replaces a file at once, making its directory if need be.
 pub fn write(path: &Path, contents: &[u8]) -> anyhow::Result<()> {
+    put(path, contents, NamedTempFile::persist)
+}
+
+/// The same, but fails if anything has that path.
+pub fn create(path: &Path, contents: &[u8]) -> anyhow::Result<()> {
+    put(path, contents, NamedTempFile::persist_noclobber)
+}
+
+fn put<'a>(
+    path: &'a Path,
+    contents: &[u8],
+    rename: fn(NamedTempFile, &'a Path) -> Result<File, PersistError>,
+) -> anyhow::Result<()> {
     let dir = path.parent().unwrap_or(Path::new("."));
     let write = || {
         DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
-        let mut draft = tempfile::NamedTempFile::new_in(dir)?;
+        let mut draft = NamedTempFile::new_in(dir)?;
         draft.write_all(contents)?;
         draft.as_file().sync_all()?;
-        draft.persist(path)?;
+        rename(draft, path)?;
         File::open(dir)?.sync_all()
     };
     write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// A small file of text, less any byte-order mark. A stray pipe or a huge file cannot stall the daemon.
+pub fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
+    let file = fs::metadata(path)?;
+    ensure!(file.is_file(), "it is not a plain file");
+    ensure!(file.len() <= LONGEST_FILE, "it is larger than 1 MiB");
+    let bytes = fs::read(path)?;
+    ensure!(!bytes.is_empty(), "it is empty");
+    Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).into())
 }
 
 /// Refuses a name that could not stand as it is in a path, a log and a list.

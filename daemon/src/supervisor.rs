@@ -12,6 +12,8 @@ use ferricl_proto::agent::v1::{Fault, FromWorker, Refusal, ToWorker, WorkerReady
 use ferricl_proto::descriptors;
 use ferricl_proto::ring::Ring;
 use ferricl_proto::v1::Device;
+use futures_util::FutureExt;
+use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
 use tokio::process::Child;
 use tokio::task::JoinHandle;
@@ -38,6 +40,7 @@ pub struct Supervisor {
     drained: AtomicBool,
     /// Why the last worker that was needed did not start, if it did not.
     failure: Mutex<Option<String>>,
+    examining: tokio::sync::Mutex<()>,
 }
 
 /// A worker whose sandbox has closed, and which has seen nothing of any client.
@@ -84,6 +87,7 @@ impl Supervisor {
             spare,
             drained: AtomicBool::new(false),
             failure: Mutex::default(),
+            examining: Default::default(),
         })
     }
 
@@ -103,6 +107,24 @@ impl Supervisor {
     pub async fn renew_spare(&self) {
         let worker = self.note(Worker::start(self.program.clone(), None).await);
         *self.spare.lock().unwrap_or_else(PoisonError::into_inner) = tokio::spawn(async { worker });
+    }
+
+    /// Starts a worker if the device is broken or its spare has died, and so learns whether it works now.
+    pub async fn examine(&self) {
+        let Ok(_alone) = self.examining.try_lock() else { return };
+        if self.failure().is_some() || !self.has_spare() {
+            self.renew_spare().await;
+        }
+    }
+
+    /// One that is still starting counts.
+    fn has_spare(&self) -> bool {
+        let mut spare = self.spare.lock().unwrap_or_else(PoisonError::into_inner);
+        let Some(started) = (&mut *spare).now_or_never() else { return true };
+        let mut worker = started.unwrap_or_else(|panic| Err(panic.into()));
+        let is_alive = worker.as_mut().is_ok_and(|worker| child::is_running(&mut worker.process.child));
+        *spare = tokio::spawn(async { worker });
+        is_alive
     }
 
     /// A worker with a limit on its memory is started to order, because its sandbox is made to that size.
@@ -167,12 +189,21 @@ impl Process {
         self.child.id()
     }
 
-    /// Starts the worker's session and answers its requests until it ends, or kills it when `stopped` does.
-    pub async fn watch(mut self, mut desk: Desk, stopped: impl Future<Output = Status>) -> Ending {
+    /// Starts the worker's session and answers its requests until it ends, or kills it when `stopped` does. It calls
+    /// `measure` at the last moment at which Linux still has the worker's account.
+    pub async fn watch(
+        mut self,
+        mut desk: Desk,
+        stopped: impl Future<Output = Status>,
+        measure: impl FnOnce(),
+    ) -> Ending {
         let said = tokio::select! {
             said = self.answer(&mut desk) => said,
             status = stopped => Some(Ending::Stopped(status)),
         };
+        measure();
+        // A worker that has finished waits for this, so that it can be measured.
+        drop(self.control.shutdown().await);
         if let Some(ending) = said {
             drop(self.child.kill().await);
             return ending;

@@ -2,6 +2,7 @@
 
 use std::error::Error;
 use std::io::{self, IoSlice};
+use std::ops::RangeInclusive;
 use std::os::fd::{AsRawFd, RawFd};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -11,13 +12,14 @@ use hyper_util::rt::TokioIo;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
 use tokio::net::{TcpStream, UnixStream};
+use tokio::time::{sleep, timeout};
 use tonic::Code;
 use tonic::metadata::AsciiMetadataValue;
 use tonic::service::Interceptor;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Endpoint;
 
-use crate::address::Address;
+use crate::address::{Address, authority, without_zone};
 use crate::v1::compute_client::ComputeClient;
 use crate::v1::{HelloRequest, HelloResponse};
 use crate::{MAX_MESSAGE_BYTES, PROTOCOL_VERSION, tls};
@@ -34,6 +36,16 @@ pub const CONNECTION_WINDOW_BYTES: u32 = 64 << 20;
 
 /// How long a TCP peer may stay silent before it counts as gone.
 const SILENCE_LIMIT: Duration = Duration::from_secs(30);
+
+/// How long a machine has to accept a connection. Its kernel does that, however busy its daemon is.
+const ACCEPT_LIMIT: Duration = Duration::from_secs(10);
+
+/// For how long in all a client pauses between tries that fail. A tunnel or a link may be about to come back.
+const RETRY_LIMIT: Duration = Duration::from_secs(3);
+const RETRY_PAUSE: Duration = Duration::from_millis(250);
+
+/// How long a server that the user has named has to answer.
+pub const NAMED_DEADLINE: Duration = Duration::from_secs(60);
 
 /// A connection that shows its address's token, if any, with each request.
 pub type Channel = InterceptedService<tonic::transport::Channel, Bearer>;
@@ -83,44 +95,106 @@ pub struct Connection {
 /// The variable that gives a slow server or network longer to answer.
 pub const DEADLINE_VARIABLE: &str = "FERRICL_CONNECT_SECONDS";
 
+/// The variable that says how long a client waits its turn at a limit on sessions or builds.
+pub const QUEUE_VARIABLE: &str = "FERRICL_QUEUE_SECONDS";
+
+/// The header that gives a build that time, in milliseconds. A session has `OpenSession.queue_ms`.
+pub const QUEUE_HEADER: &str = "ferricl-queue-ms";
+
 /// The deadline that [`DEADLINE_VARIABLE`] sets, or else `usual`.
 pub fn deadline_or(usual: Duration) -> Result<Duration, String> {
-    let Some(text) = std::env::var(DEADLINE_VARIABLE).ok().filter(|text| !text.is_empty()) else { return Ok(usual) };
-    let seconds = text.trim().parse().ok().filter(|seconds| (0.01..=3600.0).contains(seconds));
-    let mistake = || format!("{DEADLINE_VARIABLE} is {text:?}, not a number from 0.01 to 3600");
-    seconds.map(Duration::from_secs_f64).ok_or_else(mistake)
+    Ok(seconds_in(DEADLINE_VARIABLE, 0.01..=3600.0)?.unwrap_or(usual))
+}
+
+/// The time that a variable holds, if it is set.
+pub fn seconds_in(variable: &str, allowed: RangeInclusive<f64>) -> Result<Option<Duration>, String> {
+    let Some(text) = std::env::var_os(variable).filter(|text| !text.is_empty()) else { return Ok(None) };
+    let seconds = text.to_string_lossy().trim().parse().ok().filter(|seconds| allowed.contains(seconds));
+    let mistake = || format!("{variable} is {text:?}, not a number from {} to {}", allowed.start(), allowed.end());
+    seconds.map(|seconds| Some(Duration::from_secs_f64(seconds))).ok_or_else(mistake)
 }
 
 /// Connects and agrees on a version, all within `deadline`.
 pub async fn connect(address: &Address, deadline: Duration) -> Result<Connection, ConnectError> {
-    greet(address, compute_client(channel(address, |_| ())), deadline).await
+    let (channel, hello) = reach(address, |_| (), deadline).await?;
+    Ok(Connection { client: compute_client(channel), hello })
 }
 
-/// Agrees on a version with the daemon behind `client`, within `deadline`.
+/// Agrees on a version over a new [`channel`], within `deadline`. It waits for a daemon that is busy, tries again for a
+/// while if the network fails, and gives up at once where no daemon can be.
+pub async fn reach<G: Send + Unpin + 'static>(
+    address: &Address,
+    watch: fn(RawFd) -> G,
+    deadline: Duration,
+) -> Result<(Channel, HelloResponse), ConnectError> {
+    let mut failure = None;
+    let tries = async {
+        // Only the pauses count, so that a client which is short of processor time gets as many tries as any.
+        let mut paused = Duration::ZERO;
+        loop {
+            let channel = channel(address, watch);
+            match compute_client(channel.clone()).hello(HELLO).await {
+                Err(status) if paused < RETRY_LIMIT && may_pass(address, &status, deadline) => failure = Some(status),
+                answer => return Ok((channel, agree(address, answer)?)),
+            }
+            sleep(RETRY_PAUSE).await;
+            paused += RETRY_PAUSE;
+        }
+    };
+    timeout(deadline, tries).await.unwrap_or_else(|_| {
+        let silent = || ConnectError::Silent { address: address.clone(), deadline };
+        Err(failure.map_or_else(silent, |status| explain(address, &status)))
+    })
+}
+
+/// Whether another try might succeed where this one failed.
+fn may_pass(address: &Address, status: &tonic::Status, deadline: Duration) -> bool {
+    let errors = || causes(status).filter_map(|cause| cause.downcast_ref::<io::Error>());
+    let is = |kind| errors().any(|error| error.kind() == kind);
+    match address {
+        // The daemon has more connections to accept than its socket holds.
+        Address::Unix(_) => is(io::ErrorKind::WouldBlock),
+        _ if errors().any(|error| error.get_ref().is_some_and(|cause| cause.is::<tls::Untrusted>())) => false,
+        // That try has had its time, unless the user allows more than usual.
+        _ if is(io::ErrorKind::TimedOut) => deadline > NAMED_DEADLINE,
+        // A proxy's 502, 503 and 504 arrive as `Unavailable`.
+        _ => status.source().is_some() || status.code() == Code::Unavailable,
+    }
+}
+
+/// Agrees on a version with the daemon behind `client`, in one try and within `deadline`.
 pub async fn greet(
     address: &Address,
     mut client: ComputeClient<Channel>,
     deadline: Duration,
 ) -> Result<Connection, ConnectError> {
-    let address = address.clone();
-    let request = HelloRequest { min_version: PROTOCOL_VERSION, max_version: PROTOCOL_VERSION };
-    match tokio::time::timeout(deadline, client.hello(request)).await {
-        Err(_) => Err(ConnectError::Silent { address, deadline }),
-        Ok(Err(status)) if never_connected(&status) => {
-            Err(ConnectError::Unreachable { address, cause: describe(&status) })
+    let answer = timeout(deadline, client.hello(HELLO)).await;
+    let answer = answer.map_err(|_| ConnectError::Silent { address: address.clone(), deadline })?;
+    Ok(Connection { client, hello: agree(address, answer)? })
+}
+
+const HELLO: HelloRequest = HelloRequest { min_version: PROTOCOL_VERSION, max_version: PROTOCOL_VERSION };
+
+fn agree(
+    address: &Address,
+    answer: Result<tonic::Response<HelloResponse>, tonic::Status>,
+) -> Result<HelloResponse, ConnectError> {
+    match answer.map_err(|status| explain(address, &status))?.into_inner() {
+        hello if hello.version == PROTOCOL_VERSION => Ok(hello),
+        hello => Err(ConnectError::Version { address: address.clone(), version: hello.version }),
+    }
+}
+
+fn explain(address: &Address, status: &tonic::Status) -> ConnectError {
+    let (address, cause) = (address.clone(), describe(status));
+    match address {
+        _ if never_connected(status) => ConnectError::Unreachable { address, cause },
+        _ if status.code() == Code::Unauthenticated => ConnectError::Denied { address, cause },
+        Address::Tcp { .. } if status.source().is_some() => {
+            let cause = format!("{cause}; a daemon without --insecure needs a ferricl:// address");
+            ConnectError::Refused { address, cause }
         }
-        Ok(Err(status)) if status.code() == Code::Unauthenticated => {
-            Err(ConnectError::Denied { address, cause: describe(&status) })
-        }
-        Ok(Err(status)) if matches!(address, Address::Tcp { .. }) && status.source().is_some() => {
-            let cause = format!("{}; a daemon without --insecure needs a ferricl:// address", describe(&status));
-            Err(ConnectError::Refused { address, cause })
-        }
-        Ok(Err(status)) => Err(ConnectError::Refused { address, cause: describe(&status) }),
-        Ok(Ok(response)) => match response.into_inner() {
-            hello if hello.version == PROTOCOL_VERSION => Ok(Connection { client, hello }),
-            hello => Err(ConnectError::Version { address, version: hello.version }),
-        },
+        _ => ConnectError::Refused { address, cause },
     }
 }
 
@@ -135,7 +209,7 @@ pub fn compute_client(channel: Channel) -> ComputeClient<Channel> {
 /// `watch` sees each socket that is opened, and what it returns is dropped just before that
 /// socket closes.
 pub fn channel<G: Send + Unpin + 'static>(address: &Address, watch: fn(RawFd) -> G) -> Channel {
-    let (bearer, address) = (Bearer::new(address), address.clone());
+    let (bearer, endpoint, address) = (Bearer::new(address), endpoint(address), address.clone());
     let connector = tower::service_fn(move |_| {
         let address = address.clone();
         async move {
@@ -143,18 +217,28 @@ pub fn channel<G: Send + Unpin + 'static>(address: &Address, watch: fn(RawFd) ->
             let _guard = watch(stream.socket().as_raw_fd());
             let socket = Socket { _guard, stream };
             let carrier: Box<dyn Carrier> = match address {
-                Address::Tls { fingerprint, .. } => Box::new(tls::secure(socket, fingerprint).await?),
+                Address::Tls { host, fingerprint, .. } => Box::new(tls::secure(socket, &host, fingerprint).await?),
                 Address::Tcp { .. } | Address::Unix(_) => Box::new(socket),
             };
             io::Result::Ok(TokioIo::new(carrier))
         }
     });
-    let channel = Endpoint::from_static("http://ferricl")
+    let channel = endpoint
         .max_frame_size(FRAME_BYTES)
         .initial_stream_window_size(STREAM_WINDOW_BYTES)
         .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
         .connect_with_connector_lazy(connector);
     InterceptedService::new(channel, bearer)
+}
+
+/// Requests name the address's host, because a proxy may route them by it.
+fn endpoint(address: &Address) -> Endpoint {
+    let origin = match address {
+        Address::Tls { host, port, .. } => format!("https://{}", authority(without_zone(host), *port)).parse().ok(),
+        Address::Tcp { host, port } => format!("http://{}", authority(without_zone(host), *port)).parse().ok(),
+        Address::Unix(_) => None,
+    };
+    origin.into_iter().fold(Endpoint::from_static("http://ferricl"), Endpoint::origin)
 }
 
 /// A socket of any kind, with TLS or without.
@@ -189,7 +273,9 @@ impl Stream {
         match address {
             Address::Unix(path) => Ok(Self::Unix(UnixStream::connect(path).await?)),
             Address::Tcp { host, port } | Address::Tls { host, port, .. } => {
-                let stream = TcpStream::connect((host.as_str(), *port)).await?;
+                let silent = format!("nothing answered there within {} s", ACCEPT_LIMIT.as_secs());
+                let stream = timeout(ACCEPT_LIMIT, TcpStream::connect((host.as_str(), *port))).await;
+                let stream = stream.map_err(|_| io::Error::new(io::ErrorKind::TimedOut, silent))??;
                 stream.set_nodelay(true)?;
                 // The kernel's probes, unlike HTTP/2 pings, go on while a debugger holds either end.
                 let probes = TcpKeepalive::new().with_time(SILENCE_LIMIT / 3).with_interval(SILENCE_LIMIT / 6);

@@ -1,4 +1,5 @@
-//! The two halves of trust: a client shows a secret, and a daemon a certificate with a known fingerprint.
+//! The two halves of trust: a client shows a secret, and a daemon a certificate that has a known fingerprint, or that
+//! an authority has issued for its name.
 
 use std::fmt::{self, Write};
 use std::io;
@@ -8,10 +9,15 @@ use ring::digest::{SHA256, digest};
 use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
+use tokio_rustls::rustls::client::WebPkiServerVerifier;
 use tokio_rustls::rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use tokio_rustls::rustls::crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms};
 use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use tokio_rustls::rustls::{self, CipherSuite, ClientConfig, DigitallySignedStruct, SignatureScheme};
+use tokio_rustls::rustls::{
+    self, CertificateError, CipherSuite, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
+};
+
+use crate::address::without_zone;
 
 /// The name in every certificate that a daemon makes for itself.
 pub const SERVER_NAME: &str = "ferricl";
@@ -38,7 +44,9 @@ impl Secret {
 
     pub fn parse(text: &str) -> Option<Self> {
         let plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
-        (plain && (1..=256).contains(&text.len())).then(|| Self(text.to_owned()))
+        // The secrets that a daemon makes are in lower case.
+        let lower = Some(text.to_ascii_lowercase()).filter(|lower| lower.starts_with(Self::PREFIX));
+        (plain && (1..=256).contains(&text.len())).then(|| Self(lower.unwrap_or_else(|| text.to_owned())))
     }
 
     pub fn expose(&self) -> &str {
@@ -91,28 +99,63 @@ pub fn buffered<S: AsyncRead>(socket: S) -> BufReader<S> {
     BufReader::with_capacity(64 << 10, socket)
 }
 
-/// Shakes hands with a daemon, if it holds the key of the certificate with this fingerprint.
+/// A handshake's failure that another try would not mend.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Untrusted(String);
+
+fn untrusted(reason: impl Into<String>) -> io::Error {
+    io::Error::other(Untrusted(reason.into()))
+}
+
+/// Checks certificates against the system's authorities, or those that `SSL_CERT_FILE` or `SSL_CERT_DIR` names.
+pub fn authorities() -> io::Result<Arc<WebPkiServerVerifier>> {
+    let (found, mut roots) = (rustls_native_certs::load_native_certs(), RootCertStore::empty());
+    roots.add_parsable_certificates(found.certs);
+    WebPkiServerVerifier::builder_with_provider(roots.into(), provider()).build().map_err(|_| {
+        let causes: String = found.errors.iter().map(|error| format!(" ({error})")).collect();
+        untrusted(format!(
+            "the address has no #sha256=, and this machine trusts no authority{causes}: install ca-certificates, or set \
+             SSL_CERT_FILE"
+        ))
+    })
+}
+
+/// Shakes hands with a daemon, if it holds the key of the certificate with this fingerprint. With no fingerprint, the
+/// certificate must be an authority's for `host`. Either way the handshake names `host`, so an ingress can route by it.
 pub async fn secure<S: AsyncRead + AsyncWrite + Unpin>(
     stream: S,
-    expected: Fingerprint,
+    host: &str,
+    fingerprint: Option<Fingerprint>,
 ) -> io::Result<TlsStream<BufReader<S>>> {
-    let provider = provider();
-    let verifier = Pinned { expected, algorithms: provider.signature_verification_algorithms };
+    let (provider, name) = (provider(), ServerName::try_from(without_zone(host).to_owned()));
+    let (verifier, name): (Arc<dyn ServerCertVerifier>, _) = match fingerprint {
+        Some(expected) => {
+            let pinned = Pinned { expected, algorithms: provider.signature_verification_algorithms };
+            (Arc::new(pinned), name.or_else(|_| SERVER_NAME.try_into()))
+        }
+        None => (authorities()?, name),
+    };
+    let name = name.map_err(|_| untrusted(format!("no certificate can be for the name `{host}`")))?;
     let mut config = ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()
         .map_err(io::Error::other)?
         .dangerous()
-        .with_custom_certificate_verifier(Arc::new(verifier))
+        .with_custom_certificate_verifier(verifier)
         .with_no_client_auth();
     config.alpn_protocols = vec![ALPN.into()];
-    let name = ServerName::try_from(SERVER_NAME).map_err(io::Error::other)?;
     TlsConnector::from(Arc::new(config)).connect(name, buffered(stream)).await.map_err(|error| {
         match error.get_ref().and_then(|cause| cause.downcast_ref()) {
-            Some(rustls::Error::General(reason)) => io::Error::other(reason.clone()),
+            Some(rustls::Error::General(reason)) => untrusted(reason),
             Some(rustls::Error::InvalidMessage(_)) => {
-                io::Error::other("it does not speak TLS; a daemon with --insecure takes tcp://HOST:PORT")
+                untrusted("it does not speak TLS; a daemon with --insecure takes tcp://HOST:PORT")
             }
-            _ => io::Error::other(format!("the TLS handshake failed: {error}")),
+            Some(rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer)) => untrusted(
+                "its certificate is from no authority that this machine trusts: either the address has lost its \
+                 #sha256=, or SSL_CERT_FILE must name the authority's certificate",
+            ),
+            Some(_) => untrusted(format!("the TLS handshake failed: {error}")),
+            None => io::Error::other(format!("the TLS handshake failed: {error}")),
         }
     })
 }

@@ -3,8 +3,7 @@
 use std::io;
 use std::os::fd::OwnedFd;
 
-use ferricl_proto::file::Layout;
-use rustix::fs::{self, MemfdFlags, SealFlags};
+use ferricl_proto::file::{self, Layout};
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 
 pub const HUGE_PAGE: usize = 2 << 20;
@@ -42,10 +41,7 @@ impl Pages {
     /// Bytes of a new file, laid out as `ShareMemory` says.
     pub fn in_file(size: usize) -> io::Result<(Self, OwnedFd)> {
         let Layout { length, lead } = Layout::of(size, rustix::param::page_size());
-        let file = fs::memfd_create("ferricl-buffer", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
-        fs::ftruncate(&file, length as u64)?;
-        // A worker that could shrink the file could raise `SIGBUS` here.
-        fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
+        let file = file::sealed("ferricl-buffer", length as u64)?;
         let mut pages = Self::new(length + HUGE_PAGE)?;
         let start = pages.address.next_multiple_of(HUGE_PAGE);
         let (access, flags) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED | MapFlags::FIXED);

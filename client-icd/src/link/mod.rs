@@ -5,6 +5,7 @@
 
 mod decode;
 mod direct;
+mod discover;
 pub mod driver;
 mod farewell;
 mod includes;
@@ -17,5 +18,6 @@ mod session;
 mod stream;
 mod timeline;
 
-pub use server::{RemoteDevice, discover};
+pub use discover::discover;
+pub use server::RemoteDevice;
 pub use session::{Listener, Session, Submission, Watcher, Work};

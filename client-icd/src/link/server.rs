@@ -1,17 +1,17 @@
-//! The daemons that the environment names, and the gRPC calls to them.
+//! A daemon that has answered, and the gRPC calls to it.
 
 use std::collections::HashMap;
 use std::fmt;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
-use ferricl_proto::address::{Address, SERVERS_VARIABLE};
-use ferricl_proto::connect::{self, Channel, describe};
+use ferricl_proto::address::Address;
+use ferricl_proto::connect::{self, Channel, QUEUE_HEADER, QUEUE_VARIABLE, describe};
 use ferricl_proto::v1::build_request::Request;
 use ferricl_proto::v1::build_response::Response;
 use ferricl_proto::v1::{BuildJob, BuildRequest, BuildResult, Device, HelloResponse, OpenSession};
-use ferricl_proto::{MAX_MESSAGE_BYTES, PROTOCOL_VERSION, ring, saved};
+use ferricl_proto::{MAX_MESSAGE_BYTES, PROTOCOL_VERSION, ring};
 use prost::Message;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
@@ -25,11 +25,17 @@ use crate::host::fork::{ParentOnly, PerProcess};
 use crate::lock::Lock;
 use crate::log;
 
-/// The loader asks for devices in every OpenCL program on the machine, so a dead server must not hold it up for long.
-const GREETING_DEADLINE: Duration = Duration::from_millis(1500);
+/// How long a session or a build waits its turn at a limit, unless the user says otherwise.
+const USUAL_QUEUE_TIME: Duration = Duration::from_secs(60);
 
-fn greeting_deadline() -> Duration {
-    connect::deadline_or(GREETING_DEADLINE).inspect_err(|mistake| log::error(mistake)).unwrap_or(GREETING_DEADLINE)
+static QUEUE_TIME: LazyLock<Duration> = LazyLock::new(|| {
+    let stated = connect::seconds_in(QUEUE_VARIABLE, 0.0..=86_400.0).inspect_err(|mistake| log::error(mistake));
+    stated.ok().flatten().unwrap_or(USUAL_QUEUE_TIME)
+});
+
+/// What is left of that time, for a request that was first made at `start`.
+fn queue_ms(start: Instant) -> u32 {
+    QUEUE_TIME.saturating_sub(start.elapsed()).as_millis().try_into().unwrap_or(u32::MAX)
 }
 
 pub(super) struct Server {
@@ -44,14 +50,10 @@ pub(super) struct Server {
 }
 
 impl Server {
-    async fn devices(address: Address) -> std::result::Result<Vec<RemoteDevice>, String> {
-        let channel = connect::channel(&address, ParentOnly::new);
-        let greeted = connect::greet(&address, connect::compute_client(channel.clone()), greeting_deadline()).await;
-        let mut hello = greeted.map_err(|error| error.to_string())?.hello;
+    pub async fn devices(address: Address, deadline: Duration) -> std::result::Result<Vec<RemoteDevice>, String> {
+        let reached = connect::reach(&address, ParentOnly::new, deadline).await;
+        let (channel, mut hello) = reached.map_err(|error| error.to_string())?;
         let devices = std::mem::take(&mut hello.devices);
-        if devices.is_empty() {
-            return Err(format!("{address} has no devices"));
-        }
         // A Unix socket breaks only when one end has gone.
         let grace_ms = if matches!(address, Address::Unix(_)) { 0 } else { hello.resume_grace_ms };
         let grace = Duration::from_millis(grace_ms.into());
@@ -72,40 +74,6 @@ impl Server {
     pub fn reconnect(&self) {
         self.channel.get_or_init(Lock::default).lock().take();
     }
-}
-
-/// Asks all servers at once for their devices, and says why any has none to offer.
-pub fn discover() -> Result<Vec<RemoteDevice>> {
-    let listed = std::env::var_os(SERVERS_VARIABLE).unwrap_or_default();
-    let mut addresses: Vec<_> = Address::parse_list(&listed.to_string_lossy()).collect();
-    let mut advice = String::new();
-    if addresses.is_empty() {
-        addresses.extend(saved::read().inspect_err(|problem| log::error(problem)).into_iter().flatten().map(Ok));
-    }
-    if addresses.is_empty() {
-        addresses.extend(Address::default_sockets().into_iter().map(Ok));
-        advice = format!("; start `ferricl serve`, or set {SERVERS_VARIABLE}");
-    }
-    let driver = driver::get()?;
-    let mut greetings = Vec::new();
-    for (index, address) in addresses.iter().enumerate() {
-        match address {
-            Ok(_) if addresses[..index].contains(address) => {}
-            Ok(address) => greetings.push(driver.spawn(Server::devices(address.clone()))),
-            Err(mistake) => log::error(format_args!("{SERVERS_VARIABLE}: {mistake}")),
-        }
-    }
-    let mut devices = Vec::new();
-    for greeting in greetings {
-        match driver.wait(greeting).unwrap_or_else(|panic| Err(panic.to_string())) {
-            Ok(offered) => devices.extend(offered),
-            Err(cause) => log::error(format_args!("{cause}{advice}")),
-        }
-    }
-    if !devices.is_empty() {
-        driver.keep_running()?;
-    }
-    Ok(devices)
 }
 
 /// A device of some daemon.
@@ -143,11 +111,16 @@ impl RemoteDevice {
             let mut ending = Ending { session: session.clone(), cause: "the client failed".to_owned() };
             let program = std::env::current_exe().ok();
             let name = program.as_deref().and_then(Path::file_name).unwrap_or_default();
-            let open = OpenSession {
+            if self.server.hello.is_full && !QUEUE_TIME.is_zero() {
+                log::error(format_args!("{self} is at its limit of sessions: waiting for up to {:?}", *QUEUE_TIME));
+            }
+            let start = Instant::now();
+            let mut open = OpenSession {
                 version: PROTOCOL_VERSION,
                 device_id: self.description.id.clone(),
                 client_name: name.to_string_lossy().into_owned(),
                 resumption: None,
+                queue_ms: queue_ms(start),
             };
             if let Some(socket) = self.ring_socket()
                 && let Some(cause) = direct::carry(&session, socket, &open).await
@@ -156,6 +129,8 @@ impl RemoteDevice {
                 return;
             }
             session.detach();
+            // A client that is refused a ring has had its wait, and now only asks for the reason.
+            open.queue_ms = queue_ms(start);
             ending.cause = stream::carry(session, open).await;
         });
     }
@@ -195,7 +170,9 @@ impl RemoteDevice {
         let send = |request| drop(requests.send(BuildRequest { request: Some(request) }));
         send(Request::Job(job));
         let mut client = connect::compute_client(self.server.channel());
-        let mut responses = client.build(UnboundedReceiverStream::new(stream)).await?.into_inner();
+        let mut request = tonic::Request::new(UnboundedReceiverStream::new(stream));
+        request.metadata_mut().insert(QUEUE_HEADER, queue_ms(Instant::now()).into());
+        let mut responses = client.build(request).await?.into_inner();
         loop {
             match responses.message().await?.and_then(|it| it.response) {
                 Some(Response::Wanted(path)) => send(Request::File(includes.serve(path))),

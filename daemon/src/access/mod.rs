@@ -1,28 +1,41 @@
 //! Who is calling, and what they may use.
 
 pub mod certificate;
+pub mod endpoint;
 pub mod limits;
+pub mod places;
 pub mod tokens;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use ferricl_proto::v1::{Device, Limits};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tokio::sync::watch;
+use tokio::time::timeout;
 use tonic::Status;
+
+use self::places::{Place, Places};
+
+/// How often a token's expiry is compared with the clock, which may be set while the daemon runs.
+const CLOCK_INTERVAL: Duration = Duration::from_secs(60);
 
 /// A token's holder, or a peer that needs none.
 pub struct User {
     pub name: String,
     pub is_admin: bool,
-    /// Only tokens and containers' sockets have any.
-    pub limits: Limits,
-    sessions: Arc<Semaphore>,
-    builds: Arc<Semaphore>,
+    limits: Mutex<Limits>,
+    sessions: Places,
+    builds: Places,
     /// The bytes that its sessions have reserved, by device.
     memory: Mutex<HashMap<String, u64>>,
-    revoked: watch::Sender<bool>,
+    validity: watch::Sender<Validity>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Validity {
+    is_revoked: bool,
+    expires: Option<SystemTime>,
 }
 
 /// The user behind a request, and where it came from.
@@ -34,34 +47,77 @@ pub struct Caller {
 
 impl User {
     pub fn new(name: String, is_admin: bool, limits: Limits) -> Arc<Self> {
-        let places = |limit: u32| {
-            let most = usize::try_from(limit).ok().filter(|most| (1..Semaphore::MAX_PERMITS).contains(most));
-            Arc::new(Semaphore::new(most.unwrap_or(Semaphore::MAX_PERMITS)))
-        };
-        let (sessions, builds) = (places(limits.sessions), places(limits.builds));
         Arc::new(Self {
             name,
             is_admin,
-            limits,
-            sessions,
-            builds,
+            sessions: Places::new(limits.sessions),
+            builds: Places::new(limits.builds),
+            limits: Mutex::new(limits),
             memory: Mutex::default(),
-            revoked: watch::Sender::new(false),
+            validity: watch::Sender::default(),
         })
     }
 
-    /// Waits until this user's token is revoked, which may be never.
+    pub fn limits(&self) -> Limits {
+        self.limits.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// What the user already has is not taken away.
+    pub fn set_limits(&self, limits: Limits) {
+        self.sessions.set_limit(limits.sessions);
+        self.builds.set_limit(limits.builds);
+        *self.limits.lock().unwrap_or_else(PoisonError::into_inner) = limits;
+    }
+
+    fn revoke(&self) {
+        self.validity.send_modify(|validity| validity.is_revoked = true);
+    }
+
+    fn set_expiry(&self, expires: Option<SystemTime>) {
+        self.validity.send_modify(|validity| validity.expires = expires);
+    }
+
+    fn check_valid(&self) -> Result<(), Status> {
+        let reason = match *self.validity.borrow() {
+            Validity { is_revoked: true, .. } => "has been revoked".into(),
+            Validity { expires: Some(time), .. } if time <= SystemTime::now() => {
+                format!("expired at {}", humantime::format_rfc3339_seconds(time))
+            }
+            _ => return Ok(()),
+        };
+        Err(Status::unauthenticated(format!("the token `{}` {reason}", self.name)))
+    }
+
+    /// Waits until this user's token is revoked or expires, which may be never.
     pub async fn revoked(&self) -> Status {
-        drop(self.revoked.subscribe().wait_for(|&revoked| revoked).await);
-        Status::unauthenticated(format!("the token `{}` has been revoked", self.name))
+        let mut changes = self.validity.subscribe();
+        loop {
+            let expires = changes.borrow_and_update().expires;
+            if let Err(reason) = self.check_valid() {
+                return reason;
+            }
+            match expires.map(|time| time.duration_since(SystemTime::now()).unwrap_or_default()) {
+                Some(left) => drop(timeout(left.min(CLOCK_INTERVAL), changes.changed()).await),
+                None => drop(changes.changed().await),
+            }
+        }
     }
 
-    pub fn start_session(&self) -> Result<OwnedSemaphorePermit, Status> {
-        Arc::clone(&self.sessions).try_acquire_owned().map_err(|_| self.at_limit("sessions", self.limits.sessions))
+    pub fn start_session(&self) -> Result<Place, Status> {
+        self.sessions.try_take().ok_or_else(|| self.at_limit("sessions", self.limits().sessions))
     }
 
-    pub fn start_build(&self) -> Result<OwnedSemaphorePermit, Status> {
-        Arc::clone(&self.builds).try_acquire_owned().map_err(|_| self.at_limit("builds", self.limits.builds))
+    /// At the limit, waits its turn for at most `patience`.
+    pub async fn queue_for_session(&self, patience: Duration) -> Result<Place, Status> {
+        self.take(&self.sessions, patience, "sessions", self.limits().sessions).await
+    }
+
+    pub async fn queue_for_build(&self, patience: Duration) -> Result<Place, Status> {
+        self.take(&self.builds, patience, "builds", self.limits().builds).await
+    }
+
+    pub fn has_all_its_sessions(&self) -> bool {
+        self.sessions.is_full()
     }
 
     /// What messages call it. A container's socket has a colon in its name, and a token cannot.
@@ -72,27 +128,46 @@ impl User {
         }
     }
 
+    /// Waits its turn for one of `places`, for at most `patience`.
+    async fn take(&self, places: &Places, patience: Duration, what: &str, limit: u32) -> Result<Place, Status> {
+        if let Some(place) = places.try_take() {
+            return Ok(place);
+        }
+        let refusal = self.at_limit(what, limit);
+        if patience.is_zero() {
+            return Err(refusal);
+        }
+        tracing::info!(user = self.name, "waiting: {}", refusal.message());
+        let late = format!("{}, and no turn came within {:.1} s", refusal.message(), patience.as_secs_f32());
+        tokio::select! {
+            biased;
+            revoked = self.revoked() => Err(revoked),
+            place = places.take(patience) => place.ok_or_else(|| Status::resource_exhausted(late)),
+        }
+    }
+
     fn at_limit(&self, what: &str, limit: u32) -> Status {
         Status::resource_exhausted(format!("{} has reached its limit of {what} at once: {limit}", self.title()))
     }
 
     pub fn check_device(&self, id: &str) -> Result<(), Status> {
-        if self.limits.devices.is_empty() || self.limits.devices.iter().any(|allowed| allowed == id) {
+        let Limits { devices, .. } = self.limits();
+        if devices.is_empty() || devices.iter().any(|allowed| allowed == id) {
             return Ok(());
         }
         Err(Status::permission_denied(format!("{} may not use the device `{id:.100}`", self.title())))
     }
 
     pub fn memory_limit(&self) -> Option<u64> {
-        Some(self.limits.memory_bytes).filter(|&bytes| bytes != 0)
+        Some(self.limits().memory_bytes).filter(|&bytes| bytes != 0)
     }
 
     pub fn kernel_time(&self) -> Option<Duration> {
-        self.limits.kernel_time?.try_into().ok()
+        self.limits().kernel_time?.try_into().ok()
     }
 
     pub fn build_time(&self) -> Duration {
-        self.limits.build_time.and_then(|time| time.try_into().ok()).unwrap_or(limits::DEFAULT_BUILD_TIME)
+        self.limits().build_time.and_then(|time| time.try_into().ok()).unwrap_or(limits::DEFAULT_BUILD_TIME)
     }
 
     /// A device as this user sees it, if at all.

@@ -4,10 +4,10 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context, anyhow, ensure};
-use ferricl_proto::address::{Address, SERVERS_VARIABLE};
-use ferricl_proto::saved;
+use ferricl_proto::address::{Address, SERVERS_VARIABLE, unwrapped};
+use ferricl_proto::saved::{self, Saved};
 
-use super::connect_limit;
+use super::named_limit;
 use crate::store;
 
 #[derive(clap::Args)]
@@ -23,15 +23,15 @@ pub struct Forget {
 }
 
 pub async fn connect(Options { address }: Options) -> anyhow::Result<ExitCode> {
-    let text = address.map_or_else(|| io::stdin().lines().next().unwrap_or(Ok(String::new())), Ok)?;
-    let address = match text.trim().parse()? {
+    let typed = || io::stdin().lines().find(|line| !line.as_ref().is_ok_and(|line| unwrapped(line).is_empty()));
+    let address = match address.map(Ok).or_else(typed).context("no address was given")??.parse()? {
         Address::Unix(path) => Address::Unix(std::path::absolute(path)?),
         remote => remote,
     };
-    let devices = ferricl_proto::connect::connect(&address, connect_limit()).await?.hello.devices.len();
-    let mut servers = saved::read().map_err(|problem| anyhow!(problem))?;
-    servers.retain(|other| other.to_string() != address.to_string());
-    servers.push(address.clone());
+    let devices = ferricl_proto::connect::connect(&address, named_limit()).await?.hello.devices.len();
+    let mut servers = Saved::read().map_err(|problem| anyhow!(problem))?;
+    servers.remove(|other| other.to_string() == address.to_string());
+    servers.add(&address);
     let path = save(&servers)?;
     drop(writeln!(io::stdout(), "saved {address} in {path}; devices: {devices}"));
     if std::env::var_os(SERVERS_VARIABLE).is_some_and(|list| !list.is_empty()) {
@@ -41,22 +41,22 @@ pub async fn connect(Options { address }: Options) -> anyhow::Result<ExitCode> {
 }
 
 pub fn disconnect(Forget { server }: Forget) -> anyhow::Result<ExitCode> {
-    let mut kept = Vec::new();
+    let mut kept = Saved::default();
     if let Some(server) = server {
-        let server = server.parse::<Address>().map_or(server, |address| address.to_string());
-        let all = saved::read().map_err(|problem| anyhow!(problem))?;
-        let names: Vec<_> = all.iter().map(Address::to_string).collect();
-        let is_named = |name: String| name == server || name.ends_with(&format!("://{server}"));
-        kept.extend(all.into_iter().filter(|address| !is_named(address.to_string())));
-        ensure!(kept.len() < names.len(), "that server is not among the saved ones, which are {names:?}");
+        let name = server.parse::<Address>().map_or_else(|_| unwrapped(&server).to_lowercase(), |it| it.to_string());
+        kept = Saved::read().map_err(|problem| anyhow!(problem))?;
+        let names: Vec<_> = kept.addresses().flatten().map(|address| address.to_string()).collect();
+        let is_named = |whole: String| whole == name || whole.to_lowercase().ends_with(&format!("://{name}"));
+        let found = kept.remove(|address| is_named(address.to_string()));
+        ensure!(found, "that server is not among the saved ones, which are {names:?}");
     }
     save(&kept)?;
     Ok(ExitCode::SUCCESS)
 }
 
 /// Gives the file's path.
-fn save(servers: &[Address]) -> anyhow::Result<String> {
+fn save(servers: &Saved) -> anyhow::Result<String> {
     let path = saved::path().context("neither HOME nor XDG_CONFIG_HOME is set")?;
-    store::write(&path, saved::format(servers).as_bytes())?;
+    store::write(&path, servers.text().as_bytes())?;
     Ok(path.display().to_string())
 }

@@ -6,7 +6,7 @@ use ferricl_proto::address::Address;
 use ferricl_proto::connect::connect;
 use ferricl_proto::v1::Device;
 
-use super::{Servers, connect_limit, table};
+use super::{Servers, named_limit, table};
 
 const HEADINGS: [&str; 6] = ["SERVER", "ID", "KIND", "UNITS", "MEMORY", "NAME"];
 
@@ -21,7 +21,8 @@ pub async fn list(Options { servers }: Options) -> anyhow::Result<ExitCode> {
     for address in servers.addresses() {
         let fetch = async {
             let address = address?;
-            let devices = connect(&address, connect_limit()).await?.hello.devices;
+            let devices = connect(&address, named_limit()).await?.hello.devices;
+            anyhow::ensure!(!devices.is_empty(), "{address} offers no device: it may be drained, or stopping");
             rows.extend(devices.iter().map(|device| row(&address, device)));
             anyhow::Ok(())
         };

@@ -8,7 +8,7 @@ use std::{env, fs};
 use ferricl_proto::address::Address;
 use ferricl_proto::connect::{Connection, connect};
 
-use super::{Servers, connect_limit, private, test_kernel};
+use super::{Servers, named_limit, private, test_kernel};
 use crate::paths;
 
 const LOADER: &str = "libOpenCL.so.1";
@@ -116,7 +116,7 @@ fn find_icd_file() -> Result<String, Problem> {
 
 /// Whether the server answered.
 async fn check_server(address: &Address, report: &mut Report) -> bool {
-    let Connection { client, hello } = match connect(address, connect_limit()).await {
+    let Connection { client, hello } = match connect(address, named_limit()).await {
         Ok(connection) => connection,
         Err(error) => {
             let fix = match address {
@@ -139,12 +139,15 @@ async fn check_server(address: &Address, report: &mut Report) -> bool {
         )),
     };
     report.add("sandbox", sandbox);
+    if hello.devices.is_empty() {
+        report.add("devices", Err(problem("the server offers none", "ask its operator whether it is drained")));
+    }
     for device in &hello.devices {
         let finding = match test_kernel::run(client.clone(), &device.id).await {
             Ok(()) => Ok(format!("{} ({}) gave the right results", device.id, device.name)),
             Err(error) => Err(problem(
                 format!("{}: {error:#}", device.id),
-                "check that LLVM 22 is installed on the server, and run its daemon with FERRICL_LOG=debug",
+                "read the log of the server's daemon, which says more with FERRICL_LOG=debug",
             )),
         };
         report.add("test kernel", finding);

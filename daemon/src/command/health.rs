@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use anyhow::{anyhow, ensure};
+use anyhow::{anyhow, bail};
 use ferricl_proto::address::{Address, COMPUTE_SOCKET};
 use ferricl_proto::connect::{channel, compute_client, describe, greet};
 use tokio::time::timeout;
@@ -12,6 +12,7 @@ use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::health_client::HealthClient;
 
 use super::{RuntimeDir, connect_limit, table};
+use crate::health::{COMPUTE, REASON_HEADER};
 
 /// Each layer's name, as the sentence about its absence starts.
 const OPTIONAL_LAYERS: [&str; 2] = ["Landlock", "user namespaces"];
@@ -20,16 +21,23 @@ const OPTIONAL_LAYERS: [&str; 2] = ["Landlock", "user namespaces"];
 pub struct Options {
     #[command(flatten)]
     runtime_dir: RuntimeDir,
+    /// Fail too while it takes no new session, as when it is drained
+    #[arg(long)]
+    ready: bool,
 }
 
-pub async fn check(Options { runtime_dir }: Options) -> anyhow::Result<ExitCode> {
+pub async fn check(Options { runtime_dir, ready }: Options) -> anyhow::Result<ExitCode> {
     let address = Address::Unix(runtime_dir.path()?.join(COMPUTE_SOCKET));
     let channel = channel(&address, |_| ());
     let hello = greet(&address, compute_client(channel.clone()), connect_limit()).await?.hello;
-    let answer = timeout(connect_limit(), HealthClient::new(channel).check(HealthCheckRequest::default())).await;
+    let request = HealthCheckRequest { service: if ready { COMPUTE } else { "" }.into() };
+    let answer = timeout(connect_limit(), HealthClient::new(channel).check(request)).await;
     let answer = answer.map_err(|_| anyhow!("{address} does not say how it is"))?;
     let status = answer.map_err(|status| anyhow!("{address} does not say how it is: {}", describe(&status)))?;
-    ensure!(status.get_ref().status() == ServingStatus::Serving, "the daemon is stopping");
+    if status.get_ref().status() != ServingStatus::Serving {
+        let reason = status.metadata().get(REASON_HEADER).and_then(|reason| reason.to_str().ok());
+        bail!("{}", reason.unwrap_or("the daemon is not serving"));
+    }
     let devices: Vec<_> = hello.devices.into_iter().map(|device| device.id).collect();
     let summary = summary(&devices, &hello.missing_sandbox_layers);
     drop(writeln!(io::stdout(), "{}", table::printable(&summary)));
@@ -41,5 +49,6 @@ pub fn summary(devices: &[String], missing_layers: &[String]) -> String {
     let has = |layer: &&str| !missing_layers.iter().any(|sentence| sentence.starts_with(layer));
     let layers: Vec<_> = ["seccomp"].into_iter().chain(OPTIONAL_LAYERS.into_iter().filter(has)).collect();
     let missing: String = missing_layers.iter().map(|sentence| format!("; {sentence}")).collect();
-    format!("serving {}; the sandbox has {}{missing}", devices.join(", "), layers.join(", "))
+    let devices = if devices.is_empty() { "no device".into() } else { devices.join(", ") };
+    format!("serving {devices}; the sandbox has {}{missing}", layers.join(", "))
 }

@@ -20,14 +20,19 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use ferricl_proto::address::{Address, AddressError, COMPUTE_SOCKET, SERVERS_VARIABLE, runtime_dir_with};
-use ferricl_proto::connect::deadline_or;
-use ferricl_proto::saved;
+use ferricl_proto::connect::{NAMED_DEADLINE, deadline_or};
+use ferricl_proto::saved::Saved;
 
-/// How long a command waits for a daemon to answer.
+/// How long a probe waits for a daemon to answer.
 pub fn connect_limit() -> Duration {
     const USUAL: Duration = Duration::from_secs(5);
     static LIMIT: OnceLock<Duration> = OnceLock::new();
     *LIMIT.get_or_init(|| deadline_or(USUAL).inspect_err(|mistake| eprintln!("ferricl: {mistake}")).unwrap_or(USUAL))
+}
+
+/// How long a command waits for a daemon that the user has asked for. A program waits as long.
+fn named_limit() -> Duration {
+    deadline_or(NAMED_DEADLINE).inspect_err(|mistake| eprintln!("ferricl: {mistake}")).unwrap_or(NAMED_DEADLINE)
 }
 
 #[derive(clap::Args)]
@@ -56,8 +61,12 @@ impl Servers {
         if self.named().is_some() {
             return Ok(Self { server: self.server.clone() });
         }
-        let saved = saved::read().map_err(anyhow::Error::msg)?;
-        Ok(Self { server: Some(saved.iter().map(Address::with_secret).collect::<Vec<_>>().join(",")) })
+        let saved: Vec<_> = Saved::read().map_err(anyhow::Error::msg)?.addresses().collect();
+        saved.iter().filter_map(|line| line.as_ref().err()).for_each(|mistake| eprintln!("ferricl: {mistake}"));
+        let good: Vec<_> = saved.iter().flatten().map(Address::with_secret).collect();
+        // Whoever saved a server does not want the work done here in its place.
+        anyhow::ensure!(saved.is_empty() || !good.is_empty(), "no saved server has a good address");
+        Ok(Self { server: Some(good.join(",")) })
     }
 
     /// The list as it was written, unless it is empty.

@@ -9,7 +9,7 @@ use std::{fs, io};
 
 use anyhow::{Context, ensure};
 use ferricl_proto::STRICT_BOUNDS_VARIABLE;
-use ferricl_proto::address::{DEVICE_VARIABLE, SERVERS_VARIABLE};
+use ferricl_proto::address::{DEVICE_VARIABLE, POOL_VARIABLE, SERVERS_VARIABLE};
 use rustix::process::{self, Pid, Resource, Rlimit, Signal};
 
 use super::signals::Forwarder;
@@ -29,6 +29,9 @@ pub const TIED: &str = "exec-tied-to";
 pub struct Options {
     #[command(flatten)]
     servers: Servers,
+    /// Use only the least loaded of the servers
+    #[arg(long)]
+    pool: bool,
     /// Show these devices, in this order: kinds such as `cpu`, `gpu` or `dsp`, ids such as `opencl1`, or `all`, with commas
     #[arg(long, value_name = "LIST", env = DEVICE_VARIABLE)]
     device: Option<String>,
@@ -86,6 +89,7 @@ async fn run_command(
         .args(&options.command)
         .env(SERVERS_VARIABLE, servers)
         .envs(options.device.iter().map(|kind| (DEVICE_VARIABLE, kind)))
+        .envs(options.pool.then_some((POOL_VARIABLE, "1")))
         // Only a directory suits both loaders, and old Khronos ones need its final slash.
         .env("OCL_ICD_VENDORS", vendors.join(""))
         .env_remove("OCL_ICD_FILENAMES")

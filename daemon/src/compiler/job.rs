@@ -80,7 +80,7 @@ impl Job {
         message: Option<to_compiler::Message>,
         meter: &mut Meter<'_>,
     ) -> Result<from_compiler::Message, String> {
-        let memory_bytes = meter.user.limits.build_memory_bytes;
+        let memory_bytes = meter.user.limits().build_memory_bytes;
         let exchange = async {
             if message.is_some() {
                 child::send(&mut self.socket, &ToCompiler { message, memory_bytes }).await?;

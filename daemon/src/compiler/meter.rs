@@ -10,7 +10,8 @@ use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
 use crate::access::User;
-use crate::sharing::{Account, Holding, Listing, Registry, Resident, Work};
+use crate::sharing::{Account, Holding, Listing, Registry, Resident, Stat, Work};
+use crate::usage::Ledger;
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(10);
 
@@ -32,23 +33,27 @@ pub struct Requester<'a> {
     /// The session that waits for a kernel's machine code.
     pub session: Option<&'a str>,
     pub registry: &'a Registry,
+    pub usage: &'a Ledger,
 }
 
 /// Each error is a reason for a person to read.
 pub struct Meter<'a> {
     pub user: &'a User,
     registry: &'a Registry,
+    usage: &'a Ledger,
     account: Account,
     listing: Listing,
     /// The job's process, and what it had before it was given the job.
     process: Option<(u32, u64)>,
     spent: Duration,
+    /// What that process had used at the last look.
+    cpu_time: Duration,
 }
 
 impl<'a> Meter<'a> {
     /// Also gives the reason, if there ever is one, why the build must end.
     pub fn new(requester: Requester<'a>, kernel: &str) -> (Self, oneshot::Receiver<String>) {
-        let Requester { user, peer, device, session, registry } = requester;
+        let Requester { user, peer, device, session, registry, usage } = requester;
         let status = SessionStatus {
             id: Uuid::new_v4().to_string(),
             device_id: device.into(),
@@ -61,7 +66,19 @@ impl<'a> Meter<'a> {
         let account = registry.budget.account(None);
         let (listing, ended) =
             registry.add(status, Work::Build { session: session.map(str::to_owned) }, account.clone());
-        (Self { user, registry, account, listing, process: None, spent: Duration::ZERO }, ended)
+        (
+            Self {
+                user,
+                registry,
+                usage,
+                account,
+                listing,
+                process: None,
+                spent: Duration::ZERO,
+                cpu_time: Duration::ZERO,
+            },
+            ended,
+        )
     }
 
     /// Counts bytes of the client's that the daemon holds until the build ends.
@@ -81,6 +98,7 @@ impl<'a> Meter<'a> {
 
     pub fn follow(&mut self, pid: u32) {
         self.process = Some((pid, Resident::of(pid).private));
+        self.cpu_time = Stat::of(pid).unwrap_or_default().cpu_time;
         self.listing.set_process(pid);
     }
 
@@ -113,6 +131,10 @@ impl<'a> Meter<'a> {
             let outcome = tokio::time::timeout(LOOK_INTERVAL, &mut step).await;
             if !self.listing.is_paused() {
                 self.spent += start.elapsed();
+            }
+            if let Some(Stat { cpu_time, .. }) = self.process.and_then(|(pid, _)| Stat::of(pid)) {
+                let used = cpu_time.saturating_sub(std::mem::replace(&mut self.cpu_time, cpu_time));
+                self.usage.add_cpu_time(&self.user.name, used);
             }
             match (outcome, self.process) {
                 (Ok(value), _) => return Ok(value),

@@ -1,24 +1,17 @@
 //! A connection, with what is known of its far end before any request.
 
 use std::io::{self, IoSlice};
-use std::net::Shutdown;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, PoisonError};
-use std::task::{Context, Poll};
-use std::time::Duration;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
 
 use ferricl_proto::connect::Carrier;
-use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::TcpStream;
-use tokio::sync::{OwnedSemaphorePermit, oneshot};
-use tokio::time::timeout;
 use tonic::transport::server::Connected;
 
+use super::authority::AuthorityFixer;
 use crate::access::User;
-
-/// How long a TLS connection may last without showing a token.
-const STRANGER_LIMIT: Duration = Duration::from_secs(10);
+use crate::strangers::Probation;
 
 #[derive(Clone)]
 pub struct Peer {
@@ -32,35 +25,23 @@ pub enum Identity {
     /// The socket that it came by settles who it is.
     Known(Arc<User>),
     /// Each request must carry a token.
-    ByToken(Probation),
-}
-
-/// Cuts a connection off unless it is ended in time.
-#[derive(Clone)]
-pub struct Probation(Arc<Mutex<Option<oneshot::Sender<()>>>>);
-
-impl Probation {
-    /// Holds `place` until the connection shows a token, closes, or is cut off.
-    pub fn start(stream: &TcpStream, place: OwnedSemaphorePermit) -> io::Result<Self> {
-        let socket = SockRef::from(stream).try_clone()?;
-        let (end, ended) = oneshot::channel();
-        tokio::spawn(async move {
-            if timeout(STRANGER_LIMIT, ended).await.is_err() {
-                drop(socket.shutdown(Shutdown::Both));
-            }
-            drop(place);
-        });
-        Ok(Self(Arc::new(Mutex::new(Some(end)))))
-    }
-
-    pub fn end(&self) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).take();
-    }
+    ByToken(Arc<Probation>),
 }
 
 pub struct Connection {
-    pub stream: Box<dyn Carrier>,
-    pub peer: Peer,
+    stream: Box<dyn Carrier>,
+    peer: Peer,
+    fixer: Option<AuthorityFixer>,
+}
+
+impl Connection {
+    pub fn remote(stream: impl Carrier + 'static, peer: Peer) -> Self {
+        Self { stream: Box::new(stream), peer, fixer: None }
+    }
+
+    pub fn local(stream: tokio::net::UnixStream, peer: Peer) -> Self {
+        Self { stream: Box::new(stream), peer, fixer: Some(AuthorityFixer::new()) }
+    }
 }
 
 impl Connected for Connection {
@@ -73,7 +54,12 @@ impl Connected for Connection {
 
 impl AsyncRead for Connection {
     fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(cx, buf)
+        let start = buf.filled().len();
+        ready!(Pin::new(&mut self.stream).poll_read(cx, buf))?;
+        if let Some(fixer) = &mut self.fixer {
+            fixer.fix(&mut buf.filled_mut()[start..]);
+        }
+        Poll::Ready(Ok(()))
     }
 }
 

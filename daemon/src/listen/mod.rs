@@ -1,9 +1,11 @@
 //! The daemon's sockets, and HTTP/2 on them.
 
+mod authority;
 mod connection;
+mod tcp;
 
 use std::fs::{self, File, TryLockError};
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -18,21 +20,21 @@ use rustix::net::RecvFlags;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::io::Interest;
 use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::mpsc;
 use tokio_stream::StreamExt;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::transport::Server;
 use tower::service_fn;
 
-use self::connection::{Connection, Probation};
+use self::connection::Connection;
 pub use self::connection::{Identity, Peer};
-use crate::access::certificate::Certificate;
+pub use self::tcp::bind_tcp;
+use crate::access::certificate::Current;
+use crate::access::endpoint::Endpoint;
 use crate::access::{Caller, User};
-use crate::admin::Endpoint;
+use crate::log::Throttle;
 use crate::route::Router;
-
-/// The most TLS connections that have yet to show a token.
-const MOST_STRANGERS: usize = 256;
+use crate::strangers::Strangers;
 
 /// How long to pause when a connection cannot be accepted, usually for lack of descriptors.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
@@ -103,6 +105,11 @@ impl UnixSocket {
         &self.path
     }
 
+    /// Who every caller is, on a socket for containers.
+    pub fn user(&self) -> Option<Arc<User>> {
+        self.user.clone()
+    }
+
     pub fn address(&self) -> Address {
         Address::Unix(self.path.clone())
     }
@@ -131,7 +138,7 @@ async fn sort(stream: UnixStream, caller: Caller, router: Arc<Router>, accepted:
         return router.attach(caller, stream).await;
     }
     let peer = Peer { name: caller.peer, identity: Identity::Known(caller.user) };
-    drop(accepted.send(Connection { stream: Box::new(stream), peer }));
+    drop(accepted.send(Connection::local(stream, peer)));
 }
 
 impl Drop for UnixSocket {
@@ -146,19 +153,20 @@ pub struct TcpSocket {
     /// How clients are told to reach it.
     host: String,
     /// With none, anyone may connect, in the clear.
-    certificate: Option<Certificate>,
-    strangers: Arc<Semaphore>,
+    certificate: Option<Arc<Current>>,
+    strangers: Strangers,
+    failures: Arc<Throttle>,
 }
 
 impl TcpSocket {
-    pub async fn bind(host_and_port: &str, certificate: Option<Certificate>) -> anyhow::Result<Self> {
+    pub async fn bind(host_and_port: &str, certificate: Option<Arc<Current>>) -> anyhow::Result<Self> {
         let listener = bind_tcp(host_and_port).await?;
         let local = listener.local_addr()?;
         let machine = fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
         let written = host_and_port.rsplit_once(':').unwrap_or_default().0;
         let host = parse_host(if local.ip().is_unspecified() { machine.trim() } else { written });
         let host = host.unwrap_or_else(|_| local.ip().to_string());
-        Ok(Self { listener, local, host, certificate, strangers: Arc::new(Semaphore::new(MOST_STRANGERS)) })
+        Ok(Self { listener, local, host, certificate, strangers: Strangers::new(), failures: Arc::default() })
     }
 
     pub fn local(&self) -> SocketAddr {
@@ -166,33 +174,39 @@ impl TcpSocket {
     }
 
     pub fn endpoint(&self) -> Option<Endpoint> {
-        let fingerprint = self.certificate.as_ref()?.fingerprint;
-        Some(Endpoint { host: self.host.clone(), port: self.local.port(), fingerprint })
+        Some(Endpoint { host: self.host.clone(), port: self.local.port(), certificate: self.certificate.clone()? })
     }
 
     pub async fn serve(self, router: Arc<Router>) -> anyhow::Error {
         serve(router, async |accepted| {
             let (stream, from) = persist(|| self.listener.accept()).await;
-            self.admit(stream, from.to_string().into(), accepted.clone())
+            self.admit(stream, from, accepted.clone())
         })
         .await
     }
 
-    fn admit(&self, stream: TcpStream, name: Arc<str>, accepted: Accepted) -> io::Result<()> {
+    fn admit(&self, stream: TcpStream, mut from: SocketAddr, accepted: Accepted) -> io::Result<()> {
+        if let ip @ IpAddr::V4(_) = from.ip().to_canonical() {
+            from.set_ip(ip);
+        }
+        let name = from.to_string().into();
         stream.set_nodelay(true)?;
         SockRef::from(&stream).set_tcp_keepalive(&PROBES)?;
         let Some(certificate) = &self.certificate else {
             let identity = Identity::Known(User::new("tcp:anonymous".into(), false, Limits::default()));
-            drop(accepted.send(Connection { stream: Box::new(stream), peer: Peer { name, identity } }));
+            drop(accepted.send(Connection::remote(stream, Peer { name, identity })));
             return Ok(());
         };
-        let place = Arc::clone(&self.strangers).try_acquire_owned();
-        let place = place.map_err(|_| io::Error::other(format!("{MOST_STRANGERS} others have yet to show a token")))?;
-        let peer = Peer { name, identity: Identity::ByToken(Probation::start(&stream, place)?) };
-        let handshake = certificate.acceptor.accept(ferricl_proto::tls::buffered(stream));
+        let peer = Peer { name, identity: Identity::ByToken(self.strangers.admit(&stream, from.ip())?.into()) };
+        let handshake = certificate.get().acceptor.accept(ferricl_proto::tls::buffered(stream));
+        let failures = Arc::clone(&self.failures);
         tokio::spawn(async move {
             match handshake.await {
-                Ok(stream) => drop(accepted.send(Connection { stream: Box::new(stream), peer })),
+                Ok(stream) => drop(accepted.send(Connection::remote(stream, peer))),
+                // A load balancer's probe connects and leaves, which is no news.
+                Err(error) if error.kind() == io::ErrorKind::InvalidData && failures.allows() => {
+                    tracing::info!(peer = &*peer.name, "refused: the TLS handshake failed: {error}");
+                }
                 Err(error) => tracing::debug!(peer = &*peer.name, %error, "a TLS handshake failed"),
             }
         });
@@ -203,18 +217,14 @@ impl TcpSocket {
 impl fmt::Display for TcpSocket {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.certificate {
-            Some(certificate) => write!(f, "ferricl://{}#sha256={}", self.local, certificate.fingerprint),
+            Some(certificate) => write!(f, "ferricl://{}#sha256={}", self.local, certificate.get().fingerprint),
             None => write!(f, "tcp://{}", self.local),
         }
     }
 }
 
-pub async fn bind_tcp(host_and_port: &str) -> anyhow::Result<TcpListener> {
-    TcpListener::bind(host_and_port).await.with_context(|| format!("cannot listen on {host_and_port:?}"))
-}
-
 /// Tries to accept a connection until that works.
-pub async fn persist<T, F: Future<Output = io::Result<T>>>(accept: impl Fn() -> F) -> T {
+async fn persist<T, F: Future<Output = io::Result<T>>>(accept: impl Fn() -> F) -> T {
     loop {
         match accept().await {
             Ok(accepted) => return accepted,

@@ -22,7 +22,7 @@ const IDENTIFY_LIMIT: Duration = Duration::from_secs(10);
 pub struct Peers {
     /// What this daemon calls itself.
     pub own_id: String,
-    peers: Vec<Arc<Peer>>,
+    peers: Mutex<Vec<Arc<Peer>>>,
 }
 
 struct Peer {
@@ -34,14 +34,25 @@ struct Peer {
 
 impl Peers {
     pub fn new(allowed: Vec<Address>) -> Self {
+        let peers = Self { own_id: Uuid::new_v4().to_string(), peers: Mutex::default() };
+        peers.allow(allowed);
+        peers
+    }
+
+    /// Replaces the list. Parcels that are on their way still arrive.
+    pub fn allow(&self, allowed: Vec<Address>) {
         let peer = |address| {
             Arc::new(Peer { client: ParcelsClient::new(channel(&address, |_| ())), address, id: Mutex::default() })
         };
-        Self { own_id: Uuid::new_v4().to_string(), peers: allowed.into_iter().map(peer).collect() }
+        *self.peers.lock().unwrap_or_else(PoisonError::into_inner) = allowed.into_iter().map(peer).collect();
+    }
+
+    fn list(&self) -> Vec<Arc<Peer>> {
+        self.peers.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     pub fn any(&self) -> bool {
-        !self.peers.is_empty()
+        !self.list().is_empty()
     }
 
     pub(super) async fn send(&self, id: &str, ticket: &[u8], contents: Bytes) -> Result<(), Status> {
@@ -55,17 +66,17 @@ impl Peers {
         delivered.map_err(|late| failed(late.to_string()))?.map(drop).map_err(|status| failed(describe(&status)))
     }
 
-    async fn find(&self, id: &str) -> Option<&Peer> {
+    async fn find(&self, id: &str) -> Option<Arc<Peer>> {
         let is_it = |peer: &&Arc<Peer>| peer.id.lock().unwrap_or_else(PoisonError::into_inner).as_deref() == Some(id);
-        let mut asked = JoinSet::new();
-        if !self.peers.iter().any(|peer| is_it(&peer)) {
-            for peer in &self.peers {
+        let (peers, mut asked) = (self.list(), JoinSet::new());
+        if !peers.iter().any(|peer| is_it(&peer)) {
+            for peer in &peers {
                 asked.spawn(timeout(IDENTIFY_LIMIT, Arc::clone(peer).identify()));
             }
         }
         loop {
-            if let Some(peer) = self.peers.iter().find(is_it) {
-                return Some(peer);
+            if let Some(peer) = peers.iter().find(is_it) {
+                return Some(Arc::clone(peer));
             }
             drop(asked.join_next().await?);
         }

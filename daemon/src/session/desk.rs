@@ -8,6 +8,7 @@ use ferricl_proto::v1::SessionStatus;
 
 use crate::access::{MemoryShare, User};
 use crate::compiler::{Compiler, Requester};
+use crate::log::Throttle;
 use crate::service::Daemon;
 use crate::sharing::Account;
 
@@ -28,11 +29,12 @@ pub struct Desk {
     pub(super) memory: MemoryShare,
     pub(super) account: Account,
     pub(super) peer: Arc<str>,
+    pub(super) refusals: Throttle,
 }
 
 impl Desk {
     pub fn limits(&self) -> SessionLimits {
-        let limits = &self.user.limits;
+        let limits = self.user.limits();
         let reserves_memory = self.user.memory_limit().is_some();
         SessionLimits {
             objects: limits.objects,
@@ -48,12 +50,21 @@ impl Desk {
         let outcome = match request {
             Message::Code(request) => {
                 let (peer, device, session) = (&*self.peer, &*self.memory.device, Some(&*self.session));
-                let requester = Requester { user, peer, device, session, registry: &self.daemon.sessions };
+                let requester = Requester {
+                    user,
+                    peer,
+                    device,
+                    session,
+                    registry: &self.daemon.sessions,
+                    usage: &self.daemon.usage,
+                };
                 return Some(to_worker::Message::Code(self.compiler.code(request, requester).await));
             }
-            Message::Charge(bytes) => {
-                self.charge(bytes).await.map(|spare_bytes| Answer { spare_bytes, ..Answer::default() })
-            }
+            Message::Charge(bytes) => self
+                .charge(bytes)
+                .await
+                .inspect_err(|reason| self.log_refusal(reason))
+                .map(|spare_bytes| Answer { spare_bytes, ..Answer::default() }),
             Message::Refund(bytes) => {
                 self.refund(bytes);
                 return None;
@@ -63,7 +74,9 @@ impl Desk {
                 true => Ok(Answer::default()),
                 false => Err("no session of the device is disconnected".to_owned()),
             },
-            Message::Reserve(bytes) => self.reserve(bytes).await.map(|()| Answer::default()),
+            Message::Reserve(bytes) => {
+                self.reserve(bytes).await.inspect_err(|reason| self.log_refusal(reason)).map(|()| Answer::default())
+            }
             Message::Unreserve(bytes) => {
                 self.memory.shrink(bytes);
                 return None;
@@ -83,6 +96,12 @@ impl Desk {
             _ => return None,
         };
         Some(to_worker::Message::Answer(outcome.unwrap_or_else(|refusal| Answer { refusal, ..Answer::default() })))
+    }
+
+    fn log_refusal(&self, reason: &str) {
+        if self.refusals.allows() {
+            tracing::info!(peer = &*self.peer, user = self.user.name, reason, "refused");
+        }
     }
 
     fn is_neighbour(&self, other: &SessionStatus) -> bool {

@@ -7,8 +7,9 @@ mod direct;
 mod stream;
 
 use std::os::fd::OwnedFd;
+use std::pin::pin;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use ferricl_proto::PROTOCOL_VERSION;
 use ferricl_proto::agent::v1::Fault;
@@ -25,13 +26,19 @@ use uuid::Uuid;
 pub use self::desk::Desk;
 pub use self::direct::attach;
 pub use self::stream::{Resumable, execute};
-use crate::access::{Caller, MemoryShare};
+use crate::access::places::Place;
+use crate::access::{Caller, MemoryShare, User};
+use crate::log::Throttle;
 use crate::service::{Daemon, MOST_SESSIONS};
 use crate::sharing::{Account, Holding, Resident, Work};
 use crate::supervisor::{Ending, Worker};
+use crate::usage::Totals;
 
 /// How long a client may take to say what it wants opened.
 const OPEN_LIMIT: Duration = Duration::from_secs(60);
+
+/// How often a session that waits its turn looks for one that has been disconnected meanwhile, and must give way.
+const ROOM_INTERVAL: Duration = Duration::from_secs(1);
 
 struct Started {
     id: String,
@@ -49,16 +56,7 @@ struct Closing {
 }
 
 async fn start(daemon: Arc<Daemon>, Caller { user, peer }: Caller, open: OpenSession) -> Result<Started, Status> {
-    let share = match user.start_session() {
-        Err(_) if daemon.sessions.end_disconnected(|other| other.user == user.name).await => user.start_session()?,
-        share => share?,
-    };
-    if daemon.places.available_permits() == 0 {
-        daemon.sessions.end_disconnected(|_| true).await;
-    }
-    let place = Arc::clone(&daemon.places).try_acquire_owned();
-    let place =
-        place.map_err(|_| Status::resource_exhausted(format!("the daemon has its {MOST_SESSIONS} sessions")))?;
+    let places = take_turn(&daemon, &user, Duration::from_millis(open.queue_ms.into())).await?;
     if open.version != PROTOCOL_VERSION {
         let reason = format!("the daemon speaks protocol version {PROTOCOL_VERSION}, not {}", open.version);
         return Err(Status::failed_precondition(reason));
@@ -83,6 +81,7 @@ async fn start(daemon: Arc<Daemon>, Caller { user, peer }: Caller, open: OpenSes
         account: account.clone(),
         peer: Arc::clone(&peer),
         daemon: Arc::clone(&daemon),
+        refusals: Throttle::default(),
         user: Arc::clone(&user),
     };
 
@@ -90,6 +89,7 @@ async fn start(daemon: Arc<Daemon>, Caller { user, peer }: Caller, open: OpenSes
     let (span, pid) = (info_span!("session", %id), process.id());
     info!(parent: &span, client, device = open.device_id, worker = pid, user = user.name, peer = &*peer, "opened");
     daemon.counters.sessions.add();
+    daemon.usage.open_session(&user.name, &id);
     daemon.events.publish(Kind::SessionOpened, &id, &user.name, &open.device_id);
     let status = SessionStatus {
         id: id.clone(),
@@ -114,19 +114,58 @@ async fn start(daemon: Arc<Daemon>, Caller { user, peer }: Caller, open: OpenSes
                 Ok(reason) = ended => Status::aborted(reason),
             }
         };
-        let ending = process.watch(desk, stopped).await;
+        let measure = || daemon.sessions.measure(&id).iter().for_each(|status| daemon.usage.observe(status));
+        let ending = process.watch(desk, stopped, measure).await;
         // Whoever waits for this session's room must find it, though a stream may hold the account a little longer.
         account.note(|holding| *holding = Holding::default());
         if let Ending::Fault(_) | Ending::Died(_) = ending {
             daemon.counters.faults.add();
         }
         let closing = conclude(ending);
-        info!(reason = closing.status.message(), "closed");
+        let Totals { cpu_time, peak_resident_bytes, received_bytes, sent_bytes } =
+            daemon.usage.close_session(&user.name, &id);
+        let (reason, cpu_seconds) = (closing.status.message(), cpu_time.as_secs_f64());
+        let builds = daemon.usage.builds(&user.name);
+        info!(
+            reason,
+            user = user.name,
+            cpu_seconds,
+            peak_resident_bytes,
+            received_bytes,
+            sent_bytes,
+            user_builds = builds,
+            "closed"
+        );
         daemon.events.publish(Kind::SessionClosed, &id, &user.name, closing.status.message());
-        drop((close.send(closing), listing, place, share));
+        drop((close.send(closing), listing, places));
     };
     tokio::spawn(watch.instrument(span));
     Ok(started)
+}
+
+/// One of the user's places, and one of the daemon's. At either limit it waits its turn, for at most `patience` in all.
+async fn take_turn(daemon: &Daemon, user: &User, patience: Duration) -> Result<[Place; 2], Status> {
+    let make_room = async || {
+        if user.has_all_its_sessions() {
+            daemon.sessions.end_disconnected(|other| other.user == user.name).await;
+        }
+        if daemon.places.is_full() {
+            daemon.sessions.end_disconnected(|_| true).await;
+        }
+    };
+    make_room().await;
+    let (asked, full) =
+        (Instant::now(), || Status::resource_exhausted(format!("the daemon has its {MOST_SESSIONS} sessions")));
+    let mut turn = pin!(async {
+        let own = user.queue_for_session(patience).await?;
+        Ok([own, daemon.places.take(patience.saturating_sub(asked.elapsed())).await.ok_or_else(full)?])
+    });
+    loop {
+        match tokio::time::timeout(ROOM_INTERVAL, &mut turn).await {
+            Ok(places) => return places,
+            Err(_) => make_room().await,
+        }
+    }
 }
 
 fn conclude(ending: Ending) -> Closing {

@@ -202,7 +202,7 @@ impl Drop for Reports {
     fn drop(&mut self) {
         let mut slot = lock(&self.slot);
         let Some(key) = self.key.take().filter(|_| slot.attempt == self.attempt) else { return };
-        let (daemon, grace) = (Arc::clone(&self.daemon), self.daemon.resume_grace);
+        let (daemon, grace) = (Arc::clone(&self.daemon), *self.daemon.resume_grace.borrow());
         let runtime = tokio::runtime::Handle::try_current().ok();
         let Some(runtime) = runtime.filter(|_| !self.ended && slot.bridge.disconnect()) else {
             lock(&daemon.resumable.slots).remove(&key);

@@ -12,6 +12,6 @@ mod upload;
 pub use self::budget::{Account, Budget, Holding};
 pub use self::governor::govern;
 pub use self::machine::default_budget;
-pub use self::process::Resident;
+pub use self::process::{Resident, Stat};
 pub use self::registry::{Listing, Registry, Work};
 pub use self::upload::Upload;

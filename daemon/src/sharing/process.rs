@@ -59,6 +59,11 @@ pub fn kilobytes(text: &str, name: &str) -> Option<u64> {
     Some(number.trim().parse::<u64>().ok()? << 10)
 }
 
+/// The most that a process has had resident. `None` once it has exited.
+pub fn peak_resident_bytes(pid: u32) -> Option<u64> {
+    kilobytes(&fs::read_to_string(format!("/proc/{pid}/status")).ok()?, "VmHWM:")
+}
+
 /// A worker and its descendants, such as the DSP's emulated cores.
 pub fn family(worker: u32) -> Vec<u32> {
     let (mut family, mut next) = (vec![worker], 0);

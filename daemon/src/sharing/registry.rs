@@ -10,7 +10,7 @@ use tokio::sync::{Notify, oneshot, watch};
 use tokio::time::{Instant, sleep};
 
 use super::budget::{Account, Budget, Holding, Refusal};
-use super::process::Stat;
+use super::process::{Stat, family, peak_resident_bytes};
 
 /// A session that has done nothing for this long does not hold up a stop.
 const IDLE_TIME: Duration = Duration::from_secs(5);
@@ -95,12 +95,18 @@ impl Entry {
     }
 
     fn measure(&self) -> SessionStatus {
-        let Stat { resident_bytes, cpu_time, .. } = Stat::of(self.status.worker_pid).unwrap_or_default();
+        let pid = self.status.worker_pid;
+        let Stat { resident_bytes, .. } = Stat::of(pid).unwrap_or_default();
+        let cpu_time: Duration = family(pid).into_iter().filter_map(Stat::of).map(|stat| stat.cpu_time).sum();
+        let (received_bytes, sent_bytes) = self.board().map(Board::traffic).unwrap_or_default();
         let Usage { queues, buffers, buffer_bytes, queued_commands } =
             self.board().map(Board::usage).unwrap_or_default();
         SessionStatus {
             resident_bytes,
             cpu_time: cpu_time.try_into().ok(),
+            peak_resident_bytes: peak_resident_bytes(pid).unwrap_or(0),
+            received_bytes,
+            sent_bytes,
             queues,
             buffers,
             buffer_bytes,
@@ -142,6 +148,20 @@ impl Registry {
 
     pub fn builds(&self) -> Vec<SessionStatus> {
         self.entries.borrow().iter().filter(|entry| entry.board().is_none()).map(Entry::measure).collect()
+    }
+
+    pub fn measure(&self, id: &str) -> Option<SessionStatus> {
+        self.entries.borrow().iter().find(|entry| entry.status.id == id).map(Entry::measure)
+    }
+
+    /// How many sessions a device has whose clients are connected.
+    pub fn count_on(&self, device_id: &str) -> u32 {
+        let counts = |it: &Entry| it.board().is_some() && !it.status.disconnected && it.status.device_id == device_id;
+        self.entries.borrow().iter().map(|entry| u32::from(counts(entry))).sum()
+    }
+
+    pub fn has_disconnected(&self, chosen: impl Fn(&SessionStatus) -> bool) -> bool {
+        self.entries.borrow().iter().any(|it| it.board().is_some() && it.status.disconnected && chosen(&it.status))
     }
 
     /// Notes where a session's client now is, if it is connected. The daemon cannot tell a program that was killed from

@@ -70,9 +70,10 @@ spec:
             periodSeconds: 2
             timeoutSeconds: 10
             failureThreshold: 60
+          # A daemon that is drained leaves the Service, but is not restarted.
           readinessProbe:
             exec:
-              command: [ferricl, health]
+              command: [ferricl, health, --ready]
             periodSeconds: 10
             timeoutSeconds: 10
           livenessProbe:

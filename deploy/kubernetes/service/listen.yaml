@@ -7,7 +7,8 @@ spec:
     spec:
       containers:
         - name: daemon
-          args: [serve, --listen, "0.0.0.0:7070"]
+          # Both IPv4 and IPv6, or whichever the pod has.
+          args: [serve, --listen, "[::]:7070"]
           ports:
             - name: compute
               containerPort: 7070

@@ -3,6 +3,7 @@ kind: Service
 metadata:
   name: ferricl
 spec:
+  ipFamilyPolicy: PreferDualStack
   selector:
     app.kubernetes.io/name: ferricl
   ports:

@@ -5,10 +5,10 @@ use std::process::ExitCode;
 
 use ferricl_proto::agent::MEMORY_VARIABLE;
 use ferricl_proto::agent::v1::from_worker::Message;
-use ferricl_proto::agent::v1::{Refusal, WorkerReady};
-use ferricl_proto::descriptors;
+use ferricl_proto::agent::v1::{FromWorker, Refusal, ToWorker, WorkerReady};
 use ferricl_proto::ring::Ring;
 use ferricl_proto::v1::Device;
+use ferricl_proto::{descriptors, frame};
 
 use crate::agent::Agent;
 use crate::daemon::{self, budget, send};
@@ -80,7 +80,12 @@ fn work<S>(
         ring.accept_files();
     }
     match serve(started, Link { device, ring: &ring }) {
-        Ok(()) => Ok(ExitCode::SUCCESS),
+        Ok(()) => {
+            // Linux forgets a process's peak of memory as it exits, so the daemon is given time to read it.
+            frame::write(&mut &control, &FromWorker { message: None })?;
+            drop(frame::read::<ToWorker>(&mut &control));
+            Ok(ExitCode::SUCCESS)
+        }
         Err(Fatal::Link(error)) => Err(error.into()),
         Err(fatal) => {
             let over_limit = matches!(fatal, Fatal::Exhausted { .. } | Fatal::NoMemory(_));

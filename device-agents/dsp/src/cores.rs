@@ -37,6 +37,9 @@ pub enum Event {
 /// cores too, so it does not count against their time.
 const LOOK_INTERVAL: Duration = Duration::from_millis(20);
 
+/// Less than the daemon gives a worker to start.
+const BOOT_LIMIT: Duration = Duration::from_secs(20);
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum State {
     Off,
@@ -113,6 +116,26 @@ impl Cores {
             printed: Vec::new(),
             ended: Vec::new(),
         })
+    }
+
+    /// Starts the first core, waits for its monitor to answer, and stops it again. Says whether it answered.
+    pub fn self_test(&mut self) -> io::Result<bool> {
+        let start = Instant::now();
+        self.cores[0].state = State::Starting;
+        self.board.start(0)?;
+        self.board.send(0, &self.cores[0].setup)?;
+        while self.cores[0].state == State::Starting && start.elapsed() < BOOT_LIMIT {
+            self.step(None, Some(BOOT_LIMIT.saturating_sub(start.elapsed())));
+        }
+        if self.cores[0].state != State::Idle {
+            return Ok(false);
+        }
+        self.cores[0].state = State::Stopping { job: None };
+        self.board.stop(0)?;
+        while self.cores[0].state != State::Off {
+            self.step(None, None);
+        }
+        Ok(true)
     }
 
     pub fn submit(&mut self, job: Job) {

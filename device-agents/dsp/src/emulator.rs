@@ -43,7 +43,7 @@ struct Wires {
     power: UnixStream,
 }
 
-fn qemu() -> Result<PathBuf, String> {
+pub(crate) fn qemu() -> Result<PathBuf, String> {
     let chosen = std::env::var_os("FERRICL_DSP_QEMU").map(|path| vec![path.into()]);
     let places: Vec<PathBuf> =
         chosen.unwrap_or(vec!["/usr/bin/qemu-hexagon".into(), "/usr/local/bin/qemu-hexagon".into()]);

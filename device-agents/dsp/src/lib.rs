@@ -40,7 +40,10 @@ impl Dsp {
         let config = Config::from_environment()?;
         let memory = Memory::new(config.map.clone())?;
         let board = Emulator::start(config.cores, memory.file())?;
-        let cores = Cores::new(Box::new(board), &memory, &config)?;
+        let mut cores = Cores::new(Box::new(board), &memory, &config)?;
+        if std::env::var_os(ferricl_proto::ti::SELF_TEST_VARIABLE).is_some() && !cores.self_test()? {
+            return Err(format!("{} cannot run a core", emulator::qemu()?.display()).into());
+        }
         Ok(Self { device: device::describe(&config, &memory), memory, cores: Rc::new(RefCell::new(cores)) })
     }
 }

@@ -11,7 +11,6 @@ use std::rc::Rc;
 
 use ferricl_core::{DeviceMemory, Failure, Lent};
 use opencl_sys::CL_MEM_OBJECT_ALLOCATION_FAILURE;
-use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, ftruncate, memfd_create};
 use rustix::mm::{MapFlags, ProtFlags, mmap};
 
 use crate::map::Map;
@@ -45,9 +44,7 @@ impl Memory {
         let lowest = map.sections.values().map(|section| section.base).min().unwrap_or(0);
         let length =
             map.sections.values().map(|section| section.addresses().end).max().unwrap_or(0) - u64::from(lowest);
-        let file = memfd_create("ferricl-dsp", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
-        ftruncate(&file, length)?;
-        fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
+        let file = ferricl_proto::file::sealed("ferricl-dsp", length)?;
         let length = usize::try_from(length).map_err(io::Error::other)?;
         // SAFETY: a new mapping, which replaces no other.
         let start =

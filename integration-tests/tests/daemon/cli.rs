@@ -68,8 +68,8 @@ fn the_cpu_acts_as_the_processor_that_is_named() {
     };
     let width = run("x86-64", &["clinfo", "--raw", "--prop", "CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT"]).output;
     assert_eq!(width.split_whitespace().last(), Some("4"), "{width}");
-    let doctor = run("aarch64", &[built("ferricl").to_str().unwrap(), "doctor"]).output;
-    assert!(doctor.contains("FERRICL_CPU_TARGET is \"aarch64\", but this machine runs x86-64"), "{doctor}");
+    let errors = run("aarch64", &["true"]).errors;
+    assert!(errors.contains("FERRICL_CPU_TARGET is \"aarch64\", but this machine runs x86-64"), "{errors}");
 }
 
 #[test]

@@ -119,3 +119,49 @@ fn what_cannot_be_announced_is_refused() {
     serve.args(["serve", "--agents", "cpu", "--announce", "--listen", "127.0.0.1:7070"]);
     assert_fails(serve.arg("--runtime-dir").arg(dir.path()).arg("--state-dir").arg(dir.path()), "no other machine");
 }
+
+#[test]
+fn the_services_address_takes_both_families_and_a_link_local_address_keeps_its_zone() {
+    let (board, desk) = Host::pair();
+    for (host, number) in [(&board, 1), (&desk, 2)] {
+        host.shell(&format!("ip address add fe80::{number}/64 dev cable nodad; echo 1 >/proc/sys/net/ipv6/bindv6only"));
+    }
+    let reaches = |address: &str| {
+        let mut devices = desk.command(built("ferricl"));
+        assert!(output(devices.args(["devices", "--server", address])).contains("cpu0"));
+    };
+    let manifest = include_str!("../../../deploy/kubernetes/service/listen.yaml");
+    let listen = manifest.split_once("--listen, \"").unwrap().1.split_once('"').unwrap().0;
+    let _everywhere = board.serve(&["--listen", listen, "--insecure", "--announce"]);
+    reaches("tcp://192.0.2.1:7070");
+    let found = eventually("it announces a link-local address", || {
+        let addresses = desk.discover(1)[0]["addresses"].take();
+        Some(addresses.as_array()?.iter().filter_map(Value::as_str).find(|it| it.starts_with("[fe80::1%"))?.to_owned())
+    });
+    reaches(&format!("tcp://{found}"));
+
+    let (_on_the_link, dir) = board.serve(&["--listen", "[fe80::1%cable]:7071"]);
+    let address = output(ferricl().args(["token", "add", "desk", "--runtime-dir"]).arg(dir.path()));
+    assert!(address.contains("@[fe80::1%cable]:7071#"), "{address}");
+    reaches(&address);
+}
+
+#[test]
+fn other_machines_see_users_in_the_metrics_only_if_the_operator_says_so() {
+    let (board, desk) = Host::pair();
+    for (options, is_shown) in
+        [(&["--metrics", "0.0.0.0:1"][..], false), (&["--metrics", "0.0.0.0:2", "--metrics-users"], true)]
+    {
+        let (_daemon, dir) = board.serve(options);
+        let server = format!("unix:{}/compute.sock", dir.path().display());
+        Running::start(ferricl().args(["doctor", "--server", &server])).line("ok    test kernel");
+        let names_a_user = |host: &Host, ip: &str| {
+            let socket = options[1].replace("0.0.0.0:", &format!("/dev/tcp/{ip}/"));
+            let script = format!("exec 3<>{socket}; printf 'GET /metrics HTTP/1.0\\r\\n\\r\\n' >&3; cat <&3");
+            let page = output(host.command("bash").args(["-ec", &script]));
+            assert!(page.contains("ferricl_sessions_opened_total 1"), "{page}");
+            page.contains("user=\"uid:")
+        };
+        assert_eq!([names_a_user(&board, "127.0.0.1"), names_a_user(&desk, "192.0.2.1")], [true, is_shown]);
+    }
+}

@@ -55,7 +55,7 @@ async fn open(client: &mut Client, device: &str) -> Result<Session, Status> {
         version: PROTOCOL_VERSION,
         device_id: device.into(),
         client_name: "test".into(),
-        resumption: None,
+        ..Default::default()
     };
     Session::try_open(client, Some(open)).await
 }

@@ -10,7 +10,7 @@ use rustix::process::Signal;
 use crate::{PATIENCE, aimed_at, assert_fails, enter, in_source, open, output};
 
 #[tokio::test]
-async fn it_says_when_it_is_ready_and_when_it_is_stopping() {
+async fn it_says_when_it_is_ready_and_how_long_it_needs_to_stop() {
     let dir = tempfile::tempdir().unwrap();
     let manager = UnixDatagram::bind(dir.path().join("notify")).unwrap();
     manager.set_read_timeout(Some(PATIENCE)).unwrap();
@@ -21,7 +21,7 @@ async fn it_says_when_it_is_ready_and_when_it_is_stopping() {
     };
     assert_fails(&mut aimed_at(dir.path(), "health"), "cannot connect");
 
-    let mut serve = aimed_at(dir.path(), "serve --agents cpu --drain-timeout 10min");
+    let mut serve = aimed_at(dir.path(), "serve --agents cpu --drain-timeout 2h");
     let daemon =
         Running::start(serve.arg("--state-dir").arg(dir.path()).env("NOTIFY_SOCKET", dir.path().join("notify")));
     assert!(told().starts_with("READY=1\nSTATUS=serving cpu0; the sandbox has seccomp"));
@@ -30,7 +30,7 @@ async fn it_says_when_it_is_ready_and_when_it_is_stopping() {
     let mut connection = enter(dir.path()).await;
     let _session = open(&mut connection.client, "cpu0").await.unwrap();
     daemon.signal(Signal::TERM);
-    assert_eq!(told(), "STOPPING=1\n");
+    assert_eq!(told(), "STOPPING=1\nEXTEND_TIMEOUT_USEC=7230000000\n");
     assert_fails(&mut aimed_at(dir.path(), "health"), "the daemon is stopping");
 }
 
@@ -38,12 +38,11 @@ async fn it_says_when_it_is_ready_and_when_it_is_stopping() {
 fn a_program_waits_for_a_server_as_long_as_it_is_told_to() {
     let dir = tempfile::tempdir().unwrap();
     let _silent = UnixListener::bind(dir.path().join("socket")).unwrap();
-    for (seconds, words) in [("0.3", "within 0.3 s"), ("NaN", "\"NaN\", not a number from"), ("", "within 1.5 s")] {
+    let usual = "waiting for unix:socket, for up to 60 s";
+    for (seconds, words) in [("0.3", "within 0.3 s"), ("NaN", "\"NaN\", not a number from"), ("", usual)] {
         let mut command = ferricl();
         command.args(["run", "--server", "unix:socket", "--", "clinfo", "--list"]).current_dir(&dir);
-        let mut program = Running::start(command.env("FERRICL_CONNECT_SECONDS", seconds));
-        program.wait();
-        assert!(program.errors().contains(words), "{}", program.errors());
+        Running::start(command.env("FERRICL_CONNECT_SECONDS", seconds)).errors_with(&[words]);
     }
 }
 

@@ -1,6 +1,7 @@
 //! One daemon for a team: tokens and TLS, the `Admin` service, limits and the configuration.
 
 mod admin;
+mod certificates;
 mod configuration;
 mod crowd;
 #[allow(dead_code)]
@@ -10,13 +11,20 @@ mod limits;
 mod machine_code;
 mod manual;
 mod memory;
+mod pool;
+mod reaching;
 #[allow(dead_code)]
 #[path = "../network/relay.rs"]
 mod relay;
+mod reload;
 mod security;
 mod shares;
 mod soak;
+mod tokens;
 mod trace;
+mod truth;
+mod usage;
+mod version_1;
 
 use std::process::Command;
 use std::time::Duration;

@@ -1,8 +1,7 @@
 //! The promises of `docs/security.md` about connections and tokens.
 
 use std::fs;
-use std::io::{Read, Write};
-use std::net::TcpStream;
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 
 use ferricl_integration_tests::{Cl, Daemon, Running, Transport, ferricl, role};
@@ -10,9 +9,7 @@ use ferricl_proto::v1::command::Command;
 use ferricl_proto::v1::enqueue::Operation;
 use ferricl_proto::v1::{self, release};
 
-use crate::{
-    PATIENCE, allocates, assert_fails, client, devices, ending, grpc, host_and_port, open, output, secret, token,
-};
+use crate::{allocates, assert_fails, client, devices, ending, grpc, host_and_port, open, output, secret, token};
 
 #[test]
 fn one_address_is_all_that_a_program_needs() {
@@ -102,26 +99,6 @@ fn only_admin_sock_and_admin_tokens_manage_the_daemon() {
     assert!(output(&mut list(&token(&secure, "boss --admin"))).contains("boss"));
     assert_eq!(fs::metadata(secure.runtime_dir().join("admin.sock")).unwrap().permissions().mode() & 0o777, 0o600);
     assert_fails(&mut insecure.manage("token add alice"), "without --insecure");
-}
-
-#[tokio::test]
-async fn connections_that_show_no_token_are_few_and_brief_and_disturb_no_session() {
-    let daemon = Daemon::start(Transport::Tls);
-    let mut session = open(&mut client(&daemon.address).await, "cpu0").await.unwrap();
-    let dial = || {
-        let stream = TcpStream::connect(host_and_port(&daemon.address)).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
-        stream
-    };
-    let (mut strangers, mut one_more) = (Vec::from_iter((0..256).map(|_| dial())), dial());
-    // A daemon that had taken this connection would answer nonsense with a TLS alert.
-    drop(one_more.write_all(b"nonsense"));
-    assert_eq!(one_more.read(&mut [0; 16]).unwrap_or(0), 0);
-    for stranger in &mut strangers {
-        assert_eq!(stranger.read(&mut [0]).unwrap(), 0);
-    }
-    assert!(allocates(&mut session, 1, 4).await);
-    assert!(output(&mut devices(&daemon.address)).contains("cpu0"));
 }
 
 #[tokio::test]

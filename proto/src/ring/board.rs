@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicU64};
 
-use super::shared::Shared;
+use super::shared::{Shared, Side};
 
 const NAME_BYTES: usize = 128;
 
@@ -45,6 +45,12 @@ impl Board {
         let [queues, buffers, buffer_bytes, queued_commands] =
             self.0.notices().usage.each_ref().map(|place| place.load(Relaxed));
         Usage { queues, buffers, buffer_bytes, queued_commands }
+    }
+
+    /// The bytes that have been written to the worker, and by it.
+    pub fn traffic(&self) -> (u64, u64) {
+        let written = |side| self.0.state(side).written.load(Relaxed);
+        (written(Side::Creator), written(Side::Attacher))
     }
 
     /// Shows the launch that has run longest, by its event and its kernel's name.

@@ -6,7 +6,7 @@ use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use bytes::BufMut;
-use rustix::fs::{self, MemfdFlags, SealFlags};
+use rustix::fs::{self, SealFlags};
 use rustix::mm::{self, MapFlags, ProtFlags};
 
 use super::board::Notices;
@@ -51,11 +51,7 @@ unsafe impl Sync for Shared {}
 
 impl Shared {
     pub fn allocate() -> io::Result<OwnedFd> {
-        let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
-        let memory = fs::memfd_create("ferricl-ring", flags)?;
-        fs::ftruncate(&memory, TOTAL_BYTES as u64)?;
-        fs::fcntl_add_seals(&memory, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
-        Ok(memory)
+        crate::file::sealed("ferricl-ring", TOTAL_BYTES as u64)
     }
 
     pub fn map(memory: &OwnedFd) -> io::Result<Self> {

@@ -1,6 +1,7 @@
 //! The commands that call the `Admin` service.
 
 mod show;
+mod token;
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Read, Write};
@@ -12,23 +13,21 @@ use anyhow::{Context, anyhow, ensure};
 use clap::{Args, Subcommand};
 use ferricl_proto::MAX_MESSAGE_BYTES;
 use ferricl_proto::address::{ADMIN_SOCKET, Address};
-use ferricl_proto::connect::{Channel, channel, describe, greet};
+use ferricl_proto::connect::{Channel, describe, reach};
 use ferricl_proto::v1::admin_client::AdminClient;
-use ferricl_proto::v1::compute_client::ComputeClient;
 use ferricl_proto::v1::{self, DeviceRequest};
 use tonic::{Response, Status};
 
 use self::show::Show;
-use super::{connect_limit, table};
-use crate::access::limits::{Stored, Written};
+use super::{named_limit, table};
 
 const TOP_INTERVAL: Duration = Duration::from_secs(1);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[J";
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Add, list and revoke the tokens that clients connect with
-    Token(Options<Token>),
+    /// Add, list, change and revoke the tokens that clients connect with
+    Token(Options<token::Action>),
     /// Show, drain, enable and reset a daemon's devices
     Device(Options<Device>),
     /// List and end a daemon's sessions
@@ -37,6 +36,10 @@ pub enum Command {
     Cache(Options<Cache>),
     /// Install and list a daemon's DSP units
     Unit(Options<Unit>),
+    /// Show what each user has used since the daemon started
+    Usage(Target),
+    /// Have a daemon read its configuration, certificate and tokens again
+    Reload(Target),
     /// Print what happens in a daemon, until interrupted
     Events(Target),
     /// Show a daemon's devices and sessions every second, until interrupted
@@ -65,35 +68,12 @@ pub struct Target {
 }
 
 #[derive(Subcommand)]
-pub enum Token {
-    /// Make a token, and print the address that holds it
-    Add(NewToken),
-    /// List the tokens and their limits
-    List,
-    /// Delete a token, and end its sessions
-    Revoke { name: String },
-}
-
-#[derive(Args)]
-pub struct NewToken {
-    name: String,
-    /// Let it manage the daemon too
-    #[arg(long)]
-    admin: bool,
-    /// The name or IP address by which its holder reaches the daemon
-    #[arg(long)]
-    host: Option<String>,
-    #[command(flatten)]
-    limits: Written,
-}
-
-#[derive(Subcommand)]
 pub enum Device {
     /// List the devices, with their state and load
     List,
     /// Show one device
     Show { id: String },
-    /// Refuse new sessions, and let the open ones go on
+    /// Stop offering it to new programs, and let the open ones go on
     Drain { id: String },
     /// Take new sessions again
     Enable { id: String },
@@ -105,8 +85,15 @@ pub enum Device {
 pub enum Session {
     /// List who is using which device
     List,
-    /// Kill a session's worker
-    End { id: String },
+    /// Kill a session's worker, or those of all a user's sessions
+    End {
+        /// The session's id, or its start
+        #[arg(required_unless_present = "user")]
+        id: Option<String>,
+        /// As `session list` shows it
+        #[arg(long)]
+        user: Option<String>,
+    },
 }
 
 #[derive(Subcommand)]
@@ -127,14 +114,17 @@ pub enum Unit {
 
 pub async fn manage(command: Command) -> anyhow::Result<ExitCode> {
     match command {
-        Command::Token(Options { target, action }) => token(&target, action).await?,
+        Command::Token(Options { target, action }) => token::run(&target, action).await?,
         Command::Device(Options { target, action }) => device(&target, action).await?,
         Command::Session(Options { target, action: Session::List }) => {
             target.print(target.connect().await?.list_sessions(v1::ListSessionsRequest {}).await)?;
         }
-        Command::Session(Options { target, action: Session::End { id } }) => {
-            target.print(target.connect().await?.end_session(v1::EndSessionRequest { id }).await)?;
+        Command::Session(Options { target, action: Session::End { id, user } }) => {
+            let request = v1::EndSessionRequest { id: id.unwrap_or_default(), user: user.unwrap_or_default() };
+            target.print(target.connect().await?.end_session(request).await)?;
         }
+        Command::Usage(target) => target.print(target.connect().await?.list_usage(v1::ListUsageRequest {}).await)?,
+        Command::Reload(target) => target.print(target.connect().await?.reload(v1::ReloadRequest {}).await)?,
         Command::Cache(Options { target, action: Cache::Show }) => {
             target.print(target.connect().await?.get_cache(v1::GetCacheRequest {}).await)?;
         }
@@ -155,19 +145,6 @@ pub async fn manage(command: Command) -> anyhow::Result<ExitCode> {
         }
     }
     Ok(ExitCode::SUCCESS)
-}
-
-async fn token(target: &Target, action: Token) -> anyhow::Result<()> {
-    let mut admin = target.connect().await?;
-    match action {
-        Token::Add(NewToken { name, admin: is_admin, host, limits }) => {
-            let limits = Stored::from(&limits).over(&v1::Limits::default());
-            let token = Some(v1::Token { name, admin: is_admin, limits: Some(limits), create_time: None });
-            target.print(admin.create_token(v1::CreateTokenRequest { token, host: host.unwrap_or_default() }).await)
-        }
-        Token::List => target.print(admin.list_tokens(v1::ListTokensRequest {}).await),
-        Token::Revoke { name } => target.print(admin.revoke_token(v1::RevokeTokenRequest { name }).await),
-    }
 }
 
 async fn device(target: &Target, action: Device) -> anyhow::Result<()> {
@@ -211,12 +188,11 @@ async fn install(target: &Target, file: PathBuf) -> anyhow::Result<()> {
 impl Target {
     async fn connect(&self) -> anyhow::Result<AdminClient<Channel>> {
         let address = match (self.server.as_deref().filter(|server| !server.is_empty()), &self.runtime_dir) {
-            (Some(server), _) => server.trim().parse()?,
+            (Some(server), _) => server.parse()?,
             (None, Some(dir)) => Address::Unix(dir.join(ADMIN_SOCKET)),
             (None, None) => Address::default_socket_named(ADMIN_SOCKET),
         };
-        let channel = channel(&address, |_| ());
-        greet(&address, ComputeClient::new(channel.clone()), connect_limit()).await.map_err(|error| match address {
+        let (channel, _) = reach(&address, |_| (), named_limit()).await.map_err(|error| match address {
             Address::Unix(_) => anyhow!("{error}; run this as the daemon's user, and with its --runtime-dir"),
             _ => error.into(),
         })?;
@@ -230,5 +206,6 @@ impl Target {
 }
 
 fn explain(status: Status) -> anyhow::Error {
-    anyhow!(table::printable(&describe(&status)))
+    // A mistake in the configuration is shown on several lines.
+    anyhow!(Vec::from_iter(describe(&status).lines().map(table::printable)).join("\n"))
 }

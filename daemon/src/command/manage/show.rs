@@ -36,6 +36,10 @@ fn time(time: Option<impl TryInto<SystemTime>>) -> String {
     time.map(|time| humantime::format_rfc3339_seconds(time).to_string()).unwrap_or_default()
 }
 
+fn time_or(moment: Option<impl TryInto<SystemTime>>, absent: &str) -> String {
+    if moment.is_some() { time(moment) } else { absent.into() }
+}
+
 impl Show for () {
     const NAME: &str = "google.protobuf.Empty";
 
@@ -132,11 +136,68 @@ impl Show for v1::ListTokensResponse {
                 builds.to_string(),
                 memory,
                 kernel_time,
+                time_or(token.expire_time, "never"),
+                time_or(token.last_use_time, "never"),
             ]
         };
-        let headings = ["NAME", "ROLE", "CREATED", "DEVICES", "SESSIONS", "BUILDS", "MEMORY", "KERNEL TIME"];
+        let headings = [
+            "NAME",
+            "ROLE",
+            "CREATED",
+            "DEVICES",
+            "SESSIONS",
+            "BUILDS",
+            "MEMORY",
+            "KERNEL TIME",
+            "EXPIRES",
+            "LAST USED",
+        ];
+        self.ignored_files.iter().for_each(|reason| eprintln!("ferricl: {}", printable(reason)));
         table::print(headings, self.tokens.into_iter().map(row));
         Ok(())
+    }
+}
+
+impl Show for v1::Token {
+    const NAME: &str = "ferricl.v1.Token";
+
+    fn show(self) -> anyhow::Result<()> {
+        v1::ListTokensResponse { tokens: vec![self], ignored_files: Vec::new() }.show()
+    }
+}
+
+impl Show for v1::ListUsageResponse {
+    const NAME: &str = "ferricl.v1.ListUsageResponse";
+
+    fn show(self) -> anyhow::Result<()> {
+        let row = |usage: v1::Usage| {
+            let cpu = usage.cpu_time.and_then(|time| Duration::try_from(time).ok()).unwrap_or_default();
+            [
+                usage.user,
+                usage.open_sessions.to_string(),
+                usage.sessions.to_string(),
+                usage.builds.to_string(),
+                format!("{:.1} s", cpu.as_secs_f64()),
+                size(usage.resident_bytes),
+                size(usage.peak_resident_bytes),
+                size(usage.received_bytes),
+                size(usage.sent_bytes),
+            ]
+        };
+        let headings = ["USER", "OPEN", "SESSIONS", "BUILDS", "CPU", "RESIDENT", "PEAK", "RECEIVED", "SENT"];
+        table::print(headings, self.users.into_iter().map(row));
+        Ok(())
+    }
+}
+
+impl Show for v1::ReloadResponse {
+    const NAME: &str = "ferricl.v1.ReloadResponse";
+
+    fn show(self) -> anyhow::Result<()> {
+        match self.needs_restart.join(", ").as_str() {
+            "" => line("reloaded"),
+            keys => line(&format!("reloaded, but only a restart can change: {}", printable(keys))),
+        }
     }
 }
 

@@ -13,6 +13,9 @@ pub const SERVERS_VARIABLE: &str = "FERRICL_SERVERS";
 /// The variable that limits a client to one kind of device, such as `cpu`.
 pub const DEVICE_VARIABLE: &str = "FERRICL_DEVICE";
 
+/// The variable that has a client use only the least loaded of its servers.
+pub const POOL_VARIABLE: &str = "FERRICL_POOL";
+
 /// The runtime directory of a daemon that serves the whole machine.
 pub const SYSTEM_RUNTIME_DIR: &str = "/run/ferricl";
 
@@ -28,11 +31,15 @@ pub const DEVICES_DIR: &str = "devices";
 /// The longest path that `sockaddr_un` holds.
 const MAX_SOCKET_PATH: usize = 107;
 
+/// What shells, mail and chat put around an address.
+const WRAPPERS: &str = "\"'`<>‘’“”„«»";
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Address {
-    /// `ferricl://TOKEN@HOST:PORT#sha256=FINGERPRINT`. It is displayed as `ferricl://HOST:PORT`.
-    Tls { host: String, port: u16, secret: Secret, fingerprint: Fingerprint },
-    /// `tcp://HOST:PORT`. An IPv6 `host` is held without its brackets.
+    /// `ferricl://TOKEN@HOST:PORT#sha256=FINGERPRINT`. It is displayed as `ferricl://HOST:PORT`. With no fingerprint,
+    /// the server needs a certificate for `host` from an authority that the system trusts.
+    Tls { host: String, port: u16, secret: Secret, fingerprint: Option<Fingerprint> },
+    /// `tcp://HOST:PORT`. An IPv6 `host` is held without its brackets, and with any zone after a `%`.
     Tcp { host: String, port: u16 },
     /// `unix:PATH`.
     Unix(PathBuf),
@@ -45,18 +52,23 @@ pub struct AddressError {
     problem: &'static str,
 }
 
+impl AddressError {
+    fn new(text: &str, problem: &'static str) -> Self {
+        Self { text: format!("{:.300}", without_secret(text)).escape_debug().to_string(), problem }
+    }
+}
+
 impl Address {
-    /// Parses each entry of a comma-separated list, so that one mistake spoils one server.
+    /// Parses each entry of a list that commas or line ends divide, so that one mistake spoils one server.
     pub fn parse_list(list: &str) -> impl Iterator<Item = Result<Self, AddressError>> {
-        list.split(',').map(str::trim).filter(|entry| !entry.is_empty()).map(str::parse)
+        list.split([',', '\n', '\r']).map(unwrapped).filter(|entry| !visible(entry).is_empty()).map(str::parse)
     }
 
     /// Another daemon, as that prints its own address: with no token.
     pub fn parse_peer(text: &str) -> Result<Self, AddressError> {
-        let tokenless = text.strip_prefix("ferricl://").filter(|rest| !rest.contains('@'));
+        let tokenless = after(unwrapped(text), "ferricl://").filter(|rest| !rest.contains('@'));
         let Some(rest) = tokenless else { return text.parse() };
-        parse_tls(&format!("peer@{rest}"))
-            .map_err(|problem| AddressError { text: without_secret(text).escape_debug().to_string(), problem })
+        parse_tls(&visible(&format!("peer@{rest}"))).map_err(|problem| AddressError::new(text, problem))
     }
 
     /// The sockets to try when none is named: the user's own daemon's, or else the machine's, or
@@ -76,7 +88,8 @@ impl Address {
     pub fn with_secret(&self) -> String {
         match self {
             Self::Tls { host, port, secret, fingerprint } => {
-                format!("ferricl://{}@{}#sha256={fingerprint}", secret.expose(), authority(host, *port))
+                let pin = fingerprint.map(|fingerprint| format!("#sha256={fingerprint}")).unwrap_or_default();
+                format!("ferricl://{}@{}{pin}", secret.expose(), authority(host, *port))
             }
             other => other.to_string(),
         }
@@ -106,37 +119,69 @@ impl FromStr for Address {
     type Err = AddressError;
 
     fn from_str(text: &str) -> Result<Self, AddressError> {
-        let parsed = if let Some(rest) = text.strip_prefix("ferricl://") {
+        let (text, remote) = (unwrapped(text), visible(unwrapped(text)));
+        let parsed = if let Some(rest) = after(&remote, "ferricl://") {
             parse_tls(rest)
-        } else if let Some(authority) = text.strip_prefix("tcp://") {
+        } else if let Some(authority) = after(&remote, "tcp://") {
             parse_authority(authority).map(|(host, port)| Self::Tcp { host, port })
-        } else if let Some(path) = text.strip_prefix("unix:") {
+        } else if let Some(path) = after(text, "unix:") {
             parse_unix(path.strip_prefix("//").unwrap_or(path))
         } else {
             Err("write tcp://HOST:PORT or unix:PATH, or the ferricl:// address that `ferricl token add` printed")
         };
-        parsed.map_err(|problem| AddressError { text: without_secret(text).escape_debug().to_string(), problem })
+        parsed.map_err(|problem| AddressError::new(text, problem))
     }
+}
+
+/// Byte-order marks, soft hyphens, zero-width spaces and marks of direction.
+fn is_invisible(c: char) -> bool {
+    matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
+}
+
+fn is_wrapper(c: char) -> bool {
+    c.is_whitespace() || is_invisible(c) || WRAPPERS.contains(c)
+}
+
+/// Text without the spaces, quotes and brackets that it was pasted in.
+pub fn unwrapped(text: &str) -> &str {
+    text.trim_matches(is_wrapper)
+}
+
+/// A network address, less what cannot be seen and the punctuation of a sentence that it ended. A path may hold both.
+fn visible(text: &str) -> String {
+    text.trim_end_matches(|c| is_wrapper(c) || ".,;".contains(c)).replace(is_invisible, "")
+}
+
+/// What follows `prefix`, which may be in either case.
+fn after<'a>(text: &'a str, prefix: &str) -> Option<&'a str> {
+    text.split_at_checked(prefix.len()).filter(|(start, _)| start.eq_ignore_ascii_case(prefix)).map(|(_, rest)| rest)
 }
 
 /// Hides whatever may be a token in a mistaken address.
 fn without_secret(text: &str) -> String {
     let (scheme, rest) = text.split_at(text.find("://").map_or(0, |place| place + 3));
-    match rest.rsplit_once('@') {
-        Some((_, server)) => format!("{scheme}...@{server}"),
-        None => text.split_once(Secret::PREFIX).map_or_else(|| text.into(), |(start, _)| format!("{start}...")),
+    match (rest.rsplit_once('@'), text.to_ascii_lowercase().find(Secret::PREFIX)) {
+        (Some((_, server)), _) => format!("{scheme}...@{server}"),
+        (None, Some(place)) => format!("{}...", &text[..place]),
+        (None, None) => text.into(),
     }
 }
 
 fn parse_tls(rest: &str) -> Result<Address, &'static str> {
     let (secret, rest) = rest.split_once('@').ok_or("it has no token; `ferricl token add` prints an address")?;
     let secret = Secret::parse(secret).ok_or("a token has 1 to 256 letters, digits and underscores")?;
-    let (authority, fingerprint) = rest.split_once("#sha256=").ok_or("it does not end in #sha256=FINGERPRINT")?;
-    let fingerprint = Fingerprint::parse(fingerprint).ok_or("a fingerprint has 64 hexadecimal digits")?;
+    let (authority, fingerprint) = match rest.split_once('#') {
+        Some((authority, fragment)) => {
+            let digits = after(fragment, "sha256=").ok_or("it does not end in #sha256=FINGERPRINT")?;
+            (authority, Some(Fingerprint::parse(digits).ok_or("a fingerprint has 64 hexadecimal digits")?))
+        }
+        None => (rest, None),
+    };
     parse_authority(authority).map(|(host, port)| Address::Tls { host, port, secret, fingerprint })
 }
 
-fn parse_authority(authority: &str) -> Result<(String, u16), &'static str> {
+/// `HOST:PORT`.
+pub fn parse_authority(authority: &str) -> Result<(String, u16), &'static str> {
     let authority = authority.strip_suffix('/').unwrap_or(authority);
     let (host, port) =
         authority.rsplit_once(':').filter(|_| !authority.ends_with(']')).ok_or("it has no port; write HOST:PORT")?;
@@ -148,17 +193,42 @@ fn parse_authority(authority: &str) -> Result<(String, u16), &'static str> {
 /// A name or an IP address. An IPv6 one comes in brackets, and is given without.
 pub fn parse_host(host: &str) -> Result<String, &'static str> {
     match host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
-        Some(inner) if inner.parse::<Ipv6Addr>().is_ok() => Ok(inner.into()),
-        Some(_) => Err("the brackets hold no IPv6 address"),
+        Some(inner) => parse_ipv6(inner),
         None if host.is_empty() => Err("it has no host; write HOST:PORT"),
         None if host.contains(':') => Err("an IPv6 host goes in brackets, as in [::1]"),
-        None if host.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c)) => Ok(host.into()),
+        None if is_name(host) => Ok(host.to_ascii_lowercase()),
         None => Err("a host has only letters, digits, dots and hyphens"),
     }
 }
 
-fn authority(host: &str, port: u16) -> String {
-    if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
+fn is_name(text: &str) -> bool {
+    !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
+}
+
+/// A link-local address needs its zone: `fe80::1%eth0`, or as a URL spells that, `fe80::1%25eth0`.
+fn parse_ipv6(text: &str) -> Result<String, &'static str> {
+    let ip = without_zone(text).to_ascii_lowercase();
+    ip.parse::<Ipv6Addr>().map_err(|_| "the brackets hold no IPv6 address")?;
+    let Some((_, zone)) = text.split_once('%') else { return Ok(ip) };
+    let zone = after_escape(zone).unwrap_or(zone);
+    if is_name(zone) { Ok(format!("{ip}%{zone}")) } else { Err("a zone is the name or number of an interface") }
+}
+
+fn after_escape(zone: &str) -> Option<&str> {
+    zone.strip_prefix("25").filter(|rest| !rest.is_empty())
+}
+
+/// A zone means something only on this machine, so the server is not told of it.
+pub fn without_zone(host: &str) -> &str {
+    host.split_once('%').map_or(host, |(ip, _)| ip)
+}
+
+pub(crate) fn authority(host: &str, port: u16) -> String {
+    match host.split_once('%') {
+        Some((ip, zone)) if after_escape(zone).is_some() => format!("[{ip}%25{zone}]:{port}"),
+        _ if host.contains(':') => format!("[{host}]:{port}"),
+        _ => format!("{host}:{port}"),
+    }
 }
 
 fn parse_unix(path: &str) -> Result<Address, &'static str> {
@@ -181,83 +251,4 @@ impl fmt::Display for Address {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn addresses_print_as_they_are_written() {
-        for text in ["tcp://board-1.lab:7400", "tcp://[::1]:1", "unix:/run/a.sock", "unix:a", "unix:////a"] {
-            assert_eq!(text.parse::<Address>().unwrap().to_string(), text);
-        }
-    }
-
-    #[test]
-    fn url_spellings_are_accepted() {
-        assert_eq!("unix:///run/a".parse(), Ok(Address::Unix("/run/a".into())));
-        assert_eq!("tcp://a:1/".parse(), Ok(Address::Tcp { host: "a".into(), port: 1 }));
-    }
-
-    #[test]
-    fn mistakes_are_named() {
-        let long = format!("unix:/{}", "a".repeat(MAX_SOCKET_PATH));
-        for (text, hint) in [
-            ("board:7400", "write tcp://HOST:PORT or unix:PATH"),
-            ("tcp://board", "no port"),
-            ("tcp://[::1]", "no port"),
-            ("tcp://board:0", "1 to 65535"),
-            ("tcp://board:70000", "1 to 65535"),
-            ("tcp://:1", "no host"),
-            ("tcp://::1:1", "brackets"),
-            ("tcp://[board]:1", "no IPv6 address"),
-            ("tcp://a b:1", "only letters"),
-            ("unix:", "no path"),
-            (&long, "107 bytes"),
-        ] {
-            let message = text.parse::<Address>().unwrap_err().to_string();
-            assert!(message.contains(text) && message.contains(hint), "{message}");
-        }
-    }
-
-    #[test]
-    fn a_secret_shows_only_when_asked_for() {
-        let text = format!("ferricl://fcl1_hush@[::1]:7070#sha256={}", "a1".repeat(32));
-        let address: Address = text.parse().unwrap();
-        assert_eq!((address.with_secret(), address.to_string()), (text, "ferricl://[::1]:7070".into()));
-        assert!(!format!("{address:?}").contains("hush"));
-        for (text, hint) in [
-            ("ferricl://fcl1_hush", "no token"),
-            ("ferricl://hush@board:1", "#sha256="),
-            ("ferricl://hush@board:1#sha256=a1", "64 hexadecimal"),
-            ("ferricl://hush hush@board:1", "a token has"),
-            ("tcp://hush@board:1", "only letters"),
-            ("hush@board:1", "ferricl:// address"),
-        ] {
-            let message = text.parse::<Address>().unwrap_err().to_string();
-            assert!(message.contains(hint) && !message.contains("hush"), "{message}");
-        }
-    }
-
-    #[test]
-    fn whatever_parses_after_random_edits_prints_as_the_same_address() {
-        let secure = format!("ferricl://fcl1_a@board:7070#sha256={}", "0F".repeat(32));
-        let (mut random, mut parsed) = (fastrand::Rng::with_seed(5), 0);
-        for _ in 0..20_000 {
-            let mut text: Vec<_> = random.choice([&secure, "tcp://[::1]:80/", "unix:/a"]).unwrap().chars().collect();
-            for _ in 0..random.usize(1..4) {
-                let place = random.usize(..text.len());
-                text.splice(place..place + random.usize(..2), random.choice(Vec::from_iter("@#:[]=a0é\0 ".chars())));
-            }
-            if let Ok(address) = String::from_iter(text).parse::<Address>() {
-                assert_eq!(address.with_secret().parse(), Ok(address));
-                parsed += 1;
-            }
-        }
-        assert!(parsed > 100);
-    }
-
-    #[test]
-    fn a_list_keeps_its_good_entries() {
-        let parsed: Vec<_> = Address::parse_list(" unix:a, oops ,,tcp://b:2,").collect();
-        assert_eq!(parsed.iter().map(Result::is_ok).collect::<Vec<_>>(), [true, false, true]);
-    }
-}
+mod tests;

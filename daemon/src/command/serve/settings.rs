@@ -1,50 +1,34 @@
-//! `ferricl serve`.
+//! The settings of `ferricl serve`: its options over the variables, over the file, over the defaults.
 
-use std::io::Write;
+use std::ffi::OsString;
 use std::path::PathBuf;
-use std::process::ExitCode;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use ferricl_proto::v1::Limits;
-use futures_util::future::select_all;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use sd_notify::NotifyState;
-use tokio::signal::unix::{SignalKind, signal};
-use tokio::time::{sleep, timeout};
 
-use super::health;
-use crate::access::certificate::Files;
+use crate::access::certificate::{Files, Source};
 use crate::access::tokens::Tokens;
-use crate::admin::Admin;
-use crate::cache::{self, Cache};
 use crate::config::{Config, HostAndPort, MOST_SHARES, PeerAddress, Size, Time};
-use crate::container::sockets;
-use crate::devices::{Agent, Choice, DSP};
-use crate::discovery::{Announcement, Name};
-use crate::listen::{self, TcpSocket, UnixSocket};
-use crate::route::Router;
-use crate::service::{Daemon, Network};
+use crate::devices::{Agent, DSP};
+use crate::discovery::Name;
+use crate::service::Network;
 use crate::supervisor::Supervisor;
-use crate::{child, metrics, paths, sharing};
+use crate::{cache, child, environment, paths, sharing};
 
 const DEFAULT_DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
 const DEFAULT_RESUME_GRACE: Duration = Duration::from_hours(24);
 
-/// How long the clients of the last sessions are given to hear why they ended.
-const FAREWELL: Duration = Duration::from_millis(100);
-
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Options {
     /// A TOML file of settings, which variables and flags override
     #[arg(long, value_name = "FILE", env = "FERRICL_CONFIG")]
     config: Option<PathBuf>,
     /// Check the settings and print them, without serving
     #[arg(long)]
-    check: bool,
-    /// Serve only these agents' devices [default: all]
-    #[arg(long, value_name = "AGENT,...", value_delimiter = ',', env = "FERRICL_AGENTS")]
+    pub check: bool,
+    /// Serve only these agents' devices [default: all] [env: FERRICL_AGENTS]
+    #[arg(long, value_name = "AGENT,...", value_delimiter = ',', ignore_case = true)]
     agents: Vec<Agent>,
     /// Serve on TCP too, with TLS and tokens. Port 0 takes any free port
     #[arg(long, value_name = "HOST:PORT", env = "FERRICL_LISTEN")]
@@ -73,6 +57,9 @@ pub struct Options {
     /// The most memory for all sessions and builds [default: 15/16 of the machine's, or of the control group's]
     #[arg(long, value_name = "SIZE")]
     memory: Option<Size>,
+    /// Show each user's metrics to other machines too, and not only to this one
+    #[arg(long)]
+    metrics_users: bool,
     /// How long open sessions may go on after SIGTERM [default: 30s]
     #[arg(long, value_name = "TIME")]
     drain_timeout: Option<Time>,
@@ -90,29 +77,33 @@ pub struct Options {
     state_dir: Option<PathBuf>,
 }
 
-/// The options over the file, over the defaults.
-struct Settings {
-    agents: Vec<Agent>,
-    listen: Option<HostAndPort>,
-    insecure: bool,
-    tls: Option<Files>,
-    announce_as: Option<Name>,
-    shares: u32,
-    metrics: Option<HostAndPort>,
-    drain_timeout: Duration,
-    network: Network,
-    runtime_dir: PathBuf,
-    state_dir: PathBuf,
-    cache_bytes: u64,
-    memory_bytes: u64,
-    limits: Limits,
+pub struct Settings {
+    pub agents: Vec<Agent>,
+    pub listen: Option<HostAndPort>,
+    pub insecure: bool,
+    pub tls: Option<Files>,
+    pub announce_as: Option<Name>,
+    pub shares: u32,
+    pub metrics: Option<HostAndPort>,
+    pub drain_timeout: Duration,
+    pub network: Network,
+    pub runtime_dir: PathBuf,
+    pub state_dir: PathBuf,
+    pub cache_bytes: u64,
+    pub memory_bytes: u64,
+    pub limits: Limits,
+    pub metrics_users: bool,
+    /// As the variables that its worker reads.
+    pub dsp: Vec<(String, OsString)>,
 }
 
 impl Settings {
-    fn new(options: Options, file: Config) -> anyhow::Result<Self> {
+    pub fn read(options: Options) -> anyhow::Result<Self> {
+        let file = options.config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
         let limits = file.limits();
         let tls = options.tls_certificate.zip(options.tls_key).or(file.tls.map(|tls| (tls.certificate, tls.key)));
-        let agents = [options.agents, file.agents].into_iter().find(|agents| !agents.is_empty());
+        let agents =
+            [options.agents, environment::agents()?, file.agents].into_iter().find(|agents| !agents.is_empty());
         let machine = (options.announce || file.announce).then(Name::of_machine);
         let peers = if options.peers.is_empty() { file.peers } else { options.peers };
         let network = Network {
@@ -135,6 +126,8 @@ impl Settings {
             cache_bytes: file.cache.size.map_or(cache::DEFAULT_LIMIT_BYTES, |size| size.0),
             memory_bytes: options.memory.or(file.memory).map_or_else(sharing::default_budget, |size| size.0),
             limits,
+            metrics_users: options.metrics_users || file.metrics_users,
+            dsp: file.dsp.settings(),
         };
         ensure!(!settings.insecure || settings.tls.is_none(), "`insecure` would leave the TLS certificate unused");
         ensure!(
@@ -144,15 +137,38 @@ impl Settings {
         Ok(settings)
     }
 
+    pub fn certificate(&self) -> Source {
+        self.tls.clone().map_or_else(|| Source::Own(self.state_dir.clone()), Source::Operator)
+    }
+
+    /// The keys that differ from those in `other`, and that a running daemon cannot change.
+    pub fn needing_restart(&self, other: &Self) -> Vec<String> {
+        let keys = [
+            ("agents", self.agents == other.agents),
+            ("listen", self.listen == other.listen),
+            ("insecure", self.insecure == other.insecure),
+            ("announce", self.announce_as == other.announce_as),
+            ("shares", self.shares == other.shares),
+            ("metrics", self.metrics == other.metrics),
+            ("runtime_dir", self.runtime_dir == other.runtime_dir),
+            ("state_dir", self.state_dir == other.state_dir),
+            ("dsp", self.dsp == other.dsp),
+            ("memory", self.memory_bytes == other.memory_bytes),
+        ];
+        keys.into_iter().filter(|(_, is_same)| !is_same).map(|(key, _)| key.into()).collect()
+    }
+
     /// Reads what a start would, and makes nothing.
-    async fn check(&self) -> anyhow::Result<String> {
-        let tcp = match (&self.listen, self.tls.as_ref().map(Files::load).transpose()?) {
+    pub async fn check(&self) -> anyhow::Result<String> {
+        let needs_certificate = self.tls.is_some() || (self.listen.is_some() && !self.insecure);
+        let certificate = if needs_certificate { self.certificate().check()? } else { None };
+        let tcp = match (&self.listen, certificate) {
             (None, _) => "nowhere".into(),
             (Some(listen), _) if self.insecure => format!("{}, insecure", listen.0),
             (Some(listen), Some(certificate)) => format!("{}, TLS with sha256={}", listen.0, certificate.fingerprint),
             (Some(listen), None) => format!("{}, TLS with the daemon's own certificate", listen.0),
         };
-        let tokens = Tokens::load(&self.state_dir, self.limits.clone())?.list().len();
+        let tokens = Tokens::load(&self.state_dir, self.limits.clone())?.list().tokens.len();
         let dsp = child::settings().into_iter().filter(|(name, _)| name.starts_with("FERRICL_DSP_"));
         let dsp: String = dsp.map(|(name, value)| format!("{name}: {}\n", value.display())).collect();
         if !dsp.is_empty() {
@@ -185,108 +201,4 @@ impl Settings {
             self.limits.build_memory_bytes,
         ))
     }
-
-    async fn bind_tcp(&self) -> anyhow::Result<Option<TcpSocket>> {
-        let Some(HostAndPort(host_and_port)) = &self.listen else { return Ok(None) };
-        let certificate = match &self.tls {
-            _ if self.insecure => None,
-            Some(files) => Some(files.load()?),
-            None => Some(Files::own(&self.state_dir)?.load()?),
-        };
-        Ok(Some(TcpSocket::bind(host_and_port, certificate).await?))
-    }
-}
-
-pub async fn serve(options: Options) -> anyhow::Result<ExitCode> {
-    let file = options.config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
-    child::configure(file.dsp.settings());
-    let (only_check, settings) = (options.check, Settings::new(options, file)?);
-    if only_check {
-        announce(&settings.check().await?);
-        return Ok(ExitCode::SUCCESS);
-    }
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    // Each session takes about six descriptors.
-    let most = getrlimit(Resource::Nofile).maximum;
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
-
-    let compute = UnixSocket::bind(&settings.runtime_dir)?;
-    let (admin, tcp) = (compute.bind_admin()?, settings.bind_tcp().await?);
-    let metrics = match &settings.metrics {
-        Some(HostAndPort(host_and_port)) => Some(listen::bind_tcp(host_and_port).await?),
-        None => None,
-    };
-    let tokens = Arc::new(Tokens::load(&settings.state_dir, settings.limits.clone())?);
-    let cache = Cache::new(Some(&settings.state_dir), settings.cache_bytes);
-    let network =
-        Network { listen: tcp.as_ref().map(|tcp| tcp.local().to_string()).unwrap_or_default(), ..settings.network };
-    let choice = Choice::for_server(&settings.agents, &settings.state_dir);
-    let daemon = Daemon::start(&choice, Some(&settings.state_dir), cache, network, settings.memory_bytes).await?;
-    let endpoint = tcp.as_ref().and_then(TcpSocket::endpoint);
-    let router = Router::new(Admin { daemon: Arc::clone(&daemon), tokens, endpoint }).await?;
-
-    let devices: Vec<_> = daemon.devices.iter().map(|supervisor| supervisor.device.id.clone()).collect();
-    let mut local = sockets::bind_shares(&compute, &devices, settings.shares, &settings.limits)?;
-    match sockets::bind_devices(&compute, &devices) {
-        Ok(sockets) => local.extend(sockets),
-        // Their paths are longer than that of compute.sock, and only `ferricl cdi` needs them.
-        Err(error) => tracing::warn!("serving without sockets for containers: {error:#}"),
-    }
-    let announcement = settings.announce_as.as_ref().zip(tcp.as_ref());
-    let announcement =
-        announcement.map(|(name, tcp)| Announcement::start(name, tcp.local(), !settings.insecure, &devices));
-    let announcement = announcement.transpose()?;
-
-    let summary = health::summary(&devices, &daemon.devices.missing_layers());
-    tracing::info!("{summary}");
-    announce(&format!("listening on {}", compute.address()));
-    if let Some(tcp) = &tcp {
-        announce(&format!("listening on {tcp}"));
-    }
-    if let Some(listener) = &metrics {
-        announce(&format!("metrics at http://{}/metrics", listener.local_addr()?));
-    }
-    notify(&[NotifyState::Ready, NotifyState::Status(&summary)]);
-    local.extend([compute, admin]);
-
-    let stop = async {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => return,
-        }
-        notify(&[NotifyState::Stopping]);
-        drop(announcement);
-        router.report_stopping().await;
-        tokio::select! {
-            _ = timeout(settings.drain_timeout, daemon.drain()) => {}
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    };
-    let stop = async {
-        stop.await;
-        tracing::info!("stopping");
-        if daemon.sessions.end("the daemon is stopping", |_| true).await {
-            sleep(FAREWELL).await;
-        }
-    };
-    tokio::select! {
-        (error, ..) = select_all(local.into_iter().map(|socket| Box::pin(socket.serve(Arc::clone(&router))))) => Err(error),
-        Some(error) = async { Some(tcp?.serve(Arc::clone(&router)).await) } => Err(error),
-        Some(never) = async { Some(metrics::serve(metrics?, Arc::clone(&daemon)).await) } => match never {},
-        never = sharing::govern(&daemon.sessions) => match never {},
-        () = stop => Ok(ExitCode::SUCCESS),
-    }
-}
-
-/// Tells systemd, if it is listening.
-fn notify(states: &[NotifyState]) {
-    if let Err(error) = sd_notify::notify(states) {
-        tracing::warn!(%error, "cannot notify the service manager");
-    }
-}
-
-/// Standard output may have been closed by whoever has read enough.
-fn announce(line: &str) {
-    drop(writeln!(std::io::stdout(), "{line}"));
 }

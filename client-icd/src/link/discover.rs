@@ -1,0 +1,168 @@
+//! Finds the servers that a program is to use, and asks them all at once for their devices.
+
+use std::time::Duration;
+
+use ferricl_proto::address::{Address, DEVICE_VARIABLE, POOL_VARIABLE, SERVERS_VARIABLE};
+use ferricl_proto::connect::{DEADLINE_VARIABLE, NAMED_DEADLINE, deadline_or};
+use ferricl_proto::saved::Saved;
+use ferricl_proto::selection;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, timeout_at};
+use uuid::Uuid;
+
+use super::driver;
+use super::server::{RemoteDevice, Server};
+use crate::error::Result;
+use crate::log;
+
+/// The loader asks for devices in every OpenCL program on the machine, so a daemon that nobody has named gets less time.
+/// Where there is no daemon, the answer comes at once.
+const DEFAULT_DEADLINE: Duration = Duration::from_secs(10);
+
+/// After this long the user is told why the program has not started.
+const NOTICE_DELAY: Duration = Duration::from_secs(5);
+
+/// How long the rest of a pool has to answer, once one of its servers has room.
+const POOL_DEADLINE: Duration = Duration::from_secs(2);
+
+/// What a server has said: its devices, or why it cannot be used. `None` while it has said nothing.
+type Answer = Option<std::result::Result<Vec<RemoteDevice>, String>>;
+
+/// Says on standard error why any server has no device to offer.
+pub fn discover() -> Result<Vec<RemoteDevice>> {
+    log::check_setting();
+    let (mut addresses, mut deadline, mut advice) = (named(), NAMED_DEADLINE, String::new());
+    let addresses = addresses.get_or_insert_with(|| {
+        (deadline, advice) = (DEFAULT_DEADLINE, format!("; start `ferricl serve`, or set {SERVERS_VARIABLE}"));
+        Address::default_sockets()
+    });
+    let deadline = deadline_or(deadline).inspect_err(|mistake| log::error(mistake)).unwrap_or(deadline);
+    let (driver, is_pool) = (driver::get()?, is_pool());
+    let answers = driver.wait(driver.spawn(greet(addresses.clone(), deadline, is_pool))).unwrap_or_default();
+    let (mut offers, mut causes) = (Vec::new(), Vec::new());
+    for (address, answer) in addresses.iter().zip(answers) {
+        match answer {
+            Some(Ok(devices)) if devices.is_empty() => {
+                causes.push(format!("{address} offers no device: it may be drained"))
+            }
+            Some(Ok(devices)) => offers.push(devices),
+            Some(Err(cause)) => causes.push(format!("{cause}{advice}")),
+            None => causes.push(format!("{address} was too slow to be chosen")),
+        }
+    }
+    // A pool is meant to have servers that come and go.
+    causes.into_iter().for_each(if is_pool && !offers.is_empty() { log::warn } else { log::error });
+    let devices: Vec<_> = if is_pool { least_loaded(offers) } else { offers.into_iter().flatten().collect() };
+    if !devices.is_empty() {
+        driver.keep_running()?;
+    }
+    Ok(devices)
+}
+
+/// The servers in the variable, or else the saved ones, less mistakes and repeats. `None` if neither names any.
+fn named() -> Option<Vec<Address>> {
+    let listed = std::env::var_os(SERVERS_VARIABLE).unwrap_or_default();
+    let blame = |mistake| format!("{SERVERS_VARIABLE}: {mistake}");
+    let mut entries: Vec<_> = Address::parse_list(&listed.to_string_lossy()).map(|it| it.map_err(blame)).collect();
+    if entries.is_empty() {
+        entries.extend(Saved::read().inspect_err(|problem| log::error(problem)).unwrap_or_default().addresses());
+    }
+    let mut addresses = Vec::new();
+    for entry in &entries {
+        match entry {
+            Ok(address) if addresses.contains(address) => {}
+            Ok(address) => addresses.push(address.clone()),
+            Err(mistake) => log::error(mistake),
+        }
+    }
+    (!entries.is_empty()).then_some(addresses)
+}
+
+fn is_pool() -> bool {
+    let text = std::env::var_os(POOL_VARIABLE).unwrap_or_default();
+    match text.to_string_lossy().trim().to_ascii_lowercase().as_str() {
+        "1" | "true" | "yes" | "on" => true,
+        "" | "0" | "false" | "no" | "off" => false,
+        _ => {
+            log::error(format_args!("{POOL_VARIABLE} is {text:?}, not 1 or 0"));
+            false
+        }
+    }
+}
+
+/// Gives each server's answer, in their order.
+async fn greet(addresses: Vec<Address>, deadline: Duration, is_pool: bool) -> Vec<Answer> {
+    let mut greetings = JoinSet::new();
+    for (index, address) in addresses.iter().cloned().enumerate() {
+        greetings.spawn(async move { (index, offer(address, deadline).await) });
+    }
+    let mut answers: Vec<Answer> = addresses.iter().map(|_| None).collect();
+    // A user who has stated a deadline knows what the program is waiting for, and means all servers to have that long.
+    let is_stated = std::env::var_os(DEADLINE_VARIABLE).is_some_and(|text| !text.is_empty());
+    let (mut alarm, mut has_room) = ((!is_stated).then(|| Instant::now() + NOTICE_DELAY), false);
+    loop {
+        let next = match alarm {
+            Some(alarm) => timeout_at(alarm, greetings.join_next()).await,
+            None => Ok(greetings.join_next().await),
+        };
+        match next {
+            Ok(Some(Ok((index, answer)))) => {
+                let will_do = answer
+                    .as_ref()
+                    .is_ok_and(|devices| load(devices).is_some_and(|load| !load.is_full && !load.is_emulated));
+                if is_pool && will_do && !is_stated && !has_room {
+                    (alarm, has_room) = (Some(Instant::now() + POOL_DEADLINE), true);
+                }
+                answers[index] = Some(answer);
+            }
+            Ok(Some(Err(panic))) => log::error(panic),
+            Err(_) if !has_room => {
+                for (address, _) in addresses.iter().zip(&answers).filter(|(_, answer)| answer.is_none()) {
+                    log::error(format_args!("waiting for {address}, for up to {} s", deadline.as_secs()));
+                }
+                alarm = None;
+            }
+            Ok(None) | Err(_) => return answers,
+        }
+    }
+}
+
+fn wanted() -> String {
+    std::env::var_os(DEVICE_VARIABLE).unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// A server's devices. An emulator that was not asked for must not stand in for a device that has been drained.
+async fn offer(address: Address, deadline: Duration) -> std::result::Result<Vec<RemoteDevice>, String> {
+    let devices = Server::devices(address, deadline).await?;
+    let stands_in = |device: &RemoteDevice| device.description.emulated && device.server.hello.is_partly_drained;
+    let is_useless = selection::names(&wanted()).next().is_none() && devices.iter().all(stands_in);
+    Ok(if is_useless { Vec::new() } else { devices })
+}
+
+/// How good a choice a server is, by the first device that the program would see there. The least is the best.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Load {
+    is_emulated: bool,
+    /// The program would have to wait its turn.
+    is_full: bool,
+    /// The sessions that each compute unit would have, in millionths.
+    sessions: u64,
+}
+
+/// `None` if the server lacks the kind of device that is wanted.
+fn load(devices: &[RemoteDevice]) -> Option<Load> {
+    let seen = selection::select(&wanted(), std::iter::once(devices), |device| &device.description);
+    let RemoteDevice { server, description, .. } = seen.first()?;
+    let sessions = u64::from(server.hello.sessions.get(&description.id).copied().unwrap_or(0)) + 1;
+    let sessions = sessions * 1_000_000 / u64::from(description.compute_units.max(1));
+    Some(Load { is_emulated: description.emulated, is_full: server.hello.is_full, sessions })
+}
+
+/// Equals are drawn by lot, so that programs which start together spread out.
+fn least_loaded(offers: Vec<Vec<RemoteDevice>>) -> Vec<RemoteDevice> {
+    let rank = |devices: &Vec<_>| {
+        let load = load(devices);
+        (load.is_none(), load, Uuid::new_v4())
+    };
+    offers.into_iter().min_by_key(rank).unwrap_or_default()
+}

@@ -1,0 +1,92 @@
+//! The `grpc.health.v1.Health` service.
+//!
+//! | Service | Is serving |
+//! | --- | --- |
+//! | the empty name | until the daemon stops, while any device works. A drained daemon is healthy, and needs no restart |
+//! | `ferricl.v1.Compute` | while a device takes new sessions too |
+//! | `ferricl.v1.Admin` | always |
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::stream::{BoxStream, unfold};
+use tokio::time::{sleep, timeout};
+use tonic::metadata::MetadataValue;
+use tonic::{Request, Response, Status};
+use tonic_health::pb::health_check_response::ServingStatus;
+use tonic_health::pb::{HealthCheckRequest, HealthCheckResponse, health_server};
+
+use crate::service::Daemon;
+
+pub const COMPUTE: &str = "ferricl.v1.Compute";
+pub const ADMIN: &str = "ferricl.v1.Admin";
+
+/// Says why a service is not serving. Strangers may read it, so it holds no detail.
+pub const REASON_HEADER: &str = "ferricl-reason";
+
+/// How long a check waits for workers to start. One driver that hangs must not make the probe time out.
+const EXAMINATION_LIMIT: Duration = Duration::from_secs(2);
+
+const WATCH_INTERVAL: Duration = Duration::from_secs(1);
+
+#[derive(Clone)]
+pub struct Health(pub Arc<Daemon>);
+
+impl Health {
+    /// Why a service is not serving, if it is not.
+    async fn problem(&self, service: &str) -> Result<Option<&'static str>, Status> {
+        match service {
+            "" | COMPUTE => {}
+            ADMIN => return Ok(None),
+            _ => return Err(Status::not_found("the daemon has no such service")),
+        }
+        let daemon = Arc::clone(&self.0);
+        let examination = tokio::spawn(async move {
+            futures_util::future::join_all(daemon.devices.iter().map(|device| device.examine())).await;
+        });
+        drop(timeout(EXAMINATION_LIMIT, examination).await);
+        let working: Vec<_> = self.0.devices.iter().filter(|device| device.failure().is_none()).collect();
+        Ok(if self.0.is_stopping() {
+            Some("the daemon is stopping")
+        } else if working.is_empty() {
+            Some("every device is broken: `ferricl device list` says why")
+        } else if service == COMPUTE && working.iter().all(|device| device.is_drained()) {
+            Some("every device that works is drained")
+        } else {
+            None
+        })
+    }
+}
+
+fn verdict(problem: Option<&str>) -> HealthCheckResponse {
+    HealthCheckResponse { status: problem.map_or(ServingStatus::Serving, |_| ServingStatus::NotServing).into() }
+}
+
+#[tonic::async_trait]
+impl health_server::Health for Health {
+    type WatchStream = BoxStream<'static, Result<HealthCheckResponse, Status>>;
+
+    async fn check(&self, request: Request<HealthCheckRequest>) -> Result<Response<HealthCheckResponse>, Status> {
+        let problem = self.problem(&request.get_ref().service).await?;
+        let mut response = Response::new(verdict(problem));
+        if let Some(reason) = problem {
+            response.metadata_mut().insert(REASON_HEADER, MetadataValue::from_static(reason));
+        }
+        Ok(response)
+    }
+
+    async fn watch(&self, request: Request<HealthCheckRequest>) -> Result<Response<Self::WatchStream>, Status> {
+        let service = request.into_inner().service;
+        self.problem(&service).await?;
+        let changes = unfold((self.clone(), service, None), async |(health, service, last)| {
+            loop {
+                let now = verdict(health.problem(&service).await.ok()?);
+                if last != Some(now) {
+                    return Some((Ok(now), (health, service, Some(now))));
+                }
+                sleep(WATCH_INTERVAL).await;
+            }
+        });
+        Ok(Response::new(Box::pin(changes)))
+    }
+}
