@@ -38,7 +38,7 @@ async fn sessions_and_builds_are_counted_across_a_tokens_connections() {
 async fn memory_is_limited_on_each_device_and_the_queries_say_so() {
     let daemon = Daemon::start(Transport::Tls);
     let address = token(&daemon, "alice --memory 8MiB");
-    let clinfo = output(ferricl().args(["run", "--server", &address, "--", "clinfo", "--raw"]));
+    let clinfo = output(ferricl().args(["run", "--server", &address, "--device", "all", "--", "clinfo", "--raw"]));
     let sizes = clinfo.lines().filter_map(|line| Some(line.split_once("CL_DEVICE_GLOBAL_MEM_SIZE")?.1.trim()));
     assert_eq!(Vec::from_iter(sizes), ["8388608"; 2]);
     for device in ["cpu0", "dsp0"] {
