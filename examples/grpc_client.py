@@ -26,17 +26,20 @@ Metadata = list[tuple[str, str]]
 
 
 def connect(address: str) -> tuple[grpc.Channel, Metadata]:
-    """Trusts the daemon's own certificate, if it has the address's fingerprint."""
+    """Trusts the daemon's own certificate if it has the address's fingerprint, or with none the usual authorities."""
     url = urlsplit(address)
     if url.scheme != "ferricl" or not (url.username and url.hostname and url.port):
         sys.exit("set FERRICL_SERVERS to an address from `ferricl token add`")
+    metadata = [("authorization", f"Bearer {url.username}")]
+    if not url.fragment:
+        return grpc.secure_channel(url.netloc.split("@")[1], grpc.ssl_channel_credentials()), metadata
     certificate = ssl.get_server_certificate((url.hostname, url.port))
     if url.fragment != "sha256=" + hashlib.sha256(ssl.PEM_cert_to_DER_cert(certificate)).hexdigest():
         sys.exit("the server's certificate does not have the address's fingerprint")
     options = [("grpc.ssl_target_name_override", "ferricl"), ("grpc.enable_http_proxy", 0)]
     credentials = grpc.ssl_channel_credentials(certificate.encode())
     channel = grpc.secure_channel(url.netloc.split("@")[1], credentials, options)
-    return channel, [("authorization", f"Bearer {url.username}")]
+    return channel, metadata
 
 
 def build(channel: grpc.Channel, metadata: Metadata) -> bytes:

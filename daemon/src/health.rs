@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::stream::{BoxStream, unfold};
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 use tonic::metadata::MetadataValue;
 use tonic::{Request, Response, Status};
 use tonic_health::pb::health_check_response::ServingStatus;
@@ -23,9 +23,6 @@ pub const ADMIN: &str = "ferricl.v1.Admin";
 
 /// Says why a service is not serving. Strangers may read it, so it holds no detail.
 pub const REASON_HEADER: &str = "ferricl-reason";
-
-/// How long a check waits for workers to start. One driver that hangs must not make the probe time out.
-const EXAMINATION_LIMIT: Duration = Duration::from_secs(2);
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -40,11 +37,7 @@ impl Health {
             ADMIN => return Ok(None),
             _ => return Err(Status::not_found("the daemon has no such service")),
         }
-        let daemon = Arc::clone(&self.0);
-        let examination = tokio::spawn(async move {
-            futures_util::future::join_all(daemon.devices.iter().map(|device| device.examine())).await;
-        });
-        drop(timeout(EXAMINATION_LIMIT, examination).await);
+        Arc::clone(&self.0).examine().await;
         let working: Vec<_> = self.0.devices.iter().filter(|device| device.failure().is_none()).collect();
         Ok(if self.0.is_stopping() {
             Some("the daemon is stopping")

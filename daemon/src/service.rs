@@ -15,6 +15,7 @@ use ferricl_proto::v1::{
     BuildRequest, BuildResponse, DeviceStatus, HelloRequest, HelloResponse, build_request, build_response,
 };
 use ferricl_proto::{MAX_MESSAGE_BYTES, PROTOCOL_VERSION, ring};
+use futures_util::future::join_all;
 use http::header::{CONTENT_TYPE, HeaderValue};
 use tokio::sync::{mpsc, watch};
 use tokio_stream::wrappers::ReceiverStream;
@@ -40,6 +41,8 @@ use crate::usage::Ledger;
 use crate::{debugger, session};
 
 pub const MOST_SESSIONS: u32 = 1024;
+
+const EXAMINATION_LIMIT: Duration = Duration::from_secs(2);
 
 /// How a daemon behaves on the network. A private one is not on it.
 #[derive(Clone, Default)]
@@ -163,6 +166,12 @@ impl Daemon {
         }
     }
 
+    /// Learns which devices work now. One that is slow to start keeps its state until it has, and holds nobody up.
+    pub async fn examine(self: Arc<Self>) {
+        let examination = tokio::spawn(async move { join_all(self.devices.iter().map(Supervisor::examine)).await });
+        drop(tokio::time::timeout(EXAMINATION_LIMIT, examination).await);
+    }
+
     pub fn is_stopping(&self) -> bool {
         self.stopping.load(Ordering::Relaxed)
     }
@@ -187,6 +196,9 @@ impl Daemon {
     ) -> Result<http::Response<Body>, Status> {
         Ok(match request.uri().path() {
             "/ferricl.v1.Compute/Hello" => {
+                if self.devices.iter().any(|device| device.failure().is_some()) {
+                    Arc::clone(&self).examine().await;
+                }
                 let hello = service_fn(|request| std::future::ready(self.hello(&caller.user, request)));
                 Grpc::new(ProstCodec::default()).unary(hello, request).await
             }
@@ -214,7 +226,8 @@ impl Daemon {
         }
         let mut devices: Vec<_> = self.devices.iter().filter_map(|supervisor| user.view(&supervisor.device)).collect();
         devices.retain(|device| self.devices.check_user(user, &device.id).is_ok());
-        let drained = devices.extract_if(.., |device| self.device_for(user, &device.id).is_err()).count();
+        let works = |id: &str| self.device_for(user, id).is_ok_and(|device| device.failure().is_none());
+        let withheld = devices.extract_if(.., |device| !works(&device.id)).count();
         let sessions = devices.iter().map(|device| (device.id.clone(), self.sessions.count_on(&device.id))).collect();
         devices.iter_mut().filter(|device| device.id == DSP).for_each(|device| self.units.advertise(device));
         Ok(Response::new(HelloResponse {
@@ -227,7 +240,7 @@ impl Daemon {
             server_id: self.peers.own_id.clone(),
             has_peers: self.peers.any(),
             sessions,
-            is_partly_drained: drained > 0,
+            withholds_a_device: withheld > 0,
             is_full: !self.has_room_for(user),
         }))
     }

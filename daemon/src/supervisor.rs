@@ -111,7 +111,8 @@ impl Supervisor {
 
     /// Starts a worker if the device is broken or its spare has died, and so learns whether it works now.
     pub async fn examine(&self) {
-        let Ok(_alone) = self.examining.try_lock() else { return };
+        // Those who ask meanwhile share the outcome.
+        let Ok(_alone) = self.examining.try_lock() else { return drop(self.examining.lock().await) };
         if self.failure().is_some() || !self.has_spare() {
             self.renew_spare().await;
         }

@@ -106,6 +106,10 @@ pub fn deadline_or(usual: Duration) -> Result<Duration, String> {
     Ok(seconds_in(DEADLINE_VARIABLE, 0.01..=3600.0)?.unwrap_or(usual))
 }
 
+pub fn is_deadline_stated() -> bool {
+    std::env::var_os(DEADLINE_VARIABLE).is_some_and(|text| !text.is_empty())
+}
+
 /// The time that a variable holds, if it is set.
 pub fn seconds_in(variable: &str, allowed: RangeInclusive<f64>) -> Result<Option<Duration>, String> {
     let Some(text) = std::env::var_os(variable).filter(|text| !text.is_empty()) else { return Ok(None) };
@@ -134,7 +138,11 @@ pub async fn reach<G: Send + Unpin + 'static>(
         loop {
             let channel = channel(address, watch);
             match compute_client(channel.clone()).hello(HELLO).await {
-                Err(status) if paused < RETRY_LIMIT && may_pass(address, &status, deadline) => failure = Some(status),
+                // A try that nothing answered has had its time, unless the user has stated another.
+                Err(status) if is_kind(&status, io::ErrorKind::TimedOut) && is_deadline_stated() => {
+                    failure = Some(status)
+                }
+                Err(status) if paused < RETRY_LIMIT && may_pass(address, &status) => failure = Some(status),
                 answer => return Ok((channel, agree(address, answer)?)),
             }
             sleep(RETRY_PAUSE).await;
@@ -148,18 +156,23 @@ pub async fn reach<G: Send + Unpin + 'static>(
 }
 
 /// Whether another try might succeed where this one failed.
-fn may_pass(address: &Address, status: &tonic::Status, deadline: Duration) -> bool {
-    let errors = || causes(status).filter_map(|cause| cause.downcast_ref::<io::Error>());
-    let is = |kind| errors().any(|error| error.kind() == kind);
+fn may_pass(address: &Address, status: &tonic::Status) -> bool {
+    let is_untrusted = |error: &io::Error| error.get_ref().is_some_and(|cause| cause.is::<tls::Untrusted>());
     match address {
         // The daemon has more connections to accept than its socket holds.
-        Address::Unix(_) => is(io::ErrorKind::WouldBlock),
-        _ if errors().any(|error| error.get_ref().is_some_and(|cause| cause.is::<tls::Untrusted>())) => false,
-        // That try has had its time, unless the user allows more than usual.
-        _ if is(io::ErrorKind::TimedOut) => deadline > NAMED_DEADLINE,
+        Address::Unix(_) => is_kind(status, io::ErrorKind::WouldBlock),
+        _ if io_errors(status).any(is_untrusted) || is_kind(status, io::ErrorKind::TimedOut) => false,
         // A proxy's 502, 503 and 504 arrive as `Unavailable`.
         _ => status.source().is_some() || status.code() == Code::Unavailable,
     }
+}
+
+fn is_kind(status: &tonic::Status, kind: io::ErrorKind) -> bool {
+    io_errors(status).any(|error| error.kind() == kind)
+}
+
+fn io_errors(status: &tonic::Status) -> impl Iterator<Item = &io::Error> {
+    causes(status).filter_map(|cause| cause.downcast_ref())
 }
 
 /// Agrees on a version with the daemon behind `client`, in one try and within `deadline`.

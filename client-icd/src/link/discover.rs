@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ferricl_proto::address::{Address, DEVICE_VARIABLE, POOL_VARIABLE, SERVERS_VARIABLE};
-use ferricl_proto::connect::{DEADLINE_VARIABLE, NAMED_DEADLINE, deadline_or};
+use ferricl_proto::connect::{NAMED_DEADLINE, deadline_or, is_deadline_stated};
 use ferricl_proto::saved::Saved;
 use ferricl_proto::selection;
 use tokio::task::JoinSet;
@@ -43,7 +43,7 @@ pub fn discover() -> Result<Vec<RemoteDevice>> {
     for (address, answer) in addresses.iter().zip(answers) {
         match answer {
             Some(Ok(devices)) if devices.is_empty() => {
-                causes.push(format!("{address} offers no device: it may be drained"))
+                causes.push(format!("{address} offers no device: it is drained, broken or stopping"))
             }
             Some(Ok(devices)) => offers.push(devices),
             Some(Err(cause)) => causes.push(format!("{cause}{advice}")),
@@ -98,7 +98,7 @@ async fn greet(addresses: Vec<Address>, deadline: Duration, is_pool: bool) -> Ve
     }
     let mut answers: Vec<Answer> = addresses.iter().map(|_| None).collect();
     // A user who has stated a deadline knows what the program is waiting for, and means all servers to have that long.
-    let is_stated = std::env::var_os(DEADLINE_VARIABLE).is_some_and(|text| !text.is_empty());
+    let is_stated = is_deadline_stated();
     let (mut alarm, mut has_room) = ((!is_stated).then(|| Instant::now() + NOTICE_DELAY), false);
     loop {
         let next = match alarm {
@@ -131,10 +131,10 @@ fn wanted() -> String {
     std::env::var_os(DEVICE_VARIABLE).unwrap_or_default().to_string_lossy().into_owned()
 }
 
-/// A server's devices. An emulator that was not asked for must not stand in for a device that has been drained.
+/// A server's devices. An emulator that was not asked for must not stand in for a device that is drained or broken.
 async fn offer(address: Address, deadline: Duration) -> std::result::Result<Vec<RemoteDevice>, String> {
     let devices = Server::devices(address, deadline).await?;
-    let stands_in = |device: &RemoteDevice| device.description.emulated && device.server.hello.is_partly_drained;
+    let stands_in = |device: &RemoteDevice| device.description.emulated && device.server.hello.withholds_a_device;
     let is_useless = selection::names(&wanted()).next().is_none() && devices.iter().all(stands_in);
     Ok(if is_useless { Vec::new() } else { devices })
 }

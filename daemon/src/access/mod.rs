@@ -134,7 +134,7 @@ impl User {
             return Ok(place);
         }
         let refusal = self.at_limit(what, limit);
-        if patience.is_zero() {
+        if patience.is_zero() || places.is_queue_full() {
             return Err(refusal);
         }
         tracing::info!(user = self.name, "waiting: {}", refusal.message());

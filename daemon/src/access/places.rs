@@ -7,7 +7,7 @@ use tokio::sync::{Mutex, Semaphore, watch};
 use tokio::time::timeout;
 
 /// Each request that waits holds a stream open, so their number is bounded too.
-const MOST_WAITING: usize = 256;
+const MOST_WAITING: usize = 1024;
 
 struct Count {
     taken: u32,
@@ -45,6 +45,10 @@ impl Places {
 
     pub fn is_full(&self) -> bool {
         !self.count.borrow().has_room()
+    }
+
+    pub fn is_queue_full(&self) -> bool {
+        self.waiting.available_permits() == 0
     }
 
     /// It never passes those who wait.

@@ -22,7 +22,7 @@ pub async fn list(Options { servers }: Options) -> anyhow::Result<ExitCode> {
         let fetch = async {
             let address = address?;
             let devices = connect(&address, named_limit()).await?.hello.devices;
-            anyhow::ensure!(!devices.is_empty(), "{address} offers no device: it may be drained, or stopping");
+            anyhow::ensure!(!devices.is_empty(), "{address} offers no device: it is drained, broken or stopping");
             rows.extend(devices.iter().map(|device| row(&address, device)));
             anyhow::Ok(())
         };

@@ -140,7 +140,7 @@ async fn check_server(address: &Address, report: &mut Report) -> bool {
     };
     report.add("sandbox", sandbox);
     if hello.devices.is_empty() {
-        report.add("devices", Err(problem("the server offers none", "ask its operator whether it is drained")));
+        report.add("devices", Err(problem("the server offers none", "on the server, `ferricl device list` says why")));
     }
     for device in &hello.devices {
         let finding = match test_kernel::run(client.clone(), &device.id).await {

@@ -24,8 +24,10 @@ fn health_fails_while_every_device_is_broken_and_recovers_with_one() {
     }
     eventually("it is unhealthy", || (!is_healthy()).then_some(()));
     assert_fails(&mut daemon.manage("health"), "every device is broken");
+    assert_fails(&mut devices(&daemon.address), "offers no device");
     install("ferricl-cpu-worker");
-    eventually("it is healthy again", || is_healthy().then_some(()));
+    eventually("a client finds it again", || devices(&daemon.address).output().unwrap().status.success().then_some(()));
+    assert!(is_healthy());
 }
 
 #[test]
