@@ -6,10 +6,18 @@
 #![cfg_attr(feature = "engine", no_main, allow(dead_code))]
 
 mod commands;
+mod includes;
 mod loaders;
 mod ring;
+mod spirv;
 
 use ferricl_proto::address::Address;
+
+/// Stands in for the client's, which its scanner of includes writes to.
+mod log {
+    pub fn warn(_: impl std::fmt::Display) {}
+    pub fn error(_: impl std::fmt::Display) {}
+}
 
 struct Target {
     name: &'static str,
@@ -18,12 +26,14 @@ struct Target {
     seeds: fn() -> Vec<Vec<u8>>,
 }
 
-const TARGETS: [Target; 5] = [
+const TARGETS: [Target; 7] = [
     Target { name: "commands", run: commands::run, seeds: commands::seeds },
     Target { name: "ring", run: ring::run, seeds: ring::seeds },
     Target { name: "binary", run: loaders::load_binary, seeds: loaders::binaries },
     Target { name: "unit", run: loaders::load_unit, seeds: loaders::units },
     Target { name: "address", run: parse_address, seeds: addresses },
+    Target { name: "spirv", run: spirv::run, seeds: spirv::seeds },
+    Target { name: "includes", run: includes::run, seeds: includes::seeds },
 ];
 
 fn parse_address(bytes: &[u8]) -> bool {
