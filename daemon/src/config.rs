@@ -13,7 +13,7 @@ use ferricl_proto::v1::Limits;
 use serde::Deserialize;
 use serde::de::Error;
 
-use crate::access::limits::{self, LEAST_MEMORY_BYTES, Stored, Written};
+use crate::access::limits::{self, LEAST_MEMORY_BYTES, Stored, UnixLimits, Written};
 use crate::devices::{Agent, CPU, DSP};
 use crate::discovery::Name;
 
@@ -44,6 +44,7 @@ pub struct Config {
     pub tls: Option<Tls>,
     pub cache: Cache,
     limits: Written,
+    pub unix_users: UnixLimits,
     pub dsp: Dsp,
 }
 

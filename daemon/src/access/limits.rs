@@ -1,5 +1,6 @@
 //! A token's limits: as they are written in the configuration or as flags, stored, and filled in from the defaults.
 
+use std::collections::HashMap;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
@@ -129,6 +130,43 @@ impl Stored {
             build_time: time(self.build_milliseconds).or(defaults.build_time),
             build_memory_bytes: own_or(self.build_memory_bytes, &defaults.build_memory_bytes).min(MOST_BUILD_BYTES),
         }
+    }
+}
+
+/// The limits of the users of `compute.sock`, who have none unless the configuration gives them some.
+#[derive(Clone, Default, Deserialize)]
+#[serde(from = "HashMap<Whose, Written>")]
+pub struct UnixLimits(HashMap<Whose, Stored>);
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Deserialize)]
+#[serde(try_from = "String")]
+enum Whose {
+    All,
+    Uid(u32),
+}
+
+impl TryFrom<String> for Whose {
+    type Error = String;
+
+    fn try_from(key: String) -> Result<Self, String> {
+        match key.parse() {
+            Ok(uid) => Ok(Self::Uid(uid)),
+            Err(_) if key == "all" => Ok(Self::All),
+            Err(_) => Err(format!("{key:?} is neither `all` nor a user's number, which `id -u NAME` prints")),
+        }
+    }
+}
+
+impl From<HashMap<Whose, Written>> for UnixLimits {
+    fn from(tables: HashMap<Whose, Written>) -> Self {
+        Self(tables.iter().map(|(&whose, written)| (whose, written.into())).collect())
+    }
+}
+
+impl UnixLimits {
+    pub fn of(&self, uid: u32) -> Limits {
+        let tables = [Whose::All, Whose::Uid(uid)].into_iter().filter_map(|whose| self.0.get(&whose).cloned());
+        tables.fold(Limits::default(), |defaults, own| own.over(&defaults))
     }
 }
 

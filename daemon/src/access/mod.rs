@@ -123,6 +123,7 @@ impl User {
     /// What messages call it. A container's socket has a colon in its name, and a token cannot.
     fn title(&self) -> String {
         match self.name.split_once(':') {
+            Some(("uid", uid)) => format!("the Unix user {uid}"),
             Some((kind, name)) => format!("the socket for the {kind} `{name}`"),
             None => format!("the token `{}`", self.name),
         }

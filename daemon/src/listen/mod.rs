@@ -3,6 +3,7 @@
 mod authority;
 mod connection;
 mod tcp;
+mod unix_users;
 
 use std::fs::{self, File, TryLockError};
 use std::net::{IpAddr, SocketAddr};
@@ -29,6 +30,7 @@ use tower::service_fn;
 use self::connection::Connection;
 pub use self::connection::{Identity, Peer};
 pub use self::tcp::bind_tcp;
+pub use self::unix_users::UnixUsers;
 use crate::access::certificate::Current;
 use crate::access::endpoint::Endpoint;
 use crate::access::{Caller, User};
@@ -60,6 +62,8 @@ pub struct UnixSocket {
     for_admins: bool,
     /// Who every caller is, on a socket for containers.
     user: Option<Arc<User>>,
+    /// Who its callers are otherwise.
+    pub unix_users: Arc<UnixUsers>,
     /// While it is locked, no other daemon takes the socket for a stale one.
     dir: File,
 }
@@ -75,7 +79,14 @@ impl UnixSocket {
                 other => other?,
             }
             drop(fs::remove_file(&path));
-            Ok(Self { listener: UnixListener::bind(&path)?, path: path.clone(), for_admins: false, user: None, dir })
+            Ok(Self {
+                listener: UnixListener::bind(&path)?,
+                path: path.clone(),
+                for_admins: false,
+                user: None,
+                unix_users: Arc::default(),
+                dir,
+            })
         };
         bind().with_context(|| format!("cannot listen on {}", path.display()))
     }
@@ -96,7 +107,14 @@ impl UnixSocket {
             drop(fs::remove_file(&path));
             let listener = UnixListener::bind(&path)?;
             fs::set_permissions(&path, PermissionsExt::from_mode(if for_admins { 0o600 } else { 0o666 }))?;
-            anyhow::Ok(Self { listener, path: path.clone(), for_admins, user, dir: self.dir.try_clone()? })
+            anyhow::Ok(Self {
+                listener,
+                path: path.clone(),
+                for_admins,
+                user,
+                unix_users: Arc::clone(&self.unix_users),
+                dir: self.dir.try_clone()?,
+            })
         };
         bind().with_context(|| format!("cannot listen on {}", path.display()))
     }
@@ -120,7 +138,10 @@ impl UnixSocket {
             let credentials = stream.peer_cred()?;
             // The file's mode is not enough: it was set only after the socket was made.
             let is_admin = self.for_admins && [0, rustix::process::geteuid().as_raw()].contains(&credentials.uid());
-            let by_uid = || User::new(format!("uid:{}", credentials.uid()), is_admin, Limits::default());
+            let by_uid = || match is_admin {
+                true => User::new(format!("uid:{}", credentials.uid()), true, Limits::default()),
+                false => self.unix_users.get(credentials.uid()),
+            };
             let user = self.user.clone().unwrap_or_else(by_uid);
             let name = format!("pid:{}", credentials.pid().unwrap_or(0)).into();
             tokio::spawn(sort(stream, Caller { user, peer: name }, Arc::clone(&router), accepted.clone()));

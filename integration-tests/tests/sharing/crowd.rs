@@ -1,4 +1,4 @@
-//! A soak of a crowded server. Clients build, allocate without end, sleep and are killed, while
+//! A soak of a crowded server. Clients build, allocate without end, sleep and are killed, while the daemon reloads, and
 //! one light user times its launches. The others may be refused memory, but nobody may get a wrong result.
 //!
 //! This is the short form, with a budget in place of a cap. `scripts/soak` runs the long one, in a control group.
@@ -124,12 +124,12 @@ fn nobody_gets_a_wrong_result_or_is_killed_for_anothers_memory() {
     light.line("started");
 
     let (mut crowd, mut random) = (Vec::from_iter((0..clients).map(start)), fastrand::Rng::with_seed(14));
-    let (mut right, mut refused, mut killed) = ([0; PARTS.len()], 0, 0);
+    let (mut right, mut refused, mut killed, mut reloads) = ([0; PARTS.len()], 0, 0, 0);
     let (began, results) = (Instant::now(), |client: &Running| client.errors().matches("right\n").count());
     for step in 1.. {
         thread::sleep(STEP);
         let has_played = |part: usize| right[part] + crowd.iter().skip(part).step_by(8).map(results).sum::<usize>() > 0;
-        let is_over = began.elapsed().as_secs() >= seconds && (0..PARTS.len()).all(has_played);
+        let is_over = began.elapsed().as_secs() >= seconds && reloads > 0 && (0..PARTS.len()).all(has_played);
         assert!(began.elapsed().as_secs() < seconds + 120, "some part never had a result: {right:?}");
         let victim = random.usize(..2 * clients);
         for (slot, client) in crowd.iter_mut().enumerate() {
@@ -152,6 +152,10 @@ fn nobody_gets_a_wrong_result_or_is_killed_for_anothers_memory() {
             _ if is_over => break,
             4 => relay.take_down(),
             10 => relay.state().down = false,
+            0 => {
+                daemon.process.signal(Signal::HUP);
+                reloads += 1;
+            }
             _ => {}
         }
     }
@@ -160,8 +164,12 @@ fn nobody_gets_a_wrong_result_or_is_killed_for_anothers_memory() {
     light.expect_success();
     let log = daemon.process.errors();
     let gave_way = log.matches("another client needed the room").count();
-    println!("right results: {right:?}; {killed} killed, {refused} refused, {gave_way} gave way");
-    assert!(!log.contains("the worker ended with") && !log.contains("budget of memory cannot cover"));
+    println!("right results: {right:?}; {killed} killed, {refused} refused, {gave_way} gave way; {reloads} reloads");
+    assert!(
+        log.contains("reloaded")
+            && !log.contains("the worker ended with")
+            && !log.contains("budget of memory cannot cover")
+    );
     if let Some(group) = group {
         let events = ["memory.events", "memory.oom_control"]
             .map(|file| fs::read_to_string(group.join(file)).unwrap_or_default());

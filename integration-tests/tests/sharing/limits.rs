@@ -1,6 +1,6 @@
 //! What a token may use.
 
-use ferricl_integration_tests::{Daemon, Transport, await_rest, ferricl};
+use ferricl_integration_tests::{Daemon, Transport, assert_fails, await_rest, ferricl};
 use ferricl_proto::v1::enqueue::Operation;
 use ferricl_proto::v1::{self, BuildRequest, command, release};
 use tonic::Code;
@@ -159,4 +159,24 @@ async fn one_users_build_is_no_hit_in_the_cache_for_another() {
         entries.push(std::fs::read_dir(daemon.state_dir.join("cache")).unwrap().count());
     }
     assert_eq!(entries, [entries[0], entries[0], 2 * entries[0]]);
+}
+
+#[tokio::test]
+async fn a_unix_user_can_be_given_limits_which_all_its_connections_share() {
+    let (file, uid) = (tempfile::NamedTempFile::new().unwrap(), rustix::process::geteuid().as_raw());
+    let tables = format!("[unix_users.all]\nsessions = 2\nmemory = '1MiB'\n[unix_users.{uid}]\nmemory = '8MiB'\n");
+    std::fs::write(&file, tables).unwrap();
+    let daemon =
+        Daemon::start_with_options(Transport::Unix, ferricl(), None, &["--config", file.path().to_str().unwrap()]);
+    let session = async || open(&mut client(&daemon.address).await, "cpu0").await;
+    let (mut first, mut second) = (session().await.unwrap(), session().await.unwrap());
+    assert!(allocates(&mut first, 1, 5 << 20).await && !allocates(&mut second, 1, 5 << 20).await);
+    let refusal = session().await.err().unwrap();
+    assert_eq!(refusal.message(), format!("the Unix user {uid} has reached its limit of sessions at once: 2"));
+
+    std::fs::write(&file, "[unix_users.alice]\n").unwrap();
+    assert_fails(&mut daemon.manage("reload"), "`id -u NAME`");
+    std::fs::write(&file, "").unwrap();
+    output(&mut daemon.manage("reload"));
+    assert!(allocates(&mut session().await.unwrap(), 1, 16 << 20).await);
 }

@@ -124,15 +124,12 @@ async fn the_dsp_slows_a_client_that_never_waits() {
 fn the_stacks_of_hundreds_of_cores_leave_a_session_its_memory() {
     if role().is_some() {
         let cl = Cl::new();
-        // Each group waits a little for all the others, so that every thread takes one.
-        let source = "kernel void k(volatile global int *in) {
-            if (get_local_id(0) > 0) return;
-            atomic_inc(in);
-            for (int tries = 0; tries < 3000000 && *in < get_num_groups(0); tries++) {}
-        }";
+        // The first item keeps the launch going until every thread has woken, and made its stack.
+        let source = "kernel void k(volatile global int *p) { if (get_global_id(0) == 0) while (++*p < 30000000); }";
         let (count, groups) = (cl.buffer(&[0_u32]), cl.device.max_compute_units().unwrap());
-        cl.run(&cl.kernel(source, "k"), &[count.arg()], &[groups as usize * 64], &[64]);
-        return assert!(cl.try_read(&cl.blank::<u8>(48 << 20)).is_ok());
+        let kernel = cl.kernel(source, "k");
+        cl.run(&kernel, &[count.arg()], &[groups as usize * 64], &[64]);
+        return cl.run(&kernel, &[cl.blank::<u8>(48 << 20).arg()], &[64], &[64]);
     }
     // An installation whose worker sees 384 cores.
     let dir = tempfile::tempdir_in(built("ferricl").parent().unwrap()).unwrap();

@@ -53,6 +53,8 @@ pub async fn serve(options: Options) -> anyhow::Result<ExitCode> {
     let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
 
     let compute = UnixSocket::bind(&settings.runtime_dir)?;
+    let unix_users = Arc::clone(&compute.unix_users);
+    unix_users.set_limits(settings.unix_limits.clone());
     let (admin, tcp) = (compute.bind_admin()?, bind_tcp(&settings).await?);
     let metrics = match &settings.metrics {
         Some(HostAndPort(host_and_port)) => Some(listen::bind_tcp(host_and_port).await?),
@@ -93,7 +95,8 @@ pub async fn serve(options: Options) -> anyhow::Result<ExitCode> {
     std::thread::spawn(move || print(&lines.join("\n")));
     notify(&[NotifyState::Ready, NotifyState::Status(&summary)]);
     local.extend([compute, admin]);
-    let reloader = Reloader::new(options, settings, Arc::clone(&daemon), Arc::clone(&tokens), certificate, shares);
+    let reloader =
+        Reloader::new(options, settings, Arc::clone(&daemon), Arc::clone(&tokens), certificate, shares, unix_users);
     let page = |is_local| metrics::page(&daemon.measurements(is_local || reloader.settings().metrics_users));
 
     let stop = async {

@@ -14,6 +14,7 @@ use crate::access::User;
 use crate::access::certificate::Current;
 use crate::access::tokens::Tokens;
 use crate::admin::ReloadOrder;
+use crate::listen::UnixUsers;
 use crate::service::Daemon;
 
 pub struct Reloader {
@@ -26,6 +27,7 @@ pub struct Reloader {
     certificate: Option<Arc<Current>>,
     /// The users of the sockets that pods are given.
     shares: Vec<Arc<User>>,
+    unix_users: Arc<UnixUsers>,
 }
 
 impl Reloader {
@@ -36,8 +38,9 @@ impl Reloader {
         tokens: Arc<Tokens>,
         certificate: Option<Arc<Current>>,
         shares: Vec<Arc<User>>,
+        unix_users: Arc<UnixUsers>,
     ) -> Self {
-        Self { options, settings: settings.into(), daemon, tokens, certificate, shares }
+        Self { options, settings: settings.into(), daemon, tokens, certificate, shares, unix_users }
     }
 
     pub fn settings(&self) -> Ref<'_, Settings> {
@@ -81,6 +84,7 @@ impl Reloader {
         for share in &self.shares {
             share.set_limits(Limits { devices: share.limits().devices, ..new.limits.clone() });
         }
+        self.unix_users.set_limits(new.unix_limits);
         self.daemon.cache.set_limit(new.cache_bytes);
         self.daemon.resume_grace.send_replace(new.network.resume_grace);
         self.daemon.peers.allow(new.network.peers);

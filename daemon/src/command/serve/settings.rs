@@ -8,6 +8,7 @@ use anyhow::{Context, ensure};
 use ferricl_proto::v1::Limits;
 
 use crate::access::certificate::{Files, Source};
+use crate::access::limits::UnixLimits;
 use crate::access::tokens::Tokens;
 use crate::config::{Config, HostAndPort, MOST_SHARES, PeerAddress, Size, Time};
 use crate::devices::{Agent, DSP};
@@ -92,6 +93,7 @@ pub struct Settings {
     pub cache_bytes: u64,
     pub memory_bytes: u64,
     pub limits: Limits,
+    pub unix_limits: UnixLimits,
     pub metrics_users: bool,
     /// As the variables that its worker reads.
     pub dsp: Vec<(String, OsString)>,
@@ -126,6 +128,7 @@ impl Settings {
             cache_bytes: file.cache.size.map_or(cache::DEFAULT_LIMIT_BYTES, |size| size.0),
             memory_bytes: options.memory.or(file.memory).map_or_else(sharing::default_budget, |size| size.0),
             limits,
+            unix_limits: file.unix_users,
             metrics_users: options.metrics_users || file.metrics_users,
             dsp: file.dsp.settings(),
         };

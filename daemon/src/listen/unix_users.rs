@@ -1,0 +1,35 @@
+//! The users of `compute.sock`. All the connections of one share its limits.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use crate::access::User;
+use crate::access::limits::UnixLimits;
+
+#[derive(Default)]
+pub struct UnixUsers(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    limits: UnixLimits,
+    connected: HashMap<u32, Weak<User>>,
+}
+
+impl UnixUsers {
+    pub fn get(&self, uid: u32) -> Arc<User> {
+        let State { limits, connected } = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        connected.retain(|_, user| user.strong_count() > 0);
+        let known = connected.get(&uid).and_then(Weak::upgrade);
+        let user = known.unwrap_or_else(|| User::new(format!("uid:{uid}"), false, limits.of(uid)));
+        connected.insert(uid, Arc::downgrade(&user));
+        user
+    }
+
+    pub fn set_limits(&self, limits: UnixLimits) {
+        let mut state = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        for (&uid, user) in &state.connected {
+            user.upgrade().inspect(|user| user.set_limits(limits.of(uid)));
+        }
+        state.limits = limits;
+    }
+}
