@@ -20,7 +20,7 @@ fn result_of(cl: &Cl, program: cl_program, kernels: &[&str]) -> i64 {
 #[track_caller]
 fn assert_gives(source: &str, kernels: &[&str], expected: i64) {
     let cl = Cl::new();
-    for options in ["-cl-std=CL3.0", "-cl-std=CL3.0 -cl-opt-disable"] {
+    for options in ["-cl-std=CL3.0 -Werror", "-cl-std=CL3.0 -cl-opt-disable"] {
         assert_eq!(result_of(&cl, cl.build(source, options).get(), kernels), expected, "{source} with {options}");
     }
 }
@@ -116,4 +116,17 @@ fn a_last_line_needs_no_newline() {
         result_of(&cl, cl.build("kernel void k(global long *p) { *p = __LINE__; } // end", "-Werror").get(), &["k"]),
         1
     );
+}
+
+#[test]
+fn a_binary_of_the_first_revision_is_described_anew() {
+    let (cl, options) = (Cl::new(), "-cl-std=CL3.0");
+    let source = "kernel void k(global long *p) { *p = 6 + sub_group_reduce_add(1); }";
+    let binary = cl.build(source, options).get_binaries().unwrap().remove(0);
+    // The revision is the last field, and the checksum of the fields comes after the magic and the version.
+    let (header, fields) = (&binary[..12], binary[16..].strip_suffix(&[6 << 3, 1]).unwrap());
+    let old = [header, &crc32fast::hash(fields).to_le_bytes(), fields].concat();
+    let program = Program::create_and_build_from_binary(&cl.context, &[&old], options).unwrap();
+    assert_eq!(result_of(&cl, program.get(), &["k"]), 7);
+    assert!(program.get_binaries().unwrap()[0].ends_with(&[6 << 3, 1]));
 }

@@ -31,6 +31,8 @@ fn every_kind_of_lock_is_taken_in_turn() {
         "for (int tries = 0; tries < INT_MAX; tries++) if (try_lock(out)) { out[2]++; atomic_xchg(LOCK, 0); break; }",
         "uint old; do old = *LOCK & ~1; while (atomic_cmpxchg(LOCK, old, old | 1) != old); out[2]++; atomic_xchg(LOCK, 0);",
         "while (atomic_inc(LOCK)) atomic_dec(LOCK); atomic_inc(out + 2); atomic_dec(LOCK);",
+        "while (atomic_inc(LOCK)) out[1]++; out[2]++; atomic_xchg(LOCK, 0);",
+        "while (atomic_or(LOCK, 1)); atomic_inc(out + 2); atomic_and(LOCK, 0);",
         "uint free; do free = 0; while (!atomic_compare_exchange_weak(FLAG, &free, 1)); out[2]++; atomic_store(FLAG, 0);",
         "uint turn = atomic_inc(LOCK); while (atomic_add(out + 1, 0) != turn); out[2]++; atomic_inc(out + 1);",
         "uint i = 0; while (atomic_cmpxchg(out + i, 0, 1)) i ^= 1; atomic_inc(out + 2); atomic_xchg(out + i, 0);",
@@ -45,7 +47,12 @@ fn every_kind_of_lock_is_taken_in_turn() {
 
 #[test]
 fn an_item_waits_for_a_later_one_of_its_group() {
-    for wait in ["while (!*(volatile local uint *)next);", "while (!*next) mem_fence(CLK_LOCAL_MEM_FENCE);"] {
+    for wait in [
+        "while (!*(volatile local uint *)next);",
+        "while (!*next) mem_fence(CLK_LOCAL_MEM_FENCE);",
+        "struct S { uint flag; } copy; do copy = *(volatile local struct S *)next; while (!copy.flag);",
+        "for (int tries = 1; tries < 1000000 && !*(volatile local uint *)next; tries++) next[-1] = 0;",
+    ] {
         let source = format!(
             "void await(local uint *next) {{ {wait} }}
             kernel void run(global uint *out) {{

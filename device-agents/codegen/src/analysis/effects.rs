@@ -28,18 +28,13 @@ impl Effects {
     pub fn of_body(function: Function) -> Self {
         let mut effects = Self::default();
         for instruction in function.instructions() {
-            match instruction.opcode() {
-                Opcode::LLVMCall => {
-                    let Some(primitive) = Primitive::called_by(instruction) else { continue };
-                    effects.reads_group_ids |= primitive.reads_group();
-                    effects.has_barriers |= primitive == Primitive::Barrier;
-                    effects.spans_lanes |= primitive.spans_lanes();
-                }
-                _ if waiting::signals(instruction) => {
-                    effects.signals = true;
-                    effects.has_atomics |= instruction.is_atomic() && !instruction.is(Opcode::LLVMFence);
-                }
-                _ => {}
+            if let Some(primitive) = Primitive::called_by(instruction) {
+                effects.reads_group_ids |= primitive.reads_group();
+                effects.has_barriers |= primitive == Primitive::Barrier;
+                effects.spans_lanes |= primitive.spans_lanes();
+            } else if waiting::signals(instruction) {
+                effects.signals = true;
+                effects.has_atomics |= instruction.is_atomic() && !instruction.is(Opcode::LLVMFence);
             }
         }
         effects

@@ -13,11 +13,14 @@
 use super::cycles::{Cycle, cycles};
 use crate::memory::{self, Change, Object, origin};
 use crate::primitive::Primitive;
-use ferricl_llvm::{AtomicOperation, Block, Function, Opcode, Value};
+use ferricl_llvm::{AtomicOperation, Block, Function, IntPredicate, Opcode, Value};
 use std::collections::{HashMap, HashSet};
 
 /// A loop this short, with no plain access or call, is there only to poll, whatever else it looks like.
 const TIGHT_INSTRUCTIONS: usize = 16;
+
+/// How many values or branches are followed one by one. Past that, the time would grow faster than the code.
+const MOST_STEPS: usize = 64;
 
 #[derive(Default)]
 pub struct Waits {
@@ -28,9 +31,16 @@ pub struct Waits {
 
 /// Whether this is a fence, or an atomic or volatile access to memory that other items can reach.
 pub fn signals(instruction: Value) -> bool {
-    !instruction.is(Opcode::LLVMCall)
-        && !memory::allows(Change::Drop, instruction)
-        && address_of(instruction).is_none_or(|address| !Object::of(address, false).is_private())
+    let is_shared = |address| !Object::of(address, false).is_private();
+    match instruction.callee() {
+        // A volatile structure is copied by a call.
+        Some(callee) => {
+            callee.intrinsic_name().is_some_and(|name| name == "memcpy")
+                && instruction.operand(3) == Value::bool(true)
+                && instruction.arguments()[..2].iter().copied().any(is_shared)
+        }
+        None => !memory::allows(Change::Drop, instruction) && address_of(instruction).is_none_or(is_shared),
+    }
 }
 
 /// `signalling` are the functions whose calls may poll.
@@ -68,6 +78,30 @@ fn is_count(value: Value) -> bool {
     value.is(Opcode::LLVMAtomicRMW)
         && matches!(value.atomic_operation(), Add | Sub)
         && value.operand(1).as_int() != Some(0)
+}
+
+/// Whether a count is tested as a lock's is, for whether any other item was there before.
+fn asks_if_first(count: Value) -> bool {
+    let rises =
+        count.atomic_operation() == AtomicOperation::LLVMAtomicRMWBinOpAdd && count.operand(1).as_int() > Some(0);
+    count.users().into_iter().filter(|user| user.is(Opcode::LLVMICmp)).any(|test| {
+        let is_equality = matches!(test.int_predicate(), IntPredicate::LLVMIntEQ | IntPredicate::LLVMIntNE);
+        (rises || is_equality) && matches!(test.operand(1).as_int(), Some(0 | 1))
+    })
+}
+
+/// Whether a value is computed from the item's local id.
+fn is_items_own(value: Value) -> bool {
+    let (mut seen, mut unvisited) = (HashSet::new(), vec![value]);
+    while let Some(value) = unvisited.pop().filter(|_| seen.len() < MOST_STEPS) {
+        if matches!(Primitive::called_by(value), Some(Primitive::LocalId(_))) {
+            return true;
+        }
+        if value.is_instruction() && seen.insert(value) {
+            unvisited.extend(value.operands());
+        }
+    }
+    false
 }
 
 fn without_casts(mut value: Value) -> Value {
@@ -109,13 +143,14 @@ impl Loop<'_> {
         let (is_tight, polls) = (self.is_tight(), self.polls());
         let dependents = self.dependents(&polls);
         let changing = self.derived_from(self.cycle.header().phis());
-        let tries_lock = |&poll: &Value| {
-            is_exchange(poll)
-                && !changing.contains(&poll.operand(0))
-                && self.cycle.always_passes(|block| block == poll.block())
+        // Unlike a flag that ends a search, a lock or a neighbour's flag is what the loop is there for.
+        let is_awaited = |&poll: &Value| {
+            address_of(poll)
+                .is_some_and(|address| !changing.contains(&address) && (is_exchange(poll) || is_items_own(address)))
         };
+        let awaiting: HashSet<Block> = polls.iter().copied().filter(is_awaited).map(Value::block).collect();
         // A limit on the number of attempts ends a wait, but with the wrong outcome.
-        let may_count = !is_tight && !polls.iter().any(tries_lock);
+        let may_count = !is_tight && !self.cycle.always_passes(|block| awaiting.contains(&block));
         let counts = |value: Value| may_count && changing.contains(&value) && !dependents.values.contains(&value);
         let ends_by_itself = |block: Block| {
             self.exit_conditions(block).into_iter().any(|condition| {
@@ -151,7 +186,7 @@ impl Loop<'_> {
     }
 
     fn calls_signalling(&self, value: Value) -> bool {
-        value.callee().is_some_and(|callee| self.signalling.contains(&callee))
+        value.callee().is_some_and(|callee| self.signalling.contains(&callee) || signals(value))
     }
 
     fn is_tight(&self) -> bool {
@@ -186,7 +221,7 @@ impl Loop<'_> {
             }
             if is_count(value) {
                 // A semaphore takes its count back.
-                return is_tight || updates[&address] > 1;
+                return is_tight || updates[&address] > 1 || asks_if_first(value);
             }
             signals(value) || has_fence && !Object::of(address, false).is_private()
         };
@@ -240,15 +275,19 @@ impl Loop<'_> {
             Opcode::LLVMCall => value.arguments().into_iter().filter(|argument| argument.ty().is_pointer()).collect(),
             _ => Vec::new(),
         };
-        let (mut found, mut unvisited) = (Dependents::default(), polls.to_vec());
+        let (mut found, mut unvisited, mut branches) = (Dependents::default(), polls.to_vec(), 0);
         while let Some(value) = unvisited.pop() {
             if !self.cycle.defines(value) || self.is_retry(value) || !found.values.insert(value) {
                 continue;
             }
             unvisited.extend(value.users());
             unvisited.extend(written(value).into_iter().flat_map(|address| loads.remove(&origin(address))).flatten());
-            if value == value.block().terminator() {
-                let (controlled, meeting) = self.cycle.controlled_by(value.block());
+            if value == value.block().terminator() && branches <= MOST_STEPS {
+                let (mut controlled, meeting) = self.cycle.controlled_by(value.block());
+                branches += 1;
+                if branches > MOST_STEPS {
+                    controlled = self.cycle.blocks[1..].to_vec();
+                }
                 let goes_on = value.block().successors().into_iter().filter(|&next| self.cycle.contains(next));
                 if goes_on.count() > 1 {
                     unvisited.extend(meeting.phis());
@@ -268,7 +307,7 @@ impl Loop<'_> {
         let Some(side) = successors.iter().position(|&next| !self.cycle.contains(next)) else { return Vec::new() };
         let (either, decisive) = if side == 0 { (Opcode::LLVMOr, 1) } else { (Opcode::LLVMAnd, 2) };
         let (mut conditions, mut unvisited) = (Vec::new(), Vec::from_iter(end.condition()));
-        while let Some(condition) = unvisited.pop().filter(|_| conditions.len() < TIGHT_INSTRUCTIONS) {
+        while let Some(condition) = unvisited.pop().filter(|_| conditions.len() < MOST_STEPS) {
             if end.is(Opcode::LLVMBr) && condition.is(either) {
                 unvisited.extend(condition.operands());
             } else if condition.is(Opcode::LLVMSelect) && condition.operand(decisive) == Value::bool(side == 0) {

@@ -43,6 +43,8 @@ const OPENCL_ARGUMENTS: &[&str] = &[
     "-xcl",
     "-cl-kernel-arg-info",
     "-fdeclare-opencl-builtins",
+    // It would say that `inline` on a kernel is ignored.
+    "-Wno-cuda-compat",
     "-dwarf-version=4",
     "-fdebug-compilation-dir=.",
     "-U__NVPTX__",

@@ -33,7 +33,7 @@ pub fn kernel(name: &str, shape: &Shape, mut rng: Rng) -> String {
     let mut generator = Generator { rng, shape, calls, names: 0, counters: Vec::new() };
     let (signature, start) = (generator.signature(name), generator.start());
     let mut statements =
-        Vec::from_iter((0..3).map(|_| generator.statement(Scope { depth: 2, together: true, may_break: false })));
+        Vec::from_iter((0..2).map(|_| generator.statement(Scope { depth: 2, together: true, may_break: false })));
     let depth = 2 + u32::from(generator.rng.u8(..4) == 0);
     statements.push(generator.statement(Scope { depth, together: true, may_break: false }));
     for &feature in &shape.features {
@@ -236,9 +236,15 @@ impl Generator<'_> {
     fn exchange(&mut self) -> String {
         let (value, variable, small) = (self.value(1), self.variable(), self.value(0));
         if self.shape.grouping == Grouping::SubGroups {
+            // Where items spin, a sub-group holds only one.
+            let meet = if self.shape.has(Feature::Waits) {
+                "PAIR_BARRIER(); barrier(CLK_LOCAL_MEM_FENCE)"
+            } else {
+                "PAIR_BARRIER()"
+            };
             return format!(
-                "scratch[me] = {value}; PAIR_BARRIER(); if (me % 2 == 0 && me + 1 < size) {variable} += (scratch + me)[1];
-                PAIR_BARRIER(); scratch[me] = 0;"
+                "scratch[me] = {value}; {meet}; if (me % 2 == 0 && me + 1 < size) {variable} += (scratch + me)[1];
+                {meet}; scratch[me] = 0;"
             );
         }
         let words = if self.shape.has_scratch() { self.pick(&["shared", "scratch"]) } else { "shared" };

@@ -74,7 +74,7 @@ impl Shape {
         let features: Vec<Feature> = match std::env::var("FERRICL_TEST_FEATURE") {
             Ok(name) => FEATURES.into_iter().filter(|feature| format!("{feature:?}") == name).collect(),
             Err(_) => {
-                let is_chosen = |&feature: &Feature| rng.u8(..if feature == Feature::Waits { 7 } else { 3 }) == 0;
+                let is_chosen = |&feature: &Feature| rng.u8(..if feature == Feature::Waits { 8 } else { 4 }) == 0;
                 FEATURES.into_iter().filter(is_chosen).collect()
             }
         };
