@@ -12,6 +12,9 @@ const INTEGERS: &[&str] = &["char", "uchar", "short", "ushort", "int", "uint", "
 const REALS: &[&str] = &["float", "double"];
 const SHAPES: &[&str] = &["image1d", "image1d_buffer", "image1d_array", "image2d", "image2d_array", "image3d"];
 
+/// The sources whose functions ask about the running item, or deal with other items. The rest only compute.
+const WITH_EFFECTS: &[&str] = &["async_copy", "atomic", "atomic_c11", "collective", "sub_group", "work_item"];
+
 const FEATURES: &str = "-cl-ext=-all,+cl_khr_fp16,+cl_khr_fp64,+__opencl_c_fp64,\
     +cl_khr_int64_base_atomics,+cl_khr_int64_extended_atomics,+__opencl_c_int64,+__opencl_c_subgroups,\
     +__opencl_c_generic_address_space,+__opencl_c_images,+cl_khr_3d_image_writes,\
@@ -99,7 +102,9 @@ pub fn build(llvm: &Llvm, out: &Path) -> Result<()> {
     for module in 0..parts.len() {
         writeln!(text, "    include_bytes!({:?}),", path(module))?;
     }
-    writeln!(text, "];\nstatic SYMBOLS: &[(&str, usize)] = &{:?};", Vec::from_iter(index))?;
+    let has_effects = |part: &Part| WITH_EFFECTS.iter().any(|&name| part.source.file_stem() == Some(name.as_ref()));
+    writeln!(text, "];\nstatic HAS_EFFECTS: &[bool] = &{:?};", Vec::from_iter(parts.iter().map(has_effects)))?;
+    writeln!(text, "static SYMBOLS: &[(&str, usize)] = &{:?};", Vec::from_iter(index))?;
     Ok(std::fs::write(out.join("library.rs"), text)?)
 }
 

@@ -12,13 +12,13 @@ use crate::call_graph::{self, CallGraph};
 pub fn of_kernels(module: &Module, graph: &CallGraph) -> Result<HashMap<String, Effects>, String> {
     let kernels = call_graph::kernels(module);
     let functions = graph.reachable(&kernels);
-    let is_built_in = |function: &Function| function.is_declaration() && builtins::has_symbol(&function.name());
+    let is_in_library = |function: &Function| function.is_declaration() && builtins::may_have_effects(&function.name());
     let library = Module::empty();
-    for function in functions.iter().filter(|function| is_built_in(function)) {
+    for function in functions.iter().filter(|function| is_in_library(function)) {
         library.declare(&function.name(), function.value_type());
     }
     builtins::link(&library)?;
-    let own = |function: Function| match library.function(&function.name()).filter(|_| is_built_in(&function)) {
+    let own = |function: Function| match library.function(&function.name()).filter(|_| is_in_library(&function)) {
         Some(definition) => Ok((function, Effects::of(definition).map_err(|error| error.to_string())?)),
         None => Ok((function, Effects::of_body(function))),
     };

@@ -15,7 +15,7 @@ use ferricl_llvm::{Function, Linkage, Module};
 use signature::Signature;
 pub use signature::plain_name;
 
-// `MODULES` is bitcode. `SYMBOLS` is sorted, and tells which module defines each.
+// `MODULES` is bitcode, and `HAS_EFFECTS` has an entry for each. `SYMBOLS` is sorted, and tells which module defines each.
 include!(concat!(env!("OUT_DIR"), "/library.rs"));
 
 enum Source {
@@ -31,6 +31,15 @@ pub fn provides(function: Function) -> bool {
 
 pub fn has_symbol(symbol: &str) -> bool {
     !symbol.starts_with("__ferricl") && find(symbol).is_some()
+}
+
+/// Whether a symbol is a built-in function that may do more than compute and access memory plainly.
+pub fn may_have_effects(symbol: &str) -> bool {
+    let module = find(symbol).and_then(|source| match source {
+        Source::Module(index) => Some(index),
+        Source::Adapter(symbol, _) => defining_module(symbol),
+    });
+    module.is_some_and(|index| HAS_EFFECTS[index])
 }
 
 /// Defines every built-in function that the module calls.
@@ -91,6 +100,19 @@ mod tests {
     use std::process::Command;
 
     use ferricl_abi::language::{EXTENSIONS, FEATURES};
+    use ferricl_codegen::Effects;
+    use ferricl_llvm::Module;
+
+    #[test]
+    fn no_other_module_has_effects() {
+        for (bitcode, _) in super::MODULES.iter().zip(super::HAS_EFFECTS).filter(|(_, has_effects)| !**has_effects) {
+            let module = Module::parse(bitcode).unwrap();
+            for function in module.functions() {
+                let name = function.name();
+                assert!(Effects::of_body(function) == Effects::default() && !super::may_have_effects(&name), "{name}");
+            }
+        }
+    }
 
     #[test]
     fn every_overload_in_clangs_header_is_provided() {
