@@ -237,7 +237,8 @@ impl Generator<'_> {
         let (value, variable, small) = (self.value(1), self.variable(), self.value(0));
         if self.shape.grouping == Grouping::SubGroups {
             // Where items may spin, as on a volatile word, a sub-group holds only one.
-            let may_spin = self.shape.has(Feature::Waits) || self.shape.has(Feature::Volatile);
+            let may_spin =
+                [Feature::Waits, Feature::Volatile, Feature::Aggregates].iter().any(|&it| self.shape.has(it));
             let meet = if may_spin { "PAIR_BARRIER(); barrier(CLK_LOCAL_MEM_FENCE)" } else { "PAIR_BARRIER()" };
             return format!(
                 "scratch[me] = {value}; {meet}; if (me % 2 == 0 && me + 1 < size) {variable} += (scratch + me)[1];
