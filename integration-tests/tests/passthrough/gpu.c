@@ -1,0 +1,48 @@
+// Linked against a CPU's driver, this makes that driver's device pass for a GPU with sub-groups of its own kind.
+
+#define CL_TARGET_OPENCL_VERSION 300
+#define CL_USE_DEPRECATED_OPENCL_1_1_APIS
+#include <CL/cl_icd.h>
+#include <dlfcn.h>
+#include <stdint.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+static cl_icd_dispatch real;
+
+static cl_int answer(const void *bytes, size_t count, void *value, size_t *size_ret) {
+    if (value) memcpy(value, bytes, count);
+    if (size_ret) *size_ret = count;
+    return CL_SUCCESS;
+}
+
+static cl_int device_info(cl_device_id device, cl_device_info name, size_t size, void *value, size_t *size_ret) {
+    if (name == CL_DEVICE_TYPE) return answer(&(cl_device_type){CL_DEVICE_TYPE_GPU}, 8, value, size_ret);
+    if (name == CL_DEVICE_MAX_NUM_SUB_GROUPS) return answer(&(cl_uint){99}, 4, value, size_ret);
+    return real.clGetDeviceInfo(device, name, size, value, size_ret);
+}
+
+// A sub-group is the largest of 16, 4 and 1 that divides a row.
+static cl_int sub_group_info(cl_kernel kernel, cl_device_id device, cl_kernel_sub_group_info name, size_t input_size,
+                             const void *input, size_t size, void *value, size_t *size_ret) {
+    size_t sizes[3] = {1, 1, 1};
+    if (input) memcpy(sizes, input, input_size);
+    size_t width = sizes[0] % 16 == 0 ? 16 : sizes[0] % 4 == 0 ? 4 : 1, result[3] = {99, 1, 1};
+    if (name == CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE) result[0] = width;
+    if (name == CL_KERNEL_SUB_GROUP_COUNT_FOR_NDRANGE) result[0] = sizes[0] / width * sizes[1] * sizes[2];
+    if (name == CL_KERNEL_LOCAL_SIZE_FOR_SUB_GROUP_COUNT) result[0] = 16 * sizes[0];
+    return answer(result, size, value, size_ret);
+}
+
+__attribute__((constructor)) static void disguise(void) {
+    void *(*find)(const char *) = dlsym(RTLD_NEXT, "clGetExtensionFunctionAddress");
+    cl_platform_id platform;
+    ((clIcdGetPlatformIDsKHR_fn)find("clIcdGetPlatformIDsKHR"))(1, &platform, NULL);
+    cl_icd_dispatch *table = *(cl_icd_dispatch **)platform;
+    uintptr_t page = (uintptr_t)table & -(uintptr_t)getpagesize();
+    mprotect((void *)page, (uintptr_t)(table + 1) - page, PROT_READ | PROT_WRITE);
+    real = *table;
+    table->clGetDeviceInfo = device_info;
+    table->clGetKernelSubGroupInfo = sub_group_info;
+}
