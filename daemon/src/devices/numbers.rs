@@ -1,8 +1,9 @@
 //! The number in each `openclN`. Tokens and containers are granted ids, so a number stays with its device, and is never
 //! given to another.
 
-use std::fs::{self, File};
+use std::fs::{self, DirBuilder, File};
 use std::io::ErrorKind::{NotADirectory, NotFound};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
 use anyhow::{Context, ensure};
@@ -30,8 +31,13 @@ struct Record {
 pub fn assign(state_dir: Option<&Path>, present: &[Known]) -> anyhow::Result<Vec<usize>> {
     let Some(dir) = state_dir.filter(|_| !present.is_empty()) else { return Ok((0..present.len()).collect()) };
     let path = dir.join(FILE);
-    // Daemons may share a state directory.
-    let _lock = File::open(dir).and_then(|dir| dir.lock().map(|()| dir));
+    // Daemons may share a state directory. It may also be a runtime directory, which its daemon keeps locked.
+    let _lock = DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(dir)
+        .and_then(|()| File::create(path.with_extension("lock")))
+        .and_then(|file| file.lock().map(|()| file));
     let mut record = read(&path).with_context(|| format!("cannot read the devices' ids in {}", path.display()))?;
     let before = record.opencl.len();
     let number = |device: &Known| {

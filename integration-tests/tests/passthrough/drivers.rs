@@ -167,3 +167,12 @@ async fn a_driver_that_cannot_be_confined_is_served_only_to_the_daemons_own_user
     let mut build = connection.client.build(tokio_stream::once(BuildRequest { request: Some(job) })).await.unwrap();
     assert!(build.get_mut().message().await.unwrap_err().message().contains("cannot be confined"));
 }
+
+#[test]
+fn the_state_and_the_sockets_may_share_a_directory() {
+    use_a_vendors_driver();
+    let dir = tempfile::tempdir().unwrap();
+    let daemon =
+        Running::start(ferricl().arg("serve").arg("--state-dir").arg(dir.path()).arg("--runtime-dir").arg(dir.path()));
+    assert_eq!(offered(&format!("unix:{}", daemon.line("listening on unix:")))[0], "opencl0");
+}
