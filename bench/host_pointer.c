@@ -10,9 +10,14 @@
 
 #define MOST_ROUNDS 2000
 #define STEPS 10
+#define LONG_TURNS 200
 
 static const char *SOURCE =
-    "kernel void step(global const uint *in, global uint *out) { size_t i = get_global_id(0); out[i] = in[i] * 3 + 1; }";
+    "kernel void step(global const uint *in, global uint *out, int turns) {"
+    "    uint x = in[get_global_id(0)];"
+    "    while (turns--) x = x * 3 + 1;"
+    "    out[get_global_id(0)] = x;"
+    "}";
 
 static cl_context context;
 static cl_command_queue queue;
@@ -60,9 +65,10 @@ static void write_input(cl_map_flags flags, cl_uint seed) {
     clEnqueueUnmapMemObject(queue, buffers[0], mapped, 0, NULL, NULL);
 }
 
-static void step(int from, int to) {
+static void step(int from, int to, int turns) {
     clSetKernelArg(kernel, 0, sizeof(cl_mem), &buffers[from]);
     clSetKernelArg(kernel, 1, sizeof(cl_mem), &buffers[to]);
+    clSetKernelArg(kernel, 2, sizeof turns, &turns);
     require(!clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &words, NULL, 0, NULL, NULL), "cannot launch");
 }
 
@@ -76,19 +82,25 @@ static void check_output(int which, cl_uint seed, int steps) {
 
 static void one_launch(cl_uint seed) {
     write_input(CL_MAP_WRITE, seed);
-    step(0, 1);
+    step(0, 1, 1);
     check_output(1, seed, 1);
+}
+
+static void computing(cl_uint seed) {
+    write_input(CL_MAP_WRITE, seed);
+    step(0, 1, LONG_TURNS);
+    check_output(1, seed, LONG_TURNS);
 }
 
 static void invalidating(cl_uint seed) {
     write_input(CL_MAP_WRITE_INVALIDATE_REGION, seed);
-    step(0, 1);
+    step(0, 1, 1);
     check_output(1, seed, 1);
 }
 
 static void ten_launches(cl_uint seed) {
     write_input(CL_MAP_WRITE, seed);
-    for (int i = 0; i < STEPS; i++) step(0, 0);
+    for (int i = 0; i < STEPS; i++) step(0, 0, 1);
     check_output(0, seed, STEPS);
 }
 
@@ -96,13 +108,13 @@ static void new_buffers(cl_uint seed) {
     release();
     fill(memory[0], words, seed);
     create();
-    step(0, 1);
+    step(0, 1, 1);
     check_output(1, seed, 1);
 }
 
 static void ten_finishes(cl_uint seed) {
     write_input(CL_MAP_WRITE, seed);
-    for (int i = 0; i < STEPS; i++) step(0, 0), clFinish(queue);
+    for (int i = 0; i < STEPS; i++) step(0, 0, 1), clFinish(queue);
     check_output(0, seed, STEPS);
 }
 
@@ -138,6 +150,7 @@ int main(int argc, char **argv) {
     kernel = clCreateKernel(program, "step", NULL);
     for (words = 4 << 10; words <= 16 << 20; words *= 64) {
         for (int i = 0; i < 2; i++) require((memory[i] = calloc(words, 4)) != NULL, "out of memory");
+        measure("computing", computing, seconds);
         measure("one_launch", one_launch, seconds);
         measure("invalidating", invalidating, seconds);
         measure("ten_launches", ten_launches, seconds);

@@ -85,7 +85,8 @@ pub fn map(command: Command, place: &Place, flags: u64) -> Result<Opaque> {
     drop(mappings);
     let mapped = match command.has_in_file(place) {
         true => command.read_to_file(place, discards),
-        false if discards && !command.works_in(place) => command.discard(place),
+        false if command.works_in(place) => command.refresh(place, writes),
+        false if discards => command.discard(place),
         false => command.read(place, mirror),
     };
     mapped.map(|()| Opaque(address)).inspect_err(|_| drop(take_mapping(&place.memory, address)))

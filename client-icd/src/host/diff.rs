@@ -59,15 +59,15 @@ pub fn merge(device: &[u8], host: &mut [u8], shadow: &mut [u8]) {
         if device == shadow {
             continue;
         }
-        let ((new_words, rest), (old_words, _)) = (device.as_chunks::<WORD>(), shadow.as_chunks::<WORD>());
+        let ((new, rest), (old, _)) = (device.as_chunks::<WORD>(), shadow.as_chunks::<WORD>());
+        let words = new.iter().zip(old).zip(host.as_chunks::<WORD>().0);
+        let (all_changed, untouched) = words
+            .fold((true, rest.is_empty()), |(all, same), ((new, old), own)| (all & (new != old), same & (own == old)));
         // The bytes of a changed word may go together, unless the program is at work in this block.
-        let by_words = rest.is_empty() && host == shadow;
-        if !by_words {
-            store_changed(device, shadow, host);
-        } else if new_words.iter().zip(old_words).fold(true, |all, (new, old)| all & (new != old)) {
-            host.copy_from_slice(device);
-        } else {
-            store_changed(new_words, old_words, host.as_chunks_mut().0);
+        match (untouched, all_changed) {
+            (true, true) => host.copy_from_slice(device),
+            (true, false) => store_changed(new, old, host.as_chunks_mut().0),
+            (false, _) => store_changed(device, shadow, host),
         }
         shadow.copy_from_slice(device);
     }

@@ -5,6 +5,7 @@ mod copy;
 pub mod diff;
 pub mod fork;
 pub mod pages;
+mod protection;
 pub mod region;
 pub mod stdio;
 pub mod thread;

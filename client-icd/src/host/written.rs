@@ -1,186 +1,134 @@
-//! Learns from Linux which pages the program has not written, so that they need not be compared with their shadow.
-//!
-//! A page is write-protected through userfaultfd in its asynchronous mode, in which a write just ends the protection,
-//! with no signal. `PAGEMAP_SCAN` then lists the pages that still have it. Both came in Linux 6.7, and a container may
-//! forbid them. Whatever fails, the only effect is that more pages are compared.
+//! Chooses which of a host pointer's pages to write-protect. One that is still protected need not be compared with its
+//! shadow, but protecting it costs about as much as one comparison, and a write to it as much as several.
 
-use std::collections::BTreeMap;
-use std::fs::File;
 use std::ops::Range;
-use std::os::fd::{AsRawFd, OwnedFd};
 
-use linux_raw_sys::general::{
-    PAGE_IS_FILE, PAGE_IS_PRESENT, PAGE_IS_WPALLOWED, PAGE_IS_WRITTEN, UFFD_API, UFFD_FEATURE_WP_ASYNC,
-    UFFD_USER_MODE_ONLY, UFFDIO_REGISTER_MODE_WP, page_region, pm_scan_arg, uffdio_api, uffdio_range, uffdio_register,
-    uffdio_writeprotect,
-};
-use linux_raw_sys::ioctl::{UFFDIO_API, UFFDIO_REGISTER, UFFDIO_UNREGISTER, UFFDIO_WRITEPROTECT};
-use rustix::mm::{UserfaultfdFlags, userfaultfd};
 use rustix::param::page_size;
 
-use super::fork::PerProcess;
-use crate::lock::Lock;
-
-/// `_IOWR('f', 16, struct pm_scan_arg)`.
-const PAGEMAP_SCAN: u32 = 0xc060_6610;
-const UFFDIO_WRITEPROTECT_MODE_WP: u64 = 1;
+use super::pages::HUGE_PAGE;
+use super::protection::WriteProtection;
 
 /// Fewer pages are compared as quickly as Linux can be asked.
 const LEAST_PAGES: usize = 16;
 
-/// A page is protected once it has been found unchanged this many times in a row, which costs about as much as a fault.
-const UNCHANGED_BEFORE_PROTECTING: u8 = 4;
+/// After a fault, a page stays unprotected until it has been found unchanged this many times in a row.
+const COOLING: Page = Page::Cooling(3);
 
-struct Kernel {
-    userfaultfd: OwnedFd,
-    pagemap: File,
-    /// From start to end. A page has one bit of protection, so it can serve only one tracker.
-    claimed: Lock<BTreeMap<usize, usize>>,
-}
+/// A run of the library's own stores that reaches this length is taken to go on.
+const LONG_RUN_BYTES: usize = 16 << 10;
 
-impl Kernel {
-    fn get() -> Option<&'static Self> {
-        static KERNEL: PerProcess<Option<Kernel>> = PerProcess::new();
-        let open = || {
-            let flags = UserfaultfdFlags::CLOEXEC | UserfaultfdFlags::from_bits_retain(UFFD_USER_MODE_ONLY);
-            // SAFETY: in the asynchronous mode, no thread ever waits for this descriptor.
-            let userfaultfd = unsafe { userfaultfd(flags) }.ok()?;
-            let mut api = uffdio_api { api: UFFD_API.into(), features: UFFD_FEATURE_WP_ASYNC.into(), ioctls: 0 };
-            // SAFETY: the request takes this structure.
-            unsafe { ioctl(&userfaultfd, UFFDIO_API, &mut api) }?;
-            Some(Self { userfaultfd, pagemap: File::open("/proc/self/pagemap").ok()?, claimed: Lock::default() })
-        };
-        KERNEL.get_or_init(open).as_ref()
-    }
-
-    fn claim(&self, pages: &Range<usize>) -> bool {
-        let mut claimed = self.claimed.lock();
-        let is_free = claimed.range(..pages.end).next_back().is_none_or(|(_, &end)| end <= pages.start);
-        let mut register = uffdio_register { range: span(pages), mode: UFFDIO_REGISTER_MODE_WP.into(), ioctls: 0 };
-        // SAFETY: the request takes this structure.
-        let registered = is_free && unsafe { ioctl(&self.userfaultfd, UFFDIO_REGISTER, &mut register) }.is_some();
-        claimed.extend(registered.then_some((pages.start, pages.end)));
-        registered
-    }
-
-    fn release(&self, pages: &Range<usize>) {
-        // SAFETY: the request takes this structure.
-        unsafe { ioctl(&self.userfaultfd, UFFDIO_UNREGISTER, &mut span(pages)) };
-        self.claimed.lock().remove(&pages.start);
-    }
-
-    fn protect(&self, pages: &Range<usize>) {
-        let mut protect = uffdio_writeprotect { range: span(pages), mode: UFFDIO_WRITEPROTECT_MODE_WP };
-        // SAFETY: the request takes this structure, and writes to the pages go on as before.
-        unsafe { ioctl(&self.userfaultfd, UFFDIO_WRITEPROTECT, &mut protect) };
-    }
-
-    /// Those of `pages` that are still protected. A file's never count, since another process may write to them.
-    fn unwritten(&self, pages: Range<usize>) -> Vec<Range<usize>> {
-        let (mut found, mut regions) = (Vec::new(), [page_region { start: 0, end: 0, categories: 0 }; 64]);
-        let mut scan = pm_scan_arg {
-            size: size_of::<pm_scan_arg>() as u64,
-            flags: 0,
-            start: pages.start as u64,
-            end: pages.end as u64,
-            walk_end: 0,
-            vec: regions.as_mut_ptr().expose_provenance() as u64,
-            vec_len: regions.len() as u64,
-            max_pages: 0,
-            category_inverted: (PAGE_IS_WRITTEN | PAGE_IS_FILE).into(),
-            category_mask: (PAGE_IS_WRITTEN | PAGE_IS_FILE | PAGE_IS_PRESENT | PAGE_IS_WPALLOWED).into(),
-            category_anyof_mask: 0,
-            return_mask: PAGE_IS_PRESENT.into(),
-        };
-        while scan.start < scan.end
-            // SAFETY: the request takes this structure, which gives the room that `regions` has.
-            && let Some(count) = unsafe { ioctl(&self.pagemap, PAGEMAP_SCAN, &mut scan) }
-        {
-            let address = |address| usize::try_from(address).unwrap_or(pages.end);
-            found.extend(regions[..count].iter().map(|region| address(region.start)..address(region.end)));
-            scan.start = if count == regions.len() { regions[count - 1].end } else { scan.end };
-        }
-        found
-    }
-}
-
-fn span(pages: &Range<usize>) -> uffdio_range {
-    uffdio_range { start: pages.start as u64, len: pages.len() as u64 }
-}
-
-/// # Safety
-///
-/// `request` must take a `T`, and be harmless with it.
-unsafe fn ioctl<T>(file: &impl AsRawFd, request: u32, argument: &mut T) -> Option<usize> {
-    // SAFETY: the caller's promise.
-    unsafe { libc::ioctl(file.as_raw_fd(), libc::Ioctl::from(request), std::ptr::from_mut(argument)) }.try_into().ok()
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Page {
+    /// It has just been written, and may be again after one command. Protecting it would then cost more than it saves.
+    New,
+    /// It is protected when it is next compared.
+    Due,
+    Cooling(u8),
+    /// Unless it has been written since.
+    Protected,
 }
 
 /// Tracks the whole pages within some memory.
 pub struct WriteTracker {
-    pages: Range<usize>,
-    /// For each page, how often in a row it has been compared and found unchanged. Empty if they cannot be tracked.
-    unchanged: Vec<u8>,
-    /// Set once the pages have been claimed. Memory that changes all the time never is.
-    kernel: Option<&'static Kernel>,
+    addresses: Range<usize>,
+    /// Empty if they cannot be tracked.
+    pages: Vec<Page>,
+    /// Set once the pages have been claimed. Memory that is used only once never is.
+    protection: Option<&'static WriteProtection>,
+    /// The library's latest stores, with no gap between them.
+    run: Range<usize>,
 }
 
 impl WriteTracker {
     pub fn new(addresses: Range<usize>) -> Self {
-        let pages = whole_pages(&addresses);
-        let count = pages.len() / page_size();
-        Self { pages, unchanged: vec![0; if count < LEAST_PAGES { 0 } else { count }], kernel: None }
+        let addresses = whole_pages(&addresses);
+        let count = addresses.len() / page_size();
+        Self {
+            addresses,
+            pages: vec![Page::New; if count < LEAST_PAGES { 0 } else { count }],
+            protection: None,
+            run: 0..0,
+        }
     }
 
     /// The parts of `addresses` that may have been written since they were last compared.
     pub fn suspects(&self, addresses: Range<usize>) -> Vec<Range<usize>> {
-        let pages = whole_pages(&(addresses.start.max(self.pages.start)..addresses.end.min(self.pages.end)));
-        let unwritten = self.kernel.map(|kernel| kernel.unwritten(pages)).unwrap_or_default();
+        let pages = self.addresses_of(self.indices(&whole_pages(&addresses)));
+        let unwritten = self.protection.map(|protection| protection.unwritten(pages)).unwrap_or_default();
         let starts = [addresses.start].into_iter().chain(unwritten.iter().map(|run| run.end));
         let ends = unwritten.iter().map(|run| run.start).chain([addresses.end]);
         starts.zip(ends).map(|(start, end)| start..end).filter(|run| !run.is_empty()).collect()
     }
 
-    /// Says that `addresses` are about to be compared, and every change in them taken. The protection must come first,
-    /// or a write between the two would be missed.
+    /// Says that these suspects are about to be compared, and every change in them taken. The protection must come
+    /// first, or a write between the two would be missed.
     pub fn before_comparing(&mut self, addresses: &Range<usize>) {
-        let (indices, page) = (self.indices(&whole_pages(addresses)), page_size());
-        let mut due = Vec::<Range<usize>>::new();
-        for (index, unchanged) in indices.clone().zip(&mut self.unchanged[indices]) {
-            *unchanged = (*unchanged + 1) % (UNCHANGED_BEFORE_PROTECTING + 1);
-            let start = self.pages.start + index * page;
-            match due.last_mut() {
-                _ if *unchanged > 0 => {}
-                Some(last) if last.end == start => last.end += page,
-                _ => due.push(start..start + page),
+        let indices = self.indices(&whole_pages(addresses));
+        for page in &mut self.pages[indices.clone()] {
+            *page = match *page {
+                Page::New => Page::Due,
+                Page::Due | Page::Cooling(0) => Page::Protected,
+                Page::Cooling(left) => Page::Cooling(left - 1),
+                Page::Protected => COOLING,
+            };
+        }
+        if self.protection.is_none() && self.pages[indices.clone()].contains(&Page::Protected) {
+            self.protection = WriteProtection::get().filter(|protection| protection.claim(&self.addresses));
+            if self.protection.is_none() {
+                return self.pages.clear();
             }
         }
-        if !due.is_empty() && self.kernel.is_none() {
-            self.kernel = Kernel::get().filter(|kernel| kernel.claim(&self.pages));
-        }
-        if let Some(kernel) = self.kernel {
-            due.iter().for_each(|pages| kernel.protect(pages));
+        let mut start = indices.start;
+        for run in self.pages[indices].chunk_by(|page, next| page == next) {
+            if let (Some(protection), Page::Protected) = (self.protection, run[0]) {
+                protection.set(&self.addresses_of(start..start + run.len()), true);
+            }
+            start += run.len();
         }
     }
 
-    /// Notes that the program or a device has changed `addresses`, and so is likely to again.
+    /// Notes that the program has changed `addresses`, and so is likely to again.
     pub fn note_change(&mut self, addresses: &Range<usize>) {
         let indices = self.indices(addresses);
-        self.unchanged[indices].fill(0);
+        self.pages[indices].iter_mut().filter(|page| matches!(page, Page::Cooling(_))).for_each(|page| *page = COOLING);
+    }
+
+    /// Spares a known writer of `addresses` its faults. They are suspects until they are next compared.
+    pub fn unprotect(&mut self, addresses: &Range<usize>) {
+        let indices = self.indices(addresses);
+        if let Some(protection) = self.protection.filter(|_| self.pages[indices.clone()].contains(&Page::Protected)) {
+            protection.set(&self.addresses_of(indices.clone()), false);
+        }
+        self.pages[indices].fill(Page::New);
+    }
+
+    /// Says that the library is about to store to `addresses`.
+    pub fn before_storing(&mut self, addresses: &Range<usize>) {
+        let start = if self.run.end == addresses.start { self.run.start } else { addresses.start };
+        let was_long = start < addresses.start && self.run.len() >= LONG_RUN_BYTES;
+        self.run = start..addresses.end;
+        let end = addresses.end.next_multiple_of(HUGE_PAGE);
+        if self.run.len() >= LONG_RUN_BYTES && (!was_long || addresses.start.next_multiple_of(HUGE_PAGE) < end) {
+            self.unprotect(&(addresses.start..end));
+        }
     }
 
     /// Of the tracked pages that `addresses` touch.
     fn indices(&self, addresses: &Range<usize>) -> Range<usize> {
-        let [start, end] = [addresses.start, addresses.end].map(|address| address.saturating_sub(self.pages.start));
-        let end = end.div_ceil(page_size()).min(self.unchanged.len());
+        let [start, end] = [addresses.start, addresses.end].map(|at| at.saturating_sub(self.addresses.start));
+        let end = end.div_ceil(page_size()).min(self.pages.len());
         (start / page_size()).min(end)..end
+    }
+
+    fn addresses_of(&self, indices: Range<usize>) -> Range<usize> {
+        self.addresses.start + indices.start * page_size()..self.addresses.start + indices.end * page_size()
     }
 }
 
 impl Drop for WriteTracker {
     fn drop(&mut self) {
-        if let Some(kernel) = self.kernel {
-            kernel.release(&self.pages);
+        if let Some(protection) = self.protection {
+            protection.release(&self.addresses);
         }
     }
 }

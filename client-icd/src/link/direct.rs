@@ -128,6 +128,16 @@ impl Session {
         moved
     }
 
+    /// Sends what it can while its bytes are still in the cache. It reads no report, so the caller may hold any lock.
+    pub fn send_ahead(&self) {
+        if let Some(pipe) = self.direct.pipe.try_lock().as_mut().and_then(|pipe| pipe.as_mut()) {
+            PUMPING.set(true);
+            // The next turn finds a corrupt ring too.
+            while self.is_direct() && pipe.send(self).unwrap_or(false) {}
+            PUMPING.set(false);
+        }
+    }
+
     fn turn(&self, pipe: &mut Option<Pipe>) -> bool {
         let Some(open) = pipe.as_mut().filter(|_| self.is_direct()) else { return false };
         open.turn(self).unwrap_or_else(|violation| {

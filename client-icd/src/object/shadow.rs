@@ -163,6 +163,7 @@ impl Shadow {
                     _ => image_has_changed |= !runs.is_empty(),
                 }
                 runs.clear();
+                self.session.send_ahead();
             }
         }
         if image_has_changed {
@@ -270,8 +271,13 @@ impl Shadow {
 
     fn merge(&self, offset: usize, device: &[u8]) {
         let (mut state, range) = (self.state.lock(), offset..offset + device.len());
-        state.tracker.note_change(&self.addresses(&range));
+        state.tracker.before_storing(&self.addresses(&range));
         self.visit(range, |at, host, shadow| diff::merge(&device[at - offset..][..host.len()], host, shadow));
+    }
+
+    /// Notes that the program is about to write to a box of the store.
+    pub fn expect_writes(&self, place: &Layout) {
+        self.state.lock().tracker.unprotect(&self.addresses(&self.range_of(place)));
     }
 
     /// Merges the bytes that a write has taken from `source` to a box of the store.

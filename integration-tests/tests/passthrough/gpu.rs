@@ -17,8 +17,13 @@ fn is_parent() -> bool {
         return false;
     }
     let dir = tempfile::tempdir().unwrap();
-    let (driver, source) = (dir.path().join("libgpu.so"), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/passthrough/gpu.c"));
-    output(Command::new("cc").args(["-shared", "-fPIC", source, "-Wl,--no-as-needed", "-l:libpocl.so.2", "-o"]).arg(&driver));
+    let (driver, source) =
+        (dir.path().join("libgpu.so"), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/passthrough/gpu.c"));
+    output(
+        Command::new("cc")
+            .args(["-shared", "-fPIC", source, "-Wl,--no-as-needed", "-l:libpocl.so.2", "-o"])
+            .arg(&driver),
+    );
     let mut command = ferricl();
     command.env_remove("FERRICL_AGENTS").env("OCL_ICD_VENDORS", &driver);
     let daemon = Daemon::start_with(Transport::chosen(), command, None);
@@ -31,7 +36,11 @@ fn a_gpu_comes_first_and_is_the_default_device() {
     if is_parent() {
         return;
     }
-    let types = |wanted| Vec::from_iter(platform().get_devices(wanted).unwrap().into_iter().map(|id| Device::new(id).dev_type().unwrap()));
+    let types = |wanted| {
+        Vec::from_iter(
+            platform().get_devices(wanted).unwrap().into_iter().map(|id| Device::new(id).dev_type().unwrap()),
+        )
+    };
     assert_eq!(types(cl::CL_DEVICE_TYPE_ALL), [cl::CL_DEVICE_TYPE_GPU, cl::CL_DEVICE_TYPE_CPU]);
     assert_eq!(types(cl::CL_DEVICE_TYPE_DEFAULT), [cl::CL_DEVICE_TYPE_GPU]);
 }
@@ -63,7 +72,8 @@ fn a_host_pointer_that_the_gpu_has_written_becomes_coherent_when_the_cpu_uses_it
     let devices = platform().get_devices(cl::CL_DEVICE_TYPE_ALL).unwrap();
     let context = Context::from_devices(&devices, &[], None, ptr::null_mut()).unwrap();
     // SAFETY: both devices are the context's.
-    let [queue, mut other] = [0, 1].map(|index| unsafe { CommandQueue::create_with_properties(&context, devices[index], 0, 0) }.unwrap());
+    let [queue, mut other] =
+        [0, 1].map(|index| unsafe { CommandQueue::create_with_properties(&context, devices[index], 0, 0) }.unwrap());
     let mut cl = Cl { queue, context, device: Device::new(devices[0]) };
     let host = vec![1_u32; 5000].leak().as_mut_ptr();
     // SAFETY: the memory is never freed, and has that many words.

@@ -6,6 +6,7 @@ mod arguments;
 mod builds;
 mod drivers;
 mod faults;
+mod gpu;
 mod transfers;
 
 use ferricl_integration_tests::{Cl, use_a_vendors_driver};
