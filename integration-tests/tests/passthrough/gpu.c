@@ -5,6 +5,7 @@
 #include <CL/cl_icd.h>
 #include <dlfcn.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -18,7 +19,9 @@ static cl_int answer(const void *bytes, size_t count, void *value, size_t *size_
 }
 
 static cl_int device_info(cl_device_id device, cl_device_info name, size_t size, void *value, size_t *size_ret) {
-    if (name == CL_DEVICE_TYPE) return answer(&(cl_device_type){CL_DEVICE_TYPE_GPU}, 8, value, size_ret);
+    // The sandbox lets only a CPU's driver run the linker.
+    int is_building = !strncmp(getenv("FERRICL_OPENCL_ROLE"), "build", 5);
+    if (name == CL_DEVICE_TYPE && !is_building) return answer(&(cl_device_type){CL_DEVICE_TYPE_GPU}, 8, value, size_ret);
     if (name == CL_DEVICE_MAX_NUM_SUB_GROUPS) return answer(&(cl_uint){99}, 4, value, size_ret);
     return real.clGetDeviceInfo(device, name, size, value, size_ret);
 }
