@@ -1,4 +1,5 @@
-//! A GPU beside the CPU device. PoCL stands in for it, through `gpu.c`.
+//! A GPU beside the CPU device. PoCL stands in for it, through `gpu.c`. It can run no kernel, as a GPU's
+//! sandbox has no linker.
 
 use std::process::Command;
 use std::ptr;
@@ -71,19 +72,22 @@ fn a_host_pointer_that_the_gpu_has_written_becomes_coherent_when_the_cpu_uses_it
     }
     let devices = platform().get_devices(cl::CL_DEVICE_TYPE_ALL).unwrap();
     let context = Context::from_devices(&devices, &[], None, ptr::null_mut()).unwrap();
-    // SAFETY: both devices are the context's.
-    let [queue, mut other] =
-        [0, 1].map(|index| unsafe { CommandQueue::create_with_properties(&context, devices[index], 0, 0) }.unwrap());
-    let mut cl = Cl { queue, context, device: Device::new(devices[0]) };
-    let host = vec![1_u32; 5000].leak().as_mut_ptr();
+    let [gpu, queue] = [0, 1].map(|index| {
+        // SAFETY: the device is the context's.
+        unsafe { CommandQueue::create_with_properties(&context, devices[index], 0, 0) }.unwrap()
+    });
+    let (cl, host) = (Cl { queue, context, device: Device::new(devices[1]) }, vec![1_u32; 5000].leak().as_mut_ptr());
     // SAFETY: the memory is never freed, and has that many words.
-    let buffer = unsafe { Buffer::<u32>::create(&cl.context, cl::CL_MEM_USE_HOST_PTR, 5000, host.cast()) }.unwrap();
+    let mut buffer = unsafe { Buffer::<u32>::create(&cl.context, cl::CL_MEM_USE_HOST_PTR, 5000, host.cast()) }.unwrap();
     let triple = cl.kernel("kernel void k(global uint *p) { p[get_global_id(0)] *= 3; }", "k");
+    // SAFETY: no command is using it.
+    let ends = || unsafe { [host.read(), host.add(4999).read()] };
     // The GPU's first result stays there, since a program must map it.
-    for expected in [1, 9, 27, 81] {
+    for (filled, after_gpu, after_cpu) in [(5, [1, 1], [15, 3]), (7, [7, 3], [21, 9])] {
+        // SAFETY: the call copies the pattern.
+        unsafe { gpu.enqueue_fill_buffer(&mut buffer, &[filled], 0, 4, &[]) }.unwrap().wait().unwrap();
+        assert_eq!(ends(), after_gpu);
         cl.run(&triple, &[Arg::Memory(buffer.get())], &[5000], &[]);
-        // SAFETY: no command is using it.
-        assert!(unsafe { std::slice::from_raw_parts(host, 5000) }.iter().all(|&word| word == expected), "{expected}");
-        std::mem::swap(&mut cl.queue, &mut other);
+        assert_eq!(ends(), after_cpu);
     }
 }
