@@ -23,6 +23,14 @@ pub fn create_sub_devices(
         "num_devices is {entries}, and the partition has {} sub-devices",
         sizes.len()
     );
+    // A caller with room for several parts, who does not ask how many it got, counts on the device being split.
+    let expects_several = !devices.is_null() && entries > 1 && made.is_null();
+    ensure!(
+        !(expects_several && scheme[0] == cl::CL_DEVICE_PARTITION_EQUALLY && sizes == [device.compute_units]),
+        CL_DEVICE_PARTITION_FAILED,
+        "num_devices is {entries}, but a part of {} compute units is the whole device",
+        device.compute_units
+    );
     made.set(count(sizes.len()));
     if !devices.is_null() {
         let parts = sizes.into_iter().map(|units| handle::publish(device.sub_device(units, scheme.clone())));
