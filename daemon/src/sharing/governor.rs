@@ -112,7 +112,8 @@ fn share_out(entries: &mut [Entry], seen: &HashMap<u32, Seen>, shares: &mut Shar
         session: &entry.status.id,
         used: sample.used,
         demand: sample.demand,
-        is_light: sample.is_light(),
+        // A build sleeps only while it waits for a file, and many end before they could be found heavy.
+        is_light: if entry.board().is_some() { sample.is_light() } else { sample.demand == 0 },
     });
     let paused = shares.decide(&Vec::from_iter(claims), &Vec::from_iter(idle.iter().map(|(_, it)| &*it.status.user)));
     busy.iter_mut().zip(paused).for_each(|((_, entry), paused)| entry.set_paused(paused));

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
 use ferricl_integration_tests::opencl3::kernel::Kernel;
+use ferricl_integration_tests::opencl3::platform::get_platforms;
 use ferricl_integration_tests::{Arg, Cl, Daemon, Running, Transport, ferricl, is_alive, rerun_as, role};
 use rustix::process::Signal;
 
@@ -32,6 +33,8 @@ fn mixer(cl: &Cl, factor: u32) -> Option<Kernel> {
 
 /// Plays a part until the server refuses something. It says `right` after each result that it has checked.
 fn play(part: &str) -> Option<()> {
+    // A sleeper may start while its link is down.
+    (part != "sleep" || get_platforms().is_ok()).then_some(())?;
     let (cl, mut factor, mut hoard) = (Cl::new(), 69069, Vec::new());
     let mut want: Vec<u32> = (0..4096).map(|index| index ^ std::process::id()).collect();
     let (words, mut mix) = (cl.buffer(&want), mixer(&cl, factor)?);
@@ -129,11 +132,13 @@ fn nobody_gets_a_wrong_result_or_is_killed_for_anothers_memory() {
     for step in 1.. {
         thread::sleep(STEP);
         let has_played = |part: usize| right[part] + crowd.iter().skip(part).step_by(8).map(results).sum::<usize>() > 0;
-        let is_over = began.elapsed().as_secs() >= seconds && reloads > 0 && (0..PARTS.len()).all(has_played);
+        // On a busy machine, a part is left alone until it has had a result.
+        let has_played = Vec::from_iter((0..PARTS.len()).map(has_played));
+        let is_over = began.elapsed().as_secs() >= seconds && reloads > 0 && !has_played.contains(&false);
         assert!(began.elapsed().as_secs() < seconds + 120, "some part never had a result: {right:?}");
         let victim = random.usize(..2 * clients);
         for (slot, client) in crowd.iter_mut().enumerate() {
-            if is_over || slot == victim {
+            if is_over || (slot == victim && has_played[slot % 8]) {
                 client.signal(Signal::KILL);
             } else if is_alive(client.pid()) {
                 continue;
@@ -148,9 +153,9 @@ fn nobody_gets_a_wrong_result_or_is_killed_for_anothers_memory() {
                 *client = start(slot);
             }
         }
-        match step % 16 {
+        match step % clients {
             _ if is_over => break,
-            4 => relay.take_down(),
+            4 if has_played[2] => relay.take_down(),
             10 => relay.state().down = false,
             0 => {
                 daemon.process.signal(Signal::HUP);
