@@ -33,8 +33,16 @@ pub fn seeds() -> Vec<Vec<u8>> {
         local_size: triple(4, 2, 1),
         timeout_ms: 1,
     };
+    let changes = bytes(1, 0).map(|region| v1::Region { size: triple(1024, 1, 1), ..region });
     let operations = [
         Operation::Write(v1::Write { target: bytes(1, 0), data: vec![7; 8].into(), ..Default::default() }),
+        Operation::Write(v1::Write {
+            target: bytes(1, 9),
+            data: vec![7; 3].into(),
+            runs: vec![1, 2, 2, 1],
+            ..Default::default()
+        }),
+        Operation::Read(v1::Read { source: changes, only_changes: true, ..Default::default() }),
         Operation::Launch(launch),
         Operation::Copy(v1::Copy { source: bytes(2, 3), target: pixels }),
         Operation::Fill(v1::Fill { target: pixels, pattern: vec![9; 4].into() }),
@@ -69,7 +77,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
             compute_units: 1,
             strict_bounds: false,
         }),
-        Command::CreateBuffer(v1::CreateBuffer { memory: 1, size: 1024, ..Default::default() }),
+        Command::CreateBuffer(v1::CreateBuffer { memory: 1, size: 1024, track_changes: true, ..Default::default() }),
         Command::CreateSubBuffer(v1::CreateSubBuffer { memory: 2, parent: 1, offset: 128, size: 256 }),
         Command::CreateImage(image),
         Command::CreateProgram(v1::CreateProgram { program: 1, binary: "p".into() }),
