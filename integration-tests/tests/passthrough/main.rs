@@ -4,6 +4,7 @@
 
 mod arguments;
 mod builds;
+mod discrete;
 mod drivers;
 mod faults;
 mod gpu;
