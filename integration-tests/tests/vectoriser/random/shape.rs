@@ -88,7 +88,7 @@ impl Shape {
         if is_large && rng.u8(..4) != 0 {
             global = [0, 1].map(|axis| (global[axis] - global[axis] % local[axis]).max(1));
         } else if !modest && rng.u8(..6) == 0 {
-            global[0] -= rng.usize(..local[0]);
+            global[0] = global[0].saturating_sub(rng.usize(..local[0])).max(1);
         }
         Self {
             transposed: !features.contains(&Feature::Waits) && rng.u8(..if is_large { 2 } else { 8 }) == 0,
