@@ -22,7 +22,7 @@ use tokio::sync::oneshot;
 use tonic::Status;
 use tonic::body::Body;
 
-use super::Closing;
+use super::{Closing, polling};
 use crate::child;
 use crate::sharing::Account;
 
@@ -183,7 +183,7 @@ impl Bridge {
             if let Some(bytes) = self.take_receipt().map_or_else(|| self.take_reports(), |it| Ok(Some(it)))? {
                 return Poll::Ready(Ok(Some(bytes)));
             }
-            if self.spin.turn() {
+            if polling::turn(&mut self.spin) {
                 // Unlike a plain wake-up, this lets the runtime look at its sockets first.
                 ready!(pin!(tokio::task::yield_now()).poll(cx));
             }

@@ -4,6 +4,7 @@
 mod bridge;
 mod desk;
 mod direct;
+mod polling;
 mod stream;
 
 use std::os::fd::OwnedFd;
