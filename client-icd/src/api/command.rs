@@ -96,11 +96,12 @@ impl Command {
         place.memory.store.is_shadowed_on(&self.queue.session)
     }
 
-    /// Has the results of earlier commands in the host pointer of `place` as soon as they can be. With `will_write`, the
-    /// program then writes there.
-    pub fn refresh(self, place: &Place, will_write: bool) -> Result {
+    /// Has the results of earlier commands in the host pointer of `place` as soon as they can be. The program then `reads`
+    /// there, or `will_write`, or both.
+    pub fn refresh(self, place: &Place, reads: bool, will_write: bool) -> Result {
         self.submit_with(|queue, order| {
-            let event = queue.enqueue(Order { wants_event: true, ..order }, Work::Nothing, &[place.read()])?;
+            let used = if reads { place.read() } else { place.written() };
+            let event = queue.enqueue(Order { wants_event: true, ..order }, Work::Nothing, &[used])?;
             let refreshed = event.as_ref().map(Event::with_results);
             if let Some(refreshed) = refreshed.filter(|_| will_write) {
                 let (store, layout) = (place.memory.store.clone(), place.layout);
@@ -154,7 +155,7 @@ impl Command {
 
     pub fn read(self, place: &Place, target: HostRegion) -> Result {
         if self.works_in(place) && place.mirror()?.is_same(&target) {
-            return self.refresh(place, false);
+            return self.refresh(place, true, false);
         }
         let work = match self.visitable(place, &target) {
             Some(source) => Work::Visit { region: place.region, source, target },

@@ -155,7 +155,9 @@ fn encode(command: &Command, value: Option<&Value>, parameter: &ParameterInfo, u
     let mut id_of = |memory: &Weak<Memory>| {
         let memory = memory.upgrade().ok_or_else(|| error!(CL_INVALID_KERNEL_ARGS, "its memory has been released"))?;
         // `const` can be cast away, so it promises nothing.
-        let only_read = memory.has_flags(cl::CL_MEM_READ_ONLY)
+        // Nor does the flag in a host pointer, where other runtimes let the kernel's writes through.
+        let is_tracked = memory.has_flags(cl::CL_MEM_USE_HOST_PTR) && command.queue.device.description().tracks_changes;
+        let only_read = (memory.has_flags(cl::CL_MEM_READ_ONLY) && !is_tracked)
             || parameter.kind() == ParameterKind::Constant
             || parameter.only_read
             || parameter.access_qualifier == cl::CL_KERNEL_ARG_ACCESS_READ_ONLY;

@@ -85,7 +85,7 @@ pub fn map(command: Command, place: &Place, flags: u64) -> Result<Opaque> {
     drop(mappings);
     let mapped = match command.has_in_file(place) {
         true => command.read_to_file(place, discards),
-        false if command.works_in(place) => command.refresh(place, writes),
+        false if command.works_in(place) => command.refresh(place, flags & cl::CL_MAP_READ != 0 || flags == 0, writes),
         false if discards => command.discard(place),
         false => command.read(place, mirror),
     };

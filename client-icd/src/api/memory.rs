@@ -130,6 +130,8 @@ pub fn migrate(command: Command, mut uses: Vec<Use>, flags: u64) -> Result {
     if flags & cl::CL_MIGRATE_MEM_OBJECT_HOST != 0 {
         return command.pass();
     }
+    // A host pointer's changes go to the device with the command that uses them.
+    uses.retain(|used| !used.memory.store.is_shadowed_on(&command.queue.session));
     if flags & cl::CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED != 0 {
         uses.iter_mut().for_each(|used| used.access = Access::Overwrite);
     }

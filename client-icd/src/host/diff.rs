@@ -1,11 +1,10 @@
 //! Compares the program's memory with its shadow, the copy that holds what a device last agreed on.
 
 use std::ops::Range;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use ferricl_proto::TRACKED_BLOCK_BYTES as BLOCK;
-
-/// What a kernel most often writes at once.
-const WORD: usize = 4;
 
 /// How closely [`take_changes`] keeps to the bytes that have changed.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,30 +52,37 @@ pub fn take_changes(offset: usize, host: &[u8], shadow: &mut [u8], precision: Pr
 }
 
 /// Copies a device's changes, the bytes of `device` that differ from the shadow, to the shadow and the program's memory.
-/// The program's own changes to other bytes stay.
-pub fn merge(device: &[u8], host: &mut [u8], shadow: &mut [u8]) {
+/// The program's own changes to other bytes stay. Unless `is_exclusive`, one of its threads may be making them now.
+pub fn merge(device: &[u8], host: &mut [u8], shadow: &mut [u8], is_exclusive: bool) {
     for ((device, host), shadow) in device.chunks(BLOCK).zip(host.chunks_mut(BLOCK)).zip(shadow.chunks_mut(BLOCK)) {
         if device == shadow {
             continue;
         }
-        let ((new, rest), (old, _)) = (device.as_chunks::<WORD>(), shadow.as_chunks::<WORD>());
-        let words = new.iter().zip(old).zip(host.as_chunks::<WORD>().0);
-        let (all_changed, untouched) = words
-            .fold((true, rest.is_empty()), |(all, same), ((new, old), own)| (all & (new != old), same & (own == old)));
-        // The bytes of a changed word may go together, unless the program is at work in this block.
-        match (untouched, all_changed) {
-            (true, true) => host.copy_from_slice(device),
-            (true, false) => store_changed(new, old, host.as_chunks_mut().0),
-            (false, _) => store_changed(device, shadow, host),
+        if is_exclusive && host == shadow {
+            host.copy_from_slice(device)
+        } else {
+            store_changed(device, shadow, host)
         }
         shadow.copy_from_slice(device);
     }
 }
 
-fn store_changed<T: Copy + PartialEq>(new: &[T], old: &[T], target: &mut [T]) {
-    for ((new, old), target) in new.iter().zip(old).zip(target) {
-        if new != old {
-            *target = *new;
+/// Stores the bytes of `new` that differ from `old`, and no other.
+fn store_changed(new: &[u8], old: &[u8], target: &mut [u8]) {
+    const LOW_BITS: u64 = u64::from_ne_bytes([0x7f; 8]);
+    // SAFETY: any eight aligned bytes are a valid `AtomicU64`.
+    let (head, words, tail) = unsafe { target.align_to_mut::<AtomicU64>() };
+    for (start, bytes) in [(new.len() - tail.len(), tail), (0, &mut *head)] {
+        (start..).zip(bytes).filter(|&(at, _)| new[at] != old[at]).for_each(|(at, byte)| *byte = new[at]);
+    }
+    let [new, old] = [new, old].map(|bytes| bytes[head.len()..].as_chunks().0.iter().copied().map(u64::from_ne_bytes));
+    for ((word, new), old) in words.iter().zip(new).zip(old) {
+        let difference = new ^ old;
+        // All ones in each byte that differs.
+        match ((((difference & LOW_BITS) + LOW_BITS) | difference) & !LOW_BITS) / 0x80 * 0xff {
+            0 => {}
+            u64::MAX => word.store(new, Relaxed),
+            changed => _ = word.fetch_update(Relaxed, Relaxed, |own| Some(own & !changed | new & changed)),
         }
     }
 }
@@ -103,8 +109,11 @@ mod tests {
 
     #[test]
     fn a_merge_keeps_what_each_side_has_written_in_one_word() {
-        let (mut host, mut shadow) = ([1, 0, 0, 0], [0; 4]);
-        merge(&[0, 0, 3, 0], &mut host, &mut shadow);
-        assert_eq!((host, shadow), ([1, 0, 3, 0], [0, 0, 3, 0]));
+        let (device, own) = ([0, 0x80, 1].repeat(20), [5, 0, 0].repeat(20));
+        for (start, is_exclusive) in (0..9).zip([false, true].into_iter().cycle()) {
+            let (mut host, mut shadow) = (own.clone(), [0; 60]);
+            merge(&device[start..], &mut host[start..], &mut shadow[start..], is_exclusive);
+            assert_eq!((&host[start..], &shadow[start..]), (&[5, 0x80, 1].repeat(20)[start..], &device[start..]));
+        }
     }
 }

@@ -8,7 +8,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
 use ferricl_proto::v1::Times;
@@ -25,6 +25,8 @@ use crate::lock::Lock;
 #[derive(Default)]
 pub struct StaleShadows {
     any: AtomicBool,
+    /// The highest sequence number of an event that has ended with its results.
+    pub(super) newest_published: AtomicU64,
     index: Lock<Index>,
 }
 
@@ -85,16 +87,27 @@ pub struct HostUses {
 struct HostUse {
     shadow: Arc<Shadow>,
     place: Layout,
-    writes: bool,
+    /// How its writes come back, if it may make any.
+    results: Option<Results>,
     _memory: Arc<Memory>,
 }
 
 impl HostUses {
-    pub fn add(&mut self, shadow: Arc<Shadow>, used: &Use) {
-        let stale = used.memory.context.stale.within(&shadow.host().addresses());
-        self.others.extend(stale.into_iter().filter(|other| !Arc::ptr_eq(other, &shadow)));
-        let writes = used.access != Access::Read;
-        self.uses.push(HostUse { shadow, place: used.layout, writes, _memory: used.memory.clone() });
+    pub fn add(&mut self, shadow: Arc<Shadow>, used: &Use, work: &Work) {
+        // A device that does not track changes may report a write's end before that of an older fetch.
+        let is_tracked = shadow.tracks_changes();
+        let results = match (work, used.access) {
+            (Work::Nothing, Access::Read) if is_tracked => Some(Results::Mapped),
+            (Work::Nothing, _) => return,
+            (_, Access::Read) => None,
+            (Work::Write(..), _) if is_tracked => Some(Results::Known),
+            _ => Some(Results::Unfetched),
+        };
+        if !matches!(work, Work::Nothing) {
+            let stale = used.memory.context.stale.within(&shadow.host().addresses());
+            self.others.extend(stale.into_iter().filter(|other| !Arc::ptr_eq(other, &shadow)));
+        }
+        self.uses.push(HostUse { shadow, place: used.layout, results, _memory: used.memory.clone() });
     }
 
     /// Notes the host memory that a transfer reads or fills, which may be a host pointer's.
@@ -109,7 +122,7 @@ impl HostUses {
     }
 
     pub fn writes(&self) -> bool {
-        self.uses.iter().any(|used| used.writes)
+        self.uses.iter().any(|used| used.results.is_some())
     }
 
     /// Uploads the program's changes now, if that is as good as at the command's turn.
@@ -126,11 +139,12 @@ impl HostUses {
     }
 
     /// Notes what the command may write, if it has an `event`, and adds the uploads that it must wait for to `after`.
-    pub fn admit(&self, event: Option<&Arc<Event>>, work: &Work, after: &mut Vec<Arc<Event>>) {
-        let results = if matches!(work, Work::Write(..)) { Results::Known } else { Results::Unfetched };
-        for HostUse { shadow, place, writes, .. } in &self.uses {
-            let writer = event.filter(|_| *writes).map(|event| (event, shadow.range_of(place), results.clone()));
-            shadow.admit(writer, after);
+    pub fn admit(&self, event: Option<&Arc<Event>>, after: &mut Vec<Arc<Event>>) {
+        for HostUse { shadow, place, results, .. } in &self.uses {
+            shadow.admit(
+                event.zip(results.clone()).map(|(event, results)| (event, shadow.range_of(place), results)),
+                after,
+            );
         }
     }
 
@@ -159,7 +173,7 @@ impl HostUses {
         match ready.and_then(|()| self.upload(Some(&command))) {
             Ok(true) => {
                 let mut uploads = Vec::new();
-                self.admit(None, &Work::Nothing, &mut uploads);
+                self.admit(None, &mut uploads);
                 when_all(uploads, move |uploaded| _ = gate.end(uploaded.map(|()| None)));
             }
             Ok(false) => {
@@ -202,7 +216,10 @@ pub fn with_results(event: &Arc<Event>, queue: &Queue) -> Arc<Event> {
             stale,
             sequence,
             true,
-            Box::new(move |fetched| _ = ending.end(command.result().and(fetched).map(|()| None))),
+            Box::new(move |fetched| {
+                command.context.stale.newest_published.fetch_max(sequence, Ordering::Release);
+                ending.end(command.result().and(fetched).map(|()| None));
+            }),
         );
     });
     visible

@@ -108,7 +108,13 @@ impl Event {
                 self.end(Err(loss));
             }
         }
+        // Once the program may know of a later command's end, this one must not seem to run on.
+        let is_due = || self.sequence <= self.context.stale.newest_published.load(Ordering::Acquire);
         match self.status() {
+            ..=CL_COMPLETE if !self.with_results().has_ended() && !is_due() => {
+                self.context.driver().poll();
+                CL_RUNNING
+            }
             ..=CL_COMPLETE => self.wait().map_or_else(|error| error.code, |()| CL_COMPLETE),
             status => status,
         }

@@ -72,15 +72,14 @@ impl Queue {
         for used in uses {
             let overwrite = sure_to_run && used.access == Access::Overwrite;
             match used.memory.shadow_on(&self.session, &mut after)? {
-                Some(_) if matches!(work, Work::Nothing) => {}
-                Some(shadow) => host.add(shadow, used),
+                Some(shadow) => host.add(shadow, used, &work),
                 None => used.memory.bring(&self.session, &used.layout.range(), overwrite, &mut after)?,
             }
         }
         host.add_transfer(self, &work);
         let ids = |events: &[Arc<Event>]| events.iter().map(|earlier| earlier.id_on(&self.session)).collect();
         let mut wait_for: Vec<_> = ids(&after);
-        let is_held = !host.is_empty() && !host.try_upload(self)?;
+        let is_held = !host.is_empty() && !matches!(work, Work::Nothing) && !host.try_upload(self)?;
 
         let is_placed =
             |used: &&Use| placement.is_some() && used.access != Access::Read && !used.memory.store.has_shadows();
@@ -101,7 +100,7 @@ impl Queue {
             last.push(gate.clone());
             hold = Some((turn, gate));
         }
-        host.admit(event.as_ref(), &work, &mut last);
+        host.admit(event.as_ref(), &mut last);
         wait_for.extend(ids(&last));
         let listener = event.clone().map(|event| host.listener(event, &work));
         let submitted = self.session.submit(Submission { queue: self.id, wait_for, work, listener });
@@ -158,7 +157,8 @@ impl Queue {
 
     pub fn finish(self: &Arc<Self>) -> Result {
         let mut reached = Ok(());
-        if !self.has_finished(self.newest.load(Ordering::Relaxed)) {
+        // Another thread's wait may have seen this one's commands end, without fetching their results.
+        if !self.has_finished(self.newest.load(Ordering::Relaxed)) || !self.context.stale.is_empty() {
             let marker = self.mark()?;
             // The marker is not the program's command, so what it inherits is no further failure.
             reached =

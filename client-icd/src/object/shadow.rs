@@ -64,6 +64,9 @@ struct Writer {
 #[derive(Clone)]
 pub enum Results {
     Unfetched,
+    /// The same, for a map. It writes nothing, but fetches what a kernel has written through a pointer that it had kept.
+    /// Until it ends, the program leaves its range alone.
+    Mapped,
     Fetching(Arc<Event>),
     /// They come from the host, and are merged as the command ends.
     Known,
@@ -72,7 +75,7 @@ pub enum Results {
 impl Writer {
     fn is_unfetched(&self) -> bool {
         match &self.results {
-            Results::Unfetched => self.event.status() >= 0,
+            Results::Unfetched | Results::Mapped => self.event.status() >= 0,
             Results::Fetching(fetch) => fetch.status() < 0 && self.event.status() >= 0,
             Results::Known => false,
         }
@@ -90,9 +93,15 @@ impl State {
         self.fetches.retain(|fetch| !fetch.has_ended());
         while self.writers.pop_front_if(|writer| writer.is_settled()).is_some() {}
         // One entry stands for any number of launches that have ended unseen.
-        while self.writers.len() > 1 && self.writers.range(..2).all(|it| it.event.has_ended() && it.is_unfetched()) {
-            let second = self.writers.remove(1).map(|writer| writer.range).unwrap_or_default();
-            self.writers[0].range = hull(&self.writers[0].range, &second);
+        let has_ended = |writer: &Writer| writer.event.has_ended() && writer.is_unfetched();
+        while self.writers.front().is_some_and(has_ended)
+            && let Some(second) = self.writers.get(1).filter(|second| has_ended(second) || second.is_settled())
+        {
+            if second.is_unfetched() {
+                self.writers[0].range = hull(&self.writers[0].range, &second.range);
+                self.writers[0].results = Results::Unfetched;
+            }
+            self.writers.remove(1);
         }
     }
 }
@@ -139,7 +148,8 @@ impl Shadow {
     pub fn upload(&self, range: Range<usize>, turn: Option<&Event>) -> Result<bool> {
         let state = &mut *self.state.lock();
         state.tidy();
-        let range = if state.differs_anywhere { 0..self.layout.bytes() } else { range };
+        let moves_whole = state.differs_anywhere || !matches!(self.region.start, Some(Start::Buffer(_)));
+        let range = if moves_whole { 0..self.layout.bytes() } else { range };
         let suspects = state.tracker.suspects(self.addresses(&range));
         let may_run = |writer: &&Writer| !turn.is_some_and(|turn| turn.is_or_precedes(&writer.event));
         let is_written = state.writers.iter().filter(may_run).any(|it| overlap(&it.range, &range) && !it.is_settled());
@@ -255,13 +265,17 @@ impl Shadow {
             Some(Start::Buffer(_)) => start - start % BLOCK..end.next_multiple_of(BLOCK).min(self.layout.bytes()),
             _ => 0..self.layout.bytes(),
         };
-        let this = self.clone();
+        let mapped = due.iter().map(|&at| &state.writers[at]).find(|writer| matches!(writer.results, Results::Mapped));
+        let (this, mapped) = (self.clone(), mapped.map(|writer| writer.range.clone()).unwrap_or_default());
         let read =
             Read { source: Some(self.region_of(&range)), only_changes: self.tracks_changes(), ..Read::default() };
         let work = Work::Fetch {
             operation: Operation::Read(read),
             bytes: range.len(),
-            sink: Arc::new(move |at, bytes| this.merge(range.start + at, bytes)),
+            sink: Arc::new(move |at, bytes| {
+                let start = range.start + at;
+                this.merge(start, bytes, mapped.start <= start && start + bytes.len() <= mapped.end);
+            }),
         };
         let fetch = self.run(work, &Vec::from_iter(state.uploads.iter().chain(behind).cloned()))?;
         due.into_iter().for_each(|at| state.writers[at].results = Results::Fetching(fetch.clone()));
@@ -269,10 +283,12 @@ impl Shadow {
         Ok(())
     }
 
-    fn merge(&self, offset: usize, device: &[u8]) {
+    fn merge(&self, offset: usize, device: &[u8], is_exclusive: bool) {
         let (mut state, range) = (self.state.lock(), offset..offset + device.len());
         state.tracker.before_storing(&self.addresses(&range));
-        self.visit(range, |at, host, shadow| diff::merge(&device[at - offset..][..host.len()], host, shadow));
+        self.visit(range, |at, host, shadow| {
+            diff::merge(&device[at - offset..][..host.len()], host, shadow, is_exclusive)
+        });
     }
 
     /// Notes that the program is about to write to a box of the store.
@@ -286,7 +302,7 @@ impl Shadow {
         for run in place.runs(0..place.bytes()).flat_map(|run| pieces(run, 4 * BLOCK)) {
             bytes.clear();
             source.append_to(taken..taken + run.len(), &mut bytes);
-            self.merge(self.layout.bytes_before(run.start), &bytes);
+            self.merge(self.layout.bytes_before(run.start), &bytes, true);
             taken += run.len();
         }
     }

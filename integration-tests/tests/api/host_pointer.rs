@@ -2,9 +2,11 @@
 
 use std::ops::{Deref, DerefMut};
 use std::ptr::null;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use fastrand::Rng;
-use ferricl_integration_tests::{Cl, eventually};
+use ferricl_integration_tests::{Cl, Daemon, Transport, eventually, role};
 use opencl_sys as cl;
 
 use crate::calls::{
@@ -348,4 +350,63 @@ fn any_mix_of_commands_acts_as_if_on_the_memory_itself() {
         }
         ok!(clFinish(queue));
     }
+}
+
+#[test]
+fn a_kernel_may_write_to_a_host_pointer_that_is_marked_read_only() {
+    let (cl, host) = (Cl::new(), Host::new(0, &[1; 8]));
+    let flags = cl::CL_MEM_USE_HOST_PTR | cl::CL_MEM_READ_ONLY;
+    let bytes = create!(clCreateBuffer(cl.context.get(), flags, 8, host.pointer())).unwrap();
+    assert_eq!(wait(launch(cl.queue.get(), kernel_on(&cl, ADD, &[bytes]), 8, &[]).unwrap()), 0);
+    assert_eq!(*host, [2; 8]);
+}
+
+#[test]
+fn a_map_fetches_what_was_written_through_a_kept_pointer() {
+    let (cl, host) = (Cl::new(), Host::new(0, &[1; 8]));
+    let (queue, bytes, kept) = (cl.queue.get(), host.buffer(cl.context.get()), buffer(cl.context.get(), 0, &[0; 8]));
+    let keep =
+        kernel_on(&cl, "kernel void k(global ulong *kept, global uchar *p) { *kept = (ulong)p; }", &[kept, bytes]);
+    let write = kernel_on(&cl, "kernel void k(global ulong *kept) { *(global uchar *)*kept = 7; }", &[kept]);
+    [keep, write].into_iter().for_each(|kernel| assert_eq!(wait(launch(queue, kernel, 1, &[]).unwrap()), 0));
+    create!(clEnqueueMapBuffer(queue, bytes, cl::CL_TRUE, cl::CL_MAP_READ, 0, 8, 0, null(), NULL.cast())).unwrap();
+    assert_eq!(host[..2], [7, 1]);
+}
+
+#[test]
+fn a_poll_does_not_wait_for_a_later_kernel() {
+    if role().is_none() {
+        return Daemon::start(Transport::chosen()).client("client").expect_success();
+    }
+    let (cl, host) = (Cl::new(), Host::new(0, &[1]));
+    let spin = "kernel void k(volatile global int *p) { while (!*p); }";
+    let endless = kernel_on(&cl, spin, &[buffer(cl.context.get(), 0, &[0; 4])]);
+    let first = launch(cl.queue.get(), kernel_on(&cl, ADD, &[host.buffer(cl.context.get())]), 1, &[]).unwrap();
+    watch(launch(cl.queue.get(), endless, 1, &[]).unwrap(), cl::CL_RUNNING).next();
+    assert!(status(first) == cl::CL_RUNNING || host[0] == 2);
+}
+
+#[test]
+fn another_threads_writes_survive_a_fetch_of_the_bytes_between_them() {
+    const SIZE: usize = 1 << 16;
+    let (cl, host) = (Cl::new(), Host::new(0, &[0; SIZE]));
+    let even = "kernel void k(global uchar *p) { p[2 * get_global_id(0)] += 1; }";
+    let (even, address) = (kernel_on(&cl, even, &[host.buffer(cl.context.get())]), host.pointer().expose_provenance());
+    let done = AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        let writer = scope.spawn(|| {
+            let odd = || (1..SIZE).step_by(512).map(|at| std::ptr::with_exposed_provenance_mut::<u8>(address + at));
+            for value in (0..=u8::MAX).cycle().take_while(|_| !done.load(Relaxed)) {
+                // SAFETY: the memory is never freed, and nothing else writes these bytes.
+                odd().for_each(|byte| unsafe {
+                    assert_eq!(byte.read_volatile(), value);
+                    byte.write_volatile(value.wrapping_add(1));
+                });
+            }
+        });
+        let ran = (0..50).all(|_| wait(launch(cl.queue.get(), even, SIZE / 2, &[]).unwrap()) == 0);
+        done.store(true, Relaxed);
+        assert!(writer.join().is_ok() && ran);
+    });
+    assert!(host.iter().step_by(2).all(|&byte| byte == 50));
 }
