@@ -39,12 +39,14 @@ impl Health {
         }
         Arc::clone(&self.0).examine().await;
         let working: Vec<_> = self.0.devices.iter().filter(|device| device.failure().is_none()).collect();
+        // A program sees an emulated device only on request, so that one cannot stand for the rest.
+        let has_real = self.0.devices.iter().any(|it| !it.device.emulated);
         Ok(if self.0.is_stopping() {
             Some("the daemon is stopping")
         } else if working.is_empty() {
             Some("every device is broken: `ferricl device list` says why")
-        } else if service == COMPUTE && working.iter().all(|device| device.is_drained()) {
-            Some("every device that works is drained")
+        } else if service == COMPUTE && working.iter().all(|it| it.is_drained() || (it.device.emulated && has_real)) {
+            Some("every device that programs see by default is drained or broken")
         } else {
             None
         })

@@ -157,14 +157,18 @@ pub async fn reach<G: Send + Unpin + 'static>(
 
 /// Whether another try might succeed where this one failed.
 fn may_pass(address: &Address, status: &tonic::Status) -> bool {
-    let is_untrusted = |error: &io::Error| error.get_ref().is_some_and(|cause| cause.is::<tls::Untrusted>());
     match address {
         // The daemon has more connections to accept than its socket holds.
         Address::Unix(_) => is_kind(status, io::ErrorKind::WouldBlock),
-        _ if io_errors(status).any(is_untrusted) || is_kind(status, io::ErrorKind::TimedOut) => false,
+        _ if is_untrusted(status) || is_kind(status, io::ErrorKind::TimedOut) => false,
         // A proxy's 502, 503 and 504 arrive as `Unavailable`.
         _ => status.source().is_some() || status.code() == Code::Unavailable,
     }
+}
+
+/// Whether the server's certificate is not the one that the address calls for.
+pub fn is_untrusted(status: &tonic::Status) -> bool {
+    io_errors(status).any(|error| error.get_ref().is_some_and(|cause| cause.is::<tls::Untrusted>()))
 }
 
 fn is_kind(status: &tonic::Status, kind: io::ErrorKind) -> bool {

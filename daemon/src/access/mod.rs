@@ -194,6 +194,12 @@ impl MemoryShare {
         self.bytes
     }
 
+    /// How many bytes the user's other sessions must give back before it can grow by `bytes`.
+    pub fn shortfall(&self, bytes: u64) -> u64 {
+        let all = self.user.memory.lock().unwrap_or_else(PoisonError::into_inner).get(&self.device).copied();
+        all.unwrap_or(0).saturating_add(bytes).saturating_sub(self.user.memory_limit().unwrap_or(u64::MAX))
+    }
+
     pub fn grow(&mut self, bytes: u64) -> Result<(), String> {
         let mut memory = self.user.memory.lock().unwrap_or_else(PoisonError::into_inner);
         let (all, limit) =

@@ -16,6 +16,7 @@ use tonic::Status;
 pub use self::choice::{Agent, Choice};
 use self::drivers::{Driver, EVERY_GPU, Reach};
 use self::numbers::Known;
+pub use self::numbers::check as check_ids;
 use crate::access::User;
 use crate::cache::Cache;
 use crate::child::Program;
@@ -226,7 +227,12 @@ async fn list(state_dir: Option<PathBuf>) -> anyhow::Result<(Vec<Listed>, Vec<Ab
         }
     }
     let known = |it: &Listed| Known { driver: it.driver.name.clone(), device: it.device.identity.clone() };
-    let numbers = numbers::assign(state_dir.as_deref(), &Vec::from_iter(listed.iter().map(known)))?;
+    let numbers = numbers::assign(state_dir.as_deref(), &Vec::from_iter(listed.iter().map(known)));
+    let numbers = numbers.unwrap_or_else(|error| {
+        absent.push(Absent { id: Agent::Opencl.name().into(), reason: format!("{error:#}") });
+        listed.clear();
+        Vec::new()
+    });
     for (listed, number) in listed.iter_mut().zip(numbers) {
         listed.id = format!("{}{number}", Agent::Opencl.name());
     }

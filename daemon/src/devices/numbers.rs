@@ -38,7 +38,7 @@ pub fn assign(state_dir: Option<&Path>, present: &[Known]) -> anyhow::Result<Vec
         .create(dir)
         .and_then(|()| File::create(path.with_extension("lock")))
         .and_then(|file| file.lock().map(|()| file));
-    let mut record = read(&path).with_context(|| format!("cannot read the devices' ids in {}", path.display()))?;
+    let mut record = read(&path)?;
     let before = record.opencl.len();
     let number = |device: &Known| {
         record.opencl.iter().position(|known| known == device).unwrap_or_else(|| {
@@ -55,7 +55,17 @@ pub fn assign(state_dir: Option<&Path>, present: &[Known]) -> anyhow::Result<Vec
     Ok(numbers)
 }
 
+/// Fails if a start would not be able to read the numbers.
+pub fn check(state_dir: &Path) -> anyhow::Result<()> {
+    read(&state_dir.join(FILE)).map(drop)
+}
+
 fn read(path: &Path) -> anyhow::Result<Record> {
+    let remedy = "restore it, or delete it and check each grant of an `openclN`";
+    parse(path).with_context(|| format!("cannot read the devices' ids in {} ({remedy})", path.display()))
+}
+
+fn parse(path: &Path) -> anyhow::Result<Record> {
     let record: Record = match fs::read(path) {
         Err(error) if matches!(error.kind(), NotFound | NotADirectory) => {
             Record { version: VERSION, opencl: Vec::new() }

@@ -112,7 +112,10 @@ impl Desk {
         loop {
             let outcome = self.memory.grow(bytes);
             let helps = |other: &SessionStatus| other.user == self.user.name && self.is_neighbour(other);
-            if outcome.is_ok() || !self.daemon.sessions.end_disconnected(helps).await {
+            if outcome.is_ok()
+                || self.daemon.sessions.disconnected_buffer_bytes(helps) < self.memory.shortfall(bytes)
+                || !self.daemon.sessions.end_disconnected(helps).await
+            {
                 return outcome;
             }
         }

@@ -19,6 +19,8 @@ use ferricl_proto::v1::admin_event::Kind;
 use ferricl_proto::v1::report::Report;
 use ferricl_proto::v1::{self, Completion, OpenSession, ReportBatch, SessionStatus};
 use opencl_sys::CL_OUT_OF_RESOURCES;
+use rustix::io::Errno;
+use rustix::process::{Resource, getrlimit};
 use tokio::sync::oneshot;
 use tonic::Status;
 use tracing::{Instrument, info, info_span};
@@ -41,6 +43,9 @@ const OPEN_LIMIT: Duration = Duration::from_secs(60);
 /// How often a session that waits its turn looks for one that has been disconnected meanwhile, and must give way.
 const ROOM_INTERVAL: Duration = Duration::from_secs(1);
 
+/// A session takes about half of these, and leaves the rest to connections, builds and spare workers.
+const FILES_FOR_A_SESSION: u64 = 16;
+
 struct Started {
     id: String,
     ring: Ring,
@@ -57,16 +62,19 @@ struct Closing {
 }
 
 async fn start(daemon: Arc<Daemon>, Caller { user, peer }: Caller, open: OpenSession) -> Result<Started, Status> {
-    let places = take_turn(&daemon, &user, Duration::from_millis(open.queue_ms.into())).await?;
     if open.version != PROTOCOL_VERSION {
         let reason = format!("the daemon speaks protocol version {PROTOCOL_VERSION}, not {}", open.version);
         return Err(Status::failed_precondition(reason));
     }
-    let (device, account) =
-        (daemon.device_for(&user, &open.device_id)?, daemon.sessions.budget.account(Some(&user.name)));
+    let device = daemon.device_for(&user, &open.device_id)?;
+    let places = take_turn(&daemon, &user, Duration::from_millis(open.queue_ms.into())).await?;
+    let account = daemon.sessions.budget.account(Some(&user.name));
     let refuse = |refusal| Status::resource_exhausted(format!("there is no memory for a session: {refusal}"));
     daemon.sessions.ask(&account, |holding| holding.granted = desk::BASE_BYTES).await.map_err(refuse)?;
-    let worker = device.take_worker(user.memory_limit()).await;
+    let mut worker = device.take_worker(user.memory_limit()).await;
+    while worker.as_ref().is_err_and(is_shortage) && daemon.sessions.end_disconnected(|_| true).await {
+        worker = device.take_worker(user.memory_limit()).await;
+    }
     let Worker { ring, ring_memory, process, .. } =
         worker.map_err(|error| Status::unavailable(format!("{error:#}")))?;
     // A vendor's driver has taken memory of its own by now.
@@ -153,6 +161,8 @@ async fn take_turn(daemon: &Daemon, user: &User, patience: Duration) -> Result<[
         if daemon.places.is_full() {
             daemon.sessions.end_disconnected(|_| true).await;
         }
+        let affordable = getrlimit(Resource::Nofile).current.map_or(u64::MAX, |files| files / FILES_FOR_A_SESSION);
+        while daemon.sessions.count() >= affordable && daemon.sessions.end_disconnected(|_| true).await {}
     };
     make_room().await;
     let (asked, full) =
@@ -167,6 +177,12 @@ async fn take_turn(daemon: &Daemon, user: &User, patience: Duration) -> Result<[
             Err(_) => make_room().await,
         }
     }
+}
+
+/// Whether Linux has refused the daemon a file, a process or memory.
+fn is_shortage(error: &anyhow::Error) -> bool {
+    let mut errors = error.chain().filter_map(|cause| Errno::from_io_error(cause.downcast_ref()?));
+    errors.any(|errno| matches!(errno, Errno::MFILE | Errno::NFILE | Errno::AGAIN | Errno::NOMEM))
 }
 
 fn conclude(ending: Ending) -> Closing {

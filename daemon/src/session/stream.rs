@@ -106,7 +106,11 @@ async fn connect(daemon: Arc<Daemon>, caller: Caller, commands: Body) -> Result<
         }
     }
     let is_fresh = fresh.is_some();
-    let gone = || Status::not_found("the session ended while its client was disconnected");
+    let gone = || {
+        Status::not_found(
+            "the session ended while its client was disconnected: its time ran out, another client needed the room, or the daemon restarted",
+        )
+    };
     let slot = fresh.or_else(find).ok_or_else(gone)?;
     let had = {
         let mut slot = lock(&slot);

@@ -16,6 +16,8 @@ pub struct Budget(Arc<Mutex<Totals>>);
 struct Totals {
     limit: u64,
     used: u64,
+    /// The part of `used` that is an upper bound, and that a session cannot help.
+    unread: u64,
     by_user: HashMap<String, u64>,
 }
 
@@ -39,7 +41,7 @@ impl Holding {
 
     /// What it has without having asked.
     pub fn excess(&self) -> u64 {
-        self.total() - self.granted - self.kept
+        self.resident.saturating_sub(self.granted)
     }
 }
 
@@ -76,7 +78,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Budget {
     pub fn new(limit: u64) -> Self {
-        Self(Arc::new(Mutex::new(Totals { limit, used: 0, by_user: HashMap::new() })))
+        Self(Arc::new(Mutex::new(Totals { limit, used: 0, unread: 0, by_user: HashMap::new() })))
     }
 
     pub fn account(&self, user: Option<&str>) -> Account {
@@ -97,7 +99,7 @@ impl Budget {
     /// Whether memory that nobody asked for has taken it well past its limit.
     pub fn is_overdrawn(&self) -> bool {
         let totals = lock(&self.0);
-        totals.used.saturating_sub(totals.limit) > totals.limit / 32
+        (totals.used - totals.unread).saturating_sub(totals.limit) > totals.limit / 32
     }
 }
 
@@ -138,7 +140,9 @@ impl Account {
 
 impl Holder {
     fn set(&self, totals: &mut Totals, holding: Holding) {
-        let (before, after) = (std::mem::replace(&mut *lock(&self.holding), holding).total(), holding.total());
+        let before = std::mem::replace(&mut *lock(&self.holding), holding);
+        totals.unread = totals.unread - before.unread + holding.unread;
+        let (before, after) = (before.total(), holding.total());
         totals.used = totals.used - before + after;
         if let Some(user) = &self.user {
             match totals.by_user.get(user).unwrap_or(&0) + after - before {
@@ -176,6 +180,14 @@ mod tests {
         assert!(hoards[0].ask(|holding| holding.granted = u64::MAX).is_err());
         drop(hoards);
         assert_eq!(budget.free(), 16_384 * MIB);
+    }
+
+    #[test]
+    fn bytes_that_wait_for_a_busy_worker_are_no_overdraft() {
+        let budget = Budget::new(256 * MIB);
+        let account = hoard(&budget, Some("a"));
+        account.note(|holding| holding.unread = 144 * MIB);
+        assert_eq!((budget.free(), budget.is_overdrawn(), account.holding().excess()), (0, false, 0));
     }
 
     #[test]

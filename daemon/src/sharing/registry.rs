@@ -154,6 +154,19 @@ impl Registry {
         self.entries.borrow().iter().find(|entry| entry.status.id == id).map(Entry::measure)
     }
 
+    pub fn count(&self) -> u64 {
+        self.entries.borrow().iter().map(|entry| u64::from(entry.board().is_some())).sum()
+    }
+
+    /// At most how many bytes the buffers of the chosen sessions take, of those that are disconnected.
+    pub fn disconnected_buffer_bytes(&self, chosen: impl Fn(&SessionStatus) -> bool) -> u64 {
+        let entries = self.entries.borrow();
+        let boards = entries.iter().filter(|it| it.status.disconnected && chosen(&it.status)).filter_map(Entry::board);
+        let page = rustix::param::page_size() as u64;
+        let in_pages = |usage: Usage| usage.buffer_bytes.saturating_add(usage.buffers.saturating_mul(page));
+        boards.map(Board::usage).map(in_pages).fold(0, u64::saturating_add)
+    }
+
     /// How many sessions a device has whose clients are connected.
     pub fn count_on(&self, device_id: &str) -> u32 {
         let counts = |it: &Entry| it.board().is_some() && !it.status.disconnected && it.status.device_id == device_id;

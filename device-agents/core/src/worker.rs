@@ -72,6 +72,7 @@ fn work<S>(
     let limit = std::env::var(MEMORY_VARIABLE).ok().map(|bytes| bytes.parse()).transpose()?;
     let (started, ready) = start(limit)?;
     let (device, is_discrete) = (ready.device.clone().unwrap_or_default(), ready.is_discrete);
+    budget::size_overdraft(&device);
     send(&control, Message::Ready(ready))?;
     if !daemon::await_session(for_requests, ring.board(), is_discrete)? {
         return Ok(ExitCode::SUCCESS);

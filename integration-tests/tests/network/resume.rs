@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::io::stdin;
+use std::os::unix::process::CommandExt;
 use std::sync::mpsc;
 use std::time::Duration;
 use std::{fs, thread};
@@ -13,7 +14,7 @@ use ferricl_proto::PROTOCOL_VERSION;
 use ferricl_proto::connect::connect;
 use ferricl_proto::v1::{OpenSession, Resumption};
 use opencl_sys as cl;
-use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, kill_process_group, setrlimit};
 use tokio::net::TcpListener;
 use tokio_stream::wrappers::TcpListenerStream;
 use tonic::Code;
@@ -367,4 +368,40 @@ async fn a_pause_does_not_count_against_the_watchdog_of_a_kernel_that_the_dsp_is
     };
     tokio::task::spawn_blocking(pause).await.unwrap();
     assert_eq!(session.completion(1).await.unwrap().reason, "");
+}
+
+#[test]
+fn killed_programs_sessions_give_way_before_the_daemon_runs_out_of_files() {
+    if role().is_some() {
+        return read_after_a_pause();
+    }
+    let mut command = ferricl();
+    let files = Rlimit { current: Some(128), maximum: Some(128) };
+    // SAFETY: the closure makes one system call.
+    unsafe { command.pre_exec(move || Ok(setrlimit(Resource::Nofile, files)?)) };
+    let daemon = Daemon::start_with_options(Transport::Tcp, command, None, &LONG_GRACE);
+    for count in 1..=24 {
+        daemon.client("client").line("paused");
+        eventually("the daemon notices", || {
+            (daemon.process.errors().matches("session disconnected").count() == count).then_some(())
+        });
+    }
+}
+
+#[tokio::test]
+async fn a_disconnected_session_is_kept_when_ending_it_would_not_help() {
+    if role().is_some() {
+        return read_after_a_pause();
+    }
+    let daemon = serve(Transport::Tls, &LONG_GRACE);
+    let address = token(&daemon, "alice --memory 64MiB");
+    Running::start(&mut rerun_as("client", &address)).line("paused");
+    daemon.process.errors_with(&["session disconnected"]);
+    let connected = connect(&address.parse().unwrap(), grpc::PATIENCE).await;
+    let mut session = Session::open(&mut connected.unwrap().client).await;
+    for (id, fits) in [(1, true), (2, false)] {
+        session.send([grpc::buffer(id, 40 << 20), grpc::read(id, id, 0, 4)]).await;
+        assert_eq!(session.completion(id).await.unwrap().status == 0, fits);
+    }
+    assert!(output(&mut daemon.manage("session list")).contains("disconnected"));
 }

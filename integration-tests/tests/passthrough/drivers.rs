@@ -176,3 +176,17 @@ fn the_state_and_the_sockets_may_share_a_directory() {
         Running::start(ferricl().arg("serve").arg("--state-dir").arg(dir.path()).arg("--runtime-dir").arg(dir.path()));
     assert_eq!(offered(&format!("unix:{}", daemon.line("listening on unix:")))[0], "opencl0");
 }
+
+#[test]
+fn a_damaged_record_of_the_ids_is_named_with_its_remedy() {
+    use_a_vendors_driver();
+    let state = tempfile::tempdir().unwrap();
+    fs::write(state.path().join("devices.json"), "").unwrap();
+    ferricl_integration_tests::assert_fails(
+        ferricl().args(["serve", "--check", "--state-dir"]).arg(state.path()),
+        "restore it",
+    );
+    let daemon =
+        Daemon::start_with_options(Transport::Unix, ferricl(), Some(state.path()), &["--agents", "cpu,opencl"]);
+    assert!(output(&mut daemon.manage("device list")).contains("devices.json"));
+}

@@ -61,14 +61,14 @@ async fn a_tiny_buffer_counts_for_the_page_that_it_takes() {
 
 #[tokio::test]
 async fn waiting_commands_count_and_end_only_their_own_session() {
-    let daemon = with_budget("32MiB");
+    let daemon = with_budget("64MiB");
     let (mut greedy, mut modest) = (session_of(&token(&daemon, "alice")).await, session_of(&daemon.address).await);
     let marker = |event| {
         let operation = Some(Operation::Marker(v1::Marker::default()));
         command::Command::Enqueue(v1::Enqueue { event, wait_for: vec![1], operation, ..Default::default() })
     };
     let gate = command::Command::CreateUserEvent(v1::CreateUserEvent { event: 1 });
-    greedy.offer([gate].into_iter().chain((2..200_000).map(marker))).await;
+    greedy.offer([gate].into_iter().chain((2..500_000).map(marker))).await;
     let reason = ending(&mut greedy).await;
     assert!(reason.contains("waiting commands") && reason.contains("budget"), "{reason}");
     assert!(allocates(&mut modest, 1, 8 * MIB).await);

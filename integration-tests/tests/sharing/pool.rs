@@ -20,7 +20,7 @@ fn a_drained_server_offers_no_device() {
         output(ferricl().args(["run", "--server", &daemon.address, "--device", wanted, "--", "clinfo", "--list"]))
     };
     assert!(listed("dsp").contains("ferricl") && !listed("").contains("ferricl"));
-    output(&mut daemon.manage("health --ready"));
+    assert_fails(&mut daemon.manage("health --ready"), "drained");
     output(&mut daemon.manage("device drain dsp0"));
     assert_fails(&mut devices(&daemon.address), "offers no device");
     assert!(!listed("all").contains("ferricl"));

@@ -137,3 +137,19 @@ fn the_last_use_is_shown_and_outlives_a_restart() {
     daemon.process.expect_success();
     assert_eq!(listed(&start(state.path()), "alice")["lastUseTime"], used);
 }
+
+#[test]
+fn a_backup_neither_replaces_an_edited_token_nor_outlives_a_deleted_one() {
+    let dir = version_1::copy();
+    let (state, tokens) = (dir.path().join("state"), dir.path().join("state/tokens"));
+    fs::copy(tokens.join("boss.json"), tokens.join("boss.old.json")).unwrap();
+    let backup = fs::File::options().write(true).open(tokens.join("boss.old.json")).unwrap();
+    backup.set_modified(std::time::UNIX_EPOCH).unwrap();
+    let daemon = start(&state);
+    assert!(listed(&daemon, "boss.old").is_null() && !listed(&daemon, "boss").is_null());
+
+    let address = token(&daemon, "carol");
+    fs::rename(tokens.join("carol.json"), tokens.join("carol.bak.json")).unwrap();
+    output(&mut daemon.manage("reload"));
+    assert_fails(&mut devices(&address), "token");
+}

@@ -117,6 +117,9 @@ impl Files {
             let path = file.with_context(unreadable)?.path();
             let Some(name) = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".json")) else { continue };
             match self.read(name) {
+                Ok(record) if !record.name.is_empty() && record.name != name => {
+                    listing.ignored.push(format!("{path:?} is a copy of the token `{}`", record.name.escape_debug()));
+                }
                 Ok(record) => {
                     let written = fs::metadata(&path).map_or(i64::MAX, |file| file.mtime());
                     found.push(((record.name != name, written, name.len(), name.to_owned()), record));
@@ -127,8 +130,13 @@ impl Files {
                 }
             }
         }
-        // The original comes before its copies: it knows its name, or else is older, or else has the shorter name.
+        // The first release's files do not know their names. A copy's name holds the original's, or else it is newer.
         found.sort_by(|(one, _), (other, _)| one.cmp(other));
+        let named: Vec<_> = found.iter().map(|((.., name), record)| (record.sha256, name.clone())).collect();
+        found.sort_by_cached_key(|((is_unnamed, .., name), record)| {
+            *is_unnamed
+                && named.iter().any(|(hash, other)| *hash == record.sha256 && other != name && name.contains(other))
+        });
         let mut owners = HashMap::new();
         for ((.., name), record) in found {
             let (path, owner) = (self.path(&name), owners.entry(record.sha256).or_insert_with(|| name.clone()));

@@ -171,6 +171,7 @@ impl Settings {
             (Some(listen), Some(certificate)) => format!("{}, TLS with sha256={}", listen.0, certificate.fingerprint),
             (Some(listen), None) => format!("{}, TLS with the daemon's own certificate", listen.0),
         };
+        crate::devices::check_ids(&self.state_dir)?;
         let tokens = Tokens::load(&self.state_dir, self.limits.clone())?.list().tokens.len();
         let dsp = child::settings().into_iter().filter(|(name, _)| name.starts_with("FERRICL_DSP_"));
         let dsp: String = dsp.map(|(name, value)| format!("{name}: {}\n", value.display())).collect();

@@ -11,6 +11,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use ferricl_proto::v1::Device;
 
 use crate::failure::{Failure, Fatal};
+use crate::memory::saturate;
 
 /// The heap that a session is granted as it opens.
 const FREE_HEAP_BYTES: usize = 2 << 20;
@@ -18,8 +19,9 @@ const FREE_HEAP_BYTES: usize = 2 << 20;
 /// The heap is charged in steps of this size.
 const STEP_BYTES: usize = 256 << 10;
 
-/// A refused request leaves its reason, which takes memory too. Past this much that is not charged, the session ends.
-const OVERDRAFT_BYTES: usize = 4 << 20;
+/// Commands must be held even when another user has taken the budget, so some heap may go uncharged: a 32nd of the
+/// device's memory, within these bounds. The budget's reserve covers it. Past that, the session ends.
+const OVERDRAFT_BOUNDS: [usize; 2] = [4 << 20, 32 << 20];
 
 /// What `malloc` adds to each block.
 const BLOCK_OVERHEAD_BYTES: usize = 16;
@@ -29,6 +31,7 @@ const THREAD_BYTES: u64 = 24 << 20;
 
 static HEAP_BYTES: AtomicUsize = AtomicUsize::new(0);
 static CHARGED_HEAP_BYTES: AtomicUsize = AtomicUsize::new(FREE_HEAP_BYTES);
+static OVERDRAFT_BYTES: AtomicUsize = AtomicUsize::new(OVERDRAFT_BOUNDS[0]);
 static CREDIT: Mutex<Credit> = Mutex::new(Credit { unused: 0, spare: 0 });
 
 struct Credit {
@@ -97,9 +100,14 @@ pub(crate) fn charge_heap() -> Result<(), Failure> {
     Ok(())
 }
 
+pub(crate) fn size_overdraft(device: &Device) {
+    let [least, most] = OVERDRAFT_BOUNDS;
+    OVERDRAFT_BYTES.store(saturate(device.global_memory_bytes / 32).clamp(least, most), Relaxed);
+}
+
 /// Ends a session that goes on growing though `refusal` says that there is no room.
 pub(crate) fn check_overdraft(refusal: &Failure) -> Result<(), Fatal> {
-    match HEAP_BYTES.load(Relaxed) > CHARGED_HEAP_BYTES.load(Relaxed) + OVERDRAFT_BYTES {
+    match HEAP_BYTES.load(Relaxed) > CHARGED_HEAP_BYTES.load(Relaxed) + OVERDRAFT_BYTES.load(Relaxed) {
         true => Err(Fatal::NoMemory(refusal.reason.clone())),
         false => Ok(()),
     }
