@@ -1,5 +1,7 @@
 //! Sub-devices. One is a limit on the compute units that its queues' kernels use.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use opencl_sys as cl;
 
 use super::count;
@@ -23,14 +25,16 @@ pub fn create_sub_devices(
         "num_devices is {entries}, and the partition has {} sub-devices",
         sizes.len()
     );
-    // A caller with room for several parts, who does not ask how many it got, counts on the device being split.
-    let expects_several = !devices.is_null() && entries > 1 && made.is_null();
-    ensure!(
-        !(expects_several && scheme[0] == cl::CL_DEVICE_PARTITION_EQUALLY && sizes == [device.compute_units]),
-        CL_DEVICE_PARTITION_FAILED,
-        "num_devices is {entries}, but a part of {} compute units is the whole device",
-        device.compute_units
-    );
+    if scheme[0] == cl::CL_DEVICE_PARTITION_EQUALLY && sizes == [device.compute_units] {
+        // A caller with room for several parts, who never asks how many there are, counts on the device being split.
+        let was_counted = device.is_whole_counted.fetch_or(!made.is_null(), Relaxed);
+        ensure!(
+            was_counted || !made.is_null() || devices.is_null() || entries == 1,
+            CL_DEVICE_PARTITION_FAILED,
+            "num_devices is {entries}, but a part of {} compute units is the whole device",
+            device.compute_units
+        );
+    }
     made.set(count(sizes.len()));
     if !devices.is_null() {
         let parts = sizes.into_iter().map(|units| handle::publish(device.sub_device(units, scheme.clone())));

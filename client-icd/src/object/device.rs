@@ -1,6 +1,7 @@
 //! A device or sub-device, and what its daemon has said that it can do.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use ferricl_proto::v1::property::Value;
 use ferricl_proto::v1::{self, DeviceKind};
@@ -16,19 +17,29 @@ pub struct Device {
     pub compute_units: u32,
     /// The properties that made this sub-device.
     pub partition: Vec<isize>,
+    /// The program has been told that a partition into parts of all the compute units has one part.
+    pub is_whole_counted: AtomicBool,
 }
 
 object!(Device, "device", CL_INVALID_DEVICE, true);
 
 impl Device {
     pub fn root(remote: &'static RemoteDevice) -> Arc<Self> {
-        let compute_units = remote.description.compute_units;
-        Arc::new(Self { identity: Identity::default(), remote, parent: None, compute_units, partition: Vec::new() })
+        Self::new(remote, None, remote.description.compute_units, Vec::new())
     }
 
     pub fn sub_device(self: &Arc<Self>, compute_units: u32, partition: Vec<isize>) -> Arc<Self> {
-        let parent = Some(self.clone());
-        Arc::new(Self { identity: Identity::default(), remote: self.remote, parent, compute_units, partition })
+        Self::new(self.remote, Some(self.clone()), compute_units, partition)
+    }
+
+    fn new(
+        remote: &'static RemoteDevice,
+        parent: Option<Arc<Self>>,
+        compute_units: u32,
+        partition: Vec<isize>,
+    ) -> Arc<Self> {
+        let (identity, is_whole_counted) = Default::default();
+        Arc::new(Self { identity, remote, parent, compute_units, partition, is_whole_counted })
     }
 
     /// This device, then its parent, and so on.

@@ -63,12 +63,19 @@ pub struct Refusal {
     pub shortfall: u64,
     used: u64,
     limit: u64,
+    /// What this user must leave for others.
+    to_leave: u64,
 }
 
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [used, limit] = [self.used, self.limit].map(|bytes| bytes >> 20);
-        write!(f, "{} bytes do not fit: the server's clients hold {used} MiB of its budget of {limit} MiB", self.wanted)
+        let [used, limit, kept] = [self.used, self.limit, self.to_leave].map(|bytes| bytes >> 20);
+        write!(
+            f,
+            "{} bytes do not fit: the server's clients hold {used} MiB of its budget of {limit} MiB, and {kept} MiB \
+             are kept for other users",
+            self.wanted
+        )
     }
 }
 
@@ -124,7 +131,7 @@ impl Account {
         let to_leave = held.saturating_add(wanted).min(totals.reserve());
         let shortfall = totals.used.saturating_add(wanted).saturating_add(to_leave).saturating_sub(totals.limit);
         if wanted > 0 && shortfall > 0 {
-            return Err(Refusal { wanted, shortfall, used: totals.used, limit: totals.limit });
+            return Err(Refusal { wanted, shortfall, used: totals.used, limit: totals.limit, to_leave });
         }
         holder.set(&mut totals, after);
         Ok(())

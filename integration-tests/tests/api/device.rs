@@ -68,7 +68,7 @@ fn sub_devices_share_their_parents_memory_and_programs() {
     let whole = [cl::CL_DEVICE_PARTITION_EQUALLY, units.try_into().unwrap(), 0];
     let [all] = partition(root, &whole).unwrap()[..] else { panic!("there is one part") };
     assert_eq!(query!(clGetDeviceInfo(all, cl::CL_DEVICE_MAX_COMPUTE_UNITS)).value::<u32>(), units);
-    let unsplit = call!(clCreateSubDevices(root, whole.as_ptr(), 2, [NULL; 2].as_mut_ptr(), NULL.cast()));
+    let unsplit = call!(clCreateSubDevices(all, whole.as_ptr(), 2, [NULL; 2].as_mut_ptr(), NULL.cast()));
     assert_eq!(unsplit, cl::CL_DEVICE_PARTITION_FAILED);
 
     let mixed = create!(clCreateContext(null(), 2, [parts[0], root].as_ptr(), None, NULL)).unwrap();

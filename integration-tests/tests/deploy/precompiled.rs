@@ -122,7 +122,8 @@ fn a_dsp_program_needs_no_target() {
     assert_fails(compile().args(["--target", NATIVE]), "only a linked program for the CPU");
     output(&mut compile());
     output(Command::new("cc").arg(in_source("examples/dsp/hello.c")).arg("-o").arg(&host).arg("-lOpenCL"));
-    let printed = output(ferricl().args(["run", "--server", &daemon.address, "--"]).args([&host, &unit]));
+    let printed =
+        output(ferricl().args(["run", "--server", &daemon.address, "--device", "dsp", "--"]).args([&host, &unit]));
     assert!(printed.to_lowercase().contains("hello"), "{printed}");
 }
 

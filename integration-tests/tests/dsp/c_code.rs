@@ -16,7 +16,8 @@ fn fir_example_matches_the_host_over_tcp() {
     let (workshop, daemon) = (Workshop::new(), Daemon::start(Transport::Tcp));
     let object = workshop.object("fir filter", &std::fs::read_to_string(example("fir_filter.c")).unwrap());
     let host = workshop.host_program(&example("fir.c"));
-    let printed = output(ferricl().args(["run", "--server", &daemon.address, "--"]).arg(host).arg(object));
+    let printed =
+        output(ferricl().args(["run", "--server", &daemon.address, "--device", "dsp", "--"]).arg(host).arg(object));
     assert!(printed.contains("Every sample matches"), "{printed}");
 }
 

@@ -71,6 +71,12 @@ fn play(part: &str) -> Option<()> {
     None
 }
 
+/// A session that is refused, or gives way, fails whichever call comes next.
+fn had_no_room(errors: &str) -> bool {
+    ["there is no memory for a session", "another client needed the room"].iter().any(|why| errors.contains(why))
+        && !errors.contains("a wrong result")
+}
+
 /// Launches until its input has a line. Nothing may be refused it.
 fn time_launches() {
     let cl = Cl::new();
@@ -146,6 +152,7 @@ fn nobody_gets_a_wrong_result_or_is_killed_for_anothers_memory() {
             match client.wait().code() {
                 None => killed += 1,
                 Some(0) => refused += 1,
+                Some(_) if had_no_room(&client.errors()) => refused += 1,
                 Some(_) => panic!("{}{}", client.rest_of_output(), client.errors()),
             }
             right[slot % 8] += results(client);
