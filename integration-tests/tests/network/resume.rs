@@ -214,7 +214,7 @@ fn a_killed_programs_kernel_is_paused_and_holds_up_no_stop() {
     let mut daemon = serve(Transport::Tcp, &["--resume-grace", "1h", "--drain-timeout", "1h"]);
     let (worker, killed) = (daemon.workers()[0], daemon.client("client"));
     eventually("its kernel runs", || output(&mut daemon.manage("session list --json")).contains("\"k\"").then_some(()));
-    killed.signal(Signal::INT);
+    killed.signal(Signal::TERM);
     let is_paused = || fs::read_to_string(format!("/proc/{worker}/status")).unwrap().contains("T (stopped)");
     eventually("its worker is paused", || is_paused().then_some(()));
     daemon.process.signal(Signal::TERM);

@@ -73,8 +73,8 @@ async fn a_kernel_cannot_open_a_file_make_a_socket_start_a_process_or_signal_the
     let commands = commands.map(|command| v1::Command { command: Some(command) }).collect();
     frame::write(&mut &ring, &CommandBatch { commands, ..Default::default() }).and_then(|()| (&ring).flush()).unwrap();
     ring.close();
-    while let Some(FromWorker { message }) = frame::read(&mut control).unwrap() {
-        let message = Some(match message.unwrap() {
+    while let Some(FromWorker { message: Some(message) }) = frame::read(&mut control).unwrap() {
+        let message = Some(match message {
             from_worker::Message::Ready(_) => to_worker::Message::Start(SessionLimits::default()),
             from_worker::Message::Code(_) => {
                 let code = KernelCode { object: std::fs::read(&object).unwrap().into(), ..Default::default() };
@@ -84,6 +84,7 @@ async fn a_kernel_cannot_open_a_file_make_a_socket_start_a_process_or_signal_the
         });
         frame::write(&mut control, &ToWorker { message }).unwrap();
     }
+    drop(control);
     assert!(worker.wait().unwrap().success());
 
     let mut results = Vec::new();

@@ -70,7 +70,9 @@ async fn waiting_commands_count_and_end_only_their_own_session() {
     let gate = command::Command::CreateUserEvent(v1::CreateUserEvent { event: 1 });
     greedy.offer([gate].into_iter().chain((2..500_000).map(marker))).await;
     let reason = ending(&mut greedy).await;
-    assert!(reason.contains("waiting commands") && reason.contains("budget"), "{reason}");
+    // The daemon may see a table of the worker's double in size before the worker does.
+    let causes = ["waiting commands", "that the session has taken"];
+    assert!(causes.iter().any(|cause| reason.contains(cause)) && reason.contains("budget"), "{reason}");
     assert!(allocates(&mut modest, 1, 8 * MIB).await);
 }
 
