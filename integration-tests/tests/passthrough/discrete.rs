@@ -1,21 +1,15 @@
 //! A GPU with memory of its own. PoCL stands in for it, through `discrete.c`.
 
-use std::process::Command;
 use std::{fs, io};
 
-use ferricl_integration_tests::{Cl, Daemon, Transport, ferricl, is_alive, output, role};
+use ferricl_integration_tests::{Cl, Daemon, Transport, ferricl, is_alive, role};
 use rustix::process::Signal;
 use tempfile::TempDir;
 
 fn serve() -> (Daemon, TempDir) {
     let dir = tempfile::tempdir().unwrap();
-    let (driver, source) =
-        (dir.path().join("libcard.so"), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/passthrough/discrete.c"));
-    output(
-        Command::new("cc")
-            .args(["-shared", "-fPIC", source, "-Wl,--no-as-needed", "-l:libpocl.so.2", "-o"])
-            .arg(&driver),
-    );
+    let driver = dir.path().join("libcard.so");
+    crate::build_disguised_driver("discrete.c", &driver);
     let mut command = ferricl();
     command.env("OCL_ICD_VENDORS", &driver);
     (Daemon::start_with_options(Transport::Tcp, command, None, &["--agents", "opencl", "--resume-grace", "1h"]), dir)

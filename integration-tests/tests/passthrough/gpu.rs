@@ -1,7 +1,6 @@
 //! A GPU beside the CPU device. PoCL stands in for it, through `gpu.c`. It can run no kernel, as a GPU's
 //! sandbox has no linker.
 
-use std::process::Command;
 use std::ptr;
 
 use ferricl_integration_tests::opencl3::command_queue::CommandQueue;
@@ -9,7 +8,7 @@ use ferricl_integration_tests::opencl3::context::Context;
 use ferricl_integration_tests::opencl3::device::Device;
 use ferricl_integration_tests::opencl3::kernel::get_kernel_sub_group_info;
 use ferricl_integration_tests::opencl3::memory::{Buffer, ClMem};
-use ferricl_integration_tests::{Arg, Cl, Daemon, Running, Transport, ferricl, output, platform, rerun_as, role};
+use ferricl_integration_tests::{Arg, Cl, Daemon, Running, Transport, ferricl, platform, rerun_as, role};
 use opencl_sys as cl;
 
 /// Outside a child, runs the test in one that has no variable for its devices.
@@ -18,13 +17,8 @@ fn is_parent() -> bool {
         return false;
     }
     let dir = tempfile::tempdir().unwrap();
-    let (driver, source) =
-        (dir.path().join("libgpu.so"), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/passthrough/gpu.c"));
-    output(
-        Command::new("cc")
-            .args(["-shared", "-fPIC", source, "-Wl,--no-as-needed", "-l:libpocl.so.2", "-o"])
-            .arg(&driver),
-    );
+    let driver = dir.path().join("libgpu.so");
+    crate::build_disguised_driver("gpu.c", &driver);
     let mut command = ferricl();
     command.env_remove("FERRICL_AGENTS").env("OCL_ICD_VENDORS", &driver);
     let daemon = Daemon::start_with(Transport::chosen(), command, None);

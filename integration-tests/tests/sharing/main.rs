@@ -26,6 +26,7 @@ mod truth;
 mod usage;
 mod version_1;
 
+use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
@@ -45,6 +46,13 @@ const FOREVER: &str = "kernel void k(volatile global int *out) { while (*out == 
 #[track_caller]
 fn json(daemon: &Daemon, words: &str) -> Value {
     serde_json::from_str(&output(daemon.manage(words).arg("--json"))).unwrap()
+}
+
+/// The `ferricl` command of a user whose saved servers are under `home`.
+fn with_config_home(home: &Path, words: &[&str]) -> Command {
+    let mut command = ferricl();
+    command.env("XDG_CONFIG_HOME", home).args(words);
+    command
 }
 
 /// The address of a new token.

@@ -122,11 +122,7 @@ async fn a_new_buffer_holds_nothing_of_another_clients() {
 #[test]
 fn connect_saves_an_address_that_works_and_disconnect_forgets_it() {
     let (daemon, home) = (Daemon::start(Transport::Tls), tempfile::tempdir().unwrap());
-    let user = |words: &[&str]| {
-        let mut command = ferricl();
-        command.env("XDG_CONFIG_HOME", home.path()).args(words);
-        command
-    };
+    let user = |words: &[&str]| crate::with_config_home(home.path(), words);
     let saved = home.path().join("ferricl/servers");
     assert_fails(&mut user(&["connect", &daemon.address.replace("fcl1_", "x")]), "the token is wrong");
     assert!(!saved.exists());

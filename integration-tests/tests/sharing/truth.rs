@@ -95,11 +95,7 @@ fn a_bad_variable_is_named() {
 #[test]
 fn a_pasted_address_is_saved_and_a_bad_line_spoils_no_other() {
     let (daemon, home) = (Daemon::start(Transport::Tls), tempfile::tempdir().unwrap());
-    let user = |words: &[&str]| {
-        let mut command = ferricl();
-        command.env("XDG_CONFIG_HOME", home.path()).args(words);
-        command
-    };
+    let user = |words: &[&str]| crate::with_config_home(home.path(), words);
     let saved = home.path().join("ferricl/servers");
     fs::create_dir(saved.parent().unwrap()).unwrap();
     fs::write(&saved, "\u{feff}\r\n# ferricl servers 1\r\nbench board\r\n").unwrap();
