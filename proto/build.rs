@@ -9,6 +9,12 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let public = protox::compile(PUBLIC, ["proto"])?.encode_to_vec();
     std::fs::write(Path::new(&std::env::var("OUT_DIR")?).join("descriptors.bin"), public)?;
     let descriptors = protox::compile(PUBLIC.into_iter().chain(["ferricl/agent/v1/agent.proto"]), ["proto"])?;
-    tonic_prost_build::configure().bytes(".").btree_map(".").compile_fds(descriptors)?;
+    let services = std::env::var_os("CARGO_FEATURE_SERVICES").is_some();
+    tonic_prost_build::configure()
+        .build_client(services)
+        .build_server(services)
+        .bytes(".")
+        .btree_map(".")
+        .compile_fds(descriptors)?;
     Ok(())
 }

@@ -89,7 +89,7 @@ impl Output {
     fn append(&mut self, fields: fmt::Arguments<'_>) -> io::Result<()> {
         let opening = if self.end == 0 { '[' } else { ',' };
         let text = format!("{opening}\n{{\"pid\":{},\"tid\":{},{fields}}}{END}", std::process::id(), thread_number());
-        ferricl_proto::file::check_length(self.end + text.len() as u64)?;
+        ferricl_ipc::file::check_length(self.end + text.len() as u64)?;
         self.file.write_all_at(text.as_bytes(), self.end)?;
         self.end += (text.len() - END.len()) as u64;
         Ok(())

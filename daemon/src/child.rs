@@ -9,10 +9,10 @@ use std::sync::OnceLock;
 use std::{fs, io};
 
 use bytes::BytesMut;
-use ferricl_proto::address::{DEVICE_VARIABLE, POOL_VARIABLE, SERVERS_VARIABLE};
+use ferricl_ipc::frame;
+use ferricl_net::address::{DEVICE_VARIABLE, POOL_VARIABLE, SERVERS_VARIABLE};
+use ferricl_net::connect::{DEADLINE_VARIABLE, QUEUE_VARIABLE};
 use ferricl_proto::agent::MEMORY_VARIABLE;
-use ferricl_proto::connect::{DEADLINE_VARIABLE, QUEUE_VARIABLE};
-use ferricl_proto::frame;
 use prost::Message;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};

@@ -8,7 +8,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
-use ferricl_proto::address::Address;
+use ferricl_net::address::Address;
 use ferricl_proto::v1::Limits;
 use serde::Deserialize;
 use serde::de::Error;

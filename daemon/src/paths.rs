@@ -4,7 +4,7 @@ use std::env;
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
-use ferricl_proto::address::{SYSTEM_RUNTIME_DIR, user_runtime_dir};
+use ferricl_net::address::{SYSTEM_RUNTIME_DIR, user_runtime_dir};
 
 pub const CPU_WORKER: &str = "ferricl-cpu-worker";
 pub const DSP_WORKER: &str = "ferricl-dsp-worker";

@@ -7,14 +7,15 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use ferricl_proto::address::Address;
-use ferricl_proto::connect::QUEUE_HEADER;
+use ferricl_ipc::ring;
+use ferricl_net::address::Address;
+use ferricl_net::connect::QUEUE_HEADER;
 use ferricl_proto::v1::admin_event::Kind;
 use ferricl_proto::v1::device_status::State;
 use ferricl_proto::v1::{
     BuildRequest, BuildResponse, DeviceStatus, HelloRequest, HelloResponse, build_request, build_response,
 };
-use ferricl_proto::{MAX_MESSAGE_BYTES, PROTOCOL_VERSION, ring};
+use ferricl_proto::{MAX_MESSAGE_BYTES, PROTOCOL_VERSION};
 use futures_util::future::join_all;
 use http::header::{CONTENT_TYPE, HeaderValue};
 use tokio::sync::{mpsc, watch};

@@ -7,10 +7,10 @@ use std::time::Duration;
 use std::{fs, io};
 
 use anyhow::{Context, anyhow};
+use ferricl_ipc::descriptors;
+use ferricl_ipc::ring::Ring;
 use ferricl_proto::agent::v1::from_worker::Message;
 use ferricl_proto::agent::v1::{Fault, FromWorker, Refusal, ToWorker, WorkerReady, to_worker};
-use ferricl_proto::descriptors;
-use ferricl_proto::ring::Ring;
 use ferricl_proto::v1::Device;
 use futures_util::FutureExt;
 use tokio::io::AsyncWriteExt;

@@ -1,7 +1,7 @@
 //! A session's command stream, through the decoder, the checks and the scheduler.
 
 use ferricl_core::inspector;
-use ferricl_proto::frame;
+use ferricl_ipc::frame;
 use ferricl_proto::v1::argument::Argument;
 use ferricl_proto::v1::command::Command;
 use ferricl_proto::v1::enqueue::Operation;

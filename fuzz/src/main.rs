@@ -11,7 +11,7 @@ mod loaders;
 mod ring;
 mod spirv;
 
-use ferricl_proto::address::Address;
+use ferricl_net::address::Address;
 
 /// Stands in for the client's, which its scanner of includes writes to.
 mod log {

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 
 use bytes::BufMut;
-use ferricl_proto::ring::{CAPACITY, Ring, Wants};
+use ferricl_ipc::ring::{CAPACITY, Ring, Wants};
 
 const STEP_BYTES: usize = 4;
 

@@ -1,23 +1,12 @@
-//! The messages that clients, the daemon and its agents exchange.
+//! The messages that clients, the daemon and its agents exchange. This crate does no I/O.
 
-pub mod address;
-pub mod bulk;
-pub mod connect;
-pub mod descriptors;
-pub mod file;
-pub mod frame;
-pub mod resume;
-pub mod ring;
-pub mod saved;
 pub mod selection;
-pub mod streaming;
 pub mod ti;
-pub mod tls;
 
 /// The public protocol, between clients and the daemon.
 #[allow(clippy::large_enum_variant)]
 pub mod v1 {
-    tonic::include_proto!("ferricl.v1");
+    include!(concat!(env!("OUT_DIR"), "/ferricl.v1.rs"));
 
     impl Device {
         /// Whether programs count on its kernels' using a `CL_MEM_USE_HOST_PTR` buffer's own memory, with no map.
@@ -49,7 +38,7 @@ pub mod v1 {
 #[allow(clippy::large_enum_variant)]
 pub mod agent {
     pub mod v1 {
-        tonic::include_proto!("ferricl.agent.v1");
+        include!(concat!(env!("OUT_DIR"), "/ferricl.agent.v1.rs"));
     }
 
     /// The variable that gives a worker its session's limit on memory, in bytes.

@@ -4,7 +4,7 @@ use std::ptr::{copy_nonoverlapping, with_exposed_provenance, with_exposed_proven
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::{Builder, available_parallelism, scope};
 
-use ferricl_proto::streaming;
+use ferricl_ipc::streaming;
 
 use super::thread::without_signals;
 

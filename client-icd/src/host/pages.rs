@@ -3,7 +3,7 @@
 use std::io;
 use std::os::fd::OwnedFd;
 
-use ferricl_proto::file::{self, Layout};
+use ferricl_ipc::file::{self, Layout};
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 
 pub const HUGE_PAGE: usize = 2 << 20;

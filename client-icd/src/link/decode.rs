@@ -1,7 +1,7 @@
 //! Reads reports from bytes that arrive in any pieces. The bytes of a large read go straight to the program's memory.
 
+use ferricl_ipc::{bulk, frame, streaming};
 use ferricl_proto::v1::ReportBatch;
-use ferricl_proto::{bulk, frame, streaming};
 use prost::Message;
 
 use super::Session;

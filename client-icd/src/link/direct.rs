@@ -12,10 +12,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, ready};
 
-use ferricl_proto::ring::{Ring, STEP, Spin, Wants};
+use ferricl_ipc::ring::{Ring, STEP, Spin, Wants};
+use ferricl_ipc::{descriptors, frame, streaming};
+use ferricl_proto::MAX_MESSAGE_BYTES;
 use ferricl_proto::v1::command::Command;
 use ferricl_proto::v1::{OpenSession, SessionEnd, ShareMemory};
-use ferricl_proto::{MAX_MESSAGE_BYTES, descriptors, frame, streaming};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::UnixStream;
 use tokio::sync::SetOnce;

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use ferricl_proto::address::{Address, DEVICE_VARIABLE, POOL_VARIABLE, SERVERS_VARIABLE};
-use ferricl_proto::connect::{NAMED_DEADLINE, deadline_or, is_deadline_stated};
-use ferricl_proto::saved::Saved;
+use ferricl_net::address::{Address, DEVICE_VARIABLE, POOL_VARIABLE, SERVERS_VARIABLE};
+use ferricl_net::connect::{NAMED_DEADLINE, deadline_or, is_deadline_stated};
+use ferricl_net::saved::Saved;
 use ferricl_proto::selection;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout_at};

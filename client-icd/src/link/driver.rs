@@ -10,7 +10,7 @@ use std::sync::{Arc, Condvar, PoisonError};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
-use ferricl_proto::ring::{self, Spin};
+use ferricl_ipc::ring::{self, Spin};
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::task::JoinHandle;
 

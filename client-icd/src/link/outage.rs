@@ -4,7 +4,7 @@ use std::error::Error;
 use std::io;
 use std::time::{Duration, Instant};
 
-use ferricl_proto::connect::{describe, is_untrusted};
+use ferricl_net::connect::{describe, is_untrusted};
 use tonic::{Code, Status};
 
 use crate::log;

@@ -4,10 +4,11 @@ use std::collections::VecDeque;
 use std::task::{Poll, Waker};
 
 use bytes::{Bytes, BytesMut};
+use ferricl_ipc::{bulk, frame};
+use ferricl_proto::CHUNK_BYTES;
 use ferricl_proto::v1::command::Command as Kind;
 use ferricl_proto::v1::enqueue::Operation;
 use ferricl_proto::v1::{Command, Enqueue};
-use ferricl_proto::{CHUNK_BYTES, bulk, frame};
 use prost::encoding::message;
 use rustc_hash::FxHashSet;
 

@@ -57,7 +57,7 @@ impl Session {
             _ => return Err("it sent bytes that no read asked for"),
         };
         drop(state);
-        let streaming = target.bytes() >= ferricl_proto::streaming::WORTHWHILE_BYTES;
+        let streaming = target.bytes() >= ferricl_ipc::streaming::WORTHWHILE_BYTES;
         target.store_with(at..at + count, |run| source.fill(run, streaming && run.len() >= LEAST_STREAMED_RUN))
     }
 

@@ -6,12 +6,13 @@ use std::path::Path;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
-use ferricl_proto::address::Address;
-use ferricl_proto::connect::{self, Channel, QUEUE_HEADER, QUEUE_VARIABLE, describe};
+use ferricl_ipc::ring;
+use ferricl_net::address::Address;
+use ferricl_net::connect::{self, Channel, QUEUE_HEADER, QUEUE_VARIABLE, describe};
 use ferricl_proto::v1::build_request::Request;
 use ferricl_proto::v1::build_response::Response;
 use ferricl_proto::v1::{BuildJob, BuildRequest, BuildResult, Device, HelloResponse, OpenSession};
-use ferricl_proto::{MAX_MESSAGE_BYTES, PROTOCOL_VERSION, ring};
+use ferricl_proto::{MAX_MESSAGE_BYTES, PROTOCOL_VERSION};
 use prost::Message;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;

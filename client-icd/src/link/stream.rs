@@ -9,8 +9,8 @@ use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use ferricl_proto::frame;
-use ferricl_proto::resume::{Backlog, Count, DAEMON_HEADER, RECEIVED_HEADER};
+use ferricl_ipc::frame;
+use ferricl_net::resume::{Backlog, Count, DAEMON_HEADER, RECEIVED_HEADER};
 use ferricl_proto::v1::{CommandBatch, OpenSession, Resumption};
 use http::{HeaderMap, HeaderValue};
 use http_body::{Body as _, Frame};

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use ferricl_proto::address::DEVICE_VARIABLE;
+use ferricl_net::address::DEVICE_VARIABLE;
 use ferricl_proto::selection;
 
 use super::Device;

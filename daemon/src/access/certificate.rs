@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, bail, ensure};
-use ferricl_proto::address::without_zone;
-use ferricl_proto::tls::{self, ALPN, Fingerprint, SERVER_NAME, provider};
+use ferricl_net::address::without_zone;
+use ferricl_net::tls::{self, ALPN, Fingerprint, SERVER_NAME, provider};
 use rcgen::{CertificateParams, DnType, KeyPair};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::client::WebPkiServerVerifier;

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use ferricl_proto::address::{Address, parse_authority, parse_host};
-use ferricl_proto::tls::{Fingerprint, Secret};
+use ferricl_net::address::{Address, parse_authority, parse_host};
+use ferricl_net::tls::{Fingerprint, Secret};
 use ferricl_proto::v1::Trust;
 use tonic::Status;
 

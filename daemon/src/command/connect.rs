@@ -4,8 +4,8 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context, anyhow, ensure};
-use ferricl_proto::address::{Address, SERVERS_VARIABLE, unwrapped};
-use ferricl_proto::saved::{self, Saved};
+use ferricl_net::address::{Address, SERVERS_VARIABLE, unwrapped};
+use ferricl_net::saved::{self, Saved};
 
 use super::named_limit;
 use crate::store;
@@ -28,7 +28,7 @@ pub async fn connect(Options { address }: Options) -> anyhow::Result<ExitCode> {
         Address::Unix(path) => Address::Unix(std::path::absolute(path)?),
         remote => remote,
     };
-    let devices = ferricl_proto::connect::connect(&address, named_limit()).await?.hello.devices.len();
+    let devices = ferricl_net::connect::connect(&address, named_limit()).await?.hello.devices.len();
     let mut servers = Saved::read().map_err(|problem| anyhow!(problem))?;
     servers.remove(|other| other.to_string() == address.to_string());
     servers.add(&address);

@@ -2,8 +2,8 @@
 
 use std::process::ExitCode;
 
-use ferricl_proto::address::Address;
-use ferricl_proto::connect::connect;
+use ferricl_net::address::Address;
+use ferricl_net::connect::connect;
 use ferricl_proto::v1::Device;
 
 use super::{Servers, named_limit, table};

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::{env, fs};
 
-use ferricl_proto::address::Address;
-use ferricl_proto::connect::{Connection, connect};
+use ferricl_net::address::Address;
+use ferricl_net::connect::{Connection, connect};
 
 use super::{Servers, named_limit, private, test_kernel};
 use crate::paths;

@@ -4,8 +4,8 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{anyhow, bail};
-use ferricl_proto::address::{Address, COMPUTE_SOCKET};
-use ferricl_proto::connect::{channel, compute_client, describe, greet};
+use ferricl_net::address::{Address, COMPUTE_SOCKET};
+use ferricl_net::connect::{channel, compute_client, describe, greet};
 use tokio::time::timeout;
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_check_response::ServingStatus;

@@ -19,9 +19,9 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use ferricl_proto::address::{Address, AddressError, COMPUTE_SOCKET, SERVERS_VARIABLE, runtime_dir_with};
-use ferricl_proto::connect::{NAMED_DEADLINE, deadline_or};
-use ferricl_proto::saved::Saved;
+use ferricl_net::address::{Address, AddressError, COMPUTE_SOCKET, SERVERS_VARIABLE, runtime_dir_with};
+use ferricl_net::connect::{NAMED_DEADLINE, deadline_or};
+use ferricl_net::saved::Saved;
 
 /// How long a probe waits for a daemon to answer.
 pub fn connect_limit() -> Duration {

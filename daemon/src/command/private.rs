@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use ferricl_proto::address::Address;
+use ferricl_net::address::Address;
 use tempfile::TempDir;
 
 use crate::cache::{Cache, DEFAULT_LIMIT_BYTES};

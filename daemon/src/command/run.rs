@@ -8,8 +8,8 @@ use std::process::{ExitCode, ExitStatus, Stdio};
 use std::{fs, io};
 
 use anyhow::{Context, ensure};
+use ferricl_net::address::{DEVICE_VARIABLE, POOL_VARIABLE, SERVERS_VARIABLE};
 use ferricl_proto::STRICT_BOUNDS_VARIABLE;
-use ferricl_proto::address::{DEVICE_VARIABLE, POOL_VARIABLE, SERVERS_VARIABLE};
 use rustix::process::{self, Pid, Resource, Rlimit, Signal};
 
 use super::signals::Forwarder;

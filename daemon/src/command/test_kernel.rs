@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use bytes::Bytes;
+use ferricl_net::connect::{Channel, describe};
 use ferricl_proto::PROTOCOL_VERSION;
-use ferricl_proto::connect::{Channel, describe};
 use ferricl_proto::v1::command::Command;
 use ferricl_proto::v1::compute_client::ComputeClient;
 use ferricl_proto::v1::enqueue::Operation;

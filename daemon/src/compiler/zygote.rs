@@ -4,7 +4,7 @@ use std::io;
 use std::os::fd::AsFd;
 
 use anyhow::Context;
-use ferricl_proto::descriptors;
+use ferricl_ipc::descriptors;
 use tokio::process::Child;
 use tokio::sync::{Mutex, watch};
 

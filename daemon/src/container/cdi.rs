@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
-use ferricl_proto::address::DEVICES_DIR;
+use ferricl_net::address::DEVICES_DIR;
 use serde_json::{Value, json};
 
 use super::{Mount, VENDOR, driver, publish, short_name, socket, sockets};

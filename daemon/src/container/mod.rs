@@ -15,7 +15,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use ferricl_proto::address::{DEVICES_DIR, SYSTEM_RUNTIME_DIR};
+use ferricl_net::address::{DEVICES_DIR, SYSTEM_RUNTIME_DIR};
 
 /// The vendor in the names of CDI devices and Kubernetes resources.
 const VENDOR: &str = "ferricl.io";

@@ -9,8 +9,8 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
-use ferricl_proto::address::{ADMIN_SOCKET, Address};
-use ferricl_proto::connect::{channel, describe};
+use ferricl_net::address::{ADMIN_SOCKET, Address};
+use ferricl_net::connect::{channel, describe};
 use ferricl_proto::v1::admin_client::AdminClient;
 use ferricl_proto::v1::device_status::State;
 use ferricl_proto::v1::{DeviceStatus, ListDevicesRequest};

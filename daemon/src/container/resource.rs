@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::pin::Pin;
 
 use anyhow::{Context, anyhow};
-use ferricl_proto::address::Address;
-use ferricl_proto::connect::{channel, describe};
+use ferricl_net::address::Address;
+use ferricl_net::connect::{channel, describe};
 use tokio::net::UnixListener;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::timeout;

@@ -8,7 +8,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use ferricl_proto::address::{COMPUTE_SOCKET, DEVICES_DIR, sockets_under};
+use ferricl_net::address::{COMPUTE_SOCKET, DEVICES_DIR, sockets_under};
 use ferricl_proto::v1::Limits;
 
 use crate::access::User;

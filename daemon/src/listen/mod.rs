@@ -14,8 +14,8 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use anyhow::{Context, anyhow, bail};
-use ferricl_proto::address::{ADMIN_SOCKET, Address, COMPUTE_SOCKET, parse_host};
-use ferricl_proto::connect::{FRAME_BYTES, STREAM_WINDOW_BYTES};
+use ferricl_net::address::{ADMIN_SOCKET, Address, COMPUTE_SOCKET, parse_host};
+use ferricl_net::connect::{FRAME_BYTES, STREAM_WINDOW_BYTES};
 use ferricl_proto::v1::Limits;
 use rustix::net::RecvFlags;
 use socket2::{SockRef, TcpKeepalive};
@@ -219,7 +219,7 @@ impl TcpSocket {
             return Ok(());
         };
         let peer = Peer { name, identity: Identity::ByToken(self.strangers.admit(&stream, from.ip())?.into()) };
-        let handshake = certificate.get().acceptor.accept(ferricl_proto::tls::buffered(stream));
+        let handshake = certificate.get().acceptor.accept(ferricl_net::tls::buffered(stream));
         let failures = Arc::clone(&self.failures);
         tokio::spawn(async move {
             match handshake.await {

@@ -16,7 +16,7 @@ pub async fn bind_tcp(host_and_port: &str) -> anyhow::Result<TcpListener> {
     let bind = async {
         let (host, port) = host_and_port.rsplit_once(':').context("it has no port")?;
         // Only the resolver knows a zone by its name, and it takes no brackets.
-        let host = ferricl_proto::address::parse_host(host).unwrap_or_else(|_| host.into());
+        let host = ferricl_net::address::parse_host(host).unwrap_or_else(|_| host.into());
         let mut outcome = Err(io::Error::other("the host has no address"));
         for address in lookup_host((host, port.parse()?)).await? {
             outcome = outcome.or_else(|_| listen(address));

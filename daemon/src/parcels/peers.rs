@@ -4,8 +4,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
-use ferricl_proto::address::Address;
-use ferricl_proto::connect::{Channel, channel, describe};
+use ferricl_net::address::Address;
+use ferricl_net::connect::{Channel, channel, describe};
 use ferricl_proto::v1::Parcel;
 use ferricl_proto::v1::parcels_client::ParcelsClient;
 use tokio::task::JoinSet;

@@ -9,10 +9,10 @@ use std::pin::{Pin, pin};
 use std::task::{Context, Poll, Waker, ready};
 
 use bytes::{Buf, BufMut, Bytes};
-use ferricl_proto::connect::STREAM_WINDOW_BYTES;
-use ferricl_proto::frame::{self, Tracker};
-use ferricl_proto::resume::{Backlog, Count};
-use ferricl_proto::ring::{Ring, Spin, Wants};
+use ferricl_ipc::frame::{self, Tracker};
+use ferricl_ipc::ring::{Ring, Spin, Wants};
+use ferricl_net::connect::STREAM_WINDOW_BYTES;
+use ferricl_net::resume::{Backlog, Count};
 use ferricl_proto::v1::ReportBatch;
 use http_body::Body as _;
 use prost::Message;

@@ -3,7 +3,7 @@
 use std::os::fd::AsFd;
 use std::sync::Arc;
 
-use ferricl_proto::descriptors;
+use ferricl_ipc::descriptors;
 use ferricl_proto::v1::SessionEnd;
 use tokio::io::AsyncReadExt;
 use tokio::net::UnixStream;

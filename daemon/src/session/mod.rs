@@ -12,9 +12,9 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
+use ferricl_ipc::ring::Ring;
 use ferricl_proto::PROTOCOL_VERSION;
 use ferricl_proto::agent::v1::Fault;
-use ferricl_proto::ring::Ring;
 use ferricl_proto::v1::admin_event::Kind;
 use ferricl_proto::v1::report::Report;
 use ferricl_proto::v1::{self, Completion, OpenSession, ReportBatch, SessionStatus};

@@ -6,7 +6,7 @@
 use std::cell::Cell;
 use std::time::{Duration, Instant};
 
-use ferricl_proto::ring::Spin;
+use ferricl_ipc::ring::Spin;
 
 /// A turn this long gave the core to a busy thread.
 const CROWDED: Duration = Duration::from_millis(1);

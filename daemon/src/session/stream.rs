@@ -8,8 +8,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, Waker, ready};
 
 use bytes::{Bytes, BytesMut};
-use ferricl_proto::frame;
-use ferricl_proto::resume::{DAEMON_HEADER, RECEIVED_HEADER};
+use ferricl_ipc::frame;
+use ferricl_net::resume::{DAEMON_HEADER, RECEIVED_HEADER};
 use ferricl_proto::v1::{OpenSession, Resumption};
 use http::{HeaderMap, HeaderName, HeaderValue, Response};
 use http_body::{Body as _, Frame};

@@ -150,7 +150,7 @@ impl Seen {
 
 #[cfg(test)]
 mod tests {
-    use ferricl_proto::ring::Ring;
+    use ferricl_ipc::ring::Ring;
     use ferricl_proto::v1::SessionStatus;
 
     use super::super::Holding;

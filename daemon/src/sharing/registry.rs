@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use ferricl_proto::ring::{Board, Usage};
+use ferricl_ipc::ring::{Board, Usage};
 use ferricl_proto::v1::SessionStatus;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tokio::sync::{Notify, oneshot, watch};

@@ -9,7 +9,8 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use ferricl_proto::{CHUNK_BYTES, frame};
+use ferricl_ipc::frame;
+use ferricl_proto::CHUNK_BYTES;
 use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint, uint64};
 
 static CONTROL: OnceLock<UnixStream> = OnceLock::new();

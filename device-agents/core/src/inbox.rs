@@ -5,9 +5,9 @@ use std::io::{self, BufRead, BufReader, Read, Take};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use bytes::BytesMut;
-use ferricl_proto::bulk::{self, HEAD_BYTES};
-use ferricl_proto::frame;
-use ferricl_proto::ring::Ring;
+use ferricl_ipc::bulk::{self, HEAD_BYTES};
+use ferricl_ipc::frame;
+use ferricl_ipc::ring::Ring;
 use ferricl_proto::v1::Command;
 use prost::Message;
 use prost::encoding::WireType;

@@ -1,7 +1,7 @@
 //! An agent that runs no machine code, for trying a whole session in this process.
 
 use bytes::Bytes;
-use ferricl_proto::frame;
+use ferricl_ipc::frame;
 use ferricl_proto::v1::report::Report;
 use ferricl_proto::v1::{self, ParameterKind};
 use opencl_sys as cl;

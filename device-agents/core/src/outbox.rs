@@ -3,9 +3,10 @@
 use std::io::{self, Write};
 
 use bytes::Bytes;
-use ferricl_proto::bulk::{self, REPORTS_FIELD};
+use ferricl_ipc::bulk::{self, REPORTS_FIELD};
+use ferricl_ipc::frame;
+use ferricl_proto::CHUNK_BYTES;
 use ferricl_proto::v1::{Report, report};
-use ferricl_proto::{CHUNK_BYTES, frame};
 use prost::encoding::message;
 
 use crate::region::Span;

@@ -6,7 +6,7 @@ use std::os::fd::OwnedFd;
 use std::rc::Rc;
 use std::{io, slice};
 
-pub use ferricl_proto::file::BUFFER_ALIGNMENT as ALIGNMENT;
+pub use ferricl_ipc::file::BUFFER_ALIGNMENT as ALIGNMENT;
 use foldhash::HashMap;
 use opencl_sys::CL_MEM_OBJECT_ALLOCATION_FAILURE;
 use rustix::mm::{self, Advice, MapFlags, MremapFlags, ProtFlags};

@@ -6,7 +6,7 @@ use std::os::fd::OwnedFd;
 use std::rc::Rc;
 use std::time::Duration;
 
-use ferricl_proto::ring::Usage;
+use ferricl_ipc::ring::Usage;
 use ferricl_proto::v1::command::Command;
 use ferricl_proto::v1::enqueue::Operation;
 use ferricl_proto::v1::release::Object;

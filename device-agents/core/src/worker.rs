@@ -3,12 +3,12 @@
 use std::error::Error;
 use std::process::ExitCode;
 
+use ferricl_ipc::ring::Ring;
+use ferricl_ipc::{descriptors, frame};
 use ferricl_proto::agent::MEMORY_VARIABLE;
 use ferricl_proto::agent::v1::from_worker::Message;
 use ferricl_proto::agent::v1::{FromWorker, Refusal, ToWorker, WorkerReady};
-use ferricl_proto::ring::Ring;
 use ferricl_proto::v1::Device;
-use ferricl_proto::{descriptors, frame};
 
 use crate::agent::Agent;
 use crate::daemon::{self, budget, send};

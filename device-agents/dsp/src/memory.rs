@@ -44,7 +44,7 @@ impl Memory {
         let lowest = map.sections.values().map(|section| section.base).min().unwrap_or(0);
         let length =
             map.sections.values().map(|section| section.addresses().end).max().unwrap_or(0) - u64::from(lowest);
-        let file = ferricl_proto::file::sealed("ferricl-dsp", length)?;
+        let file = ferricl_ipc::file::sealed("ferricl-dsp", length)?;
         let length = usize::try_from(length).map_err(io::Error::other)?;
         // SAFETY: a new mapping, which replaces no other.
         let start =

@@ -16,9 +16,9 @@ use std::process::ExitCode;
 
 use ferricl_core::HEADROOM_BYTES;
 use ferricl_core::daemon::budget::{self, CountedHeap};
+use ferricl_ipc::frame;
 use ferricl_proto::agent::v1::{DriverListing, WorkerReady};
 use ferricl_proto::agent::{DRIVER_VARIABLE, GPU_VARIABLE, ROLE_VARIABLE, UNCONFINED_VARIABLE};
-use ferricl_proto::frame;
 use ferricl_proto::v1::{Device, DeviceKind};
 use ferricl_sandbox::{DriverSandbox, Gpus};
 

@@ -13,11 +13,11 @@ use std::path::Path;
 use std::process::{ExitCode, ExitStatus};
 
 use bytes::Bytes;
+use ferricl_ipc::{descriptors, frame};
 use ferricl_proto::agent::v1::{
     CodeRequest, CodeResult, FromCompiler, KernelCode, ToCompiler, code_result, from_compiler, to_compiler,
 };
 use ferricl_proto::v1::{BuildJob, BuildRequest, BuildResponse, BuildResult, build_request, build_response};
-use ferricl_proto::{descriptors, frame};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::retry_on_intr;
 use rustix::pipe::{PipeFlags, pipe_with};

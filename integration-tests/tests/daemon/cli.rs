@@ -8,7 +8,7 @@ use std::process::{Command, ExitStatus};
 use ferricl_integration_tests::{
     Daemon, HASTY, PATIENT, Running, Transport, built, children_of, eventually, ferricl, is_alive, vendors_dir,
 };
-use ferricl_proto::address::Address;
+use ferricl_net::address::Address;
 use rustix::process::Signal;
 
 struct Finished {

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use ferricl_integration_tests::{Daemon, device_id};
+use ferricl_net::connect::{Channel, connect};
 use ferricl_proto::PROTOCOL_VERSION;
-use ferricl_proto::connect::{Channel, connect};
 use ferricl_proto::v1::command::Command;
 use ferricl_proto::v1::compute_client::ComputeClient;
 use ferricl_proto::v1::enqueue::Operation;

@@ -17,9 +17,9 @@ use std::process::Command;
 use std::time::Duration;
 
 use ferricl_integration_tests::{Running, assert_fails, ferricl, output};
+use ferricl_net::address::Address;
+use ferricl_net::connect::{Connection, connect};
 use ferricl_proto::PROTOCOL_VERSION;
-use ferricl_proto::address::Address;
-use ferricl_proto::connect::{Connection, connect};
 use ferricl_proto::v1::OpenSession;
 use tonic::Status;
 

@@ -5,8 +5,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use ferricl_integration_tests::{Running, built};
-use ferricl_proto::address::Address;
-use ferricl_proto::connect::channel;
+use ferricl_net::address::Address;
+use ferricl_net::connect::channel;
 use prost::Message;
 use tokio::net::UnixListener;
 use tokio::sync::mpsc;

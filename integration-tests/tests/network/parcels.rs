@@ -3,7 +3,7 @@
 use std::ptr::null;
 
 use ferricl_integration_tests::{Daemon, Running, Transport, platform, rerun_as, role};
-use ferricl_proto::connect::channel;
+use ferricl_net::connect::channel;
 use ferricl_proto::v1::enqueue::Operation;
 use ferricl_proto::v1::parcels_client::ParcelsClient;
 use ferricl_proto::v1::{self, ExpectRequest, Parcel, SendRequest};
@@ -103,7 +103,7 @@ fn bytes_pass_between_one_daemons_devices_without_leaving_it() {
 #[tokio::test]
 async fn a_ticket_admits_one_delivery_for_the_user_that_expects_it() {
     let daemon = serve(Transport::Tls, &[]);
-    let stranger = ferricl_proto::address::Address::parse_peer(&without_token(&daemon.address)).unwrap();
+    let stranger = ferricl_net::address::Address::parse_peer(&without_token(&daemon.address)).unwrap();
     let [mut owner, mut peer] =
         [daemon.address.parse().unwrap(), stranger].map(|it| ParcelsClient::new(channel(&it, |_| ())));
     let (ticket, deliverer) = (bytes::Bytes::from(vec![9; 16]), peer.clone());
@@ -119,8 +119,7 @@ async fn a_ticket_admits_one_delivery_for_the_user_that_expects_it() {
     assert_eq!([deliver().await, deliver().await], [None, Some(Code::Unauthenticated)]);
 
     let unpack = async |address: &str| {
-        let mut client =
-            ferricl_proto::connect::connect(&address.parse().unwrap(), grpc::PATIENCE).await.unwrap().client;
+        let mut client = ferricl_net::connect::connect(&address.parse().unwrap(), grpc::PATIENCE).await.unwrap().client;
         let mut session = Session::open(&mut client).await;
         let write = v1::Write { target: grpc::range(1, 0, 4), parcel: ticket.clone(), ..Default::default() };
         session.send([grpc::buffer(1, 4), grpc::enqueue(1, Operation::Write(write)), grpc::read(2, 1, 0, 4)]).await;

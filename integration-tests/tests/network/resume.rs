@@ -10,8 +10,8 @@ use std::{fs, thread};
 use ferricl_integration_tests::{
     Cl, Daemon, Running, Transport, children_of, device_id, eventually, ferricl, is_alive, output, rerun_as, role,
 };
+use ferricl_net::connect::connect;
 use ferricl_proto::PROTOCOL_VERSION;
-use ferricl_proto::connect::connect;
 use ferricl_proto::v1::{OpenSession, Resumption};
 use opencl_sys as cl;
 use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, kill_process_group, setrlimit};

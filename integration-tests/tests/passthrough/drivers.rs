@@ -9,8 +9,8 @@ use ferricl_integration_tests::{
     Daemon, PATIENT, Running, Transport, built, ferricl, ferricl_on_an_old_kernel, output, use_a_vendors_driver,
     vendors_dir,
 };
+use ferricl_net::connect::connect;
 use ferricl_proto::PROTOCOL_VERSION;
-use ferricl_proto::connect::connect;
 use ferricl_proto::v1::build_request::Request;
 use ferricl_proto::v1::{BuildJob, BuildRequest, CommandBatch, OpenSession};
 

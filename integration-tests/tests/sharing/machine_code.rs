@@ -7,13 +7,13 @@ use std::os::unix::net::UnixStream;
 use std::process::Command;
 
 use ferricl_integration_tests::{Daemon, Transport, built, ferricl_on_an_old_kernel};
+use ferricl_ipc::ring::Ring;
+use ferricl_ipc::{descriptors, frame};
 use ferricl_proto::agent::v1::{
     CodeResult, FromWorker, KernelCode, SessionLimits, ToWorker, code_result, from_worker, to_worker,
 };
-use ferricl_proto::ring::Ring;
 use ferricl_proto::v1::report::Report;
 use ferricl_proto::v1::{self, CommandBatch, ReportBatch};
-use ferricl_proto::{descriptors, frame};
 
 use crate::{FOREVER, client, grpc, open, output};
 

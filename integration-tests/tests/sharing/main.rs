@@ -31,8 +31,8 @@ use std::process::Command;
 use std::time::Duration;
 
 use ferricl_integration_tests::{Daemon, assert_fails, ferricl, output};
+use ferricl_net::connect::connect;
 use ferricl_proto::PROTOCOL_VERSION;
-use ferricl_proto::connect::connect;
 use ferricl_proto::v1::OpenSession;
 use serde_json::Value;
 use tonic::Status;

@@ -46,7 +46,7 @@ async fn sessions_share_one_budget_and_a_hoarder_leaves_room_for_a_small_program
 #[tokio::test]
 async fn a_device_claims_no_more_memory_than_a_session_can_have() {
     let daemon = with_budget("512MiB");
-    let hello = ferricl_proto::connect::connect(&daemon.address.parse().unwrap(), grpc::PATIENCE).await.unwrap().hello;
+    let hello = ferricl_net::connect::connect(&daemon.address.parse().unwrap(), grpc::PATIENCE).await.unwrap().hello;
     assert!(allocates(&mut session_of(&daemon.address).await, 1, hello.devices[0].global_memory_bytes).await);
 }
 

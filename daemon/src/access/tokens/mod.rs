@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
-use ferricl_proto::tls::Secret;
+use ferricl_net::tls::Secret;
 use ferricl_proto::v1::{Limits, ListTokensResponse, Token, UpdateTokenRequest};
 use tokio::sync::Notify;
 use tonic::Status;

@@ -11,9 +11,9 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
 use clap::{Args, Subcommand};
+use ferricl_net::address::{ADMIN_SOCKET, Address};
+use ferricl_net::connect::{Channel, describe, reach};
 use ferricl_proto::MAX_MESSAGE_BYTES;
-use ferricl_proto::address::{ADMIN_SOCKET, Address};
-use ferricl_proto::connect::{Channel, describe, reach};
 use ferricl_proto::v1::admin_client::AdminClient;
 use ferricl_proto::v1::{self, DeviceRequest};
 use tonic::{Response, Status};

@@ -7,13 +7,14 @@ use std::os::unix::net::UnixStream;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use bytes::Bytes;
+use ferricl_ipc::frame;
+use ferricl_ipc::ring::{Board, Usage};
+use ferricl_proto::PARCEL_BYTES;
 use ferricl_proto::agent::v1::from_worker::Message;
 use ferricl_proto::agent::v1::{
     Answer, CodeRequest, CodeResult, Deposit, FromWorker, KernelCode, SessionLimits, ToWorker, code_result, to_worker,
 };
-use ferricl_proto::ring::{Board, Usage};
 use ferricl_proto::v1::Write;
-use ferricl_proto::{PARCEL_BYTES, frame};
 use opencl_sys::{CL_INVALID_VALUE, CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_RESOURCES};
 
 use self::budget::Charge;

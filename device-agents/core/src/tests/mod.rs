@@ -7,7 +7,7 @@ mod validation;
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use ferricl_proto::frame;
+use ferricl_ipc::frame;
 use ferricl_proto::v1::command::Command;
 use ferricl_proto::v1::enqueue::Operation;
 use ferricl_proto::v1::report::Report;

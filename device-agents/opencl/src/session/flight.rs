@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use ferricl_core::outbox::Outbox;
 use ferricl_core::{Failure, Fatal, daemon};
-use ferricl_proto::ring::{APART_PATIENCE, Ring, Spin};
+use ferricl_ipc::ring::{APART_PATIENCE, Ring, Spin};
 use ferricl_proto::v1::Completion;
 use ferricl_proto::v1::report::Report;
 use foldhash::HashMap;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use ferricl_core::daemon::{self, Reservation};
 use ferricl_core::{Failure, image, page_size, require};
-use ferricl_proto::file::Layout;
+use ferricl_ipc::file::Layout;
 use ferricl_proto::v1::{CreateBuffer, CreateImage, CreateSubBuffer, Device, DeviceKind};
 use opencl_sys as cl;
 

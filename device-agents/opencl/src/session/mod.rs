@@ -22,7 +22,7 @@ use ferricl_core::inbox::{Inbox, Incoming};
 use ferricl_core::objects::Objects;
 use ferricl_core::schedule::Order;
 use ferricl_core::{Failure, Fatal, Link, daemon, require};
-use ferricl_proto::ring::{CAPACITY, Ring, Usage};
+use ferricl_ipc::ring::{CAPACITY, Ring, Usage};
 use ferricl_proto::v1::command::Command;
 use ferricl_proto::v1::release::Object;
 use ferricl_proto::v1::{self, CreateQueue, Device};

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use bytes::Bytes;
 use ferricl_core::schedule::{Ready, Scheduler};
 use ferricl_core::{Argument, Failure, Fatal, WorkSize, daemon};
-use ferricl_proto::ring::Ring;
+use ferricl_ipc::ring::Ring;
 use ferricl_proto::v1::report::Report;
 use ferricl_proto::v1::{Data, Sampler};
 use foldhash::HashMap;

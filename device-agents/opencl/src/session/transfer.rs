@@ -10,7 +10,7 @@ use std::rc::Rc;
 use bytes::Bytes;
 use ferricl_core::inbox::{self, Payload};
 use ferricl_core::{Failure, Fatal, require};
-use ferricl_proto::ring::Ring;
+use ferricl_ipc::ring::Ring;
 use ferricl_proto::v1::report::Report;
 use opencl_sys as cl;
 

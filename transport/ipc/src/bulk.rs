@@ -68,7 +68,7 @@ fn number(head: &mut &[u8], key: (u32, WireType)) -> Option<u64> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::v1::{Command, CommandBatch, Data, command};
+    use ferricl_proto::v1::{Command, CommandBatch, Data, command};
 
     #[test]
     fn a_head_is_what_protobuf_would_write_and_is_recognised() {

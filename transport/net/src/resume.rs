@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 
 use bytes::{Buf, Bytes, BytesMut};
+use ferricl_proto::CHUNK_BYTES;
 
-use crate::CHUNK_BYTES;
 use crate::connect::STREAM_WINDOW_BYTES;
 
 /// The response header that holds the daemon's count.

@@ -8,6 +8,9 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use ferricl_proto::v1::compute_client::ComputeClient;
+use ferricl_proto::v1::{HelloRequest, HelloResponse};
+use ferricl_proto::{MAX_MESSAGE_BYTES, PROTOCOL_VERSION};
 use hyper_util::rt::TokioIo;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
@@ -20,9 +23,7 @@ use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Endpoint;
 
 use crate::address::{Address, authority, without_zone};
-use crate::v1::compute_client::ComputeClient;
-use crate::v1::{HelloRequest, HelloResponse};
-use crate::{MAX_MESSAGE_BYTES, PROTOCOL_VERSION, tls};
+use crate::tls;
 
 /// The largest HTTP/2 frame that either side accepts. Small frames cost most of the bulk speed.
 pub const FRAME_BYTES: u32 = 1 << 20;

@@ -5,9 +5,8 @@
 use std::io::{self, Read, Write};
 
 use bytes::Bytes;
+use ferricl_proto::MAX_MESSAGE_BYTES;
 use prost::Message;
-
-use crate::MAX_MESSAGE_BYTES;
 
 pub const HEADER_BYTES: usize = 5;
 
@@ -119,7 +118,7 @@ impl Tracker {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::v1::Data;
+    use ferricl_proto::v1::Data;
 
     fn data(length: usize) -> Data {
         Data { event: 7, bytes: vec![1; length].into() }

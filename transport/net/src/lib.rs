@@ -1,0 +1,7 @@
+//! Connections to a daemon: its address, TLS, and resuming a session whose connection broke.
+
+pub mod address;
+pub mod connect;
+pub mod resume;
+pub mod saved;
+pub mod tls;
