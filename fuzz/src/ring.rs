@@ -40,7 +40,7 @@ pub fn run(steps: &[u8]) -> bool {
                 })
             }
             6 => {
-                assert!(ring.board().kernel().chars().count() <= 128);
+                assert!(ring.status_page().kernel().chars().count() <= 128);
                 ring.prepare_to_sleep(Wants { data: a & 1 == 1, space: a & 2 == 2 }).map(drop)
             }
             _ => {

@@ -20,7 +20,7 @@ pub mod v1 {
         }
 
         /// Whether it works without the server's processors, and reaches their memory by itself.
-        pub fn is_apart(&self) -> bool {
+        pub fn is_discrete(&self) -> bool {
             self.mirrors_memory && self.kind() != DeviceKind::Cpu
         }
 

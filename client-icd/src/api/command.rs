@@ -158,7 +158,7 @@ impl Command {
             return self.refresh(place, true, false);
         }
         let work = match self.visitable(place, &target) {
-            Some(source) => Work::Visit { region: place.region, source, target },
+            Some(source) => Work::HostAccess { region: place.region, source, target },
             None => Work::Read(place.region, target),
         };
         self.transfer(place, work, &[place.read()])
@@ -169,7 +169,7 @@ impl Command {
             return self.submit(Work::Nothing, &[place.written()]);
         }
         let work = match self.visitable(place, &source) {
-            Some(target) => Work::Visit { region: place.region, source, target },
+            Some(target) => Work::HostAccess { region: place.region, source, target },
             None => Work::Write(place.region, source),
         };
         self.transfer(place, work, &[place.written()])

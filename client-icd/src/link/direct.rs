@@ -105,7 +105,7 @@ impl Pipe {
                 self.sent = 0;
                 self.held.clear();
                 self.held.shrink_to(STEP);
-                tail = &tail[self.ring.try_write_with(tail, is_long && session.device.description.is_apart())?..];
+                tail = &tail[self.ring.try_write_with(tail, is_long && session.device.description.is_discrete())?..];
             }
             self.held.extend_from_slice(tail);
             self.ring.publish();

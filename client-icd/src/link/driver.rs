@@ -104,7 +104,7 @@ impl Driver {
         if sessions.iter().all(|session| session.is_direct()) {
             let (_inside, mut spin) = self.enter();
             let (mut moved, mut quiet_since) = (true, None);
-            let polls_long = sessions.iter().any(|session| session.device.description.is_apart());
+            let polls_long = sessions.iter().any(|session| session.device.description.is_discrete());
             let found = loop {
                 moved = sessions.iter().fold(moved, |moved, session| session.pump() | moved);
                 if let Poll::Ready(value) = check(None) {
@@ -115,7 +115,8 @@ impl Driver {
                     spin.restart();
                     quiet_since = None;
                 } else if !spin.turn() {
-                    if !polls_long || quiet_since.get_or_insert_with(Instant::now).elapsed() > ring::APART_PATIENCE {
+                    if !polls_long || quiet_since.get_or_insert_with(Instant::now).elapsed() > ring::DISCRETE_SPIN_TIME
+                    {
                         break None;
                     }
                     self.tend_if_neglected();

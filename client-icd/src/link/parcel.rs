@@ -19,9 +19,7 @@ impl RemoteDevice {
     pub fn may_send_to(&self, target: &Self) -> bool {
         let failed = self.server.failed_peers.lock().get(&target.server.hello.server_id).copied();
         let reaches = self.server.hello.has_peers && failed.is_none_or(|when| when.elapsed() > RETRY_AFTER);
-        self.description.takes_parcels
-            && target.description.takes_parcels
-            && (reaches || Arc::ptr_eq(&self.server, &target.server))
+        reaches || Arc::ptr_eq(&self.server, &target.server)
     }
 
     /// Gets the parcel that this device has left with its daemon to `target`'s. Call this only from a task.

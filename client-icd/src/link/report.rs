@@ -76,13 +76,15 @@ impl Session {
         let mut guard = self.state.lock();
         let state = &mut *guard;
         let transfer = &mut state.pending.get_mut(&event).ok_or(UNOFFERED)?.transfer;
-        if let Some(Transfer::Visit { source, target }) = transfer.take_if(|it| matches!(it, Transfer::Visit { .. })) {
+        if let Some(Transfer::HostAccess { source, target }) =
+            transfer.take_if(|it| matches!(it, Transfer::HostAccess { .. }))
+        {
             drop(guard);
             target.copy_from(&source);
             let mut state = self.state.lock();
             state.gates.remove(&event);
             state.reads.remove(&event);
-            state.send(Command::Leave(event));
+            state.send(Command::ReleaseHostAccess(event));
             drop(state);
             return Ok(());
         }
@@ -109,8 +111,8 @@ impl Session {
                 return Err("it completed a read before sending its bytes");
             }
             Some(Transfer::Read { .. }) => drop(state.reads.remove(&event)),
-            Some(Transfer::Visit { .. }) if status == 0 => return Err("it completed a visit before it began"),
-            Some(Transfer::Visit { .. }) => {
+            Some(Transfer::HostAccess { .. }) if status == 0 => return Err("it completed a visit before it began"),
+            Some(Transfer::HostAccess { .. }) => {
                 state.gates.remove(&event);
                 state.reads.remove(&event);
             }

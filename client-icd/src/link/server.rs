@@ -52,7 +52,7 @@ pub(super) struct Server {
 
 impl Server {
     pub async fn devices(address: Address, deadline: Duration) -> std::result::Result<Vec<RemoteDevice>, String> {
-        let reached = connect::reach(&address, ParentOnly::new, deadline).await;
+        let reached = connect::open_channel(&address, ParentOnly::new, deadline).await;
         let (channel, mut hello) = reached.map_err(|error| error.to_string())?;
         let devices = std::mem::take(&mut hello.devices);
         // A Unix socket breaks only when one end has gone.

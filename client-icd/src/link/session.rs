@@ -11,7 +11,7 @@ use ferricl_proto::v1::command::Command as Kind;
 use ferricl_proto::v1::enqueue::Operation;
 use ferricl_proto::v1::release::Object;
 use ferricl_proto::v1::{
-    CreateQueue, CreateUserEvent, Enqueue, Marker, Read, Region, Release, SetUserEvent, Times, Visit, Write,
+    CreateQueue, CreateUserEvent, Enqueue, HostAccess, Marker, Read, Region, Release, SetUserEvent, Times, Write,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 use tokio::sync::Semaphore;
@@ -76,7 +76,7 @@ pub enum Work {
     /// A read into the buffer's file, of which this host memory is the part that it fills.
     ReadToFile(Region, HostRegion),
     /// A transfer that the client does itself, because the device works in the region's file.
-    Visit {
+    HostAccess {
         region: Region,
         source: HostRegion,
         target: HostRegion,
@@ -90,7 +90,7 @@ impl Work {
     pub fn host_regions(&self) -> impl Iterator<Item = &HostRegion> {
         let regions = match self {
             Self::Write(_, region) | Self::Read(_, region) => [Some(region), None],
-            Self::Visit { source, target, .. } => [Some(source), Some(target)],
+            Self::HostAccess { source, target, .. } => [Some(source), Some(target)],
             _ => [None; 2],
         };
         regions.into_iter().flatten()
@@ -155,7 +155,7 @@ pub(super) enum Transfer {
         received: usize,
     },
     /// Until it has been done.
-    Visit {
+    HostAccess {
         source: HostRegion,
         target: HostRegion,
     },
@@ -264,10 +264,13 @@ impl Session {
                 let read = Read { source: Some(source), in_file: true, ..Read::default() };
                 (Operation::Read(read), Some(Transfer::Read { target: shared.emptied(), received: 0 }))
             }
-            Work::Visit { region, source, target } => {
+            Work::HostAccess { region, source, target } => {
                 state.reads.insert(event, target.addresses());
                 state.gates.insert(event);
-                (Operation::Visit(Visit { region: Some(region) }), Some(Transfer::Visit { source, target }))
+                (
+                    Operation::AcquireHostAccess(HostAccess { region: Some(region) }),
+                    Some(Transfer::HostAccess { source, target }),
+                )
             }
             Work::Write(target, source) => {
                 let waits = queue != 0 || !wait_for.is_empty();

@@ -43,7 +43,7 @@ impl Timeline {
                     }
                     Some(Operation::Write(write)) => transfer("write", &write.target),
                     Some(Operation::Read(read)) => transfer("read", &read.source),
-                    Some(Operation::Visit(visit)) => transfer("copy in shared memory", &visit.region),
+                    Some(Operation::AcquireHostAccess(visit)) => transfer("copy in shared memory", &visit.region),
                     Some(Operation::Copy(copy)) => transfer("copy", &copy.source),
                     Some(Operation::Fill(fill)) => transfer("fill", &fill.target),
                     Some(Operation::Marker(_) | Operation::QuerySubGroups(_)) | None => return,

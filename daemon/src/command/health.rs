@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{anyhow, bail};
 use ferricl_net::address::{Address, COMPUTE_SOCKET};
-use ferricl_net::connect::{channel, compute_client, describe, greet};
+use ferricl_net::connect::{channel, compute_client, describe, exchange_hello};
 use tokio::time::timeout;
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_check_response::ServingStatus;
@@ -29,7 +29,7 @@ pub struct Options {
 pub async fn check(Options { runtime_dir, ready }: Options) -> anyhow::Result<ExitCode> {
     let address = Address::Unix(runtime_dir.path()?.join(COMPUTE_SOCKET));
     let channel = channel(&address, |_| ());
-    let hello = greet(&address, compute_client(channel.clone()), connect_limit()).await?.hello;
+    let hello = exchange_hello(&address, compute_client(channel.clone()), connect_limit()).await?.hello;
     let request = HealthCheckRequest { service: if ready { COMPUTE } else { "" }.into() };
     let answer = timeout(connect_limit(), HealthClient::new(channel).check(request)).await;
     let answer = answer.map_err(|_| anyhow!("{address} does not say how it is"))?;

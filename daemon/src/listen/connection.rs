@@ -5,7 +5,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use ferricl_net::connect::Carrier;
+use ferricl_net::connect::AsyncStream;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tonic::transport::server::Connected;
 
@@ -29,13 +29,13 @@ pub enum Identity {
 }
 
 pub struct Connection {
-    stream: Box<dyn Carrier>,
+    stream: Box<dyn AsyncStream>,
     peer: Peer,
     fixer: Option<AuthorityFixer>,
 }
 
 impl Connection {
-    pub fn remote(stream: impl Carrier + 'static, peer: Peer) -> Self {
+    pub fn remote(stream: impl AsyncStream + 'static, peer: Peer) -> Self {
         Self { stream: Box::new(stream), peer, fixer: None }
     }
 

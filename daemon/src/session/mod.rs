@@ -110,7 +110,7 @@ async fn start(daemon: Arc<Daemon>, Caller { user, peer }: Caller, open: OpenSes
         worker_pid: pid.unwrap_or(0),
         ..Default::default()
     };
-    let work = Work::Session { board: ring.board(), kernel_time: user.kernel_time() };
+    let work = Work::Session { status_page: ring.status_page(), kernel_time: user.kernel_time() };
     let (listing, ended) = daemon.sessions.add(status, work, account.clone());
     let (mut close, closing) = oneshot::channel();
     let started = Started { id: id.clone(), ring, ring_memory, account: account.clone(), closing };

@@ -67,7 +67,9 @@ fn subjects(entries: &[Entry]) -> Vec<Subject> {
     let subject = |entry: &Entry| Subject {
         pid: entry.status.worker_pid,
         is_still: entry.status.disconnected
-            || entry.board().is_some_and(|board| board.set_tripwire() && board.launch().is_none()),
+            || entry
+                .status_page()
+                .is_some_and(|status_page| status_page.request_activity_notice() && status_page.launch().is_none()),
         is_waiting: entry.is_paused && !entry.status.disconnected,
         has_rivals: entries.len() > 1,
     };
@@ -92,7 +94,7 @@ fn repay(entries: &mut [Entry], budget: &Budget) -> bool {
             let excess = entry.account.holding().excess();
             (entry.status.disconnected, excess.saturating_sub(entry.last_excess), excess)
         };
-        let sessions = entries.iter_mut().filter(|entry| entry.board().is_some() && blame(entry) > (false, 0, 0));
+        let sessions = entries.iter_mut().filter(|entry| entry.status_page().is_some() && blame(entry) > (false, 0, 0));
         if let Some(entry) = sessions.max_by_key(|entry| blame(entry)) {
             let held = entry.account.holding().total() >> 20;
             entry.end(format!("the server's budget of memory cannot cover the {held} MiB that the session has taken"));
@@ -113,7 +115,7 @@ fn share_out(entries: &mut [Entry], seen: &HashMap<u32, Seen>, shares: &mut Shar
         used: sample.used,
         demand: sample.demand,
         // A build sleeps only while it waits for a file, and many end before they could be found heavy.
-        is_light: if entry.board().is_some() { sample.is_light() } else { sample.demand == 0 },
+        is_light: if entry.status_page().is_some() { sample.is_light() } else { sample.demand == 0 },
     });
     let paused = shares.decide(&Vec::from_iter(claims), &Vec::from_iter(idle.iter().map(|(_, it)| &*it.status.user)));
     busy.iter_mut().zip(paused).for_each(|((_, entry), paused)| entry.set_paused(paused));
@@ -127,22 +129,22 @@ impl Seen {
             entry.active_at = Instant::now();
         }
         // A build's own task counts its memory.
-        let Some(resident) = self.sample.held_bytes.filter(|_| entry.board().is_some()) else { return false };
+        let Some(resident) = self.sample.held_bytes.filter(|_| entry.status_page().is_some()) else { return false };
         let before = entry.account.holding();
         entry.account.note(|holding| holding.resident = resident);
         resident > before.resident.max(before.granted)
     }
 
     fn time_kernel(&mut self, entry: &mut Entry, elapsed: Duration) {
-        let Work::Session { board, kernel_time: Some(limit) } = &entry.work else { return };
-        let Some(event) = board.launch() else { return };
+        let Work::Session { status_page, kernel_time: Some(limit) } = &entry.work else { return };
+        let Some(event) = status_page.launch() else { return };
         let ran = match self.launch {
             Some((same, ran)) if same == event => ran + if entry.is_paused { Duration::ZERO } else { elapsed },
             _ => Duration::ZERO,
         };
         self.launch = Some((event, ran));
         if ran >= *limit {
-            let (kernel, limit) = (board.kernel(), humantime::format_duration(*limit));
+            let (kernel, limit) = (status_page.kernel(), humantime::format_duration(*limit));
             entry.end(format!("kernel `{}` ran for its limit of {limit}", kernel.escape_debug()));
         }
     }
@@ -160,10 +162,13 @@ mod tests {
     fn an_overdraft_ends_only_the_session_that_has_just_taken_memory_without_asking() {
         let registry = Registry::new(Budget::new(1000));
         let mut sessions = [(500, 0, 500), (10, 0, 200), (10, 400, 400)].map(|(granted, before, resident)| {
-            let (account, board) = (registry.budget.account(Some("a")), Ring::create().unwrap().0.board());
+            let (account, status_page) = (registry.budget.account(Some("a")), Ring::create().unwrap().0.status_page());
             account.note(|holding| *holding = Holding { granted, resident: before, ..Holding::default() });
-            let session =
-                registry.add(SessionStatus::default(), Work::Session { board, kernel_time: None }, account.clone());
+            let session = registry.add(
+                SessionStatus::default(),
+                Work::Session { status_page, kernel_time: None },
+                account.clone(),
+            );
             account.note(|holding| holding.resident = resident);
             session
         });

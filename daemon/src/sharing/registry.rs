@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use ferricl_ipc::ring::{Board, Usage};
+use ferricl_ipc::ring::{StatusPage, Usage};
 use ferricl_proto::v1::SessionStatus;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tokio::sync::{Notify, oneshot, watch};
@@ -28,7 +28,7 @@ pub struct Registry {
 
 pub enum Work {
     Session {
-        board: Board,
+        status_page: StatusPage,
         kernel_time: Option<Duration>,
     },
     /// A program's build, or a kernel's machine code for the session with this id.
@@ -60,9 +60,9 @@ impl Entry {
         self.end.is_none()
     }
 
-    pub fn board(&self) -> Option<&Board> {
+    pub fn status_page(&self) -> Option<&StatusPage> {
         match &self.work {
-            Work::Session { board, .. } => Some(board),
+            Work::Session { status_page, .. } => Some(status_page),
             Work::Build { .. } => None,
         }
     }
@@ -90,17 +90,19 @@ impl Entry {
     }
 
     fn holds_up_a_stop(&self) -> bool {
-        let is_idle = |board: &Board| board.usage().queued_commands == 0 && self.active_at.elapsed() >= IDLE_TIME;
-        !self.status.disconnected && !self.board().is_some_and(is_idle)
+        let is_idle = |status_page: &StatusPage| {
+            status_page.usage().queued_commands == 0 && self.active_at.elapsed() >= IDLE_TIME
+        };
+        !self.status.disconnected && !self.status_page().is_some_and(is_idle)
     }
 
     fn measure(&self) -> SessionStatus {
         let pid = self.status.worker_pid;
         let Stat { resident_bytes, .. } = Stat::of(pid).unwrap_or_default();
         let cpu_time: Duration = family(pid).into_iter().filter_map(Stat::of).map(|stat| stat.cpu_time).sum();
-        let (received_bytes, sent_bytes) = self.board().map(Board::traffic).unwrap_or_default();
+        let (received_bytes, sent_bytes) = self.status_page().map(StatusPage::traffic).unwrap_or_default();
         let Usage { queues, buffers, buffer_bytes, queued_commands } =
-            self.board().map(Board::usage).unwrap_or_default();
+            self.status_page().map(StatusPage::usage).unwrap_or_default();
         SessionStatus {
             resident_bytes,
             cpu_time: cpu_time.try_into().ok(),
@@ -111,7 +113,7 @@ impl Entry {
             buffers,
             buffer_bytes,
             queued_commands,
-            running_kernel: self.board().map_or_else(|| self.status.running_kernel.clone(), Board::kernel),
+            running_kernel: self.status_page().map_or_else(|| self.status.running_kernel.clone(), StatusPage::kernel),
             ..self.status.clone()
         }
     }
@@ -143,11 +145,11 @@ impl Registry {
 
     /// The sessions.
     pub fn list(&self) -> Vec<SessionStatus> {
-        self.entries.borrow().iter().filter(|entry| entry.board().is_some()).map(Entry::measure).collect()
+        self.entries.borrow().iter().filter(|entry| entry.status_page().is_some()).map(Entry::measure).collect()
     }
 
     pub fn builds(&self) -> Vec<SessionStatus> {
-        self.entries.borrow().iter().filter(|entry| entry.board().is_none()).map(Entry::measure).collect()
+        self.entries.borrow().iter().filter(|entry| entry.status_page().is_none()).map(Entry::measure).collect()
     }
 
     pub fn measure(&self, id: &str) -> Option<SessionStatus> {
@@ -155,26 +157,31 @@ impl Registry {
     }
 
     pub fn count(&self) -> u64 {
-        self.entries.borrow().iter().map(|entry| u64::from(entry.board().is_some())).sum()
+        self.entries.borrow().iter().map(|entry| u64::from(entry.status_page().is_some())).sum()
     }
 
     /// At most how many bytes the buffers of the chosen sessions take, of those that are disconnected.
     pub fn disconnected_buffer_bytes(&self, chosen: impl Fn(&SessionStatus) -> bool) -> u64 {
         let entries = self.entries.borrow();
-        let boards = entries.iter().filter(|it| it.status.disconnected && chosen(&it.status)).filter_map(Entry::board);
+        let status_pages =
+            entries.iter().filter(|it| it.status.disconnected && chosen(&it.status)).filter_map(Entry::status_page);
         let page = rustix::param::page_size() as u64;
         let in_pages = |usage: Usage| usage.buffer_bytes.saturating_add(usage.buffers.saturating_mul(page));
-        boards.map(Board::usage).map(in_pages).fold(0, u64::saturating_add)
+        status_pages.map(StatusPage::usage).map(in_pages).fold(0, u64::saturating_add)
     }
 
     /// How many sessions a device has whose clients are connected.
     pub fn count_on(&self, device_id: &str) -> u32 {
-        let counts = |it: &Entry| it.board().is_some() && !it.status.disconnected && it.status.device_id == device_id;
+        let counts =
+            |it: &Entry| it.status_page().is_some() && !it.status.disconnected && it.status.device_id == device_id;
         self.entries.borrow().iter().map(|entry| u32::from(counts(entry))).sum()
     }
 
     pub fn has_disconnected(&self, chosen: impl Fn(&SessionStatus) -> bool) -> bool {
-        self.entries.borrow().iter().any(|it| it.board().is_some() && it.status.disconnected && chosen(&it.status))
+        self.entries
+            .borrow()
+            .iter()
+            .any(|it| it.status_page().is_some() && it.status.disconnected && chosen(&it.status))
     }
 
     /// Notes where a session's client now is, if it is connected. The daemon cannot tell a program that was killed from
@@ -194,7 +201,7 @@ impl Registry {
         let oldest = {
             let entries = self.entries.borrow();
             let waiting =
-                entries.iter().filter(|it| it.board().is_some() && it.status.disconnected && helps(&it.status));
+                entries.iter().filter(|it| it.status_page().is_some() && it.status.disconnected && helps(&it.status));
             waiting.min_by_key(|entry| entry.active_at).map(|entry| entry.status.id.clone())
         };
         self.end(GAVE_WAY, |session| Some(&session.id) == oldest.as_ref()).await
@@ -217,7 +224,7 @@ impl Registry {
     pub async fn end(&self, reason: &'static str, chosen: impl Fn(&SessionStatus) -> bool) -> bool {
         let mut ids = Vec::new();
         self.entries.send_if_modified(|entries| {
-            let sessions = entries.iter().filter(|entry| entry.board().is_some() && chosen(&entry.status));
+            let sessions = entries.iter().filter(|entry| entry.status_page().is_some() && chosen(&entry.status));
             let sessions: Vec<_> = sessions.map(|entry| entry.status.clone()).collect();
             for entry in entries {
                 if chosen(&entry.status) || sessions.iter().any(|session| entry.builds_beside(session)) {
@@ -256,7 +263,7 @@ impl Listing {
 
     pub fn others_are_building(&self) -> bool {
         let builds =
-            |entry: &Entry| entry.board().is_none() && entry.status.worker_pid != 0 && !entry.status.disconnected;
+            |entry: &Entry| entry.status_page().is_none() && entry.status.worker_pid != 0 && !entry.status.disconnected;
         self.entries.borrow().iter().any(|entry| entry.status.id != self.id && builds(entry))
     }
 

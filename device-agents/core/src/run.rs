@@ -60,7 +60,7 @@ pub enum Work<A: Agent> {
     Read(Span),
     ReadChanges(Span),
     /// The client does the work, in memory that it shares.
-    Visit,
+    HostAccess,
     /// A read whose bytes become the parcel with this ticket.
     Deposit(Span, Bytes),
     /// From the first to the second.
@@ -241,7 +241,7 @@ impl<A: Agent, W: Write> Runner<A, W> {
                 }
             },
             Work::Write => return self.start_write(ticket),
-            Work::Visit => {
+            Work::HostAccess => {
                 self.outbox.push(Report::Ready(ticket.event));
                 self.visits.insert(ticket.event, ticket);
                 return self.outbox.flush();

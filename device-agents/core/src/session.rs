@@ -133,7 +133,7 @@ impl<A: Agent, W: Write> Session<A, W> {
             Command::CreateKernel(create) => self.kernels.insert(create.kernel, self.kernel(&create)),
             Command::CreateUserEvent(create) => self.runner.scheduler.add_user_event(create.event),
             Command::SetUserEvent(set) => self.runner.scheduler.set_user_event(set),
-            Command::Leave(event) => self.runner.leave(event),
+            Command::ReleaseHostAccess(event) => self.runner.leave(event),
             Command::Release(release) => self.release(release.object),
             Command::ShareMemory(share) => {
                 self.memories.share(share.memory, take_file(), |buffer, file| buffer.pages.borrow_mut().move_into(file))
@@ -222,7 +222,7 @@ impl<A: Agent, W: Write> Session<A, W> {
             Some(Operation::Launch(launch)) => self.check_launch(launch, compute_units),
             Some(Operation::Write(write)) if write.in_file => self.span_in_file(write.target).map(|_| Work::Nothing),
             Some(Operation::Read(read)) if read.in_file => self.span_in_file(read.source).map(|_| Work::Nothing),
-            Some(Operation::Visit(visit)) => self.span_in_file(visit.region).map(|_| Work::Visit),
+            Some(Operation::AcquireHostAccess(visit)) => self.span_in_file(visit.region).map(|_| Work::HostAccess),
             Some(Operation::Write(mut write)) => {
                 let target = self.span(write.target)?.pick(&write.runs)?;
                 daemon::unpack_parcel(&mut write, target.remaining())?;

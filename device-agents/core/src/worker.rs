@@ -30,8 +30,7 @@ pub struct Link<'a> {
 /// The whole of an agent's `main`.
 pub fn run_worker(mut agent: impl Agent) -> ExitCode {
     let start = |memory_limit| {
-        let device =
-            Device { takes_parcels: true, tracks_changes: true, ..agent.describe().with_memory_limit(memory_limit) };
+        let device = Device { tracks_changes: true, ..agent.describe().with_memory_limit(memory_limit) };
         let missing_layers =
             ferricl_sandbox::confine_worker(budget::mapped_bytes(&device).saturating_add(HEADROOM_BYTES))?;
         agent.start()?;
@@ -74,7 +73,7 @@ fn work<S>(
     let (device, is_discrete) = (ready.device.clone().unwrap_or_default(), ready.is_discrete);
     budget::size_overdraft(&device);
     send(&control, Message::Ready(ready))?;
-    if !daemon::await_session(for_requests, ring.board(), is_discrete)? {
+    if !daemon::await_session(for_requests, ring.status_page(), is_discrete)? {
         return Ok(ExitCode::SUCCESS);
     }
     if device.takes_files() {

@@ -94,7 +94,7 @@ fn serve(identity: &str) -> ExitCode {
         let printed = process::Printed::capture()?;
         let (sandbox, platforms) = load()?;
         let (context, device) = open(&platforms, identity)?;
-        let device = Device { takes_parcels: true, mirrors_memory: true, ..device.with_memory_limit(memory_limit) };
+        let device = Device { mirrors_memory: true, ..device.with_memory_limit(memory_limit) };
         let is_unified = context.device.info(opencl_sys::CL_DEVICE_HOST_UNIFIED_MEMORY).unwrap_or_default().word() != 0;
         let is_discrete = device.kind() != DeviceKind::Cpu && !is_unified;
         let session = session::Prepared::new(context, printed)?;

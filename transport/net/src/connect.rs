@@ -121,13 +121,13 @@ pub fn seconds_in(variable: &str, allowed: RangeInclusive<f64>) -> Result<Option
 
 /// Connects and agrees on a version, all within `deadline`.
 pub async fn connect(address: &Address, deadline: Duration) -> Result<Connection, ConnectError> {
-    let (channel, hello) = reach(address, |_| (), deadline).await?;
+    let (channel, hello) = open_channel(address, |_| (), deadline).await?;
     Ok(Connection { client: compute_client(channel), hello })
 }
 
 /// Agrees on a version over a new [`channel`], within `deadline`. It waits for a daemon that is busy, tries again for a
 /// while if the network fails, and gives up at once where no daemon can be.
-pub async fn reach<G: Send + Unpin + 'static>(
+pub async fn open_channel<G: Send + Unpin + 'static>(
     address: &Address,
     watch: fn(RawFd) -> G,
     deadline: Duration,
@@ -181,7 +181,7 @@ fn io_errors(status: &tonic::Status) -> impl Iterator<Item = &io::Error> {
 }
 
 /// Agrees on a version with the daemon behind `client`, in one try and within `deadline`.
-pub async fn greet(
+pub async fn exchange_hello(
     address: &Address,
     mut client: ComputeClient<Channel>,
     deadline: Duration,
@@ -234,7 +234,7 @@ pub fn channel<G: Send + Unpin + 'static>(address: &Address, watch: fn(RawFd) ->
             let stream = Stream::open(&address).await?;
             let _guard = watch(stream.socket().as_raw_fd());
             let socket = Socket { _guard, stream };
-            let carrier: Box<dyn Carrier> = match address {
+            let carrier: Box<dyn AsyncStream> = match address {
                 Address::Tls { host, fingerprint, .. } => Box::new(tls::secure(socket, &host, fingerprint).await?),
                 Address::Tcp { .. } | Address::Unix(_) => Box::new(socket),
             };
@@ -260,9 +260,9 @@ fn endpoint(address: &Address) -> Endpoint {
 }
 
 /// A socket of any kind, with TLS or without.
-pub trait Carrier: AsyncRead + AsyncWrite + Send + Unpin {}
+pub trait AsyncStream: AsyncRead + AsyncWrite + Send + Unpin {}
 
-impl<S: AsyncRead + AsyncWrite + Send + Unpin> Carrier for S {}
+impl<S: AsyncRead + AsyncWrite + Send + Unpin> AsyncStream for S {}
 
 /// Why a call failed, in a few words: the daemon's own, or else the deepest cause.
 pub fn describe(status: &tonic::Status) -> String {

@@ -12,7 +12,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, ensure};
 use clap::{Args, Subcommand};
 use ferricl_net::address::{ADMIN_SOCKET, Address};
-use ferricl_net::connect::{Channel, describe, reach};
+use ferricl_net::connect::{Channel, describe, open_channel};
 use ferricl_proto::MAX_MESSAGE_BYTES;
 use ferricl_proto::v1::admin_client::AdminClient;
 use ferricl_proto::v1::{self, DeviceRequest};
@@ -192,7 +192,7 @@ impl Target {
             (None, Some(dir)) => Address::Unix(dir.join(ADMIN_SOCKET)),
             (None, None) => Address::default_socket_named(ADMIN_SOCKET),
         };
-        let (channel, _) = reach(&address, |_| (), named_limit()).await.map_err(|error| match address {
+        let (channel, _) = open_channel(&address, |_| (), named_limit()).await.map_err(|error| match address {
             Address::Unix(_) => anyhow!("{error}; run this as the daemon's user, and with its --runtime-dir"),
             _ => error.into(),
         })?;

@@ -8,7 +8,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 
 use bytes::Bytes;
 use ferricl_ipc::frame;
-use ferricl_ipc::ring::{Board, Usage};
+use ferricl_ipc::ring::{StatusPage, Usage};
 use ferricl_proto::PARCEL_BYTES;
 use ferricl_proto::agent::v1::from_worker::Message;
 use ferricl_proto::agent::v1::{
@@ -31,7 +31,7 @@ static DAEMON: OnceLock<Daemon> = OnceLock::new();
 
 struct Daemon {
     control: Mutex<UnixStream>,
-    board: Board,
+    status_page: StatusPage,
     limits: SessionLimits,
     /// The device's buffers take none of the server's memory.
     is_discrete: bool,
@@ -45,11 +45,11 @@ impl Daemon {
 }
 
 /// Waits to be given a client. False if the daemon has gone first.
-pub(crate) fn await_session(control: UnixStream, board: Board, is_discrete: bool) -> io::Result<bool> {
+pub(crate) fn await_session(control: UnixStream, status_page: StatusPage, is_discrete: bool) -> io::Result<bool> {
     let Some(ToWorker { message: Some(to_worker::Message::Start(limits)) }) = frame::read(&mut &control)? else {
         return Ok(false);
     };
-    Ok(DAEMON.set(Daemon { control: Mutex::new(control), board, limits, is_discrete }).is_ok())
+    Ok(DAEMON.set(Daemon { control: Mutex::new(control), status_page, limits, is_discrete }).is_ok())
 }
 
 pub(crate) fn most_objects() -> usize {
@@ -69,18 +69,18 @@ fn limit(which: fn(&SessionLimits) -> u32) -> usize {
 }
 
 pub fn show_usage(usage: Usage) {
-    show(|board| board.show_usage(usage));
+    show(|status_page| status_page.show_usage(usage));
 }
 
 /// Names the launch that has run longest, by its event and its kernel. The daemon limits its time.
 pub fn show_launch(launch: Option<(u64, &str)>) {
-    show(|board| board.show_launch(launch));
+    show(|status_page| status_page.show_launch(launch));
 }
 
-fn show(write: impl FnOnce(&Board)) {
+fn show(write: impl FnOnce(&StatusPage)) {
     let Some(daemon) = DAEMON.get() else { return };
-    write(&daemon.board);
-    if daemon.board.trip() {
+    write(&daemon.status_page);
+    if daemon.status_page.take_activity_request() {
         daemon.tell(Message::Stirred(true));
     }
 }

@@ -93,7 +93,7 @@ impl Session<'_> {
                 self.kernels.get(query.kernel)?.answer(self.context, &query).map(Work::Answer)
             }
             Some(Operation::Marker(_)) => Ok(Work::Nothing),
-            Some(Operation::Visit(_)) | None => {
+            Some(Operation::AcquireHostAccess(_)) | None => {
                 Err(Failure::new(cl::CL_INVALID_OPERATION, "the device has no such operation"))
             }
         }

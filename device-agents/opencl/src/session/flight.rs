@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use ferricl_core::outbox::Outbox;
 use ferricl_core::{Failure, Fatal, daemon};
-use ferricl_ipc::ring::{APART_PATIENCE, Ring, Spin};
+use ferricl_ipc::ring::{DISCRETE_SPIN_TIME, Ring, Spin};
 use ferricl_proto::v1::Completion;
 use ferricl_proto::v1::report::Report;
 use foldhash::HashMap;
@@ -41,7 +41,7 @@ pub struct Flight<'a> {
 impl<'a> Flight<'a> {
     pub fn new(ring: &'a Ring, printed: Printed, bell: &'static Bell, setup: Rc<Lane>, polls_long: bool) -> Self {
         let (spin, parcels) = Default::default();
-        let patience = if polls_long { APART_PATIENCE } else { Duration::ZERO };
+        let patience = if polls_long { DISCRETE_SPIN_TIME } else { Duration::ZERO };
         let (outbox, lanes) = (Outbox::new(ring), vec![setup]);
         Self { ring, outbox, printed, may_have_printed: false, bell, spin, patience, lanes, parcels, shown: 0 }
     }

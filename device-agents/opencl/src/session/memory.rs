@@ -197,7 +197,7 @@ impl Allocator {
         );
         let Layout { length, lead } = Layout::of(buffer.size, page_size());
         let pages = Arc::new(HostPages::of_file(file, length)?);
-        let pins = device.is_apart() && self.pinned.get() + length as u64 <= MOST_PINNED_BYTES;
+        let pins = device.is_discrete() && self.pinned.get() + length as u64 <= MOST_PINNED_BYTES;
         let pinned = pins.then(|| self.context.buffer_in(Arc::clone(&pages)).ok()).flatten();
         let _pinned = pinned.map(|pinned| (pinned, Charge::new(length as u64, &self.pinned)));
         object.mirror.get_or_init(|| Mirror { _pinned, pages, lead });

@@ -68,13 +68,13 @@ impl Prepared {
     pub fn serve(self, Link { device, ring }: Link<'_>) -> Result<(), Fatal> {
         let Self { context, printed, bell, setup, unqueued, uploads, downloads } = self;
         let allocator = Allocator::new(context, device.global_memory_bytes, Rc::clone(&setup));
-        let is_apart = device.is_apart();
+        let is_discrete = device.is_discrete();
         // SAFETY: the ring lasts as long as the session.
         let pin = |half| unsafe { context.pin(half, CAPACITY) }.is_ok();
-        let ring_is_pinned = is_apart && pin(ring.outgoing()) && pin(ring.incoming());
+        let ring_is_pinned = is_discrete && pin(ring.outgoing()) && pin(ring.incoming());
         // What a client writes is next read by the device.
-        ring.set_streaming(is_apart);
-        let flight = Flight::new(ring, printed, bell, setup, is_apart);
+        ring.set_streaming(is_discrete);
+        let flight = Flight::new(ring, printed, bell, setup, is_discrete);
         let mut session = Session {
             context,
             device,
@@ -195,7 +195,7 @@ impl Session<'_> {
             Command::CreateUserEvent(create) => self.runner.scheduler.add_user_event(create.event),
             Command::SetUserEvent(set) => self.runner.scheduler.set_user_event(set),
             Command::Release(release) => self.release(release.object),
-            Command::Leave(event) => Err(Fatal::no_visit(event)),
+            Command::ReleaseHostAccess(event) => Err(Fatal::no_visit(event)),
             Command::ShareMemory(share) => self.memories.share(share.memory, take_file(), |buffer, file| {
                 self.runner.allocator.mirror(buffer, file, &self.device)
             }),

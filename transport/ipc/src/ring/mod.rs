@@ -4,9 +4,9 @@
 //! using them, and copies bytes out before looking at them. A side with nothing to do says so in
 //! the shared memory and sleeps on a socket, the doorbell, which also tells when the peer has gone.
 
-mod board;
 mod shared;
 mod spin;
+mod status_page;
 #[cfg(test)]
 mod tests;
 
@@ -23,10 +23,10 @@ use bytes::BufMut;
 use rustix::io::{Errno, retry_on_intr};
 use rustix::net::{RecvFlags, SendFlags, recv, send};
 
-pub use self::board::{Board, Usage};
 pub use self::shared::CAPACITY;
 use self::shared::{Shared, Side};
-pub use self::spin::{APART_PATIENCE, Spin};
+pub use self::spin::{DISCRETE_SPIN_TIME, Spin};
+pub use self::status_page::{StatusPage, Usage};
 use crate::{descriptors, streaming};
 
 /// The version of the shared memory's layout. A client of another release may hold one end.
@@ -81,8 +81,8 @@ impl Ring {
         Self { shared: Arc::new(shared), side, doorbell, written, read, spin, streaming, files: None }
     }
 
-    pub fn board(&self) -> Board {
-        Board::on(Arc::clone(&self.shared))
+    pub fn status_page(&self) -> StatusPage {
+        StatusPage::on(Arc::clone(&self.shared))
     }
 
     /// Keeps the files that the peer sends, for [`take_file`](Self::take_file).

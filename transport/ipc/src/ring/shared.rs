@@ -9,7 +9,7 @@ use bytes::BufMut;
 use rustix::fs::{self, SealFlags};
 use rustix::mm::{self, MapFlags, ProtFlags};
 
-use super::board::Notices;
+use super::status_page::Status;
 
 /// The bytes that each direction holds.
 pub const CAPACITY: usize = 1 << 20;
@@ -71,8 +71,8 @@ impl Shared {
         unsafe { self.0.cast::<State>().add(side as usize).as_ref() }
     }
 
-    pub fn notices(&self) -> &Notices {
-        const { assert!(2 * size_of::<State>() + size_of::<Notices>() <= STATE_BYTES) };
+    pub fn status(&self) -> &Status {
+        const { assert!(2 * size_of::<State>() + size_of::<Status>() <= STATE_BYTES) };
         // SAFETY: they follow the states in the first page, and are atomics too.
         unsafe { self.0.cast::<State>().add(2).cast().as_ref() }
     }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 const PATIENCE: Duration = Duration::from_micros(150);
 
 /// How long to poll for a device that is not the host's processor. Its own driver would poll for ever.
-pub const APART_PATIENCE: Duration = Duration::from_millis(20);
+pub const DISCRETE_SPIN_TIME: Duration = Duration::from_millis(20);
 
 /// A turn this long gave the processor to a busy thread. A sleeper would have been woken ahead of
 /// that thread, so on a crowded machine polling is slower, and is left off for a while.

@@ -9,11 +9,11 @@ use super::shared::{Shared, Side};
 const NAME_BYTES: usize = 128;
 
 #[repr(C)]
-pub(super) struct Notices {
+pub(super) struct Status {
     usage: [AtomicU64; 4],
     launch: AtomicU64,
     /// Not zero while the daemon wants to hear of the worker's next work.
-    tripwire: AtomicU8,
+    activity_requested: AtomicU8,
     /// It ends at a zero, unless it is cut short.
     kernel: [AtomicU8; NAME_BYTES],
 }
@@ -28,22 +28,22 @@ pub struct Usage {
 
 /// What is read here may be torn, or any nonsense.
 #[derive(Clone)]
-pub struct Board(Arc<Shared>);
+pub struct StatusPage(Arc<Shared>);
 
-impl Board {
+impl StatusPage {
     pub(super) fn on(shared: Arc<Shared>) -> Self {
         Self(shared)
     }
 
     pub fn show_usage(&self, Usage { queues, buffers, buffer_bytes, queued_commands }: Usage) {
-        for (place, number) in self.0.notices().usage.iter().zip([queues, buffers, buffer_bytes, queued_commands]) {
+        for (place, number) in self.0.status().usage.iter().zip([queues, buffers, buffer_bytes, queued_commands]) {
             place.store(number, Relaxed);
         }
     }
 
     pub fn usage(&self) -> Usage {
         let [queues, buffers, buffer_bytes, queued_commands] =
-            self.0.notices().usage.each_ref().map(|place| place.load(Relaxed));
+            self.0.status().usage.each_ref().map(|place| place.load(Relaxed));
         Usage { queues, buffers, buffer_bytes, queued_commands }
     }
 
@@ -55,28 +55,28 @@ impl Board {
 
     /// Shows the launch that has run longest, by its event and its kernel's name.
     pub fn show_launch(&self, launch: Option<(u64, &str)>) {
-        let (notices, (event, name)) = (self.0.notices(), launch.unwrap_or_default());
+        let (notices, (event, name)) = (self.0.status(), launch.unwrap_or_default());
         notices.kernel.iter().zip(name.bytes().chain([0])).for_each(|(place, byte)| place.store(byte, Relaxed));
         notices.launch.store(event, Relaxed);
     }
 
     pub fn launch(&self) -> Option<u64> {
-        Some(self.0.notices().launch.load(Relaxed)).filter(|&event| event != 0)
+        Some(self.0.status().launch.load(Relaxed)).filter(|&event| event != 0)
     }
 
     /// Asks to be told when the worker next stirs. True if that was asked before, and it has not stirred since.
-    pub fn set_tripwire(&self) -> bool {
-        self.0.notices().tripwire.swap(1, Relaxed) != 0
+    pub fn request_activity_notice(&self) -> bool {
+        self.0.status().activity_requested.swap(1, Relaxed) != 0
     }
 
     /// Whether the worker must tell the daemon that it has stirred.
-    pub fn trip(&self) -> bool {
-        let tripwire = &self.0.notices().tripwire;
-        tripwire.load(Relaxed) != 0 && tripwire.swap(0, Relaxed) != 0
+    pub fn take_activity_request(&self) -> bool {
+        let activity_requested = &self.0.status().activity_requested;
+        activity_requested.load(Relaxed) != 0 && activity_requested.swap(0, Relaxed) != 0
     }
 
     pub fn kernel(&self) -> String {
-        let bytes = self.0.notices().kernel.iter().map(|byte| byte.load(Relaxed)).take_while(|&byte| byte != 0);
+        let bytes = self.0.status().kernel.iter().map(|byte| byte.load(Relaxed)).take_while(|&byte| byte != 0);
         String::from_utf8_lossy(&Vec::from_iter(bytes)).into_owned()
     }
 }
