@@ -4,7 +4,7 @@ use std::path::Path;
 
 use bytes::Bytes;
 use ferricl_abi::binary::{Binary, FLUSH_OPTION, REVISION};
-use ferricl_abi::dsp::DEVICE_ID;
+use ferricl_abi::dsp::ARCHITECTURE;
 use ferricl_codegen::Target;
 use ferricl_llvm::{Function, Module};
 use ferricl_proto::agent::v1::Variant;
@@ -55,7 +55,11 @@ fn run(job: &BuildJob, host: &Target, client: Client, log: &mut String) -> Resul
     log.extend(
         options.ignored.iter().map(|option| format!("note: `{option}` is not an OpenCL option, and is ignored\n")),
     );
-    let hexagon = job.device_id.starts_with(DEVICE_ID).then(Target::hexagon).transpose().map_err(error)?;
+    let hexagon = match job.architecture.as_str() {
+        "" => None,
+        ARCHITECTURE => Some(Target::hexagon().map_err(error)?),
+        other => return Err(error(format!("the compiler has no target `{other}`"))),
+    };
     let mut maker = Maker { job, options, client, log, hexagon, objects: Objects::default(), assembly: String::new() };
     maker.check_options()?;
     let mut result = BuildResult::default();

@@ -11,6 +11,7 @@ use tonic::{Request, Response, Status};
 use crate::access::User;
 use crate::access::endpoint::Endpoint;
 use crate::access::tokens::Tokens;
+use crate::agents::units::Units;
 use crate::events::EventStream;
 use crate::route::open;
 use crate::service::Daemon;
@@ -187,13 +188,13 @@ impl admin_server::Admin for Admin {
     }
 
     async fn install_unit(&self, request: Request<v1::InstallUnitRequest>) -> Answer<v1::Unit> {
-        let (by, v1::InstallUnitRequest { name, binary }) = open(request)?;
-        let unit = self.daemon.units.install(name, &binary)?;
+        let (by, request) = open(request)?;
+        let unit = Units::find(&self.daemon.choice).await?.install(request).await?;
         self.record(Kind::UnitInstalled, &unit.name, &by);
         Ok(Response::new(unit))
     }
 
     async fn list_units(&self, _: Request<v1::ListUnitsRequest>) -> Answer<v1::ListUnitsResponse> {
-        Ok(Response::new(v1::ListUnitsResponse { units: self.daemon.units.list() }))
+        Ok(Response::new(v1::ListUnitsResponse { units: Units::find(&self.daemon.choice).await?.list().await? }))
     }
 }

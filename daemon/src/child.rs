@@ -5,14 +5,13 @@ use std::ffi::OsString;
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::process::Stdio;
-use std::sync::OnceLock;
 use std::{fs, io};
 
 use bytes::BytesMut;
 use ferricl_ipc::frame;
 use ferricl_net::address::{DEVICE_VARIABLE, POOL_VARIABLE, SERVERS_VARIABLE};
 use ferricl_net::connect::{DEADLINE_VARIABLE, QUEUE_VARIABLE};
-use ferricl_proto::agent::MEMORY_VARIABLE;
+use ferricl_proto::agent::{MEMORY_VARIABLE, is_inherited};
 use prost::Message;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
@@ -40,18 +39,17 @@ const WITHHELD: &[&str] = &[
     "FERRICL_TRACE",
 ];
 
-static CONFIGURED: OnceLock<Vec<(String, OsString)>> = OnceLock::new();
-
-/// What to start, and the variables that it has besides [`settings`].
 #[derive(Clone, Debug)]
 pub struct Program {
     pub path: PathBuf,
-    pub variables: Vec<(String, OsString)>,
+    pub argument: Option<&'static str>,
+    /// Its whole environment.
+    pub variables: BTreeMap<String, OsString>,
 }
 
 impl Program {
     pub fn new(path: PathBuf) -> Self {
-        Self { path, variables: Vec::new() }
+        Self { path, argument: None, variables: environment().filter(|(name, _)| is_inherited(name)).collect() }
     }
 }
 
@@ -78,8 +76,8 @@ pub fn start(program: &Program, memory_limit: Option<u64>) -> io::Result<Started
     let (output, their_output) = socket_pair()?;
     let process = Command::new(&program.path)
         .env_clear()
-        .envs(settings())
-        .envs(program.variables.iter().cloned())
+        .args(program.argument)
+        .envs(&program.variables)
         .envs(memory_limit.map(|bytes| (MEMORY_VARIABLE, bytes.to_string())))
         .stdin(Stdio::from(OwnedFd::from(their_control)))
         .stdout(their_output.try_clone()?)
@@ -100,18 +98,10 @@ pub fn is_running(process: &mut Child) -> bool {
     !is_killed && matches!(process.try_wait(), Ok(None))
 }
 
-/// Gives values to variables that the daemon's environment leaves unset. It must come before any child.
-pub fn configure(settings: Vec<(String, OsString)>) {
-    CONFIGURED.get_or_init(|| settings);
-}
-
-/// The only variables that children see. Others may hold secrets.
-pub fn settings() -> BTreeMap<String, OsString> {
+/// The daemon's variables, less those that no child may see.
+pub fn environment() -> impl Iterator<Item = (String, OsString)> {
     let named = std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value)));
-    let inherited = named
-        .filter(|(name, _)| name.starts_with("FERRICL_") || name == "LD_LIBRARY_PATH")
-        .filter(|(name, _)| !WITHHELD.contains(&name.as_str()));
-    CONFIGURED.get().into_iter().flatten().cloned().chain(inherited).collect()
+    named.filter(|(name, _)| !WITHHELD.contains(&name.as_str()))
 }
 
 /// The daemon's end of a new socket, and a blocking end for a child.

@@ -1,6 +1,5 @@
 //! The configuration file. Each value is checked as it is read, so that an error can show its line.
 
-use std::ffi::OsString;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -12,22 +11,22 @@ use ferricl_net::address::Address;
 use ferricl_proto::v1::Limits;
 use serde::Deserialize;
 use serde::de::Error;
+use toml::de::DeTable;
 
 use crate::access::limits::{self, LEAST_MEMORY_BYTES, Stored, UnixLimits, Written};
-use crate::devices::{Agent, CPU, DSP};
+use crate::agents::choice::ConfigText;
+use crate::agents::name::{AgentName, without_number};
 use crate::discovery::Name;
 
 const MOST_BYTES: u64 = 1 << 20;
 pub const MOST_SHARES: u32 = 128;
-pub const MOST_DSP_CORES: u32 = 32;
-pub const MOST_DSP_MHZ: u32 = 10_000;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     #[serde(rename = "version")]
     _version: Option<Number<1, 1>>,
-    pub agents: Vec<Agent>,
+    pub agents: Vec<AgentName>,
     pub listen: Option<HostAndPort>,
     pub insecure: bool,
     pub announce: bool,
@@ -45,7 +44,8 @@ pub struct Config {
     pub cache: Cache,
     limits: Written,
     pub unix_users: UnixLimits,
-    pub dsp: Dsp,
+    #[serde(skip)]
+    pub for_agents: ConfigText,
 }
 
 #[derive(Deserialize)]
@@ -61,17 +61,6 @@ pub struct Cache {
     pub size: Option<Size>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Dsp {
-    cores: Option<Number<1, MOST_DSP_CORES>>,
-    mhz: Option<Number<1, MOST_DSP_MHZ>>,
-    watchdog: Option<Time>,
-    memory_map: Option<PathBuf>,
-    qemu: Option<PathBuf>,
-    units: Option<PathBuf>,
-}
-
 impl Config {
     /// A relative path in the file starts from the file's directory.
     pub fn read(path: &Path) -> anyhow::Result<Self> {
@@ -79,38 +68,34 @@ impl Config {
             let mut text = String::new();
             File::open(path)?.take(MOST_BYTES + 1).read_to_string(&mut text)?;
             ensure!(text.len() as u64 <= MOST_BYTES, "it is larger than 1 MiB");
-            toml::from_str::<Self>(&text).map_err(|error| anyhow!("{}", error.to_string().trim_end()))
+            let (config, tables) = Self::parse(&text).map_err(|mut error| {
+                error.set_input(Some(&text));
+                anyhow!("{}", error.to_string().trim_end())
+            })?;
+            Ok(Self { for_agents: ConfigText { path: std::path::absolute(path)?, text, tables }, ..config })
         };
         let mut config = read().with_context(|| format!("cannot use the configuration in {}", path.display()))?;
-        let dir = std::path::absolute(path)?.with_file_name("");
-        let Self { runtime_dir, state_dir, tls, dsp: Dsp { memory_map, qemu, units, .. }, .. } = &mut config;
-        let optional = [runtime_dir, state_dir, memory_map, qemu, units].into_iter().flatten();
+        let dir = config.for_agents.path.with_file_name("");
+        let Self { runtime_dir, state_dir, tls, .. } = &mut config;
+        let optional = [runtime_dir, state_dir].into_iter().flatten();
         for path in optional.chain(tls.iter_mut().flat_map(|tls| [&mut tls.certificate, &mut tls.key])) {
             *path = dir.join(&path);
         }
         Ok(config)
     }
 
+    /// Also gives the agents that have a table. Only they read it.
+    fn parse(text: &str) -> Result<(Self, Vec<AgentName>), toml::de::Error> {
+        let mut document = DeTable::parse(text)?;
+        let mut tables: Vec<AgentName> =
+            document.get_ref().keys().filter_map(|key| key.get_ref().parse().ok()).collect();
+        tables.retain(|name| document.get_mut().remove(name.to_string().as_str()).is_some());
+        Ok((Self::deserialize(toml::de::Deserializer::from(document))?, tables))
+    }
+
     /// The limits of a token that has none of its own.
     pub fn limits(&self) -> Limits {
         Stored::from(&self.limits).over(&limits::built_in())
-    }
-}
-
-impl Dsp {
-    /// As the variables that the DSP's worker reads.
-    pub fn settings(&self) -> Vec<(String, OsString)> {
-        let text = |number: Option<u128>| number.map(|number| OsString::from(number.to_string()));
-        let seconds = |time: Time| time.0.as_nanos().div_ceil(1_000_000_000).clamp(1, u32::MAX.into());
-        let settings = [
-            ("CORES", text(self.cores.map(|number| number.0.into()))),
-            ("MHZ", text(self.mhz.map(|number| number.0.into()))),
-            ("WATCHDOG_SECONDS", text(self.watchdog.map(seconds))),
-            ("MEMORY_MAP", self.memory_map.clone().map(OsString::from)),
-            ("QEMU", self.qemu.clone().map(OsString::from)),
-            ("UNITS", self.units.clone().map(OsString::from)),
-        ];
-        settings.into_iter().filter_map(|(name, value)| Some((format!("FERRICL_DSP_{name}"), value?))).collect()
     }
 }
 
@@ -206,15 +191,25 @@ impl FromStr for PeerAddress {
     }
 }
 
-#[derive(Clone)]
+/// The configuration may name only an installed agent's device. A flag may be for a daemon on another machine.
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "String")]
 pub struct DeviceId(pub String);
 
 impl FromStr for DeviceId {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let known = Agent::of(text).map(|_| Self(text.to_owned()));
-        known.ok_or_else(|| format!("{text:?} is not a device's id, such as \"{CPU}\" or \"{DSP}\""))
+        let is_id = without_number(text) != text && text.starts_with(|c: char| c.is_ascii_lowercase());
+        is_id.then(|| Self(text.into())).ok_or_else(|| format!("{text:?} is not a device's id, such as \"cpu0\""))
+    }
+}
+
+impl TryFrom<String> for DeviceId {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse().and_then(|id| without_number(&text).parse::<AgentName>().map(|_| id))
     }
 }
 
@@ -234,5 +229,5 @@ deserialize_from_text! {
     Time: "write a time with its unit, in quotes, such as \"30s\"",
     HostAndPort: "write HOST:PORT in quotes, such as \"0.0.0.0:7070\"",
     PeerAddress: "write a daemon's address in quotes, as it prints it at its start",
-    DeviceId: "write a device's id in quotes, such as \"cpu0\"",
+    AgentName: "write an agent's name in quotes, such as \"cpu\"",
 }

@@ -8,6 +8,7 @@
 
 mod access;
 mod admin;
+mod agents;
 mod cache;
 mod child;
 mod command;
@@ -17,7 +18,6 @@ mod container;
 mod debugger;
 mod devices;
 mod discovery;
-mod environment;
 mod events;
 mod health;
 mod listen;
@@ -33,7 +33,6 @@ mod sharing;
 mod store;
 mod strangers;
 mod supervisor;
-mod units;
 mod usage;
 
 use std::process::ExitCode;
@@ -103,8 +102,12 @@ fn prepare(command: &Command) -> anyhow::Result<()> {
     log::start(if is_service { LevelFilter::INFO } else { LevelFilter::WARN })?;
     keep_freed_memory();
     if matches!(command, Command::Run(_) | Command::Serve(_) | Command::Doctor(_) | Command::Compile(_)) {
-        environment::check()?;
         survive_file_size_limit()?;
+        agents::name::AgentName::from_environment()?;
+        ferricl_abi::precompiled::Processor::chosen().map_err(anyhow::Error::msg)?;
+        if !matches!(command, Command::Serve(_)) {
+            block_on(agents::agent::Agent::check_settings(&Default::default()))?;
+        }
     }
     Ok(())
 }

@@ -6,9 +6,6 @@ use std::path::PathBuf;
 use anyhow::{Context, ensure};
 use ferricl_net::address::{SYSTEM_RUNTIME_DIR, user_runtime_dir};
 
-pub const CPU_WORKER: &str = "ferricl-cpu-worker";
-pub const DSP_WORKER: &str = "ferricl-dsp-worker";
-pub const OPENCL_WORKER: &str = "ferricl-opencl-worker";
 pub const COMPILER: &str = "ferricl-compiler";
 pub const LIBRARY: &str = "libferricl.so";
 

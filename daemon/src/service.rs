@@ -2,7 +2,7 @@
 //!
 //! It is routed here, not by tonic's generated server, because `Execute` is never decoded.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -28,16 +28,16 @@ use tower::service_fn;
 
 use crate::access::places::Places;
 use crate::access::{Caller, User};
+use crate::agents::choice::Choice;
 use crate::cache::Cache;
 use crate::compiler::{BuildClient, Requester};
-use crate::devices::{Absent, CPU, Choice, DSP, Devices};
+use crate::devices::{Absent, Devices};
 use crate::events::Events;
 use crate::metrics::{Counters, Measurements};
 use crate::parcels::{Parcels, Peers};
 use crate::session::Resumable;
 use crate::sharing::{Budget, Registry, Upload};
 use crate::supervisor::Supervisor;
-use crate::units::Units;
 use crate::usage::Ledger;
 use crate::{debugger, session};
 
@@ -56,7 +56,7 @@ pub struct Network {
 
 pub struct Daemon {
     pub devices: Devices,
-    pub units: Units,
+    pub choice: Choice,
     pub cache: Arc<Cache>,
     /// One for each session.
     pub places: Places,
@@ -76,7 +76,6 @@ pub struct Daemon {
 impl Daemon {
     pub async fn start(
         choice: &Choice,
-        state_dir: Option<&Path>,
         cache: Cache,
         network: Network,
         memory_bytes: u64,
@@ -84,7 +83,7 @@ impl Daemon {
         let (cache, budget) = (Arc::new(cache), Budget::new(memory_bytes));
         let daemon = Self {
             devices: Devices::start(choice, &cache).await?.within(budget.most_for_buffers()),
-            units: Units::new(state_dir),
+            choice: choice.clone(),
             cache,
             places: Places::new(MOST_SESSIONS),
             sessions: Registry::new(budget.clone()),
@@ -187,7 +186,7 @@ impl Daemon {
 
     /// The process id of the worker that the CPU device's next session will get.
     pub async fn next_worker(&self) -> anyhow::Result<u32> {
-        self.device(CPU).map_err(|status| anyhow::anyhow!("{}", status.message()))?.next_worker().await
+        self.device("cpu0").map_err(|status| anyhow::anyhow!("{}", status.message()))?.next_worker().await
     }
 
     pub async fn call(
@@ -200,7 +199,7 @@ impl Daemon {
                 if self.devices.iter().any(|device| device.failure().is_some()) {
                     Arc::clone(&self).examine().await;
                 }
-                let hello = service_fn(|request| std::future::ready(self.hello(&caller.user, request)));
+                let hello = service_fn(|request| self.hello(&caller.user, request));
                 Grpc::new(ProstCodec::default()).unary(hello, request).await
             }
             "/ferricl.v1.Compute/Build" => {
@@ -218,7 +217,7 @@ impl Daemon {
         })
     }
 
-    fn hello(&self, user: &User, request: Request<HelloRequest>) -> Result<Response<HelloResponse>, Status> {
+    async fn hello(&self, user: &User, request: Request<HelloRequest>) -> Result<Response<HelloResponse>, Status> {
         let HelloRequest { min_version, max_version } = request.into_inner();
         if !(min_version..=max_version).contains(&PROTOCOL_VERSION) {
             return Err(Status::failed_precondition(format!(
@@ -230,7 +229,11 @@ impl Daemon {
         let works = |id: &str| self.device_for(user, id).is_ok_and(|device| device.failure().is_none());
         let withheld = devices.extract_if(.., |device| !works(&device.id)).count();
         let sessions = devices.iter().map(|device| (device.id.clone(), self.sessions.count_on(&device.id))).collect();
-        devices.iter_mut().filter(|device| device.id == DSP).for_each(|device| self.units.advertise(device));
+        for device in &mut devices {
+            if let Some(units) = &self.devices.find(&device.id)?.units {
+                units.advertise(device).await;
+            }
+        }
         Ok(Response::new(HelloResponse {
             version: PROTOCOL_VERSION,
             release: env!("CARGO_PKG_VERSION").into(),
@@ -275,9 +278,15 @@ impl Daemon {
                 registry: &self.sessions,
                 usage: &self.usage,
             };
-            let result = match if job.device_id == DSP { self.units.resolve(&mut job) } else { Ok(()) } {
+            let served = self.devices.find(&device)?;
+            job.architecture.clone_from(&served.spec.architecture);
+            let result = match if let Some(units) = &served.units { units.resolve(&mut job).await } else { Ok(()) } {
                 Ok(()) => compiler.build(job, &mut client, requester).await?,
-                Err(refusal) => *refusal,
+                Err(refusal) => ferricl_proto::v1::BuildResult {
+                    status: opencl_sys::CL_INVALID_BINARY,
+                    log: format!("error: {}\n", refusal.message()),
+                    ..Default::default()
+                },
             };
             self.counters.builds.add();
             self.usage.add_build(&user.name);

@@ -1,7 +1,7 @@
 //! Files that must be whole after a crash, and that only their owner may read.
 
 use std::fs::{self, DirBuilder, File};
-use std::io::Write;
+use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
@@ -29,7 +29,7 @@ fn put<'a>(
 ) -> anyhow::Result<()> {
     let dir = path.parent().unwrap_or(Path::new("."));
     let write = || {
-        DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
+        make_private_dir(dir)?;
         let mut draft = NamedTempFile::new_in(dir)?;
         draft.write_all(contents)?;
         draft.as_file().sync_all()?;
@@ -37,6 +37,10 @@ fn put<'a>(
         File::open(dir)?.sync_all()
     };
     write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+pub fn make_private_dir(dir: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(dir)
 }
 
 /// A small file of text, less any byte-order mark. A stray pipe or a huge file cannot stall the daemon.

@@ -44,17 +44,13 @@ pub mod agent {
     /// The variable that gives a worker its session's limit on memory, in bytes.
     pub const MEMORY_VARIABLE: &str = "FERRICL_SESSION_MEMORY";
 
-    /// The variable that names the library which a process of the pass-through agent loads.
-    pub const DRIVER_VARIABLE: &str = "FERRICL_OPENCL_DRIVER";
+    /// The argument that has an agent's program answer an `AgentQuery`.
+    pub const QUERY_ARGUMENT: &str = "query";
 
-    /// The variable that says what that process is for: `list`, or `serve` or `build` and a device's identity.
-    pub const ROLE_VARIABLE: &str = "FERRICL_OPENCL_ROLE";
-
-    /// The variable that says which GPU's files that process may open: `all`, `none` or a PCI address.
-    pub const GPU_VARIABLE: &str = "FERRICL_OPENCL_GPU";
-
-    /// The variable that is `true` if that process may go on when no layer of the sandbox confines its files.
-    pub const UNCONFINED_VARIABLE: &str = "FERRICL_OPENCL_UNCONFINED";
+    /// Whether a sandboxed process inherits this variable from the daemon. Others may hold secrets.
+    pub fn is_inherited(name: &str) -> bool {
+        name.starts_with("FERRICL_") || name == "LD_LIBRARY_PATH"
+    }
 }
 
 /// The public protocol's files, as an encoded `FileDescriptorSet`.

@@ -25,7 +25,3 @@ pub const KERNELS_PREFIX: &str = "kernels=";
 pub fn names_object(option: &[u8]) -> bool {
     !option.starts_with(b"-") && [".o", ".obj", ".a", ".lib"].iter().any(|ending| option.ends_with(ending.as_bytes()))
 }
-
-/// The variable that has the DSP's worker boot a core before it says that it is ready. A server sets it. A private daemon
-/// saves that time, since its one program hears of a core that does not start at its first launch.
-pub const SELF_TEST_VARIABLE: &str = "FERRICL_SELF_TEST";

@@ -2,8 +2,17 @@
 
 use ferricl_proto::v1::ParameterKind;
 
-/// How a DSP's id starts.
-pub const DEVICE_ID: &str = "dsp";
+use crate::binary::Binary;
+
+/// The DSP's value of `BuildJob.architecture`.
+pub const ARCHITECTURE: &str = "hexagon";
+
+impl Binary {
+    /// The `BuildJob.architecture` that it was built for.
+    pub fn architecture(&self) -> &'static str {
+        if self.dsp.is_some() { ARCHITECTURE } else { "" }
+    }
+}
 
 pub const MAX_WORK_GROUP_SIZE: u64 = 1 << 24;
 

@@ -21,13 +21,13 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
 use super::{connect_limit, private};
-use crate::paths;
+use crate::agents::name::AgentName;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The device to build for
-    #[arg(long, value_name = "KIND", default_value = "cpu", value_parser = ["cpu", "dsp"])]
-    device: String,
+    /// The agent whose device to build for, such as cpu or dsp
+    #[arg(long, value_name = "KIND", default_value = "cpu", default_value_if("linker_script", "true", "dsp"))]
+    device: AgentName,
     /// Include machine code for this CPU, so that a daemon with no compiler can run the program
     #[arg(long, conflicts_with = "compile_only", value_parser = PROCESSORS.map(|processor| processor.name))]
     target: Option<String>,
@@ -62,13 +62,15 @@ pub struct Options {
 
 pub async fn compile(options: Options) -> anyhow::Result<ExitCode> {
     if options.linker_script {
-        let status = std::process::Command::new(paths::installed(paths::DSP_WORKER)?).arg("linker-script").status()?;
+        let status = std::process::Command::new(options.device.program()?).arg("linker-script").status()?;
         return Ok(if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE });
     }
     let job = job(&options)?;
     let dir = private::scratch_dir()?;
-    let result = private::with_daemon(dir.path(), Some(&options.device), async |address, _| build(&address, job).await)
-        .await??;
+    let result = private::with_daemon(dir.path(), Some(&options.device.to_string()), async |address, _| {
+        build(&address, job).await
+    })
+    .await??;
     eprint!("{}", result.log);
     if result.status != 0 {
         return Ok(ExitCode::FAILURE);

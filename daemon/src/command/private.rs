@@ -7,8 +7,8 @@ use anyhow::Context;
 use ferricl_net::address::Address;
 use tempfile::TempDir;
 
+use crate::agents::choice::Choice;
 use crate::cache::{Cache, DEFAULT_LIMIT_BYTES};
-use crate::devices::Choice;
 use crate::listen::UnixSocket;
 use crate::route::Router;
 use crate::service::{Daemon, Network};
@@ -39,8 +39,7 @@ pub async fn with_daemon<T>(
     let state_dir = paths::user_cache_dir();
     let cache = Cache::new(state_dir.as_deref(), DEFAULT_LIMIT_BYTES);
     let daemon = Daemon::start(
-        &Choice::for_program(device.unwrap_or_default()),
-        state_dir.as_deref(),
+        &Choice::for_program(device.unwrap_or_default(), state_dir),
         cache,
         Network::default(),
         sharing::default_budget(),

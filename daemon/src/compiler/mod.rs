@@ -13,7 +13,6 @@ mod zygote;
 use std::collections::HashMap;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
 use std::pin::pin;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -36,7 +35,7 @@ pub use self::meter::Requester;
 use self::zygote::Zygote;
 use crate::access::User;
 use crate::cache::{Cache, Key};
-use crate::child::{self, Program};
+use crate::child::Program;
 use crate::paths;
 
 /// The most files that a build may ask for, absent ones included, and their total size.
@@ -90,8 +89,8 @@ impl Compiler {
     /// ferricl's compiler. If that cannot start, each job fails with the reason.
     pub fn own(cache: Arc<Cache>) -> Self {
         let start = || {
-            let path = paths::installed(paths::COMPILER)?;
-            anyhow::Ok((identity(&path)?, Zygote::start(Program::new(path))?))
+            let program = Program::new(paths::installed(paths::COMPILER)?);
+            anyhow::Ok((identity(&program)?, Zygote::start(program)?))
         };
         let (identity, jobs) = match start() {
             Ok((identity, zygote)) => (identity, Jobs::Forked(Box::new(zygote))),
@@ -108,7 +107,7 @@ impl Compiler {
 
     /// The compiler of a vendor's driver. `driver` tells it from every other driver, version and device.
     pub fn vendors(program: Program, driver: &str, cache: Arc<Cache>) -> std::io::Result<Self> {
-        let identity = identity(&program.path)?.then(format!("{driver} {:?}", program.variables).as_bytes());
+        let identity = identity(&program)?.then(driver.as_bytes());
         let spare = Mutex::new(Job::start(&program).ok());
         Ok(Self::new(Jobs::Started(program, spare), identity, cache))
     }
@@ -346,13 +345,13 @@ impl BuildClient {
 }
 
 /// The compiler's executable, its settings, and the processor that it makes code for.
-fn identity(program: &Path) -> std::io::Result<Key> {
+fn identity(program: &Program) -> std::io::Result<Key> {
     const CPU_FIELDS: [&str; 7] =
         ["vendor_id", "cpu family", "model", "flags", "CPU implementer", "CPU part", "Features"];
-    let file = fs::metadata(program)?;
+    let file = fs::metadata(&program.path)?;
     let cpus = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
     let first_cpu = cpus.lines().take_while(|line| !line.is_empty());
     let cpu: Vec<_> = first_cpu.filter(|line| CPU_FIELDS.iter().any(|field| line.starts_with(field))).collect();
     let build = (env!("CARGO_PKG_VERSION"), file.len(), file.mtime(), file.mtime_nsec());
-    Ok(Key::new(format!("{build:?} {:?} {cpu:?}", child::settings()).as_bytes()))
+    Ok(Key::new(format!("{build:?} {:?} {cpu:?}", program.variables).as_bytes()))
 }

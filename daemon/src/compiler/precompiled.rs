@@ -8,13 +8,11 @@ use ferricl_proto::v1::build_input::Input;
 use ferricl_proto::v1::{BinaryType, BuildInput, BuildJob, BuildResult};
 use opencl_sys::CL_INVALID_BINARY;
 
-use crate::devices::DSP;
-
 /// Nothing, if the job is more than loading one binary.
 pub fn build(job: &BuildJob) -> Option<BuildResult> {
     let [BuildInput { input: Some(Input::Binary(bytes)) }] = &job.inputs[..] else { return None };
     let only_loads = matches!(job.output(), BinaryType::None | BinaryType::Executable);
-    (only_loads && job.target.is_empty() && !job.assembly).then(|| match load(bytes, job.device_id == DSP) {
+    (only_loads && job.target.is_empty() && !job.assembly).then(|| match load(bytes, &job.architecture) {
         Ok(binary) => BuildResult { binary: bytes.clone(), info: Some(binary.info), ..Default::default() },
         Err(reason) => {
             BuildResult { status: CL_INVALID_BINARY, log: format!("error: {reason}\n"), ..Default::default() }
@@ -28,15 +26,16 @@ pub fn code(request: &CodeRequest) -> Result<KernelCode, String> {
     found.cloned().ok_or_else(|| format!("the program has no machine code for `{:.100}`", request.kernel))
 }
 
-fn load(bytes: &Bytes, for_dsp: bool) -> Result<Binary, String> {
+fn load(bytes: &Bytes, architecture: &str) -> Result<Binary, String> {
     let binary = Binary::read(bytes).map_err(|error| error.to_string())?;
-    if binary.dsp.is_some() != for_dsp {
+    if binary.architecture() != architecture {
         return Err("the program binary was built for another kind of device".into());
     }
     if binary.info.binary_type() != BinaryType::Executable {
         return Err("the program has not been linked, and this daemon has no compiler".into());
     }
-    if !for_dsp {
+    // Any other architecture has all its machine code made at the build.
+    if architecture.is_empty() {
         for_this_machine(&binary)?;
     }
     Ok(binary)

@@ -23,6 +23,7 @@ pub mod memory;
 pub mod objects;
 pub mod outbox;
 mod pages;
+pub mod plugin;
 pub mod printf;
 pub mod region;
 mod run;

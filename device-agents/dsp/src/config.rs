@@ -1,9 +1,15 @@
-//! The settings, which come from the daemon's environment.
+//! The settings, as a worker reads them from its environment.
 
-use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use crate::map::Map;
+
+pub const MOST_CORES: u32 = 32;
+pub const MOST_MHZ: u32 = 10_000;
+
+/// Has the worker boot a core before it says that it is ready. A private daemon saves that time, since its one program
+/// hears of a core that does not start at its first launch.
+pub const SELF_TEST_VARIABLE: &str = "FERRICL_SELF_TEST";
 
 pub struct Config {
     pub cores: u32,
@@ -22,17 +28,22 @@ impl Config {
             }
             None => Map::parse(include_str!("../default-map.toml"))?,
         };
-        Ok(Self {
-            cores: number("FERRICL_DSP_CORES", 4, 1..=32)?,
-            megahertz: number("FERRICL_DSP_MHZ", 1000, 1..=10_000)?,
-            watchdog: Duration::from_secs(number("FERRICL_DSP_WATCHDOG_SECONDS", 600, 1..=u32::MAX)?.into()),
-            map,
-        })
+        let [cores, megahertz, watchdog] = numbers()?;
+        Ok(Self { cores, megahertz, watchdog: Duration::from_secs(watchdog.into()), map })
     }
 }
 
-fn number(variable: &str, default: u32, allowed: RangeInclusive<u32>) -> Result<u32, String> {
-    let Ok(text) = std::env::var(variable) else { return Ok(default) };
-    let number = text.trim().parse().ok().filter(|number| allowed.contains(number));
-    number.ok_or_else(|| format!("{variable} is {text:?}, not a number from {} to {}", allowed.start(), allowed.end()))
+/// The number of cores, their frequency, and the watchdog's seconds.
+pub fn numbers() -> Result<[u32; 3], String> {
+    Ok([
+        number("FERRICL_DSP_CORES", 4, MOST_CORES)?,
+        number("FERRICL_DSP_MHZ", 1000, MOST_MHZ)?,
+        number("FERRICL_DSP_WATCHDOG_SECONDS", 600, u32::MAX)?,
+    ])
+}
+
+fn number(variable: &str, default: u32, most: u32) -> Result<u32, String> {
+    let Some(text) = std::env::var_os(variable) else { return Ok(default) };
+    let number = text.to_string_lossy().trim().parse().ok().filter(|number| (1..=most).contains(number));
+    number.ok_or_else(|| format!("{variable} is {text:?}, not a number from 1 to {most}"))
 }

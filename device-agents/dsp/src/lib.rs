@@ -12,7 +12,9 @@ mod link;
 mod map;
 mod memory;
 mod message;
+mod plugin;
 mod program;
+mod units;
 
 use std::cell::RefCell;
 use std::error::Error;
@@ -26,6 +28,7 @@ use config::Config;
 use cores::Cores;
 use emulator::Emulator;
 use memory::Memory;
+pub use plugin::DspPlugin;
 pub use program::Program;
 
 pub struct Dsp {
@@ -41,7 +44,7 @@ impl Dsp {
         let memory = Memory::new(config.map.clone())?;
         let board = Emulator::start(config.cores, memory.file())?;
         let mut cores = Cores::new(Box::new(board), &memory, &config)?;
-        if std::env::var_os(ferricl_proto::ti::SELF_TEST_VARIABLE).is_some() && !cores.self_test()? {
+        if std::env::var_os(config::SELF_TEST_VARIABLE).is_some() && !cores.self_test()? {
             return Err(format!("{} cannot run a core", emulator::qemu()?.display()).into());
         }
         Ok(Self { device: device::describe(&config, &memory), memory, cores: Rc::new(RefCell::new(cores)) })

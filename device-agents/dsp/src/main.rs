@@ -1,12 +1,16 @@
 use std::process::ExitCode;
 
 use ferricl_core::daemon::budget::CountedHeap;
-use ferricl_dsp::{Dsp, emulator};
+use ferricl_dsp::{Dsp, DspPlugin, emulator};
 
 #[global_allocator]
 static HEAP: CountedHeap = CountedHeap;
 
 fn main() -> ExitCode {
+    ferricl_core::plugin::main(DspPlugin, work)
+}
+
+fn work() -> ExitCode {
     let outcome = match std::env::args().nth(1).as_deref() {
         Some(emulator::KEEP_CORES) => emulator::keep_cores().map(|()| ExitCode::SUCCESS),
         Some(emulator::BECOME_CORE) => Err(emulator::become_core()),

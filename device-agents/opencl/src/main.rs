@@ -6,6 +6,8 @@ mod describe;
 mod driver;
 mod extensions;
 mod identity;
+mod installed;
+mod plugin;
 mod process;
 mod session;
 
@@ -18,11 +20,11 @@ use ferricl_core::HEADROOM_BYTES;
 use ferricl_core::daemon::budget::{self, CountedHeap};
 use ferricl_ipc::frame;
 use ferricl_proto::agent::v1::{DriverListing, WorkerReady};
-use ferricl_proto::agent::{DRIVER_VARIABLE, GPU_VARIABLE, ROLE_VARIABLE, UNCONFINED_VARIABLE};
 use ferricl_proto::v1::{Device, DeviceKind};
 use ferricl_sandbox::{DriverSandbox, Gpus};
 
 use crate::driver::{Context, Platforms};
+use crate::plugin::{DRIVER_VARIABLE, Drivers, GPU_VARIABLE, ROLE_VARIABLE, UNCONFINED_VARIABLE};
 
 /// The variable in which an operator lists more paths that drivers need, as in `PATH`.
 const PATHS_VARIABLE: &str = "FERRICL_OPENCL_PATHS";
@@ -36,6 +38,10 @@ static HEAP: CountedHeap = CountedHeap;
 type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 
 fn main() -> ExitCode {
+    ferricl_core::plugin::main(Drivers, work)
+}
+
+fn work() -> ExitCode {
     let role = env::var(ROLE_VARIABLE).unwrap_or_default();
     let outcome = match role.split_once(' ') {
         Some(("serve", device)) => process::exit(serve(device) == ExitCode::SUCCESS),

@@ -1,5 +1,6 @@
 //! The `ferricl` command and its daemon, as users and plain gRPC clients meet them.
 
+mod agents;
 mod builds;
 mod cli;
 mod debugger;

@@ -41,12 +41,17 @@ fn mistakes_are_named_with_their_lines() {
         ("[limits]\nsessions = 0", "nonzero"),
         ("[limits]\ndevices = [\"gpu\"]", "not a device's id"),
         ("[dsp]\ncores = 33", "from 1 to 32"),
+        ("[dsp]\ncore = 3", "unknown field `core`"),
+        ("[dsp]\nwatchdog = 3", "in quotes"),
+        ("\n[dps]", "unknown field `dps`"),
+        ("\nagents = [\"gpu\"]", "is no agent"),
         ("\n[tls]\nkey = \"a\"", "missing field `certificate`"),
     ] {
         assert_fails(&mut check(dir.path(), text), reason);
         assert_fails(&mut check(dir.path(), text), "line 2");
     }
     assert_fails(&mut check(dir.path(), "[dsp]\nmemory_map = \"absent.toml\""), "absent.toml");
+    assert_fails(&mut check(dir.path(), "[cpu]\ncores = 1"), "has no settings");
     assert_fails(&mut check(dir.path(), &"#".repeat(2 << 20)), "larger than 1 MiB");
 }
 

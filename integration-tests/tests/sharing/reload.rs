@@ -40,6 +40,8 @@ fn a_bad_file_changes_nothing_and_what_needs_a_restart_is_named() {
     let sessions = || json(&daemon, "token list")["tokens"][0]["limits"]["sessions"].take();
     fs::write(&file, "limits.sessions = 4\nshares = \"many\"").unwrap();
     assert_fails(&mut daemon.manage("reload"), "line 2");
+    fs::write(&file, "limits.sessions = 4\ndsp.cores = 0").unwrap();
+    assert_fails(&mut daemon.manage("reload"), "line 2");
     assert_eq!(sessions(), 3);
 
     fs::write(&file, "limits.sessions = 4\nshares = 2\ndsp.cores = 1").unwrap();

@@ -8,7 +8,6 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ferricl_proto::ti::SELF_TEST_VARIABLE;
 use futures_util::future::select_all;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sd_notify::NotifyState;
@@ -26,12 +25,11 @@ use crate::admin::Admin;
 use crate::cache::Cache;
 use crate::config::HostAndPort;
 use crate::container::sockets;
-use crate::devices::Choice;
 use crate::discovery::Announcement;
 use crate::listen::{self, TcpSocket, UnixSocket};
 use crate::route::Router;
 use crate::service::{Daemon, Network};
-use crate::{child, metrics, sharing};
+use crate::{metrics, sharing};
 
 /// How long the clients of the last sessions are given to hear why they ended.
 const FAREWELL: Duration = Duration::from_millis(100);
@@ -40,8 +38,7 @@ const FAREWELL: Duration = Duration::from_millis(100);
 const EXIT_ALLOWANCE: Duration = Duration::from_secs(30);
 
 pub async fn serve(options: Options) -> anyhow::Result<ExitCode> {
-    let settings = Settings::read(options.clone())?;
-    child::configure(settings.dsp.iter().cloned().chain([(SELF_TEST_VARIABLE.into(), "1".into())]).collect());
+    let settings = Settings::read(options.clone()).await?;
     if options.check {
         print(&settings.check().await?);
         return Ok(ExitCode::SUCCESS);
@@ -64,8 +61,7 @@ pub async fn serve(options: Options) -> anyhow::Result<ExitCode> {
     let cache = Cache::new(Some(&settings.state_dir), settings.cache_bytes);
     let listen = tcp.as_ref().map(|tcp| tcp.local().to_string()).unwrap_or_default();
     let network = Network { listen, ..settings.network.clone() };
-    let choice = Choice::for_server(&settings.agents, &settings.state_dir);
-    let daemon = Daemon::start(&choice, Some(&settings.state_dir), cache, network, settings.memory_bytes).await?;
+    let daemon = Daemon::start(&settings.choice, cache, network, settings.memory_bytes).await?;
     let endpoint = tcp.as_ref().and_then(TcpSocket::endpoint);
     let certificate = endpoint.as_ref().map(|endpoint| Arc::clone(&endpoint.certificate));
     let (reloads, orders) = mpsc::channel(1);

@@ -54,7 +54,7 @@ impl Reloader {
                 _ = hang_up.recv() => None,
                 Some(order) = orders.recv() => Some(order),
             };
-            let outcome = self.reload();
+            let outcome = self.reload().await;
             match &outcome {
                 Ok(ReloadResponse { needs_restart }) => {
                     if !needs_restart.is_empty() {
@@ -70,8 +70,8 @@ impl Reloader {
     }
 
     /// All that can fail comes before the first change.
-    fn reload(&self) -> anyhow::Result<ReloadResponse> {
-        let (mut new, mut settings) = (Settings::read(self.options.clone())?, self.settings.borrow_mut());
+    async fn reload(&self) -> anyhow::Result<ReloadResponse> {
+        let (mut new, mut settings) = (Settings::read(self.options.clone()).await?, self.settings.borrow_mut());
         let needs_restart = settings.needing_restart(&new);
         new.state_dir.clone_from(&settings.state_dir);
         let renewed = self.certificate.as_ref().map(|_| Current::load(new.certificate())).transpose()?;

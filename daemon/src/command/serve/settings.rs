@@ -1,6 +1,6 @@
 //! The settings of `ferricl serve`: its options over the variables, over the file, over the defaults.
 
-use std::ffi::OsString;
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -10,12 +10,14 @@ use ferricl_proto::v1::Limits;
 use crate::access::certificate::{Files, Source};
 use crate::access::limits::UnixLimits;
 use crate::access::tokens::Tokens;
+use crate::agents::agent::{Agent, with_variables};
+use crate::agents::choice::Choice;
+use crate::agents::name::AgentName;
 use crate::config::{Config, HostAndPort, MOST_SHARES, PeerAddress, Size, Time};
-use crate::devices::{Agent, DSP};
 use crate::discovery::Name;
 use crate::service::Network;
 use crate::supervisor::Supervisor;
-use crate::{cache, child, environment, paths, sharing};
+use crate::{cache, paths, sharing};
 
 const DEFAULT_DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
 const DEFAULT_RESUME_GRACE: Duration = Duration::from_hours(24);
@@ -28,9 +30,9 @@ pub struct Options {
     /// Check the settings and print them, without serving
     #[arg(long)]
     pub check: bool,
-    /// Serve only these agents' devices [default: all] [env: FERRICL_AGENTS]
-    #[arg(long, value_name = "AGENT,...", value_delimiter = ',', ignore_case = true)]
-    agents: Vec<Agent>,
+    /// Serve only these agents' devices [default: cpu,dsp,opencl] [env: FERRICL_AGENTS]
+    #[arg(long, value_name = "AGENT,...", value_delimiter = ',')]
+    agents: Vec<AgentName>,
     /// Serve on TCP too, with TLS and tokens. Port 0 takes any free port
     #[arg(long, value_name = "HOST:PORT", env = "FERRICL_LISTEN")]
     listen: Option<HostAndPort>,
@@ -79,7 +81,7 @@ pub struct Options {
 }
 
 pub struct Settings {
-    pub agents: Vec<Agent>,
+    pub choice: Choice,
     pub listen: Option<HostAndPort>,
     pub insecure: bool,
     pub tls: Option<Files>,
@@ -95,17 +97,17 @@ pub struct Settings {
     pub limits: Limits,
     pub unix_limits: UnixLimits,
     pub metrics_users: bool,
-    /// As the variables that its worker reads.
-    pub dsp: Vec<(String, OsString)>,
+    /// The agents that have been given settings.
+    configured: Vec<Agent>,
 }
 
 impl Settings {
-    pub fn read(options: Options) -> anyhow::Result<Self> {
+    pub async fn read(options: Options) -> anyhow::Result<Self> {
         let file = options.config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
         let limits = file.limits();
         let tls = options.tls_certificate.zip(options.tls_key).or(file.tls.map(|tls| (tls.certificate, tls.key)));
         let agents =
-            [options.agents, environment::agents()?, file.agents].into_iter().find(|agents| !agents.is_empty());
+            [options.agents, AgentName::from_environment()?, file.agents].into_iter().find(|agents| !agents.is_empty());
         let machine = (options.announce || file.announce).then(Name::of_machine);
         let peers = if options.peers.is_empty() { file.peers } else { options.peers };
         let network = Network {
@@ -113,9 +115,10 @@ impl Settings {
             resume_grace: options.resume_grace.or(file.resume_grace).map_or(DEFAULT_RESUME_GRACE, |time| time.0),
             peers: peers.into_iter().map(|peer| peer.0).collect(),
         };
+        let state_dir = options.state_dir.or(file.state_dir).map_or_else(paths::default_state_dir, Ok)?;
+        let choice = Choice::for_server(agents.unwrap_or_default(), file.for_agents, state_dir.clone());
         let settings = Self {
             network,
-            agents: agents.unwrap_or_default(),
             listen: options.listen.or(file.listen),
             insecure: options.insecure || file.insecure,
             tls: tls.map(|(certificate, key)| Files { certificate, key }),
@@ -124,13 +127,14 @@ impl Settings {
             metrics: options.metrics.or(file.metrics),
             drain_timeout: options.drain_timeout.or(file.drain_timeout).map_or(DEFAULT_DRAIN_TIMEOUT, |time| time.0),
             runtime_dir: options.runtime_dir.or(file.runtime_dir).map_or_else(paths::default_runtime_dir, Ok)?,
-            state_dir: options.state_dir.or(file.state_dir).map_or_else(paths::default_state_dir, Ok)?,
+            state_dir,
             cache_bytes: file.cache.size.map_or(cache::DEFAULT_LIMIT_BYTES, |size| size.0),
             memory_bytes: options.memory.or(file.memory).map_or_else(sharing::default_budget, |size| size.0),
             limits,
             unix_limits: file.unix_users,
             metrics_users: options.metrics_users || file.metrics_users,
-            dsp: file.dsp.settings(),
+            configured: Agent::check_settings(&choice).await?,
+            choice,
         };
         ensure!(!settings.insecure || settings.tls.is_none(), "`insecure` would leave the TLS certificate unused");
         ensure!(
@@ -147,7 +151,7 @@ impl Settings {
     /// The keys that differ from those in `other`, and that a running daemon cannot change.
     pub fn needing_restart(&self, other: &Self) -> Vec<String> {
         let keys = [
-            ("agents", self.agents == other.agents),
+            ("agents", self.choice.named == other.choice.named),
             ("listen", self.listen == other.listen),
             ("insecure", self.insecure == other.insecure),
             ("announce", self.announce_as == other.announce_as),
@@ -155,10 +159,18 @@ impl Settings {
             ("metrics", self.metrics == other.metrics),
             ("runtime_dir", self.runtime_dir == other.runtime_dir),
             ("state_dir", self.state_dir == other.state_dir),
-            ("dsp", self.dsp == other.dsp),
             ("memory", self.memory_bytes == other.memory_bytes),
         ];
-        keys.into_iter().filter(|(_, is_same)| !is_same).map(|(key, _)| key.into()).collect()
+        let (old, new) = (self.agents_settings(), other.agents_settings());
+        let agents: BTreeSet<_> = old.symmetric_difference(&new).map(|(agent, _)| agent.to_string()).collect();
+        keys.into_iter().filter(|(_, is_same)| !is_same).map(|(key, _)| key.into()).chain(agents).collect()
+    }
+
+    /// A line for each setting of each agent.
+    fn agents_settings(&self) -> BTreeSet<(&AgentName, String)> {
+        let all = self.configured.iter().flat_map(|agent| agent.description.settings.iter().map(move |it| (agent, it)));
+        all.map(|(agent, (name, value))| (&agent.name, format!("{name}: {}\n", String::from_utf8_lossy(value))))
+            .collect()
     }
 
     /// Reads what a start would, and makes nothing.
@@ -171,14 +183,15 @@ impl Settings {
             (Some(listen), Some(certificate)) => format!("{}, TLS with sha256={}", listen.0, certificate.fingerprint),
             (Some(listen), None) => format!("{}, TLS with the daemon's own certificate", listen.0),
         };
-        crate::devices::check_ids(&self.state_dir)?;
+        crate::agents::numbers::check(&self.state_dir)?;
         let tokens = Tokens::load(&self.state_dir, self.limits.clone())?.list().tokens.len();
-        let dsp = child::settings().into_iter().filter(|(name, _)| name.starts_with("FERRICL_DSP_"));
-        let dsp: String = dsp.map(|(name, value)| format!("{name}: {}\n", value.display())).collect();
-        if !dsp.is_empty() {
-            let worker = child::Program::new(paths::installed(paths::DSP_WORKER)?);
-            Supervisor::start(DSP.into(), worker).await.context("the DSP's settings fail")?;
+        for Agent { name, program, description } in &self.configured {
+            for device in &description.devices {
+                let worker = with_variables(program, &device.startups.last().cloned().unwrap_or_default().worker);
+                Supervisor::start(name.to_string(), worker).await.context(format!("the settings of `{name}` fail"))?;
+            }
         }
+        let agents: String = self.agents_settings().into_iter().map(|(_, line)| line).collect();
         let Limits { devices, sessions, builds, memory_bytes, objects, queued_commands, .. } = &self.limits;
         let [kernel_time, build_time] =
             [self.limits.kernel_time, self.limits.build_time].map(Option::unwrap_or_default);
@@ -192,7 +205,7 @@ impl Settings {
              limits: devices {devices}, sessions {sessions}, builds {builds}, memory {memory}, objects {objects}, \
              queued_commands {queued_commands}, kernel_time {kernel_time}, build_time {build_time}, \
              build_memory {} bytes\n\
-             {dsp}the configuration is valid",
+             {agents}the configuration is valid",
             self.announce_as.as_ref().map_or("no".into(), |name| format!("as {:?}", name.0)),
             self.shares,
             self.metrics.as_ref().map_or("nowhere", |metrics| &metrics.0),

@@ -1,0 +1,86 @@
+//! Asks an agent's program about itself. Each query is a short process of its own.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::env;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, ensure};
+use bytes::Bytes;
+use ferricl_proto::agent::QUERY_ARGUMENT;
+use ferricl_proto::agent::v1::agent_query::Query;
+use ferricl_proto::agent::v1::{AgentDescription, AgentQuery, AgentReply, DescribeAgent};
+use tokio::time::timeout;
+
+use super::choice::Choice;
+use super::name::AgentName;
+use crate::child::{self, Program};
+
+const QUERY_LIMIT: Duration = Duration::from_secs(60);
+
+pub struct Agent {
+    pub name: AgentName,
+    /// Its worker, with the agent's settings.
+    pub program: Program,
+    pub description: AgentDescription,
+}
+
+impl Agent {
+    /// Without `list_devices`, the agent may leave out devices that take long to find.
+    pub async fn describe(name: &AgentName, choice: &Choice, list_devices: bool) -> anyhow::Result<Self> {
+        let (program, config) = (Program::new(name.program()?), &choice.config);
+        let bytes = |path: &Path| Bytes::copy_from_slice(path.as_os_str().as_bytes());
+        let request = DescribeAgent {
+            config: if config.tables.contains(name) { config.text.clone() } else { String::new() },
+            config_dir: config.path.parent().map(bytes).unwrap_or_default(),
+            state_dir: choice.state_dir.as_deref().map(bytes).unwrap_or_default(),
+            list_devices,
+            self_test: choice.is_server,
+        };
+        // An agent finds its devices by variables of any name, and chooses those that its workers may see.
+        let with_environment = Program { variables: child::environment().collect(), ..program.clone() };
+        let reply = query(with_environment, Query::Describe(request)).await?;
+        ensure!(reply.refusal.is_empty(), reply.refusal);
+        let description = reply.description.unwrap_or_default();
+        Ok(Self { name: name.clone(), program: with_variables(&program, &description.settings), description })
+    }
+
+    /// Has each installed agent that has a table, or a variable `FERRICL_NAME_...`, check its settings. A mistake is
+    /// then named at once, and does not look like a broken device.
+    pub async fn check_settings(choice: &Choice) -> anyhow::Result<Vec<Self>> {
+        let owner = |variable: &str| variable.strip_prefix("FERRICL_")?.split_once('_')?.0.parse().ok();
+        let mut names: BTreeSet<AgentName> = env::vars_os().filter_map(|(name, _)| owner(name.to_str()?)).collect();
+        names.extend(choice.config.tables.iter().cloned());
+        let mut agents = Vec::new();
+        for name in names.iter().filter(|name| name.program().is_ok()) {
+            let file = choice.config.tables.contains(name).then(|| format!(" in {}", choice.config.path.display()));
+            let failed = format!("cannot use the settings of `{name}`{}", file.unwrap_or_default());
+            agents.push(Self::describe(name, choice, false).await.context(failed)?);
+        }
+        Ok(agents)
+    }
+}
+
+pub fn with_variables(program: &Program, variables: &BTreeMap<String, Bytes>) -> Program {
+    let mut program = program.clone();
+    program.variables.extend(variables.iter().map(|(name, value)| (name.clone(), OsStr::from_bytes(value).into())));
+    program
+}
+
+pub async fn query(program: Program, query: Query) -> anyhow::Result<AgentReply> {
+    let program = Program { argument: Some(QUERY_ARGUMENT), ..program };
+    let ask = async {
+        let child::Started { process: _process, group, control, output } = child::start(&program, None)?;
+        let (mut control, last_words) = (child::to_async(control)?, tokio::spawn(child::last_words(output)));
+        drop(child::send(&mut control, &AgentQuery { query: Some(query) }).await);
+        let reply = timeout(QUERY_LIMIT, child::receive(&mut control)).await?;
+        drop(group);
+        match reply {
+            Ok(reply) => Ok(reply),
+            Err(_) => Err(anyhow!(last_words.await?)),
+        }
+    };
+    ask.await.with_context(|| format!("{} fails", program.path.display()))
+}

@@ -1,0 +1,7 @@
+//! Agents are plug-ins: programs named `ferricl-NAME-worker`, which describe themselves and serve devices.
+
+pub mod agent;
+pub mod choice;
+pub mod name;
+pub mod numbers;
+pub mod units;
