@@ -1,33 +1,24 @@
-//! The two scanners of `#include`: the client's, which decides what files a server may have, and the pass-through
-//! agent's. Neither crate can be linked to, so their files are compiled here.
-
-#[allow(dead_code)]
-#[path = "../../client-icd/src/link/includes.rs"]
-mod client;
-#[allow(dead_code)]
-#[path = "../../device-agents/opencl/src/build/directives.rs"]
-mod driver;
+//! The scanner of `#include`, and the allowlist that decides which of a client's files a server may read.
 
 use bytes::Bytes;
+use ferricl_includes::{Allowlist, directives};
 use ferricl_proto::v1::build_input::Input;
 use ferricl_proto::v1::{BuildInput, BuildJob};
 
-const DIR: &str = env!("CARGO_MANIFEST_DIR");
-
-/// A source is accepted if it may have `seed.cl`. No file outside this directory is asked for.
+/// A source is accepted if it may read `seed.cl`.
 pub fn run(source: &[u8]) -> bool {
     let mut end = 0;
-    for (range, _) in driver::find(source) {
+    for (range, _) in directives::find(source) {
         assert!(end <= range.start && range.start < range.end && range.end <= source.len(), "{range:?}");
         end = range.end;
     }
     let inputs = vec![BuildInput { input: Some(Input::Source(Bytes::copy_from_slice(source))) }];
-    let job = BuildJob { inputs, options: vec![format!("-I{DIR}").into()], ..BuildJob::default() };
-    let mut includes = client::Includes::new(&job);
-    let mut is_served = |name: &str| includes.serve(format!("{DIR}/{name}").into()).contents.is_some();
-    let could_name = source.contains(&b'C') || DIR.contains('C');
-    assert!(!is_served("Cargo.toml") || could_name, "a file was served that the source cannot name");
-    is_served("seed.cl")
+    let mut allowlist = Allowlist::new(&BuildJob { inputs, options: vec!["-I/dir".into()], ..BuildJob::default() });
+    assert!(
+        !allowlist.allows(b"/dir/Secret") || source.contains(&b'S'),
+        "a file is allowed that the source cannot name"
+    );
+    allowlist.allows(b"/dir/seed.cl")
 }
 
 pub fn seeds() -> Vec<Vec<u8>> {

@@ -13,12 +13,6 @@ mod spirv;
 
 use ferricl_net::address::Address;
 
-/// Stands in for the client's, which its scanner of includes writes to.
-mod log {
-    pub fn warn(_: impl std::fmt::Display) {}
-    pub fn error(_: impl std::fmt::Display) {}
-}
-
 struct Target {
     name: &'static str,
     /// Says whether the input was accepted.

@@ -18,7 +18,7 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::{Code, Status};
 
-use super::includes::Includes;
+use super::includes;
 use super::outage::{Outage, STEADY};
 use super::{Session, direct, driver, stream};
 use crate::error::Result;
@@ -165,7 +165,7 @@ impl RemoteDevice {
 
     /// It serves the files that the build includes.
     async fn try_build(&self, job: BuildJob) -> std::result::Result<BuildResult, Status> {
-        let mut includes = Includes::new(&job);
+        let mut allowlist = ferricl_includes::Allowlist::new(&job);
         let (requests, stream) = mpsc::unbounded_channel();
         // The stream closes only with the call, whose responses then say why.
         let send = |request| drop(requests.send(BuildRequest { request: Some(request) }));
@@ -176,7 +176,7 @@ impl RemoteDevice {
         let mut responses = client.build(request).await?.into_inner();
         loop {
             match responses.message().await?.and_then(|it| it.response) {
-                Some(Response::Wanted(path)) => send(Request::File(includes.serve(path))),
+                Some(Response::Wanted(path)) => send(Request::File(includes::serve(&mut allowlist, path))),
                 Some(Response::Result(result)) => return Ok(result),
                 None => return Err(Status::internal("the daemon sent no result")),
             }

@@ -1,8 +1,8 @@
 //! Fetches the files that a source includes from the client, and points each directive at the copy.
 //!
-//! A directive whose file the client lacks becomes an `#error`, so none is left that could name a file of the server's.
-//! Where a macro gives the name, only the vendor's preprocessor can say what that is: it is asked with a build that
-//! prints each such name and then fails.
+//! If the client lacks the file, the directive becomes an `#error`, so that it cannot open one of the server's files.
+//! When a macro gives the name, only the vendor's preprocessor can expand it. A trial build prints each such name, and
+//! then fails on purpose.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsStr;
@@ -12,17 +12,17 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
 use bytes::Bytes;
+use ferricl_includes::directives::{self, Directive, Name};
 use ferricl_proto::v1::SourceFile;
 
-use super::directives::{self, Directive, Name};
 use super::options::Options;
 
 const SOURCE_NAME: &str = "program.cl";
 
-/// Each level of files that macros name takes a round, and one more confirms the last.
+/// Each level of nested includes whose names come from macros takes one trial build, and one more confirms the result.
 const MOST_ROUNDS: usize = 32;
 
-/// The name under which a unit's text of this number is included.
+/// The name of the copy of the text with this number.
 pub fn file_name(number: usize) -> String {
     format!("ferricl-included-{number}.h")
 }
@@ -35,7 +35,7 @@ struct Text {
 }
 
 /// A directive, by the number of its text and its offset there.
-type Spot = (usize, usize);
+type Position = (usize, usize);
 
 pub struct Gatherer<'a> {
     options: &'a Options,
@@ -45,7 +45,7 @@ pub struct Gatherer<'a> {
     texts: Vec<Text>,
     by_path: HashMap<PathBuf, Option<usize>>,
     /// What each computed directive was last seen to name.
-    computed: BTreeMap<Spot, BTreeSet<String>>,
+    computed: BTreeMap<Position, BTreeSet<String>>,
 }
 
 impl<'a> Gatherer<'a> {
@@ -57,7 +57,7 @@ impl<'a> Gatherer<'a> {
         Self { options, client, headers, texts: Vec::new(), by_path: HashMap::new(), computed: BTreeMap::new() }
     }
 
-    /// Gives a unit's texts. `log_of` builds texts that will fail, and gives the log.
+    /// Returns the rewritten source and its included files. `log_of` runs a trial build and returns its log.
     pub fn gather(mut self, source: Bytes, mut log_of: impl FnMut(Vec<Bytes>) -> String) -> Vec<Bytes> {
         self.add(SOURCE_NAME.into(), source);
         for _ in 0..MOST_ROUNDS {
@@ -110,13 +110,13 @@ impl<'a> Gatherer<'a> {
         output
     }
 
-    fn replace(&mut self, spot: Spot, directive: &Directive, asking: bool) -> String {
+    fn replace(&mut self, position: Position, directive: &Directive, asking: bool) -> String {
         match directive {
-            Directive::Include(name) => self.include(spot.0, name),
+            Directive::Include(name) => self.include(position.0, name),
             Directive::Computed(tokens) => {
-                let names = self.computed.get(&spot).cloned().unwrap_or_default();
+                let names = self.computed.get(&position).cloned().unwrap_or_default();
                 let line = match (names.first().and_then(|name| Name::read(name.as_bytes())), names.len()) {
-                    (Some((name, _)), 1) => self.include(spot.0, &name),
+                    (Some((name, _)), 1) => self.include(position.0, &name),
                     (_, 2..) => {
                         "#error ferricl cannot give a vendor's compiler an #include that names several files in turn"
                             .into()
@@ -124,18 +124,21 @@ impl<'a> Gatherer<'a> {
                     _ if asking => String::new(),
                     _ => format!("#error \"`{}` does not name a file to include\"", printable(tokens.as_bytes())),
                 };
-                let (text, offset) = spot;
-                // In two strings, so that the mark is not in the line of source that the log quotes.
+                let (text, offset) = position;
+                // The marker is split in two, so that it does not also appear in the source line that the log quotes.
                 let question = format!(
                     "#pragma message(\"ferricl-\" \"names {text} {offset} \" FERRICL_SPELL({tokens}) \" ferricl-end\")\n"
                 );
                 if asking { question + &line } else { line }
             }
-            Directive::Condition(parts, last) => {
-                let answer = |(before, name): &(String, Name)| {
-                    format!("{before} {} ", u8::from(self.find(spot.0, name).is_some()))
-                };
-                format!("#{}{last}", String::from_iter(parts.iter().map(answer)))
+            Directive::HasInclude(line, probes) => {
+                let (mut answered, mut copied) = (b"#".to_vec(), 0);
+                for (name, range) in probes.iter().filter(|probe| !probe.is_next).flat_map(|probe| &probe.literal) {
+                    answered.extend(line.get(copied..range.start).unwrap_or_default());
+                    answered.extend(if self.find(position.0, name).is_some() { b" 1 " } else { b" 0 " });
+                    copied = range.end;
+                }
+                String::from_utf8_lossy(&[&answered, &line[copied..]].concat()).into()
             }
         }
     }
@@ -171,14 +174,14 @@ impl<'a> Gatherer<'a> {
 
 const SPELL: &str = "#define FERRICL_QUOTE(...) #__VA_ARGS__\n#define FERRICL_SPELL(...) FERRICL_QUOTE(__VA_ARGS__)\n";
 
-fn read_answers(log: &str) -> BTreeMap<Spot, BTreeSet<String>> {
+fn read_answers(log: &str) -> BTreeMap<Position, BTreeSet<String>> {
     let read = |line: &str| {
         let mut words = line.split_once("ferricl-names ")?.1.split_once(" ferricl-end")?.0.splitn(3, ' ');
         Some(((words.next()?.parse().ok()?, words.next()?.parse().ok()?), words.next()?.to_owned()))
     };
     let mut answers = BTreeMap::<_, BTreeSet<_>>::new();
-    for (spot, name) in log.lines().filter_map(read) {
-        answers.entry(spot).or_default().insert(name);
+    for (position, name) in log.lines().filter_map(read) {
+        answers.entry(position).or_default().insert(name);
     }
     answers
 }
@@ -196,7 +199,7 @@ fn simplify(path: &Path) -> PathBuf {
     parts.into_iter().collect()
 }
 
-/// For the inside of a string.
+/// Makes `text` safe to put inside a string literal.
 fn printable(text: &[u8]) -> String {
     String::from_utf8_lossy(text).replace(|c: char| c.is_control() || c == '"' || c == '\\', "?")
 }

@@ -3,7 +3,6 @@
 //! Drivers differ in what survives of a compiled object's binary, and none need describe the parameters of a kernel
 //! that came from one. So an object or a library is kept as its sources, and a link compiles them again.
 
-mod directives;
 pub mod format;
 mod includes;
 mod kernels;
