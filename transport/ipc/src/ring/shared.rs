@@ -1,18 +1,20 @@
-//! The memory of a ring: a page of positions and notices, then each side's bytes.
+//! The memory of a ring: a page of positions and status, then each side's bytes.
 
 use std::io;
 use std::os::fd::OwnedFd;
 use std::ptr::{self, NonNull};
-use std::sync::atomic::{AtomicU32, AtomicU64};
+pub(super) use std::sync::atomic::fence;
+use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
 use bytes::BufMut;
 use rustix::fs::{self, SealFlags};
 use rustix::mm::{self, MapFlags, ProtFlags};
 
-use super::status_page::Status;
-
 /// The bytes that each direction holds.
 pub const CAPACITY: usize = 1 << 20;
+
+/// A long write is published in steps of this size, so that the peer can read while the write goes on.
+pub const STEP: usize = CAPACITY / 4;
 
 const STATE_BYTES: usize = 4096;
 const TOTAL_BYTES: usize = STATE_BYTES + 2 * CAPACITY;
@@ -40,6 +42,16 @@ pub(super) struct State {
     pub closed: AtomicU32,
     /// What this side is waiting for on the doorbell. The peer clears it when it rings.
     pub asleep: AtomicU32,
+}
+
+/// The fields of a `StatusPage`.
+#[repr(C)]
+pub(super) struct Status {
+    pub usage: [AtomicU64; 4],
+    pub launch: AtomicU64,
+    pub activity_requested: AtomicU8,
+    /// The running kernel's name. It ends with a zero, unless it is truncated.
+    pub kernel: [AtomicU8; 128],
 }
 
 pub(super) struct Shared(NonNull<u8>);

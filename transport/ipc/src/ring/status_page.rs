@@ -1,22 +1,10 @@
-//! Where a worker shows the daemon what it is doing, at no cost to either, and even while a kernel holds it.
+//! Counters that a worker keeps in the ring's shared memory. The daemon reads them with no message, even while the worker
+//! is busy in a kernel.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU8, AtomicU64};
 
 use super::shared::{Shared, Side};
-
-const NAME_BYTES: usize = 128;
-
-#[repr(C)]
-pub(super) struct Status {
-    usage: [AtomicU64; 4],
-    launch: AtomicU64,
-    /// Not zero while the daemon wants to hear of the worker's next work.
-    activity_requested: AtomicU8,
-    /// It ends at a zero, unless it is cut short.
-    kernel: [AtomicU8; NAME_BYTES],
-}
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Usage {
@@ -26,15 +14,11 @@ pub struct Usage {
     pub queued_commands: u64,
 }
 
-/// What is read here may be torn, or any nonsense.
+/// The worker is not trusted and writes without a lock, so a value read here may be torn or false.
 #[derive(Clone)]
-pub struct StatusPage(Arc<Shared>);
+pub struct StatusPage(pub(super) Arc<Shared>);
 
 impl StatusPage {
-    pub(super) fn on(shared: Arc<Shared>) -> Self {
-        Self(shared)
-    }
-
     pub fn show_usage(&self, Usage { queues, buffers, buffer_bytes, queued_commands }: Usage) {
         for (place, number) in self.0.status().usage.iter().zip([queues, buffers, buffer_bytes, queued_commands]) {
             place.store(number, Relaxed);
@@ -64,12 +48,12 @@ impl StatusPage {
         Some(self.0.status().launch.load(Relaxed)).filter(|&event| event != 0)
     }
 
-    /// Asks to be told when the worker next stirs. True if that was asked before, and it has not stirred since.
+    /// Asks the worker to send a message when it next has work. Returns true if it has been idle since the last request.
     pub fn request_activity_notice(&self) -> bool {
         self.0.status().activity_requested.swap(1, Relaxed) != 0
     }
 
-    /// Whether the worker must tell the daemon that it has stirred.
+    /// Returns true, once, if the daemon has asked for that message.
     pub fn take_activity_request(&self) -> bool {
         let activity_requested = &self.0.status().activity_requested;
         activity_requested.load(Relaxed) != 0 && activity_requested.swap(0, Relaxed) != 0

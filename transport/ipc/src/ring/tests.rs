@@ -1,3 +1,5 @@
+use std::io::{Read, Write};
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::Duration;
 
