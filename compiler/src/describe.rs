@@ -45,7 +45,9 @@ pub fn program(
             preferred_size_multiple: PREFERRED_SIZE_MULTIPLE,
             local_memory_bytes: total_bytes(locals.iter().copied(), layout),
             private_memory_bytes: reachable.iter().map(|f| frames[f]).fold(0, u64::saturating_add),
-            non_uniform_groups: kernel.property("uniform-work-group-size").is_none_or(|uniform| uniform == "false"),
+            non_uniform_groups: kernel
+                .string_attribute("uniform-work-group-size")
+                .is_none_or(|uniform| uniform == "false"),
             observes_groups: !locals.is_empty()
                 || parameters.iter().any(|parameter| parameter.kind() == ParameterKind::Local)
                 || effects[&kernel.name()].observes_groups(),
@@ -75,7 +77,7 @@ fn frame_bytes(function: Function, layout: Layout) -> u64 {
 }
 
 fn parameters(kernel: Function, layout: Layout) -> Vec<ParameterInfo> {
-    let labels = |kind| kernel.metadata(kind).into_iter().map(Value::label_text).collect();
+    let labels = |kind| kernel.function_metadata(kind).into_iter().map(Value::metadata_text).collect();
     let [names, type_names, base_types, accesses, qualifiers]: [Vec<String>; 5] = [
         "kernel_arg_name",
         "kernel_arg_type",
@@ -126,7 +128,7 @@ fn type_qualifier(word: &str) -> u64 {
 }
 
 fn sizes(kernel: Function, attribute: &str) -> Vec<u64> {
-    let sizes = kernel.metadata(attribute).into_iter().filter_map(Value::as_int);
+    let sizes = kernel.function_metadata(attribute).into_iter().filter_map(Value::as_int);
     sizes.map(|size| size.cast_unsigned() & u64::from(u32::MAX)).collect()
 }
 
@@ -137,7 +139,7 @@ fn attributes(kernel: Function) -> String {
             attributes.push(format!("{name}({x},{y},{z})"));
         }
     }
-    if let [example, signed] = kernel.metadata("vec_type_hint")[..] {
+    if let [example, signed] = kernel.function_metadata("vec_type_hint")[..] {
         let name = type_name(example.ty(), signed.as_int() != Some(0));
         attributes.push(format!("vec_type_hint({name})"));
     }

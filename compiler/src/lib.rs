@@ -11,6 +11,7 @@ mod describe;
 mod dsp;
 mod effects;
 mod front_end;
+mod narrow_sizes;
 mod only_read;
 mod options;
 mod precompile;

@@ -5,7 +5,8 @@
 use std::process::ExitCode;
 
 use ferricl_codegen::Target;
-use ferricl_proto::agent::v1::{CodeRequest, KernelCode, Variant};
+use ferricl_proto::agent::Compiled;
+use ferricl_proto::agent::v1::{CodeRequest, Variant};
 use ferricl_proto::v1::build_input::Input;
 use ferricl_proto::v1::{BinaryType, BuildInput, BuildJob, BuildResult};
 use ferricl_sandbox::{ClientFiles, Compiler, serve_compiler};
@@ -19,7 +20,7 @@ impl Compiler for Jobs {
         ferricl_compiler::build(&job, &self.target, &mut |path| files.read(path))
     }
 
-    fn code(&mut self, request: CodeRequest) -> Result<KernelCode, String> {
+    fn code(&mut self, request: CodeRequest) -> Result<Compiled, String> {
         ferricl_compiler::generate(&request, &self.target)
     }
 }

@@ -27,7 +27,7 @@ pub fn precompile(binary: &Binary, processor: &str, target: &Target) -> Result<P
     let mut codes = Vec::new();
     for kernel in &binary.info.kernels {
         for variant in variants(kernel.sub_group_size == 1) {
-            let code = code::kernel(binary, kernel, &variant, target)?;
+            let code = code::kernel(binary, kernel, &variant, target)?.into_code();
             codes.push(Code { kernel: kernel.name.clone(), variant, code });
         }
     }

@@ -5,9 +5,8 @@ use std::path::Path;
 use bytes::Bytes;
 use ferricl_abi::binary::{Binary, FLUSH_OPTION, REVISION};
 use ferricl_abi::dsp::ARCHITECTURE;
-use ferricl_codegen::Target;
+use ferricl_codegen::{Output, Target};
 use ferricl_llvm::{Function, Module};
-use ferricl_proto::agent::v1::Variant;
 use ferricl_proto::v1::build_input::Input;
 use ferricl_proto::v1::{BinaryType, BuildInput, BuildJob, BuildResult, SourceFile};
 use opencl_sys as cl;
@@ -16,7 +15,7 @@ use crate::call_graph::CallGraph;
 use crate::dsp::{self, Objects};
 use crate::front_end::{self, Dialect, as_path};
 use crate::options::{Options, PARTIAL_VERSION, Purpose};
-use crate::{builtins, check, code, describe, effects, precompile, spirv};
+use crate::{builtins, check, code, describe, effects, narrow_sizes, precompile, spirv};
 
 enum Failure {
     Options(String),
@@ -60,31 +59,32 @@ fn run(job: &BuildJob, host: &Target, client: Client, log: &mut String) -> Resul
         ARCHITECTURE => Some(Target::hexagon().map_err(error)?),
         other => return Err(error(format!("the compiler has no target `{other}`"))),
     };
-    let mut maker = Maker { job, options, client, log, hexagon, objects: Objects::default(), assembly: String::new() };
-    maker.check_options()?;
+    let mut build = Build { job, options, client, log, hexagon, objects: Objects::default(), assembly: String::new() };
+    build.check_options()?;
     let mut result = BuildResult::default();
     if let ([BuildInput { input: Some(Input::CSource(source)) }], BinaryType::CompiledObject) =
         (&job.inputs[..], job.output())
     {
-        result.binary = maker.compile_c(source)?;
+        result.binary = build.compile_c(source)?;
     } else {
-        let mut binary = maker.make(host).map_err(|failure| maker.explain(failure))?;
+        let mut binary = build.make(host).map_err(|failure| build.explain(failure))?;
         let named = (!job.target.is_empty()).then(|| precompile::target(&job.target)).transpose().map_err(error)?;
-        set_sub_group_sizes(&mut binary, maker.hexagon.as_ref().or(named.as_ref()).unwrap_or(host));
-        // Any that it came with was made for other sizes.
+        set_sub_group_sizes(&mut binary, build.hexagon.as_ref().or(named.as_ref()).unwrap_or(host));
+        // Machine code that it came with was made for other sub-group sizes.
         let precompiled = named.as_ref().map(|target| precompile::precompile(&binary, &job.target, target));
         binary.precompiled = precompiled.transpose().map_err(error)?;
-        if job.assembly {
-            maker.list_kernels(&binary, named)?;
+        if job.inspects() {
+            let target = build.hexagon.as_ref().or(named.as_ref()).unwrap_or(host);
+            build.assembly += &code::inspect(&binary, job, target).map_err(error)?;
         }
         (result.binary, result.info) = (binary.write(), Some(binary.info));
     }
-    Ok(BuildResult { assembly: maker.assembly, ..result })
+    Ok(BuildResult { assembly: build.assembly, ..result })
 }
 
 type Client<'a> = &'a mut dyn FnMut(&Path) -> Option<Bytes>;
 
-struct Maker<'a> {
+struct Build<'a> {
     job: &'a BuildJob,
     options: Options,
     client: Client<'a>,
@@ -95,7 +95,7 @@ struct Maker<'a> {
     assembly: String,
 }
 
-impl Maker<'_> {
+impl Build<'_> {
     fn check_options(&self) -> Result<(), Failure> {
         match (&self.hexagon, self.options.objects.first()) {
             (None, Some(path)) => Err(Failure::Options(format!(
@@ -127,7 +127,7 @@ impl Maker<'_> {
                 Some(Input::Source(source)) => self.compile(source)?,
                 Some(Input::Binary(bytes)) => {
                     let binary = self.read_binary(bytes)?;
-                    // One part's leave to flush subnormals is not the others'.
+                    // That one part may flush subnormals does not let the others.
                     let holds = |option: &&String| job.inputs.len() == 1 || *option != FLUSH_OPTION;
                     kept_options.extend(binary.options.iter().filter(holds).cloned());
                     let is_finished = output == BinaryType::None || output == binary.info.binary_type();
@@ -182,14 +182,12 @@ impl Maker<'_> {
     }
 
     fn compile_c(&mut self, source: &SourceFile) -> Result<Bytes, Failure> {
-        let target = self.hexagon.as_mut().ok_or_else(|| error("only the DSP runs standard C"))?;
+        let target = self.hexagon.as_ref().ok_or_else(|| error("only the DSP runs standard C"))?;
         if self.job.assembly {
-            target.emits_assembly = true;
-            let (text, _) = dsp::compile_c(source, &self.options, target, self.client);
+            let (text, _) = dsp::compile_c(source, &self.options, target, Output::Assembly, self.client);
             self.assembly.push_str(&String::from_utf8_lossy(&text.unwrap_or_default()));
-            target.emits_assembly = false;
         }
-        let (object, diagnostics) = dsp::compile_c(source, &self.options, target, self.client);
+        let (object, diagnostics) = dsp::compile_c(source, &self.options, target, Output::Object, self.client);
         self.log.push_str(&diagnostics);
         object.ok_or(Failure::Program(Vec::new()))
     }
@@ -227,7 +225,8 @@ impl Maker<'_> {
     ) -> Result<Binary, Failure> {
         let (graph, executable) = (CallGraph::of(module), output == BinaryType::Executable);
         // On the DSP, any plain name may be a C function. Linking will tell.
-        let for_dsp = |function: Function| dsp::is_sized_builtin(function) || !function.name().starts_with("_Z");
+        let for_dsp =
+            |function: Function| narrow_sizes::is_sized_builtin(function) || !function.name().starts_with("_Z");
         let provided = |function| builtins::provides(function) || self.hexagon.is_some() && for_dsp(function);
         let errors = check::errors(module, &graph, executable, &provided);
         if !errors.is_empty() {
@@ -246,7 +245,7 @@ impl Maker<'_> {
             let (name, effects) = (&kernel.name, &effects[&kernel.name]);
             let mut reason = ferricl_codegen::scalar_reason(module, name);
             // Other kernels that spin are found at their launch. This one's program may ask for its sub-groups' size.
-            let is_in_doubt = executable && !binary.is_scalar() && effects.spans_lanes && effects.signals;
+            let is_in_doubt = executable && !binary.is_scalar() && effects.uses_sub_groups && effects.signals;
             if reason.is_none() && is_in_doubt && code::may_spin(&binary, kernel, host).map_err(error)? {
                 reason = Some("its work-items may wait for each other".into());
             }
@@ -256,19 +255,6 @@ impl Maker<'_> {
             }
         }
         Ok(binary)
-    }
-
-    /// Adds the assembly of an executable's OpenCL C kernels, for launches of any size.
-    fn list_kernels(&mut self, binary: &Binary, named: Option<Target>) -> Result<(), Failure> {
-        let mut target = self.hexagon.take().or(named).map_or_else(precompile::own_target, Ok).map_err(error)?;
-        target.emits_assembly = true;
-        let count = binary.dsp.as_ref().map_or(binary.info.kernels.len(), |code| code.kernels.len());
-        for kernel in &binary.info.kernels[..count] {
-            let variant = Variant { scalar: kernel.sub_group_size == 1, ..Variant::default() };
-            let text = code::kernel(binary, kernel, &variant, &target).map_err(error)?.object;
-            self.assembly.push_str(&format!("/* kernel {} */\n{}", kernel.name, String::from_utf8_lossy(&text)));
-        }
-        Ok(())
     }
 }
 

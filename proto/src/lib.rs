@@ -8,6 +8,13 @@ pub mod ti;
 pub mod v1 {
     include!(concat!(env!("OUT_DIR"), "/ferricl.v1.rs"));
 
+    impl BuildJob {
+        /// Whether it asks to see what becomes of its kernels.
+        pub fn inspects(&self) -> bool {
+            self.assembly || self.explain || !self.print_after.is_empty()
+        }
+    }
+
     impl Device {
         /// Whether programs count on its kernels' using a `CL_MEM_USE_HOST_PTR` buffer's own memory, with no map.
         pub fn works_in_host_pointers(&self) -> bool {
@@ -39,6 +46,30 @@ pub mod v1 {
 pub mod agent {
     pub mod v1 {
         include!(concat!(env!("OUT_DIR"), "/ferricl.agent.v1.rs"));
+    }
+
+    /// A [`v1::CodeResult`] that is not an error.
+    pub enum Compiled {
+        Code(v1::KernelCode),
+        Advice(v1::Advice),
+    }
+
+    impl Compiled {
+        /// For a request that leaves nothing to advise on. Advice gives an empty object, which no loader takes.
+        pub fn into_code(self) -> v1::KernelCode {
+            if let Self::Code(code) = self { code } else { v1::KernelCode::default() }
+        }
+    }
+
+    impl From<Result<Compiled, String>> for v1::CodeResult {
+        fn from(result: Result<Compiled, String>) -> Self {
+            let result = match result {
+                Ok(Compiled::Code(code)) => v1::code_result::Result::Code(code),
+                Ok(Compiled::Advice(advice)) => v1::code_result::Result::Advice(advice),
+                Err(reason) => v1::code_result::Result::Error(reason),
+            };
+            Self { result: Some(result) }
+        }
     }
 
     /// The variable that gives a worker its session's limit on memory, in bytes.

@@ -96,8 +96,8 @@ fn covers(made: &Variant, wanted: &Variant) -> bool {
         _ => false,
     };
     groups
-        && made.first_axis == wanted.first_axis
-        && (wanted.apart || !made.apart)
+        && made.interchanged_axis == wanted.interchanged_axis
+        && (wanted.noalias || !made.noalias)
         && (made.large || !wanted.large)
         && made.scalar == wanted.scalar
 }

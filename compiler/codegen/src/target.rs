@@ -1,89 +1,86 @@
-use crate::Error;
-use ferricl_llvm::Machine;
+//! The processor that code is made for.
 
-/// A processor, and what the vectoriser needs to know about it.
+use crate::cost::{self, CostModel};
+use crate::error::{Error, Result};
+use ferricl_llvm::{Machine, Module};
+
 pub struct Target {
-    pub(crate) optimising: Machine,
-    pub(crate) debugging: Machine,
-    /// The 32-bit elements in a vector register.
-    pub(crate) lanes: usize,
-    pub(crate) registers: usize,
-    /// Masks have registers of their own, and every access can take one at no cost.
-    pub(crate) mask_registers: bool,
-    /// There are masked loads and stores of 32-bit and 64-bit elements, though the stores may be slow.
-    pub(crate) masked_words: bool,
-    /// Gathers and scatters beat an access for each lane. On AMD's processors they do not, nor on Intel's before Sapphire
-    /// Rapids, whose microcode slows them down against a leak.
-    pub(crate) quick_gathers: bool,
-    /// There are stores that bypass the caches.
-    pub(crate) streams: bool,
-    /// Conversions to integers saturate by themselves.
-    pub(crate) saturating_conversions: bool,
-    /// Code comes out as assembly text, in place of an object.
-    pub emits_assembly: bool,
+    optimising: Machine,
+    debugging: Machine,
+    pub(crate) costs: CostModel,
+    pub(crate) is_hexagon: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Output {
+    Object,
+    Assembly,
 }
 
 impl Target {
-    pub fn host() -> Result<Self, Error> {
+    pub fn host() -> Result<Self> {
         let [triple, cpu, features] = Machine::describe_host();
         Self::new(&triple, &cpu, &features)
     }
 
-    /// The DSP, which is given scalar code only.
-    pub fn hexagon() -> Result<Self, Error> {
-        Ok(Self { lanes: 1, ..Self::new("hexagon-unknown-linux-musl", "hexagonv67", "-small-data")? })
+    pub fn hexagon() -> Result<Self> {
+        Self::new("hexagon-unknown-linux-musl", "hexagonv67", "-small-data")
     }
 
     /// `features` is in LLVM's form, such as "+avx2,-avx512f".
-    pub fn new(triple: &str, cpu: &str, features: &str) -> Result<Self, Error> {
-        // Kernels come from GPUs, whose compilers unroll freely to keep private arrays in registers.
-        // Induction variables stay narrow, since wide ones take twice the registers.
-        // Code that has lost its source line must not pass for the line before, which a fault would then name.
-        // Processors reorder instructions themselves, and scheduling a second time is quadratic in a block's stores.
-        // The DSP has no global pointer, and its loops take far longer to pipeline than that would save.
-        // Its data-flow passes take time that grows as the square of the number of calls.
+    pub fn new(triple: &str, cpu: &str, features: &str) -> Result<Self> {
         ferricl_llvm::set_options(&[
+            // Kernels come from GPUs, whose compilers unroll freely to keep private arrays in registers.
             c"-unroll-threshold=400",
+            // Wide induction variables take twice the vector registers.
             c"-indvars-widen-indvars=false",
+            // Code that has lost its source line must not pass for the line before, which a fault would then name.
             c"-use-unknown-locations=Enable",
+            // Processors reorder instructions themselves, and scheduling twice is quadratic in a block's stores.
             c"-post-RA-scheduler=false",
+            // The DSP has no global pointer.
             c"-hexagon-small-data-threshold=0",
+            // Its loops take far longer to pipeline than that would save.
             c"-enable-pipeliner=false",
+            // Its data-flow passes are quadratic in the number of calls.
             c"-rdf-opt=false",
             c"-disable-hexagon-amodeopt",
         ]);
         let has = |feature| features.split(',').any(|listed| listed == feature);
-        let (avx512, x86) = (has("+avx512bw"), triple.starts_with("x86_64"));
-        let machine = |optimise| {
-            Machine::new(triple, cpu, features, optimise).map_err(|reason| Error::Llvm { step: "starting", reason })
+        let is_hexagon = triple.starts_with("hexagon");
+        let costs = match triple.starts_with("x86_64") {
+            true if has("+avx512bw") && cpu.ends_with("rapids") => cost::SAPPHIRE_RAPIDS,
+            true if has("+avx512bw") => cost::AVX512,
+            true if has("+avx") => cost::AVX2,
+            true => cost::SSE2,
+            false if is_hexagon => cost::HEXAGON,
+            false => cost::NEON,
         };
-        Ok(Self {
-            optimising: machine(true)?,
-            debugging: machine(false)?,
-            lanes: if avx512 {
-                16
-            } else if has("+avx") {
-                8
-            } else {
-                4
-            },
-            registers: if x86 && !avx512 { 16 } else { 32 },
-            mask_registers: avx512,
-            masked_words: has("+avx"),
-            quick_gathers: avx512 && cpu.ends_with("rapids"),
-            streams: x86,
-            saturating_conversions: !x86,
-            emits_assembly: false,
-        })
-    }
-
-    /// Whether loads and stores of such elements can take a mask.
-    pub(crate) fn can_mask(&self, element_bytes: u64) -> bool {
-        self.mask_registers || self.masked_words && element_bytes >= 4
+        let machine = |optimise| Machine::new(triple, cpu, features, optimise).map_err(failed_in("target"));
+        Ok(Self { optimising: machine(true)?, debugging: machine(false)?, costs, is_hexagon })
     }
 
     /// The size of a sub-group in a vectorised kernel.
     pub fn sub_group_size(&self) -> usize {
-        self.lanes
+        self.costs.lanes
     }
+
+    /// Gives a module this processor's triple and data layout.
+    pub(crate) fn adopt(&self, module: &Module) {
+        self.optimising.adopt(module);
+    }
+
+    /// Runs LLVM's own passes, written as for `opt -passes`.
+    pub(crate) fn run_llvm(&self, module: &Module, passes: &str) -> Result<()> {
+        self.optimising.run_passes(module, passes).map_err(failed_in("opt"))
+    }
+
+    pub(crate) fn emit(&self, module: &Module, output: Output, for_debugger: bool) -> Result<Vec<u8>> {
+        let machine = if for_debugger { &self.debugging } else { &self.optimising };
+        machine.emit(module, output == Output::Assembly).map_err(failed_in("emit"))
+    }
+}
+
+pub(crate) fn failed_in(pass: &'static str) -> impl Fn(String) -> Error {
+    move |reason| Error::Llvm { pass, reason }
 }

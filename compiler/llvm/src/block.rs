@@ -1,10 +1,5 @@
-use crate::{Function, Opcode, Value, list};
-use llvm_sys::prelude::LLVMBasicBlockRef;
-
-/// A basic block.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[repr(transparent)]
-pub struct Block(pub LLVMBasicBlockRef);
+use crate::ffi::list;
+use crate::{Block, Function, Opcode, Value};
 
 impl Block {
     pub fn value(self) -> Value {

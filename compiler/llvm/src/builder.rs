@@ -1,4 +1,5 @@
-use crate::{Block, Function, IntPredicate, Opcode, RealPredicate, Type, UNNAMED, Value, context, count};
+use crate::ffi::{UNNAMED, context, count};
+use crate::{Block, Function, IntPredicate, Opcode, RealPredicate, Type, Value};
 use llvm_sys::prelude::LLVMBuilderRef;
 
 /// Inserts instructions. It folds those whose operands are all constants.
@@ -90,7 +91,7 @@ impl Builder {
         Value(ffi!(LLVMBuildNot(self.0, value.0, UNNAMED)))
     }
 
-    pub fn negate_real(&self, value: Value) -> Value {
+    pub fn negate_float(&self, value: Value) -> Value {
         Value(ffi!(LLVMBuildFNeg(self.0, value.0, UNNAMED)))
     }
 
@@ -120,7 +121,7 @@ impl Builder {
         Value(ffi!(LLVMBuildICmp(self.0, predicate, left.0, right.0, UNNAMED)))
     }
 
-    pub fn compare_reals(&self, predicate: RealPredicate, left: Value, right: Value) -> Value {
+    pub fn compare_floats(&self, predicate: RealPredicate, left: Value, right: Value) -> Value {
         Value(ffi!(LLVMBuildFCmp(self.0, predicate, left.0, right.0, UNNAMED)))
     }
 
@@ -145,7 +146,7 @@ impl Builder {
     }
 
     /// A `getelementptr` that promises nothing about bounds.
-    pub fn address(&self, ty: Type, base: Value, indices: &[Value]) -> Value {
+    pub fn gep(&self, ty: Type, base: Value, indices: &[Value]) -> Value {
         Value(ffi!(LLVMBuildGEP2(
             self.0,
             ty.0,
@@ -157,14 +158,14 @@ impl Builder {
     }
 
     pub fn offset(&self, base: Value, bytes: Value) -> Value {
-        self.address(Type::int(8), base, &[bytes])
+        self.gep(Type::int(8), base, &[bytes])
     }
 
     pub fn extract(&self, vector: Value, index: Value) -> Value {
         Value(ffi!(LLVMBuildExtractElement(self.0, vector.0, index.0, UNNAMED)))
     }
 
-    pub fn with_element(&self, vector: Value, index: Value, element: Value) -> Value {
+    pub fn insert_element(&self, vector: Value, index: Value, element: Value) -> Value {
         Value(ffi!(LLVMBuildInsertElement(self.0, vector.0, element.0, index.0, UNNAMED)))
     }
 
@@ -179,15 +180,15 @@ impl Builder {
     }
 
     pub fn splat(&self, scalar: Value, lanes: usize) -> Value {
-        let first = self.with_element(scalar.ty().vector(lanes).poison(), Value::i32(0), scalar);
+        let first = self.insert_element(scalar.ty().vector(lanes).poison(), Value::i32(0), scalar);
         self.pick(first, std::iter::repeat_n(0, lanes))
     }
 
-    pub fn member(&self, aggregate: Value, index: usize) -> Value {
+    pub fn extract_value(&self, aggregate: Value, index: usize) -> Value {
         Value(ffi!(LLVMBuildExtractValue(self.0, aggregate.0, count(index), UNNAMED)))
     }
 
-    pub fn with_member(&self, aggregate: Value, index: usize, member: Value) -> Value {
+    pub fn insert_value(&self, aggregate: Value, index: usize, member: Value) -> Value {
         Value(ffi!(LLVMBuildInsertValue(self.0, aggregate.0, member.0, count(index), UNNAMED)))
     }
 
@@ -229,7 +230,7 @@ impl Builder {
         Value(ffi!(LLVMBuildSwitch(self.0, value.0, default.0, 0)))
     }
 
-    pub fn leave(&self, result: Option<Value>) -> Value {
+    pub fn ret(&self, result: Option<Value>) -> Value {
         Value(result.map_or_else(|| ffi!(LLVMBuildRetVoid(self.0)), |result| ffi!(LLVMBuildRet(self.0, result.0))))
     }
 

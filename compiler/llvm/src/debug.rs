@@ -1,6 +1,7 @@
 //! Changes to what a debugger is told.
 
-use crate::{Builder, Function, Global, Module, Value, context};
+use crate::ffi::context;
+use crate::{Builder, Function, Global, Module, Value};
 use llvm_sys::prelude::LLVMMetadataRef;
 use std::ptr;
 
@@ -67,7 +68,7 @@ impl Global {
         ffi!(debuginfo::LLVMDisposeDIBuilder(nodes));
         // The old description, which will have no address, must not hide the new one.
         let nameless = ffi!(LLVMMDStringInContext2(context(), c"".as_ptr(), 0));
-        ffi!(LLVMReplaceMDNodeOperandWith(node.0, crate::count(VARIABLE_NAME), nameless));
+        ffi!(LLVMReplaceMDNodeOperandWith(node.0, crate::ffi::count(VARIABLE_NAME), nameless));
     }
 
     fn description(self) -> Option<LLVMMetadataRef> {

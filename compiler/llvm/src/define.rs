@@ -1,6 +1,7 @@
 //! What a front end needs in order to define kernels and their data.
 
-use crate::{Function, Module, Type, Value, c_string, context, count};
+use crate::ffi::{c_string, context, count};
+use crate::{Function, Module, Type, Value};
 use llvm_sys::LLVMCallConv::LLVMPTXKernelCallConv;
 
 impl Module {

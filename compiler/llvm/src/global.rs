@@ -1,25 +1,19 @@
 //! Functions and global variables.
 
-use crate::{Block, Linkage, Type, UNNAMED, Value, context, count, list};
+use crate::ffi::{UNNAMED, context, count, list};
+use crate::{Block, Function, Global, Linkage, Type, Value};
 use llvm_sys::prelude::LLVMAttributeRef;
 use std::ops::Deref;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Function(pub Value);
-
-/// A global variable.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Global(pub Value);
-
 /// The part of a function or a call that an attribute describes.
 #[derive(Clone, Copy, Debug)]
-pub enum Place {
+pub enum AttributeIndex {
     Function,
     Result,
     Parameter(usize),
 }
 
-impl Place {
+impl AttributeIndex {
     fn index(self) -> u32 {
         match self {
             Self::Function => u32::MAX,
@@ -57,12 +51,15 @@ impl Value {
 
     /// The alignment that a call promises for a pointer argument.
     pub fn argument_alignment(self, argument: usize) -> u64 {
-        let attribute =
-            ffi!(LLVMGetCallSiteEnumAttribute(self.0, Place::Parameter(argument).index(), attribute_kind("align")));
+        let attribute = ffi!(LLVMGetCallSiteEnumAttribute(
+            self.0,
+            AttributeIndex::Parameter(argument).index(),
+            attribute_kind("align")
+        ));
         if attribute.is_null() { 1 } else { ffi!(LLVMGetEnumAttributeValue(attribute)) }
     }
 
-    pub fn remove_call_attribute(self, place: Place, name: &str) {
+    pub fn remove_call_attribute(self, place: AttributeIndex, name: &str) {
         ffi!(LLVMRemoveCallSiteEnumAttribute(self.0, place.index(), attribute_kind(name)));
     }
 }
@@ -98,7 +95,7 @@ impl Function {
         let id = ffi!(LLVMGetIntrinsicID(self.0.0));
         let mut length = 0;
         let name = (id != 0).then(|| ffi!(LLVMIntrinsicGetName(id, &raw mut length)))?;
-        crate::borrowed_text(name, length).strip_prefix("llvm.").map(str::to_owned)
+        crate::ffi::borrowed_text(name, length).strip_prefix("llvm.").map(str::to_owned)
     }
 
     pub fn erase(self) {
@@ -109,22 +106,22 @@ impl Function {
         ffi!(LLVMSetFunctionCallConv(self.0.0, 0));
     }
 
-    fn add(self, place: Place, attribute: LLVMAttributeRef) {
+    fn add(self, place: AttributeIndex, attribute: LLVMAttributeRef) {
         ffi!(LLVMAddAttributeAtIndex(self.0.0, place.index(), attribute));
     }
 
-    fn attribute(self, place: Place, name: &str) -> Option<LLVMAttributeRef> {
+    fn attribute(self, place: AttributeIndex, name: &str) -> Option<LLVMAttributeRef> {
         Some(ffi!(LLVMGetEnumAttributeAtIndex(self.0.0, place.index(), attribute_kind(name)))).filter(|a| !a.is_null())
     }
 
     /// Adds an attribute that LLVM knows by name. `value` is zero where it takes none.
-    pub fn add_attribute(self, place: Place, name: &str, value: u64) {
+    pub fn add_attribute(self, place: AttributeIndex, name: &str, value: u64) {
         self.add(place, ffi!(LLVMCreateEnumAttribute(context(), attribute_kind(name), value)));
     }
 
     /// Adds the attributes of another function with the same signature, and of its parameters.
     pub fn copy_attributes(self, other: Self) {
-        for place in (0..other.parameters().len()).map(Place::Parameter).chain([Place::Function]) {
+        for place in (0..other.parameters().len()).map(AttributeIndex::Parameter).chain([AttributeIndex::Function]) {
             let length = ffi!(LLVMGetAttributeCountAtIndex(other.0.0, place.index()));
             let mut attributes = vec![std::ptr::null_mut(); length as usize];
             ffi!(LLVMGetAttributesAtIndex(other.0.0, place.index(), attributes.as_mut_ptr()));
@@ -132,36 +129,39 @@ impl Function {
         }
     }
 
-    pub fn attribute_value(self, place: Place, name: &str) -> Option<u64> {
+    pub fn attribute_value(self, place: AttributeIndex, name: &str) -> Option<u64> {
         self.attribute(place, name).map(|attribute| ffi!(LLVMGetEnumAttributeValue(attribute)))
     }
 
-    pub fn remove_attribute(self, place: Place, name: &str) {
+    pub fn remove_attribute(self, place: AttributeIndex, name: &str) {
         ffi!(LLVMRemoveEnumAttributeAtIndex(self.0.0, place.index(), attribute_kind(name)));
     }
 
     /// The type that a pointer parameter passes by value.
     pub fn by_value_type(self, parameter: usize) -> Option<Type> {
-        self.attribute(Place::Parameter(parameter), "byval").map(|a| Type(ffi!(LLVMGetTypeAttributeValue(a))))
+        self.attribute(AttributeIndex::Parameter(parameter), "byval").map(|a| Type(ffi!(LLVMGetTypeAttributeValue(a))))
     }
 
     /// Promises that a 64-bit result lies in this range.
     pub fn set_result_range(self, range: std::ops::Range<u64>) {
         let (kind, start, end) = (attribute_kind("range"), &raw const range.start, &raw const range.end);
-        self.add(Place::Result, ffi!(LLVMCreateConstantRangeAttribute(context(), kind, 64, start, end)));
+        self.add(AttributeIndex::Result, ffi!(LLVMCreateConstantRangeAttribute(context(), kind, 64, start, end)));
     }
 
     /// Sets a string attribute of the function.
-    pub fn set_property(self, key: &str, value: &str) {
+    pub fn set_string_attribute(self, key: &str, value: &str) {
         let (key_length, value_length) = (count(key.len()), count(value.len()));
         let (key, value) = (key.as_ptr().cast(), value.as_ptr().cast());
-        self.add(Place::Function, ffi!(LLVMCreateStringAttribute(context(), key, key_length, value, value_length)));
+        self.add(
+            AttributeIndex::Function,
+            ffi!(LLVMCreateStringAttribute(context(), key, key_length, value, value_length)),
+        );
     }
 
-    pub fn remove_property(self, key: &str) {
+    pub fn remove_string_attribute(self, key: &str) {
         ffi!(LLVMRemoveStringAttributeAtIndex(
             self.0.0,
-            Place::Function.index(),
+            AttributeIndex::Function.index(),
             key.as_ptr().cast(),
             count(key.len())
         ));

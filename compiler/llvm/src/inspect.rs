@@ -1,6 +1,7 @@
 //! What a front end leaves in a module besides code: kernels' metadata and source locations.
 
-use crate::{Function, Module, Opcode, Value, borrowed_text, context, count};
+use crate::ffi::{borrowed_text, context, count};
+use crate::{Function, Module, Opcode, Value};
 use llvm_sys::LLVMCallConv::LLVMPTXKernelCallConv;
 
 impl Module {
@@ -17,7 +18,7 @@ impl Function {
     }
 
     /// A string attribute of the function.
-    pub fn property(self, key: &str) -> Option<String> {
+    pub fn string_attribute(self, key: &str) -> Option<String> {
         let attribute = ffi!(LLVMGetStringAttributeAtIndex(self.0.0, u32::MAX, key.as_ptr().cast(), count(key.len())));
         let mut length = 0;
         let value = (!attribute.is_null()).then(|| ffi!(LLVMGetStringAttributeValue(attribute, &raw mut length)))?;
@@ -25,7 +26,7 @@ impl Function {
     }
 
     /// The items of the function's metadata node of this kind; none if it has no such node.
-    pub fn metadata(self, kind: &str) -> Vec<Value> {
+    pub fn function_metadata(self, kind: &str) -> Vec<Value> {
         let kind = ffi!(LLVMGetMDKindIDInContext(context(), kind.as_ptr().cast(), count(kind.len())));
         let mut length = 0;
         let entries = ffi!(LLVMGlobalCopyAllMetadata(self.0.0, &raw mut length));
@@ -38,7 +39,7 @@ impl Function {
 
 impl Value {
     /// The text of a metadata string.
-    pub fn label_text(self) -> String {
+    pub fn metadata_text(self) -> String {
         let mut length = 0;
         let text = ffi!(LLVMGetMDString(self.0, &raw mut length));
         borrowed_text(text, length as usize)

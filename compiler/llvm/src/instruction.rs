@@ -1,7 +1,7 @@
 //! The methods of values that are instructions.
 
+use crate::ffi::{context, count};
 use crate::{AtomicOperation, Block, Function, IntPredicate, Opcode, Ordering, RealPredicate, Type, Value};
-use crate::{context, count};
 
 impl Value {
     pub fn opcode(self) -> Opcode {
@@ -168,16 +168,16 @@ impl Value {
     }
 
     /// An instruction's metadata node of this kind, such as "tbaa".
-    pub fn annotation(self, kind: &str) -> Option<Self> {
+    pub fn metadata(self, kind: &str) -> Option<Self> {
         Some(Self(ffi!(LLVMGetMetadata(self.0, metadata_kind(kind))))).filter(|node| !node.0.is_null())
     }
 
-    pub fn annotate(self, kind: &str, node: Option<Self>) {
+    pub fn set_metadata(self, kind: &str, node: Option<Self>) {
         ffi!(LLVMSetMetadata(self.0, metadata_kind(kind), node.map_or(std::ptr::null_mut(), |node| node.0)));
     }
 
     /// A metadata string.
-    pub fn label(text: &str) -> Self {
+    pub fn metadata_string(text: &str) -> Self {
         let label = ffi!(LLVMMDStringInContext2(context(), text.as_ptr().cast(), text.len()));
         Self(ffi!(LLVMMetadataAsValue(context(), label)))
     }

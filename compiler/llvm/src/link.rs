@@ -1,6 +1,7 @@
 //! Joining modules, and reading only as much of one as a link needs.
 
-use crate::{Module, context, owned_text};
+use crate::Module;
+use crate::ffi::{context, owned_text};
 use llvm_sys::LLVMDiagnosticSeverity::LLVMDSError;
 use llvm_sys::prelude::LLVMDiagnosticInfoRef;
 use std::ffi::c_void;

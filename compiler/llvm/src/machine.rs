@@ -1,5 +1,5 @@
-use crate::module::take_buffer;
-use crate::{Module, c_string, owned_text};
+use crate::Module;
+use crate::ffi::{c_string, owned_text, take_buffer};
 use llvm_sys::target_machine::{
     LLVMCodeGenFileType, LLVMCodeGenOptLevel, LLVMCodeModel, LLVMRelocMode, LLVMTargetMachineRef,
 };
@@ -111,7 +111,7 @@ pub fn set_options(options: &[&CStr]) {
     SET.call_once(|| {
         let words: Vec<_> = [c"ferricl"].iter().chain(options).map(|word| word.as_ptr()).collect();
         ffi!(support::LLVMParseCommandLineOptions(
-            crate::count(words.len()).cast_signed(),
+            crate::ffi::count(words.len()).cast_signed(),
             words.as_ptr(),
             ptr::null()
         ));

@@ -1,11 +1,8 @@
-use crate::{Function, Global, Type, Value, c_string, context, count, list, owned_text};
+use crate::ffi::{c_string, context, count, list, owned_text, take_buffer};
+use crate::{Function, Global, Module, Type, Value};
 use llvm_sys::analysis::LLVMVerifierFailureAction::LLVMReturnStatusAction;
-use llvm_sys::prelude::{LLVMMemoryBufferRef, LLVMModuleRef};
 use llvm_sys::target::LLVMTargetDataRef;
 use std::{fmt, ptr};
-
-/// Owns an LLVM module of this thread's context.
-pub struct Module(pub LLVMModuleRef);
 
 impl Module {
     /// Reads bitcode or LLVM's text form.
@@ -102,13 +99,4 @@ impl Layout {
     pub fn field_offset(self, structure: Type, field: usize) -> u64 {
         ffi!(target::LLVMOffsetOfElement(self.0, structure.0, count(field)))
     }
-}
-
-/// Copies and frees a buffer that LLVM handed over.
-pub(crate) fn take_buffer(buffer: LLVMMemoryBufferRef) -> Vec<u8> {
-    let (start, size) = (ffi!(LLVMGetBufferStart(buffer)), ffi!(LLVMGetBufferSize(buffer)));
-    // SAFETY: that is the buffer's extent, and it is freed only afterwards.
-    let bytes = unsafe { std::slice::from_raw_parts(start.cast(), size) }.to_vec();
-    ffi!(LLVMDisposeMemoryBuffer(buffer));
-    bytes
 }

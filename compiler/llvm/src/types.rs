@@ -1,10 +1,7 @@
-use crate::{Value, context, count, owned_text};
-use llvm_sys::{LLVMTypeKind as Kind, prelude::LLVMTypeRef};
+use crate::ffi::{context, count, owned_text};
+use crate::{Type, Value};
+use llvm_sys::LLVMTypeKind as Kind;
 use std::fmt;
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-#[repr(transparent)]
-pub struct Type(pub LLVMTypeRef);
 
 impl Type {
     pub fn void() -> Self {
@@ -56,7 +53,7 @@ impl Type {
         self.kind() == Kind::LLVMIntegerTypeKind
     }
 
-    pub fn is_real(self) -> bool {
+    pub fn is_floating_point(self) -> bool {
         matches!(self.kind(), Kind::LLVMHalfTypeKind | Kind::LLVMFloatTypeKind | Kind::LLVMDoubleTypeKind)
     }
 
@@ -140,7 +137,7 @@ impl Type {
     }
 
     /// A floating-point constant; for a vector type, one in each element.
-    pub fn real(self, number: f64) -> Value {
+    pub fn float_constant(self, number: f64) -> Value {
         Value(ffi!(LLVMConstReal(self.0, number)))
     }
 

@@ -1,11 +1,6 @@
-use crate::{Block, Function, Global, Opcode, Type, borrowed_text, count, list, owned_text};
-use llvm_sys::prelude::LLVMValueRef;
+use crate::ffi::{borrowed_text, count, list, owned_text};
+use crate::{Block, Function, Global, Opcode, Type, Value};
 use std::fmt;
-
-/// Any LLVM value: a constant, a parameter or an instruction.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-#[repr(transparent)]
-pub struct Value(pub LLVMValueRef);
 
 impl Value {
     pub fn i32(number: usize) -> Self {

@@ -1,6 +1,6 @@
 //! Defines an overload of a built-in function in terms of one that the library has.
 
-use ferricl_llvm::{Builder, Function, Linkage, Module, Place, Type, Value};
+use ferricl_llvm::{AttributeIndex, Builder, Function, Linkage, Module, Type, Value};
 
 use super::signature::{Parameter, Signature};
 
@@ -30,14 +30,14 @@ pub fn define(module: &Module, function: Function, symbol: &str, signature: &Sig
     };
     let value = if elementwise {
         (0..result.lanes()).fold(result.poison(), |vector, lane| {
-            builder.with_element(vector, Value::i32(lane), call(lane, result.scalar()))
+            builder.insert_element(vector, Value::i32(lane), call(lane, result.scalar()))
         })
     } else {
         call(0, result)
     };
-    builder.leave((!result.is_void()).then_some(value));
+    builder.ret((!result.is_void()).then_some(value));
     function.set_linkage(Linkage::LLVMLinkOnceODRLinkage);
-    function.add_attribute(Place::Function, "alwaysinline", 0);
+    function.add_attribute(AttributeIndex::Function, "alwaysinline", 0);
 }
 
 /// Functions that work on each element store only `int`, `float` and `double`.

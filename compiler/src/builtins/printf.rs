@@ -44,7 +44,7 @@ fn fields(module: &Module, builder: &Builder, argument: Value) -> Vec<Value> {
     } else if ty.is_vector() {
         (0..ty.lanes().min(16)).map(|lane| builder.extract(argument, Value::i32(lane))).collect()
     } else {
-        (ty.is_int() || ty.is_real()).then_some(argument).into_iter().collect()
+        (ty.is_int() || ty.is_floating_point()).then_some(argument).into_iter().collect()
     };
     let element_bytes = elements.first().map_or(0, |first| module.layout().stored_size(first.ty()));
     let small = |number: u64| u8::try_from(number).unwrap_or(0);

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use bytes::Bytes;
-use ferricl_codegen::Target;
+use ferricl_codegen::{Output, Target};
 use ferricl_proto::v1::SourceFile;
 
 use crate::front_end;
@@ -23,16 +23,17 @@ const ARGUMENTS: &[&str] = &[
     "-D_nassert(condition)=((void)0)",
 ];
 
-/// Returns what `target` emits, unless the source has errors, and the diagnostics.
+/// Returns the object or its assembly, unless the source has errors, and the diagnostics.
 pub fn compile_c(
     source: &SourceFile,
     options: &Options,
     target: &Target,
+    output: Output,
     client: &mut dyn FnMut(&Path) -> Option<Bytes>,
 ) -> (Option<Bytes>, String) {
     let arguments = ARGUMENTS.iter().map(|&word| word.into()).chain(options.for_clang.iter().cloned());
     let (module, log) = front_end::run(arguments.collect(), source, &[], ferricl_dsp_monitor::HEADERS, client);
-    match module.map(|module| ferricl_codegen::generate_plain(&module, target)).transpose() {
+    match module.map(|module| ferricl_codegen::generate_c(&module, target, output)).transpose() {
         Ok(object) => (object.map(Bytes::from), log),
         Err(error) => (None, format!("{log}error: {error}\n")),
     }

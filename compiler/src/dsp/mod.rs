@@ -2,17 +2,16 @@
 
 mod c;
 mod objects;
-mod sizes;
 
 use ferricl_abi::binary::{Binary, DspCode};
 use ferricl_abi::dsp::MAX_WORK_GROUP_SIZE;
 use ferricl_codegen::Target;
+use ferricl_proto::agent::Compiled;
 use ferricl_proto::agent::v1::Variant;
 use ferricl_proto::v1::BinaryType;
 
 pub use c::compile_c;
 pub use objects::Objects;
-pub use sizes::{is_sized_builtin, widen_sizes};
 
 use crate::code;
 
@@ -28,7 +27,7 @@ pub fn finish(binary: &mut Binary, objects: Objects, target: &Target) -> Result<
     binary.dsp = Some(DspCode::default());
     let variant = Variant { large: true, scalar: true, ..Variant::default() };
     let kernels = binary.info.kernels.iter().map(|kernel| code::kernel(binary, kernel, &variant, target));
-    let kernels = kernels.collect::<Result<Vec<_>, _>>()?;
+    let kernels = kernels.map(|made| made.map(Compiled::into_code)).collect::<Result<Vec<_>, _>>()?;
     let objects = objects.needed_by(&kernels)?;
     for kernel in objects::unit_kernels(&objects)? {
         if binary.info.kernels.iter().any(|other| other.name == kernel.name) {

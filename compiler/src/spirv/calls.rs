@@ -2,7 +2,7 @@
 
 use ferricl_llvm::{Type, Value};
 
-use super::Reader;
+use super::reader::Reader;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Sign {
@@ -57,7 +57,7 @@ impl Reader<'_> {
     }
 
     pub fn vector(&self, ty: Type, elements: impl IntoIterator<Item = Value>) -> Value {
-        let insert = |vector, (lane, element)| self.builder.with_element(vector, Value::i32(lane), element);
+        let insert = |vector, (lane, element)| self.builder.insert_element(vector, Value::i32(lane), element);
         elements.into_iter().enumerate().fold(ty.undefined(), insert)
     }
 

@@ -3,8 +3,8 @@
 use ferricl_llvm::{Linkage, Opcode, Type, Value};
 use spirv::{AddressingModel, Capability, Decoration, ExecutionMode, LinkageType, MemoryModel, Op, StorageClass};
 
-use super::stream::{self, Id, Instruction};
-use super::{Reader, Result};
+use super::reader::Reader;
+use super::stream::{self, Id, Instruction, Result};
 use crate::describe::{CONSTANT_SPACE, LOCAL_SPACE};
 
 const CAPABILITIES: &[Capability] = &[
@@ -85,7 +85,7 @@ impl<'a> Reader<'a> {
         Ok(match instruction.op {
             Op::ConstantTrue | Op::SpecConstantTrue => Value::bool(specialised().unwrap_or(1) != 0),
             Op::ConstantFalse | Op::SpecConstantFalse => Value::bool(specialised().unwrap_or(0) != 0),
-            Op::Constant | Op::SpecConstant if ty()?.is_int() || ty()?.is_real() => {
+            Op::Constant | Op::SpecConstant if ty()?.is_int() || ty()?.is_floating_point() => {
                 let default = stream::number(instruction.from(2));
                 let bits = u32::try_from(8 * self.module.layout().size(ty()?)).map_err(|error| error.to_string())?;
                 let integer = Type::int(bits).constant(specialised().unwrap_or(default).cast_signed());

@@ -5,8 +5,8 @@ use spirv::OpenclStd100Op as Std;
 
 use super::calls::Sign::{Signed, Unsigned};
 use super::calls::{Argument, rounding_suffix};
-use super::stream::{Id, Instruction};
-use super::{Reader, Result};
+use super::reader::Reader;
+use super::stream::{Id, Instruction, Result};
 
 impl Reader<'_> {
     pub fn extended(&self, instruction: Instruction<'_>) -> Result<Value> {
@@ -62,7 +62,7 @@ impl Reader<'_> {
     /// These vectors are packed, and aligned only as their elements are.
     fn vector_place(&self, ty: Type, offset: Value, base: Value) -> (Value, u64) {
         let packed = ty.scalar().array(ty.lanes() as u64);
-        (self.builder.address(packed, base, &[offset]), self.module.layout().size(ty.scalar()))
+        (self.builder.gep(packed, base, &[offset]), self.module.layout().size(ty.scalar()))
     }
 }
 

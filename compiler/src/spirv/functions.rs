@@ -6,9 +6,9 @@ use ferricl_llvm::{Block, Builder, Function, Type, Value};
 use spirv::{BuiltIn, Decoration, FunctionParameterAttribute, Op};
 
 use super::calls::Sign::Unsigned;
-use super::stream::{self, Id, Instruction};
+use super::reader::{Reader, within};
+use super::stream::{self, Id, Instruction, Result};
 use super::validate::check_blocks;
-use super::{Reader, Result, within};
 
 /// The ids of a function's parameters, and of their types.
 pub fn parameters<'a>(function: &'a [Instruction<'_>]) -> impl Iterator<Item = (Id, Id)> + 'a {
@@ -100,8 +100,8 @@ impl Reader<'_> {
                     switch.add_case(value, blocks.get(case[words])?);
                 }
             }
-            Op::Return => drop(builder.leave(None)),
-            Op::ReturnValue => drop(builder.leave(Some(self.operand(instruction, 0)?))),
+            Op::Return => drop(builder.ret(None)),
+            Op::ReturnValue => drop(builder.ret(Some(self.operand(instruction, 0)?))),
             Op::Unreachable => drop(builder.unreachable()),
             Op::Phi => self.define(instruction, builder.phi(self.result_type(instruction)?))?,
             Op::Variable => {

@@ -5,8 +5,8 @@ use spirv::{Op, Scope};
 
 use super::calls::Argument;
 use super::calls::Sign::{Signed, Unsigned};
-use super::stream::Instruction;
-use super::{Reader, Result};
+use super::reader::Reader;
+use super::stream::{Instruction, Result};
 
 impl Reader<'_> {
     pub fn evaluate_group(&self, instruction: Instruction<'_>) -> Result<Value> {

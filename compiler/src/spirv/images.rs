@@ -6,9 +6,8 @@ use spirv::Op;
 
 use super::calls::Argument;
 use super::calls::Sign::Signed;
-use super::stream::{Id, Instruction};
-use super::types::Shape;
-use super::{Reader, Result};
+use super::reader::{Reader, Shape};
+use super::stream::{Id, Instruction, Result};
 
 /// An image, and its sampler if it has one.
 struct Image {
@@ -23,12 +22,12 @@ impl Reader<'_> {
         let image = || self.image(instruction.word(2)?);
         Ok(match instruction.op {
             Op::SampledImage => self.construct(ty()?, &[operand(2)?, operand(3)?]),
-            Op::Image => builder.member(operand(2)?, 0),
+            Op::Image => builder.extract_value(operand(2)?, 0),
             Op::ImageRead | Op::ImageSampleExplicitLod => {
                 let (image, ty) = (image()?, ty()?);
                 let arguments = [&image.arguments[..], &[self.coordinates(operand(3)?)]].concat();
                 let read = |name| self.call(name, ty, &arguments);
-                if ty.scalar().is_real() {
+                if ty.scalar().is_floating_point() {
                     return Ok(read("read_imagef"));
                 }
                 builder.select(self.is_signed(&image), read("read_imagei"), read("read_imageui"))
@@ -55,7 +54,7 @@ impl Reader<'_> {
     pub fn write_image(&self, instruction: Instruction<'_>) -> Result<()> {
         let (mut arguments, color) = (self.image(instruction.word(0)?)?.arguments, self.operand(instruction, 2)?);
         arguments.extend([self.coordinates(self.operand(instruction, 1)?), Signed.of(color)]);
-        let name = if color.ty().scalar().is_real() { "write_imagef" } else { "write_image_integers" };
+        let name = if color.ty().scalar().is_floating_point() { "write_imagef" } else { "write_image_integers" };
         self.call(name, Type::void(), &arguments);
         Ok(())
     }
@@ -64,8 +63,8 @@ impl Reader<'_> {
         let (mut value, mut ty) = self.typed_value(id)?;
         let mut sampler = None;
         if let &Shape::SampledImage(image_type) = self.shape(ty)? {
-            sampler = Some(Argument::named(self.builder.member(value, 1), "ocl_sampler"));
-            (value, ty) = (self.builder.member(value, 0), image_type);
+            sampler = Some(Argument::named(self.builder.extract_value(value, 1), "ocl_sampler"));
+            (value, ty) = (self.builder.extract_value(value, 0), image_type);
         }
         let &Shape::Image(shape, _) = self.shape(ty)? else { return Err(format!("%{id} is not an image")) };
         let image = Argument::named(value, &format!("ocl_{shape}_ro"));

@@ -6,9 +6,8 @@ use ferricl_llvm::{Builder, Function, Type, Value};
 use spirv::{Decoration, ExecutionMode, FunctionParameterAttribute, Op};
 
 use super::functions::parameters;
-use super::stream::{self, Id, Instruction};
-use super::types::Shape;
-use super::{Reader, Result, within};
+use super::reader::{Reader, Shape, within};
+use super::stream::{self, Id, Instruction, Result};
 use crate::describe::type_name;
 
 impl Reader<'_> {
@@ -44,7 +43,7 @@ impl Reader<'_> {
         kernel.make_kernel();
         let builder = Builder::at_end(kernel.add_block());
         builder.call(body, &kernel.parameters());
-        builder.leave(None);
+        builder.ret(None);
 
         let mut descriptions = Vec::new();
         for (index, (id, ty)) in parameters(instructions).enumerate() {
@@ -54,7 +53,8 @@ impl Reader<'_> {
             descriptions.push(self.describe_parameter(id, ty)?);
         }
         for (column, kind) in ["name", "type", "base_type", "access_qual", "type_qual"].into_iter().enumerate() {
-            let labels: Vec<_> = descriptions.iter().map(|description| Value::label(&description[column])).collect();
+            let labels: Vec<_> =
+                descriptions.iter().map(|description| Value::metadata_string(&description[column])).collect();
             kernel.set_metadata(&format!("kernel_arg_{kind}"), &labels);
         }
         Ok(kernel)
@@ -66,7 +66,7 @@ impl Reader<'_> {
             Ok(match self.shape(id)? {
                 Shape::Image(shape, _) => format!("{shape}_t"),
                 Shape::Sampler => "sampler_t".into(),
-                _ if ty.scalar().is_int() || ty.scalar().is_real() => type_name(ty, true),
+                _ if ty.scalar().is_int() || ty.scalar().is_floating_point() => type_name(ty, true),
                 _ => self.names.get(&id).map_or("void".into(), |name| name.replacen('.', " ", 1)),
             })
         };

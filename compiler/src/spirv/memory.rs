@@ -5,9 +5,8 @@ use spirv::{MemoryAccess, MemorySemantics, Op, Scope};
 
 use super::calls::Argument;
 use super::calls::Sign::{Signed, Unsigned};
-use super::stream::{Id, Instruction};
-use super::types::Shape;
-use super::{Reader, Result};
+use super::reader::{Reader, Shape};
+use super::stream::{Id, Instruction, Result};
 use crate::describe::{GLOBAL_SPACE, LOCAL_SPACE};
 
 /// OpenCL C's `CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE`.
@@ -105,10 +104,10 @@ impl Reader<'_> {
     fn access_chain(&self, base: Id, element: Value, indices: &[Id]) -> Result<Value> {
         let (pointer, pointer_type) = self.typed_value(base)?;
         let mut ty = self.pointee(pointer_type)?;
-        let mut pointer = self.builder.address(self.ty(ty)?, pointer, &[element]);
+        let mut pointer = self.builder.gep(self.ty(ty)?, pointer, &[element]);
         for index in self.values(indices)? {
             (pointer, ty) = match self.shape(ty)? {
-                &Shape::Sequence(element) => (self.builder.address(self.ty(element)?, pointer, &[index]), element),
+                &Shape::Sequence(element) => (self.builder.gep(self.ty(element)?, pointer, &[index]), element),
                 Shape::Structure(members) => {
                     let field = index.as_index().filter(|&field| field < members.len()).ok_or("no such member")?;
                     let offset = self.module.layout().field_offset(self.ty(ty)?, field);

@@ -11,42 +11,22 @@ mod images;
 mod kernels;
 mod memory;
 mod operations;
+mod reader;
 mod stream;
 mod types;
 mod validate;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
-use bytes::Bytes;
-use ferricl_llvm::{Builder, Module, Type, Value};
+use ferricl_llvm::{Builder, Module, Type};
 use ferricl_proto::v1::SpirvModule;
-use spirv::{Decoration, Op};
+use spirv::Op;
 
-use stream::{Id, Instruction};
-use types::Shape;
-
-type Result<T> = std::result::Result<T, String>;
+use reader::{Reader, within};
+use stream::Result;
 
 /// Clang's, for nvptx64.
 const LAYOUT: &str = "e-p6:32:32-i64:64-i128:128-i256:256-v16:16-v32:32-n16:32:64";
-
-struct Reader<'a> {
-    module: &'a Module,
-    builder: Builder,
-    specialisations: &'a BTreeMap<u32, Bytes>,
-    names: HashMap<Id, String>,
-    /// Each decoration's number, followed by its operands.
-    decorations: HashMap<Id, Vec<&'a [u32]>>,
-    /// The id of the `OpenCL.std` instructions.
-    standard_set: Option<Id>,
-    /// A multiplication and an addition may be fused.
-    contraction: bool,
-    types: HashMap<Id, (Type, Shape)>,
-    /// Each value, with the id of its type.
-    values: HashMap<Id, (Value, Id)>,
-    /// The variables that stand for work-item functions, with the ids of their types.
-    inputs: Vec<(Id, Id)>,
-}
 
 pub fn translate(input: &SpirvModule) -> Result<Module> {
     let words = stream::words(&input.words)?;
@@ -86,61 +66,4 @@ pub fn translate(input: &SpirvModule) -> Result<Module> {
     scratch.erase();
     module.verify().map_err(|problems| problems.lines().next().unwrap_or_default().to_owned())?;
     Ok(module)
-}
-
-/// Says which instruction an error is about.
-fn within<T>(instruction: Instruction<'_>, outcome: Result<T>) -> Result<T> {
-    outcome.map_err(|problem| format!("Op{:?}: {problem}", instruction.op))
-}
-
-impl<'a> Reader<'a> {
-    fn typed_value(&self, id: Id) -> Result<(Value, Id)> {
-        self.values
-            .get(&id)
-            .copied()
-            .filter(|(value, _)| !value.ty().is_void())
-            .ok_or_else(|| format!("%{id} is not a value"))
-    }
-
-    fn value(&self, id: Id) -> Result<Value> {
-        Ok(self.typed_value(id)?.0)
-    }
-
-    fn operand(&self, instruction: Instruction<'_>, index: usize) -> Result<Value> {
-        self.value(instruction.word(index)?)
-    }
-
-    fn values(&self, ids: &[Id]) -> Result<Vec<Value>> {
-        ids.iter().map(|&id| self.value(id)).collect()
-    }
-
-    /// An operand that must be an integer constant.
-    fn constant_operand(&self, instruction: Instruction<'_>, index: usize) -> Result<u32> {
-        let number = self.operand(instruction, index)?.as_int().and_then(|number| number.try_into().ok());
-        number.ok_or_else(|| "an operand is not a small constant".into())
-    }
-
-    /// Records the result of an instruction that has a type and an id.
-    fn define(&mut self, instruction: Instruction<'_>, value: Value) -> Result<()> {
-        let ty = self.result_type(instruction)?;
-        // A built-in variable's pointer is in another address space than it says.
-        match ty == value.ty() || (ty.is_pointer() && value.ty().is_pointer()) {
-            true => self.record(instruction.word(1)?, value, instruction.word(0)?),
-            false if ty.is_void() => Ok(()),
-            false => Err("the result has the wrong type".into()),
-        }
-    }
-
-    fn record(&mut self, id: Id, value: Value, ty: Id) -> Result<()> {
-        self.values.insert(id, (value, ty)).map_or(Ok(()), |_| Err(format!("%{id} is defined twice")))
-    }
-
-    /// The operands of each such decoration of an id.
-    fn all_decorations(&self, id: Id, kind: Decoration) -> impl Iterator<Item = &'a [u32]> {
-        self.decorations.get(&id).into_iter().flatten().filter_map(move |words| words.strip_prefix(&[kind as u32]))
-    }
-
-    fn decoration(&self, id: Id, kind: Decoration) -> Option<&'a [u32]> {
-        self.all_decorations(id, kind).next()
-    }
 }

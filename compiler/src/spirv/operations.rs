@@ -5,8 +5,8 @@ use spirv::{Decoration, Op};
 
 use super::calls::Sign::{self, Signed, Unsigned};
 use super::calls::rounding_suffix;
-use super::stream::Instruction;
-use super::{Reader, Result};
+use super::reader::Reader;
+use super::stream::{Instruction, Result};
 use crate::describe::type_name;
 
 /// LLVM's fast-math flag that allows fusing.
@@ -27,13 +27,13 @@ impl Reader<'_> {
             return Ok(builder.compare(predicate, a?, b?));
         }
         if let Some(predicate) = real_predicate(op) {
-            return Ok(builder.compare_reals(predicate, a?, b?));
+            return Ok(builder.compare_floats(predicate, a?, b?));
         }
         Ok(match op {
             Op::Undef => ty?.undefined(),
             Op::CopyObject | Op::CopyLogical => a?,
             Op::SNegate => builder.sub(ty?.zero(), a?),
-            Op::FNegate => builder.negate_real(a?),
+            Op::FNegate => builder.negate_float(a?),
             Op::Not | Op::LogicalNot => builder.not(a?),
             Op::Select => builder.select(a?, b?, self.operand(instruction, 4)?),
             Op::SMod | Op::FMod => self.modulo(a?, b?),
@@ -63,7 +63,7 @@ impl Reader<'_> {
             }
 
             Op::VectorExtractDynamic => builder.extract(a?, b?),
-            Op::VectorInsertDynamic => builder.with_element(a?, self.operand(instruction, 4)?, b?),
+            Op::VectorInsertDynamic => builder.insert_element(a?, self.operand(instruction, 4)?, b?),
             Op::VectorShuffle => {
                 let (ty, choices) = (ty?, [self.elements(a?), self.elements(b?)].concat());
                 let choose = |&index: &u32| choices.get(index as usize).copied().unwrap_or(ty.scalar().undefined());
@@ -98,7 +98,7 @@ impl Reader<'_> {
         }
         let rest = self.call("fmod", ty, &[Signed.of(a), Signed.of(b)]);
         let signed = builder.intrinsic("copysign", &[ty], &[rest, b]);
-        let wrong = builder.compare_reals(Real::LLVMRealONE, rest, signed);
+        let wrong = builder.compare_floats(Real::LLVMRealONE, rest, signed);
         builder.select(wrong, builder.binary(Opcode::LLVMFAdd, rest, b), signed)
     }
 
@@ -160,7 +160,7 @@ impl Reader<'_> {
         if ty.is_vector() {
             return self.vector(ty, parts.iter().flat_map(|&part| self.elements(part)));
         }
-        let insert = |whole, (index, &part)| self.builder.with_member(whole, index, part);
+        let insert = |whole, (index, &part)| self.builder.insert_value(whole, index, part);
         parts.iter().enumerate().fold(ty.undefined(), insert)
     }
 
@@ -169,16 +169,16 @@ impl Reader<'_> {
         if whole.ty().is_vector() {
             self.builder.extract(whole, Value::i32(index))
         } else {
-            self.builder.member(whole, index)
+            self.builder.extract_value(whole, index)
         }
     }
 
     fn with_part(&self, whole: Value, path: &[u32], part: Value) -> Value {
         let Some((&index, rest)) = path.split_first() else { return part };
         if whole.ty().is_vector() {
-            return self.builder.with_element(whole, Value::i32(index as usize), part);
+            return self.builder.insert_element(whole, Value::i32(index as usize), part);
         }
-        self.builder.with_member(whole, index as usize, self.with_part(self.part(whole, index), rest, part))
+        self.builder.insert_value(whole, index as usize, self.with_part(self.part(whole, index), rest, part))
     }
 }
 

@@ -3,7 +3,7 @@
 use ferricl_abi::language::SPIRV_VERSIONS;
 use spirv::Op;
 
-use super::Result;
+pub type Result<T> = std::result::Result<T, String>;
 
 pub type Id = u32;
 

@@ -3,24 +3,9 @@
 use ferricl_llvm::Type;
 use spirv::{Decoration, Dim, Op, StorageClass};
 
-use super::stream::{Id, Instruction};
-use super::{Reader, Result};
+use super::reader::{Reader, Shape};
+use super::stream::{Id, Instruction, Result};
 use crate::describe::{CONSTANT_SPACE, GLOBAL_SPACE, LOCAL_SPACE};
-
-/// What a type has beyond its form in LLVM.
-#[derive(Clone)]
-pub enum Shape {
-    Plain,
-    /// The type of the elements of an array or a vector.
-    Sequence(Id),
-    Structure(Vec<Id>),
-    Pointer(Id),
-    /// Its name in OpenCL C without the `_t`, and its access qualifier.
-    Image(&'static str, &'static str),
-    Sampler,
-    /// An image's type. Such a value is a structure of the image and a sampler.
-    SampledImage(Id),
-}
 
 pub fn address_space(class: u32) -> Result<u32> {
     match StorageClass::from_u32(class) {
@@ -113,7 +98,7 @@ impl Reader<'_> {
 }
 
 fn is_scalar(ty: Type) -> bool {
-    ty.is_int() || ty.is_real()
+    ty.is_int() || ty.is_floating_point()
 }
 
 fn number_type(op: Op, bits: u32) -> Result<Type> {

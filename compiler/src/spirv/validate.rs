@@ -7,8 +7,8 @@ use ferricl_llvm::{Opcode, Type};
 use spirv::{Op, OpenclStd100Op};
 
 use super::operations::{binary_opcode, int_predicate, real_predicate};
-use super::stream::Instruction;
-use super::{Reader, Result};
+use super::reader::Reader;
+use super::stream::{Instruction, Result};
 
 /// LLVM spells out every element of a constant that has one replaced.
 const LARGEST_EDITED_BYTES: u64 = 1 << 20;
@@ -18,7 +18,7 @@ fn has_ints(ty: Type) -> bool {
 }
 
 fn has_reals(ty: Type) -> bool {
-    ty.scalar().is_real()
+    ty.scalar().is_floating_point()
 }
 
 fn has_numbers(ty: Type) -> bool {
@@ -71,7 +71,7 @@ impl Reader<'_> {
                 of(3)? == of(4)? && (of(2)? == truth || of(2)? == of(3)?.with_scalar(truth))
             }
             Op::VectorTimesScalar => {
-                of(2)?.is_vector() && of(2)? == result()? && of(3)?.is_real() && of(3)? == of(2)?.scalar()
+                of(2)?.is_vector() && of(2)? == result()? && of(3)?.is_floating_point() && of(3)? == of(2)?.scalar()
             }
             Op::IAddCarry | Op::ISubBorrow | Op::UMulExtended | Op::SMulExtended => {
                 alike(has_ints)? && self.is_made_of(result()?, &[of(2)?; 2])
@@ -149,7 +149,7 @@ impl Reader<'_> {
     fn can_reinterpret(&self, from: Type, to: Type) -> bool {
         let bits = |ty: Type| match ty.scalar() {
             scalar if scalar.is_int() => Some(u64::from(scalar.bits()) * ty.lanes() as u64),
-            scalar if scalar.is_real() => Some(8 * self.module.layout().size(scalar) * ty.lanes() as u64),
+            scalar if scalar.is_floating_point() => Some(8 * self.module.layout().size(scalar) * ty.lanes() as u64),
             _ => None,
         };
         let holds_address = |ty: Type| ty.is_pointer() || ty.is_int() || (ty.is_vector() && bits(ty) == Some(64));

@@ -24,6 +24,7 @@ use super::{connect_limit, private};
 use crate::agents::name::AgentName;
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("inspection").multiple(true))]
 pub struct Options {
     /// The agent whose device to build for, such as cpu or dsp
     #[arg(long, value_name = "KIND", default_value = "cpu", default_value_if("linker_script", "true", "dsp"))]
@@ -31,17 +32,26 @@ pub struct Options {
     /// Include machine code for this CPU, so that a daemon with no compiler can run the program
     #[arg(long, conflicts_with = "compile_only", value_parser = PROCESSORS.map(|processor| processor.name))]
     target: Option<String>,
-    /// Where to write the result [default with -S: standard output]
-    #[arg(short, long, value_name = "FILE", required_unless_present_any = ["assembly", "linker_script"])]
+    /// Where to write the result [default with -S, --explain or --print-after: standard output]
+    #[arg(short, long, value_name = "FILE", required_unless_present_any = ["inspection", "linker_script"])]
     output: Option<PathBuf>,
     /// Compile without linking. One C file gives a plain Hexagon object
     #[arg(short = 'c')]
     compile_only: bool,
     /// Print the assembly instead
-    #[arg(short = 'S', long)]
+    #[arg(short = 'S', long, group = "inspection")]
     assembly: bool,
+    /// Say instead how each kernel is vectorised, and which lines cost a gather or a fallback
+    #[arg(long, group = "inspection", conflicts_with = "compile_only")]
+    explain: bool,
+    /// Print instead each kernel's LLVM IR after these passes, such as `simplify,widen`
+    #[arg(long, value_name = "PASS", value_delimiter = ',', group = "inspection", conflicts_with = "compile_only")]
+    print_after: Vec<String>,
+    /// The local size that those three assume [default: rows of a multiple of 64]
+    #[arg(long, value_name = "X[,Y[,Z]]", value_delimiter = ',', requires = "inspection")]
+    local_size: Vec<u64>,
     /// Write C source that defines the result as an array of this name
-    #[arg(long, value_name = "NAME", conflicts_with = "assembly")]
+    #[arg(long, value_name = "NAME", conflicts_with = "inspection")]
     embed: Option<String>,
     /// Print the linker script for the DSP's memory map, and compile nothing
     #[arg(long, conflicts_with_all = ["inputs", "output"])]
@@ -66,6 +76,7 @@ pub async fn compile(options: Options) -> anyhow::Result<ExitCode> {
         return Ok(if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE });
     }
     let job = job(&options)?;
+    let inspects = job.inspects();
     let dir = private::scratch_dir()?;
     let result = private::with_daemon(dir.path(), Some(&options.device.to_string()), async |address, _| {
         build(&address, job).await
@@ -77,7 +88,7 @@ pub async fn compile(options: Options) -> anyhow::Result<ExitCode> {
     }
     let bytes = match &options.embed {
         Some(name) => as_array(name, &result.binary).into(),
-        None if options.assembly => result.assembly.into(),
+        None if inspects => result.assembly.into(),
         None => result.binary,
     };
     match &options.output {
@@ -104,6 +115,9 @@ fn job(options: &Options) -> anyhow::Result<BuildJob> {
         output: if options.compile_only { BinaryType::CompiledObject } else { BinaryType::Executable }.into(),
         inputs: options.inputs.iter().map(|path| input(path)).collect::<Result<_, _>>()?,
         assembly: options.assembly,
+        explain: options.explain,
+        print_after: options.print_after.clone(),
+        local_size: options.local_size.clone(),
         target: options.target.clone().unwrap_or_default(),
         ..BuildJob::default()
     })

@@ -186,7 +186,7 @@ impl Compiler {
         drop(meter);
         let answer = answer.unwrap_or_else(|reason| CodeResult { result: Some(code_result::Result::Error(reason)) });
         tracing::debug!(kernel, ?variant, took = ?started.elapsed(), "compiled");
-        if let Some(code_result::Result::Code(_)) = answer.result {
+        if let Some(code_result::Result::Code(_) | code_result::Result::Advice(_)) = answer.result {
             self.cache.put([(key, answer.clone())]).await;
         }
         answer

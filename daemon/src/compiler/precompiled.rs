@@ -12,7 +12,7 @@ use opencl_sys::CL_INVALID_BINARY;
 pub fn build(job: &BuildJob) -> Option<BuildResult> {
     let [BuildInput { input: Some(Input::Binary(bytes)) }] = &job.inputs[..] else { return None };
     let only_loads = matches!(job.output(), BinaryType::None | BinaryType::Executable);
-    (only_loads && job.target.is_empty() && !job.assembly).then(|| match load(bytes, &job.architecture) {
+    (only_loads && job.target.is_empty() && !job.inspects()).then(|| match load(bytes, &job.architecture) {
         Ok(binary) => BuildResult { binary: bytes.clone(), info: Some(binary.info), ..Default::default() },
         Err(reason) => {
             BuildResult { status: CL_INVALID_BINARY, log: format!("error: {reason}\n"), ..Default::default() }

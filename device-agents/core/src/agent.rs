@@ -4,7 +4,8 @@ use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
 use bytes::Bytes;
-use ferricl_proto::agent::v1::{CodeRequest, KernelCode};
+use ferricl_proto::agent::Compiled;
+use ferricl_proto::agent::v1::CodeRequest;
 use ferricl_proto::v1::{Device, ImageFormat, KernelInfo, ProgramInfo, Sampler};
 
 use crate::Failure;
@@ -89,7 +90,7 @@ pub unsafe trait Lent {
 pub trait Host {
     /// Fetches machine code from the daemon's cache or its compiler, and waits for it. The time
     /// that this takes is left out of the launch's profiling times.
-    fn code(&mut self, request: CodeRequest) -> Result<KernelCode, Failure>;
+    fn code(&mut self, request: CodeRequest) -> Result<Compiled, Failure>;
 
     /// Sends `printf` output, which reaches the client before the launch completes.
     fn print(&mut self, text: &[u8]);

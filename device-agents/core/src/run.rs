@@ -7,7 +7,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use ferricl_proto::agent::v1::{CodeRequest, KernelCode};
+use ferricl_proto::agent::Compiled;
+use ferricl_proto::agent::v1::CodeRequest;
 use ferricl_proto::v1::report::Report;
 use ferricl_proto::v1::{Completion, KernelInfo, ProgramInfo, Times, Unchanged};
 use foldhash::HashMap;
@@ -357,7 +358,7 @@ struct LaunchHost<'a, W> {
 }
 
 impl<W: Write> Host for LaunchHost<'_, W> {
-    fn code(&mut self, request: CodeRequest) -> Result<KernelCode, Failure> {
+    fn code(&mut self, request: CodeRequest) -> Result<Compiled, Failure> {
         // Compiling is not the kernel's running time.
         daemon::show_launch(None);
         let code = daemon::fetch_code(request);

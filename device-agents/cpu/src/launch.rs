@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use ferricl_abi::call::{Group, Range};
 use ferricl_core::{Failure, Host, Launch};
 
-use crate::plan::{Plan, turn};
+use crate::plan::{Plan, interchange};
 use crate::pool::Pool;
 use crate::program::{Code, Program};
 use crate::subnormals::Flushing;
@@ -39,7 +39,8 @@ pub fn run(
         return Err(out_of_resources("too much private memory", cause));
     }
     let to_size = |bytes: u64| usize::try_from(bytes).unwrap_or(usize::MAX);
-    let (size, items) = (turn(launch.size, plan.variant.first_axis), launch.size.global_size.iter().product());
+    let (size, items) =
+        (interchange(launch.size, plan.variant.interchanged_axis), launch.size.global_size.iter().product());
     code.arguments.pack(launch.arguments, &code.layout, to_size(code.needs.local_bytes))?;
     let job = Job {
         launch,

@@ -14,16 +14,16 @@ const MANY_ITEMS: u64 = 1 << 14;
 /// Rows shorter than this are better vectorised along another dimension, which takes code for that size.
 const NARROWEST_VECTOR: u64 = 4;
 
-/// The size aimed for where the program leaves the choice, and the kernel can tell.
+/// The size aimed for where the program leaves the choice, for a kernel that asks about its group.
 const OBSERVED_GROUP_ITEMS: u64 = 256;
-/// And where it cannot.
+/// The same, for a kernel that does not.
 const UNOBSERVED_GROUP_ITEMS: u64 = 1024;
 /// Rows shorter than this leave SIMD lanes idle.
 const SHORTEST_ROW: u64 = 64;
 /// Enough groups for each thread to even out their speeds.
 const GROUPS_PER_THREAD: u64 = 8;
 
-/// A little under 2 GiB, so that even a chunk that overhangs a small buffer starts within 2 GiB of all its bytes.
+/// A little under 2 GiB, so that even a vector that overhangs a small buffer starts within 2 GiB of all its bytes.
 const LARGE_BYTES: usize = (1 << 31) - (1 << 16);
 
 /// All of a launch that its plan depends on, apart from its kernel.
@@ -33,7 +33,7 @@ pub struct Basis {
     local_size: Option<[u64; 3]>,
     compute_units: u32,
     large: bool,
-    apart: bool,
+    noalias: bool,
 }
 
 impl Basis {
@@ -44,7 +44,7 @@ impl Basis {
             local_size,
             compute_units: launch.compute_units,
             large: is_large(launch),
-            apart: are_apart(launch),
+            noalias: is_noalias(launch),
         }
     }
 }
@@ -88,31 +88,31 @@ impl Plan {
                 groups,
                 large: is_large(launch),
                 scalar,
-                apart: !scalar && are_apart(launch),
+                noalias: !scalar && is_noalias(launch),
                 ..Variant::default()
             },
         }
     }
 
-    /// The plan with `axis` and x exchanged, if that leaves enough items to fill the lanes.
-    pub fn turned<'a>(launch: &Launch<'_>, axis: u32, loaded: impl Iterator<Item = &'a Variant>) -> Option<Self> {
-        let size = turn(launch.size, axis);
+    /// The plan with `axis` and x interchanged, if that leaves enough items to fill the lanes.
+    pub fn interchanged<'a>(launch: &Launch<'_>, axis: u32, loaded: impl Iterator<Item = &'a Variant>) -> Option<Self> {
+        let size = interchange(launch.size, axis);
         let plan = Self::of(&Launch { size, ..*launch }, loaded);
         (plan.local_size[0] >= NARROWEST_VECTOR)
-            .then_some(Self { variant: Variant { first_axis: axis, ..plan.variant }, ..plan })
+            .then_some(Self { variant: Variant { interchanged_axis: axis, ..plan.variant }, ..plan })
     }
 
-    /// Whether a launch could be turned, and is long enough to repay asking.
-    pub fn may_turn(launch: &Launch<'_>) -> bool {
+    /// Whether a launch could be interchanged, and is long enough to repay asking.
+    pub fn may_interchange(launch: &Launch<'_>) -> bool {
         let [columns, rows, slices] = launch.size.global_size;
         rows.max(slices) >= NARROWEST_VECTOR
             && columns * rows * slices >= MANY_ITEMS
             && launch.kernel.sub_group_size > 1
     }
 
-    /// Programs written for CPUs often ask for groups of one item. Where the kernel can tell, and there are many, this
-    /// runs them in rows, with code that hides that.
-    pub fn for_singles(launch: &Launch<'_>) -> Option<Self> {
+    /// Programs written for CPUs often ask for groups of one work-item. This plan runs neighbouring groups in one vector,
+    /// with code that still gives each its own ids.
+    pub fn coalesced(launch: &Launch<'_>) -> Option<Self> {
         let (kernel, [columns, rows, slices]) = (launch.kernel, launch.size.global_size);
         let suits = launch.size.local_size == Some([1; 3]) && kernel.observes_groups && kernel.sub_group_size > 1;
         let shares_memory = || launch.arguments.iter().any(|argument| matches!(argument, Argument::Local(_)));
@@ -123,8 +123,8 @@ impl Plan {
             variant: Variant {
                 groups,
                 large: is_large(launch),
-                singles: true,
-                apart: are_apart(launch),
+                coalesced: true,
+                noalias: is_noalias(launch),
                 ..Variant::default()
             },
         })
@@ -137,14 +137,14 @@ impl Plan {
     }
 }
 
-/// Exchanges a dimension with x.
-pub fn turn(mut size: WorkSize, axis: u32) -> WorkSize {
+/// Interchanges a dimension with x.
+pub fn interchange(mut size: WorkSize, axis: u32) -> WorkSize {
     let triples = [&mut size.global_offset, &mut size.global_size].into_iter().chain(&mut size.local_size);
     triples.for_each(|triple| triple.swap(0, axis as usize));
     size
 }
 
-/// Groups whose rows would leave lanes idle are joined, where the kernel cannot tell and every core still has work.
+/// Groups whose rows would leave lanes idle are joined, if the kernel never asks about them and every core keeps work.
 fn is_worth_regrouping(launch: &Launch<'_>, [row, ..]: [u64; 3]) -> bool {
     !launch.kernel.observes_groups
         && !row.is_multiple_of(launch.kernel.preferred_size_multiple)
@@ -195,7 +195,7 @@ fn is_large(launch: &Launch<'_>) -> bool {
 }
 
 /// Whether no buffer that may be written overlaps another.
-fn are_apart(launch: &Launch<'_>) -> bool {
+fn is_noalias(launch: &Launch<'_>) -> bool {
     let shared = SHARED_ADDRESSES.start..SHARED_ADDRESSES.start + SHARED_ADDRESSES.size;
     let reach = |(argument, parameter): (&Argument, &ParameterInfo)| {
         let is_constant = parameter.kind() == ParameterKind::Constant;
@@ -238,7 +238,7 @@ fn choose_local_size(launch: &Launch<'_>) -> [u64; 3] {
     let mut is_row = true;
     global.map(|extent| {
         let divisor = (1..=items.min(extent)).rev().find(|&size| extent.is_multiple_of(size)).unwrap_or(1);
-        // A kernel that cannot tell how it is grouped need not have groups of one size.
+        // A kernel that never asks about its group need not have groups of one size.
         let ragged = is_row && !observed && !divisor.is_multiple_of(SHORTEST_ROW) && extent > items;
         let size = if ragged { items } else { divisor };
         (items, is_row) = (items / size, false);

@@ -6,7 +6,8 @@ use bytes::Bytes;
 use ferricl_abi::binary::Binary;
 use ferricl_abi::call::{ArgumentLayout, ENTRY_SYMBOL, Entry};
 use ferricl_core::{Failure, Host, Launch};
-use ferricl_proto::agent::v1::{CodeRequest, KernelCode, Variant};
+use ferricl_proto::agent::Compiled;
+use ferricl_proto::agent::v1::{Advice, CodeRequest, KernelCode, Variant};
 
 use crate::arguments::Arguments;
 use crate::load::Loaded;
@@ -73,9 +74,9 @@ impl Program {
 
     /// Plans again whenever the compiler tells something new about the kernel.
     fn plan(&mut self, launch: &Launch<'_>, host: &mut dyn Host) -> Result<(Plan, usize), Failure> {
-        if let Some(plan) = Plan::for_singles(launch).filter(|_| !self.kernels[launch.kernel_index].may_wait)
+        if let Some(plan) = Plan::coalesced(launch).filter(|_| !self.kernels[launch.kernel_index].may_wait)
             && let Some(index) = self.load(launch, plan.variant, host)?
-            && self.kernels[launch.kernel_index].codes[index].needs.singles
+            && self.kernels[launch.kernel_index].codes[index].needs.coalesced
         {
             return Ok((plan, index));
         }
@@ -85,9 +86,9 @@ impl Program {
             let plan = if may_wait {
                 Plan::in_order(launch, loaded())
             } else {
-                let turned = better_axis.and_then(|axis| Plan::turned(launch, axis, loaded()));
-                let mut plan = turned.unwrap_or_else(|| Plan::of(launch, loaded()));
-                plan.variant.may_turn = better_axis.is_none() && Plan::may_turn(launch);
+                let interchanged = better_axis.and_then(|axis| Plan::interchanged(launch, axis, loaded()));
+                let mut plan = interchanged.unwrap_or_else(|| Plan::of(launch, loaded()));
+                plan.variant.may_interchange = better_axis.is_none() && Plan::may_interchange(launch);
                 plan
             };
             if let Some(index) = self.load(launch, plan.variant, host)?
@@ -100,26 +101,24 @@ impl Program {
 
     /// Gives the index of a variant's code. `None` if the compiler has said why another variant is needed instead.
     fn load(&mut self, launch: &Launch<'_>, variant: Variant, host: &mut dyn Host) -> Result<Option<usize>, Failure> {
-        // Code that could have been turned, and was not, serves a launch that could not be.
-        let serves =
-            |code: &Code| code.variant == Variant { may_turn: code.variant.may_turn || variant.may_turn, ..variant };
+        // Code that could have been interchanged, and was not, serves a launch that could not be.
+        let serves = |code: &Code| {
+            code.variant
+                == Variant { may_interchange: code.variant.may_interchange || variant.may_interchange, ..variant }
+        };
         if let Some(index) = self.kernels[launch.kernel_index].codes.iter().position(serves) {
             return Ok(Some(index));
         }
         let request = CodeRequest { binary: self.binary.clone(), ..CodeRequest::default() };
-        let made =
-            host.code(CodeRequest { kernel: launch.kernel.name.clone(), variant: Some(variant), ..request.clone() })?;
         let kernel = &mut self.kernels[launch.kernel_index];
+        let wanted = CodeRequest { kernel: launch.kernel.name.clone(), variant: Some(variant), ..request.clone() };
+        let made = match host.code(wanted)? {
+            Compiled::Code(code) => code,
+            Compiled::Advice(advice) => return kernel.follow(advice, variant).map(|()| None),
+        };
         kernel.may_wait |= made.may_wait;
-        if variant.singles && made.may_wait {
-            return Ok(None);
-        }
-        if variant.may_turn && matches!(made.better_axis, 1 | 2) {
-            kernel.better_axis = Some(made.better_axis);
-            return Ok(None);
-        }
         if (self.has_variables || made.imports_variables) && self.variables.is_none() {
-            let loaded = Loaded::new(&host.code(request)?.object, None);
+            let loaded = Loaded::new(&host.code(request)?.into_code().object, None);
             self.variables =
                 Some(loaded.map_err(|error| out_of_resources("cannot load the program's variables", error))?);
         }
@@ -150,14 +149,25 @@ impl Program {
     }
 }
 
+impl Kernel {
+    fn follow(&mut self, advice: Advice, variant: Variant) -> Result<(), Failure> {
+        match advice.better_axis {
+            0 if variant.coalesced && advice.may_wait => self.may_wait = true,
+            1 | 2 if variant.may_interchange => self.better_axis = Some(advice.better_axis),
+            _ => return Err(out_of_resources("cannot compile the kernel", "the compiler's advice does not apply")),
+        }
+        Ok(())
+    }
+}
+
 impl Code {
     /// The private memory of a group of this size.
     pub fn private_bytes(&self, local_size: [u64; 3]) -> u64 {
-        if self.needs.private_bytes_per_pack == 0 {
+        if self.needs.private_bytes_per_iteration == 0 {
             return self.needs.private_bytes;
         }
-        let pack = self.needs.pack.map_or([1; 3], |pack| [pack.x, pack.y, pack.z]);
-        let packs: u64 = (0..3).map(|axis| local_size[axis].div_ceil(pack[axis].max(1))).product();
-        packs.saturating_mul(self.needs.private_bytes_per_pack).saturating_add(self.needs.private_bytes)
+        let step = self.needs.iteration.map_or([1; 3], |step| [step.x, step.y, step.z]);
+        let iterations: u64 = (0..3).map(|axis| local_size[axis].div_ceil(step[axis].max(1))).product();
+        iterations.saturating_mul(self.needs.private_bytes_per_iteration).saturating_add(self.needs.private_bytes)
     }
 }

@@ -122,8 +122,10 @@ fn groups(
     let mut job = Job::new(memory, name, address, &range, &bytes)?;
     job.request.group_count = counts.iter().product::<u64>().try_into().unwrap_or(u32::MAX);
     job.parts = launch.compute_units.min(job.request.group_count);
-    let private =
-        needs.private_bytes_per_pack.saturating_mul(local_size.iter().product()).saturating_add(needs.private_bytes);
+    let private = needs
+        .private_bytes_per_iteration
+        .saturating_mul(local_size.iter().product())
+        .saturating_add(needs.private_bytes);
     for _ in (0..job.parts).filter(|_| private > 0) {
         let block = memory.allocate(&memory.map.place.buffers, "a work-group's private memory", private, ALIGNMENT);
         job.private.push(block.map_err(out_of_resources)?);

@@ -14,6 +14,7 @@ use std::process::{ExitCode, ExitStatus};
 
 use bytes::Bytes;
 use ferricl_ipc::{descriptors, frame};
+use ferricl_proto::agent::Compiled;
 use ferricl_proto::agent::v1::{
     CodeRequest, CodeResult, FromCompiler, KernelCode, ToCompiler, code_result, from_compiler, to_compiler,
 };
@@ -40,7 +41,7 @@ const JOB_STACK_BYTES: u64 = 64 << 20;
 pub trait Compiler {
     fn build(&mut self, job: BuildJob, files: &mut ClientFiles<'_>) -> BuildResult;
 
-    fn code(&mut self, request: CodeRequest) -> Result<KernelCode, String>;
+    fn code(&mut self, request: CodeRequest) -> Result<Compiled, String>;
 }
 
 /// The files of the client that asked for a build.
@@ -186,11 +187,7 @@ pub fn run_job(mut daemon: &UnixStream, compiler: &mut impl Compiler) -> io::Res
             let result = compiler.build(job, &mut ClientFiles { daemon });
             build_message(build_response::Response::Result(result))
         }
-        Some(to_compiler::Message::Code(request)) => {
-            let result = compiler.code(request);
-            let result = result.map_or_else(code_result::Result::Error, code_result::Result::Code);
-            from_compiler::Message::Code(CodeResult { result: Some(result) })
-        }
+        Some(to_compiler::Message::Code(request)) => from_compiler::Message::Code(compiler.code(request).into()),
         _ => return Err(io::Error::other("the first message is not a job")),
     };
     send(daemon, reply)

@@ -2,13 +2,14 @@
 
 mod addresses;
 mod barriers;
+mod coalesced;
 mod control_flow;
+mod explain;
 mod generated;
+mod interchanged;
 mod memory;
 mod qualifiers;
 mod random;
-mod singles;
-mod turned;
 mod waiting;
 mod wide_vectors;
 

@@ -1,9 +1,7 @@
 //! Address arithmetic, in bytes.
 
+use crate::cost;
 use ferricl_llvm::{Layout, Opcode, Value};
-
-/// An address is taken apart into at most this many values.
-const MOST_STEPS: usize = 48;
 
 /// What a `getelementptr` adds to its base: a constant, and each index times its scale.
 pub struct Offset {
@@ -43,7 +41,7 @@ pub struct Sum {
 
 impl Sum {
     pub fn of(layout: Layout, address: Value) -> Self {
-        let (mut sum, mut steps) = (Self { base: address, terms: Vec::new(), constant: 0 }, MOST_STEPS);
+        let (mut sum, mut steps) = (Self { base: address, terms: Vec::new(), constant: 0 }, cost::MAX_ADDRESS_TERMS);
         while sum.base.is(Opcode::LLVMGetElementPtr) && steps > 0 {
             steps -= 1;
             let Offset { constant, scaled } = offset_of(layout, sum.base);

@@ -1,11 +1,11 @@
 //! The call graph.
 
-use crate::Error;
+use crate::error::{Error, Result};
 use ferricl_llvm::{Function, Layout, Opcode, Value};
 use std::collections::HashMap;
 
 /// The defined functions that `root` reaches, each after all that it calls, and `root` last.
-pub fn callees_first(root: Function) -> Result<Vec<Function>, Error> {
+pub fn callees_first(root: Function) -> Result<Vec<Function>> {
     let callees = |function: Function| {
         function.instructions().into_iter().filter_map(Value::callee).filter(|callee| !callee.is_declaration())
     };

@@ -1,6 +1,6 @@
 //! A function's blocks, numbered so that every edge but a loop's back edge goes up, and every loop is a range.
 
-use crate::edit;
+use crate::ir::edit;
 use ferricl_llvm::{Block, Function};
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -20,7 +20,7 @@ pub struct Loop {
 }
 
 impl Cfg {
-    /// The function must have been through [`crate::Passes::shape_control`].
+    /// The function must have been through `normalise_control_flow`.
     pub fn of(function: Function) -> Self {
         for (latch, header) in back_edges(&reverse_postorder(function)) {
             if latch == header || latch.successors().len() > 1 {

@@ -1,4 +1,5 @@
-//! A function's loops, in code of any shape. Unlike [`super::Cfg`], this needs no pass to have run, and changes nothing.
+//! A function's loops, in code of any shape. Unlike [`super::Cfg`], this needs no pass to have run, and changes
+//! nothing.
 
 use super::cfg::{number, reverse_postorder};
 use ferricl_llvm::{Block, Function, Value};
@@ -10,7 +11,7 @@ pub struct Cycle {
     pub blocks: Vec<Block>,
     pub latches: Vec<Block>,
     numbers: HashMap<Block, usize>,
-    /// Those within the cycle. A back edge leads to the number after the last block's, which is the turn's end.
+    /// Those within the cycle. A back edge leads to the number after the last block's, which is the iteration's end.
     successors: Vec<Vec<usize>>,
 }
 
@@ -59,14 +60,15 @@ impl Cycle {
         value.is_instruction() && self.contains(value.block())
     }
 
-    /// Whether every turn passes a block that `is_wanted`.
+    /// Whether every iteration passes a block that `is_wanted`.
     pub fn always_passes(&self, is_wanted: impl Fn(Block) -> bool) -> bool {
         !self
             .reach(vec![0], |block| self.blocks.get(block).is_some_and(|&block| is_wanted(block)))
             .contains(&self.end())
     }
 
-    /// The blocks that run or not as `branch` decides, among turns that go on, and the block where its ways meet again.
+    /// The blocks that run or not as `branch` decides, among iterations that go on, and the block where its ways meet
+    /// again.
     pub fn controlled_by(&self, branch: Block) -> (Vec<Block>, Block) {
         let start = self.numbers[&branch];
         // The ways meet at the first block of any path that no other way gets past.
@@ -96,7 +98,7 @@ impl Cycle {
         self.blocks.len()
     }
 
-    /// The blocks after `start` on some path to the turn's end, which comes last.
+    /// The blocks after `start` on some path to the iteration's end, which comes last.
     fn path_to_end(&self, start: usize) -> Vec<usize> {
         let (mut before, mut unvisited) = (HashMap::from([(start, start)]), vec![start]);
         while let Some(block) = unvisited.pop().filter(|_| !before.contains_key(&self.end())) {

@@ -1,29 +1,18 @@
-//! Finds every value's shape, and where items part and meet again.
+//! Finds every value's shape, and where work-items part and meet again.
 
-use super::{Cfg, Shape, shape};
-use ferricl_llvm::{Block, Layout, Opcode, Value};
+use super::cfg::Cfg;
+use super::shape::{self, Rules, Shape};
+use crate::cost;
+use ferricl_llvm::{Block, Opcode, Value};
 use std::collections::{BTreeMap, HashMap, HashSet};
-
-/// How far [`Divergence::is_evenly_spaced`] looks.
-const MOST_SPACED_VALUES: usize = 64;
-
-pub struct Rules<'a> {
-    pub layout: Layout,
-    /// The items in a chunk.
-    pub lanes: usize,
-    /// No buffer reaches 2 GiB.
-    pub small_buffers: bool,
-    /// The shapes that do not follow from operands: those of parameters, and of calls that ask about the item.
-    pub given: &'a dyn Fn(Value) -> Option<Shape>,
-}
 
 pub struct Divergence {
     shapes: HashMap<Value, Shape>,
-    /// By block: its branch may send items both ways.
+    /// By block: its branch may send work-items both ways.
     pub branches: Vec<bool>,
-    /// By loop: items may leave it in different iterations.
+    /// By loop: work-items may leave it in different iterations.
     pub loops: Vec<bool>,
-    /// By block: items may arrive by different edges, or at different times.
+    /// By block: work-items may arrive by different edges, or at different times.
     joins: Vec<bool>,
     join_blocks: HashSet<Block>,
 }
@@ -55,10 +44,10 @@ impl Divergence {
 
     /// Whether each lane has the same amount more than the one before, modulo 2³², though that may not be a constant.
     pub fn is_evenly_spaced(&self, value: Value) -> bool {
-        let is_flat = |value| self.shape(value).is_flat();
+        let is_vector_uniform = |value| self.shape(value).is_vector_uniform();
         let (mut seen, mut unvisited) = (HashSet::from([value]), vec![value]);
         while let Some(value) = unvisited.pop() {
-            if is_flat(value) {
+            if is_vector_uniform(value) {
                 continue;
             }
             let is_wide = value.ty().is_pointer() || value.ty().is_int() && value.ty().bits() >= 32;
@@ -71,12 +60,12 @@ impl Divergence {
                     Opcode::LLVMAdd | Opcode::LLVMSub | Opcode::LLVMGetElementPtr => true,
                     Opcode::LLVMSExt | Opcode::LLVMZExt | Opcode::LLVMTrunc => true,
                     Opcode::LLVMOr => value.is_disjoint(),
-                    Opcode::LLVMMul => value.operands().into_iter().any(is_flat),
-                    Opcode::LLVMShl => is_flat(value.operand(1)),
+                    Opcode::LLVMMul => value.operands().into_iter().any(is_vector_uniform),
+                    Opcode::LLVMShl => is_vector_uniform(value.operand(1)),
                     Opcode::LLVMPHI => !self.is_join(value.block()),
                     _ => false,
                 };
-            if !keeps_spacing || seen.len() > MOST_SPACED_VALUES {
+            if !keeps_spacing || seen.len() > cost::SEARCH_LIMIT {
                 return false;
             }
             unvisited.extend(value.operands().into_iter().filter(|&operand| seen.insert(operand)));
@@ -116,8 +105,8 @@ impl Divergence {
         let known =
             |value: &Value| !value.is_undefined() && (!value.is_instruction() || self.shapes.contains_key(value));
         let shapes = phi.operands().into_iter().filter(known).map(|value| self.shape(value));
-        // A chunk of one item arrives whole.
-        shapes.chain(self.joins[block].then_some(Shape::PER_CHUNK)).reduce(Shape::join).unwrap_or(Shape::Uniform)
+        // A vector of one lane cannot arrive by two edges.
+        shapes.chain(self.joins[block].then_some(Shape::PER_VECTOR)).reduce(Shape::join).unwrap_or(Shape::Uniform)
     }
 
     /// Follows both sides of a divergent branch, each under its own label, until one path is left.
@@ -127,7 +116,7 @@ impl Divergence {
             && let Some((block, label)) = paths.pop_first()
         {
             match cfg.loop_with_latch(block) {
-                // Some items go round again while others have left.
+                // Some work-items go round again while others have left.
                 Some(index) if cfg.loops[index].header <= branch => {
                     self.loops[index] = true;
                     for &exit in &cfg.loops[index].exits {

@@ -1,9 +1,7 @@
 //! How often blocks run, for weighing one way of compiling a kernel against another.
 
-use super::Cfg;
-
-/// How often a loop is taken to go round.
-const TURNS: f64 = 8.0;
+use super::cfg::Cfg;
+use crate::cost;
 
 /// A guess at how often each block runs, with both sides of a branch alike.
 pub fn frequencies(cfg: &Cfg) -> Vec<f64> {
@@ -11,15 +9,15 @@ pub fn frequencies(cfg: &Cfg) -> Vec<f64> {
     frequencies[0] = 1.0;
     for (block, successors) in cfg.successors.iter().enumerate() {
         if cfg.loop_with_header(block).is_some() {
-            frequencies[block] *= TURNS;
+            frequencies[block] *= cost::TRIP_COUNT;
         }
         let inside = cfg.loops.iter().rfind(|found| (found.header..=found.latch).contains(&block));
-        let leaves = |next: &usize| inside.is_some_and(|found| *next > found.latch);
+        let exits = |next: &usize| inside.is_some_and(|found| *next > found.latch);
         for next in successors.iter().filter(|&&next| next > block) {
             let chance = match successors.len() {
                 1 => 1.0,
-                _ if leaves(next) => 1.0 / TURNS,
-                _ if successors.iter().any(leaves) => 1.0 - 1.0 / TURNS,
+                _ if exits(next) => 1.0 / cost::TRIP_COUNT,
+                _ if successors.iter().any(exits) => 1.0 - 1.0 / cost::TRIP_COUNT,
                 _ => 0.5,
             };
             frequencies[*next] += chance * frequencies[block];

@@ -1,4 +1,4 @@
-//! Facts about functions. Nothing here changes one, but for giving loops their latches.
+//! Facts about functions. The only change that is made here is to give each loop a latch block of its own.
 
 mod address;
 mod calls;
@@ -7,6 +7,7 @@ mod cycles;
 mod divergence;
 mod effects;
 mod frequency;
+mod lanes;
 mod schedule;
 mod shape;
 mod usual_stride;
@@ -15,9 +16,10 @@ mod waiting;
 pub use address::{Sum, offset_of};
 pub use calls::{callees_first, private_bytes};
 pub use cfg::{Cfg, is_irreducible};
-pub use divergence::{Divergence, Rules};
+pub use divergence::Divergence;
 pub use effects::Effects;
 pub use frequency::frequencies;
+pub use lanes::Analysis;
 pub use schedule::Schedule;
-pub use shape::Shape;
+pub use shape::{Rules, Shape};
 pub use usual_stride::usual_stride;

@@ -1,14 +1,14 @@
-//! The order in which a pack visits blocks: partial linearisation, after Moll and Hack.
+//! The order in which vector code visits blocks: partial linearisation, after Moll and Hack.
 //!
-//! An item waits at the block that it needs next, and the pack always goes to the lowest-numbered block where any
-//! may be waiting. Where none waits, the pack is together and branches as the source does.
+//! Each lane waits at the block that it needs next, and the code always goes to the lowest-numbered block where any
+//! lane may be waiting. Where no lane waits elsewhere, the code branches as the source does.
 
-use super::{Cfg, Divergence, Shape};
+use super::cfg::Cfg;
+use super::divergence::Divergence;
+use super::shape::Shape;
+use crate::cost;
 use ferricl_llvm::{Opcode, Value};
 use std::collections::BTreeSet;
-
-/// A block of this many instructions takes less time to run than a mispredicted jump over it.
-const NOT_WORTH_SKIPPING: usize = 8;
 
 pub struct Schedule {
     pub steps: Vec<Step>,
@@ -16,9 +16,9 @@ pub struct Schedule {
 
 #[derive(Clone, Default)]
 pub struct Step {
-    /// The later blocks where items may be waiting while this one runs.
+    /// The later blocks where work-items may be waiting while this one runs.
     pub waiting: BTreeSet<usize>,
-    /// Where to go if no item is here. Absent if one always is, or if the block is run even so.
+    /// Where to go if no work-item is here. Absent if one always is, or if the block is run even so.
     pub skip: Option<usize>,
     /// Where to go next: one block for each successor, or one in all after a divergent branch.
     pub next: Vec<usize>,
@@ -26,7 +26,7 @@ pub struct Step {
 }
 
 impl Step {
-    /// Whether every item that entered the function is here.
+    /// Whether every work-item that entered the function is here.
     pub fn has_all(&self) -> bool {
         self.waiting.is_empty()
     }
@@ -59,7 +59,7 @@ impl Schedule {
         schedule
     }
 
-    /// Picks the block to visit once the items in `from` have moved on to `targets`.
+    /// Picks the block to visit once the work-items in `from` have moved on to `targets`.
     fn route(&mut self, from: usize, targets: &[usize]) -> usize {
         let mut waiting = self.steps[from].waiting.clone();
         waiting.extend(targets);
@@ -70,14 +70,14 @@ impl Schedule {
     }
 }
 
-/// Whether a block is short, and has no effect when no item is in it.
+/// Whether a block is short, and has no effect when no work-item is in it.
 fn can_run_empty(cfg: &Cfg, divergence: &Divergence, block: usize) -> bool {
     let only_computes = |instruction: &Value| match instruction.opcode() {
         Opcode::LLVMSDiv | Opcode::LLVMUDiv | Opcode::LLVMSRem | Opcode::LLVMURem | Opcode::LLVMFDiv => false,
         Opcode::LLVMPHI | Opcode::LLVMICmp | Opcode::LLVMFCmp | Opcode::LLVMSelect | Opcode::LLVMFNeg => true,
         _ => instruction.is_binary() || instruction.is_cast(),
     };
-    // Any other phi would take this block's value for the items that wait there.
+    // Any other phi would take this block's value for the work-items that wait there.
     let only_blends = |&next: &usize| {
         cfg.loop_with_header(next).is_none()
             && cfg.blocks[next].phis().into_iter().all(|phi| divergence.shape(phi) == Shape::Varying)
@@ -88,5 +88,5 @@ fn can_run_empty(cfg: &Cfg, divergence: &Divergence, block: usize) -> bool {
         && cfg.loop_with_header(block).is_none()
         && successors.iter().all(only_blends)
         && instructions.iter().all(only_computes)
-        && instructions.iter().map(|instruction| instruction.ty().lanes()).sum::<usize>() <= NOT_WORTH_SKIPPING
+        && instructions.iter().map(|instruction| instruction.ty().lanes()).sum::<usize>() <= cost::UNSKIPPED_BLOCK
 }

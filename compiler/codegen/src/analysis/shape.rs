@@ -1,13 +1,13 @@
-//! How a value differs between the items of a pack.
+//! How a value differs between the work-items of one iteration.
 
-use super::{Rules, offset_of};
-use ferricl_llvm::{Opcode, Place, Value};
+use super::address::offset_of;
+use ferricl_llvm::{AttributeIndex, Layout, Opcode, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shape {
-    /// The same for every item.
+    /// The same for every work-item.
     Uniform,
-    /// Within a chunk, each lane has `stride` more than the one before, wrapping round.
+    /// Within a vector, each lane has `stride` more than the one before, wrapping round.
     Linear {
         stride: i64,
         fit: Fit,
@@ -15,10 +15,10 @@ pub enum Shape {
     Varying,
 }
 
-/// How closely a linear value keeps to its line.
+/// How closely a linear value keeps to its stride.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fit {
-    /// The stride is 1 and the low bits are the lane's number, so no chunk straddles a carry or a wrap.
+    /// The stride is 1 and the low bits are the lane's number, so no vector straddles a carry or a wrap.
     Aligned,
     Exact,
     /// A lane may be off by a multiple of 2³², as when a 32-bit index wraps before it is extended. That still
@@ -27,8 +27,8 @@ pub enum Fit {
 }
 
 impl Shape {
-    /// The same within each chunk.
-    pub const PER_CHUNK: Self = Self::Linear { stride: 0, fit: Fit::Exact };
+    /// The same within each vector.
+    pub const PER_VECTOR: Self = Self::Linear { stride: 0, fit: Fit::Exact };
     /// Counts the lanes, from a multiple of their number.
     pub const LANE_INDEX: Self = Self::Linear { stride: 1, fit: Fit::Aligned };
 
@@ -57,16 +57,28 @@ impl Shape {
         matches!(self, Self::Linear { fit: Fit::Modular, .. })
     }
 
-    /// Whether one scalar stands for a whole chunk.
-    pub fn is_flat(self) -> bool {
-        self == Self::Uniform || self == Self::PER_CHUNK
+    /// Whether one scalar stands for a whole vector.
+    pub fn is_vector_uniform(self) -> bool {
+        self == Self::Uniform || self == Self::PER_VECTOR
     }
+}
+
+/// What shapes follow from, apart from the code.
+pub struct Rules<'a> {
+    pub layout: Layout,
+    /// The work-items in a vector.
+    pub lanes: usize,
+    /// No buffer reaches 2 GiB.
+    pub small_buffers: bool,
+    /// The shapes that do not follow from operands: those of parameters, and of calls that ask about the work-item.
+    pub given: &'a dyn Fn(Value) -> Option<Shape>,
 }
 
 /// Whether this calls an intrinsic that only computes a value.
 fn is_pure_intrinsic(call: Value) -> bool {
-    call.callee()
-        .is_some_and(|callee| callee.is_intrinsic() && callee.attribute_value(Place::Function, "memory") == Some(0))
+    call.callee().is_some_and(|callee| {
+        callee.is_intrinsic() && callee.attribute_value(AttributeIndex::Function, "memory") == Some(0)
+    })
 }
 
 /// The shape of an instruction other than a phi, given those of its operands.
@@ -79,7 +91,7 @@ pub fn infer(instruction: Value, shape_of: impl Fn(Value) -> Shape, rules: &Rule
     let shapes: Vec<Shape> = instruction.operands().into_iter().map(&shape_of).collect();
     if each_item_acts {
         Shape::Varying
-    } else if shapes.iter().all(|shape| shape.is_flat()) {
+    } else if shapes.iter().all(|shape| shape.is_vector_uniform()) {
         shapes.into_iter().fold(Shape::Uniform, Shape::join)
     } else {
         let ty = instruction.ty();
@@ -110,12 +122,12 @@ fn aligned_line(instruction: Value, lines: &[(i64, Fit)], rules: &Rules) -> Opti
         [(0, Fit::Exact), (_, Fit::Aligned)] => (1, instruction.operand(0)),
         _ => return None,
     };
-    let whole_chunks = low_zeros(other, 6) >= lane_bits;
+    let whole_vectors = low_zeros(other, 6) >= lane_bits;
     match (instruction.opcode(), side) {
         (Opcode::LLVMAdd | Opcode::LLVMOr | Opcode::LLVMXor, _) | (Opcode::LLVMSub | Opcode::LLVMURem, 0) => {
-            SAME.filter(|_| whole_chunks)
+            SAME.filter(|_| whole_vectors)
         }
-        (Opcode::LLVMAnd, _) | (Opcode::LLVMUDiv, 0) if whole_chunks => FLAT,
+        (Opcode::LLVMAnd, _) | (Opcode::LLVMUDiv, 0) if whole_vectors => FLAT,
         (Opcode::LLVMAnd, _) => SAME.filter(|_| other.as_int().is_some_and(|mask| mask.trailing_ones() >= lane_bits)),
         (Opcode::LLVMLShr | Opcode::LLVMAShr, 0) => FLAT.filter(|_| other.as_int() >= Some(lane_bits.into())),
         _ => None,

@@ -1,16 +1,13 @@
 //! Guesses at how a varying value usually differs from lane to lane.
 //!
-//! An index that is clamped to an edge, wrapped round, or split into a row and a column is linear in most chunks.
+//! An index that is clamped to an edge, wrapped round, or split into a row and a column is linear in most vectors.
 //! Nothing relies on the guess: the code checks it.
 
-use super::{Divergence, offset_of};
+use super::address::offset_of;
+use super::divergence::Divergence;
+use crate::cost;
 use ferricl_llvm::{Function, Layout, Opcode, Value};
 use std::collections::HashMap;
-
-const MOST_VALUES: usize = 64;
-
-/// Dividing by less than this gives most chunks several quotients.
-const LEAST_ROW: i64 = 32;
 
 pub fn usual_stride(layout: Layout, divergence: &Divergence, value: Value) -> Option<i64> {
     Guesser { layout, divergence, known: HashMap::new() }.stride(value)
@@ -27,7 +24,7 @@ impl Guesser<'_> {
         if let Some(stride) = self.divergence.shape(value).stride() {
             return Some(stride);
         }
-        if !self.known.contains_key(&value) && self.known.len() < MOST_VALUES && value.is_instruction() {
+        if !self.known.contains_key(&value) && self.known.len() < cost::SEARCH_LIMIT && value.is_instruction() {
             // What comes round a loop adds nothing new.
             self.known.insert(value, Some(0));
             let stride = self.guess(value);
@@ -39,8 +36,9 @@ impl Guesser<'_> {
     fn guess(&mut self, value: Value) -> Option<i64> {
         let operands = value.operands();
         let constant = || operands[1].as_int();
-        let is_long =
-            |length: Option<i64>| length.is_none_or(|length| length.unsigned_abs() >= LEAST_ROW.unsigned_abs());
+        let is_long = |length: Option<i64>| {
+            length.is_none_or(|length| length.unsigned_abs() >= cost::MIN_WRAPPING_ROW.unsigned_abs())
+        };
         let shifted = || constant().map(|amount| 1_i64.wrapping_shl(amount.try_into().unwrap_or(0)));
         match value.opcode() {
             Opcode::LLVMSExt
@@ -75,11 +73,11 @@ impl Guesser<'_> {
                     divisor => is_long(divisor).then_some(0),
                 },
                 (Opcode::LLVMAnd | Opcode::LLVMXor, &[stride, 0] | &[0, stride]) => match constant() {
-                    Some(mask) if opcode == Opcode::LLVMAnd && mask % LEAST_ROW == 0 => Some(0),
+                    Some(mask) if opcode == Opcode::LLVMAnd && mask % cost::MIN_WRAPPING_ROW == 0 => Some(0),
                     Some(mask) if opcode == Opcode::LLVMAnd => {
-                        (mask.unsigned_abs() >= LEAST_ROW.unsigned_abs() - 1 || mask < 0).then_some(stride)
+                        (mask.unsigned_abs() >= cost::MIN_WRAPPING_ROW.unsigned_abs() - 1 || mask < 0).then_some(stride)
                     }
-                    Some(mask) => (mask % LEAST_ROW == 0).then_some(stride),
+                    Some(mask) => (mask % cost::MIN_WRAPPING_ROW == 0).then_some(stride),
                     None => Some(stride),
                 },
                 _ => None,

@@ -1,35 +1,30 @@
-//! Finds the loops in which an item may wait for another.
+//! Finds the loops in which a work-item may wait for another.
 //!
-//! A *poll* reads what another item may store meanwhile. A loop waits if whether it ends depends on a poll, and it can
-//! go round without passing an exit that it will take by itself. These common loops do not wait:
+//! A *poll* reads what another work-item may store meanwhile. A loop waits if whether it ends depends on a poll, and it
+//! can go round without passing an exit that it will take by itself. These common loops do not wait:
 //!
 //! | Loop | Why it ends |
 //! | --- | --- |
 //! | `for (i = 0; i < n && !*found; i++) work(i);` | it counts |
-//! | `do old = *p; while (atomic_cmpxchg(p, old, f(old)) != old);` | it fails only when another item succeeds |
+//! | `do old = *p; while (atomic_cmpxchg(p, old, f(old)) != old);` | it fails only when another work-item succeeds |
 //! | `while ((i = atomic_inc(next)) < n) work(i);` | it moves the counter itself |
-//! | `while (atomic_cmpxchg(keys + slot, 0, key)) slot++;` | it looks somewhere else in each turn |
+//! | `while (atomic_cmpxchg(keys + slot, 0, key)) slot++;` | it looks somewhere else in each iteration |
 
 use super::cycles::{Cycle, cycles};
-use crate::memory::{self, Change, Object, origin};
-use crate::primitive::Primitive;
+use crate::cost;
+use crate::ir::memory::{self, Change, Object, origin};
+use crate::ir::primitive::Primitive;
 use ferricl_llvm::{AtomicOperation, Block, Function, IntPredicate, Opcode, Value};
 use std::collections::{HashMap, HashSet};
-
-/// A loop this short, with no plain access or call, is there only to poll, whatever else it looks like.
-const TIGHT_INSTRUCTIONS: usize = 16;
-
-/// How many values or branches are followed one by one. Past that, the time would grow faster than the code.
-const MOST_STEPS: usize = 64;
 
 #[derive(Default)]
 pub struct Waits {
     pub for_groups: bool,
-    /// For each loop that spins, the instructions before which the other items should get a turn.
+    /// For each loop that spins, the instructions before which the other work-items should get a turn.
     pub spins: Vec<Value>,
 }
 
-/// Whether this is a fence, or an atomic or volatile access to memory that other items can reach.
+/// Whether this is a fence, or an atomic or volatile access to memory that other work-items can reach.
 pub fn signals(instruction: Value) -> bool {
     let is_shared = |address| !Object::of(address, false).is_private();
     match instruction.callee() {
@@ -72,7 +67,7 @@ fn is_release(value: Value) -> bool {
     (value.is(Opcode::LLVMStore) || is_exchange(value) && !value.is_used()) && signals(value)
 }
 
-/// Whether this moves a counter, and so does not find the same value in each turn.
+/// Whether this moves a counter, and so does not find the same value in each iteration.
 fn is_count(value: Value) -> bool {
     use AtomicOperation::{LLVMAtomicRMWBinOpAdd as Add, LLVMAtomicRMWBinOpSub as Sub};
     value.is(Opcode::LLVMAtomicRMW)
@@ -80,7 +75,7 @@ fn is_count(value: Value) -> bool {
         && value.operand(1).as_int() != Some(0)
 }
 
-/// Whether a count is tested as a lock's is, for whether any other item was there before.
+/// Whether a count is tested as a lock's is, for whether any other work-item was there before.
 fn asks_if_first(count: Value) -> bool {
     let rises =
         count.atomic_operation() == AtomicOperation::LLVMAtomicRMWBinOpAdd && count.operand(1).as_int() > Some(0);
@@ -90,10 +85,10 @@ fn asks_if_first(count: Value) -> bool {
     })
 }
 
-/// Whether a value is computed from the item's local id.
+/// Whether a value is computed from the work-item's local id.
 fn is_items_own(value: Value) -> bool {
     let (mut seen, mut unvisited) = (HashSet::new(), vec![value]);
-    while let Some(value) = unvisited.pop().filter(|_| seen.len() < MOST_STEPS) {
+    while let Some(value) = unvisited.pop().filter(|_| seen.len() < cost::SEARCH_LIMIT) {
         if matches!(Primitive::called_by(value), Some(Primitive::LocalId(_))) {
             return true;
         }
@@ -171,13 +166,13 @@ impl Loop<'_> {
                 && (dependents.values.contains(&block.terminator()) || dependents.blocks.contains(&block))
         };
         if self.cycle.always_passes(|block| has_barrier(block) || ends_by_itself(block)) {
-            // One item may poll for its whole group, and tell the others through local memory.
+            // One work-item may poll for its whole group, and tell the others through local memory.
             let is_local =
                 |&poll: &Value| address_of(poll).is_some_and(|address| Object::of(address, false).is_local());
             waits.for_groups |= !polls.iter().all(is_local);
         } else if self.cycle.blocks.iter().any(depends) {
             waits.for_groups = true;
-            // Just before it polls, an item holds the least that others may need: a semaphore has its count back.
+            // Just before it polls, a work-item holds the least that others may need: a semaphore has its count back.
             match polls.first().filter(|poll| self.cycle.always_passes(|block| block == poll.block())) {
                 Some(&poll) => waits.spins.push(poll),
                 None => waits.spins.extend(self.cycle.latches.iter().map(|latch| latch.terminator())),
@@ -196,7 +191,7 @@ impl Loop<'_> {
             Opcode::LLVMAtomicRMW | Opcode::LLVMAtomicCmpXchg => !value.is_used(),
             _ => value.callee().is_some_and(|callee| !callee.is_declaration()),
         };
-        self.body.len() <= TIGHT_INSTRUCTIONS && !self.body.iter().any(works)
+        self.body.len() <= cost::POLLING_LOOP_INSTRUCTIONS && !self.body.iter().any(works)
     }
 
     fn polls(&self) -> Vec<Value> {
@@ -228,7 +223,7 @@ impl Loop<'_> {
         self.body.iter().copied().filter(is_poll).collect()
     }
 
-    /// Whether no turn leaves one of the header's phis as it was.
+    /// Whether no iteration leaves one of the header's phis as it was.
     fn always_changes(&self, phi: Value) -> bool {
         let from_latches = phi.incoming().into_iter().filter(|(_, from)| self.cycle.latches.contains(from));
         let (mut seen, mut unvisited) = (HashSet::new(), Vec::from_iter(from_latches.map(|(value, _)| value)));
@@ -282,10 +277,10 @@ impl Loop<'_> {
             }
             unvisited.extend(value.users());
             unvisited.extend(written(value).into_iter().flat_map(|address| loads.remove(&origin(address))).flatten());
-            if value == value.block().terminator() && branches <= MOST_STEPS {
+            if value == value.block().terminator() && branches <= cost::SEARCH_LIMIT {
                 let (mut controlled, meeting) = self.cycle.controlled_by(value.block());
                 branches += 1;
-                if branches > MOST_STEPS {
+                if branches > cost::SEARCH_LIMIT {
                     controlled = self.cycle.blocks[1..].to_vec();
                 }
                 let goes_on = value.block().successors().into_iter().filter(|&next| self.cycle.contains(next));
@@ -307,7 +302,7 @@ impl Loop<'_> {
         let Some(side) = successors.iter().position(|&next| !self.cycle.contains(next)) else { return Vec::new() };
         let (either, decisive) = if side == 0 { (Opcode::LLVMOr, 1) } else { (Opcode::LLVMAnd, 2) };
         let (mut conditions, mut unvisited) = (Vec::new(), Vec::from_iter(end.condition()));
-        while let Some(condition) = unvisited.pop().filter(|_| conditions.len() < MOST_STEPS) {
+        while let Some(condition) = unvisited.pop().filter(|_| conditions.len() < cost::SEARCH_LIMIT) {
             if end.is(Opcode::LLVMBr) && condition.is(either) {
                 unvisited.extend(condition.operands());
             } else if condition.is(Opcode::LLVMSelect) && condition.operand(decisive) == Value::bool(side == 0) {

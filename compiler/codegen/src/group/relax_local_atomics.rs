@@ -1,10 +1,12 @@
-//! Makes atomics on local memory plain: one thread runs the whole group, an item at a time where it matters.
+//! Makes atomics on local memory plain: one thread runs the whole group, a work-item at a time where it matters.
 
-use crate::memory::LOCAL;
-use ferricl_llvm::{AtomicOperation, Builder, IntPredicate, Module, Opcode, Value};
+use crate::error::Result;
+use crate::ir::memory::LOCAL;
+use crate::kernel::Kernel;
+use ferricl_llvm::{AtomicOperation, Builder, IntPredicate, Opcode, Value};
 
-pub fn relax_local_atomics(module: &Module) {
-    for atomic in module.functions().into_iter().flat_map(|function| function.instructions()) {
+pub fn run(kernel: &mut Kernel) -> Result<()> {
+    for atomic in kernel.definitions().flat_map(|function| function.instructions()) {
         let relax = match atomic.opcode() {
             Opcode::LLVMAtomicRMW => relax_update,
             Opcode::LLVMAtomicCmpXchg => relax_exchange,
@@ -14,6 +16,7 @@ pub fn relax_local_atomics(module: &Module) {
             relax(&Builder::before(atomic), atomic);
         }
     }
+    Ok(())
 }
 
 fn relax_update(builder: &Builder, atomic: Value) {
@@ -43,5 +46,5 @@ fn relax_exchange(builder: &Builder, atomic: Value) {
     let old = builder.load(expected.ty(), address);
     let matched = builder.compare(IntPredicate::LLVMIntEQ, old, expected);
     builder.store(builder.select(matched, desired, old), address);
-    atomic.replace(builder.with_member(builder.with_member(atomic.ty().poison(), 0, old), 1, matched));
+    atomic.replace(builder.insert_value(builder.insert_value(atomic.ty().poison(), 0, old), 1, matched));
 }

@@ -1,14 +1,16 @@
 //! Has a function copy the structures that it takes by value, so that its parameters are ordinary pointers and it
 //! need not be inlined.
 
-use ferricl_llvm::{Builder, Module, Place};
+use crate::error::Result;
+use crate::kernel::Kernel;
+use ferricl_llvm::{AttributeIndex, Builder};
 
-pub fn copy_by_value(module: &Module) {
-    let layout = module.layout();
-    for function in module.functions().into_iter().filter(|function| !function.is_declaration()) {
+pub fn run(kernel: &mut Kernel) -> Result<()> {
+    let layout = kernel.module.layout();
+    for function in kernel.definitions() {
         for (index, parameter) in function.parameters().into_iter().enumerate() {
             let Some(ty) = function.by_value_type(index) else { continue };
-            let (builder, place) = (Builder::at_start(function.entry()), Place::Parameter(index));
+            let (builder, place) = (Builder::at_start(function.entry()), AttributeIndex::Parameter(index));
             let alignment = function.attribute_value(place, "align").unwrap_or(1).max(layout.alignment(ty));
             let copy = builder.alloca(ty).aligned(alignment);
             parameter.replace_uses(copy);
@@ -19,4 +21,5 @@ pub fn copy_by_value(module: &Module) {
             }
         }
     }
+    Ok(())
 }

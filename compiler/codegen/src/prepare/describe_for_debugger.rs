@@ -1,17 +1,20 @@
-//! Lets a debugger find the kernel by its name, once for each item, and see its local variables.
+//! Lets a debugger find the kernel by its name, once for each work-item, and see its local variables.
 
-use super::name_apart::own_name;
-use crate::memory::LOCAL;
-use ferricl_llvm::{Function, Module};
+use crate::error::Result;
+use crate::ir::memory::LOCAL;
+use crate::ir::symbols::own_name;
+use crate::kernel::Kernel;
 
 /// Clang moves a kernel's body to a function with this before its name, and leaves a stub that calls it.
 const BODY_PREFIX: &str = "__clang_ocl_kern_imp_";
 
-pub fn describe_for_debugger(module: &Module, entry: Function, kernel: &str) {
-    let Some(body) = module.function(&own_name(&format!("{BODY_PREFIX}{kernel}"))) else { return };
-    body.set_debug_name(kernel);
-    entry.set_debug_name("work_group");
-    for variable in module.globals().into_iter().filter(|global| global.ty().address_space() == LOCAL) {
-        variable.describe_through_pointer(module, body);
+pub fn run(kernel: &mut Kernel) -> Result<()> {
+    let body = kernel.module.function(&own_name(&format!("{BODY_PREFIX}{}", kernel.info.name)));
+    let Some(body) = body.filter(|_| kernel.debug) else { return Ok(()) };
+    body.set_debug_name(&kernel.info.name);
+    kernel.entry().set_debug_name("work_group");
+    for variable in kernel.module.globals().into_iter().filter(|global| global.ty().address_space() == LOCAL) {
+        variable.describe_through_pointer(kernel.module, body);
     }
+    Ok(())
 }

@@ -1,11 +1,14 @@
-//! Gives a function that was not inlined a parameter for each thing that it asks about its item, so that only the
+//! Gives a function that was not inlined a parameter for each thing that it asks about its work-item, so that only the
 //! entry asks.
 
-use crate::primitive::Primitive;
-use crate::{Error, analysis};
+use crate::analysis;
+use crate::error::Result;
+use crate::ir::primitive::Primitive;
+use crate::kernel::Kernel;
 use ferricl_llvm::{Builder, Function, Linkage, Module, Value};
 
-pub fn pass_queries(module: &Module, entry: Function) -> Result<(), Error> {
+pub fn run(kernel: &mut Kernel) -> Result<()> {
+    let (module, entry) = (kernel.module, kernel.entry());
     for function in analysis::callees_first(entry)?.into_iter().filter(|&function| function != entry) {
         let is_question = |&call: &Value| Primitive::called_by(call).is_some_and(Primitive::is_query);
         let questions: Vec<Value> = function.instructions().into_iter().filter(is_question).collect();

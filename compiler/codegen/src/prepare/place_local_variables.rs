@@ -1,17 +1,17 @@
 //! Gives each `local` variable its place in the group's local memory.
 
+use crate::cost;
+use crate::error::Result;
+use crate::kernel::Kernel;
 use std::collections::HashMap;
 
-use crate::edit;
-use crate::entry::Parameter;
-use crate::memory::LOCAL;
-use ferricl_llvm::{Builder, Function, Module, Opcode, Value};
+use crate::ir::edit;
+use crate::ir::entry::Parameter;
+use crate::ir::memory::LOCAL;
+use ferricl_llvm::{Builder, Opcode, Value};
 
-/// Arrays start on a cache line, so that whole vectors do not straddle two.
-const LINE: u64 = 64;
-
-/// Returns the bytes that they take.
-pub fn place_local_variables(module: &Module, entry: Function) -> u64 {
+pub fn run(kernel: &mut Kernel) -> Result<()> {
+    let (module, entry) = (kernel.module, kernel.entry());
     let builder = Builder::at_start(entry.entry());
     let variables: Vec<_> =
         module.globals().into_iter().filter(|global| global.ty().address_space() == LOCAL).collect();
@@ -19,14 +19,17 @@ pub fn place_local_variables(module: &Module, entry: Function) -> u64 {
     let mut end = 0_u64;
     for variable in &variables {
         let size = module.layout().size(variable.value_type());
-        let start = end.next_multiple_of(variable.alignment().max(size.next_power_of_two().min(LINE)));
+        // Arrays start on a cache line, so that whole vectors do not straddle two.
+        let start =
+            end.next_multiple_of(variable.alignment().max(size.next_power_of_two().min(cost::CACHE_LINE_BYTES)));
         end = start + size;
         replacements.insert(**variable, builder.offset(Parameter::Local.of(entry), Value::i64(start)));
     }
     for variable in variables {
         replace_constant(&builder, *variable, &mut replacements);
     }
-    end
+    kernel.code.local_bytes = end;
+    Ok(())
 }
 
 /// Replaces a constant with an instruction, and with it every constant expression or aggregate that is built on it.
@@ -56,14 +59,12 @@ fn rebuild(builder: &Builder, constant: Value, replacements: &mut HashMap<Value,
     let (ty, members) = (constant.ty(), operands.iter().copied().enumerate());
     let rebuilt = match (constant.constant_opcode(), &operands[..]) {
         (None, _) if ty.is_vector() => {
-            members.fold(ty.poison(), |whole, (index, member)| builder.with_element(whole, Value::i32(index), member))
+            members.fold(ty.poison(), |whole, (index, member)| builder.insert_element(whole, Value::i32(index), member))
         }
-        (None, _) => members.fold(ty.poison(), |whole, (index, member)| builder.with_member(whole, index, member)),
-        (Some(Opcode::LLVMGetElementPtr), [base, indices @ ..]) => {
-            builder.address(constant.indexed_type(), *base, indices)
-        }
+        (None, _) => members.fold(ty.poison(), |whole, (index, member)| builder.insert_value(whole, index, member)),
+        (Some(Opcode::LLVMGetElementPtr), [base, indices @ ..]) => builder.gep(constant.indexed_type(), *base, indices),
         (Some(Opcode::LLVMExtractElement), &[vector, index]) => builder.extract(vector, index),
-        (Some(Opcode::LLVMInsertElement), &[vector, element, index]) => builder.with_element(vector, index, element),
+        (Some(Opcode::LLVMInsertElement), &[vector, element, index]) => builder.insert_element(vector, index, element),
         (Some(opcode), &[source]) => builder.cast(opcode, source, ty),
         (Some(opcode), _) => builder.binary(opcode, operands[0], operands[1]),
     };

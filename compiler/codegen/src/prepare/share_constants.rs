@@ -3,33 +3,27 @@
 //! A kernel that only reads a constant keeps a copy of its own, whose contents LLVM can see. One that could tell the
 //! copy's address from another's uses the program's.
 
-use super::name_apart::is_own;
+use crate::error::Result;
+use crate::ir::symbols::is_own;
+use crate::kernel::Kernel;
 use ferricl_abi::print::PRINTF_SYMBOL;
-use ferricl_llvm::{Linkage, Module, Opcode, Value};
+use ferricl_llvm::{Linkage, Opcode, Value};
 use std::collections::HashSet;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Sharing {
-    /// The object of the program-scope variables has the definition.
-    Import,
-    /// Each kernel's object has a weak definition, and the linker picks one.
-    Merge,
-}
-
-/// Says whether it shared any.
-pub fn share_constants(module: &Module, sharing: Sharing) -> bool {
-    let mut constants = module.globals();
+pub fn run(kernel: &mut Kernel) -> Result<()> {
+    let mut constants = kernel.module.globals();
     constants.retain(|constant| constant.is_read_only() && is_own(**constant) && shows_address(**constant));
-    for &constant in &constants {
-        match sharing {
-            Sharing::Import => {
-                constant.set_initializer(None);
-                constant.export();
-            }
-            Sharing::Merge => constant.set_linkage(Linkage::LLVMWeakODRLinkage),
+    for constant in constants {
+        if kernel.target.is_hexagon {
+            // All of a program's objects are linked at once, so each has a weak definition and the linker picks one.
+            constant.set_linkage(Linkage::LLVMWeakODRLinkage);
+        } else {
+            constant.set_initializer(None);
+            constant.export();
+            kernel.code.imports_variables = true;
         }
     }
-    !constants.is_empty()
+    Ok(())
 }
 
 fn shows_address(constant: Value) -> bool {

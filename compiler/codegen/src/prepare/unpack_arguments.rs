@@ -1,13 +1,15 @@
 //! Moves a kernel's body into a function with the signature of [`ferricl_abi::call::Entry`].
 
-use crate::Error;
-use crate::entry::Parameter;
-use crate::memory::LOCAL;
+use crate::error::{Error, Result};
+use crate::ir::entry::Parameter;
+use crate::ir::memory::LOCAL;
+use crate::ir::symbols::own_name;
+use crate::kernel::Kernel;
 use ferricl_abi::call::{ALIGNMENT, ArgumentLayout, ENTRY_SYMBOL, Group, Range};
-use ferricl_llvm::{Builder, Function, Module, Place, Type, Value};
+use ferricl_llvm::{AttributeIndex, Builder, Function, Module, Type, Value};
 use ferricl_proto::v1::{KernelInfo, ParameterKind};
 
-pub fn unpack_arguments(module: &Module, info: &KernelInfo) -> Result<Function, Error> {
+pub fn run(&mut Kernel { module, info, .. }: &mut Kernel) -> Result<()> {
     let kernel = module.function(&info.name).filter(|kernel| !kernel.is_declaration());
     let kernel = kernel.ok_or_else(|| Error::NoKernel(info.name.clone()))?;
     if kernel.parameters().len() != info.parameters.len() {
@@ -20,23 +22,23 @@ pub fn unpack_arguments(module: &Module, info: &KernelInfo) -> Result<Function, 
         let builder = Builder::at_end(entry.add_block());
         let arguments = load_arguments(module, &builder, kernel, info, &layout);
         builder.call(kernel, &arguments);
-        builder.leave(None);
-        kernel.set_name(&super::name_apart::own_name(&info.name));
-        return Ok(entry);
+        builder.ret(None);
+        kernel.set_name(&own_name(&info.name));
+        return Ok(());
     }
     kernel.blocks().into_iter().for_each(|block| block.move_into(entry));
     entry.take_debug_info(kernel);
     let arguments = load_arguments(module, &Builder::at_start(entry.entry()), kernel, info, &layout);
     kernel.parameters().into_iter().zip(arguments).for_each(|(parameter, argument)| parameter.replace_uses(argument));
     kernel.erase();
-    Ok(entry)
+    Ok(())
 }
 
 fn declare_entry(module: &Module, argument_bytes: usize) -> Function {
     let pointer = Type::pointer(0);
     let signature = Type::void().function(&[pointer, pointer, pointer, Type::pointer(LOCAL), pointer]);
     let entry = module.add_function(ENTRY_SYMBOL, signature);
-    entry.add_attribute(Place::Function, "nounwind", 0);
+    entry.add_attribute(AttributeIndex::Function, "nounwind", 0);
     let blocks = [
         (Parameter::Arguments, argument_bytes.max(1), ALIGNMENT),
         (Parameter::Range, size_of::<Range>(), align_of::<Range>()),
@@ -64,7 +66,7 @@ fn load_arguments(
     let load = |(index, parameter): (usize, Value)| {
         let offset = layout.offsets[index];
         if let Some(ty) = kernel.by_value_type(index) {
-            let alignment = kernel.attribute_value(Place::Parameter(index), "align").unwrap_or(1);
+            let alignment = kernel.attribute_value(AttributeIndex::Parameter(index), "align").unwrap_or(1);
             let copy = builder.alloca(ty).aligned(alignment.max(module.layout().alignment(ty)));
             let source = builder.offset(Parameter::Arguments.of(entry), Value::i64(offset as u64));
             builder.copy_memory(copy, source, module.layout().size(ty));

@@ -10,9 +10,10 @@ use bytes::Bytes;
 use ferricl_ipc::frame;
 use ferricl_ipc::ring::{StatusPage, Usage};
 use ferricl_proto::PARCEL_BYTES;
+use ferricl_proto::agent::Compiled;
 use ferricl_proto::agent::v1::from_worker::Message;
 use ferricl_proto::agent::v1::{
-    Answer, CodeRequest, CodeResult, Deposit, FromWorker, KernelCode, SessionLimits, ToWorker, code_result, to_worker,
+    Answer, CodeRequest, CodeResult, Deposit, FromWorker, SessionLimits, ToWorker, code_result, to_worker,
 };
 use ferricl_proto::v1::Write;
 use opencl_sys::{CL_INVALID_VALUE, CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_RESOURCES};
@@ -86,10 +87,11 @@ fn show(write: impl FnOnce(&StatusPage)) {
 }
 
 /// Fetches machine code from the daemon's cache or its compiler.
-pub fn fetch_code(request: CodeRequest) -> Result<KernelCode, Failure> {
+pub fn fetch_code(request: CodeRequest) -> Result<Compiled, Failure> {
     let reason = match ask(Message::Code(request)) {
         Some(to_worker::Message::Code(CodeResult { result: Some(result) })) => match result {
-            code_result::Result::Code(code) => return Ok(code),
+            code_result::Result::Code(code) => return Ok(Compiled::Code(code)),
+            code_result::Result::Advice(advice) => return Ok(Compiled::Advice(advice)),
             code_result::Result::Error(reason) => reason,
         },
         _ => NO_ANSWER.into(),

@@ -15,6 +15,7 @@ use std::path::PathBuf;
 
 use bytes::Bytes;
 use ferricl_core::{Failure, require};
+use ferricl_proto::agent::Compiled;
 use ferricl_proto::agent::v1::{CodeRequest, KernelCode};
 use ferricl_proto::v1::build_input::Input;
 use ferricl_proto::v1::{BinaryType, BuildJob, BuildResult, Device, ProgramInfo};
@@ -50,12 +51,12 @@ impl Compiler for Builder {
     }
 
     /// For a binary whose executable is not in the daemon's cache.
-    fn code(&mut self, request: CodeRequest) -> Result<KernelCode, String> {
+    fn code(&mut self, request: CodeRequest) -> Result<Compiled, String> {
         let (mut recipe, mut log) = (Recipe::read(&request.binary)?, String::new());
         if recipe.info.binary_type() != BinaryType::Executable {
             return Err("the program has not been linked".into());
         }
-        self.finish(&mut recipe, &mut log).map_err(|failure| format!("{failure}\n{log:.2000}"))
+        self.finish(&mut recipe, &mut log).map(Compiled::Code).map_err(|failure| format!("{failure}\n{log:.2000}"))
     }
 }
 
@@ -63,7 +64,11 @@ impl Builder {
     fn run(&self, job: &BuildJob, files: &mut ClientFiles<'_>, log: &mut String) -> Result<Recipe, Failure> {
         let options =
             Options::parse(&job.options).map_err(|reason| Failure::new(cl::CL_INVALID_BUILD_OPTIONS, reason))?;
-        require!(!job.assembly, cl::CL_INVALID_BUILD_OPTIONS, "a vendor's compiler gives no assembly");
+        require!(
+            !job.inspects(),
+            cl::CL_INVALID_BUILD_OPTIONS,
+            "a vendor's compiler gives no assembly, IR or explanation"
+        );
         let version = self.device.properties.get(&cl::CL_DRIVER_VERSION).and_then(|version| version.value.as_ref());
         let made_for = format!("{} {version:?}", self.device.name);
         let (mut output, mut recipe) = (job.output(), Recipe { made_for, ..Recipe::default() });

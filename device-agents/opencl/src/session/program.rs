@@ -100,7 +100,7 @@ impl Program {
         let invalid = |reason| Failure::new(cl::CL_INVALID_BINARY, reason);
         let linked = Recipe::read(&binary).map_err(invalid)?.info.binary_type() == BinaryType::Executable;
         require!(linked, cl::CL_INVALID_PROGRAM_EXECUTABLE, "the program has not been linked");
-        let code = daemon::fetch_code(CodeRequest { binary, ..CodeRequest::default() })?;
+        let code = daemon::fetch_code(CodeRequest { binary, ..CodeRequest::default() })?.into_code();
         let Executable { binary, options, info } =
             Executable::decode(code.object).map_err(|error| invalid(error.to_string()))?;
         require!(!info.kernels.is_empty(), cl::CL_INVALID_KERNEL_NAME, "the program has no kernels");

@@ -201,22 +201,22 @@ impl Generator<'_> {
     }
 
     fn statement(&mut self, scope: Scope) -> String {
-        let (apart, shape) = (Scope { together: false, ..scope }, self.shape);
+        let (divergent, shape) = (Scope { together: false, ..scope }, self.shape);
         let kinds = if scope.depth == 0 { 8..14 } else { 0..14 };
         let text = match self.rng.u8(kinds) {
-            0 => format!("if ({}) {}", self.condition(), self.block(apart)),
-            1 => format!("if ({}) {} else {}", self.condition(), self.block(apart), self.block(apart)),
+            0 => format!("if ({}) {}", self.condition(), self.block(divergent)),
+            1 => format!("if ({}) {} else {}", self.condition(), self.block(divergent), self.block(divergent)),
             2 => format!("if ({} % 2) {} else {}", self.shared_value(), self.block(scope), self.block(scope)),
             3 | 4 => {
                 let count = self.value(0);
-                self.repeat(&count, Scope { may_break: true, ..apart })
+                self.repeat(&count, Scope { may_break: true, ..divergent })
             }
             5 => {
                 let count = self.shared_value();
                 self.repeat(count, Scope { may_break: false, ..scope })
             }
             6 => {
-                let (on, [a, b, c]) = (self.value(0), [(); 3].map(|()| self.block(apart)));
+                let (on, [a, b, c]) = (self.value(0), [(); 3].map(|()| self.block(divergent)));
                 format!("switch ({on} % 4) {{ case 0: {a} case 2: {b} break; default: {c} }}")
             }
             7 if shape.has(Feature::ManyEntries) => self.feature(Feature::ManyEntries, scope),

@@ -1,0 +1,44 @@
+//! The parameters of the function that a worker calls, whose signature is [`ferricl_abi::call::Entry`].
+
+use ferricl_abi::call::ENTRY_SYMBOL;
+use ferricl_llvm::{AttributeIndex, Builder, Function, Opcode, Type, Value};
+
+/// The parameters of the entry.
+#[derive(Clone, Copy)]
+pub enum Parameter {
+    Arguments,
+    Range,
+    Group,
+    Local,
+    Private,
+}
+
+impl Parameter {
+    pub fn of(self, entry: Function) -> Value {
+        entry.parameters()[self as usize]
+    }
+
+    pub fn place(self) -> AttributeIndex {
+        AttributeIndex::Parameter(self as usize)
+    }
+
+    /// Loads from the block that this parameter points to.
+    pub fn load(self, builder: &Builder, offset: usize, ty: Type) -> Value {
+        let address = builder.offset(self.of(builder.block().function()), Value::i64(offset as u64));
+        let load = builder.load(ty, address);
+        load.set_metadata("invariant.load", Some(Value::node(&[])));
+        load
+    }
+}
+
+/// Whether this is a pointer as the launch gave it, which lies within its memory: an argument, or local memory's start.
+pub fn is_argument_pointer(function: Function, value: Value) -> bool {
+    if !value.ty().is_pointer() || function.name() != ENTRY_SYMBOL {
+        return false;
+    }
+    let block = |address: Value| if address.is(Opcode::LLVMGetElementPtr) { address.operand(0) } else { address };
+    value == Parameter::Local.of(function)
+        || value.is(Opcode::LLVMLoad)
+            && value.metadata("invariant.load").is_some()
+            && block(value.operand(0)) == Parameter::Arguments.of(function)
+}

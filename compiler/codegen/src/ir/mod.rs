@@ -1,0 +1,9 @@
+//! Our conventions in LLVM IR, and the edits that several passes make.
+
+pub mod components;
+pub mod edit;
+pub mod entry;
+pub mod intrinsics;
+pub mod memory;
+pub mod primitive;
+pub mod symbols;

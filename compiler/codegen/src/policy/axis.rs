@@ -1,0 +1,43 @@
+//! Chooses the dimension to vectorise along.
+
+use super::estimate;
+use crate::cost;
+use crate::ir::primitive::Primitive;
+use crate::kernel::Kernel;
+use crate::plan::VectorPlan;
+
+/// A plan of one vector, unless groups hold a single work-item.
+pub fn one_vector(kernel: &Kernel) -> Option<VectorPlan> {
+    let widest = kernel.costs.lanes;
+    let (axis, lanes) = match kernel.assumed.local_size {
+        Some(size) if !kernel.effects.uses_sub_groups => {
+            // Neighbours in x usually touch neighbouring memory, which is worth more than width.
+            let axis = (0..3).find(|&axis| size[axis] >= cost::MIN_LANES).or((0..3).find(|&axis| size[axis] > 1))?;
+            (axis, widest.min(usize::try_from(size[axis].next_power_of_two()).unwrap_or(widest)))
+        }
+        _ => (0, widest),
+    };
+    let masks_tail = !kernel.assumed.size_divisor(axis).is_multiple_of(lanes as u64);
+    Some(VectorPlan { axis, lanes, masks_tail, ..VectorPlan::SCALAR })
+}
+
+/// Whether the launch could run with x and another dimension interchanged, and the kernel uses both.
+pub fn may_interchange(kernel: &Kernel, uses_sub_groups: bool) -> bool {
+    let is_allowed = kernel.assumed.may_interchange && !uses_sub_groups && !kernel.effects.may_wait;
+    is_allowed && uses_axis(kernel, 0) && (uses_axis(kernel, 1) || uses_axis(kernel, 2))
+}
+
+/// The dimension along which the accesses cost far less than along x, as when a kernel takes x for a matrix's row.
+pub fn better_axis(kernel: &Kernel) -> Option<u32> {
+    let along = |axis: u32| {
+        let plan = VectorPlan { axis: axis as usize, lanes: kernel.costs.lanes, ..VectorPlan::SCALAR };
+        (axis, estimate::accesses(kernel, &kernel.analyse(plan)))
+    };
+    let limit = along(0).1 * cost::INTERCHANGE_GAIN;
+    let others = [1, 2].into_iter().filter(|&axis| uses_axis(kernel, axis)).map(along);
+    others.filter(|&(_, cost)| cost < limit).min_by(|one, other| one.1.total_cmp(&other.1)).map(|(axis, _)| axis)
+}
+
+fn uses_axis(kernel: &Kernel, axis: u32) -> bool {
+    Primitive::is_used(kernel.module, |primitive| primitive == Primitive::LocalId(axis as usize))
+}

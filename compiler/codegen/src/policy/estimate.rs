@@ -1,0 +1,85 @@
+//! Estimates what a kernel costs, by the numbers in [`cost`]: each instruction's cost, times how often its block runs.
+
+use crate::analysis::{Analysis, Shape, frequencies, usual_stride};
+use crate::cost;
+use crate::ir::memory::is_near;
+use crate::kernel::Kernel;
+use ferricl_llvm::{Function, Opcode, Value};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    /// One work-item at a time, with its own vectors whole.
+    Scalar,
+    /// A work-item in each lane, and a vector for each component of its values.
+    Vectorised,
+}
+
+/// The instructions that one work-item takes in each block, with the block's frequency counted in.
+pub fn instructions(kernel: &Kernel, analysis: &Analysis, form: Form) -> Vec<f64> {
+    let of_block = |(block, frequency): (usize, f64)| {
+        let diverges = form == Form::Vectorised && analysis.is_in_divergent_loop(block);
+        // A uniform value outside loops is computed once for the group.
+        let counts = |&value: &Value| frequency > 1.0 || analysis.divergence.shape(value) != Shape::Uniform;
+        // Outside divergent loops, a gather's loads make up for their instructions by overlapping.
+        let of = |value| match diverges && analysis.is_gather(value) {
+            true => cost::MASKED_LANE_ACCESS,
+            false => instruction(kernel, value, analysis.plan.lanes, form),
+        };
+        let total: f64 = analysis.cfg.blocks[block].instructions().into_iter().filter(counts).map(of).sum();
+        frequency * total * if diverges { cost::DIVERGENT_LOOP } else { 1.0 }
+    };
+    frequencies(&analysis.cfg).into_iter().enumerate().map(of_block).collect()
+}
+
+fn instruction(kernel: &Kernel, value: Value, lanes: usize, form: Form) -> f64 {
+    let (ty, callee) = (value.accessed_type(), value.callee());
+    let (components, filled) = (number(ty.lanes()), register_share(kernel, value));
+    let vectorised = if ty.is_vector() { filled } else { 1.0 / number(lanes) };
+    // Only the vectoriser has vector forms of these, so a work-item's own vector takes one for each component.
+    let by_component = |each: f64| each * if form == Form::Scalar { components } else { vectorised };
+    match value.opcode() {
+        // These fold into the operands of other instructions.
+        Opcode::LLVMPHI | Opcode::LLVMGetElementPtr if !ty.is_vector() => 0.0,
+        _ if value.is_cast() && !ty.is_vector() => 0.0,
+        Opcode::LLVMExtractElement | Opcode::LLVMInsertElement | Opcode::LLVMShuffleVector => {
+            f64::from(form == Form::Scalar)
+        }
+        Opcode::LLVMSDiv | Opcode::LLVMUDiv | Opcode::LLVMSRem | Opcode::LLVMURem => {
+            by_component(cost::INTEGER_DIVISION)
+        }
+        _ if callee.and_then(Function::intrinsic_name).is_some_and(|name| name.starts_with("fpto")) => {
+            by_component(cost::SATURATING_CONVERSION)
+        }
+        _ => match callee.filter(|callee| !callee.is_declaration()) {
+            Some(callee) => by_component(number(callee.instructions().len())),
+            None if form == Form::Scalar => filled.ceil(),
+            None => vectorised,
+        },
+    }
+}
+
+/// The cost of the loads and stores alone, in vector accesses. This is what depends on the axis.
+pub fn accesses(kernel: &Kernel, analysis: &Analysis) -> f64 {
+    let layout = kernel.module.layout();
+    let of = |access: Value| {
+        let stride = usual_stride(layout, &analysis.divergence, access.accessed_address()?);
+        match stride.is_some_and(|stride| is_near(access, layout.size(access.accessed_type()), stride)) {
+            // The loads of the arguments are the same along any axis.
+            true => access.metadata("invariant.load").is_none().then_some(1.0),
+            false => Some(cost::GATHER),
+        }
+    };
+    let blocks = analysis.cfg.blocks.iter().zip(frequencies(&analysis.cfg));
+    blocks.map(|(block, frequency)| frequency * block.instructions().into_iter().filter_map(of).sum::<f64>()).sum()
+}
+
+/// How much of a vector register one work-item's value fills. A component takes a 32-bit lane at least.
+pub fn register_share(kernel: &Kernel, value: Value) -> f64 {
+    let ty = value.accessed_type();
+    let bytes = if ty.is_void() { 0 } else { kernel.module.layout().size(ty) };
+    number(bytes.max(4 * ty.lanes() as u64)) / number(kernel.costs.register_bytes())
+}
+
+fn number(count: impl TryInto<u32>) -> f64 {
+    f64::from(count.try_into().unwrap_or(u32::MAX))
+}
