@@ -4,13 +4,13 @@ use std::fmt;
 
 use opencl_sys::cl_int;
 
-pub type Result<T = ()> = std::result::Result<T, Error>;
+pub type Result<T = (), E = Error> = std::result::Result<T, E>;
 
 #[derive(Clone, Debug)]
 pub struct Error {
     pub code: cl_int,
     pub reason: String,
-    /// It comes of a user event that the program has failed, and so is no news to the program.
+    /// The program caused it, by failing a user event, so the queue need not report it.
     pub is_cancelled: bool,
 }
 

@@ -2,6 +2,9 @@
 
 use std::ops::Range;
 
+use ferricl_proto::v1::region::Start;
+use ferricl_proto::v1::{BufferLayout, Region, Triple};
+
 use crate::error::Result;
 
 /// A box of bytes by rows by slices, whose rows rise through memory and do not overlap.
@@ -107,6 +110,14 @@ impl Layout {
             && (slices == 1 || self.slice_pitch == other.slice_pitch)
     }
 
+    /// This box within the buffer `memory`, as the protocol describes it.
+    pub fn in_buffer(&self, memory: u64) -> Region {
+        let Triple { x: offset, y: row_pitch, z: slice_pitch } =
+            triple([self.offset, self.row_pitch, self.slice_pitch]);
+        let start = Start::Buffer(BufferLayout { offset, row_pitch, slice_pitch });
+        Region { memory, size: Some(triple(self.size)), start: Some(start) }
+    }
+
     /// Whether the boxes share a byte.
     pub fn overlaps(&self, other: &Self) -> bool {
         if !overlap(&self.range(), &other.range()) {
@@ -118,6 +129,10 @@ impl Layout {
             others.peek().is_some_and(|next| next.start < run.end)
         })
     }
+}
+
+pub fn triple([x, y, z]: [usize; 3]) -> Triple {
+    Triple { x: x as u64, y: y as u64, z: z as u64 }
 }
 
 pub fn overlap(a: &Range<usize>, b: &Range<usize>) -> bool {

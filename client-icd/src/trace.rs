@@ -51,12 +51,20 @@ impl Drop for Span<'_> {
     }
 }
 
-/// Records something that a device did, which belongs to no thread and may overlap others.
-pub fn device_span(category: &str, name: &str, device: &str, size: [u64; 3], start: Duration, end: Duration) {
+/// A command that a device ran. It belongs to no thread, and may overlap others.
+pub struct DeviceSpan {
+    pub category: &'static str,
+    pub name: String,
+    pub size: [u64; 3],
+    /// Its start and its end.
+    pub times: [Duration; 2],
+}
+
+pub fn record_device_span(DeviceSpan { category, name, size, times }: DeviceSpan, device: &str) {
     static COUNT: AtomicU32 = AtomicU32::new(0);
-    let (id, name, device) = (COUNT.fetch_add(1, Ordering::Relaxed), Quoted(name), Quoted(device));
+    let (id, name, device) = (COUNT.fetch_add(1, Ordering::Relaxed), Quoted(&name), Quoted(device));
     let args = format!(r#""args":{{"device":{device},"size":{size:?}}}"#);
-    for (phase, ts) in [("b", Micros(start)), ("e", Micros(end))] {
+    for (phase, ts) in ["b", "e"].into_iter().zip(times.map(Micros)) {
         record(format_args!(r#""ph":"{phase}","cat":"{category}","name":{name},"id":{id},"ts":{ts},{args}"#));
     }
 }

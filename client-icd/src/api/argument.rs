@@ -8,7 +8,7 @@ use opencl_sys as cl;
 
 use crate::error::{Error, Result};
 use crate::ffi::info::Info;
-use crate::ffi::pointer::{In, Opaque, Out};
+use crate::ffi::pointer::{In, Opaque};
 use crate::object::handle::{Handle, Object};
 use crate::object::{Device, ImageType, Kernel, Memory, Sampler, Value, svm};
 
@@ -77,7 +77,7 @@ fn handle<T: Object>(size: usize, value: In<u8>) -> Result<Handle<T>> {
 }
 
 fn check_memory(parameter: &ParameterInfo, memory: &Memory) -> Result {
-    let image = match (&memory.traits.image, parameter.kind() == ParameterKind::Image) {
+    let image = match (&memory.attributes.image, parameter.kind() == ParameterKind::Image) {
         (None, false) => return Ok(()),
         (Some(image), true) => image,
         (None, true) => bail!(CL_INVALID_MEM_OBJECT, "a buffer is given for an image"),
@@ -143,14 +143,7 @@ pub fn set_exec_info(kernel: Handle<Kernel>, name: u32, size: usize, value: In<u
     Ok(())
 }
 
-pub fn get_info(
-    kernel: Handle<Kernel>,
-    index: u32,
-    name: u32,
-    size: usize,
-    value: Out<u8>,
-    size_ret: Out<usize>,
-) -> Result {
+pub fn get_info(kernel: Handle<Kernel>, index: u32, name: u32) -> Result<Info> {
     let kernel = kernel.get()?;
     let parameter = parameter(&kernel, index)?;
     ensure!(
@@ -158,7 +151,7 @@ pub fn get_info(
         CL_KERNEL_ARG_INFO_NOT_AVAILABLE,
         "the program was not built from source with -cl-kernel-arg-info"
     );
-    let info = match name {
+    Ok(match name {
         cl::CL_KERNEL_ARG_ADDRESS_QUALIFIER => Info::of(match parameter.kind() {
             ParameterKind::Global | ParameterKind::Image => cl::CL_KERNEL_ARG_ADDRESS_GLOBAL,
             ParameterKind::Constant => cl::CL_KERNEL_ARG_ADDRESS_CONSTANT,
@@ -170,6 +163,5 @@ pub fn get_info(
         cl::CL_KERNEL_ARG_TYPE_QUALIFIER => Info::of(parameter.type_qualifiers),
         cl::CL_KERNEL_ARG_NAME => Info::text(&parameter.name),
         _ => return Err(Info::unknown(name)),
-    };
-    info.give(size, value, size_ret)
+    })
 }

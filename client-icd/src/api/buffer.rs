@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::ffi::pointer::{HostPointer, In};
 use crate::layout::Layout;
 use crate::object::handle::Handle;
-use crate::object::{Backing, Context, Memory, Place, Traits, svm};
+use crate::object::{Attributes, Backing, Context, Memory, MemoryRegion, svm};
 
 pub fn create(context: Handle<Context>, flags: u64, size: usize, host: HostPointer) -> Result<Arc<Memory>> {
     create_with_properties(context, In::NULL, flags, size, host)
@@ -30,15 +30,15 @@ pub fn create_with_properties(
     let most = max_allocation(&context);
     ensure!((1..=most).contains(&(size as u64)), CL_INVALID_BUFFER_SIZE, "size is {size}, not from 1 to {most}");
     let backing = memory::backing(flags, host)?;
-    let traits = Traits { flags, size, image: None, properties };
+    let attributes = Attributes { flags, size, image: None, properties };
     if let Some((shared, offset)) = svm::find(&context, host.address()) {
-        let room = shared.traits.size - offset;
+        let room = shared.attributes.size - offset;
         ensure!(size <= room, CL_INVALID_BUFFER_SIZE, "size is {size}, and the SVM allocation has {room} bytes left");
         if matches!(backing, Backing::Host(_)) {
-            return Ok(shared.view(offset, traits));
+            return Ok(shared.view(offset, attributes));
         }
     }
-    Memory::new(context, traits, backing)
+    Memory::new(context, attributes, backing)
 }
 
 pub fn max_allocation(context: &Context) -> u64 {
@@ -52,17 +52,17 @@ pub fn create_sub_buffer(
     region: In<cl::cl_buffer_region>,
 ) -> Result<Arc<Memory>> {
     let buffer = buffer.get()?;
-    ensure!(buffer.traits.image.is_none(), CL_INVALID_MEM_OBJECT, "an image has no sub-buffers");
+    ensure!(buffer.attributes.image.is_none(), CL_INVALID_MEM_OBJECT, "an image has no sub-buffers");
     ensure!(buffer.parent().is_none(), CL_INVALID_MEM_OBJECT, "a sub-buffer has no sub-buffers");
     let flags = memory::inherit_flags(flags, &buffer)?;
     ensure!(create_type == cl::CL_BUFFER_CREATE_TYPE_REGION, CL_INVALID_VALUE, "{create_type:#x} is not a create type");
     let cl::cl_buffer_region { origin, size } = region.require("buffer_create_info")?;
-    Place::bytes(buffer.clone(), Layout::linear(origin, size)?)?;
+    MemoryRegion::bytes(buffer.clone(), Layout::linear(origin, size)?)?;
     ensure!(size > 0, CL_INVALID_BUFFER_SIZE, "the region's size is 0");
     ensure!(
         buffer.context.any_device(|device| (origin as u64).is_multiple_of(device.alignment())),
         CL_MISALIGNED_SUB_BUFFER_OFFSET,
         "the origin {origin} is not a multiple of any device's CL_DEVICE_MEM_BASE_ADDR_ALIGN"
     );
-    Ok(buffer.view(origin, Traits { flags, size, ..Traits::default() }))
+    Ok(buffer.view(origin, Attributes { flags, size, ..Attributes::default() }))
 }

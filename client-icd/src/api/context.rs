@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use opencl_sys as cl;
 
-use super::{count, device, platform, properties};
+use super::{count, device, properties};
 use crate::error::Result;
 use crate::ffi::info::Info;
-use crate::ffi::pointer::{In, Opaque, Out};
+use crate::ffi::pointer::{In, Opaque};
 use crate::object::handle::Handle;
 use crate::object::{Context, Device, Notify, Platform};
 
@@ -42,7 +42,7 @@ pub fn create_from_type(
 ) -> Result<Arc<Context>> {
     let properties = check_properties(properties)?;
     let notify = check_notify(notify, user_data)?;
-    Context::new(device::of_type(&*platform::resolve(Handle::NULL)?, device_type)?, properties, notify)
+    Context::new(device::of_type(&*Platform::resolve(Handle::NULL)?, device_type)?, properties, notify)
 }
 
 fn check_properties(list: In<isize>) -> Result<Vec<isize>> {
@@ -69,16 +69,15 @@ fn check_notify(notify: ErrorCallback, user_data: Opaque) -> Result<Option<Notif
     }))
 }
 
-pub fn get_info(handle: Handle<Context>, name: u32, size: usize, value: Out<u8>, size_ret: Out<usize>) -> Result {
+pub fn get_info(handle: Handle<Context>, name: u32) -> Result<Info> {
     let context = handle.get()?;
-    let info = match name {
+    Ok(match name {
         cl::CL_CONTEXT_REFERENCE_COUNT => Info::of(handle.references()),
         cl::CL_CONTEXT_NUM_DEVICES => Info::of(count(context.devices.len())),
         cl::CL_CONTEXT_DEVICES => Info::of(device::handles(&context.devices)),
         cl::CL_CONTEXT_PROPERTIES => Info::of(context.properties.as_slice()),
         _ => return Err(Info::unknown(name)),
-    };
-    info.give(size, value, size_ret)
+    })
 }
 
 pub fn set_destructor_callback(

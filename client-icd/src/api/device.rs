@@ -7,13 +7,13 @@ use ferricl_proto::v1::property::Value;
 use opencl_sys as cl;
 use uuid::Uuid;
 
-use super::{count, host_size, platform};
+use super::{count, host_size};
 use crate::error::Result;
 use crate::ffi::info::Info;
 use crate::ffi::pointer::Out;
 use crate::host;
 use crate::object::handle::Handle;
-use crate::object::{Context, Device, Platform, Queue};
+use crate::object::{Context, Device, Event, Platform, Queue, wait};
 
 /// The platform's devices of `device_type`, of which there is at least one.
 pub fn of_type(platform: &Platform, device_type: cl::cl_device_type) -> Result<Vec<Arc<Device>>> {
@@ -42,7 +42,7 @@ pub fn get_ids(
     devices: Out<Handle<Device>>,
     found: Out<u32>,
 ) -> Result {
-    let platform = platform::resolve(platform)?;
+    let platform = Platform::resolve(platform)?;
     ensure!(entries > 0 || devices.is_null(), CL_INVALID_VALUE, "num_entries is 0 and devices is not NULL");
     ensure!(!devices.is_null() || !found.is_null(), CL_INVALID_VALUE, "devices and num_devices are both NULL");
     let matching = of_type(&platform, device_type).inspect_err(|_| found.set(0))?;
@@ -66,11 +66,11 @@ pub fn extension_names(extensions: &[NameVersion]) -> String {
     extensions.iter().map(|extension| extension.name.as_str()).collect::<Vec<_>>().join(" ")
 }
 
-pub fn get_info(handle: Handle<Device>, name: u32, size: usize, value: Out<u8>, size_ret: Out<usize>) -> Result {
+pub fn get_info(handle: Handle<Device>, name: u32) -> Result<Info> {
     let device = handle.get()?;
     let description = device.description();
     let sizes = |sizes: &[u64]| sizes.iter().copied().map(host_size).collect::<Vec<_>>();
-    let info = match name {
+    Ok(match name {
         cl::CL_DEVICE_TYPE => Info::of(device.device_type()),
         cl::CL_DEVICE_NAME => Info::text(&description.name),
         cl::CL_DEVICE_VENDOR => Info::text(&description.vendor),
@@ -131,8 +131,7 @@ pub fn get_info(handle: Handle<Device>, name: u32, size: usize, value: Out<u8>, 
             Value::NameVersions(list) => Info::of(list.items.as_slice()),
             Value::Raw(bytes) => Info::bytes(bytes),
         },
-    };
-    info.give(size, value, size_ret)
+    })
 }
 
 pub fn get_host_timer(device: Handle<Device>, host_time: Out<u64>) -> Result {
@@ -150,10 +149,10 @@ pub fn get_device_and_host_timer(device: Handle<Device>, device_time: Out<u64>, 
     let context = Context::new(vec![device.clone()], Vec::new(), None)?;
     let queue = Queue::new(context, device, cl::CL_QUEUE_PROFILING_ENABLE, Vec::new())?;
     // The first trip may have to start the session, or wait behind its work.
-    queue.mark()?.wait()?;
+    wait::for_event(&Event::marker(&queue)?)?;
     let before = host::nanoseconds();
-    let marker = queue.mark()?;
-    marker.wait()?;
+    let marker = Event::marker(&queue)?;
+    wait::for_event(&marker)?;
     let times = marker.times().ok_or_else(|| error!(CL_OUT_OF_RESOURCES, "the device did not tell its time"))?;
     host_time.set(before.midpoint(host::nanoseconds()));
     device_time.set(times.started);

@@ -7,9 +7,9 @@ use opencl_sys as cl;
 use super::command::Events;
 use crate::error::{Error, Result};
 use crate::ffi::info::Info;
-use crate::ffi::pointer::{Opaque, Out};
+use crate::ffi::pointer::Opaque;
 use crate::object::handle::Handle;
-use crate::object::{Context, Event, callbacks};
+use crate::object::{Context, Event, callbacks, wait, with_results};
 
 pub fn create_user(context: Handle<Context>) -> Result<Arc<Event>> {
     Ok(Event::user(&context.get()?))
@@ -25,7 +25,7 @@ pub fn set_user_status(event: Handle<Event>, status: i32) -> Result {
         is_cancelled: true,
     });
     ensure!(event.set(failure.map_or(Ok(None), Err)), CL_INVALID_OPERATION, "the user event has been set before");
-    event.context.driver().poll();
+    event.context.event_loop().poll();
     Ok(())
 }
 
@@ -44,31 +44,24 @@ pub fn wait(count: u32, events: Events) -> Result {
     // The last is likely to end last, and then only one wait is needed.
     let mut outcome = Ok(());
     for event in events.iter().rev() {
-        outcome = event.wait().and(outcome);
+        outcome = wait::for_event(event).and(outcome);
     }
     outcome.map_err(|cause| error!(CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST, "an event failed with {cause}"))
 }
 
-pub fn get_info(handle: Handle<Event>, name: u32, size: usize, value: Out<u8>, size_ret: Out<usize>) -> Result {
+pub fn get_info(handle: Handle<Event>, name: u32) -> Result<Info> {
     let event = handle.get()?;
-    let info = match name {
+    Ok(match name {
         cl::CL_EVENT_COMMAND_QUEUE => Info::of(event.queue.as_ref().map_or(Handle::NULL, Handle::of)),
         cl::CL_EVENT_CONTEXT => Info::of(Handle::of(&event.context)),
         cl::CL_EVENT_COMMAND_TYPE => Info::of(event.command_type),
         cl::CL_EVENT_REFERENCE_COUNT => Info::of(handle.references()),
-        cl::CL_EVENT_COMMAND_EXECUTION_STATUS => Info::of(event.observe()),
+        cl::CL_EVENT_COMMAND_EXECUTION_STATUS => Info::of(wait::status(&event)),
         _ => return Err(Info::unknown(name)),
-    };
-    info.give(size, value, size_ret)
+    })
 }
 
-pub fn get_profiling_info(
-    event: Handle<Event>,
-    name: u32,
-    size: usize,
-    value: Out<u8>,
-    size_ret: Out<usize>,
-) -> Result {
+pub fn get_profiling_info(event: Handle<Event>, name: u32) -> Result<Info> {
     let event = event.get()?;
     ensure!(
         event.queue.as_ref().is_some_and(|queue| queue.flags & cl::CL_QUEUE_PROFILING_ENABLE != 0),
@@ -77,7 +70,7 @@ pub fn get_profiling_info(
     );
     let times = event
         .times()
-        .filter(|_| event.observe() == cl::CL_COMPLETE)
+        .filter(|_| wait::status(&event) == cl::CL_COMPLETE)
         .ok_or_else(|| error!(CL_PROFILING_INFO_NOT_AVAILABLE, "the event is not CL_COMPLETE"))?;
     let time = match name {
         cl::CL_PROFILING_COMMAND_QUEUED => times.queued,
@@ -86,7 +79,7 @@ pub fn get_profiling_info(
         cl::CL_PROFILING_COMMAND_END | cl::CL_PROFILING_COMMAND_COMPLETE => times.ended,
         _ => return Err(Info::unknown(name)),
     };
-    Info::of(time).give(size, value, size_ret)
+    Ok(Info::of(time))
 }
 
 pub fn set_callback(
@@ -118,10 +111,10 @@ pub fn set_callback(
             event.want_starts();
             event.when_started(call);
         }
-        _ => event.with_results().when_ended(call),
+        _ => with_results(&event).when_ended(call),
     }
     if awaited != cl::CL_SUBMITTED {
-        event.context.driver().hand_over();
+        event.context.event_loop().hand_over();
     }
     Ok(())
 }

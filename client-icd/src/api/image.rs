@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::ffi::info::Info;
 use crate::ffi::pointer::{HostPointer, In, Out};
 use crate::object::handle::Handle;
-use crate::object::{Context, Device, Image, ImageType, Memory, Traits, pixel};
+use crate::object::{Attributes, Context, Device, Image, ImageType, Memory, pixel};
 
 /// A `cl_image_format`: the channel order, then the channel type.
 type Format = [u32; 2];
@@ -131,15 +131,15 @@ fn make(
         let (bytes, most) = (image.packed_bytes(), max_allocation(&context));
         ensure!(bytes as u64 <= most, CL_MEM_OBJECT_ALLOCATION_FAILURE, "the image takes {bytes} bytes, of {most}");
         let flags = if flags == 0 { cl::CL_MEM_READ_WRITE } else { flags };
-        return Memory::new(context, Traits { flags, size: span(&image), image: Some(image), properties }, backing);
+        return Memory::new(context, Attributes { flags, size: span(&image), image: Some(image), properties }, backing);
     };
     ensure!(Arc::ptr_eq(&parent.context, &context), CL_INVALID_CONTEXT, "mem_object is from another context");
-    match &parent.traits.image {
+    match &parent.attributes.image {
         Some(original) => image = view_of_image(image, original)?,
         None => check_view_of_buffer(&image, &parent)?,
     }
     let flags = inherited.unwrap_or(flags);
-    Ok(parent.view(0, Traits { flags, size: span(&image), image: Some(image), properties }))
+    Ok(parent.view(0, Attributes { flags, size: span(&image), image: Some(image), properties }))
 }
 
 /// The bytes that an image takes in host memory, with the padding after its last row.
@@ -230,7 +230,7 @@ fn check_view_of_buffer(image: &Image, buffer: &Memory) -> Result {
         }
         other => bail!(CL_INVALID_IMAGE_DESCRIPTOR, "an {} cannot be made from a buffer", other.name()),
     }
-    let (needed, size) = (span(image), buffer.traits.size);
+    let (needed, size) = (span(image), buffer.attributes.size);
     ensure!(needed <= size, CL_INVALID_IMAGE_SIZE, "the image takes {needed} bytes, and the buffer has {size}");
     Ok(())
 }
@@ -271,10 +271,10 @@ pub fn get_supported_formats(
     Ok(())
 }
 
-pub fn get_info(memory: Handle<Memory>, name: u32, size: usize, value: Out<u8>, size_ret: Out<usize>) -> Result {
+pub fn get_info(memory: Handle<Memory>, name: u32) -> Result<Info> {
     let memory = memory.get()?;
     let image =
-        memory.traits.image.as_ref().ok_or_else(|| error!(CL_INVALID_MEM_OBJECT, "a buffer is not an image"))?;
+        memory.attributes.image.as_ref().ok_or_else(|| error!(CL_INVALID_MEM_OBJECT, "a buffer is not an image"))?;
     let [height, depth, layers] = match (image.image_type, image.size) {
         (ImageType::Line | ImageType::LineBuffer, _) => [0; 3],
         (ImageType::LineArray, [_, layers, _]) => [0, 0, layers],
@@ -282,8 +282,8 @@ pub fn get_info(memory: Handle<Memory>, name: u32, size: usize, value: Out<u8>, 
         (ImageType::PlaneArray, [_, height, layers]) => [height, 0, layers],
         (ImageType::Volume, [_, height, depth]) => [height, depth, 0],
     };
-    let buffer = memory.parent().map(|(parent, _)| parent).filter(|parent| parent.traits.image.is_none());
-    let info = match name {
+    let buffer = memory.parent().map(|(parent, _)| parent).filter(|parent| parent.attributes.image.is_none());
+    Ok(match name {
         cl::CL_IMAGE_FORMAT => Info::of([image.format.channel_order, image.format.channel_type]),
         cl::CL_IMAGE_ELEMENT_SIZE => Info::of(image.pixel_bytes),
         cl::CL_IMAGE_ROW_PITCH => Info::of(image.row_pitch),
@@ -295,6 +295,5 @@ pub fn get_info(memory: Handle<Memory>, name: u32, size: usize, value: Out<u8>, 
         cl::CL_IMAGE_BUFFER => Info::of(buffer.map_or(Handle::NULL, Handle::of)),
         cl::CL_IMAGE_NUM_MIP_LEVELS | cl::CL_IMAGE_NUM_SAMPLES => Info::of(0_u32),
         _ => return Err(Info::unknown(name)),
-    };
-    info.give(size, value, size_ret)
+    })
 }

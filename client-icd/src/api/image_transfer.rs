@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use opencl_sys as cl;
 
-use super::command::{Command, EventOut, Events};
+use super::command::Command;
 use super::memory::{check_host_reads, check_host_writes};
 use super::transfer::Triple;
 use crate::error::Result;
@@ -12,15 +12,20 @@ use crate::ffi::pointer::{HostPointer, In};
 use crate::host::region::HostRegion;
 use crate::layout::Layout;
 use crate::object::handle::Handle;
-use crate::object::{Image, Memory, Place, Queue, pixel};
+use crate::object::{Image, Memory, MemoryRegion, pixel};
 
-pub fn pixels(command: &Command, image: Handle<Memory>, origin: Triple, region: Triple) -> Result<(Place, Image)> {
+pub fn pixels(
+    command: &Command,
+    image: Handle<Memory>,
+    origin: Triple,
+    region: Triple,
+) -> Result<(MemoryRegion, Image)> {
     let (memory, image) = command.image(image)?;
-    Ok((Place::pixels(&memory, &image, origin.require("origin")?, region.require("region")?)?, image))
+    Ok((MemoryRegion::pixels(&memory, &image, origin.require("origin")?, region.require("region")?)?, image))
 }
 
 fn host_side(
-    (place, image): &(Place, Image),
+    (area, image): &(MemoryRegion, Image),
     host: HostPointer,
     row_pitch: usize,
     slice_pitch: usize,
@@ -32,11 +37,11 @@ fn host_side(
         "an {} has no slice pitch",
         image_type.name()
     );
-    Ok(host.require("ptr")?.region(image_type.lay_out(place.layout.size(), row_pitch, slice_pitch)?))
+    Ok(host.require("ptr")?.region(image_type.lay_out(area.layout.size(), row_pitch, slice_pitch)?))
 }
 
 pub fn enqueue_read(
-    queue: Handle<Queue>,
+    command: Command,
     image: Handle<Memory>,
     blocking: u32,
     origin: Triple,
@@ -44,11 +49,8 @@ pub fn enqueue_read(
     row_pitch: usize,
     slice_pitch: usize,
     host: HostPointer,
-    count: u32,
-    list: Events,
-    event: EventOut,
 ) -> Result {
-    let command = Command::new(queue, cl::CL_COMMAND_READ_IMAGE, (count, list, event))?.blocking(blocking);
+    let command = command.blocking(blocking);
     let source = pixels(&command, image, origin, region)?;
     let target = host_side(&source, host, row_pitch, slice_pitch)?;
     check_host_reads(&source.0.memory)?;
@@ -56,7 +58,7 @@ pub fn enqueue_read(
 }
 
 pub fn enqueue_write(
-    queue: Handle<Queue>,
+    command: Command,
     image: Handle<Memory>,
     blocking: u32,
     origin: Triple,
@@ -64,11 +66,8 @@ pub fn enqueue_write(
     row_pitch: usize,
     slice_pitch: usize,
     host: HostPointer,
-    count: u32,
-    list: Events,
-    event: EventOut,
 ) -> Result {
-    let command = Command::new(queue, cl::CL_COMMAND_WRITE_IMAGE, (count, list, event))?.blocking(blocking);
+    let command = command.blocking(blocking);
     let target = pixels(&command, image, origin, region)?;
     let source = host_side(&target, host, row_pitch, slice_pitch)?;
     check_host_writes(&target.0.memory)?;
@@ -76,17 +75,13 @@ pub fn enqueue_write(
 }
 
 pub fn enqueue_copy(
-    queue: Handle<Queue>,
+    command: Command,
     source: Handle<Memory>,
     target: Handle<Memory>,
     source_origin: Triple,
     target_origin: Triple,
     region: Triple,
-    count: u32,
-    list: Events,
-    event: EventOut,
 ) -> Result {
-    let command = Command::new(queue, cl::CL_COMMAND_COPY_IMAGE, (count, list, event))?;
     let same_format = command.image(source)?.1.format == command.image(target)?.1.format;
     ensure!(same_format, CL_IMAGE_FORMAT_MISMATCH, "the images have different formats");
     let (source, _) = pixels(&command, source, source_origin, region)?;
@@ -95,16 +90,12 @@ pub fn enqueue_copy(
 }
 
 pub fn enqueue_fill(
-    queue: Handle<Queue>,
+    command: Command,
     image: Handle<Memory>,
     colour: In<u32>,
     origin: Triple,
     region: Triple,
-    count: u32,
-    list: Events,
-    event: EventOut,
 ) -> Result {
-    let command = Command::new(queue, cl::CL_COMMAND_FILL_IMAGE, (count, list, event))?;
     let (target, image) = pixels(&command, image, origin, region)?;
     let given = colour.list(if image.format.channel_order == cl::CL_DEPTH { 1 } else { 4 }, "fill_color")?;
     let pattern = pixel::encode(image.format, std::array::from_fn(|index| given.get(index).copied().unwrap_or(0)));
@@ -112,45 +103,42 @@ pub fn enqueue_fill(
 }
 
 /// The bytes of `buffer` from `offset` that hold as much as `pixels`.
-fn buffer_side(command: &Command, buffer: Handle<Memory>, offset: usize, pixels: &Place) -> Result<Place> {
+fn buffer_side(
+    command: &Command,
+    buffer: Handle<Memory>,
+    offset: usize,
+    pixels: &MemoryRegion,
+) -> Result<MemoryRegion> {
     let buffer = command.buffer(buffer)?;
     ensure!(
         !pixels.memory.parent().is_some_and(|(parent, _)| Arc::ptr_eq(parent, &buffer)),
         CL_INVALID_MEM_OBJECT,
         "the image was made from this buffer"
     );
-    Place::bytes(buffer, Layout::linear(offset, pixels.layout.bytes())?)
+    MemoryRegion::bytes(buffer, Layout::linear(offset, pixels.layout.bytes())?)
 }
 
 pub fn enqueue_copy_to_buffer(
-    queue: Handle<Queue>,
+    command: Command,
     image: Handle<Memory>,
     buffer: Handle<Memory>,
     origin: Triple,
     region: Triple,
     offset: usize,
-    count: u32,
-    list: Events,
-    event: EventOut,
 ) -> Result {
-    let command = Command::new(queue, cl::CL_COMMAND_COPY_IMAGE_TO_BUFFER, (count, list, event))?;
     let (source, _) = pixels(&command, image, origin, region)?;
     let target = buffer_side(&command, buffer, offset, &source)?;
     command.copy(&source, &target)
 }
 
 pub fn enqueue_copy_from_buffer(
-    queue: Handle<Queue>,
+    command: Command,
     buffer: Handle<Memory>,
     image: Handle<Memory>,
     offset: usize,
     origin: Triple,
     region: Triple,
-    count: u32,
-    list: Events,
-    event: EventOut,
 ) -> Result {
-    let command = Command::new(queue, cl::CL_COMMAND_COPY_BUFFER_TO_IMAGE, (count, list, event))?;
     let (target, _) = pixels(&command, image, origin, region)?;
     let source = buffer_side(&command, buffer, offset, &target)?;
     command.copy(&source, &target)

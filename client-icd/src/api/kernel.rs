@@ -37,9 +37,9 @@ pub fn clone(kernel: Handle<Kernel>) -> Result<Arc<Kernel>> {
     Ok(kernel.get()?.duplicate())
 }
 
-pub fn get_info(handle: Handle<Kernel>, name: u32, size: usize, value: Out<u8>, size_ret: Out<usize>) -> Result {
+pub fn get_info(handle: Handle<Kernel>, name: u32) -> Result<Info> {
     let kernel = handle.get()?;
-    let info = match name {
+    Ok(match name {
         cl::CL_KERNEL_FUNCTION_NAME => Info::text(&kernel.info().name),
         cl::CL_KERNEL_NUM_ARGS => Info::of(count(kernel.info().parameters.len())),
         cl::CL_KERNEL_REFERENCE_COUNT => Info::of(handle.references()),
@@ -48,8 +48,7 @@ pub fn get_info(handle: Handle<Kernel>, name: u32, size: usize, value: Out<u8>, 
         cl::CL_KERNEL_ATTRIBUTES if matches!(kernel.program.origin, Origin::Il { .. }) => Info::text(""),
         cl::CL_KERNEL_ATTRIBUTES => Info::text(&kernel.info().attributes),
         _ => return Err(Info::unknown(name)),
-    };
-    info.give(size, value, size_ret)
+    })
 }
 
 /// The device that a query names, its binary, and the kernel's place in that. A null device means the only one.
@@ -64,19 +63,12 @@ pub fn function_on(kernel: &Kernel, device: Handle<Device>) -> Result<(Arc<Devic
     Ok((device, binary, index))
 }
 
-pub fn get_work_group_info(
-    kernel: Handle<Kernel>,
-    device: Handle<Device>,
-    name: u32,
-    size: usize,
-    value: Out<u8>,
-    size_ret: Out<usize>,
-) -> Result {
+pub fn get_work_group_info(kernel: Handle<Kernel>, device: Handle<Device>, name: u32) -> Result<Info> {
     let kernel = kernel.get()?;
     let (_, binary, index) = function_on(&kernel, device)?;
     let built = &binary.kernels()[index];
     let required = |axis: usize| built.required_local_size.get(axis).map_or(0, |&size| host_size(size));
-    let info = match name {
+    Ok(match name {
         cl::CL_KERNEL_WORK_GROUP_SIZE => Info::of(host_size(built.max_work_group_size)),
         cl::CL_KERNEL_COMPILE_WORK_GROUP_SIZE => Info::of([0, 1, 2].map(required)),
         cl::CL_KERNEL_LOCAL_MEM_SIZE => Info::of(kernel.local_bytes(built)),
@@ -84,6 +76,5 @@ pub fn get_work_group_info(
         cl::CL_KERNEL_PRIVATE_MEM_SIZE => Info::of(built.private_memory_bytes),
         cl::CL_KERNEL_GLOBAL_WORK_SIZE => bail!(CL_INVALID_VALUE, "only a built-in kernel has a global work size"),
         _ => return Err(Info::unknown(name)),
-    };
-    info.give(size, value, size_ret)
+    })
 }

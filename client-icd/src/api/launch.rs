@@ -9,13 +9,14 @@ use ferricl_proto::v1::{Argument, KernelInfo, Launch, ParameterInfo, ParameterKi
 use opencl_sys as cl;
 
 use super::argument::about;
-use super::command::{Command, EventOut, Events};
+use super::command::Command;
 use super::host_size;
 use crate::error::Result;
 use crate::ffi::pointer::In;
+use crate::layout::triple;
 use crate::link::Work;
 use crate::object::handle::Handle;
-use crate::object::{Access, Device, Kernel, Memory, Queue, Use, Value, triple};
+use crate::object::{Access, Device, Kernel, Memory, Use, Value};
 
 /// The sizes of a launch, with 1 in the dimensions that it does not use.
 struct WorkSize {
@@ -26,17 +27,13 @@ struct WorkSize {
 }
 
 pub fn enqueue_nd_range(
-    queue: Handle<Queue>,
+    command: Command,
     kernel: Handle<Kernel>,
     dimensions: u32,
     offset: In<usize>,
     global: In<usize>,
     local: In<usize>,
-    count: u32,
-    list: Events,
-    event: EventOut,
 ) -> Result {
-    let command = Command::new(queue, cl::CL_COMMAND_NDRANGE_KERNEL, (count, list, event))?;
     let kernel = kernel.get()?;
     ensure!((1..=3).contains(&dimensions), CL_INVALID_WORK_DIMENSION, "work_dim is {dimensions}, not from 1 to 3");
     let read = |sizes: In<usize>, rest| {
@@ -47,8 +44,7 @@ pub fn enqueue_nd_range(
     launch(command, &kernel, WorkSize { dimensions, offset: read(offset, 0), global, local: read(local, 1) })
 }
 
-pub fn enqueue_task(queue: Handle<Queue>, kernel: Handle<Kernel>, count: u32, list: Events, event: EventOut) -> Result {
-    let command = Command::new(queue, cl::CL_COMMAND_TASK, (count, list, event))?;
+pub fn enqueue_task(command: Command, kernel: Handle<Kernel>) -> Result {
     launch(command, &*kernel.get()?, WorkSize { dimensions: 1, offset: None, global: [1; 3], local: Some([1; 3]) })
 }
 

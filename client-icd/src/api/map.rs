@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::ffi::pointer::{Opaque, Out};
 use crate::layout::Layout;
 use crate::object::handle::Handle;
-use crate::object::{Mapping, Memory, Place, Queue};
+use crate::object::{Mapping, Memory, MemoryRegion, Queue};
 
 const WRITES: u64 = cl::CL_MAP_WRITE | cl::CL_MAP_WRITE_INVALIDATE_REGION;
 
@@ -30,9 +30,9 @@ pub fn enqueue_map_buffer(
     event: EventOut,
 ) -> Result<Opaque> {
     let command = Command::new(queue, cl::CL_COMMAND_MAP_BUFFER, (count, list, event))?.blocking(blocking);
-    let place = Place::bytes(command.buffer(buffer)?, Layout::linear(offset, size)?)?;
+    let area = MemoryRegion::bytes(command.buffer(buffer)?, Layout::linear(offset, size)?)?;
     ensure!(size > 0, CL_INVALID_VALUE, "size is 0");
-    map(command, &place, flags)
+    map(command, &area, flags)
 }
 
 pub fn enqueue_map_image(
@@ -49,15 +49,15 @@ pub fn enqueue_map_image(
     event: EventOut,
 ) -> Result<Opaque> {
     let command = Command::new(queue, cl::CL_COMMAND_MAP_IMAGE, (count, list, event))?.blocking(blocking);
-    let (place, image) = pixels(&command, image, origin, region)?;
+    let (area, image) = pixels(&command, image, origin, region)?;
     ensure!(!row_pitch.is_null(), CL_INVALID_VALUE, "image_row_pitch is NULL");
     ensure!(!slice_pitch.is_null() || !image.image_type.has_slices(), CL_INVALID_VALUE, "image_slice_pitch is NULL");
     row_pitch.set(image.row_pitch);
     slice_pitch.set(image.slice_pitch());
-    map(command, &place, flags)
+    map(command, &area, flags)
 }
 
-pub fn map(command: Command, place: &Place, flags: u64) -> Result<Opaque> {
+pub fn map(command: Command, area: &MemoryRegion, flags: u64) -> Result<Opaque> {
     let discards = flags == cl::CL_MAP_WRITE_INVALIDATE_REGION;
     ensure!(
         discards || flags & !(cl::CL_MAP_READ | cl::CL_MAP_WRITE) == 0,
@@ -65,56 +65,48 @@ pub fn map(command: Command, place: &Place, flags: u64) -> Result<Opaque> {
         "map_flags is {flags:#x}: give CL_MAP_READ, CL_MAP_WRITE or both, or CL_MAP_WRITE_INVALIDATE_REGION alone"
     );
     if flags & cl::CL_MAP_READ != 0 {
-        check_host_reads(&place.memory)?;
+        check_host_reads(&area.memory)?;
     }
     if flags & WRITES != 0 {
-        check_host_writes(&place.memory)?;
+        check_host_writes(&area.memory)?;
     }
-    place.memory.store.share_with_device(&place.memory.context, place.layout.bytes());
-    let mirror = place.mirror()?;
+    area.memory.store.share_with_device(&area.memory.context, area.layout.bytes());
+    let mirror = area.mirror()?;
     let address = mirror.addresses().start;
     // With no flags at all, the program may do either.
     let writes = flags != cl::CL_MAP_READ;
-    let mut mappings = place.memory.store.mappings.lock();
+    let mut mappings = area.memory.store.mappings.lock();
     ensure!(
-        flags & WRITES == 0 || !mappings.iter().any(|other| other.writes && other.layout.overlaps(&place.layout)),
+        flags & WRITES == 0 || !mappings.iter().any(|other| other.writes && other.layout.overlaps(&area.layout)),
         CL_INVALID_OPERATION,
         "part of the region is already mapped for writing"
     );
-    mappings.push(Mapping { memory: place.memory.id(), address, region: place.region, layout: place.layout, writes });
+    mappings.push(Mapping { memory: area.memory.id(), address, region: area.region, layout: area.layout, writes });
     drop(mappings);
-    let mapped = match command.has_in_file(place) {
-        true => command.read_to_file(place, discards),
-        false if command.works_in(place) => command.refresh(place, flags & cl::CL_MAP_READ != 0 || flags == 0, writes),
-        false if discards => command.discard(place),
-        false => command.read(place, mirror),
+    let mapped = match command.has_in_file(area) {
+        true => command.read_to_file(area, discards),
+        false if command.works_in(area) => command.refresh(area, flags & cl::CL_MAP_READ != 0 || flags == 0, writes),
+        false if discards => command.discard(area),
+        false => command.read(area, mirror),
     };
-    mapped.map(|()| Opaque(address)).inspect_err(|_| drop(take_mapping(&place.memory, address)))
+    mapped.map(|()| Opaque(address)).inspect_err(|_| drop(take_mapping(&area.memory, address)))
 }
 
-pub fn enqueue_unmap(
-    queue: Handle<Queue>,
-    memory: Handle<Memory>,
-    pointer: Opaque,
-    count: u32,
-    list: Events,
-    event: EventOut,
-) -> Result {
-    let command = Command::new(queue, cl::CL_COMMAND_UNMAP_MEM_OBJECT, (count, list, event))?;
+pub fn enqueue_unmap(command: Command, memory: Handle<Memory>, pointer: Opaque) -> Result {
     let memory = command.memory(memory)?;
     unmap(command, memory, pointer.0)
 }
 
 pub fn unmap(command: Command, memory: Arc<Memory>, address: usize) -> Result {
     let Mapping { region, layout, writes, .. } = take_mapping(&memory, address)?;
-    let place = Place { memory, region, layout };
-    let mirror = place.mirror()?;
+    let area = MemoryRegion { memory, region, layout };
+    let mirror = area.mirror()?;
     // The device counts a read as done before its bytes are stored here, but a write of that memory waits for them.
     match writes {
-        true if command.has_in_file(&place) && !command.queue.session.may_fill(&mirror) => {
-            command.write_from_file(&place)
+        true if command.has_in_file(&area) && !command.queue.session.may_fill(&mirror) => {
+            command.write_from_file(&area)
         }
-        true => command.write(&place, mirror),
+        true => command.write(&area, mirror),
         false => command.pass(),
     }
 }

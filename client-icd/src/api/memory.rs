@@ -2,14 +2,14 @@
 
 use opencl_sys as cl;
 
-use super::command::{Command, EventOut, Events};
+use super::command::Command;
 use super::count;
 use crate::error::Result;
 use crate::ffi::info::Info;
-use crate::ffi::pointer::{HostPointer, In, Opaque, Out};
+use crate::ffi::pointer::{HostPointer, In, Opaque};
 use crate::link::Work;
 use crate::object::handle::Handle;
-use crate::object::{Access, Backing, Memory, Queue, Use};
+use crate::object::{Access, Backing, Memory, Use};
 
 pub const KERNEL_ACCESS: u64 = cl::CL_MEM_READ_WRITE | cl::CL_MEM_WRITE_ONLY | cl::CL_MEM_READ_ONLY;
 const HOST_ACCESS: u64 = cl::CL_MEM_HOST_WRITE_ONLY | cl::CL_MEM_HOST_READ_ONLY | cl::CL_MEM_HOST_NO_ACCESS;
@@ -40,7 +40,7 @@ pub fn check_properties(list: In<u64>) -> Result<Vec<u64>> {
 pub fn inherit_flags(flags: u64, parent: &Memory) -> Result<u64> {
     check_flags(flags)?;
     ensure!(flags & STORAGE == 0, CL_INVALID_VALUE, "the host pointer flags are inherited, and cannot be given");
-    let inherited = parent.traits.flags;
+    let inherited = parent.attributes.flags;
     let choose = |kinds: u64, widest: u64, narrowest: u64| match (flags & kinds, inherited & kinds) {
         (0, theirs) => Ok(theirs),
         (ours, theirs) if ours == theirs || ours == narrowest || theirs == 0 || theirs == widest => Ok(ours),
@@ -72,13 +72,15 @@ pub fn check_host_writes(memory: &Memory) -> Result {
     Ok(())
 }
 
-pub fn get_info(handle: Handle<Memory>, name: u32, size: usize, value: Out<u8>, size_ret: Out<usize>) -> Result {
+pub fn get_info(handle: Handle<Memory>, name: u32) -> Result<Info> {
     let memory = handle.get()?;
-    let traits = &memory.traits;
-    let info = match name {
-        cl::CL_MEM_TYPE => Info::of(traits.image.as_ref().map_or(cl::CL_MEM_OBJECT_BUFFER, |it| it.image_type as u32)),
-        cl::CL_MEM_FLAGS => Info::of(traits.flags),
-        cl::CL_MEM_SIZE => Info::of(traits.size),
+    let attributes = &memory.attributes;
+    Ok(match name {
+        cl::CL_MEM_TYPE => {
+            Info::of(attributes.image.as_ref().map_or(cl::CL_MEM_OBJECT_BUFFER, |it| it.image_type as u32))
+        }
+        cl::CL_MEM_FLAGS => Info::of(attributes.flags),
+        cl::CL_MEM_SIZE => Info::of(attributes.size),
         cl::CL_MEM_HOST_PTR if memory.has_flags(cl::CL_MEM_USE_HOST_PTR) => {
             Info::of(memory.store.mirror()?.address() + memory.range().start)
         }
@@ -90,11 +92,10 @@ pub fn get_info(handle: Handle<Memory>, name: u32, size: usize, value: Out<u8>, 
         cl::CL_MEM_CONTEXT => Info::of(Handle::of(&memory.context)),
         cl::CL_MEM_ASSOCIATED_MEMOBJECT => Info::of(memory.parent().map_or(Handle::NULL, |(it, _)| Handle::of(it))),
         cl::CL_MEM_OFFSET => Info::of(memory.parent().map_or(0, |(_, offset)| offset)),
-        cl::CL_MEM_USES_SVM_POINTER => Info::of(traits.image.is_none() && memory.store.is_shared_virtual()),
-        cl::CL_MEM_PROPERTIES => Info::of(traits.properties.as_slice()),
+        cl::CL_MEM_USES_SVM_POINTER => Info::of(attributes.image.is_none() && memory.store.is_shared_virtual()),
+        cl::CL_MEM_PROPERTIES => Info::of(attributes.properties.as_slice()),
         _ => return Err(Info::unknown(name)),
-    };
-    info.give(size, value, size_ret)
+    })
 }
 
 pub fn set_destructor_callback(
@@ -108,16 +109,7 @@ pub fn set_destructor_callback(
     Ok(())
 }
 
-pub fn enqueue_migrate(
-    queue: Handle<Queue>,
-    object_count: u32,
-    objects: In<Handle<Memory>>,
-    flags: u64,
-    count: u32,
-    list: Events,
-    event: EventOut,
-) -> Result {
-    let command = Command::new(queue, cl::CL_COMMAND_MIGRATE_MEM_OBJECTS, (count, list, event))?;
+pub fn enqueue_migrate(command: Command, object_count: u32, objects: In<Handle<Memory>>, flags: u64) -> Result {
     let objects = objects.list(object_count, "mem_objects")?.into_iter();
     let uses = objects.map(|object| Ok(command.memory(object)?.used(Access::Read))).collect::<Result<_>>()?;
     migrate(command, uses, flags)

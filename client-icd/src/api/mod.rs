@@ -7,7 +7,7 @@ pub mod absent;
 pub mod argument;
 pub mod buffer;
 pub mod build;
-mod command;
+pub mod command;
 pub mod context;
 pub mod device;
 pub mod event;

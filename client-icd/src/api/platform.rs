@@ -1,24 +1,14 @@
 //! The platform.
 
-use std::sync::Arc;
-
 use ferricl_proto::v1::NameVersion;
 use opencl_sys as cl;
 
 use super::device::{extension_names, extensions};
 use crate::error::Result;
 use crate::ffi::info::Info;
-use crate::ffi::pointer::{In, Opaque, Out};
+use crate::ffi::pointer::Out;
 use crate::object::Platform;
 use crate::object::handle::Handle;
-
-/// The platform that `handle` names. A null one means ours.
-pub fn resolve(handle: Handle<Platform>) -> Result<Arc<Platform>> {
-    match Platform::get() {
-        Some(platform) if handle.is_null() => Ok(platform.clone()),
-        _ => handle.get(),
-    }
-}
 
 pub fn get_ids(entries: u32, platforms: Out<Handle<Platform>>, count: Out<u32>) -> Result {
     ensure!(entries > 0 || platforms.is_null(), CL_INVALID_VALUE, "num_entries is 0 and platforms is not NULL");
@@ -29,9 +19,9 @@ pub fn get_ids(entries: u32, platforms: Out<Handle<Platform>>, count: Out<u32>) 
     Ok(())
 }
 
-pub fn get_info(platform: Handle<Platform>, name: u32, size: usize, value: Out<u8>, size_ret: Out<usize>) -> Result {
-    let platform = resolve(platform)?;
-    let info = match name {
+pub fn get_info(platform: Handle<Platform>, name: u32) -> Result<Info> {
+    let platform = Platform::resolve(platform)?;
+    Ok(match name {
         cl::CL_PLATFORM_PROFILE => Info::text("FULL_PROFILE"),
         cl::CL_PLATFORM_VERSION => Info::text(concat!("OpenCL 3.0 ferricl ", env!("CARGO_PKG_VERSION"))),
         cl::CL_PLATFORM_NUMERIC_VERSION => Info::of(cl::make_version(3, 0, 0)),
@@ -41,8 +31,7 @@ pub fn get_info(platform: Handle<Platform>, name: u32, size: usize, value: Out<u
         cl::CL_PLATFORM_EXTENSIONS_WITH_VERSION => Info::of(common_extensions(&platform)),
         cl::CL_PLATFORM_HOST_TIMER_RESOLUTION => Info::of(1_u64),
         _ => return Err(Info::unknown(name)),
-    };
-    info.give(size, value, size_ret)
+    })
 }
 
 /// The extensions that every device has.
@@ -51,15 +40,6 @@ fn common_extensions(platform: &Platform) -> Vec<NameVersion> {
     let mut common = lists.next().unwrap_or_default();
     lists.for_each(|list| common.retain(|extension| list.contains(extension)));
     common
-}
-
-pub fn get_extension_function(name: In<u8>) -> Result<Opaque> {
-    Ok(Opaque(name.c_string().map_or(0, crate::ffi::extension_function)))
-}
-
-pub fn get_extension_function_for(platform: Handle<Platform>, name: In<u8>) -> Result<Opaque> {
-    platform.get()?;
-    get_extension_function(name)
 }
 
 /// The compiler is the daemon's, so there is nothing here to unload.

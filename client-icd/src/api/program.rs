@@ -11,6 +11,7 @@ use super::{count, device, host_size};
 use crate::error::{Error, Result};
 use crate::ffi::info::Info;
 use crate::ffi::pointer::{In, Out};
+use crate::link;
 use crate::object::handle::Handle;
 use crate::object::{Binary, Context, Device, Origin, Program, spirv};
 
@@ -69,9 +70,7 @@ pub fn create_with_binary(
 pub fn inspect(context: &Context, device: &Device, bytes: Bytes) -> Result<Arc<Binary>> {
     let inputs = vec![BuildInput { input: Some(Input::Binary(bytes)) }];
     let job = BuildJob { inputs, output: BinaryType::None.into(), ..BuildJob::default() };
-    let driver = context.driver();
-    let result = driver.wait(driver.spawn(device.remote.build(job)));
-    let result = result.map_err(|panic| error!(CL_OUT_OF_HOST_MEMORY, "{panic}"))??;
+    let result = context.event_loop().run(link::build(device.remote, job))??;
     match result.status {
         cl::CL_SUCCESS => Ok(Binary::new(result.binary, result.info.unwrap_or_default())),
         code => Err(Error::new(code, result.log.trim_end().to_owned())),
@@ -132,27 +131,19 @@ pub fn slot_of(program: &Program, device: Handle<Device>) -> Result<usize> {
     slot.ok_or_else(|| error!(CL_INVALID_DEVICE, "the device is not one of the program's"))
 }
 
-pub fn get_build_info(
-    program: Handle<Program>,
-    device: Handle<Device>,
-    name: u32,
-    size: usize,
-    value: Out<u8>,
-    size_ret: Out<usize>,
-) -> Result {
+pub fn get_build_info(program: Handle<Program>, device: Handle<Device>, name: u32) -> Result<Info> {
     let program = program.get()?;
     let (builds, own) = (program.builds(), slot_of(&program, device)?);
     // A sub-device that has had no build of its own uses its parent's.
     let built = program.slots_of(&program.devices[own]).find(|&slot| builds[slot].status != cl::CL_BUILD_NONE);
     let build = &builds[built.unwrap_or(own)];
     let made = build.binary.as_ref().map(|binary| &binary.info);
-    let info = match name {
+    Ok(match name {
         cl::CL_PROGRAM_BUILD_STATUS => Info::of(build.status),
         cl::CL_PROGRAM_BUILD_OPTIONS => Info::text(&build.options),
         cl::CL_PROGRAM_BUILD_LOG => Info::text(&build.log),
         cl::CL_PROGRAM_BINARY_TYPE => Info::of(made.map_or(0, |info| info.binary_type)),
         cl::CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE => Info::of(made.map_or(0, |it| host_size(it.variable_bytes))),
         _ => return Err(Info::unknown(name)),
-    };
-    info.give(size, value, size_ret)
+    })
 }

@@ -14,7 +14,7 @@ use crate::ffi::info::Info;
 use crate::ffi::pointer::{In, Out};
 use crate::link::Work;
 use crate::object::handle::Handle;
-use crate::object::{Context, Device, Queue};
+use crate::object::{Context, Device, Queue, wait};
 
 const HOST_FLAGS: u64 = cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE | cl::CL_QUEUE_PROFILING_ENABLE | ti::QUEUE_TIMEOUT;
 
@@ -56,9 +56,9 @@ fn make(context: Arc<Context>, device: Arc<Device>, flags: u64, properties: Vec<
     Queue::new(context, device, flags, properties)
 }
 
-pub fn get_info(handle: Handle<Queue>, name: u32, size: usize, value: Out<u8>, size_ret: Out<usize>) -> Result {
+pub fn get_info(handle: Handle<Queue>, name: u32) -> Result<Info> {
     let queue = handle.get()?;
-    let info = match name {
+    Ok(match name {
         cl::CL_QUEUE_CONTEXT => Info::of(Handle::of(&queue.context)),
         cl::CL_QUEUE_DEVICE => Info::of(Handle::of(&queue.device)),
         cl::CL_QUEUE_REFERENCE_COUNT => Info::of(handle.references()),
@@ -67,8 +67,7 @@ pub fn get_info(handle: Handle<Queue>, name: u32, size: usize, value: Out<u8>, s
         cl::CL_QUEUE_DEVICE_DEFAULT => Info::of(Handle::<Queue>::NULL),
         cl::CL_QUEUE_SIZE => bail!(CL_INVALID_COMMAND_QUEUE, "only an on-device queue has a CL_QUEUE_SIZE"),
         _ => return Err(Info::unknown(name)),
-    };
-    info.give(size, value, size_ret)
+    })
 }
 
 pub fn flush(queue: Handle<Queue>) -> Result {
@@ -76,33 +75,29 @@ pub fn flush(queue: Handle<Queue>) -> Result {
 }
 
 pub fn finish(queue: Handle<Queue>) -> Result {
-    queue.get()?.finish()
+    wait::finish(&queue.get()?)
 }
 
-pub fn enqueue_marker_with_wait_list(queue: Handle<Queue>, count: u32, list: Events, event: EventOut) -> Result {
-    Command::new(queue, cl::CL_COMMAND_MARKER, (count, list, event))?.submit(marker(false), &[])
+pub fn enqueue_marker_with_wait_list(command: Command) -> Result {
+    command.submit(Work::Device(Operation::Marker(Marker { barrier: false })), &[])
 }
 
-pub fn enqueue_barrier_with_wait_list(queue: Handle<Queue>, count: u32, list: Events, event: EventOut) -> Result {
-    Command::new(queue, cl::CL_COMMAND_BARRIER, (count, list, event))?.submit(marker(true), &[])
+pub fn enqueue_barrier_with_wait_list(command: Command) -> Result {
+    command.submit(Work::Device(Operation::Marker(Marker { barrier: true })), &[])
 }
 
 pub fn enqueue_marker(queue: Handle<Queue>, event: EventOut) -> Result {
-    queue.get()?;
+    let command = Command::new(queue, cl::CL_COMMAND_MARKER, (0, In::NULL, event))?;
     ensure!(!event.is_null(), CL_INVALID_VALUE, "event is NULL");
-    enqueue_marker_with_wait_list(queue, 0, In::NULL, event)
+    enqueue_marker_with_wait_list(command)
 }
 
 pub fn enqueue_barrier(queue: Handle<Queue>) -> Result {
-    enqueue_barrier_with_wait_list(queue, 0, In::NULL, Out::NULL)
+    enqueue_barrier_with_wait_list(Command::new(queue, cl::CL_COMMAND_BARRIER, (0, In::NULL, Out::NULL))?)
 }
 
 pub fn enqueue_wait_for_events(queue: Handle<Queue>, count: u32, list: Events) -> Result {
     queue.get()?;
     event::list(count, list)?;
-    enqueue_barrier_with_wait_list(queue, count, list, Out::NULL)
-}
-
-fn marker(barrier: bool) -> Work {
-    Work::Device(Operation::Marker(Marker { barrier }))
+    enqueue_barrier_with_wait_list(Command::new(queue, cl::CL_COMMAND_BARRIER, (count, list, Out::NULL))?)
 }

@@ -8,7 +8,7 @@ use opencl_sys as cl;
 use super::properties;
 use crate::error::Result;
 use crate::ffi::info::Info;
-use crate::ffi::pointer::{In, Out};
+use crate::ffi::pointer::In;
 use crate::object::handle::Handle;
 use crate::object::{Context, Device, Sampler};
 
@@ -52,9 +52,9 @@ fn make(
     Ok(Sampler::new(context, settings, list))
 }
 
-pub fn get_info(handle: Handle<Sampler>, name: u32, size: usize, value: Out<u8>, size_ret: Out<usize>) -> Result {
+pub fn get_info(handle: Handle<Sampler>, name: u32) -> Result<Info> {
     let sampler = handle.get()?;
-    let info = match name {
+    Ok(match name {
         cl::CL_SAMPLER_REFERENCE_COUNT => Info::of(handle.references()),
         cl::CL_SAMPLER_CONTEXT => Info::of(Handle::of(&sampler.context)),
         cl::CL_SAMPLER_NORMALIZED_COORDS => Info::of(sampler.settings.normalized_coords),
@@ -62,6 +62,5 @@ pub fn get_info(handle: Handle<Sampler>, name: u32, size: usize, value: Out<u8>,
         cl::CL_SAMPLER_FILTER_MODE => Info::of(sampler.settings.filter_mode),
         cl::CL_SAMPLER_PROPERTIES => Info::of(sampler.properties.as_slice()),
         _ => return Err(Info::unknown(name)),
-    };
-    info.give(size, value, size_ret)
+    })
 }

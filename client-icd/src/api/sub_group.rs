@@ -61,7 +61,7 @@ fn ask(context: &Arc<Context>, session: &Arc<Session>, query: QuerySubGroups) ->
     let filled = answer.clone();
     let sink = Arc::new(move |_, piece: &[u8]| filled.lock().extend_from_slice(piece));
     Event::run(context, session, Work::Fetch { operation: Operation::QuerySubGroups(query), bytes, sink }, &[])?
-        .wait()?;
+        .wait_for_command()?;
     Ok(answer.lock().as_chunks().0.iter().map(|size| host_size(u64::from_le_bytes(*size))).collect())
 }
 

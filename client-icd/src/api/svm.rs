@@ -1,18 +1,16 @@
 //! Coarse-grained shared virtual memory.
 
-use opencl_sys as cl;
-
-use super::command::{Command, EventOut, Events};
+use super::command::Command;
 use super::memory::{self, KERNEL_ACCESS};
 use super::transfer::{LARGEST_TYPE_BYTES, check_pattern};
 use super::{count, map};
 use crate::error::Result;
-use crate::ffi::Void;
+use crate::ffi::entry::Void;
 use crate::ffi::pointer::{HostPointer, In, Opaque};
 use crate::layout::{Layout, overlap};
 use crate::log;
 use crate::object::handle::Handle;
-use crate::object::{Access, Context, Device, Place, Queue, svm};
+use crate::object::{Access, Context, Device, MemoryRegion, Queue, svm};
 
 /// How many bytes the host fills at a time.
 const PIECE_BYTES: usize = 64 << 10;
@@ -44,36 +42,33 @@ pub fn free(context: Handle<Context>, pointer: Opaque) -> Result<Void> {
     Ok(Void)
 }
 
-fn command(queue: Handle<Queue>, command_type: u32, events: (u32, Events, EventOut)) -> Result<Command> {
-    ensure!(queue.get()?.device.has_svm(), CL_INVALID_OPERATION, "the queue's device has no SVM");
-    Command::new(queue, command_type, events)
+fn check_device(command: &Command) -> Result {
+    ensure!(command.queue.device.has_svm(), CL_INVALID_OPERATION, "the queue's device has no SVM");
+    Ok(())
 }
 
 /// The `size` bytes at `address`, if it is shared virtual memory.
-fn find(command: &Command, address: usize, size: usize) -> Result<Option<Place>> {
+fn find(command: &Command, address: usize, size: usize) -> Result<Option<MemoryRegion>> {
     let found = svm::find(&command.queue.context, address);
-    found.map(|(memory, offset)| Place::bytes(memory, Layout::linear(offset, size)?)).transpose()
+    found.map(|(memory, offset)| MemoryRegion::bytes(memory, Layout::linear(offset, size)?)).transpose()
 }
 
-fn require(command: &Command, address: usize, size: usize) -> Result<Place> {
+fn require(command: &Command, address: usize, size: usize) -> Result<MemoryRegion> {
     find(command, address, size)?.ok_or_else(|| error!(CL_INVALID_VALUE, "{address:#x} is not SVM of this context"))
 }
 
 pub fn enqueue_free(
-    queue: Handle<Queue>,
+    command: Command,
     pointer_count: u32,
     pointers: In<Opaque>,
     free: Option<extern "C" fn(Handle<Queue>, u32, *mut Opaque, Opaque)>,
     user_data: Opaque,
-    event_count: u32,
-    list: Events,
-    event: EventOut,
 ) -> Result {
-    let command = command(queue, cl::CL_COMMAND_SVM_FREE, (event_count, list, event))?;
+    check_device(&command)?;
     let mut pointers = pointers.optional_list(pointer_count, "svm_pointers")?;
     let kept = command.queue.clone();
     command.submit_on_host(move || match free {
-        Some(free) => free(queue, count(pointers.len()), pointers.as_mut_ptr(), user_data),
+        Some(free) => free(Handle::of(&kept), count(pointers.len()), pointers.as_mut_ptr(), user_data),
         None => {
             for pointer in pointers.iter().filter(|pointer| pointer.0 != 0) {
                 svm::free(&kept.context, pointer.0).unwrap_or_else(log::warn);
@@ -83,16 +78,14 @@ pub fn enqueue_free(
 }
 
 pub fn enqueue_memcpy(
-    queue: Handle<Queue>,
+    command: Command,
     blocking: u32,
     target: HostPointer,
     source: HostPointer,
     size: usize,
-    count: u32,
-    list: Events,
-    event: EventOut,
 ) -> Result {
-    let command = command(queue, cl::CL_COMMAND_SVM_MEMCPY, (count, list, event))?.blocking(blocking);
+    check_device(&command)?;
+    let command = command.blocking(blocking);
     let bytes = Layout::of_range(0..size);
     let (to, from) = (target.require("dst_ptr")?.region(bytes), source.require("src_ptr")?.region(bytes));
     ensure!(!overlap(&to.addresses(), &from.addresses()), CL_MEM_COPY_OVERLAP, "dst_ptr and src_ptr overlap");
@@ -105,16 +98,13 @@ pub fn enqueue_memcpy(
 }
 
 pub fn enqueue_fill(
-    queue: Handle<Queue>,
+    command: Command,
     target: HostPointer,
     pattern: In<u8>,
     pattern_size: usize,
     size: usize,
-    count: u32,
-    list: Events,
-    event: EventOut,
 ) -> Result {
-    let command = command(queue, cl::CL_COMMAND_SVM_MEMFILL, (count, list, event))?;
+    check_device(&command)?;
     let host = target.require("svm_ptr")?.region(Layout::of_range(0..size));
     let pattern = check_pattern(pattern, pattern_size, target.address(), size)?;
     if let Some(target) = find(&command, target.address(), size)? {
@@ -125,44 +115,33 @@ pub fn enqueue_fill(
     command.submit_on_host(move || (0..size).step_by(PIECE_BYTES).for_each(|at| host.store(at, &piece)))
 }
 
-pub fn enqueue_map(
-    queue: Handle<Queue>,
-    blocking: u32,
-    flags: u64,
-    pointer: Opaque,
-    size: usize,
-    count: u32,
-    list: Events,
-    event: EventOut,
-) -> Result {
-    let command = command(queue, cl::CL_COMMAND_SVM_MAP, (count, list, event))?.blocking(blocking);
+pub fn enqueue_map(command: Command, blocking: u32, flags: u64, pointer: Opaque, size: usize) -> Result {
+    check_device(&command)?;
+    let command = command.blocking(blocking);
     ensure!(size > 0, CL_INVALID_VALUE, "size is 0");
-    let place = require(&command, pointer.0, size)?;
-    map::map(command, &place, flags).map(drop)
+    let area = require(&command, pointer.0, size)?;
+    map::map(command, &area, flags).map(drop)
 }
 
-pub fn enqueue_unmap(queue: Handle<Queue>, pointer: Opaque, count: u32, list: Events, event: EventOut) -> Result {
-    let command = command(queue, cl::CL_COMMAND_SVM_UNMAP, (count, list, event))?;
+pub fn enqueue_unmap(command: Command, pointer: Opaque) -> Result {
+    check_device(&command)?;
     let memory = require(&command, pointer.0, 0)?.memory;
     map::unmap(command, memory, pointer.0)
 }
 
 pub fn enqueue_migrate(
-    queue: Handle<Queue>,
+    command: Command,
     pointer_count: u32,
     pointers: In<Opaque>,
     sizes: In<usize>,
     flags: u64,
-    count: u32,
-    list: Events,
-    event: EventOut,
 ) -> Result {
-    let command = command(queue, cl::CL_COMMAND_SVM_MIGRATE_MEM, (count, list, event))?;
+    check_device(&command)?;
     let ranges =
         pointers.list(pointer_count, "svm_pointers")?.into_iter().zip(sizes.items().chain(std::iter::repeat(0)));
     let uses = ranges.map(|(pointer, size)| {
-        let place = require(&command, pointer.0, size)?;
-        Ok(if size == 0 { place.memory.used(Access::Read) } else { place.read() })
+        let area = require(&command, pointer.0, size)?;
+        Ok(if size == 0 { area.memory.used(Access::Read) } else { area.read() })
     });
     let uses = uses.collect::<Result<_>>()?;
     memory::migrate(command, uses, flags)

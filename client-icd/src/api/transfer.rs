@@ -2,15 +2,13 @@
 
 use std::sync::Arc;
 
-use opencl_sys as cl;
-
-use super::command::{Command, EventOut, Events};
+use super::command::Command;
 use super::memory::{check_host_reads, check_host_writes};
 use crate::error::Result;
 use crate::ffi::pointer::{HostPointer, In};
 use crate::layout::Layout;
 use crate::object::handle::Handle;
-use crate::object::{Memory, Place, Queue};
+use crate::object::{Memory, MemoryRegion};
 
 /// The size of the largest type of OpenCL C.
 pub const LARGEST_TYPE_BYTES: usize = 128;
@@ -18,71 +16,57 @@ pub const LARGEST_TYPE_BYTES: usize = 128;
 pub type Triple = In<[usize; 3]>;
 
 pub fn enqueue_read(
-    queue: Handle<Queue>,
+    command: Command,
     buffer: Handle<Memory>,
     blocking: u32,
     offset: usize,
     size: usize,
     host: HostPointer,
-    count: u32,
-    list: Events,
-    event: EventOut,
 ) -> Result {
-    let command = Command::new(queue, cl::CL_COMMAND_READ_BUFFER, (count, list, event))?.blocking(blocking);
-    let source = Place::bytes(command.buffer(buffer)?, Layout::linear(offset, size)?)?;
+    let command = command.blocking(blocking);
+    let source = MemoryRegion::bytes(command.buffer(buffer)?, Layout::linear(offset, size)?)?;
     let target = host.require("ptr")?.region(Layout::of_range(0..size));
     check_host_reads(&source.memory)?;
     command.read(&source, target)
 }
 
 pub fn enqueue_write(
-    queue: Handle<Queue>,
+    command: Command,
     buffer: Handle<Memory>,
     blocking: u32,
     offset: usize,
     size: usize,
     host: HostPointer,
-    count: u32,
-    list: Events,
-    event: EventOut,
 ) -> Result {
-    let command = Command::new(queue, cl::CL_COMMAND_WRITE_BUFFER, (count, list, event))?.blocking(blocking);
-    let target = Place::bytes(command.buffer(buffer)?, Layout::linear(offset, size)?)?;
+    let command = command.blocking(blocking);
+    let target = MemoryRegion::bytes(command.buffer(buffer)?, Layout::linear(offset, size)?)?;
     let source = host.require("ptr")?.region(Layout::of_range(0..size));
     check_host_writes(&target.memory)?;
     command.write(&target, source)
 }
 
 pub fn enqueue_copy(
-    queue: Handle<Queue>,
+    command: Command,
     source: Handle<Memory>,
     target: Handle<Memory>,
     source_offset: usize,
     target_offset: usize,
     size: usize,
-    count: u32,
-    list: Events,
-    event: EventOut,
 ) -> Result {
-    let command = Command::new(queue, cl::CL_COMMAND_COPY_BUFFER, (count, list, event))?;
     let (source, target) = (command.buffer(source)?, command.buffer(target)?);
-    let source = Place::bytes(source, Layout::linear(source_offset, size)?)?;
-    command.copy(&source, &Place::bytes(target, Layout::linear(target_offset, size)?)?)
+    let source = MemoryRegion::bytes(source, Layout::linear(source_offset, size)?)?;
+    command.copy(&source, &MemoryRegion::bytes(target, Layout::linear(target_offset, size)?)?)
 }
 
 pub fn enqueue_fill(
-    queue: Handle<Queue>,
+    command: Command,
     buffer: Handle<Memory>,
     pattern: In<u8>,
     pattern_size: usize,
     offset: usize,
     size: usize,
-    count: u32,
-    list: Events,
-    event: EventOut,
 ) -> Result {
-    let command = Command::new(queue, cl::CL_COMMAND_FILL_BUFFER, (count, list, event))?;
-    let target = Place::bytes(command.buffer(buffer)?, Layout::linear(offset, size)?)?;
+    let target = MemoryRegion::bytes(command.buffer(buffer)?, Layout::linear(offset, size)?)?;
     command.fill(&target, check_pattern(pattern, pattern_size, offset, size)?)
 }
 
@@ -116,7 +100,7 @@ fn rectangle(side: &str, origin: Triple, region: Triple, row_pitch: usize, slice
 }
 
 pub fn enqueue_read_rect(
-    queue: Handle<Queue>,
+    command: Command,
     buffer: Handle<Memory>,
     blocking: u32,
     buffer_origin: Triple,
@@ -127,21 +111,18 @@ pub fn enqueue_read_rect(
     host_row_pitch: usize,
     host_slice_pitch: usize,
     host: HostPointer,
-    count: u32,
-    list: Events,
-    event: EventOut,
 ) -> Result {
-    let command = Command::new(queue, cl::CL_COMMAND_READ_BUFFER_RECT, (count, list, event))?.blocking(blocking);
+    let command = command.blocking(blocking);
     let buffer = command.buffer(buffer)?;
     let source =
-        Place::bytes(buffer, rectangle("buffer", buffer_origin, region, buffer_row_pitch, buffer_slice_pitch)?)?;
+        MemoryRegion::bytes(buffer, rectangle("buffer", buffer_origin, region, buffer_row_pitch, buffer_slice_pitch)?)?;
     let target = host.require("ptr")?.region(rectangle("host", host_origin, region, host_row_pitch, host_slice_pitch)?);
     check_host_reads(&source.memory)?;
     command.read(&source, target)
 }
 
 pub fn enqueue_write_rect(
-    queue: Handle<Queue>,
+    command: Command,
     buffer: Handle<Memory>,
     blocking: u32,
     buffer_origin: Triple,
@@ -152,21 +133,18 @@ pub fn enqueue_write_rect(
     host_row_pitch: usize,
     host_slice_pitch: usize,
     host: HostPointer,
-    count: u32,
-    list: Events,
-    event: EventOut,
 ) -> Result {
-    let command = Command::new(queue, cl::CL_COMMAND_WRITE_BUFFER_RECT, (count, list, event))?.blocking(blocking);
+    let command = command.blocking(blocking);
     let buffer = command.buffer(buffer)?;
     let target =
-        Place::bytes(buffer, rectangle("buffer", buffer_origin, region, buffer_row_pitch, buffer_slice_pitch)?)?;
+        MemoryRegion::bytes(buffer, rectangle("buffer", buffer_origin, region, buffer_row_pitch, buffer_slice_pitch)?)?;
     let source = host.require("ptr")?.region(rectangle("host", host_origin, region, host_row_pitch, host_slice_pitch)?);
     check_host_writes(&target.memory)?;
     command.write(&target, source)
 }
 
 pub fn enqueue_copy_rect(
-    queue: Handle<Queue>,
+    command: Command,
     source: Handle<Memory>,
     target: Handle<Memory>,
     source_origin: Triple,
@@ -176,11 +154,7 @@ pub fn enqueue_copy_rect(
     source_slice_pitch: usize,
     target_row_pitch: usize,
     target_slice_pitch: usize,
-    count: u32,
-    list: Events,
-    event: EventOut,
 ) -> Result {
-    let command = Command::new(queue, cl::CL_COMMAND_COPY_BUFFER_RECT, (count, list, event))?;
     let (source, target) = (command.buffer(source)?, command.buffer(target)?);
     let from = rectangle("src", source_origin, region, source_row_pitch, source_slice_pitch)?;
     let to = rectangle("dst", target_origin, region, target_row_pitch, target_slice_pitch)?;
@@ -189,5 +163,5 @@ pub fn enqueue_copy_rect(
         CL_INVALID_VALUE,
         "within one buffer, the source and the destination must have the same pitches"
     );
-    command.copy(&Place::bytes(source, from)?, &Place::bytes(target, to)?)
+    command.copy(&MemoryRegion::bytes(source, from)?, &MemoryRegion::bytes(target, to)?)
 }

@@ -1,36 +1,43 @@
-//! The dispatch table: which function answers each OpenCL call. A loader jumps through any slot unchecked, so each is
-//! filled.
+//! The dispatch table: which function answers each OpenCL call. A loader calls through a slot without checking it,
+//! so every slot is filled.
 
 use std::sync::LazyLock;
 
 use opencl_sys::cl_icd::cl_icd_dispatch;
 
+use super::adapters::{Enqueue, Query};
 use super::entry::{Absent, Call, Create, Name};
+use super::pointer::{In, Opaque};
 use crate::api::{
     absent, argument, buffer, build, context, device, event, image, image_transfer, kernel, launch, map, memory,
     partition, platform, program, queue, reference, sampler, sub_group, svm, ti, transfer,
 };
-use crate::object::handle;
-use crate::object::{Context, Event, Kernel, Memory, Program, Queue, Sampler};
+use crate::error::Result;
+use crate::object::handle::{self, Handle};
+use crate::object::{Context, Event, Kernel, Memory, Platform, Program, Queue, Sampler};
 
 macro_rules! table {
     (
         call { $($call:ident: $caller:expr,)+ }
+        query { $($query:ident: $answerer:expr,)+ }
+        enqueue { $($enqueue:ident($command:ident): $enqueuer:expr,)+ }
         create { $($create:ident: $creator:expr,)+ }
         absent { $($absent:ident)+ }
     ) => {
         cl_icd_dispatch {
-            $($call: table!(@slot $call Call::call $caller),)+
-            $($create: table!(@slot $create Create::create $creator),)+
-            $($absent: table!(@slot $absent Absent::absent),)+
+            $($call: table!(@slot $call Call::call::<Slot>, $caller),)+
+            $($query: table!(@slot $query Query::query::<Slot>, $answerer),)+
+            $($enqueue: table!(@slot $enqueue Enqueue::<{ opencl_sys::$command }, _, _>::enqueue::<Slot>, $enqueuer),)+
+            $($create: table!(@slot $create Create::create::<Slot>, $creator),)+
+            $($absent: table!(@slot $absent Absent::absent::<Slot>),)+
         }
     };
-    (@slot $name:ident $kind:ident :: $fill:ident $($function:expr)?) => {{
+    (@slot $name:ident $fill:expr $(, $function:expr)?) => {{
         struct Slot;
         impl Name for Slot {
             const NAME: &'static str = stringify!($name);
         }
-        $kind::$fill::<Slot>($($function)?)
+        $fill($($function)?)
     }};
 }
 
@@ -41,10 +48,10 @@ pub fn table() -> &'static cl_icd_dispatch {
     &TABLE
 }
 
-/// The address of an extension's function, or zero.
-pub fn extension_function(name: &[u8]) -> usize {
+/// The address of an extension's function, or null.
+fn extension_function(name: In<u8>) -> Result<Opaque> {
     let table = table();
-    let address = match name {
+    let address = match name.c_string().unwrap_or_default() {
         b"clIcdGetPlatformIDsKHR" => table.clGetPlatformIDs.map(|function| function as usize),
         // ocl-icd looks this one up as if it were an extension.
         b"clGetPlatformInfo" => table.clGetPlatformInfo.map(|function| function as usize),
@@ -55,26 +62,28 @@ pub fn extension_function(name: &[u8]) -> usize {
         }
         b"__ti_set_kernel_timeout_ms" => {
             let function: Option<unsafe extern "C" fn(opencl_sys::cl_kernel, u32) -> i32> =
-                table!(@slot __ti_set_kernel_timeout_ms Call::call ti::set_kernel_timeout);
+                table!(@slot __ti_set_kernel_timeout_ms Call::call::<Slot>, ti::set_kernel_timeout);
             function.map(|function| function as usize)
         }
         _ => None,
     };
-    address.unwrap_or(0)
+    Ok(Opaque(address.unwrap_or(0)))
+}
+
+fn extension_function_for(platform: Handle<Platform>, name: In<u8>) -> Result<Opaque> {
+    platform.get().and_then(|_| extension_function(name))
 }
 
 fn fill() -> cl_icd_dispatch {
     table! {
         call {
             clGetPlatformIDs: platform::get_ids,
-            clGetPlatformInfo: platform::get_info,
-            clGetExtensionFunctionAddress: platform::get_extension_function,
-            clGetExtensionFunctionAddressForPlatform: platform::get_extension_function_for,
+            clGetExtensionFunctionAddress: extension_function,
+            clGetExtensionFunctionAddressForPlatform: extension_function_for,
             clUnloadCompiler: platform::unload_compiler,
             clUnloadPlatformCompiler: platform::unload_compiler_of,
 
             clGetDeviceIDs: device::get_ids,
-            clGetDeviceInfo: device::get_info,
             clGetDeviceAndHostTimer: device::get_device_and_host_timer,
             clGetHostTimer: device::get_host_timer,
             clCreateSubDevices: partition::create_sub_devices,
@@ -83,61 +92,31 @@ fn fill() -> cl_icd_dispatch {
 
             clRetainContext: reference::retain::<Context>,
             clReleaseContext: reference::release::<Context>,
-            clGetContextInfo: context::get_info,
             clSetContextDestructorCallback: context::set_destructor_callback,
 
             clRetainCommandQueue: reference::retain::<Queue>,
             clReleaseCommandQueue: reference::release_queue,
-            clGetCommandQueueInfo: queue::get_info,
             clFlush: queue::flush,
             clFinish: queue::finish,
             clEnqueueMarker: queue::enqueue_marker,
-            clEnqueueMarkerWithWaitList: queue::enqueue_marker_with_wait_list,
             clEnqueueBarrier: queue::enqueue_barrier,
-            clEnqueueBarrierWithWaitList: queue::enqueue_barrier_with_wait_list,
             clEnqueueWaitForEvents: queue::enqueue_wait_for_events,
 
             clRetainMemObject: reference::retain::<Memory>,
             clReleaseMemObject: reference::release::<Memory>,
-            clGetMemObjectInfo: memory::get_info,
             clSetMemObjectDestructorCallback: memory::set_destructor_callback,
-            clEnqueueMigrateMemObjects: memory::enqueue_migrate,
-            clEnqueueUnmapMemObject: map::enqueue_unmap,
-
-            clEnqueueReadBuffer: transfer::enqueue_read,
-            clEnqueueWriteBuffer: transfer::enqueue_write,
-            clEnqueueCopyBuffer: transfer::enqueue_copy,
-            clEnqueueFillBuffer: transfer::enqueue_fill,
-            clEnqueueReadBufferRect: transfer::enqueue_read_rect,
-            clEnqueueWriteBufferRect: transfer::enqueue_write_rect,
-            clEnqueueCopyBufferRect: transfer::enqueue_copy_rect,
 
             clGetSupportedImageFormats: image::get_supported_formats,
-            clGetImageInfo: image::get_info,
-            clEnqueueReadImage: image_transfer::enqueue_read,
-            clEnqueueWriteImage: image_transfer::enqueue_write,
-            clEnqueueCopyImage: image_transfer::enqueue_copy,
-            clEnqueueFillImage: image_transfer::enqueue_fill,
-            clEnqueueCopyImageToBuffer: image_transfer::enqueue_copy_to_buffer,
-            clEnqueueCopyBufferToImage: image_transfer::enqueue_copy_from_buffer,
 
             clSVMAlloc: svm::alloc,
             clSVMFree: svm::free,
-            clEnqueueSVMFree: svm::enqueue_free,
-            clEnqueueSVMMemcpy: svm::enqueue_memcpy,
-            clEnqueueSVMMemFill: svm::enqueue_fill,
-            clEnqueueSVMMap: svm::enqueue_map,
-            clEnqueueSVMUnmap: svm::enqueue_unmap,
-            clEnqueueSVMMigrateMem: svm::enqueue_migrate,
 
             clRetainSampler: reference::retain::<Sampler>,
             clReleaseSampler: reference::release::<Sampler>,
-            clGetSamplerInfo: sampler::get_info,
 
             clRetainProgram: reference::retain::<Program>,
             clReleaseProgram: reference::release::<Program>,
             clGetProgramInfo: program::get_info,
-            clGetProgramBuildInfo: program::get_build_info,
             clSetProgramSpecializationConstant: program::set_specialization_constant,
             clBuildProgram: build::build,
             clCompileProgram: build::compile,
@@ -145,22 +124,15 @@ fn fill() -> cl_icd_dispatch {
             clCreateKernelsInProgram: kernel::create_all,
             clRetainKernel: reference::retain::<Kernel>,
             clReleaseKernel: reference::release::<Kernel>,
-            clGetKernelInfo: kernel::get_info,
-            clGetKernelWorkGroupInfo: kernel::get_work_group_info,
             clGetKernelSubGroupInfo: sub_group::get_info,
             clGetKernelSubGroupInfoKHR: sub_group::get_info,
-            clGetKernelArgInfo: argument::get_info,
             clSetKernelArg: argument::set,
             clSetKernelArgSVMPointer: argument::set_svm_pointer,
             clSetKernelExecInfo: argument::set_exec_info,
-            clEnqueueNDRangeKernel: launch::enqueue_nd_range,
-            clEnqueueTask: launch::enqueue_task,
 
             clRetainEvent: reference::retain::<Event>,
             clReleaseEvent: reference::release::<Event>,
             clWaitForEvents: event::wait,
-            clGetEventInfo: event::get_info,
-            clGetEventProfilingInfo: event::get_profiling_info,
             clSetEventCallback: event::set_callback,
             clSetUserEventStatus: event::set_user_status,
 
@@ -169,6 +141,48 @@ fn fill() -> cl_icd_dispatch {
             clSetDefaultDeviceCommandQueue: absent::set_default_device_queue,
             clSetProgramReleaseCallback: absent::set_program_release_callback,
             clEnqueueNativeKernel: absent::enqueue_native_kernel,
+        }
+        query {
+            clGetPlatformInfo: platform::get_info,
+            clGetDeviceInfo: device::get_info,
+            clGetContextInfo: context::get_info,
+            clGetCommandQueueInfo: queue::get_info,
+            clGetMemObjectInfo: memory::get_info,
+            clGetImageInfo: image::get_info,
+            clGetSamplerInfo: sampler::get_info,
+            clGetProgramBuildInfo: program::get_build_info,
+            clGetKernelInfo: kernel::get_info,
+            clGetKernelWorkGroupInfo: kernel::get_work_group_info,
+            clGetKernelArgInfo: argument::get_info,
+            clGetEventInfo: event::get_info,
+            clGetEventProfilingInfo: event::get_profiling_info,
+        }
+        enqueue {
+            clEnqueueMarkerWithWaitList(CL_COMMAND_MARKER): queue::enqueue_marker_with_wait_list,
+            clEnqueueBarrierWithWaitList(CL_COMMAND_BARRIER): queue::enqueue_barrier_with_wait_list,
+            clEnqueueMigrateMemObjects(CL_COMMAND_MIGRATE_MEM_OBJECTS): memory::enqueue_migrate,
+            clEnqueueUnmapMemObject(CL_COMMAND_UNMAP_MEM_OBJECT): map::enqueue_unmap,
+            clEnqueueReadBuffer(CL_COMMAND_READ_BUFFER): transfer::enqueue_read,
+            clEnqueueWriteBuffer(CL_COMMAND_WRITE_BUFFER): transfer::enqueue_write,
+            clEnqueueCopyBuffer(CL_COMMAND_COPY_BUFFER): transfer::enqueue_copy,
+            clEnqueueFillBuffer(CL_COMMAND_FILL_BUFFER): transfer::enqueue_fill,
+            clEnqueueReadBufferRect(CL_COMMAND_READ_BUFFER_RECT): transfer::enqueue_read_rect,
+            clEnqueueWriteBufferRect(CL_COMMAND_WRITE_BUFFER_RECT): transfer::enqueue_write_rect,
+            clEnqueueCopyBufferRect(CL_COMMAND_COPY_BUFFER_RECT): transfer::enqueue_copy_rect,
+            clEnqueueReadImage(CL_COMMAND_READ_IMAGE): image_transfer::enqueue_read,
+            clEnqueueWriteImage(CL_COMMAND_WRITE_IMAGE): image_transfer::enqueue_write,
+            clEnqueueCopyImage(CL_COMMAND_COPY_IMAGE): image_transfer::enqueue_copy,
+            clEnqueueFillImage(CL_COMMAND_FILL_IMAGE): image_transfer::enqueue_fill,
+            clEnqueueCopyImageToBuffer(CL_COMMAND_COPY_IMAGE_TO_BUFFER): image_transfer::enqueue_copy_to_buffer,
+            clEnqueueCopyBufferToImage(CL_COMMAND_COPY_BUFFER_TO_IMAGE): image_transfer::enqueue_copy_from_buffer,
+            clEnqueueSVMFree(CL_COMMAND_SVM_FREE): svm::enqueue_free,
+            clEnqueueSVMMemcpy(CL_COMMAND_SVM_MEMCPY): svm::enqueue_memcpy,
+            clEnqueueSVMMemFill(CL_COMMAND_SVM_MEMFILL): svm::enqueue_fill,
+            clEnqueueSVMMap(CL_COMMAND_SVM_MAP): svm::enqueue_map,
+            clEnqueueSVMUnmap(CL_COMMAND_SVM_UNMAP): svm::enqueue_unmap,
+            clEnqueueSVMMigrateMem(CL_COMMAND_SVM_MIGRATE_MEM): svm::enqueue_migrate,
+            clEnqueueNDRangeKernel(CL_COMMAND_NDRANGE_KERNEL): launch::enqueue_nd_range,
+            clEnqueueTask(CL_COMMAND_TASK): launch::enqueue_task,
         }
         create {
             clCreateContext: context::create,

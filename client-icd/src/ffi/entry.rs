@@ -127,8 +127,8 @@ unsafe fn retype<C, A>(value: &C) -> A {
     unsafe { transmute_copy(value) }
 }
 
-/// The one value of a function's own type.
-fn conjure<F: Copy>() -> F {
+/// Makes the only value of a zero-sized function type.
+pub(super) fn conjure<F: Copy>() -> F {
     const { assert!(size_of::<F>() == 0) };
     // SAFETY: the type has no bytes, and whoever filled the slot has shown a value of it.
     unsafe { std::mem::zeroed() }

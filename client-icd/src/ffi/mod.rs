@@ -1,16 +1,14 @@
 //! The C boundary: the symbols that a loader looks up, the dispatch table, and the program's pointers.
 
+mod adapters;
 mod dispatch;
-mod entry;
+pub mod entry;
 pub mod info;
 pub mod pointer;
 
 use std::ffi::{c_char, c_void};
 
 use opencl_sys::{cl_int, cl_platform_id, cl_platform_info, cl_uint};
-
-pub use dispatch::extension_function;
-pub use entry::Void;
 
 /// # Safety
 ///

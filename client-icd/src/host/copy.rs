@@ -10,7 +10,7 @@ use super::thread::without_signals;
 
 /// A thread is worth starting for this many bytes.
 const BYTES_PER_THREAD: usize = 4 << 20;
-const MOST_THREADS: usize = 4;
+const MAX_THREADS: usize = 4;
 const PIECE_BYTES: usize = 1 << 20;
 
 /// # Safety
@@ -29,7 +29,7 @@ pub unsafe fn between(source: usize, target: usize, count: usize) {
             unsafe { copy(source, target, PIECE_BYTES.min(count - at)) };
         }
     };
-    let threads = MOST_THREADS.min(count / BYTES_PER_THREAD);
+    let threads = MAX_THREADS.min(count / BYTES_PER_THREAD);
     if threads < 2 {
         return work();
     }

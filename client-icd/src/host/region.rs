@@ -82,10 +82,6 @@ impl HostRegion {
         Self { layout: Layout::of_range(range).moved(self.layout.range().start), ..self.clone() }
     }
 
-    pub fn emptied(self) -> Self {
-        Self { layout: Layout::of_range(0..0), ..self }
-    }
-
     /// A contiguous copy that the program cannot change.
     pub fn snapshot(&self) -> Self {
         let copy = Arc::new(self.copy(0..self.bytes()));

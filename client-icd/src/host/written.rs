@@ -9,7 +9,7 @@ use super::pages::HUGE_PAGE;
 use super::protection::WriteProtection;
 
 /// Fewer pages are compared as quickly as Linux can be asked.
-const LEAST_PAGES: usize = 16;
+const MIN_PAGES: usize = 16;
 
 /// After a fault, a page stays unprotected until it has been found unchanged this many times in a row.
 const COOLING: Page = Page::Cooling(3);
@@ -45,7 +45,7 @@ impl WriteTracker {
         let count = addresses.len() / page_size();
         Self {
             addresses,
-            pages: vec![Page::New; if count < LEAST_PAGES { 0 } else { count }],
+            pages: vec![Page::New; if count < MIN_PAGES { 0 } else { count }],
             protection: None,
             run: 0..0,
         }

@@ -10,13 +10,13 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout_at};
 use uuid::Uuid;
 
-use super::driver;
+use super::event_loop;
 use super::server::{RemoteDevice, Server};
 use crate::error::Result;
 use crate::log;
 
-/// The loader asks for devices in every OpenCL program on the machine, so a daemon that nobody has named gets less time.
-/// Where there is no daemon, the answer comes at once.
+/// Every OpenCL program on the machine asks for ferricl's devices, so a daemon at a default socket gets less time than one
+/// that the user has named. A missing daemon is noticed at once.
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(10);
 
 /// After this long the user is told why the program has not started.
@@ -26,7 +26,7 @@ const NOTICE_DELAY: Duration = Duration::from_secs(5);
 const POOL_DEADLINE: Duration = Duration::from_secs(2);
 
 /// What a server has said: its devices, or why it cannot be used. `None` while it has said nothing.
-type Answer = Option<std::result::Result<Vec<RemoteDevice>, String>>;
+type Answer = Option<Result<Vec<RemoteDevice>, String>>;
 
 /// Says on standard error why any server has no device to offer.
 pub fn discover() -> Result<Vec<RemoteDevice>> {
@@ -37,8 +37,8 @@ pub fn discover() -> Result<Vec<RemoteDevice>> {
         Address::default_sockets()
     });
     let deadline = deadline_or(deadline).inspect_err(|mistake| log::error(mistake)).unwrap_or(deadline);
-    let (driver, is_pool) = (driver::get()?, is_pool());
-    let answers = driver.wait(driver.spawn(greet(addresses.clone(), deadline, is_pool))).unwrap_or_default();
+    let (event_loop, is_pool) = (event_loop::get()?, is_pool());
+    let answers = event_loop.run(ask_all(addresses.clone(), deadline, is_pool))?;
     let (mut offers, mut causes) = (Vec::new(), Vec::new());
     for (address, answer) in addresses.iter().zip(answers) {
         match answer {
@@ -50,16 +50,16 @@ pub fn discover() -> Result<Vec<RemoteDevice>> {
             None => causes.push(format!("{address} was too slow to be chosen")),
         }
     }
-    // A pool is meant to have servers that come and go.
+    // A pool's servers may come and go, so a missing one is only a warning.
     causes.into_iter().for_each(if is_pool && !offers.is_empty() { log::warn } else { log::error });
     let devices: Vec<_> = if is_pool { least_loaded(offers) } else { offers.into_iter().flatten().collect() };
     if !devices.is_empty() {
-        driver.keep_running()?;
+        event_loop.keep_running()?;
     }
     Ok(devices)
 }
 
-/// The servers in the variable, or else the saved ones, less mistakes and repeats. `None` if neither names any.
+/// The valid, distinct addresses in `FERRICL_SERVERS`, or else in the saved servers. `None` if neither lists any.
 fn named() -> Option<Vec<Address>> {
     let listed = std::env::var_os(SERVERS_VARIABLE).unwrap_or_default();
     let blame = |mistake| format!("{SERVERS_VARIABLE}: {mistake}");
@@ -90,20 +90,20 @@ fn is_pool() -> bool {
     }
 }
 
-/// Gives each server's answer, in their order.
-async fn greet(addresses: Vec<Address>, deadline: Duration, is_pool: bool) -> Vec<Answer> {
-    let mut greetings = JoinSet::new();
+/// Returns the servers' answers, in the order of `addresses`.
+async fn ask_all(addresses: Vec<Address>, deadline: Duration, is_pool: bool) -> Vec<Answer> {
+    let mut requests = JoinSet::new();
     for (index, address) in addresses.iter().cloned().enumerate() {
-        greetings.spawn(async move { (index, offer(address, deadline).await) });
+        requests.spawn(async move { (index, offer(address, deadline).await) });
     }
     let mut answers: Vec<Answer> = addresses.iter().map(|_| None).collect();
-    // A user who has stated a deadline knows what the program is waiting for, and means all servers to have that long.
+    // If the user has set a deadline, every server gets that long, and no notice is printed.
     let is_stated = is_deadline_stated();
     let (mut alarm, mut has_room) = ((!is_stated).then(|| Instant::now() + NOTICE_DELAY), false);
     loop {
         let next = match alarm {
-            Some(alarm) => timeout_at(alarm, greetings.join_next()).await,
-            None => Ok(greetings.join_next().await),
+            Some(alarm) => timeout_at(alarm, requests.join_next()).await,
+            None => Ok(requests.join_next().await),
         };
         match next {
             Ok(Some(Ok((index, answer)))) => {
@@ -131,15 +131,15 @@ fn wanted() -> String {
     std::env::var_os(DEVICE_VARIABLE).unwrap_or_default().to_string_lossy().into_owned()
 }
 
-/// A server's devices. An emulator that was not asked for must not stand in for a device that is drained or broken.
-async fn offer(address: Address, deadline: Duration) -> std::result::Result<Vec<RemoteDevice>, String> {
+/// Returns a server's devices. If its real ones are drained or broken, an emulator counts only if the user asked for it.
+async fn offer(address: Address, deadline: Duration) -> Result<Vec<RemoteDevice>, String> {
     let devices = Server::devices(address, deadline).await?;
     let stands_in = |device: &RemoteDevice| device.description.emulated && device.server.hello.withholds_a_device;
     let is_useless = selection::names(&wanted()).next().is_none() && devices.iter().all(stands_in);
     Ok(if is_useless { Vec::new() } else { devices })
 }
 
-/// How good a choice a server is, by the first device that the program would see there. The least is the best.
+/// Ranks a server by the first device that the program would see there. Lower is better.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Load {
     is_emulated: bool,
@@ -158,7 +158,7 @@ fn load(devices: &[RemoteDevice]) -> Option<Load> {
     Some(Load { is_emulated: description.emulated, is_full: server.hello.is_full, sessions })
 }
 
-/// Equals are drawn by lot, so that programs which start together spread out.
+/// Ties are broken at random, so that programs which start together spread out.
 fn least_loaded(offers: Vec<Vec<RemoteDevice>>) -> Vec<RemoteDevice> {
     let rank = |devices: &Vec<_>| {
         let load = load(devices);

@@ -1,23 +1,26 @@
-//! The way to the devices: one ordered stream of commands for each, and a call for each build.
+//! The link to the devices: one ordered stream of commands for each device, and one call for each build.
 //!
-//! A [`Session`] decides what is sent and what its reports mean. A carrier only moves the bytes: gRPC in [`stream`], or
-//! the worker's own ring in [`direct`].
+//! Each layer uses only those below it:
+//!
+//! - [`Session`] is what the rest of the library calls. It starts one of the two transports.
+//! - [`grpc`] and [`ring`] are the transports. They only move bytes, and [`event_loop`] decides which thread runs them.
+//! - [`shared`] puts the session's state behind a lock, and performs the actions that it asks for.
+//! - [`protocol`] is that state: a state machine with no I/O.
 
-mod decode;
-mod direct;
+mod build;
 mod discover;
-pub mod driver;
-mod farewell;
-mod includes;
-mod outage;
-mod outbox;
-mod parcel;
-mod report;
+pub mod event_loop;
+mod grpc;
+pub mod parcel;
+mod protocol;
+mod ring;
 mod server;
 mod session;
-mod stream;
-mod timeline;
+mod shared;
+mod shutdown;
 
+pub use build::build;
 pub use discover::discover;
+pub use protocol::{Listener, Submission, Watcher, Work};
 pub use server::RemoteDevice;
-pub use session::{Listener, Session, Submission, Watcher, Work};
+pub use session::Session;

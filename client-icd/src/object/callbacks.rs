@@ -6,7 +6,7 @@ use std::sync::mpsc::{Sender, channel};
 use crate::error::Result;
 use crate::host::fork::PerProcess;
 use crate::host::thread;
-use crate::link::driver;
+use crate::link::event_loop;
 use crate::lock::Lock;
 use crate::log;
 
@@ -43,7 +43,7 @@ impl Destructors {
 impl Drop for Destructors {
     fn drop(&mut self) {
         for callback in self.0.get_mut().drain(..).rev() {
-            if driver::is_driving() { post(callback) } else { callback() }
+            if event_loop::is_current_thread() { post(callback) } else { callback() }
         }
     }
 }

@@ -1,14 +1,13 @@
 //! A context: some devices, and the sessions that reach them.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, MutexGuard, Weak};
 
+use super::Device;
 use super::callbacks::{self, Destructors};
-use super::coherence::StaleShadows;
 use super::handle::{Identity, object};
-use super::{Device, Memory};
+use super::stale::StaleIndex;
 use crate::error::{Error, Result};
-use crate::link::driver::Driver;
+use crate::link::event_loop::EventLoop;
 use crate::link::{Session, Watcher};
 use crate::lock::Lock;
 
@@ -23,9 +22,7 @@ pub struct Context {
     pub properties: Vec<isize>,
     /// One for each root device. Sub-devices share their root's session, and so its memory.
     pub sessions: Vec<Arc<Session>>,
-    /// Shared virtual memory, by address.
-    pub(super) allocations: Lock<BTreeMap<usize, Arc<Memory>>>,
-    pub(super) stale: StaleShadows,
+    pub(super) stale: StaleIndex,
     notify: Option<Notify>,
     placement: Lock<()>,
 }
@@ -37,7 +34,7 @@ impl Context {
         let mut sessions: Vec<Arc<Session>> = Vec::new();
         for device in &devices {
             if !sessions.iter().any(|session| std::ptr::eq(session.device, device.remote)) {
-                sessions.push(device.remote.session()?);
+                sessions.push(Session::of(device.remote)?);
             }
         }
         let context = Arc::new_cyclic(|this| Self {
@@ -47,8 +44,7 @@ impl Context {
             devices,
             properties,
             sessions,
-            allocations: Lock::default(),
-            stale: StaleShadows::default(),
+            stale: StaleIndex::default(),
             notify,
             placement: Lock::default(),
         });
@@ -71,11 +67,11 @@ impl Context {
         self.sessions.iter().find(|session| std::ptr::eq(session.device, device.remote))
     }
 
-    pub fn driver(&self) -> &'static Driver {
-        self.sessions[0].driver
+    pub fn event_loop(&self) -> &'static EventLoop {
+        self.sessions[0].event_loop
     }
 
-    /// Whether a buffer can be in more than one place.
+    /// Whether a buffer can be on more than one device.
     pub fn is_distributed(&self) -> bool {
         self.sessions.len() > 1
     }

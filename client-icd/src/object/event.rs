@@ -1,17 +1,18 @@
-//! An event. A device knows only its own, so any other that it must wait for gets a stand-in there: a user event,
-//! which is set when the real one ends.
+//! An event. A device knows only the events of its own commands. To make it wait for any other event, the client creates
+//! a proxy there: a user event that it sets when the real event ends.
 
 use std::future::poll_fn;
 use std::sync::atomic::{AtomicI32, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::task::{Poll, Waker};
 
-use ferricl_proto::v1::Times;
+use ferricl_proto::v1::enqueue::Operation;
 use ferricl_proto::v1::release::Object;
+use ferricl_proto::v1::{Marker, Times};
 use opencl_sys::{CL_COMMAND_USER, CL_COMPLETE, CL_RUNNING, CL_SUBMITTED, cl_command_type};
 
 use super::handle::{Identity, object};
-use super::{Context, Queue, callbacks, coherence};
+use super::{Context, Queue, callbacks};
 use crate::error::{Error, Result};
 use crate::link::{Listener, Session, Submission, Work};
 use crate::lock::Lock;
@@ -19,7 +20,7 @@ use crate::lock::Lock;
 /// The command type of an event that stands for no command, and that the library itself ends.
 const INTERNAL: cl_command_type = 0;
 
-type Reaction = Box<dyn FnOnce(i32) + Send>;
+type Handler = Box<dyn FnOnce(i32) + Send>;
 
 pub struct Event {
     identity: Identity,
@@ -27,9 +28,10 @@ pub struct Event {
     /// Rises with each event that is made. A command can follow only those with a lower one.
     pub(super) sequence: u64,
     status: AtomicI32,
-    with_results: OnceLock<Arc<Event>>,
+    /// See `results::with_results`.
+    pub(super) with_results: OnceLock<Arc<Event>>,
     /// The session that runs the command, and the event's id there.
-    home: OnceLock<(Arc<Session>, u64)>,
+    pub(super) home: OnceLock<(Arc<Session>, u64)>,
     state: Lock<State>,
     pub queue: Option<Arc<Queue>>,
     pub context: Arc<Context>,
@@ -38,11 +40,11 @@ pub struct Event {
 #[derive(Default)]
 struct State {
     outcome: Option<Result<Option<Times>>>,
-    stand_ins: Vec<(Arc<Session>, u64)>,
-    start_reactions: Vec<Reaction>,
-    reactions: Vec<Reaction>,
+    proxies: Vec<(Arc<Session>, u64)>,
+    start_handlers: Vec<Handler>,
+    handlers: Vec<Handler>,
     waiters: Vec<Waker>,
-    /// It has ended, but the stand-ins are not to be set yet.
+    /// The event has ended, but its proxies must wait until its callbacks have run.
     held: bool,
 }
 
@@ -86,6 +88,15 @@ impl Event {
         Ok(event)
     }
 
+    /// Enqueues a marker that waits for every earlier command of `queue`.
+    pub fn marker(queue: &Arc<Queue>) -> Result<Arc<Self>> {
+        let marker = Self::new(&queue.context, Some(queue), opencl_sys::CL_COMMAND_MARKER);
+        let work = Work::Device(Operation::Marker(Marker { barrier: false }));
+        let submission = Submission { queue: queue.id, wait_for: Vec::new(), work, listener: Some(marker.clone()) };
+        marker.set_home(&queue.session, queue.session.submit(submission)?);
+        Ok(marker)
+    }
+
     pub(super) fn set_home(&self, session: &Arc<Session>, id: u64) {
         self.home.get_or_init(|| (session.clone(), id));
     }
@@ -98,41 +109,9 @@ impl Event {
         self.status() <= CL_COMPLETE
     }
 
-    /// The status, for a program that polls. Calls fail on a lost session before all its events have been told.
-    pub fn observe(self: &Arc<Self>) -> i32 {
-        if !self.has_ended() {
-            self.want_starts();
-            self.with_results();
-            self.context.driver().poll();
-            if let Some(Err(loss)) = self.home.get().map(|(session, _)| session.check()) {
-                self.end(Err(loss));
-            }
-        }
-        // Once the program may know of a later command's end, this one must not seem to run on.
-        let is_due = || self.sequence <= self.context.stale.newest_published.load(Ordering::Acquire);
-        match self.status() {
-            ..=CL_COMPLETE if !self.with_results().has_ended() && !is_due() => {
-                self.context.driver().poll();
-                CL_RUNNING
-            }
-            ..=CL_COMPLETE => self.wait().map_or_else(|error| error.code, |()| CL_COMPLETE),
-            status => status,
-        }
-    }
-
-    /// Notes that the program tells running commands from waiting ones.
+    /// Notes that the program wants to know when commands start to run.
     pub fn want_starts(&self) {
         self.home.get().inspect(|(session, _)| session.want_starts());
-    }
-
-    /// The event as the program may see it: this one, or one that ends only when host pointers have its results.
-    pub fn with_results(self: &Arc<Self>) -> &Arc<Self> {
-        match &self.queue {
-            Some(queue) if !self.context.stale.is_empty() => {
-                self.with_results.get_or_init(|| coherence::with_results(self, queue))
-            }
-            _ => self.with_results.get().unwrap_or(self),
-        }
     }
 
     /// Why it has failed, if it has.
@@ -161,37 +140,37 @@ impl Event {
             return *id;
         }
         let mut state = self.state.lock();
-        if let Some((_, id)) = state.stand_ins.iter().find(|(known, _)| Arc::ptr_eq(known, session)) {
+        if let Some((_, id)) = state.proxies.iter().find(|(known, _)| Arc::ptr_eq(known, session)) {
             return *id;
         }
         let id = session.create_user_event(self.command_type != INTERNAL);
         if state.outcome.is_some() && !state.held {
             session.set_user_event(id, state.failure());
         }
-        state.stand_ins.push((session.clone(), id));
+        state.proxies.push((session.clone(), id));
         id
     }
 
-    /// Runs `reaction` with the final status, on whichever thread learns it. It must be brief, and ours.
-    pub fn when_ended(&self, reaction: impl FnOnce(i32) + Send + 'static) {
+    /// Runs `handler` with the final status, on whichever thread learns it. It must be brief, and must not call the program.
+    pub fn when_ended(&self, handler: impl FnOnce(i32) + Send + 'static) {
         let mut state = self.state.lock();
         match state.outcome.as_ref().map(status_of) {
-            None => state.reactions.push(Box::new(reaction)),
+            None => state.handlers.push(Box::new(handler)),
             Some(status) => {
                 drop(state);
-                reaction(status);
+                handler(status);
             }
         }
     }
 
     /// The same, once the command has started. One whose start is not reported counts as starting when it ends.
-    pub fn when_started(&self, reaction: impl FnOnce(i32) + Send + 'static) {
+    pub fn when_started(&self, handler: impl FnOnce(i32) + Send + 'static) {
         let mut state = self.state.lock();
         match self.status() {
-            CL_SUBMITTED => state.start_reactions.push(Box::new(reaction)),
+            CL_SUBMITTED => state.start_handlers.push(Box::new(handler)),
             status => {
                 drop(state);
-                reaction(status);
+                handler(status);
             }
         }
     }
@@ -204,15 +183,15 @@ impl Event {
             return false;
         }
         state.outcome = Some(outcome);
-        // Whoever sees what the stand-ins let run must also see this status.
+        // The status comes first: a thread that sees a dependent command end must also see this event ended.
         self.status.store(status, Ordering::Release);
         if !state.held {
-            state.set_stand_ins();
+            state.set_proxies();
         }
-        let starting = std::mem::take(&mut state.start_reactions);
-        let (reactions, waiters) = (std::mem::take(&mut state.reactions), std::mem::take(&mut state.waiters));
+        let starting = std::mem::take(&mut state.start_handlers);
+        let (handlers, waiters) = (std::mem::take(&mut state.handlers), std::mem::take(&mut state.waiters));
         drop(state);
-        starting.into_iter().chain(reactions).for_each(|reaction| reaction(status));
+        starting.into_iter().chain(handlers).for_each(|handler| handler(status));
         waiters.into_iter().for_each(Waker::wake);
         true
     }
@@ -224,7 +203,7 @@ impl Event {
             if state.outcome.is_some() {
                 return false;
             }
-            state.held = !(state.reactions.is_empty() && state.start_reactions.is_empty());
+            state.held = !(state.handlers.is_empty() && state.start_handlers.is_empty());
             state.held
         };
         let (ended, event) = (self.end(outcome), self.clone());
@@ -232,33 +211,23 @@ impl Event {
             callbacks::post(move || {
                 let mut state = event.state.lock();
                 state.held = false;
-                state.set_stand_ins();
+                state.set_proxies();
                 drop(state);
-                event.context.driver().poll();
+                event.context.event_loop().poll();
             });
         }
         ended
     }
 
-    /// Waits for the event to end, and returns the reason if it failed.
-    pub fn wait(self: &Arc<Self>) -> Result {
-        self.wait_unacknowledged().inspect_err(|_| self.acknowledge())
-    }
-
-    /// The same, but its queue still has a failure to report.
-    pub(super) fn wait_unacknowledged(self: &Arc<Self>) -> Result {
-        let awaited = self.with_results();
-        let outcome = match awaited.poll(None) {
+    /// Waits for the command itself, and returns the reason if it failed. The program's waits use `wait::for_event`.
+    pub fn wait_for_command(&self) -> Result {
+        match self.poll(None) {
             Poll::Ready(outcome) => outcome,
-            Poll::Pending => self.context.driver().wait_on(&self.context.sessions, |waker| awaited.poll(waker)),
-        };
-        if let Some((queue, (_, id))) = self.queue.as_ref().filter(|queue| queue.is_in_order()).zip(self.home.get()) {
-            queue.note_finished(*id);
+            Poll::Pending => Session::wait(&self.context.sessions, |waker| self.poll(waker)),
         }
-        outcome
     }
 
-    /// Waits for the command itself, in a task.
+    /// The same, for a task.
     pub async fn ended(&self) -> Result {
         poll_fn(|cx| self.poll(Some(cx.waker()))).await
     }
@@ -285,8 +254,8 @@ impl State {
         self.outcome.as_ref()?.as_ref().err()
     }
 
-    fn set_stand_ins(&self) {
-        self.stand_ins.iter().for_each(|(session, id)| session.set_user_event(*id, self.failure()));
+    fn set_proxies(&self) {
+        self.proxies.iter().for_each(|(session, id)| session.set_user_event(*id, self.failure()));
     }
 }
 
@@ -299,9 +268,9 @@ impl Listener for Event {
         let mut state = self.state.lock();
         if state.outcome.is_none() {
             self.status.store(CL_RUNNING, Ordering::Release);
-            let reactions = std::mem::take(&mut state.start_reactions);
+            let handlers = std::mem::take(&mut state.start_handlers);
             drop(state);
-            reactions.into_iter().for_each(|reaction| reaction(CL_RUNNING));
+            handlers.into_iter().for_each(|handler| handler(CL_RUNNING));
         }
     }
 
@@ -313,12 +282,12 @@ impl Listener for Event {
 impl Drop for Event {
     fn drop(&mut self) {
         // Nobody can set this user event now. Fail what waits for it, which would otherwise hang.
-        if !self.has_ended() && !self.state.get_mut().stand_ins.is_empty() {
+        if !self.has_ended() && !self.state.get_mut().proxies.is_empty() {
             let released = error!(CL_INVALID_EVENT, "the user event was released before it was set");
             self.end(Err(Error { is_cancelled: true, ..released }));
         }
         if self.status() < CL_COMPLETE {
-            for (session, id) in self.home.get().into_iter().chain(&self.state.get_mut().stand_ins) {
+            for (session, id) in self.home.get().into_iter().chain(&self.state.get_mut().proxies) {
                 session.release(Object::Event(*id));
             }
         }

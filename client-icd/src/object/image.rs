@@ -4,9 +4,9 @@ use ferricl_proto::v1::command::Command;
 use ferricl_proto::v1::{CreateImage, ImageFormat};
 use opencl_sys as cl;
 
-use super::{Device, triple};
+use super::Device;
 use crate::error::Result;
-use crate::layout::Layout;
+use crate::layout::{Layout, triple};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u32)]

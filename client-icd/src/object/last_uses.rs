@@ -8,7 +8,7 @@ use super::{Context, Event, Queue};
 use crate::link::{Session, Submission, Work};
 
 /// Past this many, as on an out-of-order queue, one marker comes to stand for them.
-const MOST_COMMANDS: usize = 64;
+const MAX_COMMANDS: usize = 64;
 
 #[derive(Default)]
 pub struct LastUses(Vec<Command>);
@@ -26,7 +26,7 @@ impl LastUses {
             earlier.event = earlier.event.max(event);
             return;
         }
-        if self.0.len() >= MOST_COMMANDS {
+        if self.0.len() >= MAX_COMMANDS {
             let marked = |(session, marker): (Arc<Session>, _)| {
                 Some(Command { queue: Weak::new(), event: session.submit(marker).ok()?, session })
             };

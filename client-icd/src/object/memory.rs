@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ferricl_proto::v1::command::Command;
 use ferricl_proto::v1::region::Start;
 use ferricl_proto::v1::release::Object;
-use ferricl_proto::v1::{BufferLayout, CreateSubBuffer, Region, Triple};
+use ferricl_proto::v1::{CreateSubBuffer, Region};
 use opencl_sys as cl;
 
 use super::callbacks::Destructors;
@@ -14,10 +14,10 @@ use super::handle::{Identity, object};
 use super::replica::Replicas;
 use super::shadow::Shadow;
 use super::store::{Shape, Store};
-use super::{Context, Event, Image, coherence};
+use super::{Context, Event, Image, results};
 use crate::error::Result;
 use crate::host::region::{HostMemory, HostRegion, Owner};
-use crate::layout::Layout;
+use crate::layout::{Layout, triple};
 use crate::link::Session;
 
 /// Contents up to this size are copied, and larger ones are sent from the program's memory while it waits.
@@ -26,7 +26,7 @@ const SNAPSHOT_BYTES: usize = 1 << 20;
 pub struct Memory {
     destructors: Destructors,
     identity: Identity,
-    pub traits: Traits,
+    pub attributes: Attributes,
     /// Absent when this is the store's own object.
     view: Option<View>,
     pub store: Arc<Store>,
@@ -39,7 +39,7 @@ object!(Memory, "memory object", CL_INVALID_MEM_OBJECT);
 
 /// What the program asked for.
 #[derive(Default)]
-pub struct Traits {
+pub struct Attributes {
     pub flags: cl::cl_mem_flags,
     pub size: usize,
     pub image: Option<Image>,
@@ -80,7 +80,7 @@ pub struct Use {
 
 /// A box that lies within a memory object.
 #[derive(Clone)]
-pub struct Place {
+pub struct MemoryRegion {
     pub memory: Arc<Memory>,
     pub region: Region,
     /// Within the store, as it is laid out when mapped.
@@ -88,10 +88,10 @@ pub struct Place {
 }
 
 impl Memory {
-    pub fn new(context: Arc<Context>, traits: Traits, backing: Backing) -> Result<Arc<Self>> {
-        let layout = traits.image.as_ref().map_or(Layout::of_range(0..traits.size), Image::layout);
+    pub fn new(context: Arc<Context>, attributes: Attributes, backing: Backing) -> Result<Arc<Self>> {
+        let layout = attributes.image.as_ref().map_or(Layout::of_range(0..attributes.size), Image::layout);
         let copied = matches!(backing, Backing::Copied(_));
-        let borrowed = copied && traits.size > SNAPSHOT_BYTES;
+        let borrowed = copied && attributes.size > SNAPSHOT_BYTES;
         let is_host_pointer = matches!(backing, Backing::Host(_));
         let (first, mirror, address) = match backing {
             Backing::Zeros => (None, None, 0),
@@ -100,11 +100,11 @@ impl Memory {
             Backing::Host(host) => (Some(host.region(layout)), Some(host), 0),
             Backing::Shared(host) => (None, Some(host.clone()), host.address()),
         };
-        let on_chip = traits.flags & ferricl_proto::ti::MEMORY_ON_CHIP != 0;
-        let shape = traits.image.clone().map_or(Shape::Linear { address, on_chip }, Shape::Image);
-        let store = Arc::new(Store::new(traits.size, shape, first, mirror, is_host_pointer));
+        let on_chip = attributes.flags & ferricl_proto::ti::MEMORY_ON_CHIP != 0;
+        let shape = attributes.image.clone().map_or(Shape::Linear { address, on_chip }, Shape::Image);
+        let store = Arc::new(Store::new(attributes.size, shape, first, mirror, is_host_pointer));
         let (destructors, identity) = Default::default();
-        let memory = Arc::new(Self { destructors, identity, traits, view: None, store, start: 0, context });
+        let memory = Arc::new(Self { destructors, identity, attributes, view: None, store, start: 0, context });
         if borrowed || (copied && !memory.context.is_distributed()) {
             memory.upload(borrowed)?;
         }
@@ -118,14 +118,14 @@ impl Memory {
             let device = &session.device.description;
             let takes = |image: &Image| device.image_formats.iter().any(|entry| entry.format == Some(image.format));
             session.check().is_ok()
-                && self.traits.size as u64 <= device.max_allocation_bytes
-                && self.traits.image.as_ref().is_none_or(takes)
+                && self.attributes.size as u64 <= device.max_allocation_bytes
+                && self.attributes.image.as_ref().is_none_or(takes)
         };
         let session = sessions.iter().find(suits).unwrap_or(&sessions[0]);
-        let (whole, mut arrivals) = (0..self.traits.size, Vec::new());
-        self.bring(session, &whole, false, &mut arrivals)?;
+        let (whole, mut arrivals) = (0..self.attributes.size, Vec::new());
+        self.make_resident(session, &whole, false, &mut arrivals)?;
         if borrowed {
-            arrivals.iter().try_for_each(|arrival| arrival.wait())?;
+            arrivals.iter().try_for_each(|arrival| arrival.wait_for_command())?;
             // The program may now free its memory, so only the device's copy counts.
             arrivals.iter().for_each(|arrival| self.store.note_write(session, &whole, arrival));
         }
@@ -134,11 +134,11 @@ impl Memory {
     }
 
     /// A sub-buffer or an image that starts `offset` bytes into this object.
-    pub fn view(self: &Arc<Self>, offset: usize, traits: Traits) -> Arc<Self> {
+    pub fn view(self: &Arc<Self>, offset: usize, attributes: Attributes) -> Arc<Self> {
         Arc::new(Self {
             destructors: Destructors::default(),
             identity: Identity::default(),
-            traits,
+            attributes,
             view: Some(View { replicas: Replicas::new(Object::Memory), parent: self.clone(), offset }),
             store: self.store.clone(),
             start: self.start + offset,
@@ -159,11 +159,11 @@ impl Memory {
 
     /// Where it lies in its store.
     pub fn range(&self) -> Range<usize> {
-        self.start..self.start + self.traits.size
+        self.start..self.start + self.attributes.size
     }
 
     pub fn has_flags(&self, any: cl::cl_mem_flags) -> bool {
-        self.traits.flags & any != 0
+        self.attributes.flags & any != 0
     }
 
     /// Whether the program will notice its deletion, which must then wait for the commands that use it.
@@ -199,8 +199,8 @@ impl Memory {
         Use { memory: self.clone(), layout: Layout::of_range(self.range()), access }
     }
 
-    /// Creates this object on `session`, and does [`Store::bring`].
-    pub(super) fn bring(
+    /// Creates this object on `session`, and does [`Store::make_resident`].
+    pub(super) fn make_resident(
         self: &Arc<Self>,
         session: &Arc<Session>,
         range: &Range<usize>,
@@ -209,17 +209,17 @@ impl Memory {
     ) -> Result {
         self.create_on(session);
         let user: Owner = self.clone();
-        self.store.bring((&self.context, &user), session, range, overwrite, after)
+        self.store.make_resident((&self.context, &user), session, range, overwrite, after)
     }
 
     fn create_on(&self, session: &Arc<Session>) -> u64 {
         let Some(view) = &self.view else { return self.store.create_on(session) };
         view.replicas.ensure(session, |memory| {
             let parent = view.parent.create_on(session);
-            match &self.traits.image {
+            match &self.attributes.image {
                 Some(image) => image.create(memory, parent, self.device_row_pitch()),
                 None => {
-                    let (offset, size) = (view.offset as u64, self.traits.size as u64);
+                    let (offset, size) = (view.offset as u64, self.attributes.size as u64);
                     Command::CreateSubBuffer(CreateSubBuffer { memory, parent, offset, size })
                 }
             }
@@ -228,8 +228,8 @@ impl Memory {
 
     /// An image's row pitch on a device, or zero where the device chose it.
     fn device_row_pitch(&self) -> usize {
-        match (&self.view, &self.traits.image) {
-            (Some(view), _) if view.parent.traits.image.is_some() => view.parent.device_row_pitch(),
+        match (&self.view, &self.attributes.image) {
+            (Some(view), _) if view.parent.attributes.image.is_some() => view.parent.device_row_pitch(),
             (Some(_), Some(image)) => image.row_pitch,
             _ => 0,
         }
@@ -241,17 +241,17 @@ impl Drop for Memory {
         // Nobody notices the end of a view that has no callback.
         if self.store.has_shadows() && (self.view.is_none() || !self.destructors.is_empty()) {
             let kept = (std::mem::take(&mut self.destructors), self.view.take(), self.store.clone());
-            coherence::keep_until_fetched(self.store.shadows(), kept);
+            results::keep_until_fetched(self.store.shadows(), kept);
         }
     }
 }
 
-impl Place {
+impl MemoryRegion {
     /// The bytes `layout` of a buffer.
     pub fn bytes(memory: Arc<Memory>, layout: Layout) -> Result<Self> {
-        let (range, size) = (layout.range(), memory.traits.size);
+        let (range, size) = (layout.range(), memory.attributes.size);
         ensure!(range.end <= size, CL_INVALID_VALUE, "the bytes {range:?} are not within the buffer's {size}");
-        Ok(Self { region: buffer_region(memory.id(), &layout), layout: layout.moved(memory.start), memory })
+        Ok(Self { region: layout.in_buffer(memory.id()), layout: layout.moved(memory.start), memory })
     }
 
     /// A box of an image's pixels.
@@ -278,17 +278,4 @@ impl Place {
     pub fn overlaps(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.memory.store, &other.memory.store) && self.layout.overlaps(&other.layout)
     }
-}
-
-pub fn triple([x, y, z]: [usize; 3]) -> Triple {
-    Triple { x: x as u64, y: y as u64, z: z as u64 }
-}
-
-pub(super) fn buffer_region(memory: u64, layout: &Layout) -> Region {
-    let start = BufferLayout {
-        offset: layout.range().start as u64,
-        row_pitch: layout.row_pitch() as u64,
-        slice_pitch: layout.slice_pitch() as u64,
-    };
-    Region { memory, size: Some(triple(layout.size())), start: Some(Start::Buffer(start)) }
 }

@@ -16,13 +16,13 @@ use crate::error::Result;
 use crate::host::pages::Pages;
 use crate::host::region::{HostMemory, Owner};
 use crate::layout::Layout;
-use crate::link::{Session, Work};
+use crate::link::{Session, Work, parcel};
 
 /// Fewer bytes than this go through the host, which takes fewer round trips.
-const LEAST_PARCEL_BYTES: usize = 64 << 10;
+const MIN_PARCEL_BYTES: usize = 64 << 10;
 
 #[derive(Clone)]
-pub struct Move {
+pub struct Migration {
     pub context: Arc<Context>,
     pub source: Arc<Session>,
     pub target: Arc<Session>,
@@ -31,17 +31,17 @@ pub struct Move {
     pub bytes: usize,
 }
 
-impl Move {
+impl Migration {
     /// Starts once the events `after` have ended, keeping `user` alive. The event ends when the bytes have arrived.
     pub fn start(self, after: Vec<Arc<Event>>, user: Owner) -> Result<Arc<Event>> {
-        let nearby = self.source.is_direct() && self.target.is_direct();
-        if self.bytes < LEAST_PARCEL_BYTES || nearby || !self.source.device.may_send_to(self.target.device) {
+        let nearby = self.source.ring.is_attached() && self.target.ring.is_attached();
+        if self.bytes < MIN_PARCEL_BYTES || nearby || !parcel::may_send(self.source.device, self.target.device) {
             return self.through_host(&after);
         }
         self.source.check().and(self.target.check())?;
         let arrival = Event::new(&self.context, None, opencl_sys::CL_COMMAND_MIGRATE_MEM_OBJECTS);
         let ending = arrival.clone();
-        self.context.driver().spawn(async move {
+        self.context.event_loop().spawn(async move {
             ending.end(self.in_parcels(after).await.map(|()| None));
             drop(user);
         });
@@ -65,10 +65,10 @@ impl Move {
         }
         let mut parcels = JoinSet::new();
         for (region, bytes) in split(self.region, self.bytes, PARCEL_BYTES) {
-            let (place, part) =
+            let (permit, part) =
                 (self.target.parcels.clone().acquire_owned().await, Self { region, bytes, ..self.clone() });
             parcels.spawn(async move {
-                let _place = place;
+                let _permit = permit;
                 if part.as_parcel().await.is_some() { Ok(()) } else { part.through_host(&[])?.ended().await }
             });
         }
@@ -81,9 +81,9 @@ impl Move {
             Event::run(context, session, Work::Device(operation), &[]).ok()?.ended().await.ok()
         };
         let parcel = Bytes::copy_from_slice(Uuid::new_v4().as_bytes());
-        source.device.may_send_to(target.device).then_some(())?;
+        parcel::may_send(source.device, target.device).then_some(())?;
         run(source, Operation::Read(Read { source: Some(*region), parcel: parcel.clone(), ..Read::default() })).await?;
-        source.device.send_parcel(target.device, parcel.clone(), *bytes).await.then_some(())?;
+        parcel::send(source.device, target.device, parcel.clone(), *bytes).await.then_some(())?;
         run(target, Operation::Write(Write { target: Some(*region), parcel, ..Write::default() })).await
     }
 }

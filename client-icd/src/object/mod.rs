@@ -1,9 +1,12 @@
-//! OpenCL's objects. Whatever reaches them has been checked, so each is always valid.
+//! OpenCL's objects. The `api` layer has checked every argument that reaches them, so they are always valid.
+//!
+//! From the bottom up, the layers are `context`, `queue`, `event`, `shadow`, `store`, `memory` and `enqueue`.
 
 pub mod callbacks;
 mod coherence;
 mod context;
 mod device;
+pub mod enqueue;
 mod event;
 pub mod handle;
 mod image;
@@ -17,20 +20,24 @@ mod program;
 mod queue;
 mod replica;
 mod residency;
+mod results;
 mod sampler;
 mod shadow;
 pub mod spirv;
+mod stale;
 mod store;
 pub mod svm;
+pub mod wait;
 
 pub use context::{Context, Notify};
 pub use device::Device;
 pub use event::Event;
 pub use image::{Image, ImageType};
 pub use kernel::{Kernel, Value};
-pub use memory::{Access, Backing, Memory, Place, Traits, Use, triple};
+pub use memory::{Access, Attributes, Backing, Memory, MemoryRegion, Use};
 pub use platform::Platform;
 pub use program::{Binary, Origin, Program};
-pub use queue::{Order, Queue};
+pub use queue::Queue;
+pub use results::with_results;
 pub use sampler::Sampler;
 pub use store::Mapping;

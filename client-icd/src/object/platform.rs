@@ -6,7 +6,8 @@ use ferricl_net::address::DEVICE_VARIABLE;
 use ferricl_proto::selection;
 
 use super::Device;
-use super::handle::{Identity, object};
+use super::handle::{Handle, Identity, object};
+use crate::error::Result;
 use crate::link::{self, RemoteDevice};
 use crate::log;
 
@@ -28,6 +29,11 @@ impl Platform {
             (!devices.is_empty()).then(|| Arc::new(Self { identity: Identity::default(), devices }))
         };
         PLATFORM.get_or_init(make).as_ref()
+    }
+
+    /// The platform that `handle` names. A null handle means this one.
+    pub fn resolve(handle: Handle<Self>) -> Result<Arc<Self>> {
+        Self::get().filter(|_| handle.is_null()).map_or_else(|| handle.get(), |platform| Ok(platform.clone()))
     }
 }
 

@@ -18,7 +18,7 @@ use super::handle::{Identity, object};
 use super::replica::Replicas;
 use super::{Context, Device, callbacks};
 use crate::error::{Error, Result};
-use crate::link::Session;
+use crate::link::{self, Session};
 use crate::lock::Lock;
 
 pub struct Program {
@@ -162,7 +162,7 @@ impl Program {
                 break;
             }
             drop(state);
-            self.context.driver().wait(ended);
+            self.context.event_loop().wait(ended);
             state = self.state.lock();
         }
         let executables: Vec<_> = state.builds.iter().map(|build| build.executable().cloned()).collect();
@@ -184,12 +184,9 @@ impl Program {
         notify: Option<callbacks::Callback>,
     ) -> Result {
         self.begin(&jobs, options)?;
-        let (program, driver) = (self.clone(), self.context.driver());
-        let Some(notify) = notify else {
-            let outcome = driver.wait(driver.spawn(async move { program.run(jobs).await }));
-            return outcome.unwrap_or_else(|panic| Err(error!(CL_OUT_OF_HOST_MEMORY, "the build failed: {panic}")));
-        };
-        driver.spawn(async move {
+        let (program, event_loop) = (self.clone(), self.context.event_loop());
+        let Some(notify) = notify else { return event_loop.run(async move { program.run(jobs).await })? };
+        event_loop.spawn(async move {
             // The callback finds the outcome in the build's status.
             program.run(jobs).await.ok();
             callbacks::post(move || {
@@ -197,7 +194,7 @@ impl Program {
                 drop(program);
             });
         });
-        driver.hand_over();
+        event_loop.hand_over();
         Ok(())
     }
 
@@ -226,7 +223,8 @@ impl Program {
                 None => groups.push((vec![slot], job)),
             }
         }
-        let start = |(slots, job): (Vec<usize>, _)| (tokio::spawn(self.devices[slots[0]].remote.build(job)), slots);
+        let start =
+            |(slots, job): (Vec<usize>, _)| (tokio::spawn(link::build(self.devices[slots[0]].remote, job)), slots);
         let mut outcome = Ok(());
         for (task, slots) in groups.into_iter().map(start).collect::<Vec<_>>() {
             let result = task.await.unwrap_or_else(|panic| Err(error!(CL_OUT_OF_HOST_MEMORY, "{panic}")));

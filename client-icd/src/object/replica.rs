@@ -31,7 +31,7 @@ impl Replicas {
     pub fn ensure(&self, session: &Arc<Session>, create: impl FnOnce(u64) -> Command) -> u64 {
         let mut sessions = self.sessions.lock();
         if !sessions.iter().any(|known| Arc::ptr_eq(known, session)) {
-            session.create(create(self.id));
+            session.send(create(self.id));
             sessions.push(session.clone());
         }
         self.id

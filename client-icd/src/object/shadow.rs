@@ -19,7 +19,6 @@ use ferricl_proto::v1::region::Start;
 use ferricl_proto::v1::{Read, Region, Write};
 use ferricl_proto::{CHUNK_BYTES, TRACKED_BLOCK_BYTES as BLOCK};
 
-use super::memory::buffer_region;
 use super::{Context, Event};
 use crate::error::Result;
 use crate::host::diff::{self, Precision};
@@ -129,14 +128,21 @@ impl Shadow {
         Ok(Arc::new(Self { session, region, layout, host, bytes, context, state }))
     }
 
+    /// The context's stale shadows that overlap these addresses of the program's memory.
+    pub fn stale_within(context: &Context, addresses: &Range<usize>) -> Vec<Arc<Self>> {
+        let mut shadows: Vec<Arc<Self>> = context.stale.near(addresses);
+        shadows.retain(|shadow| overlap(&shadow.host().addresses(), addresses) && shadow.is_stale());
+        shadows
+    }
+
     /// The program's memory.
     pub fn host(&self) -> HostRegion {
         self.host.region(self.layout)
     }
 
     /// The bytes from the first to the last of a box in the store.
-    pub fn range_of(&self, place: &Layout) -> Range<usize> {
-        self.layout.bytes_before(place.range().start)..self.layout.bytes_before(place.range().end)
+    pub fn range_of(&self, area: &Layout) -> Range<usize> {
+        self.layout.bytes_before(area.range().start)..self.layout.bytes_before(area.range().end)
     }
 
     pub fn tracks_changes(&self) -> bool {
@@ -166,14 +172,14 @@ impl Shadow {
         for addresses in suspects {
             state.tracker.before_comparing(&addresses);
             for piece in pieces(self.range_at(&addresses), CHUNK_BYTES) {
-                self.visit(piece, |at, host, shadow| diff::take_changes(at, host, shadow, precision, &mut runs));
+                self.for_each_run(piece, |at, host, shadow| diff::take_changes(at, host, shadow, precision, &mut runs));
                 runs.iter().for_each(|run| state.tracker.note_change(&self.addresses(run)));
                 match self.region.start {
                     Some(Start::Buffer(_)) => self.send(&runs, state)?,
                     _ => image_has_changed |= !runs.is_empty(),
                 }
                 runs.clear();
-                self.session.send_ahead();
+                self.session.ring.send_ahead();
             }
         }
         if image_has_changed {
@@ -187,7 +193,7 @@ impl Shadow {
 
     fn is_unchanged(&self, addresses: &Range<usize>) -> bool {
         let mut same = true;
-        self.visit(self.range_at(addresses), |_, host, shadow| same = same && host == shadow);
+        self.for_each_run(self.range_at(addresses), |_, host, shadow| same = same && host == shadow);
         same
     }
 
@@ -218,10 +224,10 @@ impl Shadow {
             state.fetches.push(fetch.clone());
         }
         if state.writers.is_empty() {
-            self.context.stale.insert(self);
+            self.context.stale.insert(self.host().addresses(), Arc::downgrade(self));
         }
-        let place = state.writers.partition_point(|writer| writer.event.sequence < event.sequence);
-        state.writers.insert(place, Writer { event: event.clone(), range, results });
+        let index = state.writers.partition_point(|writer| writer.event.sequence < event.sequence);
+        state.writers.insert(index, Writer { event: event.clone(), range, results });
     }
 
     /// Has the results that `event` is sure to follow fetched right behind it, which saves a round trip. Nothing that it
@@ -286,20 +292,20 @@ impl Shadow {
     fn merge(&self, offset: usize, device: &[u8], is_exclusive: bool) {
         let (mut state, range) = (self.state.lock(), offset..offset + device.len());
         state.tracker.before_storing(&self.addresses(&range));
-        self.visit(range, |at, host, shadow| {
+        self.for_each_run(range, |at, host, shadow| {
             diff::merge(&device[at - offset..][..host.len()], host, shadow, is_exclusive)
         });
     }
 
     /// Notes that the program is about to write to a box of the store.
-    pub fn expect_writes(&self, place: &Layout) {
-        self.state.lock().tracker.unprotect(&self.addresses(&self.range_of(place)));
+    pub fn expect_writes(&self, area: &Layout) {
+        self.state.lock().tracker.unprotect(&self.addresses(&self.range_of(area)));
     }
 
     /// Merges the bytes that a write has taken from `source` to a box of the store.
-    pub fn merge_write(&self, place: &Layout, source: &HostRegion) {
+    pub fn merge_write(&self, area: &Layout, source: &HostRegion) {
         let (mut taken, mut bytes) = (0, Vec::new());
-        for run in place.runs(0..place.bytes()).flat_map(|run| pieces(run, 4 * BLOCK)) {
+        for run in area.runs(0..area.bytes()).flat_map(|run| pieces(run, 4 * BLOCK)) {
             bytes.clear();
             source.append_to(taken..taken + run.len(), &mut bytes);
             self.merge(self.layout.bytes_before(run.start), &bytes, true);
@@ -312,7 +318,7 @@ impl Shadow {
         let mut state = self.state.lock();
         state.tidy();
         if state.writers.is_empty() {
-            self.context.stale.remove(self);
+            self.context.stale.remove(self.host().addresses(), self);
         }
         !state.writers.is_empty()
     }
@@ -331,13 +337,13 @@ impl Shadow {
 
     fn region_of(&self, range: &Range<usize>) -> Region {
         match self.region.start {
-            Some(Start::Buffer(_)) => buffer_region(self.region.memory, &Layout::of_range(range.clone())),
+            Some(Start::Buffer(_)) => Layout::of_range(range.clone()).in_buffer(self.region.memory),
             _ => self.region,
         }
     }
 
     /// Gives `act` each stretch of `range`: its start, and its bytes in the program's memory and in the shadow.
-    fn visit(&self, range: Range<usize>, mut act: impl FnMut(usize, &mut [u8], &mut [u8])) {
+    fn for_each_run(&self, range: Range<usize>, mut act: impl FnMut(usize, &mut [u8], &mut [u8])) {
         let mut at = range.start;
         let Ok(()) = self.host().store_with::<Infallible>(range, |host| {
             at += host.len();

@@ -12,8 +12,7 @@ use ferricl_proto::v1::release::Object;
 use ferricl_proto::v1::{CreateBuffer, Region, Triple};
 
 use super::last_uses::LastUses;
-use super::memory::{buffer_region, triple};
-use super::migrate::Move;
+use super::migrate::Migration;
 use super::replica::Replicas;
 use super::residency::{Holder, Residency, Span};
 use super::shadow::{Results, Shadow};
@@ -21,12 +20,12 @@ use super::{Context, Event, Image};
 use crate::error::Result;
 use crate::host::pages::Pages;
 use crate::host::region::{HostMemory, HostRegion, Owner};
-use crate::layout::Layout;
+use crate::layout::{Layout, triple};
 use crate::link::{Session, Work};
 use crate::lock::Lock;
 
 /// Below this size, copying a buffer at each map is as quick as the round trip that the map needs anyway.
-const LEAST_SHARED_BYTES: usize = 64 << 10;
+const MIN_SHARED_BYTES: usize = 64 << 10;
 
 /// Moving a buffer into a file costs about what is saved on transfers of this many times its size.
 const TRANSFERS_BEFORE_SHARING: u64 = 3;
@@ -66,16 +65,7 @@ pub enum Shape {
 struct Contents {
     /// What the bytes start as, if not zeros.
     first: Option<HostRegion>,
-    residency: Residency<Site, Arc<Event>>,
-}
-
-#[derive(Clone)]
-struct Site(Arc<Session>);
-
-impl PartialEq for Site {
-    fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
-    }
+    residency: Residency<Arc<Session>, Arc<Event>>,
 }
 
 /// A region that is mapped.
@@ -165,7 +155,7 @@ impl Store {
         let (whole, mirror) = (0..self.size, self.mirror()?);
         let (layout, region) = match &self.shape {
             Shape::Image(image) if session.device.description.tracks_changes => {
-                (image.layout(), buffer_region(host.pixels.id, &Layout::of_range(0..image.packed_bytes())))
+                (image.layout(), Layout::of_range(0..image.packed_bytes()).in_buffer(host.pixels.id))
             }
             Shape::Image(image) => (image.layout(), self.region(&whole)),
             Shape::Linear { .. } => (Layout::of_range(whole.clone()), self.region(&whole)),
@@ -178,7 +168,7 @@ impl Store {
         let shadow = Shadow::new(context, session, region, (mirror, layout), is_blank)?;
         if is_written && shadows.is_empty() {
             let mut arrivals = Vec::new();
-            self.bring((context, user), session, &whole, false, &mut arrivals)?;
+            self.make_resident((context, user), session, &whole, false, &mut arrivals)?;
             let read = Work::Read(self.region(&whole), shadow.host().keeping(user.clone()));
             let read = Event::run(context, session, read, &arrivals)?;
             shadow.admit(Some((&read, shadow.range_of(&layout), Results::Fetching(read.clone()))), after);
@@ -214,13 +204,13 @@ impl Store {
     pub fn share_with_device(&self, context: &Context, mapped_bytes: usize) {
         let (mut mirror, [session]) = (self.mirror.lock(), &*context.sessions) else { return };
         // Sharing touches every page, which a map of a small part would not.
-        let worthwhile = self.size >= LEAST_SHARED_BYTES && mapped_bytes >= self.size / 2;
+        let worthwhile = self.size >= MIN_SHARED_BYTES && mapped_bytes >= self.size / 2;
         if mirror.is_none()
             && worthwhile
             && matches!(self.shape, Shape::Linear { .. })
             && session.can_share()
             && let Ok((pages, file)) = Pages::in_file(self.size)
-            && session.share(self.create_on(session), file.as_fd())
+            && session.ring.share(self.create_on(session), file.as_fd())
         {
             *mirror = Some(HostMemory::owned(pages));
             self.shared.store(true, Ordering::Relaxed);
@@ -229,7 +219,7 @@ impl Store {
 
     /// Starts whatever transfers `session` needs to hold the newest bytes of `range`, and adds to `after` the events
     /// that a command there must wait for. With `overwrite`, the command replaces all of those bytes.
-    pub fn bring(
+    pub fn make_resident(
         &self,
         (context, user): (&Arc<Context>, &Owner),
         session: &Arc<Session>,
@@ -240,16 +230,16 @@ impl Store {
         let whole = 0..self.size;
         let in_parts = context.is_distributed() && matches!(self.shape, Shape::Linear { .. });
         let (range, overwrite) = if in_parts { (range, overwrite) } else { (&whole, overwrite && *range == whole) };
-        let site = Site(session.clone());
         let Contents { first, residency } = &mut *self.contents.lock();
         residency.tidy(|event| event.status() == opencl_sys::CL_COMPLETE, |event| event.has_ended());
         for span in residency.spans(range) {
             // A transfer that failed is tried again while there is a source, and forgotten once its bytes are replaced.
-            let failed = |holder: &Holder<Site, Arc<Event>>| holder.arrival.as_ref().is_some_and(|it| it.status() < 0);
+            let failed =
+                |holder: &Holder<Arc<Session>, Arc<Event>>| holder.arrival.as_ref().is_some_and(|it| it.status() < 0);
             if overwrite || (!span.pristine && !span.holders.iter().all(failed)) {
                 span.holders.retain(|holder| !failed(holder));
             }
-            if let Some(holder) = span.holders.iter().find(|holder| holder.place == site) {
+            if let Some(holder) = span.holders.iter().find(|holder| holder.device == *session) {
                 after.extend(holder.arrival.clone());
                 continue;
             }
@@ -264,7 +254,7 @@ impl Store {
                 _ => Some(self.migrate((context, user), span, session)?),
             };
             after.extend(arrival.clone());
-            span.holders.push(Holder { place: site.clone(), arrival, writers: Vec::new() });
+            span.holders.push(Holder { device: session.clone(), arrival, writers: Vec::new() });
         }
         if !context.is_distributed() || !residency.is_pristine_anywhere() {
             *first = None;
@@ -275,10 +265,9 @@ impl Store {
     /// Notes that `event`'s command writes `range` on `session`, so that every other copy is stale.
     pub fn note_write(&self, session: &Arc<Session>, range: &Range<usize>, event: &Arc<Event>) {
         let range = if matches!(self.shape, Shape::Linear { .. }) { range.clone() } else { 0..self.size };
-        let site = Site(session.clone());
         for span in self.contents.lock().residency.spans(&range) {
             span.pristine = false;
-            span.holders.retain(|holder| holder.place == site);
+            span.holders.retain(|holder| holder.device == *session);
             for holder in &mut span.holders {
                 holder.writers.retain(|earlier| !event.follows(earlier));
                 holder.writers.push(event.clone());
@@ -290,25 +279,25 @@ impl Store {
     fn migrate(
         &self,
         (context, user): (&Arc<Context>, &Owner),
-        span: &Span<Site, Arc<Event>>,
+        span: &Span<Arc<Session>, Arc<Event>>,
         target: &Arc<Session>,
     ) -> Result<Arc<Event>> {
         let source =
-            span.holders.iter().min_by_key(|holder| (holder.place.0.check().is_err(), holder.arrival.is_some()));
+            span.holders.iter().min_by_key(|holder| (holder.device.check().is_err(), holder.arrival.is_some()));
         let source = source.ok_or_else(|| error!(CL_OUT_OF_RESOURCES, "no device holds the memory object's bytes"))?;
         let bytes = match &self.shape {
             Shape::Linear { .. } => span.range.len(),
             Shape::Image(image) => image.packed_bytes(),
         };
         let after = source.writers.iter().chain(&source.arrival).cloned().collect();
-        let (context, source, target) = (context.clone(), source.place.0.clone(), target.clone());
-        Move { context, source, target, region: self.region(&span.range), bytes }.start(after, user.clone())
+        let (context, source, target) = (context.clone(), source.device.clone(), target.clone());
+        Migration { context, source, target, region: self.region(&span.range), bytes }.start(after, user.clone())
     }
 
     fn region(&self, range: &Range<usize>) -> Region {
         let memory = self.replicas.id;
         match &self.shape {
-            Shape::Linear { .. } => buffer_region(memory, &Layout::of_range(range.clone())),
+            Shape::Linear { .. } => Layout::of_range(range.clone()).in_buffer(memory),
             Shape::Image(image) => {
                 Region { memory, size: Some(triple(image.size)), start: Some(Start::Pixel(Triple::default())) }
             }

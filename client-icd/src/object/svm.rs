@@ -1,15 +1,18 @@
 //! Coarse-grained shared virtual memory: a buffer that has one address on the host and on every device, so that the
 //! pointers stored in it mean the same everywhere. Mapping it moves the bytes, as for any other buffer.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, MutexGuard};
 
-use super::{Backing, Context, Memory, Traits};
+use super::{Attributes, Backing, Context, Memory};
 use crate::error::Result;
+use crate::host::fork::PerProcess;
 use crate::host::pages::Pages;
 use crate::host::region::HostMemory;
+use crate::lock::Lock;
 
 /// Allocations start at multiples of this, with as much free after each.
 pub const GRAIN: usize = 64 << 10;
@@ -17,26 +20,33 @@ pub const GRAIN: usize = 64 << 10;
 /// Where the next search starts. It moves on, since a device may still hold a buffer that has been freed here.
 static NEXT: AtomicUsize = AtomicUsize::new(0);
 
+/// The allocations of every context, by address.
+fn allocations() -> MutexGuard<'static, BTreeMap<usize, Arc<Memory>>> {
+    static ALLOCATIONS: PerProcess<Lock<BTreeMap<usize, Arc<Memory>>>> = PerProcess::new();
+    ALLOCATIONS.get_or_init(Lock::default).lock()
+}
+
 pub fn allocate(context: &Arc<Context>, flags: u64, size: usize) -> Result<usize> {
     let pages = reserve(&window(context), size)
         .map_err(|cause| error!(CL_OUT_OF_HOST_MEMORY, "cannot allocate {size} shared bytes: {cause}"))?;
     let address = pages.address();
-    let traits = Traits { flags, size, ..Traits::default() };
-    let memory = Memory::new(context.clone(), traits, Backing::Shared(HostMemory::owned(pages)))?;
-    context.allocations.lock().insert(address, memory);
+    let attributes = Attributes { flags, size, ..Attributes::default() };
+    let memory = Memory::new(context.clone(), attributes, Backing::Shared(HostMemory::owned(pages)))?;
+    allocations().insert(address, memory);
     Ok(address)
 }
 
 pub fn free(context: &Context, address: usize) -> Result {
-    let freed = context.allocations.lock().remove(&address);
+    let freed = find(context, address).and_then(|_| allocations().remove(&address));
     freed.map(drop).ok_or_else(|| error!(CL_INVALID_VALUE, "{address:#x} did not come from clSVMAlloc in this context"))
 }
 
 /// The allocation that holds `address` or ends there, and the offset into it.
 pub fn find(context: &Context, address: usize) -> Option<(Arc<Memory>, usize)> {
-    let allocations = context.allocations.lock();
+    let allocations = allocations();
     let (start, memory) = allocations.range(..=address).next_back()?;
-    (address - start <= memory.traits.size).then(|| (memory.clone(), address - start))
+    let is_found = std::ptr::eq(&*memory.context, context) && address - start <= memory.attributes.size;
+    is_found.then(|| (memory.clone(), address - start))
 }
 
 /// The addresses that every device with shared virtual memory offers.

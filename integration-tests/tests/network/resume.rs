@@ -21,7 +21,7 @@ use tonic::Code;
 use tonic::body::Body;
 use tonic::codegen::http::Response;
 
-use crate::calls::{buffer, contents, kernel, launch, noise, set_argument, source, target};
+use crate::calls::{NULL, buffer, contents, kernel, launch, noise, set_argument, source, target};
 use crate::grpc::{self, Session};
 use crate::relay::Relay;
 use crate::{go_on, pause, serve};
@@ -121,6 +121,22 @@ fn a_session_waits_for_a_network_that_is_down_and_ends_when_its_program_exits() 
     relay.state().down = false;
     assert_eq!(client.line("read: "), "Ok([7])");
     client.expect_success();
+    eventually("its worker ends", || (!is_alive(worker)).then_some(()));
+}
+
+#[test]
+fn a_program_that_exits_during_an_upload_ends_its_session() {
+    if role().is_some() {
+        let (cl, host) = (Cl::new(), vec![1_u8; 64 << 20].leak());
+        let (queue, bytes) = (cl.queue.get(), create!(clCreateBuffer(cl.context.get(), 0, host.len(), NULL)).unwrap());
+        enqueue!(clEnqueueWriteBuffer(queue, bytes, cl::CL_TRUE, 0, 4, source(&*host))).unwrap();
+        enqueue!(clEnqueueWriteBuffer(queue, bytes, cl::CL_FALSE, 0, host.len(), source(&*host))).unwrap();
+        cl.queue.flush().unwrap();
+        std::process::exit(0);
+    }
+    let daemon = serve(Transport::Tcp, &LONG_GRACE);
+    let worker = daemon.workers()[0];
+    daemon.client("client").rest_of_output();
     eventually("its worker ends", || (!is_alive(worker)).then_some(()));
 }
 

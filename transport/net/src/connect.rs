@@ -127,9 +127,9 @@ pub async fn connect(address: &Address, deadline: Duration) -> Result<Connection
 
 /// Agrees on a version over a new [`channel`], within `deadline`. It waits for a daemon that is busy, tries again for a
 /// while if the network fails, and gives up at once where no daemon can be.
-pub async fn open_channel<G: Send + Unpin + 'static>(
+pub async fn open_channel<W: SocketWatcher>(
     address: &Address,
-    watch: fn(RawFd) -> G,
+    watch: impl Fn(RawFd) -> W + Clone + Send + 'static,
     deadline: Duration,
 ) -> Result<(Channel, HelloResponse), ConnectError> {
     let mut failure = None;
@@ -137,7 +137,7 @@ pub async fn open_channel<G: Send + Unpin + 'static>(
         // Only the pauses count, so that a client which is short of processor time gets as many tries as any.
         let mut paused = Duration::ZERO;
         loop {
-            let channel = channel(address, watch);
+            let channel = channel(address, watch.clone());
             match compute_client(channel.clone()).hello(HELLO).await {
                 // A try that nothing answered has had its time, unless the user has stated another.
                 Err(status) if is_kind(&status, io::ErrorKind::TimedOut) && is_deadline_stated() => {
@@ -172,7 +172,8 @@ pub fn is_untrusted(status: &tonic::Status) -> bool {
     io_errors(status).any(|error| error.get_ref().is_some_and(|cause| cause.is::<tls::Untrusted>()))
 }
 
-fn is_kind(status: &tonic::Status, kind: io::ErrorKind) -> bool {
+/// Whether an I/O error of this kind caused the failure.
+pub fn is_kind(status: &tonic::Status, kind: io::ErrorKind) -> bool {
     io_errors(status).any(|error| error.kind() == kind)
 }
 
@@ -223,22 +224,19 @@ pub fn compute_client(channel: Channel) -> ComputeClient<Channel> {
 }
 
 /// A channel that connects when first used. It must be made within a tokio runtime.
-///
-/// `watch` sees each socket that is opened, and what it returns is dropped just before that
-/// socket closes.
-pub fn channel<G: Send + Unpin + 'static>(address: &Address, watch: fn(RawFd) -> G) -> Channel {
+/// `watch` is called with each socket that it opens.
+pub fn channel<W: SocketWatcher>(address: &Address, watch: impl Fn(RawFd) -> W + Clone + Send + 'static) -> Channel {
     let (bearer, endpoint, address) = (Bearer::new(address), endpoint(address), address.clone());
     let connector = tower::service_fn(move |_| {
-        let address = address.clone();
+        let (address, watch) = (address.clone(), watch.clone());
         async move {
             let stream = Stream::open(&address).await?;
-            let _guard = watch(stream.socket().as_raw_fd());
-            let socket = Socket { _guard, stream };
-            let carrier: Box<dyn AsyncStream> = match address {
+            let socket = Socket { watcher: watch(stream.socket().as_raw_fd()), stream };
+            let stream: Box<dyn AsyncStream> = match address {
                 Address::Tls { host, fingerprint, .. } => Box::new(tls::secure(socket, &host, fingerprint).await?),
                 Address::Tcp { .. } | Address::Unix(_) => Box::new(socket),
             };
-            io::Result::Ok(TokioIo::new(carrier))
+            io::Result::Ok(TokioIo::new(stream))
         }
     });
     let channel = endpoint
@@ -258,6 +256,14 @@ fn endpoint(address: &Address) -> Endpoint {
     };
     origin.into_iter().fold(Endpoint::from_static("http://ferricl"), Endpoint::origin)
 }
+
+/// Follows one socket of a channel. It is dropped just before the socket closes.
+pub trait SocketWatcher: Send + Unpin + 'static {
+    /// Everything that HTTP/2 and TLS had buffered is now with the kernel.
+    fn flushed(&self) {}
+}
+
+impl SocketWatcher for () {}
 
 /// A socket of any kind, with TLS or without.
 pub trait AsyncStream: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -313,12 +319,12 @@ impl Stream {
 }
 
 /// A stream whose writes never raise `SIGPIPE`, which would end a program that has loaded the ICD.
-struct Socket<G> {
-    _guard: G,
+struct Socket<W> {
+    watcher: W,
     stream: Stream,
 }
 
-impl<G: Unpin> AsyncRead for Socket<G> {
+impl<W: SocketWatcher> AsyncRead for Socket<W> {
     fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         match &mut self.get_mut().stream {
             Stream::Tcp(stream) => Pin::new(stream).poll_read(cx, buf),
@@ -327,7 +333,7 @@ impl<G: Unpin> AsyncRead for Socket<G> {
     }
 }
 
-impl<G: Unpin> AsyncWrite for Socket<G> {
+impl<W: SocketWatcher> AsyncWrite for Socket<W> {
     fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
         self.poll_write_vectored(cx, &[IoSlice::new(buf)])
     }
@@ -360,6 +366,7 @@ impl<G: Unpin> AsyncWrite for Socket<G> {
     }
 
     fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.watcher.flushed();
         Poll::Ready(Ok(()))
     }
 

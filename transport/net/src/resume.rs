@@ -56,6 +56,11 @@ impl Backlog {
         Some(piece)
     }
 
+    /// Whether [`Self::take`] has nothing more to give.
+    pub fn is_drained(&self) -> bool {
+        self.unsent.is_empty()
+    }
+
     /// How much it keeps of what has been sent.
     pub fn kept_bytes(&self) -> u64 {
         self.end - self.start

@@ -8,28 +8,23 @@ use ferricl_proto::v1::release::Object;
 use ferricl_proto::v1::{Completion, Region, Release, Triple};
 use rustc_hash::FxHashMap;
 
-use crate::trace;
+use crate::trace::DeviceSpan;
 
 #[derive(Default)]
 pub struct Timeline {
+    /// The time in the trace, which the caller keeps up to date. `None` if there is no trace.
+    pub now: Option<Duration>,
     kernel_names: FxHashMap<u64, String>,
     /// By event.
-    under_way: FxHashMap<u64, Traced>,
-    /// Our clock less the device's, in nanoseconds, judged by the report that came soonest.
+    unfinished: FxHashMap<u64, DeviceSpan>,
+    /// Our clock minus the device's, in nanoseconds, estimated from the report that arrived soonest.
     skew: Option<i128>,
-}
-
-struct Traced {
-    category: &'static str,
-    name: String,
-    size: Triple,
-    sent: Duration,
 }
 
 impl Timeline {
     /// While there is a trace, has the device time its commands and report them.
     pub fn note(&mut self, command: &mut Command) {
-        let Some(sent) = trace::now() else { return };
+        let Some(now) = self.now else { return };
         match command {
             Command::CreateQueue(queue) => queue.profiling = true,
             Command::CreateKernel(kernel) => drop(self.kernel_names.insert(kernel.kernel, kernel.name.clone())),
@@ -43,13 +38,14 @@ impl Timeline {
                     }
                     Some(Operation::Write(write)) => transfer("write", &write.target),
                     Some(Operation::Read(read)) => transfer("read", &read.source),
-                    Some(Operation::AcquireHostAccess(visit)) => transfer("copy in shared memory", &visit.region),
+                    Some(Operation::AcquireHostAccess(it)) => transfer("copy in shared memory", &it.region),
                     Some(Operation::Copy(copy)) => transfer("copy", &copy.source),
                     Some(Operation::Fill(fill)) => transfer("fill", &fill.target),
                     Some(Operation::Marker(_) | Operation::QuerySubGroups(_)) | None => return,
                 };
-                let traced = Traced { category, name: name.into(), size: size.unwrap_or_default(), sent };
-                self.under_way.insert(enqueue.event, traced);
+                let Triple { x, y, z } = size.unwrap_or_default();
+                let span = DeviceSpan { category, name: name.into(), size: [x, y, z], times: [now; 2] };
+                self.unfinished.insert(enqueue.event, span);
                 enqueue.report = true;
             }
             _ => {}
@@ -57,15 +53,15 @@ impl Timeline {
     }
 
     /// A command with no times of its own lasts from when it was sent until now.
-    pub fn complete(&mut self, completion: &Completion, device: &str) {
-        let Some(now) = trace::now() else { return };
-        let Some(Traced { category, name, size, sent }) = self.under_way.remove(&completion.event) else { return };
-        let [start, end] = completion.times.filter(|_| completion.status == 0).map_or([sent, now], |times| {
+    pub fn complete(&mut self, completion: &Completion) -> Option<DeviceSpan> {
+        let (now, span) = (self.now?, self.unfinished.remove(&completion.event)?);
+        let sent = span.times[0];
+        let times = completion.times.filter(|_| completion.status == 0).map_or([sent, now], |times| {
             let seen = now.as_nanos().cast_signed() - i128::from(times.ended);
             let skew = *self.skew.insert(self.skew.map_or(seen, |least| least.min(seen)));
             [times.started.min(times.ended), times.ended]
                 .map(|time| Duration::from_nanos((i128::from(time) + skew).try_into().unwrap_or(0)).clamp(sent, now))
         });
-        trace::device_span(category, &name, device, [size.x, size.y, size.z], start, end);
+        Some(DeviceSpan { times, ..span })
     }
 }

@@ -1,11 +1,13 @@
-//! Reads reports from bytes that arrive in any pieces. The bytes of a large read go straight to the program's memory.
+//! Decodes reports from bytes that arrive in arbitrary pieces. A large read's bytes are left in their source, so that
+//! the caller can copy them straight to the program's memory.
 
 use ferricl_ipc::{bulk, frame, streaming};
-use ferricl_proto::v1::ReportBatch;
+use ferricl_proto::v1::report::Report as Kind;
+use ferricl_proto::v1::{Data, Report, ReportBatch};
 use prost::Message;
 
-use super::Session;
-use super::report::Violation;
+/// How a device broke the protocol.
+pub type Violation = &'static str;
 
 /// A message up to this size is gathered whole.
 const SMALL_BYTES: usize = 4 << 10;
@@ -14,7 +16,7 @@ const SMALL_BYTES: usize = 4 << 10;
 pub trait Source {
     fn available(&self) -> usize;
 
-    /// Fills `target`, which is no longer than what is available. With `streaming`, it is left out of the cache.
+    /// Fills `target`, which is no longer than what is available. With `streaming`, the copy bypasses the cache.
     fn fill(&mut self, target: &mut [u8], streaming: bool) -> Result<(), Violation>;
 }
 
@@ -34,11 +36,20 @@ impl Source for &[u8] {
     }
 }
 
+pub enum Decoded {
+    Reports(ReportBatch),
+    /// The source's next `count` bytes belong to this read. The caller must take them.
+    Data {
+        event: u64,
+        count: usize,
+    },
+}
+
 #[derive(Default)]
 pub struct Decoder {
     stage: Stage,
     gathered: Vec<u8>,
-    /// How many bytes of commands the daemon last said that it has had.
+    /// How many bytes of commands the daemon has acknowledged.
     pub receipt: u64,
 }
 
@@ -46,7 +57,7 @@ pub struct Decoder {
 enum Stage {
     #[default]
     Header,
-    /// The start of a long message of this length, which shows whether it is all one read's bytes.
+    /// The first bytes of a long message of this length. They show whether the rest is one read's data.
     Head(usize),
     Whole(usize),
     Bytes {
@@ -56,8 +67,8 @@ enum Stage {
 }
 
 impl Decoder {
-    /// Takes all that is available.
-    pub fn feed(&mut self, source: &mut impl Source, session: &Session) -> Result<(), Violation> {
+    /// Returns `None` once it has taken all that is available.
+    pub fn next(&mut self, source: &mut impl Source) -> Result<Option<Decoded>, Violation> {
         while source.available() > 0 {
             let wanted = match self.stage {
                 Stage::Header => frame::HEADER_BYTES,
@@ -65,36 +76,40 @@ impl Decoder {
                 Stage::Whole(length) => length,
                 Stage::Bytes { event, left } => {
                     let count = left.min(source.available());
-                    session.store(event, count, source)?;
                     self.stage = if count == left { Stage::Header } else { Stage::Bytes { event, left: left - count } };
-                    continue;
+                    return Ok(Some(Decoded::Data { event, count }));
                 }
             };
             let had = self.gathered.len();
             self.gathered.resize(wanted.min(had + source.available()), 0);
             source.fill(&mut self.gathered[had..], false)?;
-            if self.gathered.len() == wanted {
-                self.stage = self.use_gathered(session)?;
+            if self.gathered.len() == wanted
+                && let Some(batch) = self.decode_gathered()?
+            {
+                return Ok(Some(Decoded::Reports(batch)));
             }
         }
-        Ok(())
+        Ok(None)
     }
 
-    fn use_gathered(&mut self, session: &Session) -> Result<Stage, Violation> {
+    fn decode_gathered(&mut self) -> Result<Option<ReportBatch>, Violation> {
         const GARBLED: Violation = "its reports are garbled";
-        let next = match self.stage {
+        let mut batch = None;
+        self.stage = match self.stage {
             Stage::Head(length) => match bulk::batch_head(&self.gathered, bulk::REPORTS_FIELD, length) {
-                Some(bulk::Head { event, count, mut first }) => {
-                    let left = count - first.len();
-                    session.store(event, first.len(), &mut first)?;
-                    Stage::Bytes { event, left }
+                Some(bulk::Head { event, count, first }) => {
+                    let report = Some(Kind::Data(Data { event, bytes: first.to_vec().into() }));
+                    batch = Some(ReportBatch { reports: vec![Report { report }], received: 0 });
+                    Stage::Bytes { event, left: count - first.len() }
                 }
-                None => return Ok(Stage::Whole(length)),
+                None => {
+                    self.stage = Stage::Whole(length);
+                    return Ok(None);
+                }
             },
             Stage::Whole(_) => {
-                let batch = ReportBatch::decode(&*self.gathered).map_err(|_| GARBLED)?;
-                self.receipt = self.receipt.max(batch.received);
-                session.receive(batch)?;
+                let whole = batch.insert(ReportBatch::decode(&*self.gathered).map_err(|_| GARBLED)?);
+                self.receipt = self.receipt.max(whole.received);
                 Stage::Header
             }
             _ => match frame::read_length(&mut &*self.gathered).map_err(|_| GARBLED)? {
@@ -104,6 +119,6 @@ impl Decoder {
             },
         };
         self.gathered.clear();
-        Ok(next)
+        Ok(batch)
     }
 }

@@ -1,7 +1,6 @@
-//! Commands that wait for the carrier. It takes them in batches, as fast as the device accepts them.
+//! Encoded commands that have not been sent. The transport takes them in batches, as fast as the device accepts them.
 
 use std::collections::VecDeque;
-use std::task::{Poll, Waker};
 
 use bytes::{Bytes, BytesMut};
 use ferricl_ipc::{bulk, frame};
@@ -14,14 +13,14 @@ use rustc_hash::FxHashSet;
 
 use crate::host::region::HostRegion;
 
-/// What a command counts for, apart from its payload.
+/// A command's weight is this much, plus its payload's bytes. Weight decides when to send and when to wait.
 pub const COMMAND_WEIGHT: usize = 512;
 
 /// Past this much, a thread waits for the device to catch up.
 const FULL_WEIGHT: usize = 8 << 20;
 
-/// How many commands may pass the bytes of an earlier write. The device must hold those that depend on it.
-const MOST_OVERTAKING: u64 = 256;
+/// How many commands may be sent ahead of an earlier write's bytes. The device must hold those that depend on the write.
+const MAX_OVERTAKING: u64 = 256;
 
 /// The bytes of a write, which stay in host memory until their turn.
 struct Upload {
@@ -29,7 +28,7 @@ struct Upload {
     source: HostRegion,
     sent: usize,
     /// How many commands came before it.
-    place: u64,
+    position: u64,
 }
 
 #[derive(Default)]
@@ -38,18 +37,26 @@ pub struct Outbox {
     encoded: BytesMut,
     /// The length and the weight of each.
     commands: VecDeque<(usize, usize)>,
-    /// How many commands have left.
+    /// How many commands have been taken.
     taken: u64,
     uploads: VecDeque<Upload>,
     uploading: FxHashSet<u64>,
     weight: usize,
     /// The weight added since a thread last stopped to send.
     fresh: usize,
-    carrier: Option<Waker>,
-    crowd: Vec<Waker>,
+    pub wakeups: Wakeups,
 }
 
-/// It may refer to the program's memory, so the carrier copies it before it passes on another report.
+/// Who should be woken after the latest change.
+#[derive(Default)]
+pub struct Wakeups {
+    /// The transport, because there is more to send.
+    pub sender: bool,
+    /// The threads that are waiting for room.
+    pub waiters: bool,
+}
+
+/// A batch may point into the program's memory, so the transport must copy it before it handles another report.
 pub struct Batch {
     commands: Bytes,
     /// The next bytes of the write with this event.
@@ -91,13 +98,13 @@ impl Outbox {
         self.fresh += weight;
         message::encode(bulk::COMMANDS_FIELD, &Command { command: Some(command) }, &mut self.encoded);
         self.commands.push_back((self.encoded.len() - start, weight));
-        self.carrier.take().into_iter().for_each(Waker::wake);
+        self.wakeups.sender = true;
     }
 
     pub fn push_upload(&mut self, event: u64, source: HostRegion) {
         self.uploading.insert(event);
-        self.uploads.push_back(Upload { event, source, sent: 0, place: self.taken + self.commands.len() as u64 });
-        self.carrier.take().into_iter().for_each(Waker::wake);
+        self.uploads.push_back(Upload { event, source, sent: 0, position: self.taken + self.commands.len() as u64 });
+        self.wakeups.sender = true;
     }
 
     /// Forgets the bytes of a write that has ended early: the program may now free them.
@@ -107,13 +114,11 @@ impl Outbox {
         }
     }
 
-    /// Empties it, and gives what was there for the caller to drop.
-    pub fn clear(&mut self) -> Self {
-        self.carrier.take().into_iter().chain(self.crowd.drain(..)).for_each(Waker::wake);
-        std::mem::take(self)
+    pub fn clear(&mut self) {
+        *self = Self { wakeups: Wakeups { sender: true, waiters: true }, ..Self::default() };
     }
 
-    /// Whether the caller, who stops to send after this weight, should do so.
+    /// Returns true, once, when `weight` has been added since a thread last stopped to send.
     pub fn take_due(&mut self, weight: usize) -> bool {
         let due = self.fresh >= weight;
         if due {
@@ -126,24 +131,13 @@ impl Outbox {
         self.weight >= FULL_WEIGHT
     }
 
-    /// Has a thread woken when commands next leave.
-    pub fn join_crowd(&mut self, waker: Option<&Waker>) {
-        self.crowd.extend(waker.cloned());
+    pub fn is_empty(&self) -> bool {
+        self.commands.is_empty() && self.uploads.is_empty()
     }
 
-    pub fn wake_crowd(&mut self) {
-        self.crowd.drain(..).for_each(Waker::wake);
-    }
-
-    /// Has `carrier` woken by the next addition, and says whether anything waits already.
-    pub fn watch(&mut self, carrier: &Waker) -> bool {
-        self.carrier = Some(carrier.clone());
-        !(self.commands.is_empty() && self.uploads.is_empty())
-    }
-
-    /// Some commands, and up to `piece_bytes` of a write.
-    pub fn poll_batch(&mut self, piece_bytes: usize, waker: Option<&Waker>) -> Poll<Batch> {
-        let last = self.uploads.front().map_or(u64::MAX, |upload| upload.place + MOST_OVERTAKING);
+    /// Takes some commands, and up to `piece_bytes` of a write.
+    pub fn take_batch(&mut self, piece_bytes: usize) -> Option<Batch> {
+        let last = self.uploads.front().map_or(u64::MAX, |upload| upload.position + MAX_OVERTAKING);
         let (mut bytes, mut taken) = (0, 0);
         while self.taken < last
             && let Some((length, weight)) =
@@ -156,19 +150,16 @@ impl Outbox {
         let write_bytes = self.uploads.front().map_or(0, |upload| upload.source.bytes());
         let data = self.next_piece(piece_bytes);
         if commands.is_empty() && data.is_none() {
-            if let Some(carrier) = waker {
-                self.watch(carrier);
-            }
-            return Poll::Pending;
+            return None;
         }
         self.fresh = self.fresh.saturating_sub(taken);
         self.weight -= taken;
-        self.wake_crowd();
-        Poll::Ready(Batch { commands, data, write_bytes })
+        self.wakeups.waiters = true;
+        Some(Batch { commands, data, write_bytes })
     }
 
     fn next_piece(&mut self, piece_bytes: usize) -> Option<(u64, Bytes)> {
-        let Upload { event, source, sent, .. } = self.uploads.front_mut().filter(|it| it.place <= self.taken)?;
+        let Upload { event, source, sent, .. } = self.uploads.front_mut().filter(|it| it.position <= self.taken)?;
         let end = source.bytes().min(*sent + piece_bytes);
         let piece = (*event, source.lend(std::mem::replace(sent, end)..end));
         if end == source.bytes() {

@@ -1,0 +1,94 @@
+//! The `Build` call, which also sends the daemon the files that the source includes.
+
+use std::ffi::OsStr;
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::time::Instant;
+
+use bytes::Bytes;
+use ferricl_includes::Allowlist;
+use ferricl_net::connect::{self, QUEUE_HEADER};
+use ferricl_proto::MAX_MESSAGE_BYTES;
+use ferricl_proto::v1::build_request::Request;
+use ferricl_proto::v1::build_response::Response;
+use ferricl_proto::v1::{BuildJob, BuildRequest, BuildResult, SourceFile};
+use prost::Message;
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::UnboundedReceiverStream;
+use tonic::{Code, Status};
+
+use super::protocol::{Retry, STEADY};
+use super::server::{RemoteDevice, Server, explain, is_dropped, queue_ms};
+use crate::error::Result;
+use crate::log;
+
+const MAX_FILE_BYTES: u64 = MAX_MESSAGE_BYTES as u64 / 2;
+
+/// Runs one build, and runs it again if the connection drops. Call this only from a task.
+pub async fn build(device: &RemoteDevice, mut job: BuildJob) -> Result<BuildResult> {
+    let failed = |cause: String| error!(CL_OUT_OF_RESOURCES, "cannot build for {device}: {cause}");
+    job.device_id.clone_from(&device.description.id);
+    if job.encoded_len() >= MAX_MESSAGE_BYTES {
+        return Err(failed(format!("the sources are larger than {} MiB", MAX_MESSAGE_BYTES >> 20)));
+    }
+    let mut retry = Retry::default();
+    loop {
+        let start = Instant::now();
+        let failure = match try_build(&device.server, job.clone()).await {
+            Ok(result) => return Ok(result),
+            Err(failure) => failure,
+        };
+        // An attempt that never connected does not show that the network works, however long it took.
+        if !connect::never_connected(&failure) && start.elapsed() > STEADY {
+            retry = Retry::default();
+        }
+        // A daemon never fails a build with `Unavailable`, but a proxy that cannot reach the daemon does.
+        let may_pass = is_dropped(&failure) || failure.code() == Code::Unavailable;
+        if !may_pass || !device.server.await_retry(&mut retry, &failure).await {
+            return Err(failed(explain(&failure)));
+        }
+    }
+}
+
+async fn try_build(server: &Server, job: BuildJob) -> Result<BuildResult, Status> {
+    let mut allowlist = Allowlist::new(&job);
+    let (requests, stream) = mpsc::unbounded_channel();
+    // Sending fails only if the call has ended, and then the responses say why.
+    let send = |request| drop(requests.send(BuildRequest { request: Some(request) }));
+    send(Request::Job(job));
+    let mut client = connect::compute_client(server.channel());
+    let mut request = tonic::Request::new(UnboundedReceiverStream::new(stream));
+    request.metadata_mut().insert(QUEUE_HEADER, queue_ms(Instant::now()).into());
+    let mut responses = client.build(request).await?.into_inner();
+    loop {
+        match responses.message().await?.and_then(|it| it.response) {
+            Some(Response::Wanted(path)) => send(Request::File(serve(&mut allowlist, path))),
+            Some(Response::Result(result)) => return Ok(result),
+            None => return Err(Status::internal("the daemon sent no result")),
+        }
+    }
+}
+
+fn serve(allowlist: &mut Allowlist, path: Bytes) -> SourceFile {
+    let file = Path::new(OsStr::from_bytes(&path));
+    if !allowlist.allows(&path) {
+        log::warn(format_args!("the compiler asked for {}, which the source does not include", file.display()));
+        return SourceFile { path, contents: None };
+    }
+    SourceFile { contents: read(file).inspect(|text| allowlist.add(&path, text.clone())), path }
+}
+
+fn read(path: &Path) -> Option<Bytes> {
+    // Opening a pipe must not wait for a writer.
+    let file = std::fs::File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok()?;
+    let metadata = file.metadata().ok().filter(std::fs::Metadata::is_file)?;
+    if metadata.len() > MAX_FILE_BYTES {
+        log::error(format_args!("cannot include {}: it is larger than {} MiB", path.display(), MAX_FILE_BYTES >> 20));
+        return None;
+    }
+    let mut contents = Vec::new();
+    file.take(MAX_FILE_BYTES).read_to_end(&mut contents).ok()?;
+    Some(contents.into())
+}

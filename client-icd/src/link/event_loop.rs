@@ -1,0 +1,283 @@
+//! The event loop, and which thread runs it.
+//!
+//! Connections are tasks of a single-threaded tokio runtime. A thread of the program that has to wait runs that runtime
+//! itself, so a round trip involves no other thread. A background thread takes over when no thread has waited for a
+//! moment. On a ring, a short wait skips the runtime too: the waiting thread polls the ring directly.
+
+use std::cell::Cell;
+use std::future::{Future, poll_fn};
+use std::pin::pin;
+use std::sync::{Arc, Condvar, PoisonError};
+use std::task::{Context, Poll, Wake, Waker};
+use std::time::{Duration, Instant};
+
+use ferricl_ipc::ring::{self, Spin};
+use tokio::runtime::{Builder, Handle, Runtime};
+use tokio::task::JoinHandle;
+
+use crate::error::Result;
+use crate::host::fork::PerProcess;
+use crate::host::thread;
+use crate::lock::Lock;
+use crate::trace::Span;
+
+/// How long after the program's last wait the background thread takes over. Another wait often follows sooner.
+const TAKEOVER_DELAY: Duration = Duration::from_millis(1);
+
+thread_local!(static INLINE: Cell<bool> = const { Cell::new(false) });
+
+pub struct EventLoop {
+    runtime: Runtime,
+    threads: Lock<Threads>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct Threads {
+    /// The program's threads that are running the connections.
+    inside: usize,
+    /// Counts the waits that have ended.
+    waits: u64,
+    background: Background,
+    spin: Spin,
+    /// When a thread that was polling a ring last ran the runtime.
+    last_run: Option<Instant>,
+}
+
+#[derive(Default)]
+enum Background {
+    #[default]
+    Absent,
+    /// It checks at intervals whether the program has stopped waiting.
+    Watching,
+    /// It sleeps until a long wait ends.
+    Asleep,
+    /// It is to take over at once.
+    Called,
+    /// It runs the runtime until this waker makes it step aside.
+    Running(Waker),
+}
+
+pub fn get() -> Result<&'static EventLoop> {
+    static EVENT_LOOP: PerProcess<Result<EventLoop>> = PerProcess::new();
+    // The runtime starts a thread of its own only to look up a host's name.
+    let block_signals = || _ = thread::block_signals();
+    let make = || match Builder::new_current_thread().enable_all().on_thread_start(block_signals).build() {
+        Ok(runtime) => Ok(EventLoop { runtime, threads: Lock::default(), changed: Condvar::new() }),
+        Err(cause) => Err(error!(CL_OUT_OF_HOST_MEMORY, "cannot start the event loop: {cause}")),
+    };
+    EVENT_LOOP.get_or_init(make).as_ref().map_err(Clone::clone)
+}
+
+/// Runs a transport's code on this thread, outside the runtime.
+pub(super) fn run_inline<T>(act: impl FnOnce() -> T) -> T {
+    INLINE.set(true);
+    let result = act();
+    INLINE.set(false);
+    result
+}
+
+/// Whether this thread is running a transport, and so must not run the program's code.
+pub fn is_current_thread() -> bool {
+    INLINE.get() || Handle::try_current().is_ok()
+}
+
+/// `exit` destroys a thread's local storage, which the runtime needs, before it runs the program's destructors.
+fn is_exiting() -> bool {
+    Handle::try_current().is_err_and(|error| error.is_thread_local_destroyed())
+}
+
+impl EventLoop {
+    pub fn spawn<T: Send + 'static>(&self, task: impl Future<Output = T> + Send + 'static) -> JoinHandle<T> {
+        self.runtime.spawn(task)
+    }
+
+    /// Spawns `task` and waits for its result.
+    pub fn run<T: Send + 'static>(&self, task: impl Future<Output = T> + Send + 'static) -> Result<T> {
+        self.wait(self.spawn(task)).map_err(|panic| error!(CL_OUT_OF_HOST_MEMORY, "{panic}"))
+    }
+
+    /// Starts the background thread, so that tasks run while no thread waits.
+    pub fn keep_running(&'static self) -> Result {
+        let mut threads = self.threads.lock();
+        if matches!(threads.background, Background::Absent) {
+            thread::spawn("ferricl-link", || self.run_background())?;
+            threads.background = Background::Watching;
+        }
+        Ok(())
+    }
+
+    /// Runs the connections until `future` is ready. It must leave its I/O and timers to spawned tasks.
+    pub fn wait<T>(&self, future: impl Future<Output = T>) -> T {
+        let _span = Span::start("round trip", "wait for the server");
+        self.sleep_on(future)
+    }
+
+    /// Waits until `check` is ready. If there is a `pump`, which moves bytes and says whether there were any, the thread
+    /// polls it before sleeping, and for longer if a device `is_discrete`.
+    pub(super) fn wait_until<T>(
+        &self,
+        mut check: impl FnMut(Option<&Waker>) -> Poll<T>,
+        pump: Option<impl Fn() -> bool>,
+        is_discrete: bool,
+    ) -> T {
+        let mut span = None;
+        if let Some(pump) = pump {
+            let (_inside, mut spin) = self.enter();
+            let (mut moved, mut quiet_since) = (true, None);
+            let found = loop {
+                moved |= pump();
+                if let Poll::Ready(value) = check(None) {
+                    break Some(value);
+                }
+                span = span.or_else(|| Span::start("round trip", "wait for the server"));
+                if std::mem::take(&mut moved) {
+                    spin.restart();
+                    quiet_since = None;
+                } else if !spin.turn() {
+                    if !is_discrete || quiet_since.get_or_insert_with(Instant::now).elapsed() > ring::DISCRETE_SPIN_TIME
+                    {
+                        break None;
+                    }
+                    self.run_if_overdue();
+                    std::thread::yield_now();
+                }
+            };
+            self.threads.lock().spin = spin;
+            if let Some(value) = found {
+                self.run_if_overdue();
+                return value;
+            }
+        } else if let Poll::Ready(value) = check(None) {
+            return value;
+        }
+        let _span = span.or_else(|| Span::start("round trip", "wait for the server"));
+        self.sleep_on(poll_fn(|cx| check(Some(cx.waker()))))
+    }
+
+    /// A polling thread keeps the background thread out, so it must run other sessions and builds now and then.
+    fn run_if_overdue(&self) {
+        let mut threads = self.threads.lock();
+        if threads.last_run.is_none_or(|when| when.elapsed() > TAKEOVER_DELAY) && !is_exiting() {
+            threads.last_run = Some(Instant::now());
+            drop(threads);
+            self.runtime.block_on(tokio::task::yield_now());
+        }
+    }
+
+    fn sleep_on<T>(&self, future: impl Future<Output = T>) -> T {
+        if is_exiting() {
+            self.hand_over();
+            return sleep_until(future);
+        }
+        let _inside = self.enter();
+        self.runtime.block_on(future)
+    }
+
+    /// Makes the background thread step aside until the result is dropped.
+    fn enter(&self) -> (Inside<'_>, Spin) {
+        let mut threads = self.threads.lock();
+        threads.inside += 1;
+        if let Background::Running(waker) = &threads.background {
+            waker.wake_by_ref();
+        }
+        (Inside { event_loop: self, waits: 1 }, threads.spin)
+    }
+
+    /// Whether a thread of the program is waiting. Polling then costs it nothing.
+    pub(super) fn is_awaited(&self) -> bool {
+        self.threads.lock().inside > 0
+    }
+
+    /// Sends and receives what it can without waiting, unless another thread is doing so.
+    pub fn poll(&self) {
+        let mut threads = self.threads.lock();
+        if threads.inside == 0 && !matches!(threads.background, Background::Running(_)) && !is_exiting() {
+            threads.inside += 1;
+            drop(threads);
+            let _inside = Inside { event_loop: self, waits: 0 };
+            self.runtime.block_on(tokio::task::yield_now());
+        }
+    }
+
+    /// Has the background thread take over now, because the program expects a callback and may never wait.
+    pub fn hand_over(&self) {
+        let mut threads = self.threads.lock();
+        if threads.inside == 0 && matches!(threads.background, Background::Watching) {
+            threads.background = Background::Called;
+            self.changed.notify_one();
+        }
+    }
+
+    fn run_background(&self) {
+        loop {
+            self.await_pause();
+            self.runtime.block_on(poll_fn(|cx| {
+                let mut threads = self.threads.lock();
+                if threads.inside > 0 {
+                    threads.background = Background::Watching;
+                    return Poll::Ready(());
+                }
+                threads.background = Background::Running(cx.waker().clone());
+                Poll::Pending
+            }));
+        }
+    }
+
+    fn await_pause(&self) {
+        let mut threads = self.threads.lock();
+        while !matches!(threads.background, Background::Called) {
+            let seen = threads.waits;
+            threads = self.changed.wait_timeout(threads, TAKEOVER_DELAY).unwrap_or_else(PoisonError::into_inner).0;
+            match (threads.waits == seen, threads.inside) {
+                (false, _) => {}
+                (true, 0) => return,
+                (true, _) => {
+                    threads.background = Background::Asleep;
+                    let asleep = |threads: &mut Threads| matches!(threads.background, Background::Asleep);
+                    threads = self.changed.wait_while(threads, asleep).unwrap_or_else(PoisonError::into_inner);
+                }
+            }
+        }
+    }
+}
+
+/// A thread of the program that is running the connections.
+struct Inside<'a> {
+    event_loop: &'a EventLoop,
+    waits: u64,
+}
+
+impl Drop for Inside<'_> {
+    fn drop(&mut self) {
+        let mut threads = self.event_loop.threads.lock();
+        threads.inside -= 1;
+        threads.waits += self.waits;
+        if threads.inside == 0 && matches!(threads.background, Background::Asleep) {
+            threads.background = Background::Watching;
+            self.event_loop.changed.notify_one();
+        }
+    }
+}
+
+/// Waits for `future` with no thread-local storage, while other threads run the connections.
+fn sleep_until<T>(future: impl Future<Output = T>) -> T {
+    #[derive(Default)]
+    struct Signal(Lock<bool>, Condvar);
+    impl Wake for Signal {
+        fn wake(self: Arc<Self>) {
+            *self.0.lock() = true;
+            self.1.notify_one();
+        }
+    }
+
+    let signal = Arc::new(Signal::default());
+    let waker = Waker::from(signal.clone());
+    let mut future = pin!(future);
+    loop {
+        if let Poll::Ready(value) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            return value;
+        }
+        *signal.1.wait_while(signal.0.lock(), |woken| !*woken).unwrap_or_else(PoisonError::into_inner) = false;
+    }
+}

@@ -1,0 +1,227 @@
+//! The gRPC transport: one `Execute` stream, and a new one each time that the connection drops.
+//!
+//! It handles the stream as raw bytes, because a connection may break in the middle of a message.
+
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker, ready};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use ferricl_ipc::frame;
+use ferricl_net::resume::{DAEMON_HEADER, RECEIVED_HEADER};
+use ferricl_proto::v1::{CommandBatch, OpenSession, Resumption};
+use http::{HeaderMap, HeaderValue};
+use http_body::{Body as _, Frame};
+use tokio::time::timeout;
+use tonic::body::Body;
+use tonic::{Code, Status};
+use tower::ServiceExt;
+use uuid::Uuid;
+
+use super::protocol::{Decoder, Resume, Retry, STEADY};
+use super::server::explain;
+use super::shared::Shared;
+use super::shutdown::{self, ExitGuard};
+use crate::lock::Lock;
+use crate::log;
+
+/// The bytes of a write that go in one message. With its head, the message fills one of the blocks that the allocator
+/// reuses. It is a whole number of tracked blocks, so a device that tracks changes can hash each.
+const PIECE_BYTES: usize = (512 << 10) - ferricl_proto::TRACKED_BLOCK_BYTES;
+
+/// How long one attempt at resuming may take.
+const ATTEMPT_LIMIT: Duration = Duration::from_secs(5);
+
+/// The sending half, which the session's task shares with the body of each request.
+struct Sender {
+    resume: Resume,
+    /// Present from when the program starts to exit until the daemon is told.
+    exit_guard: Option<ExitGuard>,
+    waker: Option<Waker>,
+}
+
+impl Sender {
+    fn wake(&mut self) {
+        self.waker.take().into_iter().for_each(Waker::wake);
+    }
+}
+
+enum Stop {
+    /// The session is over, for this reason.
+    Ended(String),
+    Dropped(Status),
+}
+
+struct Transport {
+    shared: Arc<Shared>,
+    open: OpenSession,
+    sender: Arc<Lock<Sender>>,
+    decoder: Decoder,
+    /// The daemon has answered a stream.
+    established: bool,
+    /// The name that this daemon gave itself, if any.
+    daemon: Option<HeaderValue>,
+}
+
+/// Runs a session until it ends, and returns the reason.
+pub async fn run(shared: Arc<Shared>, mut open: OpenSession) -> String {
+    let (device, is_resumable) = (shared.device, !shared.device.server.grace.is_zero());
+    let sender = Arc::new(Lock::new(Sender { resume: Resume::new(is_resumable), exit_guard: None, waker: None }));
+    let at_exit = sender.clone();
+    let at_exit: Arc<shutdown::Handler> = Arc::new(move |guard| {
+        let mut sender = at_exit.lock();
+        sender.exit_guard = Some(guard).filter(|_| !sender.resume.is_disconnected);
+        sender.wake();
+    });
+    if is_resumable {
+        open.resumption = Some(Resumption { key: Uuid::new_v4().as_bytes().to_vec().into(), ..Default::default() });
+        shutdown::register(&at_exit);
+    }
+    let mut transport =
+        Transport { shared, open, sender, decoder: Decoder::default(), established: false, daemon: None };
+    let mut retry = Retry::default();
+    loop {
+        let failure = match transport.run_stream(&mut retry).await.unwrap_or_else(|stop| stop) {
+            Stop::Ended(reason) => return reason,
+            Stop::Dropped(failure) => failure,
+        };
+        {
+            let mut sender = transport.sender.lock();
+            sender.resume.disconnect();
+            sender.exit_guard = None;
+            sender.wake();
+        }
+        if !device.server.await_retry(&mut retry, &failure).await {
+            return explain(&failure);
+        }
+        log::warn(format_args!("resuming {device}: {}", explain(&failure)));
+    }
+}
+
+impl Transport {
+    /// Runs one stream until it stops. If it makes any progress, the next failure starts a new outage.
+    async fn run_stream(&mut self, retry: &mut Retry) -> Result<Stop, Stop> {
+        let (reports, commands) = self.connect().await?;
+        let (start, before) = (Instant::now(), self.sender.lock().resume.reports.received());
+        let progressed = std::mem::replace(&mut self.decoder.receipt, commands) < commands;
+        retry.reset_pause();
+        let stop = self.receive(reports).await;
+        if progressed || self.sender.lock().resume.reports.received() > before || start.elapsed() > STEADY {
+            *retry = Retry::default();
+        }
+        Ok(stop)
+    }
+
+    /// Starts a stream. Returns its response, and how many bytes of commands the daemon had received before it.
+    async fn connect(&mut self) -> Result<(Body, u64), Stop> {
+        let (attempt, received) = {
+            let resume = &self.sender.lock().resume;
+            (resume.attempt, resume.reports.received())
+        };
+        if let Some(resumption) = &mut self.open.resumption {
+            (resumption.attempt, resumption.received, resumption.established) = (attempt, received, self.established);
+        }
+        let open = frame::encode(&CommandBatch { open: Some(self.open.clone()), ..Default::default() }).ok();
+        let (sender, shared) = (self.sender.clone(), self.shared.clone());
+        let request = http::Request::post("/ferricl.v1.Compute/Execute")
+            .version(http::Version::HTTP_2)
+            .header(http::header::CONTENT_TYPE, "application/grpc")
+            .header(http::header::TE, "trailers")
+            .body(Body::new(Commands { open, attempt, sender, shared }));
+        let server = &self.shared.device.server;
+        let call = server.channel().oneshot(request.map_err(|error| Stop::Ended(error.to_string()))?);
+        let limit = match (attempt, self.established) {
+            (0, _) => Duration::MAX,
+            (_, false) => server.grace.max(ATTEMPT_LIMIT),
+            (_, true) => ATTEMPT_LIMIT,
+        };
+        let silent = |_| Stop::Dropped(Status::from_error(std::io::Error::from(std::io::ErrorKind::TimedOut).into()));
+        let response = timeout(limit, call).await.map_err(silent)?;
+        let (head, reports) = response.map_err(|error| Stop::Dropped(Status::from_error(error.into())))?.into_parts();
+        if let Some(refusal) = Status::from_header_map(&head.headers) {
+            return Err(self.classify(refusal, &head.headers));
+        }
+        if !head.status.is_success() {
+            let refusal = Status::unavailable(format!("a proxy answered {}", head.status));
+            let may_pass = matches!(head.status.as_u16(), 429 | 502..=504);
+            return Err(if may_pass { Stop::Dropped(refusal) } else { Stop::Ended(explain(&refusal)) });
+        }
+        (self.established, self.daemon) = (true, head.headers.get(DAEMON_HEADER).cloned());
+        let count = head.headers.get(RECEIVED_HEADER).and_then(|count| count.to_str().ok()?.parse().ok());
+        let mut sender = self.sender.lock();
+        if !sender.resume.connect(count) {
+            return Err(Stop::Ended("the daemon cannot resume the session where it broke".to_owned()));
+        }
+        sender.wake();
+        Ok((Body::new(reports), count.unwrap_or(0)))
+    }
+
+    /// Only the session's own daemon can end it. After an error from a proxy or another daemon, a retry may still succeed.
+    fn classify(&self, status: Status, headers: &HeaderMap) -> Stop {
+        let is_foreign = self.daemon.is_some() && headers.get(DAEMON_HEADER) != self.daemon.as_ref();
+        match status.code() {
+            Code::NotFound if is_foreign => Stop::Dropped(Status::not_found("another daemon answers at its address")),
+            Code::Unavailable | Code::DeadlineExceeded | Code::Internal if is_foreign => Stop::Dropped(status),
+            _ => Stop::Ended(explain(&status)),
+        }
+    }
+
+    async fn receive(&mut self, mut reports: Body) -> Stop {
+        loop {
+            let bytes =
+                match poll_fn(|cx| Pin::new(&mut reports).poll_frame(cx)).await.map(|it| it.map(Frame::into_data)) {
+                    Some(Ok(Ok(bytes))) => bytes,
+                    Some(Ok(Err(last))) => {
+                        let trailers = last.into_trailers().unwrap_or_default();
+                        return match Status::from_header_map(&trailers) {
+                            Some(status) => self.classify(status, &trailers),
+                            None => Stop::Ended("the daemon ended the session".to_owned()),
+                        };
+                    }
+                    Some(Err(failure)) => return Stop::Dropped(failure),
+                    None => return Stop::Dropped(Status::unavailable("the stream was cut short")),
+                };
+            if let Err(violation) = self.shared.receive(&mut self.decoder, &mut &*bytes) {
+                return Stop::Ended(violation.to_owned());
+            }
+            let mut sender = self.sender.lock();
+            if sender.resume.receive(bytes.len(), self.decoder.receipt) {
+                sender.wake();
+            }
+        }
+    }
+}
+
+/// The body of one stream's request.
+struct Commands {
+    open: Option<Vec<u8>>,
+    attempt: u32,
+    sender: Arc<Lock<Sender>>,
+    shared: Arc<Shared>,
+}
+
+impl http_body::Body for Commands {
+    type Data = Bytes;
+    type Error = Status;
+
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Status>>> {
+        if let Some(open) = self.open.take() {
+            return Poll::Ready(Some(Ok(Frame::data(open.into()))));
+        }
+        let Sender { resume, exit_guard, waker } = &mut *self.sender.lock();
+        if resume.attempt != self.attempt {
+            return Poll::Ready(Some(Err(Status::cancelled("a later stream has taken over"))));
+        }
+        *waker = Some(cx.waker().clone());
+        let bytes = match exit_guard.as_ref().and_then(|_| resume.leaving_message()) {
+            Some(message) => {
+                let waiters = self.shared.device.server.flush_waiters();
+                exit_guard.take().map(|guard| shutdown::guard_until_flushed(message, guard, waiters))
+            }
+            None => ready!(resume.transmit(|| self.shared.poll_batch(PIECE_BYTES, Some(cx.waker())))),
+        };
+        Poll::Ready(bytes.map(|bytes| Ok(Frame::data(bytes))))
+    }
+}
