@@ -5,55 +5,21 @@
 
 use std::collections::BTreeMap;
 use std::net::{SocketAddr, SocketAddrV6};
-use std::str::FromStr;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, ensure};
 use mdns_sd::{IfKind, ResolvedService, ScopedIp, ServiceDaemon, ServiceEvent, ServiceInfo, instance_name_unescaped};
-use serde::Deserialize;
+
+use crate::config::values::AnnouncedName;
 
 const SERVICE: &str = "_ferricl._tcp.local.";
 
-/// Of the keys in the TXT record.
+/// The version of the keys in the TXT record.
 const VERSION: &str = "1";
 
-/// A DNS label has 63 bytes, and a name that is taken gets a number after it.
-const LONGEST_NAME: usize = 58;
 const LONGEST_VALUE: usize = 240;
 
-const FAREWELL_LIMIT: Duration = Duration::from_secs(1);
-
-/// What a daemon is listed as.
-#[derive(Clone, PartialEq, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Name(pub String);
-
-impl FromStr for Name {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        if text.trim().is_empty() || text.len() > LONGEST_NAME || text.contains(char::is_control) {
-            return Err(format!("{text:?} is not a name: use 1 to {LONGEST_NAME} bytes, with no control characters"));
-        }
-        Ok(Self(text.into()))
-    }
-}
-
-impl TryFrom<String> for Name {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
-    }
-}
-
-impl Name {
-    pub fn of_machine() -> Self {
-        let machine = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
-        let label = machine.chars().take_while(|&c| c.is_ascii_alphanumeric() || c == '-').take(LONGEST_NAME);
-        String::from_iter(label).parse().unwrap_or_else(|_| Self("ferricl".into()))
-    }
-}
+const WITHDRAWAL_LIMIT: Duration = Duration::from_secs(1);
 
 /// It is withdrawn when dropped.
 pub struct Announcement {
@@ -62,7 +28,7 @@ pub struct Announcement {
 }
 
 impl Announcement {
-    pub fn start(Name(name): &Name, local: SocketAddr, has_tls: bool, devices: &[String]) -> anyhow::Result<Self> {
+    pub fn start(name: &AnnouncedName, local: SocketAddr, has_tls: bool, devices: &[String]) -> anyhow::Result<Self> {
         ensure!(!local.ip().is_loopback(), "cannot announce {local}, which no other machine can reach");
         let devices = devices.join(",");
         let text = [
@@ -72,13 +38,13 @@ impl Announcement {
             ("devices", &format!("{devices:.LONGEST_VALUE$}")),
         ];
         // The machine's own name may be another responder's, with other addresses.
-        let host = format!("ferricl-{:.40}-{}.local.", Name::of_machine().0, local.port());
+        let host = format!("ferricl-{:.40}-{}.local.", AnnouncedName::of_machine().0, local.port());
         let start = || {
             let mut service = match local.ip() {
                 any if any.is_unspecified() => {
-                    ServiceInfo::new(SERVICE, name, &host, (), local.port(), &text[..])?.enable_addr_auto()
+                    ServiceInfo::new(SERVICE, &name.0, &host, (), local.port(), &text[..])?.enable_addr_auto()
                 }
-                one => ServiceInfo::new(SERVICE, name, &host, one, local.port(), &text[..])?,
+                one => ServiceInfo::new(SERVICE, &name.0, &host, one, local.port(), &text[..])?,
             };
             if local.is_ipv4() {
                 service.set_interfaces(vec![IfKind::IPv4]);
@@ -94,13 +60,14 @@ impl Announcement {
 impl Drop for Announcement {
     fn drop(&mut self) {
         if let Ok(withdrawn) = self.responder.unregister(&self.full_name) {
-            drop(withdrawn.recv_timeout(FAREWELL_LIMIT));
+            drop(withdrawn.recv_timeout(WITHDRAWAL_LIMIT));
         }
         drop(self.responder.shutdown());
     }
 }
 
-/// A stranger's words.
+/// What a daemon has announced. None of it can be trusted.
+#[derive(serde::Serialize)]
 pub struct Found {
     pub name: String,
     /// The likeliest to work comes first.

@@ -1,4 +1,4 @@
-//! What happens in the daemon, for whoever watches.
+//! The stream of events that `ferricl events` shows.
 
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -9,13 +9,14 @@ use tokio::sync::{broadcast, mpsc};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;
 
-use crate::access::User;
+use crate::auth::User;
 
 /// How many events a watcher may fall behind.
 const BACKLOG: usize = 4096;
 
 pub type EventStream = ReceiverStream<Result<AdminEvent, Status>>;
 
+#[derive(Clone)]
 pub struct Events(broadcast::Sender<Arc<AdminEvent>>);
 
 impl Events {

@@ -1,12 +1,13 @@
 //! The log, on standard error. A thread of its own writes it, so a reader that stalls never holds up the daemon.
 
 use std::io::{self, IsTerminal, Write};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{self, Receiver, SyncSender};
-use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
+use parking_lot::Mutex;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
@@ -91,7 +92,7 @@ fn write_out(lines: Receiver<Vec<u8>>) {
     }
 }
 
-/// Bounds the lines that strangers can cause, so that a flood fills no disk.
+/// Bounds the lines that clients can cause, so that a flood fills no disk.
 #[derive(Default)]
 pub struct Throttle(Mutex<Window>);
 
@@ -107,7 +108,7 @@ impl Throttle {
 
     /// Whether another line may be logged.
     pub fn allows(&self) -> bool {
-        let mut window = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut window = self.0.lock();
         if window.start.is_none_or(|start| start.elapsed() >= Self::WINDOW) {
             *window = Window { start: Some(Instant::now()), lines: 0 };
         }

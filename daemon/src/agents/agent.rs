@@ -1,8 +1,7 @@
 //! Asks an agent's program about itself. Each query is a short process of its own.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::env;
-use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::Duration;
@@ -11,12 +10,13 @@ use anyhow::{Context, anyhow, ensure};
 use bytes::Bytes;
 use ferricl_proto::agent::QUERY_ARGUMENT;
 use ferricl_proto::agent::v1::agent_query::Query;
-use ferricl_proto::agent::v1::{AgentDescription, AgentQuery, AgentReply, DescribeAgent};
+use ferricl_proto::agent::v1::{AgentDescription, AgentQuery, AgentReply, DescribeAgent, DeviceSpec, WorkerReady};
 use tokio::time::timeout;
 
 use super::choice::Choice;
 use super::name::AgentName;
-use crate::child::{self, Program};
+use super::supervisor::Supervisor;
+use crate::host::child::{self, Program};
 
 const QUERY_LIMIT: Duration = Duration::from_secs(60);
 
@@ -44,7 +44,20 @@ impl Agent {
         let reply = query(with_environment, Query::Describe(request)).await?;
         ensure!(reply.refusal.is_empty(), reply.refusal);
         let description = reply.description.unwrap_or_default();
-        Ok(Self { name: name.clone(), program: with_variables(&program, &description.settings), description })
+        Ok(Self { name: name.clone(), program: program.with_variables(&description.settings), description })
+    }
+
+    /// Starts a device's first worker, in the first of its startups that works. Also returns that startup's compiler.
+    pub async fn start(&self, spec: &DeviceSpec) -> anyhow::Result<(Supervisor, WorkerReady, Program)> {
+        let (mut startups, with) = (spec.startups.iter().cloned(), |it: &_| self.program.clone().with_variables(it));
+        loop {
+            let startup = startups.next().unwrap_or_default();
+            match Supervisor::start(with(&startup.worker)).await {
+                Ok((workers, ready)) => return Ok((workers, ready, with(&startup.compiler))),
+                Err(error) if startups.len() == 0 => return Err(error),
+                Err(error) => tracing::info!("trying another way to start a device of `{}`: {error:#}", self.name),
+            }
+        }
     }
 
     /// Has each installed agent that has a table, or a variable `FERRICL_NAME_...`, check its settings. A mistake is
@@ -63,23 +76,14 @@ impl Agent {
     }
 }
 
-pub fn with_variables(program: &Program, variables: &BTreeMap<String, Bytes>) -> Program {
-    let mut program = program.clone();
-    program.variables.extend(variables.iter().map(|(name, value)| (name.clone(), OsStr::from_bytes(value).into())));
-    program
-}
-
 pub async fn query(program: Program, query: Query) -> anyhow::Result<AgentReply> {
     let program = Program { argument: Some(QUERY_ARGUMENT), ..program };
     let ask = async {
-        let child::Started { process: _process, group, control, output } = child::start(&program, None)?;
-        let (mut control, last_words) = (child::to_async(control)?, tokio::spawn(child::last_words(output)));
-        drop(child::send(&mut control, &AgentQuery { query: Some(query) }).await);
-        let reply = timeout(QUERY_LIMIT, child::receive(&mut control)).await?;
-        drop(group);
-        match reply {
+        let mut child = program.start()?;
+        drop(child::send(&mut child.control, &AgentQuery { query: Some(query) }).await);
+        match timeout(QUERY_LIMIT, child::receive(&mut child.control)).await? {
             Ok(reply) => Ok(reply),
-            Err(_) => Err(anyhow!(last_words.await?)),
+            Err(_) => Err(anyhow!(child.end().await.1)),
         }
     };
     ask.await.with_context(|| format!("{} fails", program.path.display()))

@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use crate::paths;
+use crate::host::paths;
 
 /// The agents that are served when none is named, in the order that clients see. Each has the values of `--device` for
 /// which a private daemon starts it. Vendors' drivers are slow to load, so the empty value leaves them out.

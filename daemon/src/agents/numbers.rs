@@ -10,7 +10,7 @@ use anyhow::{Context, ensure};
 use ferricl_proto::agent::v1::DeviceSpec;
 use serde::{Deserialize, Serialize};
 
-use crate::store;
+use crate::host::files;
 
 const FILE: &str = "devices.json";
 const VERSION: u32 = 1;
@@ -35,7 +35,7 @@ pub fn assign(state_dir: Option<&Path>, agent: &str, present: &[DeviceSpec]) -> 
         return Ok((0..present.len()).collect());
     };
     // Daemons may share a state directory. The directory itself may be locked already, as a runtime directory.
-    let lock = store::make_private_dir(dir).and_then(|()| File::create(dir.join("devices.lock")));
+    let lock = files::make_private_dir(dir).and_then(|()| File::create(dir.join("devices.lock")));
     let _lock = lock.and_then(|file| file.lock().map(|()| file));
     let mut record = read(dir)?;
     let known = record.agents.entry(agent.into()).or_default();
@@ -49,7 +49,7 @@ pub fn assign(state_dir: Option<&Path>, agent: &str, present: &[DeviceSpec]) -> 
     };
     let numbers = present.iter().map(number).collect();
     if known.len() > before
-        && let Err(error) = store::write(&dir.join(FILE), &serde_json::to_vec_pretty(&record)?)
+        && let Err(error) = files::write(&dir.join(FILE), &serde_json::to_vec_pretty(&record)?)
     {
         tracing::warn!("new devices' ids will not outlast this daemon: {error:#}");
     }

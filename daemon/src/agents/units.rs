@@ -19,8 +19,8 @@ use tonic::Status;
 use super::agent::{Agent, query};
 use super::choice::Choice;
 use super::name::AgentName;
-use crate::child::Program;
-use crate::store;
+use crate::host::child::Program;
+use crate::host::files;
 
 /// A list of units' names is never longer.
 const LONGEST_LIST: usize = 1 << 20;
@@ -64,7 +64,7 @@ impl Units {
     }
 
     pub async fn install(&self, request: InstallUnitRequest) -> Result<Unit, Status> {
-        store::check_name(&request.name)?;
+        files::check_name(&request.name)?;
         Ok(self.ask(Some(Action::Install(request))).await?.units.pop().unwrap_or_default())
     }
 

@@ -13,50 +13,44 @@ use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use super::meter::Meter;
-use crate::child::{self, Program};
+use crate::host::child::{self, Child, Program};
 
-/// How long to wait for an account of a job that has died.
-const ACCOUNT_LIMIT: Duration = Duration::from_secs(5);
+/// How long to wait for the output of a job that has died.
+const OUTPUT_LIMIT: Duration = Duration::from_secs(5);
 
 /// The process is killed when this is dropped.
 pub struct Job {
     socket: UnixStream,
-    last_words: JoinHandle<String>,
+    output_tail: JoinHandle<String>,
     /// Set when the zygote that forked it, if one did, has ended.
-    zygote_words: Option<watch::Receiver<String>>,
-    /// A forked job sends it first.
+    zygote_output: Option<watch::Receiver<String>>,
+    /// `None` for a forked job, which sends its process id first.
     pid: Option<u32>,
-    left_unread: bool,
+    /// It ended before it had read what it was sent.
+    pub left_unread: bool,
 }
 
 impl Job {
     pub fn new(
         socket: UnixStream,
-        last_words: JoinHandle<String>,
-        zygote_words: Option<watch::Receiver<String>>,
+        output_tail: JoinHandle<String>,
+        zygote_output: Option<watch::Receiver<String>>,
     ) -> Self {
-        Self { socket, last_words, zygote_words, pid: None, left_unread: false }
+        Self { socket, output_tail, zygote_output, pid: None, left_unread: false }
     }
 
     /// A vendor's driver has threads and a device, so its process cannot be forked from a warm one.
     pub fn start(program: &Program) -> io::Result<Self> {
-        let child::Started { mut process, group, control, output } = child::start(program, None)?;
+        let Child { mut process, group, control, output_tail } = program.start()?;
         let pid = process.id();
-        let last_words = tokio::spawn(async move {
-            let ending = async {
-                let status = process.wait().await.ok().filter(|status| status.signal().is_some());
-                drop(group);
-                status.map(|status| format!("\nthe driver's compiler ended with {status}")).unwrap_or_default()
-            };
-            let (words, ending) = tokio::join!(child::last_words(output), ending);
-            (words + &ending).trim().to_owned()
+        let output_tail = tokio::spawn(async move {
+            let status = process.wait().await.ok().filter(|status| status.signal().is_some());
+            drop(group);
+            let ending =
+                status.map(|status| format!("\nthe driver's compiler ended with {status}")).unwrap_or_default();
+            (output_tail.await.unwrap_or_default() + &ending).trim().to_owned()
         });
-        Ok(Self { socket: child::to_async(control)?, last_words, zygote_words: None, pid, left_unread: false })
-    }
-
-    /// Whether it ended before it had read what it was sent.
-    pub fn left_unread(&self) -> bool {
-        self.left_unread
+        Ok(Self { socket: control, output_tail, zygote_output: None, pid, left_unread: false })
     }
 
     /// Gives the process its job, and waits for the first answer. An error is a reason for a person to read.
@@ -98,21 +92,21 @@ impl Job {
     }
 
     async fn why_it_ended(&mut self) -> String {
-        let account = timeout(ACCOUNT_LIMIT, self.account()).await.unwrap_or_default();
-        if ["out of memory", "memory allocation", "bad_alloc"].iter().any(|words| account.contains(words)) {
-            return format!("the compiler reached its limit of memory: {account}");
+        let output = timeout(OUTPUT_LIMIT, self.output()).await.unwrap_or_default();
+        if ["out of memory", "memory allocation", "bad_alloc"].iter().any(|text| output.contains(text)) {
+            return format!("the compiler reached its limit of memory: {output}");
         }
-        format!("the compiler crashed, or cannot start: {account}")
+        format!("the compiler crashed, or cannot start: {output}")
     }
 
     /// A zygote reports how each child ended, so silence means that the zygote has gone too.
-    async fn account(&mut self) -> String {
-        match ((&mut self.last_words).await.unwrap_or_default(), &mut self.zygote_words) {
-            (words, Some(zygote_words)) if words.is_empty() => {
-                drop(zygote_words.changed().await);
-                zygote_words.borrow().clone()
+    async fn output(&mut self) -> String {
+        match ((&mut self.output_tail).await.unwrap_or_default(), &mut self.zygote_output) {
+            (text, Some(zygote_output)) if text.is_empty() => {
+                drop(zygote_output.changed().await);
+                zygote_output.borrow().clone()
             }
-            (words, _) => words,
+            (text, _) => text,
         }
     }
 }
@@ -120,6 +114,6 @@ impl Job {
 impl Drop for Job {
     fn drop(&mut self) {
         // That drops the process, or closes the socket which its zygote watches.
-        self.last_words.abort();
+        self.output_tail.abort();
     }
 }

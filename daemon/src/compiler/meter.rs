@@ -1,4 +1,4 @@
-//! Lists a build, and holds it to the budget of memory and to its limit of time.
+//! Registers a build, and holds it to the budget of memory and to its limit of time.
 //!
 //! A compiler cannot say what it will need. So its memory is read as it runs, and it is granted a little more than it has.
 
@@ -9,16 +9,16 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
-use crate::access::User;
-use crate::sharing::{Account, Holding, Listing, Registry, Resident, Stat, Work};
-use crate::usage::Ledger;
+use crate::auth::{Caller, User};
+use crate::host::process::{Resident, Stat};
+use crate::sharing::{Account, Holding, Registration, Registry, Work};
 
-const LOOK_INTERVAL: Duration = Duration::from_millis(10);
+const SAMPLE_INTERVAL: Duration = Duration::from_millis(10);
 
-/// What a job may take before the next look.
+/// What a job may take before the next sample.
 const HEADROOM_BYTES: u64 = 24 << 20;
 
-/// The daemon has a source, and the message in which it is passed on.
+/// The daemon holds two copies of a source: as it came, and in the message that passes it on.
 const COPIES: u64 = 2;
 
 /// A job whose session has been disconnected this long gives up its core and its memory, and starts again later.
@@ -27,58 +27,44 @@ const ABSENCE_LIMIT: Duration = Duration::from_secs(2);
 /// Who a job is for.
 #[derive(Clone, Copy)]
 pub struct Requester<'a> {
-    pub user: &'a User,
-    pub peer: &'a str,
+    pub caller: &'a Caller,
     pub device: &'a str,
     /// The session that waits for a kernel's machine code.
     pub session: Option<&'a str>,
     pub registry: &'a Registry,
-    pub usage: &'a Ledger,
 }
 
 /// Each error is a reason for a person to read.
 pub struct Meter<'a> {
     pub user: &'a User,
     registry: &'a Registry,
-    usage: &'a Ledger,
     account: Account,
-    listing: Listing,
+    registration: Registration,
     /// The job's process, and what it had before it was given the job.
     process: Option<(u32, u64)>,
     spent: Duration,
-    /// What that process had used at the last look.
+    /// What that process had used at the last sample.
     cpu_time: Duration,
 }
 
 impl<'a> Meter<'a> {
-    /// Also gives the reason, if there ever is one, why the build must end.
+    /// The receiver gets the reason if the build has to end.
     pub fn new(requester: Requester<'a>, kernel: &str) -> (Self, oneshot::Receiver<String>) {
-        let Requester { user, peer, device, session, registry, usage } = requester;
+        let Requester { caller: Caller { user, peer }, device, session, registry } = requester;
         let status = SessionStatus {
             id: Uuid::new_v4().to_string(),
             device_id: device.into(),
             user: user.name.clone(),
-            peer: peer.into(),
+            peer: peer.to_string(),
             create_time: Some(SystemTime::now().into()),
             running_kernel: format!("{kernel:.100}"),
             ..Default::default()
         };
         let account = registry.budget.account(None);
-        let (listing, ended) =
+        let (registration, ended) =
             registry.add(status, Work::Build { session: session.map(str::to_owned) }, account.clone());
-        (
-            Self {
-                user,
-                registry,
-                usage,
-                account,
-                listing,
-                process: None,
-                spent: Duration::ZERO,
-                cpu_time: Duration::ZERO,
-            },
-            ended,
-        )
+        let (spent, cpu_time) = Default::default();
+        (Self { user, registry, account, registration, process: None, spent, cpu_time }, ended)
     }
 
     /// Counts bytes of the client's that the daemon holds until the build ends.
@@ -90,7 +76,7 @@ impl<'a> Meter<'a> {
     pub async fn admit(&self) -> Result<(), String> {
         loop {
             match self.ask(|holding| holding.granted = HEADROOM_BYTES).await {
-                Err(_) if self.listing.others_are_building() => sleep(LOOK_INTERVAL).await,
+                Err(_) if self.registration.others_are_building() => sleep(SAMPLE_INTERVAL).await,
                 outcome => return outcome,
             }
         }
@@ -99,12 +85,12 @@ impl<'a> Meter<'a> {
     pub fn follow(&mut self, pid: u32) {
         self.process = Some((pid, Resident::of(pid).private));
         self.cpu_time = Stat::of(pid).unwrap_or_default().cpu_time;
-        self.listing.set_process(pid);
+        self.registration.set_process(pid);
     }
 
     /// Waits until the job's session has been disconnected for a while.
     pub fn abandoned(&self) -> impl Future<Output = ()> + use<> {
-        let connection = self.listing.connection();
+        let connection = self.registration.connection();
         async move {
             loop {
                 connection.until(false).await;
@@ -118,9 +104,9 @@ impl<'a> Meter<'a> {
     /// Notes that the job's process has gone, and waits until its session has been resumed.
     pub async fn await_return(&mut self) {
         (self.process, self.spent) = (None, Duration::ZERO);
-        self.listing.set_process(0);
+        self.registration.set_process(0);
         self.account.note(|holding| holding.granted = 0);
-        self.listing.connection().until(true).await;
+        self.registration.connection().until(true).await;
     }
 
     /// Runs a step of the job, unless it passes a limit first. Time for which it is paused does not count.
@@ -128,13 +114,13 @@ impl<'a> Meter<'a> {
         let (mut step, limit) = (std::pin::pin!(step), self.user.build_time());
         loop {
             let start = Instant::now();
-            let outcome = tokio::time::timeout(LOOK_INTERVAL, &mut step).await;
-            if !self.listing.is_paused() {
+            let outcome = tokio::time::timeout(SAMPLE_INTERVAL, &mut step).await;
+            if !self.registration.is_paused() {
                 self.spent += start.elapsed();
             }
             if let Some(Stat { cpu_time, .. }) = self.process.and_then(|(pid, _)| Stat::of(pid)) {
                 let used = cpu_time.saturating_sub(std::mem::replace(&mut self.cpu_time, cpu_time));
-                self.usage.add_cpu_time(&self.user.name, used);
+                self.registry.usage.add_cpu_time(&self.user.name, used);
             }
             match (outcome, self.process) {
                 (Ok(value), _) => return Ok(value),

@@ -4,6 +4,7 @@
 //! thing that it says is cached under a hash of the job and of every answer so far. So a cached
 //! build asks the client the same questions, and is a hit only if all the answers are the same.
 
+pub mod cache;
 mod cores;
 mod job;
 mod meter;
@@ -14,7 +15,7 @@ use std::collections::HashMap;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::pin::pin;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -23,20 +24,22 @@ use ferricl_proto::v1::build_request::Request;
 use ferricl_proto::v1::build_response::Response;
 use ferricl_proto::v1::{BuildJob, BuildRequest, BuildResponse, BuildResult, SourceFile};
 use opencl_sys::CL_BUILD_PROGRAM_FAILURE;
+use parking_lot::Mutex;
 use prost::Message;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 use tonic::{Status, Streaming};
 
+use self::cache::{Cache, Key};
 use self::cores::Cores;
 use self::job::Job;
 use self::meter::Meter;
 pub use self::meter::Requester;
+pub use self::precompiled::failed_build;
 use self::zygote::Zygote;
-use crate::access::User;
-use crate::cache::{Cache, Key};
-use crate::child::Program;
-use crate::paths;
+use crate::auth::User;
+use crate::host::child::Program;
+use crate::host::paths;
 
 /// The most files that a build may ask for, absent ones included, and their total size.
 const MOST_FILES: usize = 16_384;
@@ -60,9 +63,9 @@ pub struct Compiler {
 /// Where the process for a job comes from.
 enum Jobs {
     Forked(Box<Zygote>),
-    /// With one started ahead of need.
+    /// Each is a new process. One is kept spare.
     Started(Program, Mutex<Option<Job>>),
-    /// For this reason.
+    /// There is no compiler, for this reason.
     Nowhere(String),
 }
 
@@ -90,38 +93,27 @@ impl Compiler {
     pub fn own(cache: Arc<Cache>) -> Self {
         let start = || {
             let program = Program::new(paths::installed(paths::COMPILER)?);
-            anyhow::Ok((identity(&program)?, Zygote::start(program)?))
+            anyhow::Ok((identity(&program)?, Jobs::Forked(Box::new(Zygote::start(program)?))))
         };
-        let (identity, jobs) = match start() {
-            Ok((identity, zygote)) => (identity, Jobs::Forked(Box::new(zygote))),
-            Err(error) => {
-                tracing::warn!("serving without the compiler: {error:#}");
-                (
-                    Key::new(b"no compiler"),
-                    Jobs::Nowhere(format!("the server has no compiler for this device: {error:#}")),
-                )
-            }
-        };
-        Self::new(jobs, identity, cache)
+        let (identity, jobs) = start().unwrap_or_else(|error| {
+            tracing::warn!("serving without the compiler: {error:#}");
+            (Key::new(b"no compiler"), Jobs::Nowhere(format!("the server has no compiler for this device: {error:#}")))
+        });
+        Self { jobs, cache, identity, cores: Cores::new() }
     }
 
-    /// The compiler of a vendor's driver. `driver` tells it from every other driver, version and device.
-    pub fn vendors(program: Program, driver: &str, cache: Arc<Cache>) -> std::io::Result<Self> {
-        let identity = identity(&program)?.then(driver.as_bytes());
+    /// An agent's own compiler, such as a vendor's. `version` tells it from every other driver, release and device.
+    pub fn of_agent(program: Program, version: &str, cache: Arc<Cache>) -> std::io::Result<Self> {
+        let identity = identity(&program)?.then(version.as_bytes());
         let spare = Mutex::new(Job::start(&program).ok());
-        Ok(Self::new(Jobs::Started(program, spare), identity, cache))
-    }
-
-    fn new(jobs: Jobs, identity: Key, cache: Arc<Cache>) -> Self {
-        let cores = Cores::new();
-        Self { jobs, cache, identity, cores }
+        Ok(Self { jobs: Jobs::Started(program, spare), cache, identity, cores: Cores::new() })
     }
 
     async fn job(&self) -> Result<Job, String> {
         match &self.jobs {
             Jobs::Forked(zygote) => zygote.job().await,
             Jobs::Started(program, spare) => {
-                let mut spare = spare.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut spare = spare.lock();
                 let job = spare.take().map_or_else(|| Job::start(program), Ok);
                 *spare = Job::start(program).ok();
                 job.map_err(|cause| format!("cannot start the compiler: {cause}"))
@@ -130,8 +122,7 @@ impl Compiler {
         }
     }
 
-    /// Gives a process its job, and waits for the first answer. One that was started ahead of need may have been killed
-    /// since, and is then replaced.
+    /// Gives a process its job, and waits for the first answer. A spare process that has been killed is replaced.
     async fn begin(
         &self,
         task: to_compiler::Message,
@@ -140,7 +131,7 @@ impl Compiler {
         meter.admit().await?;
         let mut job = self.job().await?;
         let mut answer = job.begin(task.clone(), meter).await;
-        if job.left_unread() {
+        if job.left_unread {
             job = self.job().await?;
             answer = job.begin(task, meter).await;
         }
@@ -162,7 +153,7 @@ impl Compiler {
             let result = precompiled::code(&request).map_or_else(code_result::Result::Error, code_result::Result::Code);
             return CodeResult { result: Some(result) };
         }
-        let key = self.code_key(&request, requester.user);
+        let key = self.code_key(&request, &requester.caller.user);
         if let Some(cached) = self.cache.get(key).await {
             return cached;
         }
@@ -209,11 +200,11 @@ impl Compiler {
         if let Some(result) = matches!(self.jobs, Jobs::Nowhere(_)).then(|| precompiled::build(&job)).flatten() {
             return Ok(result);
         }
-        let key = self.key_of(requester.user).then(b"build").then(&job.encode_to_vec());
+        let key = self.key_of(&requester.caller.user).then(b"build").then(&job.encode_to_vec());
         let ((mut meter, ended), mut files) = (Meter::new(requester, ""), Files::default());
         let build = async {
             meter.keep(job.encoded_len()).await.map_err(Stop::Build)?;
-            match self.recall(key, client, &mut files, &meter).await? {
+            match self.replay_from_cache(key, client, &mut files, &meter).await? {
                 Some(result) => Ok(result),
                 None => self.compile(key, job, client, &mut files, &mut meter).await,
             }
@@ -226,16 +217,12 @@ impl Compiler {
             Stop::Client(status) => Err(status),
             Stop::Build(reason) => {
                 tracing::info!(reason, "a build was cut short");
-                Ok(BuildResult {
-                    status: CL_BUILD_PROGRAM_FAILURE,
-                    log: format!("error: {reason}\n"),
-                    ..Default::default()
-                })
+                Ok(failed_build(CL_BUILD_PROGRAM_FAILURE, &reason))
             }
         })
     }
 
-    async fn recall(
+    async fn replay_from_cache(
         &self,
         mut key: Key,
         client: &mut BuildClient,

@@ -1,4 +1,4 @@
-//! What a daemon with no compiler can answer: whatever a binary's own machine code settles.
+//! A daemon with no compiler can still load a binary that holds its own machine code.
 
 use bytes::Bytes;
 use ferricl_abi::binary::Binary;
@@ -8,15 +8,17 @@ use ferricl_proto::v1::build_input::Input;
 use ferricl_proto::v1::{BinaryType, BuildInput, BuildJob, BuildResult};
 use opencl_sys::CL_INVALID_BINARY;
 
-/// Nothing, if the job is more than loading one binary.
+pub fn failed_build(status: i32, reason: &str) -> BuildResult {
+    BuildResult { status, log: format!("error: {reason}\n"), ..Default::default() }
+}
+
+/// `None` if the job is more than loading one binary.
 pub fn build(job: &BuildJob) -> Option<BuildResult> {
     let [BuildInput { input: Some(Input::Binary(bytes)) }] = &job.inputs[..] else { return None };
     let only_loads = matches!(job.output(), BinaryType::None | BinaryType::Executable);
     (only_loads && job.target.is_empty() && !job.inspects()).then(|| match load(bytes, &job.architecture) {
         Ok(binary) => BuildResult { binary: bytes.clone(), info: Some(binary.info), ..Default::default() },
-        Err(reason) => {
-            BuildResult { status: CL_INVALID_BINARY, log: format!("error: {reason}\n"), ..Default::default() }
-        }
+        Err(reason) => failed_build(CL_INVALID_BINARY, &reason),
     })
 }
 

@@ -2,7 +2,6 @@
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use ferricl_net::connect::AsyncStream;
@@ -10,23 +9,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tonic::transport::server::Connected;
 
 use super::authority::AuthorityFixer;
-use crate::access::User;
-use crate::strangers::Probation;
-
-#[derive(Clone)]
-pub struct Peer {
-    /// Its network address, or its process.
-    pub name: Arc<str>,
-    pub identity: Identity,
-}
-
-#[derive(Clone)]
-pub enum Identity {
-    /// The socket that it came by settles who it is.
-    Known(Arc<User>),
-    /// Each request must carry a token.
-    ByToken(Arc<Probation>),
-}
+use crate::rpc::layers::authentication::Peer;
 
 pub struct Connection {
     stream: Box<dyn AsyncStream>,

@@ -1,6 +1,6 @@
 //! The daemons that the operator lets this one send to. It connects to no others.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -8,19 +8,20 @@ use ferricl_net::address::Address;
 use ferricl_net::connect::{Channel, channel, describe};
 use ferricl_proto::v1::Parcel;
 use ferricl_proto::v1::parcels_client::ParcelsClient;
+use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
-use tonic::metadata::MetadataValue;
+use tonic::metadata::{MetadataMap, MetadataValue};
 use tonic::{Request, Status};
 use uuid::Uuid;
 
-use super::LIFETIME;
-use super::service::TICKET_HEADER;
+use super::store::{self, LIFETIME, Ticket};
 
+const TICKET_HEADER: &str = "ferricl-ticket-bin";
 const IDENTIFY_LIMIT: Duration = Duration::from_secs(10);
 
 pub struct Peers {
-    /// What this daemon calls itself.
+    /// This daemon's id, which clients name it by.
     pub own_id: String,
     peers: Mutex<Vec<Arc<Peer>>>,
 }
@@ -28,34 +29,28 @@ pub struct Peers {
 struct Peer {
     address: Address,
     client: ParcelsClient<Channel>,
-    /// What it last called itself. A client may know it by any address, so only this can name it.
+    /// The id that it last reported. Clients name it by that, because they may reach it at another address.
     id: Mutex<Option<String>>,
 }
 
 impl Peers {
-    pub fn new(allowed: Vec<Address>) -> Self {
-        let peers = Self { own_id: Uuid::new_v4().to_string(), peers: Mutex::default() };
-        peers.allow(allowed);
-        peers
+    pub fn new() -> Self {
+        Self { own_id: Uuid::new_v4().to_string(), peers: Mutex::default() }
     }
 
     /// Replaces the list. Parcels that are on their way still arrive.
-    pub fn allow(&self, allowed: Vec<Address>) {
+    pub fn allow(&self, allowed: impl Iterator<Item = Address>) {
         let peer = |address| {
             Arc::new(Peer { client: ParcelsClient::new(channel(&address, |_| ())), address, id: Mutex::default() })
         };
-        *self.peers.lock().unwrap_or_else(PoisonError::into_inner) = allowed.into_iter().map(peer).collect();
-    }
-
-    fn list(&self) -> Vec<Arc<Peer>> {
-        self.peers.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        *self.peers.lock() = allowed.map(peer).collect();
     }
 
     pub fn any(&self) -> bool {
-        !self.list().is_empty()
+        !self.peers.lock().is_empty()
     }
 
-    pub(super) async fn send(&self, id: &str, ticket: &[u8], contents: Bytes) -> Result<(), Status> {
+    pub async fn send(&self, id: &str, ticket: &[u8], contents: Bytes) -> Result<(), Status> {
         let peer = self.find(id).await;
         let peer =
             peer.ok_or_else(|| Status::failed_precondition("none of the daemon's peers answers as the target"))?;
@@ -67,8 +62,8 @@ impl Peers {
     }
 
     async fn find(&self, id: &str) -> Option<Arc<Peer>> {
-        let is_it = |peer: &&Arc<Peer>| peer.id.lock().unwrap_or_else(PoisonError::into_inner).as_deref() == Some(id);
-        let (peers, mut asked) = (self.list(), JoinSet::new());
+        let is_it = |peer: &&Arc<Peer>| peer.id.lock().as_deref() == Some(id);
+        let (peers, mut asked) = (self.peers.lock().clone(), JoinSet::new());
         if !peers.iter().any(|peer| is_it(&peer)) {
             for peer in &peers {
                 asked.spawn(timeout(IDENTIFY_LIMIT, Arc::clone(peer).identify()));
@@ -86,8 +81,13 @@ impl Peers {
 impl Peer {
     async fn identify(self: Arc<Self>) {
         match self.client.clone().identify(()).await {
-            Ok(answer) => *self.id.lock().unwrap_or_else(PoisonError::into_inner) = Some(answer.into_inner().server_id),
+            Ok(answer) => *self.id.lock() = Some(answer.into_inner().server_id),
             Err(status) => tracing::warn!(peer = %self.address, cause = describe(&status), "a peer does not answer"),
         }
     }
+}
+
+/// The ticket that a peer shows when it delivers a parcel.
+pub fn ticket_in(metadata: &MetadataMap) -> Result<Ticket, Status> {
+    store::parse(&metadata.get_bin(TICKET_HEADER).and_then(|ticket| ticket.to_bytes().ok()).unwrap_or_default())
 }

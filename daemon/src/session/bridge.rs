@@ -22,20 +22,21 @@ use tokio::sync::oneshot;
 use tonic::Status;
 use tonic::body::Body;
 
-use super::{Closing, polling};
-use crate::child;
+use super::ending::Closing;
+use super::polling;
+use crate::host::child;
 use crate::sharing::Account;
 
 /// The most that one HTTP/2 frame takes from the ring.
 const PIECE_BYTES: usize = 512 << 10;
 
-/// Reports that are kept for resuming are charged in steps of this size. The first is within a session's base.
+/// Reports that are kept for resuming are charged in steps of this size. `BASE_BYTES` covers the first.
 const KEPT_STEP_BYTES: u64 = 512 << 10;
 
 pub enum Stop {
     /// The session is over.
     Ended(Status),
-    /// Only its stream is.
+    /// The stream is over, and the session may be resumed.
     Dropped(Status),
 }
 
@@ -50,7 +51,7 @@ pub struct Bridge {
     spin: Spin,
     closing: oneshot::Receiver<Closing>,
     stage: Stage,
-    ledger: Option<Ledger>,
+    resume: Option<ResumeState>,
     account: Account,
 }
 
@@ -63,7 +64,7 @@ enum Stage {
 
 /// What it takes to resume a session.
 #[derive(Default)]
-struct Ledger {
+struct ResumeState {
     reports: Backlog,
     commands: Count,
     batches: Tracker,
@@ -74,20 +75,20 @@ struct Ledger {
 
 /// The part of a `CommandBatch` that is for the daemon.
 #[derive(Message)]
-struct Receipt {
+struct Acknowledgement {
     #[prost(uint64, tag = "3")]
     received: u64,
     #[prost(bool, tag = "4")]
     leaving: bool,
 }
 
-impl Ledger {
+impl ResumeState {
     fn note(&mut self, piece: &[u8]) -> Result<(), Status> {
         self.commands.add(piece.len());
         let noted = self.batches.advance_showing(piece, |batch| {
-            let receipt = Receipt::decode(batch).unwrap_or_default();
-            self.reports.acknowledge(receipt.received);
-            self.leaving |= receipt.leaving;
+            let batch = Acknowledgement::decode(batch).unwrap_or_default();
+            self.reports.acknowledge(batch.received);
+            self.leaving |= batch.leaving;
         });
         noted.map_err(|error| Status::invalid_argument(error.to_string()))
     }
@@ -96,34 +97,35 @@ impl Ledger {
 impl Bridge {
     pub fn new(ring: Ring, closing: oneshot::Receiver<Closing>, account: Account, resumable: bool) -> io::Result<Self> {
         let doorbell = child::to_async(ring.doorbell().try_clone()?)?;
-        let ((commands, held, reports, spin), ledger) = (Default::default(), resumable.then(Ledger::default));
-        Ok(Self { ring, doorbell, commands, held, reports, spin, closing, stage: Stage::Open, ledger, account })
+        let ((commands, held, reports, spin), resume) = (Default::default(), resumable.then(ResumeState::default));
+        Ok(Self { ring, doorbell, commands, held, reports, spin, closing, stage: Stage::Open, resume, account })
     }
 
-    /// Takes a stream, which starts with `early`. Gives how many bytes of commands came before it.
+    /// Takes a stream, which starts with `early`. Returns how many bytes of commands came before it.
     pub fn connect(&mut self, early: Bytes, commands: Body) -> u64 {
         self.commands = Some(commands);
-        match &mut self.ledger {
-            Some(ledger) => ledger.early = early,
+        match &mut self.resume {
+            Some(resume) => resume.early = early,
             None => self.held = early,
         }
-        self.ledger.as_ref().map_or(0, |ledger| ledger.commands.received())
+        self.resume.as_ref().map_or(0, |resume| resume.commands.received())
     }
 
-    /// Goes back to the client's count.
+    /// Goes back to the first byte of the reports that the client has not received.
     pub fn rewind(&mut self, received: u64) -> Result<(), Status> {
-        let kept = self.ledger.as_mut().is_some_and(|ledger| ledger.reports.rewind(received));
+        let kept = self.resume.as_mut().is_some_and(|resume| resume.reports.rewind(received));
         if kept { Ok(()) } else { Err(Status::out_of_range(format!("the reports from byte {received} are not kept"))) }
     }
 
     /// Lets go of its stream, and says whether the client may come back.
     pub fn disconnect(&mut self) -> bool {
         self.account.note(|holding| holding.unread = 0);
-        let (commands, Some(ledger)) = (self.commands.take(), &self.ledger) else { return false };
-        // The client's last word may lie behind commands that the worker has had no room for.
-        let mut unread = Ledger { batches: ledger.batches.clone(), leaving: ledger.leaving, ..Ledger::default() };
+        let (commands, Some(resume)) = (self.commands.take(), &self.resume) else { return false };
+        // The client's notice that it is leaving may lie behind commands that the worker has had no room for.
+        let mut unread =
+            ResumeState { batches: resume.batches.clone(), leaving: resume.leaving, ..ResumeState::default() };
         let (mut commands, mut cx) = (commands.unwrap_or_default(), Context::from_waker(Waker::noop()));
-        let mut next = Some(ledger.early.clone());
+        let mut next = Some(resume.early.clone());
         while next.is_some_and(|piece| unread.note(&piece).is_ok()) {
             let frame = Pin::new(&mut commands).poll_frame(&mut cx);
             next = if let Poll::Ready(Some(Ok(frame))) = frame { frame.into_data().ok() } else { None };
@@ -138,14 +140,14 @@ impl Bridge {
         next
     }
 
-    /// Reports that the budget has no room for are not kept, so a drop before the client has had them is final.
+    /// If the budget has no room for unacknowledged reports they are dropped, and the session cannot resume from them.
     fn charge(&mut self) {
         let (before, unread) =
             (self.account.holding(), if self.held.is_empty() { 0 } else { STREAM_WINDOW_BYTES.into() });
         if before.unread != unread {
             self.account.note(|holding| holding.unread = unread);
         }
-        let Some(Ledger { reports, .. }) = &mut self.ledger else { return };
+        let Some(ResumeState { reports, .. }) = &mut self.resume else { return };
         let kept = reports.kept_bytes() / KEPT_STEP_BYTES * KEPT_STEP_BYTES;
         if before.kept != kept && self.account.ask(|holding| holding.kept = kept).is_err() {
             reports.acknowledge(u64::MAX);
@@ -154,7 +156,7 @@ impl Bridge {
 
     fn poll_stage(&mut self, cx: &mut Context<'_>) -> Poll<Result<Bytes, Stop>> {
         loop {
-            if let Some(bytes) = self.ledger.as_mut().and_then(|ledger| ledger.reports.take()) {
+            if let Some(bytes) = self.resume.as_mut().and_then(|resume| resume.reports.take()) {
                 return Poll::Ready(Ok(bytes));
             }
             let next = match &self.stage {
@@ -162,8 +164,8 @@ impl Bridge {
                 Stage::Draining => ready!(self.poll_draining(cx)),
                 Stage::Closed(status) => return Poll::Ready(Err(Stop::Ended(status.clone()))),
             };
-            match (next, &mut self.ledger) {
-                (Ok(Some(bytes)), Some(ledger)) => ledger.reports.push(bytes),
+            match (next, &mut self.resume) {
+                (Ok(Some(bytes)), Some(resume)) => resume.reports.push(bytes),
                 (Ok(Some(bytes)), None) => return Poll::Ready(Ok(bytes)),
                 (Ok(None), _) => {}
                 (Err(Stop::Ended(status)), _) => {
@@ -180,7 +182,7 @@ impl Bridge {
         self.ring.stay_awake();
         loop {
             self.forward_commands(cx)?;
-            if let Some(bytes) = self.take_receipt().map_or_else(|| self.take_reports(), |it| Ok(Some(it)))? {
+            if let Some(bytes) = self.take_acknowledgement().map_or_else(|| self.take_reports(), |it| Ok(Some(it)))? {
                 return Poll::Ready(Ok(Some(bytes)));
             }
             if polling::turn(&mut self.spin) {
@@ -240,8 +242,8 @@ impl Bridge {
 
     fn poll_commands(&mut self, cx: &mut Context<'_>) -> Poll<Result<Bytes, Stop>> {
         let Some(commands) = &mut self.commands else { return Poll::Pending };
-        let resumable = self.ledger.as_ref().is_some_and(|ledger| !ledger.leaving);
-        let early = self.ledger.as_mut().map(|ledger| std::mem::take(&mut ledger.early)).filter(|it| !it.is_empty());
+        let resumable = self.resume.as_ref().is_some_and(|resume| !resume.leaving);
+        let early = self.resume.as_mut().map(|resume| std::mem::take(&mut resume.early)).filter(|it| !it.is_empty());
         let piece = match early {
             Some(early) => early,
             None => match ready!(Pin::new(commands).poll_frame(cx)) {
@@ -254,12 +256,12 @@ impl Bridge {
                 }
             },
         };
-        self.ledger.as_mut().map(|ledger| ledger.note(&piece)).transpose().map_err(Stop::Ended)?;
+        self.resume.as_mut().map(|resume| resume.note(&piece)).transpose().map_err(Stop::Ended)?;
         Poll::Ready(Ok(piece))
     }
 
-    fn take_receipt(&mut self) -> Option<Bytes> {
-        let received = self.ledger.as_mut().filter(|_| self.reports.is_between_messages())?.commands.take_due()?;
+    fn take_acknowledgement(&mut self) -> Option<Bytes> {
+        let received = self.resume.as_mut().filter(|_| self.reports.is_between_messages())?.commands.take_due()?;
         frame::encode(&ReportBatch { received, ..Default::default() }).ok().map(Bytes::from)
     }
 

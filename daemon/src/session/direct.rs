@@ -1,4 +1,4 @@
-//! A session whose client, being on this machine, takes the worker's ring. The daemon only says how it ends.
+//! A session whose client is on this machine, and maps the worker's ring. The daemon only tells it how the session ends.
 
 use std::os::fd::AsFd;
 use std::sync::Arc;
@@ -9,15 +9,15 @@ use tokio::io::AsyncReadExt;
 use tokio::net::UnixStream;
 use tokio::time::timeout;
 
-use super::{Closing, OPEN_LIMIT, Started, start};
-use crate::access::Caller;
-use crate::child;
-use crate::service::Daemon;
+use super::ending::Closing;
+use super::sessions::{OPEN_LIMIT, Sessions, Started};
+use crate::auth::Caller;
+use crate::host::child;
 
 /// Serves one connection. A client that is refused hears nothing, and learns the reason from `Execute`.
-pub async fn attach(daemon: Arc<Daemon>, caller: Caller, mut client: UnixStream) -> Option<()> {
+pub async fn attach(sessions: &Arc<Sessions>, caller: Caller, mut client: UnixStream) -> Option<()> {
     let open = timeout(OPEN_LIMIT, child::receive(&mut client)).await.ok()?.ok()?;
-    let Started { ring, ring_memory, closing, .. } = start(daemon, caller, open).await.ok()?;
+    let Started { ring, ring_memory, closing, .. } = sessions.start(caller, open).await.ok()?;
     descriptors::send(&client, [ring_memory.as_fd(), ring.doorbell().as_fd()]).ok()?;
     drop((ring, ring_memory));
     let Closing { last_reports, status } = tokio::select! {

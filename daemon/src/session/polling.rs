@@ -1,6 +1,6 @@
 //! When the daemon's thread may poll a ring for a moment, in place of sleeping.
 //!
-//! Each turn of polling offers the core to other threads. On a crowded machine one of them takes it for a whole time
+//! Each round of polling offers the core to other threads. On a crowded machine one of them takes it for a whole time
 //! slice, in which no session's bytes move. So when one session finds the machine crowded, none polls for a while.
 
 use std::cell::Cell;
@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 
 use ferricl_ipc::ring::Spin;
 
-/// A turn this long gave the core to a busy thread.
+/// A round that took this long gave the core to a busy thread.
 const CROWDED: Duration = Duration::from_millis(1);
 
-/// The rest is this many times as long as that turn, which bounds the share of time that is lost so.
+/// Polling then stops for this many times as long as that round, which bounds the share of time that is lost.
 const REST_FACTOR: u32 = 20;
 const LONGEST_REST: Duration = Duration::from_secs(2);
 

@@ -4,15 +4,18 @@ use std::collections::HashMap;
 use std::fs;
 use std::future::poll_fn;
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
+use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 use ferricl_ipc::frame;
 use ferricl_net::resume::{DAEMON_HEADER, RECEIVED_HEADER};
 use ferricl_proto::v1::{OpenSession, Resumption};
+use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderName, HeaderValue, Response};
 use http_body::{Body as _, Frame};
+use parking_lot::Mutex;
 use prost::Message;
 use tokio::task::AbortHandle;
 use tokio::time::timeout;
@@ -21,9 +24,8 @@ use tonic::body::Body;
 use tonic::metadata::MetadataMap;
 
 use super::bridge::{Bridge, Stop};
-use super::{OPEN_LIMIT, start};
-use crate::access::{Caller, User};
-use crate::service::Daemon;
+use super::sessions::{OPEN_LIMIT, Sessions};
+use crate::auth::{Caller, User};
 use crate::sharing::Upload;
 
 const KEY_BYTES: usize = 16;
@@ -34,29 +36,44 @@ const LONGEST_FREE_BATCH: usize = 4 << 10;
 /// A user's name, and the key that its client picked.
 type Key = (String, Vec<u8>);
 
-/// The sessions that may be resumed.
-pub struct Resumable {
+pub struct Streams {
+    sessions: Arc<Sessions>,
+    /// How long a session waits for a client whose connection has dropped.
+    pub resume_grace: Mutex<Duration>,
+    /// The sessions that may be resumed.
     slots: Mutex<HashMap<Key, Arc<Mutex<Slot>>>>,
     /// The value of `DAEMON_HEADER`.
     name: HeaderValue,
 }
 
-impl Resumable {
+impl Streams {
     /// `listen` is the daemon's TCP address, which no other on this machine has.
-    pub fn new(listen: &str) -> Self {
+    pub fn new(sessions: Arc<Sessions>, listen: &str) -> Self {
         let machine = ["/etc/machine-id", "/proc/sys/kernel/hostname"].map(|path| fs::read(path).unwrap_or_default());
         let hash = blake3::derive_key("ferricl daemon name", &[&machine.concat(), listen.as_bytes()].concat());
-        Self { slots: Mutex::default(), name: u64::from_le_bytes(std::array::from_fn(|index| hash[index])).into() }
+        let name = u64::from_le_bytes(std::array::from_fn(|index| hash[index])).into();
+        Self { sessions, resume_grace: Mutex::default(), slots: Mutex::default(), name }
+    }
+
+    /// Starts or resumes a session on the stream of `commands`, and returns its stream of reports.
+    pub async fn execute(self: &Arc<Self>, caller: Caller, commands: Body) -> Result<Response<Body>, Status> {
+        let name = HeaderMap::from_iter([(HeaderName::from_static(DAEMON_HEADER), self.name.clone())]);
+        let named =
+            |it: Status| Status::with_metadata(it.code(), it.message(), MetadataMap::from_headers(name.clone()));
+        let mut response = connect(Arc::clone(self), caller, commands).await.map_err(named)?;
+        response.headers_mut().extend(name);
+        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
+        Ok(response)
     }
 }
 
 struct Slot {
     id: String,
     bridge: Bridge,
-    /// That of the stream which has the bridge, or had it last.
+    /// The number of the stream that has the bridge, or had it last.
     attempt: u32,
     stream: Option<Waker>,
-    /// While no stream has it.
+    /// Set while the session has no stream.
     expiry: Option<AbortHandle>,
 }
 
@@ -67,24 +84,8 @@ struct FirstBatch {
     open: Option<OpenSession>,
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Starts or resumes a session on the stream of `commands`, and gives its stream of reports.
-pub async fn execute(daemon: Arc<Daemon>, caller: Caller, commands: Body) -> Result<Response<Body>, Status> {
-    let name = HeaderMap::from_iter([(HeaderName::from_static(DAEMON_HEADER), daemon.resumable.name.clone())]);
-    match connect(daemon, caller, commands).await {
-        Ok(mut response) => {
-            response.headers_mut().extend(name);
-            Ok(response)
-        }
-        Err(status) => Err(Status::with_metadata(status.code(), status.message(), MetadataMap::from_headers(name))),
-    }
-}
-
-async fn connect(daemon: Arc<Daemon>, caller: Caller, commands: Body) -> Result<Response<Body>, Status> {
-    let mut commands = Upload::new(commands, &daemon.sessions.budget);
+async fn connect(streams: Arc<Streams>, caller: Caller, commands: Body) -> Result<Response<Body>, Status> {
+    let mut commands = Upload::new(commands, &streams.sessions.registry.budget);
     let first = timeout(OPEN_LIMIT, read_open(&caller.user, &mut commands)).await;
     let (mut open, early) = first.map_err(|_| Status::deadline_exceeded("the stream's first batch never came"))??;
     let (resumption, commands) = (open.resumption.take(), commands.into_rest());
@@ -93,15 +94,15 @@ async fn connect(daemon: Arc<Daemon>, caller: Caller, commands: Body) -> Result<
         return Err(Status::invalid_argument(format!("a resumption's key has {KEY_BYTES} bytes")));
     }
     let Resumption { attempt, received, established, .. } = resumption.unwrap_or_default();
-    let find = || key.as_ref().and_then(|key| lock(&daemon.resumable.slots).get(key).cloned());
+    let find = || key.as_ref().and_then(|key| streams.slots.lock().get(key).cloned());
     let mut fresh = None;
     if find().is_none() && !established {
-        let started = start(Arc::clone(&daemon), caller.clone(), open).await?;
+        let started = streams.sessions.start(caller.clone(), open).await?;
         // Another of the client's streams may have got there while the worker started.
         if find().is_none() {
             let bridge = Bridge::new(started.ring, started.closing, started.account, key.is_some())?;
             let slot = Arc::new(Mutex::new(Slot { id: started.id, bridge, attempt, stream: None, expiry: None }));
-            lock(&daemon.resumable.slots).extend(key.clone().map(|key| (key, Arc::clone(&slot))));
+            streams.slots.lock().extend(key.clone().map(|key| (key, Arc::clone(&slot))));
             fresh = Some(slot);
         }
     }
@@ -113,23 +114,23 @@ async fn connect(daemon: Arc<Daemon>, caller: Caller, commands: Body) -> Result<
     };
     let slot = fresh.or_else(find).ok_or_else(gone)?;
     let had = {
-        let mut slot = lock(&slot);
+        let mut slot = slot.lock();
         if !is_fresh {
             slot.take_over(attempt, received)?;
             tracing::info!(id = slot.id, peer = &*caller.peer, "session resumed");
-            daemon.sessions.set_peer(&slot.id, Some(&caller.peer));
+            streams.sessions.registry.set_peer(&slot.id, Some(&caller.peer));
         }
         slot.bridge.connect(early, commands)
     };
-    let mut response = Response::new(Body::new(Reports { daemon, key, slot, attempt, ended: false }));
+    let mut response = Response::new(Body::new(Reports { streams, key, slot, attempt, ended: false }));
     response.headers_mut().insert(RECEIVED_HEADER, had.into());
     Ok(response)
 }
 
-/// Also gives the bytes that it took from the stream and that are for the worker.
+/// Also returns the bytes that it took from the stream and that are for the worker.
 async fn read_open(user: &User, commands: &mut Upload) -> Result<(OpenSession, Bytes), Status> {
     let missing = || Status::invalid_argument("the first batch of a stream must have `open`");
-    let (mut received, mut place) = (BytesMut::new(), None);
+    let (mut received, mut permit) = (BytesMut::new(), None);
     loop {
         if let Some((&header, rest)) = received.split_first_chunk() {
             let length = frame::length(header).map_err(|error| Status::invalid_argument(error.to_string()))?;
@@ -139,8 +140,8 @@ async fn read_open(user: &User, commands: &mut Upload) -> Result<(OpenSession, B
                 let skipped = if open.resumption.is_some() { frame::HEADER_BYTES + length } else { 0 };
                 return Ok((open, received.freeze().split_off(skipped)));
             }
-            if length > LONGEST_FREE_BATCH && place.is_none() {
-                place = Some(user.start_session()?);
+            if length > LONGEST_FREE_BATCH && permit.is_none() {
+                permit = Some(user.start_session()?);
             }
         }
         let next = poll_fn(|cx| Pin::new(&mut *commands).poll_frame(cx)).await.ok_or_else(missing)??;
@@ -167,7 +168,7 @@ fn superseded() -> Status {
 
 /// The body of one stream's response.
 struct Reports {
-    daemon: Arc<Daemon>,
+    streams: Arc<Streams>,
     key: Option<Key>,
     slot: Arc<Mutex<Slot>>,
     attempt: u32,
@@ -182,7 +183,7 @@ impl http_body::Body for Reports {
         if self.ended {
             return Poll::Ready(None);
         }
-        let mut slot = lock(&self.slot);
+        let mut slot = self.slot.lock();
         if slot.attempt != self.attempt {
             return Poll::Ready(Some(Err(superseded())));
         }
@@ -195,7 +196,7 @@ impl http_body::Body for Reports {
             Err(Stop::Ended(status)) => {
                 self.ended = true;
                 let mut trailers = HeaderMap::new();
-                trailers.insert(DAEMON_HEADER, self.daemon.resumable.name.clone());
+                trailers.insert(DAEMON_HEADER, self.streams.name.clone());
                 status.add_header(&mut trailers).map(|()| Frame::trailers(trailers))
             }
         }))
@@ -204,21 +205,21 @@ impl http_body::Body for Reports {
 
 impl Drop for Reports {
     fn drop(&mut self) {
-        let mut slot = lock(&self.slot);
+        let mut slot = self.slot.lock();
         let Some(key) = self.key.take().filter(|_| slot.attempt == self.attempt) else { return };
-        let (daemon, grace) = (Arc::clone(&self.daemon), *self.daemon.resume_grace.borrow());
+        let (streams, grace) = (Arc::clone(&self.streams), *self.streams.resume_grace.lock());
         let runtime = tokio::runtime::Handle::try_current().ok();
         let Some(runtime) = runtime.filter(|_| !self.ended && slot.bridge.disconnect()) else {
-            lock(&daemon.resumable.slots).remove(&key);
+            streams.slots.lock().remove(&key);
             return;
         };
         tracing::info!(id = slot.id, "session disconnected");
-        daemon.sessions.set_peer(&slot.id, None);
+        streams.sessions.registry.set_peer(&slot.id, None);
         let id = slot.id.clone();
         let expire = async move {
-            // A session that has ended counts against no limit, so it may keep nothing here either.
-            drop(timeout(grace, daemon.sessions.until_none(|session| session.id == id)).await);
-            lock(&daemon.resumable.slots).remove(&key);
+            // A session that has ended counts against no limit, so its slot must go at once.
+            drop(timeout(grace, streams.sessions.registry.until_none(|session| session.id == id)).await);
+            streams.slots.lock().remove(&key);
         };
         slot.expiry = Some(runtime.spawn(expire).abort_handle());
     }

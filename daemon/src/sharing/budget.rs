@@ -1,11 +1,13 @@
 //! The one budget of memory that all sessions, builds and parcels draw on. The request that does not fit is refused.
 //!
-//! The last part of it is a reserve. There, nobody may hold more than would be left free, so a user who has taken all
-//! the rest cannot keep a small program from starting, and no number of users can take it all.
+//! The last part of it is a reserve. A request must leave as much of the reserve free as its user would then hold. So
+//! one user cannot keep another's small program from starting, and no number of users can take everything.
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 /// The reserve is a sixteenth of the budget, or this much if that is more, but at most a quarter.
 const USUAL_RESERVE_BYTES: u64 = 512 << 20;
@@ -16,7 +18,7 @@ pub struct Budget(Arc<Mutex<Totals>>);
 struct Totals {
     limit: u64,
     used: u64,
-    /// The part of `used` that is an upper bound, and that a session cannot help.
+    /// The sum of `Holding::unread`. It is an upper bound, and no session is to blame for it.
     unread: u64,
     by_user: HashMap<String, u64>,
 }
@@ -28,7 +30,7 @@ pub struct Holding {
     pub granted: u64,
     /// What Linux says that its process has.
     pub resident: u64,
-    /// What the daemon keeps for it.
+    /// What the daemon itself holds on its behalf.
     pub kept: u64,
     /// What its client may have sent that its worker has had no room for.
     pub unread: u64,
@@ -39,7 +41,7 @@ impl Holding {
         [self.resident.max(self.granted), self.kept, self.unread].into_iter().fold(0, u64::saturating_add)
     }
 
-    /// What it has without having asked.
+    /// The resident memory beyond its grant.
     pub fn excess(&self) -> u64 {
         self.resident.saturating_sub(self.granted)
     }
@@ -51,7 +53,7 @@ pub struct Account(Arc<Holder>);
 
 struct Holder {
     budget: Budget,
-    /// A build has none. It ends soon, so in the reserve it is judged by its own size.
+    /// `None` for a build. A build ends soon, so only its own size counts against the reserve.
     user: Option<String>,
     holding: Mutex<Holding>,
 }
@@ -79,10 +81,6 @@ impl fmt::Display for Refusal {
     }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Budget {
     pub fn new(limit: u64) -> Self {
         Self(Arc::new(Mutex::new(Totals { limit, used: 0, unread: 0, by_user: HashMap::new() })))
@@ -94,18 +92,18 @@ impl Budget {
 
     /// What a lone session can be granted for its buffers, with room left for its code and commands.
     pub fn most_for_buffers(&self) -> u64 {
-        let totals = lock(&self.0);
+        let totals = self.0.lock();
         ((totals.limit - totals.reserve()) / 16 * 15) & !0xffff
     }
 
     pub fn free(&self) -> u64 {
-        let totals = lock(&self.0);
+        let totals = self.0.lock();
         totals.limit.saturating_sub(totals.used)
     }
 
     /// Whether memory that nobody asked for has taken it well past its limit.
     pub fn is_overdrawn(&self) -> bool {
-        let totals = lock(&self.0);
+        let totals = self.0.lock();
         (totals.used - totals.unread).saturating_sub(totals.limit) > totals.limit / 32
     }
 }
@@ -118,7 +116,7 @@ impl Totals {
 
 impl Account {
     pub fn holding(&self) -> Holding {
-        *lock(&self.0.holding)
+        *self.0.holding.lock()
     }
 
     /// Makes a change if it fits. One that shrinks the holding always does.
@@ -126,7 +124,7 @@ impl Account {
         let (holder, before) = (&*self.0, self.holding());
         let mut after = before;
         change(&mut after);
-        let (mut totals, wanted) = (lock(&holder.budget.0), after.total().saturating_sub(before.total()));
+        let (mut totals, wanted) = (holder.budget.0.lock(), after.total().saturating_sub(before.total()));
         let held = holder.user.as_ref().map_or(before.total(), |user| totals.by_user.get(user).copied().unwrap_or(0));
         let to_leave = held.saturating_add(wanted).min(totals.reserve());
         let shortfall = totals.used.saturating_add(wanted).saturating_add(to_leave).saturating_sub(totals.limit);
@@ -141,13 +139,13 @@ impl Account {
     pub fn note(&self, change: impl FnOnce(&mut Holding)) {
         let mut holding = self.holding();
         change(&mut holding);
-        self.0.set(&mut lock(&self.0.budget.0), holding);
+        self.0.set(&mut self.0.budget.0.lock(), holding);
     }
 }
 
 impl Holder {
     fn set(&self, totals: &mut Totals, holding: Holding) {
-        let before = std::mem::replace(&mut *lock(&self.holding), holding);
+        let before = std::mem::replace(&mut *self.holding.lock(), holding);
         totals.unread = totals.unread - before.unread + holding.unread;
         let (before, after) = (before.total(), holding.total());
         totals.used = totals.used - before + after;
@@ -162,7 +160,7 @@ impl Holder {
 
 impl Drop for Holder {
     fn drop(&mut self) {
-        self.set(&mut lock(&self.budget.0), Holding::default());
+        self.set(&mut self.budget.0.lock(), Holding::default());
     }
 }
 

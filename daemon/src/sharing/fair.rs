@@ -1,9 +1,11 @@
-//! Who must wait, so that users share the cores equally, and then each user's sessions do.
+//! Decides which sessions to pause, so that users share the cores equally, and so do the sessions of each user.
 //!
-//! Linux shares cores among threads, which rewards opening more sessions. So each user and each session has an account
-//! of the processor time that it has had. Those that are behind go first, and once they can fill every core, those that
-//! are ahead are paused. While the accounts stay level, nobody is, with one exception. A thread that wakes
-//! waits behind every thread that can run, so beside another user's light session the busy ones take turns.
+//! Linux shares cores among threads, which would reward opening more sessions. So each user and each session has an
+//! account of the processor time that it has had. Those that are behind run first. Once they can fill every core, those
+//! that are ahead are paused.
+//!
+//! While the accounts stay level nothing is paused, with one exception. A thread that wakes must wait behind every
+//! runnable thread, so while another user has a session that mostly sleeps, the busy sessions take turns.
 
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
@@ -37,8 +39,8 @@ impl Shares {
         Self { cores, users: HashMap::new(), sessions: HashMap::new() }
     }
 
-    /// For each claim, whether it is to be paused. Whoever makes none is forgotten, and comes back with full credit.
-    /// `idle` has the user of each session that makes none.
+    /// For each claim, whether it is to be paused. A session with no claim is forgotten, and comes back with full
+    /// credit. `idle` has the user of each such session.
     pub fn decide(&mut self, claims: &[Claim<'_>], idle: &[&str]) -> Vec<bool> {
         let (slack, credit) = (SLACK * self.cores, CREDIT * self.cores);
         let (old_users, old_sessions) = (std::mem::take(&mut self.users), std::mem::take(&mut self.sessions));

@@ -1,7 +1,8 @@
-//! Watches the workers and builds from outside. It ends a kernel that runs too long, pauses those who are ahead of their
-//! share, and counts the memory that a worker has taken without asking.
+//! The resource governor samples every worker and build through `/proc`. It ends a kernel that runs too long, pauses
+//! a process that is ahead of its share of the cores, and counts memory that a worker has taken without asking.
 //!
-//! It sleeps while all of them rest. One that hid its waking would gain nothing, because any rival wakes it too.
+//! It sleeps while all of them are idle. A worker gains nothing by not reporting that it has work, because any
+//! competitor wakes the governor too.
 
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -15,16 +16,16 @@ use super::fair::{Claim, Shares};
 use super::registry::{Entry, Registry, Work};
 use super::sample::{Sample, Subject};
 
-/// How often it looks while sessions compete or grow, and while they only might.
+/// The time between samples while sessions compete or grow, and at other times.
 const BUSY_TICK: Duration = Duration::from_millis(50);
 const IDLE_TICK: Duration = Duration::from_millis(500);
 
-/// What it remembers of a process.
+/// What the governor remembers of a process.
 #[derive(Default)]
-struct Seen {
+struct Watched {
     sample: Sample,
-    is_still: bool,
-    /// The running launch, and how long it has been let run.
+    reports_idle: bool,
+    /// The running launch, and how long it has run while not paused.
     launch: Option<(u64, Duration)>,
 }
 
@@ -40,7 +41,7 @@ pub async fn govern(registry: &Registry) -> Infallible {
         }
         let subjects = subjects(&changes.borrow_and_update());
         // Reading `/proc` for many threads takes milliseconds, in which this thread could move no session's bytes.
-        seen = spawn_blocking(move || look(&subjects, seen)).await.unwrap_or_default();
+        seen = spawn_blocking(move || sample_all(&subjects, seen)).await.unwrap_or_default();
         registry.entries.send_if_modified(|entries| {
             let mut has_grown = false;
             for entry in entries.iter_mut() {
@@ -49,12 +50,12 @@ pub async fn govern(registry: &Registry) -> Infallible {
                     has_grown |= process.record(entry);
                 }
             }
-            is_urgent = share_out(entries, &seen, &mut shares) | has_grown | repay(entries, &registry.budget);
+            is_urgent = share_out(entries, &seen, &mut shares) | has_grown | end_overdraft(entries, &registry.budget);
             false
         });
-        if !is_urgent && seen.values().all(|process| process.is_still && !process.sample.is_busy()) {
+        if !is_urgent && seen.values().all(|process| process.reports_idle && !process.sample.is_busy()) {
             tokio::select! {
-                () = registry.stirred.notified() => {}
+                () = registry.activity.notified() => {}
                 _ = changes.changed() => {}
             }
             is_urgent = true;
@@ -62,39 +63,38 @@ pub async fn govern(registry: &Registry) -> Infallible {
     }
 }
 
-/// It also has each worker say when it next stirs.
+/// Also asks each worker to report when it next has work.
 fn subjects(entries: &[Entry]) -> Vec<Subject> {
     let subject = |entry: &Entry| Subject {
         pid: entry.status.worker_pid,
-        is_still: entry.status.disconnected
-            || entry
-                .status_page()
-                .is_some_and(|status_page| status_page.request_activity_notice() && status_page.launch().is_none()),
+        reports_idle: entry.status.disconnected
+            || entry.status_page().is_some_and(|page| page.request_activity_notice() && page.launch().is_none()),
         is_waiting: entry.is_paused && !entry.status.disconnected,
         has_rivals: entries.len() > 1,
     };
     entries.iter().filter(|entry| entry.status.worker_pid != 0).map(subject).collect()
 }
 
-fn look(subjects: &[Subject], mut before: HashMap<u32, Seen>) -> HashMap<u32, Seen> {
-    let look_at = |&subject: &Subject| {
-        let mut process = Seen { is_still: subject.is_still, ..before.remove(&subject.pid).unwrap_or_default() };
+fn sample_all(subjects: &[Subject], mut before: HashMap<u32, Watched>) -> HashMap<u32, Watched> {
+    let sample = |&subject: &Subject| {
+        let mut process =
+            Watched { reports_idle: subject.reports_idle, ..before.remove(&subject.pid).unwrap_or_default() };
         process.sample.take(subject);
         (subject.pid, process)
     };
-    subjects.iter().map(look_at).collect()
+    subjects.iter().map(sample).collect()
 }
 
 /// Ends one session if the budget is overdrawn, and says whether it is. One that is disconnected goes first, and then
 /// the one that has just taken most without asking.
-fn repay(entries: &mut [Entry], budget: &Budget) -> bool {
+fn end_overdraft(entries: &mut [Entry], budget: &Budget) -> bool {
     let is_overdrawn = budget.is_overdrawn();
     if is_overdrawn && !entries.iter().any(Entry::is_ending) {
         let blame = |entry: &Entry| {
             let excess = entry.account.holding().excess();
             (entry.status.disconnected, excess.saturating_sub(entry.last_excess), excess)
         };
-        let sessions = entries.iter_mut().filter(|entry| entry.status_page().is_some() && blame(entry) > (false, 0, 0));
+        let sessions = entries.iter_mut().filter(|entry| entry.is_session() && blame(entry) > (false, 0, 0));
         if let Some(entry) = sessions.max_by_key(|entry| blame(entry)) {
             let held = entry.account.holding().total() >> 20;
             entry.end(format!("the server's budget of memory cannot cover the {held} MiB that the session has taken"));
@@ -105,7 +105,7 @@ fn repay(entries: &mut [Entry], budget: &Budget) -> bool {
 }
 
 /// Says whether sessions or builds compete.
-fn share_out(entries: &mut [Entry], seen: &HashMap<u32, Seen>, shares: &mut Shares) -> bool {
+fn share_out(entries: &mut [Entry], seen: &HashMap<u32, Watched>, shares: &mut Shares) -> bool {
     let live = entries.iter_mut().filter(|entry| !entry.status.disconnected);
     let live = live.filter_map(|entry| Some((&seen.get(&entry.status.worker_pid)?.sample, entry)));
     let (mut busy, idle): (Vec<_>, Vec<_>) = live.partition(|(sample, _)| sample.is_busy());
@@ -114,22 +114,22 @@ fn share_out(entries: &mut [Entry], seen: &HashMap<u32, Seen>, shares: &mut Shar
         session: &entry.status.id,
         used: sample.used,
         demand: sample.demand,
-        // A build sleeps only while it waits for a file, and many end before they could be found heavy.
-        is_light: if entry.status_page().is_some() { sample.is_light() } else { sample.demand == 0 },
+        // A build sleeps only while it waits for a file, and often ends before enough samples show that it is busy.
+        is_light: if entry.is_session() { sample.is_light() } else { sample.demand == 0 },
     });
     let paused = shares.decide(&Vec::from_iter(claims), &Vec::from_iter(idle.iter().map(|(_, it)| &*it.status.user)));
     busy.iter_mut().zip(paused).for_each(|((_, entry), paused)| entry.set_paused(paused));
     busy.len() > 1
 }
 
-impl Seen {
+impl Watched {
     /// Says whether it has more memory than before that it did not ask for.
     fn record(&self, entry: &mut Entry) -> bool {
-        if !entry.status.disconnected && (!self.is_still || !self.sample.used.is_zero()) {
+        if !entry.status.disconnected && (!self.reports_idle || !self.sample.used.is_zero()) {
             entry.active_at = Instant::now();
         }
-        // A build's own task counts its memory.
-        let Some(resident) = self.sample.held_bytes.filter(|_| entry.status_page().is_some()) else { return false };
+        // A build's memory is counted by its `Meter`.
+        let Some(resident) = self.sample.held_bytes.filter(|_| entry.is_session()) else { return false };
         let before = entry.account.holding();
         entry.account.note(|holding| holding.resident = resident);
         resident > before.resident.max(before.granted)
@@ -155,7 +155,7 @@ mod tests {
     use ferricl_ipc::ring::Ring;
     use ferricl_proto::v1::SessionStatus;
 
-    use super::super::Holding;
+    use super::super::budget::Holding;
     use super::*;
 
     #[test]
@@ -173,7 +173,7 @@ mod tests {
             session
         });
         for _ in 0..2 {
-            registry.entries.send_modify(|entries| assert!(repay(entries, &registry.budget)));
+            registry.entries.send_modify(|entries| assert!(end_overdraft(entries, &registry.budget)));
         }
         assert_eq!(sessions.each_mut().map(|(_, ended)| ended.try_recv().is_ok()), [false, true, false]);
     }

@@ -3,15 +3,13 @@
 mod budget;
 mod fair;
 mod governor;
-mod machine;
-mod process;
 mod registry;
 mod sample;
 mod upload;
+mod usage;
 
 pub use self::budget::{Account, Budget, Holding};
 pub use self::governor::govern;
-pub use self::machine::default_budget;
-pub use self::process::{Resident, Stat};
-pub use self::registry::{Listing, Registry, Work};
+pub use self::registry::{Registration, Registry, Work};
 pub use self::upload::Upload;
+pub use self::usage::Totals;

@@ -10,7 +10,8 @@ use tokio::sync::{Notify, oneshot, watch};
 use tokio::time::{Instant, sleep};
 
 use super::budget::{Account, Budget, Holding, Refusal};
-use super::process::{Stat, family, peak_resident_bytes};
+use super::usage::Ledger;
+use crate::host::process::{Stat, family, peak_resident_bytes};
 
 /// A session that has done nothing for this long does not hold up a stop.
 const IDLE_TIME: Duration = Duration::from_secs(5);
@@ -20,10 +21,11 @@ const GAVE_WAY: &str = "it was disconnected when another client needed the room"
 
 pub struct Registry {
     pub budget: Budget,
+    pub usage: Ledger,
     /// The oldest comes first.
     pub(super) entries: Arc<watch::Sender<Vec<Entry>>>,
-    /// A worker that was at rest has work.
-    pub stirred: Notify,
+    /// Notified when a worker that was idle has work again.
+    pub activity: Notify,
 }
 
 pub enum Work {
@@ -38,16 +40,16 @@ pub enum Work {
 }
 
 pub(super) struct Entry {
-    /// A build's `worker_pid` is zero while it waits its turn.
+    /// A build's `worker_pid` is zero while it waits for a core.
     pub status: SessionStatus,
     pub work: Work,
     pub account: Account,
     pub is_paused: bool,
     /// When it was last seen to do something, or lost its connection.
     pub active_at: Instant,
-    /// What it had without asking, at the governor's last look.
+    /// Its memory beyond its grant, at the governor's last sample.
     pub last_excess: u64,
-    /// Takes the reason for ending it.
+    /// Sends the reason for ending it.
     end: Option<oneshot::Sender<String>>,
 }
 
@@ -58,6 +60,14 @@ impl Entry {
 
     pub fn is_ending(&self) -> bool {
         self.end.is_none()
+    }
+
+    pub fn is_session(&self) -> bool {
+        matches!(self.work, Work::Session { .. })
+    }
+
+    fn is_disconnected_session(&self) -> bool {
+        self.is_session() && self.status.disconnected
     }
 
     pub fn status_page(&self) -> Option<&StatusPage> {
@@ -82,7 +92,7 @@ impl Entry {
         self.status.id == id || matches!(&self.work, Work::Build { session: Some(session) } if session == id)
     }
 
-    /// A `Build` call names no session, but comes from the same place as its program's.
+    /// A `Build` call names no session, so it is matched to one by its user, peer and device.
     fn builds_beside(&self, session: &SessionStatus) -> bool {
         let SessionStatus { user, peer, device_id, .. } = &self.status;
         matches!(self.work, Work::Build { session: None })
@@ -90,9 +100,7 @@ impl Entry {
     }
 
     fn holds_up_a_stop(&self) -> bool {
-        let is_idle = |status_page: &StatusPage| {
-            status_page.usage().queued_commands == 0 && self.active_at.elapsed() >= IDLE_TIME
-        };
+        let is_idle = |page: &StatusPage| page.usage().queued_commands == 0 && self.active_at.elapsed() >= IDLE_TIME;
         !self.status.disconnected && !self.status_page().is_some_and(is_idle)
     }
 
@@ -120,18 +128,23 @@ impl Entry {
 }
 
 /// A session or build is listed until this is dropped.
-pub struct Listing {
+pub struct Registration {
     entries: Arc<watch::Sender<Vec<Entry>>>,
     id: String,
 }
 
 impl Registry {
     pub fn new(budget: Budget) -> Self {
-        Self { budget, entries: Arc::default(), stirred: Notify::new() }
+        Self { budget, entries: Arc::default(), usage: Ledger::default(), activity: Notify::new() }
     }
 
-    /// Also gives the reason, if there ever is one, why it must end.
-    pub fn add(&self, status: SessionStatus, work: Work, account: Account) -> (Listing, oneshot::Receiver<String>) {
+    /// The receiver gets the reason if the session or build has to end.
+    pub fn add(
+        &self,
+        status: SessionStatus,
+        work: Work,
+        account: Account,
+    ) -> (Registration, oneshot::Receiver<String>) {
         let ((end, ended), id) = (oneshot::channel(), status.id.clone());
         let (active_at, last_excess) = (Instant::now(), account.holding().excess());
         let mut entry = Entry { status, work, account, is_paused: false, active_at, last_excess, end: Some(end) };
@@ -140,16 +153,16 @@ impl Registry {
                 entries.iter().any(|it| it.status.disconnected && entry.belongs_to(&it.status.id));
             entries.push(entry);
         });
-        (Listing { entries: Arc::clone(&self.entries), id }, ended)
+        (Registration { entries: Arc::clone(&self.entries), id }, ended)
     }
 
     /// The sessions.
     pub fn list(&self) -> Vec<SessionStatus> {
-        self.entries.borrow().iter().filter(|entry| entry.status_page().is_some()).map(Entry::measure).collect()
+        self.entries.borrow().iter().filter(|entry| entry.is_session()).map(Entry::measure).collect()
     }
 
     pub fn builds(&self) -> Vec<SessionStatus> {
-        self.entries.borrow().iter().filter(|entry| entry.status_page().is_none()).map(Entry::measure).collect()
+        self.entries.borrow().iter().filter(|entry| !entry.is_session()).map(Entry::measure).collect()
     }
 
     pub fn measure(&self, id: &str) -> Option<SessionStatus> {
@@ -157,31 +170,27 @@ impl Registry {
     }
 
     pub fn count(&self) -> u64 {
-        self.entries.borrow().iter().map(|entry| u64::from(entry.status_page().is_some())).sum()
+        self.entries.borrow().iter().map(|entry| u64::from(entry.is_session())).sum()
     }
 
     /// At most how many bytes the buffers of the chosen sessions take, of those that are disconnected.
     pub fn disconnected_buffer_bytes(&self, chosen: impl Fn(&SessionStatus) -> bool) -> u64 {
         let entries = self.entries.borrow();
-        let status_pages =
+        let pages =
             entries.iter().filter(|it| it.status.disconnected && chosen(&it.status)).filter_map(Entry::status_page);
         let page = rustix::param::page_size() as u64;
         let in_pages = |usage: Usage| usage.buffer_bytes.saturating_add(usage.buffers.saturating_mul(page));
-        status_pages.map(StatusPage::usage).map(in_pages).fold(0, u64::saturating_add)
+        pages.map(StatusPage::usage).map(in_pages).fold(0, u64::saturating_add)
     }
 
     /// How many sessions a device has whose clients are connected.
     pub fn count_on(&self, device_id: &str) -> u32 {
-        let counts =
-            |it: &Entry| it.status_page().is_some() && !it.status.disconnected && it.status.device_id == device_id;
+        let counts = |it: &Entry| it.is_session() && !it.status.disconnected && it.status.device_id == device_id;
         self.entries.borrow().iter().map(|entry| u32::from(counts(entry))).sum()
     }
 
     pub fn has_disconnected(&self, chosen: impl Fn(&SessionStatus) -> bool) -> bool {
-        self.entries
-            .borrow()
-            .iter()
-            .any(|it| it.status_page().is_some() && it.status.disconnected && chosen(&it.status))
+        self.entries.borrow().iter().any(|it| it.is_disconnected_session() && chosen(&it.status))
     }
 
     /// Notes where a session's client now is, if it is connected. The daemon cannot tell a program that was killed from
@@ -196,18 +205,17 @@ impl Registry {
         });
     }
 
-    /// Ends the session that has been disconnected longest, of those that would help. False if there is none.
+    /// Of the sessions for which `helps` holds, ends the one that has been disconnected longest. False if there is none.
     pub async fn end_disconnected(&self, helps: impl Fn(&SessionStatus) -> bool) -> bool {
         let oldest = {
             let entries = self.entries.borrow();
-            let waiting =
-                entries.iter().filter(|it| it.status_page().is_some() && it.status.disconnected && helps(&it.status));
+            let waiting = entries.iter().filter(|it| it.is_disconnected_session() && helps(&it.status));
             waiting.min_by_key(|entry| entry.active_at).map(|entry| entry.status.id.clone())
         };
         self.end(GAVE_WAY, |session| Some(&session.id) == oldest.as_ref()).await
     }
 
-    /// Asks the budget for a change. Disconnected sessions give way to it, unless all that they hold is too little.
+    /// Asks the budget for a change. Disconnected sessions are ended to make room, if they hold enough.
     pub async fn ask(&self, account: &Account, change: impl Fn(&mut Holding)) -> Result<(), Refusal> {
         loop {
             let Err(refusal) = account.ask(&change) else { return Ok(()) };
@@ -224,7 +232,7 @@ impl Registry {
     pub async fn end(&self, reason: &'static str, chosen: impl Fn(&SessionStatus) -> bool) -> bool {
         let mut ids = Vec::new();
         self.entries.send_if_modified(|entries| {
-            let sessions = entries.iter().filter(|entry| entry.status_page().is_some() && chosen(&entry.status));
+            let sessions = entries.iter().filter(|entry| entry.is_session() && chosen(&entry.status));
             let sessions: Vec<_> = sessions.map(|entry| entry.status.clone()).collect();
             for entry in entries {
                 if chosen(&entry.status) || sessions.iter().any(|session| entry.builds_beside(session)) {
@@ -250,8 +258,8 @@ impl Registry {
     }
 }
 
-impl Listing {
-    /// Gives a build its process, or with zero takes it away.
+impl Registration {
+    /// Records a build's process, or with zero that it has none.
     pub fn set_process(&self, pid: u32) {
         self.entries.send_modify(|entries| {
             for entry in entries.iter_mut().filter(|entry| entry.status.id == self.id) {
@@ -262,8 +270,7 @@ impl Listing {
     }
 
     pub fn others_are_building(&self) -> bool {
-        let builds =
-            |entry: &Entry| entry.status_page().is_none() && entry.status.worker_pid != 0 && !entry.status.disconnected;
+        let builds = |entry: &Entry| !entry.is_session() && entry.status.worker_pid != 0 && !entry.status.disconnected;
         self.entries.borrow().iter().any(|entry| entry.status.id != self.id && builds(entry))
     }
 
@@ -289,7 +296,7 @@ impl Connection {
     }
 }
 
-impl Drop for Listing {
+impl Drop for Registration {
     fn drop(&mut self) {
         self.entries.send_modify(|entries| entries.retain(|entry| entry.status.id != self.id));
     }

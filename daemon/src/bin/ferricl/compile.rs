@@ -1,0 +1,175 @@
+//! `ferricl compile`.
+
+use std::ffi::{OsStr, OsString};
+use std::fmt::Write as _;
+use std::fs;
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, bail, ensure};
+use bytes::Bytes;
+use ferricl_abi::precompiled::PROCESSORS;
+use ferricl_daemon::agents::name::AgentName;
+use ferricl_daemon::server::serve_privately;
+use ferricl_net::connect::{Channel, connect};
+use ferricl_proto::v1::build_input::Input;
+use ferricl_proto::v1::build_request::Request;
+use ferricl_proto::v1::build_response::Response;
+use ferricl_proto::v1::compute_client::ComputeClient;
+use ferricl_proto::v1::{BinaryType, BuildInput, BuildJob, BuildRequest, BuildResult, SourceFile, SpirvModule};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::UnboundedReceiverStream;
+
+use crate::options::connect_limit;
+use crate::private;
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("inspection").multiple(true))]
+pub struct Options {
+    /// The agent whose device to build for, such as cpu or dsp
+    #[arg(long, value_name = "KIND", default_value = "cpu", default_value_if("linker_script", "true", "dsp"))]
+    device: AgentName,
+    /// Include machine code for this CPU, so that a daemon with no compiler can run the program
+    #[arg(long, conflicts_with = "compile_only", value_parser = PROCESSORS.map(|processor| processor.name))]
+    target: Option<String>,
+    /// Where to write the result [default with -S, --explain or --print-after: standard output]
+    #[arg(short, long, value_name = "FILE", required_unless_present_any = ["inspection", "linker_script"])]
+    output: Option<PathBuf>,
+    /// Compile without linking. One C file gives a plain Hexagon object
+    #[arg(short = 'c')]
+    compile_only: bool,
+    /// Print the assembly instead
+    #[arg(short = 'S', long, group = "inspection")]
+    assembly: bool,
+    /// Say instead how each kernel is vectorised, and which lines cost a gather or a fallback
+    #[arg(long, group = "inspection", conflicts_with = "compile_only")]
+    explain: bool,
+    /// Print instead each kernel's LLVM IR after these passes, such as `simplify,widen`
+    #[arg(long, value_name = "PASS", value_delimiter = ',', group = "inspection", conflicts_with = "compile_only")]
+    print_after: Vec<String>,
+    /// The local size that those three assume [default: rows of a multiple of 64]
+    #[arg(long, value_name = "X[,Y[,Z]]", value_delimiter = ',', requires = "inspection")]
+    local_size: Vec<u64>,
+    /// Write C source that defines the result as an array of this name
+    #[arg(long, value_name = "NAME", conflicts_with = "inspection")]
+    embed: Option<String>,
+    /// Print the linker script for the DSP's memory map, and compile nothing
+    #[arg(long, conflicts_with_all = ["inputs", "output"])]
+    linker_script: bool,
+    /// Define a macro
+    #[arg(short = 'D', value_name = "NAME[=VALUE]")]
+    macros: Vec<OsString>,
+    /// Look for included files here too
+    #[arg(short = 'I', value_name = "DIR")]
+    include_dirs: Vec<PathBuf>,
+    /// OpenCL C (.cl) or SPIR-V (.spv); for the DSP also C (.c), objects (.o, .obj) and archives (.a, .lib)
+    #[arg(required_unless_present = "linker_script", value_name = "FILE")]
+    inputs: Vec<PathBuf>,
+    /// OpenCL build options
+    #[arg(last = true, value_name = "OPTION")]
+    options: Vec<OsString>,
+}
+
+pub async fn compile(options: Options) -> anyhow::Result<ExitCode> {
+    if options.linker_script {
+        let status = std::process::Command::new(options.device.program()?).arg("linker-script").status()?;
+        return Ok(if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE });
+    }
+    let job = job(&options)?;
+    let inspects = job.inspects();
+    let dir = private::scratch_dir()?;
+    let device = options.device.to_string();
+    let result = serve_privately(dir.path(), &device, None, async |address, _| {
+        build(&mut connect(&address, connect_limit()).await?.client, job, |path| fs::read(path).ok()).await
+    });
+    let result = result.await??;
+    eprint!("{}", result.log);
+    if result.status != 0 {
+        return Ok(ExitCode::FAILURE);
+    }
+    let bytes = match &options.embed {
+        Some(name) => as_array(name, &result.binary).into(),
+        None if inspects => result.assembly.into(),
+        None => result.binary,
+    };
+    match &options.output {
+        Some(path) => fs::write(path, bytes).with_context(|| format!("cannot write {}", path.display()))?,
+        // A reader that has seen enough, such as `head`, is no error.
+        None => drop(io::stdout().write_all(&bytes)),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn job(options: &Options) -> anyhow::Result<BuildJob> {
+    let is_input =
+        |output: &PathBuf| options.inputs.iter().any(|input| input.canonicalize().ok().as_ref() == Some(output));
+    ensure!(
+        !options.output.iter().flat_map(|path| path.canonicalize()).any(|path| is_input(&path)),
+        "the output is also an input"
+    );
+    let beside_sources = options.inputs.iter().filter_map(|input| input.parent()).filter(|dir| *dir != "");
+    let includes = options.include_dirs.iter().map(PathBuf::as_path).chain(beside_sources).map(|dir| word("-I", dir));
+    let macros = options.macros.iter().map(|definition| word("-D", definition));
+    Ok(BuildJob {
+        device_id: format!("{}0", options.device),
+        options: macros.chain(includes).chain(options.options.iter().map(|option| word("", option))).collect(),
+        output: if options.compile_only { BinaryType::CompiledObject } else { BinaryType::Executable }.into(),
+        inputs: options.inputs.iter().map(|path| input(path)).collect::<Result<_, _>>()?,
+        assembly: options.assembly,
+        explain: options.explain,
+        print_after: options.print_after.clone(),
+        local_size: options.local_size.clone(),
+        target: options.target.clone().unwrap_or_default(),
+        ..BuildJob::default()
+    })
+}
+
+fn word(prefix: &str, rest: impl AsRef<OsStr>) -> Bytes {
+    [prefix.as_bytes(), rest.as_ref().as_bytes()].concat().into()
+}
+
+fn input(path: &Path) -> anyhow::Result<BuildInput> {
+    let contents = Bytes::from(fs::read(path).with_context(|| format!("cannot read {}", path.display()))?);
+    let file = || SourceFile { path: word("", path), contents: Some(contents.clone()) };
+    let input = match path.extension().and_then(|extension| extension.to_str()) {
+        _ if ferricl_abi::binary::Binary::read(&contents).is_ok() => Input::Binary(contents),
+        Some("cl") => Input::Source(contents),
+        Some("spv") => Input::Spirv(SpirvModule { words: contents, ..SpirvModule::default() }),
+        Some("c") => Input::CSource(file()),
+        Some("o" | "obj" | "a" | "lib") => Input::Object(file()),
+        _ => bail!("cannot tell what {} is from its name: see `ferricl compile --help`", path.display()),
+    };
+    Ok(BuildInput { input: Some(input) })
+}
+
+/// `read` answers the compiler's requests for included files.
+pub async fn build(
+    client: &mut ComputeClient<Channel>,
+    job: BuildJob,
+    read: fn(&OsStr) -> Option<Vec<u8>>,
+) -> anyhow::Result<BuildResult> {
+    let (requests, stream) = mpsc::unbounded_channel();
+    let send = |request| requests.send(BuildRequest { request: Some(request) }).ok().context("the build has ended");
+    send(Request::Job(job))?;
+    let explain = |status: tonic::Status| anyhow::anyhow!(ferricl_net::connect::describe(&status));
+    let mut responses = client.build(UnboundedReceiverStream::new(stream)).await.map_err(explain)?.into_inner();
+    loop {
+        match responses.message().await.map_err(explain)?.and_then(|response| response.response) {
+            Some(Response::Wanted(path)) => {
+                send(Request::File(SourceFile { contents: read(OsStr::from_bytes(&path)).map(Bytes::from), path }))?
+            }
+            Some(Response::Result(result)) => return Ok(result),
+            None => bail!("the build gave no result"),
+        }
+    }
+}
+
+fn as_array(name: &str, bytes: &[u8]) -> String {
+    let mut text = format!("static const unsigned char {name}[] = {{");
+    for (index, byte) in bytes.iter().enumerate() {
+        let _ = write!(text, "{}{byte},", if index % 24 == 0 { "\n    " } else { " " });
+    }
+    text + "\n};\n"
+}

@@ -1,0 +1,158 @@
+//! `ferricl doctor`.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+use std::{env, fs};
+
+use ferricl_daemon::host::paths;
+use ferricl_daemon::server::serve_privately;
+use ferricl_net::address::Address;
+use ferricl_net::connect::{Connection, connect};
+
+use crate::options::{Servers, named_limit};
+use crate::{private, test_kernel};
+
+const LOADER: &str = "libOpenCL.so.1";
+const VENDORS_DIR: &str = "/etc/OpenCL/vendors";
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    servers: Servers,
+}
+
+struct Problem {
+    what: String,
+    fix: String,
+}
+
+fn problem(what: impl ToString, fix: impl Into<String>) -> Problem {
+    Problem { what: what.to_string(), fix: fix.into() }
+}
+
+#[derive(Default)]
+struct Report {
+    failed: bool,
+}
+
+impl Report {
+    fn add(&mut self, check: &str, finding: Result<String, Problem>) {
+        self.failed |= finding.is_err();
+        // The text may come from a daemon, so it must not control the terminal.
+        let plain = |text: String| text.replace(char::is_control, " ");
+        drop(match finding {
+            Ok(what) => writeln!(std::io::stdout(), "ok    {check}: {}", plain(what)),
+            Err(Problem { what, fix }) => {
+                writeln!(std::io::stdout(), "FAIL  {check}: {}\n      fix: {fix}", plain(what))
+            }
+        });
+    }
+}
+
+pub async fn check(Options { servers }: Options) -> anyhow::Result<ExitCode> {
+    let (servers, mut report) = (servers.or_saved()?, Report::default());
+    report.add("loader", find_loader());
+    report.add(".icd file", find_icd_file());
+    let mut connected = false;
+    for address in servers.addresses() {
+        match address {
+            Ok(address) => connected |= check_server(&address, &mut report).await,
+            Err(error) => report.add("connection", Err(problem(error, "correct --server or FERRICL_SERVERS"))),
+        }
+    }
+    if !connected && servers.named().is_none() {
+        let dir = private::scratch_dir()?;
+        let checked = serve_privately(dir.path(), "", None, async |address, _| {
+            report.add("private daemon", Ok("started, as `ferricl run` would".into()));
+            check_server(&address, &mut report).await
+        });
+        if let Err(error) = checked.await {
+            report
+                .add("private daemon", Err(problem(format!("{error:#}"), "name a server, or install ferricl-daemon")));
+        }
+    }
+    Ok(if report.failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+fn find_loader() -> Result<String, Problem> {
+    let search_path = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
+    let on_path = env::split_paths(&search_path).map(|dir| dir.join(LOADER)).find(|path| path.is_file());
+    let in_cache = || {
+        let listing =
+            ["/sbin/ldconfig", "ldconfig"].iter().find_map(|name| Command::new(name).arg("-p").output().ok())?;
+        let listing = String::from_utf8_lossy(&listing.stdout).into_owned();
+        listing.lines().find_map(|line| Some(line.trim().strip_prefix(LOADER)?.split_once("=> ")?.1.to_owned()))
+    };
+    let found = on_path.map(|path| path.display().to_string()).or_else(in_cache);
+    found.ok_or_else(|| problem(format!("{LOADER} is not installed"), "install it: apt-get install ocl-icd-libopencl1"))
+}
+
+fn find_icd_file() -> Result<String, Problem> {
+    let dir = env::var_os("OCL_ICD_VENDORS").filter(|dir| !dir.is_empty()).map_or(VENDORS_DIR.into(), PathBuf::from);
+    if env::var_os("OCL_ICD_VENDORS").is_some() && !dir.is_dir() {
+        return Err(problem(format!("OCL_ICD_VENDORS names {}, not a directory", dir.display()), "unset it"));
+    }
+    let library = paths::installed(paths::LIBRARY).map_err(|error| problem(error, "install ferricl-client"));
+    let fix = |file: &Path| match library {
+        Ok(library) => Ok(format!(
+            "start programs with `ferricl run`, or register the driver: mkdir -p '{}' && echo '{}' > '{}'",
+            dir.display(),
+            library.display(),
+            file.display()
+        )),
+        Err(problem) => Err(problem),
+    };
+    let files = fs::read_dir(&dir).into_iter().flatten().flatten().map(|entry| entry.path());
+    let files = files.filter(|path| path.extension().is_some_and(|extension| extension == "icd"));
+    let mut entries = files.filter_map(|file| Some((fs::read_to_string(&file).ok()?.trim().to_owned(), file)));
+    match entries.find(|(named, _)| named.contains(paths::LIBRARY)) {
+        // A bare name is for the dynamic linker to find.
+        Some((named, file)) if !named.contains('/') || Path::new(&named).is_file() => {
+            Ok(format!("{} names {named}", file.display()))
+        }
+        Some((named, file)) => Err(problem(format!("{} names {named}, which is missing", file.display()), fix(&file)?)),
+        None => Err(problem(format!("none in {} names ferricl", dir.display()), fix(&dir.join("ferricl.icd"))?)),
+    }
+}
+
+/// Whether the server answered.
+async fn check_server(address: &Address, report: &mut Report) -> bool {
+    let Connection { client, hello } = match connect(address, named_limit()).await {
+        Ok(connection) => connection,
+        Err(error) => {
+            let fix = match address {
+                Address::Unix(_) => {
+                    "start `ferricl serve` as a user whose socket you may write to, or set FERRICL_SERVERS"
+                }
+                Address::Tls { .. } => "check that the daemon runs, or ask its operator for a new `ferricl token add`",
+                Address::Tcp { .. } => "start `ferricl serve --listen HOST:PORT --insecure` there, and open the port",
+            };
+            report.add("connection", Err(problem(error, fix)));
+            return false;
+        }
+    };
+    report.add("connection", Ok(format!("{address} is ferricl {}, protocol version {}", hello.release, hello.version)));
+    let sandbox = match hello.missing_sandbox_layers.as_slice() {
+        [] => Ok("seccomp, Landlock and namespaces confine each worker".into()),
+        missing => Err(problem(
+            format!("seccomp confines each worker, but {}", missing.join("; and ")),
+            "on the server, enable Landlock (`lsm=landlock,...`) and allow unprivileged user namespaces",
+        )),
+    };
+    report.add("sandbox", sandbox);
+    if hello.devices.is_empty() {
+        report.add("devices", Err(problem("the server offers none", "on the server, `ferricl device list` says why")));
+    }
+    for device in &hello.devices {
+        let finding = match test_kernel::run(client.clone(), &device.id).await {
+            Ok(()) => Ok(format!("{} ({}) gave the right results", device.id, device.name)),
+            Err(error) => Err(problem(
+                format!("{}: {error:#}", device.id),
+                "read the log of the server's daemon, which says more with FERRICL_LOG=debug",
+            )),
+        };
+        report.add("test kernel", finding);
+    }
+    true
+}

@@ -1,0 +1,85 @@
+//! Applies new settings to a daemon that is running. No session ends, unless its token has been removed.
+
+use std::cell::RefCell;
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use ferricl_proto::v1::admin_event::Kind;
+use ferricl_proto::v1::{Limits, ReloadResponse};
+use tokio::signal::unix::Signal;
+use tokio::sync::mpsc;
+
+use super::settings::Settings;
+use crate::auth::User;
+use crate::auth::certificate::CurrentCertificate;
+use crate::auth::tokens::Tokens;
+use crate::auth::unix_users::UnixUsers;
+use crate::compiler::cache::Cache;
+use crate::config::file::Config;
+use crate::rpc::admin::ReloadOrder;
+use crate::rpc::compute::Compute;
+
+pub struct Reloader<'a> {
+    pub read_config: &'a dyn Fn() -> anyhow::Result<Config>,
+    /// The settings in force.
+    pub settings: RefCell<Settings>,
+    pub compute: Compute,
+    pub cache: Arc<Cache>,
+    pub tokens: &'a Tokens,
+    /// Absent when the daemon does not serve TLS.
+    pub certificate: Option<Arc<CurrentCertificate>>,
+    /// The users of the sockets that pods are given.
+    pub shares: Vec<Arc<User>>,
+    pub unix_users: Arc<UnixUsers>,
+}
+
+impl Reloader<'_> {
+    /// Reloads at each SIGHUP, and at each order from the `Admin` service.
+    pub async fn follow(&self, mut hang_up: Signal, mut orders: mpsc::Receiver<ReloadOrder>) -> Infallible {
+        loop {
+            let order = tokio::select! {
+                _ = hang_up.recv() => None,
+                Some(order) = orders.recv() => Some(order),
+            };
+            let outcome = self.reload().await;
+            if let Err(error) = &outcome {
+                tracing::error!("cannot reload, so the settings stay as they were: {error:#}");
+            }
+            drop(order.map(|order| order.send(outcome)));
+        }
+    }
+
+    /// All that can fail comes before the first change.
+    async fn reload(&self) -> anyhow::Result<ReloadResponse> {
+        let (mut new, mut settings) = (Settings::new((self.read_config)()?).await?, self.settings.borrow_mut());
+        let needs_restart = settings.needing_restart(&new);
+        new.state_dir.clone_from(&settings.state_dir);
+        let renewed = self.certificate.as_ref().map(|_| CurrentCertificate::load(new.certificate())).transpose()?;
+        self.tokens.reload(new.config.limits())?;
+
+        if let Some((certificate, renewed)) = self.certificate.as_ref().zip(renewed) {
+            tracing::info!(sha256 = %renewed.get().fingerprint, "read the certificate again");
+            certificate.replace(renewed);
+        }
+        self.apply(&new);
+        (settings.drain_timeout, settings.config.metrics_users) = (new.drain_timeout, new.config.metrics_users);
+        let unchanged = needs_restart.join(", ");
+        if !unchanged.is_empty() {
+            tracing::warn!("only a restart can change: {unchanged}");
+        }
+        tracing::info!("reloaded");
+        self.compute.sessions.events.publish(Kind::DaemonReloaded, "", "", &unchanged);
+        Ok(ReloadResponse { needs_restart })
+    }
+
+    /// Hands the parts of the daemon those settings that may change while it runs.
+    pub fn apply(&self, Settings { config, cache_bytes, resume_grace, .. }: &Settings) {
+        for share in &self.shares {
+            share.set_limits(Limits { devices: share.limits().devices, ..config.limits() });
+        }
+        self.unix_users.set_limits(config.unix_users.clone());
+        self.cache.set_limit(*cache_bytes);
+        *self.compute.streams.resume_grace.lock() = *resume_grace;
+        self.compute.peers.allow(config.peers.iter().map(|peer| peer.0.clone()));
+    }
+}
