@@ -140,7 +140,8 @@ fn the_stacks_of_hundreds_of_cores_leave_a_session_its_memory() {
         "int sched_getaffinity(int pid, long size, char *set) { while (size--) set[size] = -(size < 48); return 0; }";
     fs::write(&source, cores).unwrap();
     output(Command::new("cc").args(["-shared", "-fPIC", "-o"]).args([&library, &source]));
-    fs::write(&worker, format!("#!/bin/sh\nLD_PRELOAD={library:?} exec {:?}\n", built("ferricl-cpu-worker"))).unwrap();
+    let script = format!("#!/bin/sh\nLD_PRELOAD={library:?} exec {:?} \"$@\"\n", built("ferricl-cpu-worker"));
+    fs::write(&worker, script).unwrap();
     fs::set_permissions(&worker, PermissionsExt::from_mode(0o755)).unwrap();
     for name in ["ferricl", "ferricl-compiler"] {
         fs::hard_link(built(name), dir.path().join(name)).unwrap();

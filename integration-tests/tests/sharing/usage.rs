@@ -67,8 +67,11 @@ async fn a_users_usage_outlasts_its_sessions_in_the_service_the_log_and_the_metr
     assert!(his["openSessions"] == 1 && his["builds"] == "0" && number(&his["sentBytes"]) < 1000.0, "{his}");
 
     let (log, page) = (daemon.process.errors_with(&["closed"]), scrape(&metrics));
+    // The user's time includes its builds', and the session's does not.
+    let total = number(&hers["cpuTime"]);
+    assert!((after(&page, "ferricl_user_cpu_seconds_total{user=\"alice\"}") - total).abs() < 1e-6, "{page}");
+    assert!((total / 2.0..total + 1e-6).contains(&after(&log, " cpu_seconds=")), "{log}");
     for (field, logged, metric) in [
-        ("cpuTime", "cpu_seconds", "cpu_seconds_total"),
         ("peakResidentBytes", "peak_resident_bytes", "peak_resident_bytes"),
         ("receivedBytes", "received_bytes", "received_bytes_total"),
         ("sentBytes", "sent_bytes", "sent_bytes_total"),
