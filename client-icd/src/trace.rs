@@ -3,7 +3,7 @@
 //! The file is whole after every event, so a program that crashes leaves a trace too.
 
 use std::cell::Cell;
-use std::fmt::{self, Write};
+use std::fmt;
 use std::fs::{File, TryLockError};
 use std::io;
 use std::os::unix::fs::FileExt;
@@ -11,6 +11,8 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
+
+use serde_json::Value;
 
 use crate::host::fork::PerProcess;
 use crate::lock::Lock;
@@ -46,8 +48,8 @@ impl<'a> Span<'a> {
 impl Drop for Span<'_> {
     fn drop(&mut self) {
         let Self { category, name, start } = *self;
-        let (ts, dur) = (Micros(start), Micros(now().unwrap_or(start).saturating_sub(start)));
-        record(format_args!(r#""ph":"X","cat":"{category}","name":{},"ts":{ts},"dur":{dur}"#, Quoted(name)));
+        let (ts, dur) = (micros(start), micros(now().unwrap_or(start).saturating_sub(start)));
+        record(format_args!(r#""ph":"X","cat":"{category}","name":{},"ts":{ts},"dur":{dur}"#, Value::from(name)));
     }
 }
 
@@ -62,9 +64,9 @@ pub struct DeviceSpan {
 
 pub fn record_device_span(DeviceSpan { category, name, size, times }: DeviceSpan, device: &str) {
     static COUNT: AtomicU32 = AtomicU32::new(0);
-    let (id, name, device) = (COUNT.fetch_add(1, Ordering::Relaxed), Quoted(&name), Quoted(device));
+    let (id, name, device) = (COUNT.fetch_add(1, Ordering::Relaxed), Value::from(name), Value::from(device));
     let args = format!(r#""args":{{"device":{device},"size":{size:?}}}"#);
-    for (phase, ts) in ["b", "e"].into_iter().zip(times.map(Micros)) {
+    for (phase, ts) in ["b", "e"].into_iter().zip(times.map(micros)) {
         record(format_args!(r#""ph":"{phase}","cat":"{category}","name":{name},"id":{id},"ts":{ts},{args}"#));
     }
 }
@@ -114,24 +116,6 @@ fn thread_number() -> u32 {
     NUMBER.get()
 }
 
-struct Micros(Duration);
-
-impl fmt::Display for Micros {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{:03}", self.0.as_micros(), self.0.subsec_nanos() % 1000)
-    }
-}
-
-/// A JSON string.
-struct Quoted<'a>(&'a str);
-
-impl fmt::Display for Quoted<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_char('"')?;
-        self.0.chars().try_for_each(|c| match c {
-            '"' | '\\' | ..' ' => write!(f, "\\u{:04x}", u32::from(c)),
-            _ => f.write_char(c),
-        })?;
-        f.write_char('"')
-    }
+fn micros(time: Duration) -> f64 {
+    time.as_nanos() as f64 / 1e3
 }

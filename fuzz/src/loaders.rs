@@ -35,7 +35,7 @@ pub fn units() -> Vec<Vec<u8>> {
     vec![compile("dsp", "examples/dsp/hello_unit.c"), compile("dsp", "fuzz/seed.cl")]
 }
 
-/// Less its bitcode, which only the compiler reads.
+/// Leaves out the bitcode, which only the compiler reads.
 fn compile(device: &str, source: &str) -> Vec<u8> {
     static FERRICL: LazyLock<std::path::PathBuf> = LazyLock::new(|| {
         let this = std::env::current_exe().unwrap();

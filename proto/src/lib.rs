@@ -16,7 +16,7 @@ pub mod v1 {
     }
 
     impl Device {
-        /// Whether programs count on its kernels' using a `CL_MEM_USE_HOST_PTR` buffer's own memory, with no map.
+        /// Whether programs expect kernels to use a `CL_MEM_USE_HOST_PTR` buffer's own memory, so that they need no map.
         pub fn works_in_host_pointers(&self) -> bool {
             let is_tis = |extension: &NameVersion| extension.name == crate::ti::ALLOCATOR_EXTENSION;
             self.kind() == DeviceKind::Cpu || self.extensions.iter().any(is_tis)
@@ -26,12 +26,12 @@ pub mod v1 {
             self.shares_memory || self.mirrors_memory
         }
 
-        /// Whether it works without the server's processors, and reaches their memory by itself.
+        /// Whether it is a device such as a GPU, which runs without the host's processors and reads host memory by DMA.
         pub fn is_discrete(&self) -> bool {
             self.mirrors_memory && self.kind() != DeviceKind::Cpu
         }
 
-        /// The device as it is to a session that may have only so many bytes.
+        /// The device as it appears to a session with this limit on memory.
         pub fn with_memory_limit(mut self, bytes: Option<u64>) -> Self {
             let most = bytes.unwrap_or(u64::MAX);
             self.global_memory_bytes = self.global_memory_bytes.min(most);
@@ -102,5 +102,5 @@ pub const TRACKED_BLOCK_BYTES: usize = 4 << 10;
 /// The variable by which a program sets `CreateQueue.strict_bounds`.
 pub const STRICT_BOUNDS_VARIABLE: &str = "FERRICL_STRICT_BOUNDS";
 
-/// The most bytes of a parcel.
+/// The largest parcel: a piece of a buffer that moves between devices without passing through the client.
 pub const PARCEL_BYTES: usize = 4 << 20;

@@ -11,7 +11,7 @@ pub fn names(wanted: &str) -> impl Iterator<Item = &str> {
 }
 
 impl Device {
-    /// Whether `name` is `all`, or is its type, its id, or its id less the number.
+    /// Whether `name` is `all`, or is its type, its id, or its id without the number.
     pub fn answers_to(&self, name: &str) -> bool {
         let kind = self.kind().as_str_name().trim_start_matches("DEVICE_KIND_");
         let names = [ALL, &self.id, self.id.trim_end_matches(|c: char| c.is_ascii_digit()), kind];

@@ -4,7 +4,7 @@ pub const ON_CHIP_EXTENSION: &str = "cl_ti_msmc_buffers";
 /// `CL_MEM_USE_MSMC_TI`.
 pub const MEMORY_ON_CHIP: u64 = 1 << 20;
 
-/// `__malloc_ddr` and its kin.
+/// The extension that has `__malloc_ddr` and the related functions.
 pub const ALLOCATOR_EXTENSION: &str = "cl_ti_clmalloc";
 
 pub const TIMEOUT_EXTENSION: &str = "cl_ti_kernel_timeout_compute_unit";

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::command::Command;
 use crate::error::Result;
 use crate::ffi::pointer::Opaque;
 use crate::object::handle::Handle;
@@ -31,18 +32,6 @@ pub fn set_program_release_callback(program: Handle<Program>, _: Opaque, _: Opaq
     bail!(CL_INVALID_OPERATION, "no device supports destructors of program-scope variables")
 }
 
-pub fn enqueue_native_kernel(
-    queue: Handle<Queue>,
-    _: Opaque,
-    _: Opaque,
-    _: usize,
-    _: u32,
-    _: Opaque,
-    _: Opaque,
-    _: u32,
-    _: Opaque,
-    _: Opaque,
-) -> Result {
-    queue.get()?;
+pub fn enqueue_native_kernel(_: Command, _: Opaque, _: Opaque, _: usize, _: u32, _: Opaque, _: Opaque) -> Result {
     bail!(CL_INVALID_OPERATION, "no device runs native kernels")
 }

@@ -53,7 +53,7 @@ fn check(kernel: &Kernel, parameter: &ParameterInfo, size: usize, value: In<u8>)
         }
         ParameterKind::Sampler => {
             let sampler = handle::<Sampler>(size, value)?.get()?;
-            ensure!(Arc::ptr_eq(&sampler.context, context), CL_INVALID_CONTEXT, "the sampler is from another context");
+            context.check_owns("the sampler", &sampler.context)?;
             Ok(Value::Sampler(sampler.settings))
         }
         kind @ (ParameterKind::Global | ParameterKind::Constant | ParameterKind::Image) => {
@@ -62,7 +62,7 @@ fn check(kernel: &Kernel, parameter: &ParameterInfo, size: usize, value: In<u8>)
                 return Ok(Value::Null);
             }
             let memory = handle.get()?;
-            ensure!(Arc::ptr_eq(&memory.context, context), CL_INVALID_CONTEXT, "it is from another context");
+            context.check_owns("it", &memory.context)?;
             check_memory(parameter, &memory)?;
             Ok(Value::Memory(Arc::downgrade(&memory)))
         }
@@ -147,7 +147,7 @@ pub fn get_info(kernel: Handle<Kernel>, index: u32, name: u32) -> Result<Info> {
     let kernel = kernel.get()?;
     let parameter = parameter(&kernel, index)?;
     ensure!(
-        kernel.describes_arguments && !parameter.type_name.is_empty(),
+        kernel.executables.describes_arguments && !parameter.type_name.is_empty(),
         CL_KERNEL_ARG_INFO_NOT_AVAILABLE,
         "the program was not built from source with -cl-kernel-arg-info"
     );

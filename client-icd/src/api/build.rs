@@ -112,7 +112,7 @@ fn embedded_headers(
     let mut files: Vec<SourceFile> = Vec::new();
     for (header, name) in headers.optional_list(count, "input_headers")?.into_iter().zip(names) {
         let header = header.get()?;
-        ensure!(Arc::ptr_eq(&header.context, context), CL_INVALID_CONTEXT, "a header is from another context");
+        context.check_owns("a header", &header.context)?;
         let path = name.c_string().map(Bytes::copy_from_slice);
         let path = path.ok_or_else(|| error!(CL_INVALID_VALUE, "an entry of header_include_names is NULL"))?;
         let Origin::Source(text) = &header.origin else {
@@ -140,11 +140,7 @@ pub fn link(
     let request = Request::new((count, devices), options, cl::CL_INVALID_LINKER_OPTIONS, notify, user_data)?;
     let inputs =
         inputs.list(input_count, "input_programs")?.into_iter().map(Handle::get).collect::<Result<Vec<_>>>()?;
-    ensure!(
-        inputs.iter().all(|input| Arc::ptr_eq(&input.context, &context)),
-        CL_INVALID_CONTEXT,
-        "an input program is from another context"
-    );
+    inputs.iter().try_for_each(|input| context.check_owns("an input program", &input.context))?;
     let devices =
         if request.devices.is_empty() { context.devices.clone() } else { devices_of(&context, &request.devices)? };
     let library = request.words.iter().any(|word| word == "-create-library");

@@ -35,17 +35,9 @@ impl Command {
         let invalid = |error| Error { code: cl::CL_INVALID_EVENT_WAIT_LIST, ..error };
         let handles = list.optional_list(count, "event_wait_list").map_err(invalid)?;
         let after = handles.into_iter().map(Handle::get).collect::<Result<Vec<_>>>().map_err(invalid)?;
-        ensure!(
-            after.iter().all(|earlier| Arc::ptr_eq(&earlier.context, &queue.context)),
-            CL_INVALID_CONTEXT,
-            "an event of event_wait_list is not from the queue's context"
-        );
-        Ok(Self {
-            queue,
-            options: EnqueueOptions { command_type, after, wants_event: !event.is_null() },
-            blocking: false,
-            event,
-        })
+        after.iter().try_for_each(|event| queue.context.check_owns("an event of event_wait_list", &event.context))?;
+        let options = EnqueueOptions { command_type, after, wants_event: !event.is_null() };
+        Ok(Self { queue, options, blocking: false, event })
     }
 
     pub fn blocking(mut self, blocking: cl::cl_bool) -> Self {
@@ -57,11 +49,7 @@ impl Command {
     /// A memory object that this command may use.
     pub fn memory(&self, handle: Handle<Memory>) -> Result<Arc<Memory>> {
         let memory = handle.get()?;
-        ensure!(
-            Arc::ptr_eq(&memory.context, &self.queue.context),
-            CL_INVALID_CONTEXT,
-            "the memory object is not from the queue's context"
-        );
+        self.queue.context.check_owns("the memory object", &memory.context)?;
         Ok(memory)
     }
 
@@ -137,7 +125,7 @@ impl Command {
         self.submit(Work::Nothing, &[])
     }
 
-    /// Hands `area` to the host to overwrite. Nothing is fetched, but its first contents must have left the host.
+    /// Lets the host overwrite `area`. Nothing is fetched, but any pending upload of its initial contents must end first.
     pub fn discard(self, area: &MemoryRegion) -> Result {
         self.submit(Work::Nothing, &[area.written()])
     }
@@ -148,7 +136,7 @@ impl Command {
         area.memory.store.is_shared_with_device() && (is_run || self.queue.device.description().shares_memory)
     }
 
-    /// With `discards`, it only waits for its turn, and fails if the device could not make the memory.
+    /// With `discards` it reads nothing, but still fails if the device could not allocate the buffer.
     pub fn read_to_file(self, area: &MemoryRegion, discards: bool) -> Result {
         let region = Region { size: area.region.size.filter(|_| !discards), ..area.region };
         self.submit(Work::ReadToFile(region, area.mirror()?), &[area.read()])
@@ -157,6 +145,16 @@ impl Command {
     pub fn write_from_file(self, area: &MemoryRegion) -> Result {
         let write = Write { target: Some(area.region), in_file: true, ..Write::default() };
         self.submit(Work::Device(Operation::Write(write)), &[area.written()])
+    }
+
+    /// Checks and enqueues a `clEnqueueRead*` or a `clEnqueueWrite*`, whichever this command is.
+    pub fn read_or_write(self, area: &MemoryRegion, host: HostRegion) -> Result {
+        match self.options.command_type {
+            cl::CL_COMMAND_READ_BUFFER | cl::CL_COMMAND_READ_BUFFER_RECT | cl::CL_COMMAND_READ_IMAGE => {
+                area.memory.check_host_access(true, false).and_then(|()| self.read(area, host))
+            }
+            _ => area.memory.check_host_access(false, true).and_then(|()| self.write(area, host)),
+        }
     }
 
     pub fn read(self, area: &MemoryRegion, target: HostRegion) -> Result {
@@ -172,7 +170,7 @@ impl Command {
 
     pub fn write(self, area: &MemoryRegion, source: HostRegion) -> Result {
         if self.works_in(area) && area.mirror()?.is_same(&source) {
-            return self.submit(Work::Nothing, &[area.written()]);
+            return self.discard(area);
         }
         let work = match self.shared_bytes(area, &source) {
             Some(target) => Work::HostAccess { region: area.region, source, target },

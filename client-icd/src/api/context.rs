@@ -74,8 +74,8 @@ pub fn get_info(handle: Handle<Context>, name: u32) -> Result<Info> {
     Ok(match name {
         cl::CL_CONTEXT_REFERENCE_COUNT => Info::of(handle.references()),
         cl::CL_CONTEXT_NUM_DEVICES => Info::of(count(context.devices.len())),
-        cl::CL_CONTEXT_DEVICES => Info::of(device::handles(&context.devices)),
-        cl::CL_CONTEXT_PROPERTIES => Info::of(context.properties.as_slice()),
+        cl::CL_CONTEXT_DEVICES => Info::list(&device::handles(&context.devices)),
+        cl::CL_CONTEXT_PROPERTIES => Info::list(&context.properties),
         _ => return Err(Info::unknown(name)),
     })
 }

@@ -84,10 +84,10 @@ pub fn get_info(handle: Handle<Device>, name: u32) -> Result<Info> {
         cl::CL_DEVICE_LOCAL_MEM_SIZE => Info::of(description.local_memory_bytes),
         cl::CL_DEVICE_MAX_WORK_GROUP_SIZE => Info::of(host_size(description.max_work_group_size)),
         cl::CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS => Info::of(count(description.max_work_item_sizes.len())),
-        cl::CL_DEVICE_MAX_WORK_ITEM_SIZES => Info::of(sizes(&description.max_work_item_sizes)),
+        cl::CL_DEVICE_MAX_WORK_ITEM_SIZES => Info::list(&sizes(&description.max_work_item_sizes)),
         cl::CL_DEVICE_IMAGE_SUPPORT => Info::of(device.has_images()),
         cl::CL_DEVICE_EXTENSIONS => Info::text(extension_names(&extensions(&device))),
-        cl::CL_DEVICE_EXTENSIONS_WITH_VERSION => Info::of(extensions(&device)),
+        cl::CL_DEVICE_EXTENSIONS_WITH_VERSION => Info::list(&extensions(&device)),
         cl::CL_DEVICE_SVM_CAPABILITIES => {
             Info::of(if device.has_svm() { cl::CL_DEVICE_SVM_COARSE_GRAIN_BUFFER } else { 0 })
         }
@@ -97,12 +97,12 @@ pub fn get_info(handle: Handle<Device>, name: u32) -> Result<Info> {
         cl::CL_DEVICE_PARTITION_MAX_SUB_DEVICES => Info::of(device.max_sub_devices()),
         cl::CL_DEVICE_PARTITION_PROPERTIES if device.max_sub_devices() == 0 => Info::of(0_isize),
         cl::CL_DEVICE_PARTITION_PROPERTIES => {
-            Info::of([cl::CL_DEVICE_PARTITION_EQUALLY, cl::CL_DEVICE_PARTITION_BY_COUNTS])
+            Info::list(&[cl::CL_DEVICE_PARTITION_EQUALLY, cl::CL_DEVICE_PARTITION_BY_COUNTS])
         }
         cl::CL_DEVICE_PARTITION_AFFINITY_DOMAIN => Info::of(0_u64),
-        cl::CL_DEVICE_PARTITION_TYPE => Info::of(device.partition.as_slice()),
+        cl::CL_DEVICE_PARTITION_TYPE => Info::list(&device.partition),
 
-        // These need the client's part too, and it has none.
+        // These features would need support in the client too, and it has none.
         cl::CL_DEVICE_PIPE_SUPPORT
         | cl::CL_DEVICE_MAX_PIPE_ARGS
         | cl::CL_DEVICE_PIPE_MAX_ACTIVE_RESERVATIONS
@@ -128,7 +128,7 @@ pub fn get_info(handle: Handle<Device>, name: u32) -> Result<Info> {
             Value::Long(long) => Info::of(*long),
             Value::Size(size) => Info::of(host_size(*size)),
             Value::Text(text) => Info::text(text),
-            Value::NameVersions(list) => Info::of(list.items.as_slice()),
+            Value::NameVersions(list) => Info::list(&list.items),
             Value::Raw(bytes) => Info::bytes(bytes),
         },
     })

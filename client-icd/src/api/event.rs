@@ -36,11 +36,7 @@ pub fn list(count: u32, list: Events) -> Result<Vec<Arc<Event>>> {
 
 pub fn wait(count: u32, events: Events) -> Result {
     let events = list(count, events)?;
-    ensure!(
-        events.iter().all(|event| Arc::ptr_eq(&event.context, &events[0].context)),
-        CL_INVALID_CONTEXT,
-        "the events are not all from one context"
-    );
+    events.iter().try_for_each(|event| events[0].context.check_owns("an event", &event.context))?;
     // The last is likely to end last, and then only one wait is needed.
     let mut outcome = Ok(());
     for event in events.iter().rev() {

@@ -133,7 +133,7 @@ fn make(
         let flags = if flags == 0 { cl::CL_MEM_READ_WRITE } else { flags };
         return Memory::new(context, Attributes { flags, size: span(&image), image: Some(image), properties }, backing);
     };
-    ensure!(Arc::ptr_eq(&parent.context, &context), CL_INVALID_CONTEXT, "mem_object is from another context");
+    context.check_owns("mem_object", &parent.context)?;
     match &parent.attributes.image {
         Some(original) => image = view_of_image(image, original)?,
         None => check_view_of_buffer(&image, &parent)?,
@@ -284,7 +284,7 @@ pub fn get_info(memory: Handle<Memory>, name: u32) -> Result<Info> {
     };
     let buffer = memory.parent().map(|(parent, _)| parent).filter(|parent| parent.attributes.image.is_none());
     Ok(match name {
-        cl::CL_IMAGE_FORMAT => Info::of([image.format.channel_order, image.format.channel_type]),
+        cl::CL_IMAGE_FORMAT => Info::list(&[image.format.channel_order, image.format.channel_type]),
         cl::CL_IMAGE_ELEMENT_SIZE => Info::of(image.pixel_bytes),
         cl::CL_IMAGE_ROW_PITCH => Info::of(image.row_pitch),
         cl::CL_IMAGE_SLICE_PITCH => Info::of(image.slice_pitch()),

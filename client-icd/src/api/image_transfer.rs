@@ -5,11 +5,9 @@ use std::sync::Arc;
 use opencl_sys as cl;
 
 use super::command::Command;
-use super::memory::{check_host_reads, check_host_writes};
 use super::transfer::Triple;
 use crate::error::Result;
 use crate::ffi::pointer::{HostPointer, In};
-use crate::host::region::HostRegion;
 use crate::layout::Layout;
 use crate::object::handle::Handle;
 use crate::object::{Image, Memory, MemoryRegion, pixel};
@@ -24,23 +22,7 @@ pub fn pixels(
     Ok((MemoryRegion::pixels(&memory, &image, origin.require("origin")?, region.require("region")?)?, image))
 }
 
-fn host_side(
-    (area, image): &(MemoryRegion, Image),
-    host: HostPointer,
-    row_pitch: usize,
-    slice_pitch: usize,
-) -> Result<HostRegion> {
-    let image_type = image.image_type;
-    ensure!(
-        slice_pitch == 0 || image_type.has_slices(),
-        CL_INVALID_VALUE,
-        "an {} has no slice pitch",
-        image_type.name()
-    );
-    Ok(host.require("ptr")?.region(image_type.lay_out(area.layout.size(), row_pitch, slice_pitch)?))
-}
-
-pub fn enqueue_read(
+pub fn enqueue_read_or_write(
     command: Command,
     image: Handle<Memory>,
     blocking: u32,
@@ -50,28 +32,11 @@ pub fn enqueue_read(
     slice_pitch: usize,
     host: HostPointer,
 ) -> Result {
-    let command = command.blocking(blocking);
-    let source = pixels(&command, image, origin, region)?;
-    let target = host_side(&source, host, row_pitch, slice_pitch)?;
-    check_host_reads(&source.0.memory)?;
-    command.read(&source.0, target)
-}
-
-pub fn enqueue_write(
-    command: Command,
-    image: Handle<Memory>,
-    blocking: u32,
-    origin: Triple,
-    region: Triple,
-    row_pitch: usize,
-    slice_pitch: usize,
-    host: HostPointer,
-) -> Result {
-    let command = command.blocking(blocking);
-    let target = pixels(&command, image, origin, region)?;
-    let source = host_side(&target, host, row_pitch, slice_pitch)?;
-    check_host_writes(&target.0.memory)?;
-    command.write(&target.0, source)
+    let (area, Image { image_type, .. }) = pixels(&command, image, origin, region)?;
+    let name = image_type.name();
+    ensure!(slice_pitch == 0 || image_type.has_slices(), CL_INVALID_VALUE, "an {name} has no slice pitch");
+    let host = host.require("ptr")?.region(image_type.lay_out(area.layout.size(), row_pitch, slice_pitch)?);
+    command.blocking(blocking).read_or_write(&area, host)
 }
 
 pub fn enqueue_copy(

@@ -34,7 +34,7 @@ pub fn create_all(program: Handle<Program>, entries: u32, kernels: Out<Handle<Ke
 }
 
 pub fn clone(kernel: Handle<Kernel>) -> Result<Arc<Kernel>> {
-    Ok(kernel.get()?.duplicate())
+    kernel.get()?.duplicate()
 }
 
 pub fn get_info(handle: Handle<Kernel>, name: u32) -> Result<Info> {
@@ -70,7 +70,7 @@ pub fn get_work_group_info(kernel: Handle<Kernel>, device: Handle<Device>, name:
     let required = |axis: usize| built.required_local_size.get(axis).map_or(0, |&size| host_size(size));
     Ok(match name {
         cl::CL_KERNEL_WORK_GROUP_SIZE => Info::of(host_size(built.max_work_group_size)),
-        cl::CL_KERNEL_COMPILE_WORK_GROUP_SIZE => Info::of([0, 1, 2].map(required)),
+        cl::CL_KERNEL_COMPILE_WORK_GROUP_SIZE => Info::list(&[0, 1, 2].map(required)),
         cl::CL_KERNEL_LOCAL_MEM_SIZE => Info::of(kernel.local_bytes(built)),
         cl::CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE => Info::of(host_size(built.preferred_size_multiple)),
         cl::CL_KERNEL_PRIVATE_MEM_SIZE => Info::of(built.private_memory_bytes),

@@ -1,6 +1,6 @@
 //! Launching kernels.
 
-use std::sync::{Arc, Weak};
+use std::sync::Weak;
 
 use ferricl_proto::ti;
 use ferricl_proto::v1::argument::Argument as Kind;
@@ -50,11 +50,7 @@ pub fn enqueue_task(command: Command, kernel: Handle<Kernel>) -> Result {
 
 fn launch(command: Command, kernel: &Kernel, mut size: WorkSize) -> Result {
     let queue = &command.queue;
-    ensure!(
-        Arc::ptr_eq(&kernel.program.context, &queue.context),
-        CL_INVALID_CONTEXT,
-        "the kernel is not from the queue's context"
-    );
+    queue.context.check_owns("the kernel", &kernel.program.context)?;
     let Some((binary, index)) = kernel.function_on(&queue.device) else {
         bail!(CL_INVALID_PROGRAM_EXECUTABLE, "`{}` is not built for the queue's device", kernel.info().name);
     };
@@ -150,8 +146,8 @@ fn arguments(command: &Command, kernel: &Kernel, uses: &mut Vec<Use>) -> Result<
 fn encode(command: &Command, value: Option<&Value>, parameter: &ParameterInfo, uses: &mut Vec<Use>) -> Result<Kind> {
     let mut id_of = |memory: &Weak<Memory>| {
         let memory = memory.upgrade().ok_or_else(|| error!(CL_INVALID_KERNEL_ARGS, "its memory has been released"))?;
-        // `const` can be cast away, so it promises nothing.
-        // Nor does the flag in a host pointer, where other runtimes let the kernel's writes through.
+        // `const` is ignored, because it can be cast away. So is `CL_MEM_READ_ONLY` on a host pointer, because other
+        // runtimes let a kernel write to one.
         let is_tracked = memory.has_flags(cl::CL_MEM_USE_HOST_PTR) && command.queue.device.description().tracks_changes;
         let only_read = (memory.has_flags(cl::CL_MEM_READ_ONLY) && !is_tracked)
             || parameter.kind() == ParameterKind::Constant

@@ -1,6 +1,6 @@
-//! Mapping. A map reads a region into the host's mirror of the object, and an unmap writes it back. Where
-//! the mirror is a file that the device has too, the device does that itself if it can. Where the device
-//! seems to work in the mirror, they only wait.
+//! Mapping. A map reads a region into the host's mirror of the object, and an unmap writes it back. If
+//! the mirror is a file shared with the device, the device makes those copies itself. If the mirror is a
+//! host pointer that has a shadow, a map or an unmap only waits.
 
 use std::sync::Arc;
 
@@ -8,7 +8,6 @@ use opencl_sys as cl;
 
 use super::command::{Command, EventOut, Events};
 use super::image_transfer::pixels;
-use super::memory::{check_host_reads, check_host_writes};
 use super::transfer::Triple;
 use crate::error::Result;
 use crate::ffi::pointer::{Opaque, Out};
@@ -64,12 +63,7 @@ pub fn map(command: Command, area: &MemoryRegion, flags: u64) -> Result<Opaque> 
         CL_INVALID_VALUE,
         "map_flags is {flags:#x}: give CL_MAP_READ, CL_MAP_WRITE or both, or CL_MAP_WRITE_INVALIDATE_REGION alone"
     );
-    if flags & cl::CL_MAP_READ != 0 {
-        check_host_reads(&area.memory)?;
-    }
-    if flags & WRITES != 0 {
-        check_host_writes(&area.memory)?;
-    }
+    area.memory.check_host_access(flags & cl::CL_MAP_READ != 0, flags & WRITES != 0)?;
     area.memory.store.share_with_device(&area.memory.context, area.layout.bytes());
     let mirror = area.mirror()?;
     let address = mirror.addresses().start;

@@ -60,18 +60,6 @@ pub fn backing(flags: u64, host: HostPointer) -> Result<Backing> {
     }
 }
 
-pub fn check_host_reads(memory: &Memory) -> Result {
-    let forbidden = memory.has_flags(cl::CL_MEM_HOST_WRITE_ONLY | cl::CL_MEM_HOST_NO_ACCESS);
-    ensure!(!forbidden, CL_INVALID_OPERATION, "the memory object's flags forbid the host to read it");
-    Ok(())
-}
-
-pub fn check_host_writes(memory: &Memory) -> Result {
-    let forbidden = memory.has_flags(cl::CL_MEM_HOST_READ_ONLY | cl::CL_MEM_HOST_NO_ACCESS);
-    ensure!(!forbidden, CL_INVALID_OPERATION, "the memory object's flags forbid the host to write it");
-    Ok(())
-}
-
 pub fn get_info(handle: Handle<Memory>, name: u32) -> Result<Info> {
     let memory = handle.get()?;
     let attributes = &memory.attributes;
@@ -93,7 +81,7 @@ pub fn get_info(handle: Handle<Memory>, name: u32) -> Result<Info> {
         cl::CL_MEM_ASSOCIATED_MEMOBJECT => Info::of(memory.parent().map_or(Handle::NULL, |(it, _)| Handle::of(it))),
         cl::CL_MEM_OFFSET => Info::of(memory.parent().map_or(0, |(_, offset)| offset)),
         cl::CL_MEM_USES_SVM_POINTER => Info::of(attributes.image.is_none() && memory.store.is_shared_virtual()),
-        cl::CL_MEM_PROPERTIES => Info::of(attributes.properties.as_slice()),
+        cl::CL_MEM_PROPERTIES => Info::list(&attributes.properties),
         _ => return Err(Info::unknown(name)),
     })
 }

@@ -1,4 +1,4 @@
-//! Splits a string of build options into words. The compiler judges the words.
+//! Splits a string of build options into words. The compiler checks the words.
 
 use bytes::Bytes;
 

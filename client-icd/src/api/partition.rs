@@ -1,4 +1,4 @@
-//! Sub-devices. One is a limit on the compute units that its queues' kernels use.
+//! Sub-devices. A sub-device is only a limit on how many compute units its queues' kernels use.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -26,7 +26,7 @@ pub fn create_sub_devices(
         sizes.len()
     );
     if scheme[0] == cl::CL_DEVICE_PARTITION_EQUALLY && sizes == [device.compute_units] {
-        // A caller with room for several parts, who never asks how many there are, counts on the device being split.
+        // A caller that gives room for several sub-devices, and never asks for their number, assumes a real split.
         let was_counted = device.is_whole_counted.fetch_or(!made.is_null(), Relaxed);
         ensure!(
             was_counted || !made.is_null() || devices.is_null() || entries == 1,

@@ -28,7 +28,7 @@ pub fn get_info(platform: Handle<Platform>, name: u32) -> Result<Info> {
         cl::CL_PLATFORM_NAME | cl::CL_PLATFORM_VENDOR => Info::text("ferricl"),
         cl::CL_PLATFORM_ICD_SUFFIX_KHR => Info::text("FERRICL"),
         cl::CL_PLATFORM_EXTENSIONS => Info::text(extension_names(&common_extensions(&platform))),
-        cl::CL_PLATFORM_EXTENSIONS_WITH_VERSION => Info::of(common_extensions(&platform)),
+        cl::CL_PLATFORM_EXTENSIONS_WITH_VERSION => Info::list(&common_extensions(&platform)),
         cl::CL_PLATFORM_HOST_TIMER_RESOLUTION => Info::of(1_u64),
         _ => return Err(Info::unknown(name)),
     })

@@ -101,12 +101,12 @@ pub fn get_info(handle: Handle<Program>, name: u32, size: usize, value: Out<u8>,
         (cl::CL_PROGRAM_REFERENCE_COUNT, _) => Info::of(handle.references()),
         (cl::CL_PROGRAM_CONTEXT, _) => Info::of(Handle::of(&program.context)),
         (cl::CL_PROGRAM_NUM_DEVICES, _) => Info::of(count(program.devices.len())),
-        (cl::CL_PROGRAM_DEVICES, _) => Info::of(device::handles(&program.devices)),
+        (cl::CL_PROGRAM_DEVICES, _) => Info::list(&device::handles(&program.devices)),
         (cl::CL_PROGRAM_SOURCE, Origin::Source(text)) => Info::text(text),
         (cl::CL_PROGRAM_SOURCE, _) => Info::text(""),
         (cl::CL_PROGRAM_IL, Origin::Il { module, .. }) => Info::bytes(module),
         (cl::CL_PROGRAM_IL, _) => Info::bytes(&[]),
-        (cl::CL_PROGRAM_BINARY_SIZES, _) => Info::of(binaries().map(|binary| binary.len()).collect::<Vec<_>>()),
+        (cl::CL_PROGRAM_BINARY_SIZES, _) => Info::list(&binaries().map(|binary| binary.len()).collect::<Vec<_>>()),
         (cl::CL_PROGRAM_BINARIES, _) => {
             // The value is the program's own array of pointers, which stays as it is.
             let needed = program.devices.len() * size_of::<usize>();

@@ -63,7 +63,7 @@ pub fn get_info(handle: Handle<Queue>, name: u32) -> Result<Info> {
         cl::CL_QUEUE_DEVICE => Info::of(Handle::of(&queue.device)),
         cl::CL_QUEUE_REFERENCE_COUNT => Info::of(handle.references()),
         cl::CL_QUEUE_PROPERTIES => Info::of(queue.flags),
-        cl::CL_QUEUE_PROPERTIES_ARRAY => Info::of(queue.properties.as_slice()),
+        cl::CL_QUEUE_PROPERTIES_ARRAY => Info::list(&queue.properties),
         cl::CL_QUEUE_DEVICE_DEFAULT => Info::of(Handle::<Queue>::NULL),
         cl::CL_QUEUE_SIZE => bail!(CL_INVALID_COMMAND_QUEUE, "only an on-device queue has a CL_QUEUE_SIZE"),
         _ => return Err(Info::unknown(name)),

@@ -1,16 +1,8 @@
-//! `clRetain*` and `clRelease*`.
+//! The `clRetain*` and `clRelease*` calls that do more than count a reference.
 
 use crate::error::Result;
-use crate::object::handle::{Handle, Object};
+use crate::object::handle::Handle;
 use crate::object::{Device, Queue};
-
-pub fn retain<T: Object>(handle: Handle<T>) -> Result {
-    handle.retain()
-}
-
-pub fn release<T: Object>(handle: Handle<T>) -> Result {
-    handle.release()
-}
 
 pub fn retain_device(device: Handle<Device>) -> Result {
     if device.get()?.parent.is_some() { device.retain() } else { Ok(()) }

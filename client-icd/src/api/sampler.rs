@@ -60,7 +60,7 @@ pub fn get_info(handle: Handle<Sampler>, name: u32) -> Result<Info> {
         cl::CL_SAMPLER_NORMALIZED_COORDS => Info::of(sampler.settings.normalized_coords),
         cl::CL_SAMPLER_ADDRESSING_MODE => Info::of(sampler.settings.addressing_mode),
         cl::CL_SAMPLER_FILTER_MODE => Info::of(sampler.settings.filter_mode),
-        cl::CL_SAMPLER_PROPERTIES => Info::of(sampler.properties.as_slice()),
+        cl::CL_SAMPLER_PROPERTIES => Info::list(&sampler.properties),
         _ => return Err(Info::unknown(name)),
     })
 }

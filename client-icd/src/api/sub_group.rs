@@ -53,7 +53,7 @@ pub fn get_info(
         }
         None => work_out(built, name, &input, outputs),
     };
-    Info::of(answer.as_slice()).give(size, value, size_ret)
+    Info::list(&answer).give(size, value, size_ret)
 }
 
 fn ask(context: &Arc<Context>, session: &Arc<Session>, query: QuerySubGroups) -> Result<Vec<usize>> {

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use super::command::Command;
-use super::memory::{check_host_reads, check_host_writes};
 use crate::error::Result;
 use crate::ffi::pointer::{HostPointer, In};
 use crate::layout::Layout;
@@ -15,7 +14,7 @@ pub const LARGEST_TYPE_BYTES: usize = 128;
 
 pub type Triple = In<[usize; 3]>;
 
-pub fn enqueue_read(
+pub fn enqueue_read_or_write(
     command: Command,
     buffer: Handle<Memory>,
     blocking: u32,
@@ -23,26 +22,9 @@ pub fn enqueue_read(
     size: usize,
     host: HostPointer,
 ) -> Result {
-    let command = command.blocking(blocking);
-    let source = MemoryRegion::bytes(command.buffer(buffer)?, Layout::linear(offset, size)?)?;
-    let target = host.require("ptr")?.region(Layout::of_range(0..size));
-    check_host_reads(&source.memory)?;
-    command.read(&source, target)
-}
-
-pub fn enqueue_write(
-    command: Command,
-    buffer: Handle<Memory>,
-    blocking: u32,
-    offset: usize,
-    size: usize,
-    host: HostPointer,
-) -> Result {
-    let command = command.blocking(blocking);
-    let target = MemoryRegion::bytes(command.buffer(buffer)?, Layout::linear(offset, size)?)?;
-    let source = host.require("ptr")?.region(Layout::of_range(0..size));
-    check_host_writes(&target.memory)?;
-    command.write(&target, source)
+    let area = MemoryRegion::bytes(command.buffer(buffer)?, Layout::linear(offset, size)?)?;
+    let host = host.require("ptr")?.region(Layout::of_range(0..size));
+    command.blocking(blocking).read_or_write(&area, host)
 }
 
 pub fn enqueue_copy(
@@ -99,7 +81,7 @@ fn rectangle(side: &str, origin: Triple, region: Triple, row_pitch: usize, slice
     Layout::new(origin, size, row_pitch, if slice_pitch == 0 { row_pitch.saturating_mul(size[1]) } else { slice_pitch })
 }
 
-pub fn enqueue_read_rect(
+pub fn enqueue_read_or_write_rect(
     command: Command,
     buffer: Handle<Memory>,
     blocking: u32,
@@ -112,35 +94,11 @@ pub fn enqueue_read_rect(
     host_slice_pitch: usize,
     host: HostPointer,
 ) -> Result {
-    let command = command.blocking(blocking);
     let buffer = command.buffer(buffer)?;
-    let source =
-        MemoryRegion::bytes(buffer, rectangle("buffer", buffer_origin, region, buffer_row_pitch, buffer_slice_pitch)?)?;
-    let target = host.require("ptr")?.region(rectangle("host", host_origin, region, host_row_pitch, host_slice_pitch)?);
-    check_host_reads(&source.memory)?;
-    command.read(&source, target)
-}
-
-pub fn enqueue_write_rect(
-    command: Command,
-    buffer: Handle<Memory>,
-    blocking: u32,
-    buffer_origin: Triple,
-    host_origin: Triple,
-    region: Triple,
-    buffer_row_pitch: usize,
-    buffer_slice_pitch: usize,
-    host_row_pitch: usize,
-    host_slice_pitch: usize,
-    host: HostPointer,
-) -> Result {
-    let command = command.blocking(blocking);
-    let buffer = command.buffer(buffer)?;
-    let target =
-        MemoryRegion::bytes(buffer, rectangle("buffer", buffer_origin, region, buffer_row_pitch, buffer_slice_pitch)?)?;
-    let source = host.require("ptr")?.region(rectangle("host", host_origin, region, host_row_pitch, host_slice_pitch)?);
-    check_host_writes(&target.memory)?;
-    command.write(&target, source)
+    let layout = rectangle("buffer", buffer_origin, region, buffer_row_pitch, buffer_slice_pitch)?;
+    let area = MemoryRegion::bytes(buffer, layout)?;
+    let host = host.require("ptr")?.region(rectangle("host", host_origin, region, host_row_pitch, host_slice_pitch)?);
+    command.blocking(blocking).read_or_write(&area, host)
 }
 
 pub fn enqueue_copy_rect(

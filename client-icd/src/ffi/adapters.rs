@@ -1,13 +1,50 @@
-//! Handles the arguments that all `clEnqueue*` calls share, and those that all `clGet*Info` calls share.
+//! Handles the arguments that whole families of calls share: `errcode_ret`, a wait list and an event, or a query's result.
 
 use std::ffi::c_void;
+use std::sync::Arc;
 
 use opencl_sys::{cl_command_queue, cl_event, cl_int};
 
-use super::entry::{Call, Name, conjure};
+use super::entry::{Call, Name, Returned, conjure, explain};
 use super::info::Info;
+use super::pointer::{Opaque, Out};
 use crate::api::command::Command;
 use crate::error::Result;
+use crate::object::handle::{self, Object};
+
+/// The result of a function whose last argument is `errcode_ret`.
+pub trait Created {
+    /// The pointer to return, and any error that comes with it.
+    fn publish(self) -> (Opaque, Result);
+}
+
+impl Created for Opaque {
+    fn publish(self) -> (Opaque, Result) {
+        (self, Ok(()))
+    }
+}
+
+impl<T: Object> Created for Arc<T> {
+    fn publish(self) -> (Opaque, Result) {
+        (self, Ok(())).publish()
+    }
+}
+
+impl<T: Object> Created for (Arc<T>, Result) {
+    fn publish(self) -> (Opaque, Result) {
+        (Opaque(handle::publish(self.0).address()), self.1)
+    }
+}
+
+/// A slot whose function returns a pointer, and its status through `errcode_ret`.
+pub trait Create<F, Arguments> {
+    fn create<N: Name>(function: F) -> Self;
+}
+
+/// A slot of an extension that no device reports.
+pub trait Absent {
+    fn absent<N: Name>() -> Self;
+}
 
 /// A slot that starts with a queue, and ends with a wait list and an event. Its function gets them as a [`Command`].
 pub trait Enqueue<const COMMAND_TYPE: u32, F, Arguments> {
@@ -17,6 +54,18 @@ pub trait Enqueue<const COMMAND_TYPE: u32, F, Arguments> {
 /// A slot that ends with `param_value_size`, `param_value` and `param_value_size_ret`. Its function returns an [`Info`].
 pub trait Query<F, Arguments> {
     fn query<N: Name>(function: F) -> Self;
+}
+
+fn create<N: Name, R: Created>(errcode: Out<cl_int>, function: impl FnOnce() -> Result<R>) -> Result<Opaque> {
+    // This code stays if the function panics.
+    errcode.set(opencl_sys::CL_OUT_OF_HOST_MEMORY);
+    let (pointer, status) = function().map_or_else(|error| (Opaque(0), Err(error)), R::publish);
+    errcode.set(<()>::convert(status.inspect_err(|error| explain(N::NAME, error))));
+    Ok(pointer)
+}
+
+fn not_offered<T>() -> Result<T> {
+    bail!(CL_INVALID_OPERATION, "this function belongs to an extension that ferricl does not offer")
 }
 
 macro_rules! arities {
@@ -45,7 +94,27 @@ macro_rules! arities {
                 })
             }
         }
+
+        impl<F: Fn($($A),*) -> Result<R> + Copy, R: Created, $($A, $C),*> Create<F, (R, $($A),*)>
+            for Option<unsafe extern "C" fn($($C,)* *mut cl_int) -> *mut c_void>
+        {
+            fn create<N: Name>(_: F) -> Self {
+                Self::call::<N>(|$($value: $A,)* errcode| create::<N, R>(errcode, || conjure::<F>()($($value),*)))
+            }
+        }
+
+        impl<$($C),*> Absent for Option<unsafe extern "C" fn($($C),*) -> cl_int> {
+            fn absent<N: Name>() -> Self {
+                Self::call::<N>(|$(_: $C),*| not_offered::<()>())
+            }
+        }
+
+        impl<$($C),*> Absent for Option<unsafe extern "C" fn($($C,)* *mut cl_int) -> *mut c_void> {
+            fn absent<N: Name>() -> Self {
+                Self::create::<N>(|$(_: $C),*| not_offered::<Opaque>())
+            }
+        }
     };
 }
 
-arities! { a A0 C0  b A1 C1  c A2 C2  d A3 C3  e A4 C4  f A5 C5  g A6 C6  h A7 C7  i A8 C8  j A9 C9 }
+arities! { a A0 C0  b A1 C1  c A2 C2  d A3 C3  e A4 C4  f A5 C5  g A6 C6  h A7 C7  i A8 C8  j A9 C9  k A10 C10 }

@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 
 use opencl_sys::cl_icd::cl_icd_dispatch;
 
-use super::adapters::{Enqueue, Query};
-use super::entry::{Absent, Call, Create, Name};
+use super::adapters::{Absent, Create, Enqueue, Query};
+use super::entry::{Call, Name};
 use super::pointer::{In, Opaque};
 use crate::api::{
     absent, argument, buffer, build, context, device, event, image, image_transfer, kernel, launch, map, memory,
@@ -90,11 +90,11 @@ fn fill() -> cl_icd_dispatch {
             clRetainDevice: reference::retain_device,
             clReleaseDevice: reference::release_device,
 
-            clRetainContext: reference::retain::<Context>,
-            clReleaseContext: reference::release::<Context>,
+            clRetainContext: Handle::<Context>::retain,
+            clReleaseContext: Handle::<Context>::release,
             clSetContextDestructorCallback: context::set_destructor_callback,
 
-            clRetainCommandQueue: reference::retain::<Queue>,
+            clRetainCommandQueue: Handle::<Queue>::retain,
             clReleaseCommandQueue: reference::release_queue,
             clFlush: queue::flush,
             clFinish: queue::finish,
@@ -102,8 +102,8 @@ fn fill() -> cl_icd_dispatch {
             clEnqueueBarrier: queue::enqueue_barrier,
             clEnqueueWaitForEvents: queue::enqueue_wait_for_events,
 
-            clRetainMemObject: reference::retain::<Memory>,
-            clReleaseMemObject: reference::release::<Memory>,
+            clRetainMemObject: Handle::<Memory>::retain,
+            clReleaseMemObject: Handle::<Memory>::release,
             clSetMemObjectDestructorCallback: memory::set_destructor_callback,
 
             clGetSupportedImageFormats: image::get_supported_formats,
@@ -111,27 +111,27 @@ fn fill() -> cl_icd_dispatch {
             clSVMAlloc: svm::alloc,
             clSVMFree: svm::free,
 
-            clRetainSampler: reference::retain::<Sampler>,
-            clReleaseSampler: reference::release::<Sampler>,
+            clRetainSampler: Handle::<Sampler>::retain,
+            clReleaseSampler: Handle::<Sampler>::release,
 
-            clRetainProgram: reference::retain::<Program>,
-            clReleaseProgram: reference::release::<Program>,
+            clRetainProgram: Handle::<Program>::retain,
+            clReleaseProgram: Handle::<Program>::release,
             clGetProgramInfo: program::get_info,
             clSetProgramSpecializationConstant: program::set_specialization_constant,
             clBuildProgram: build::build,
             clCompileProgram: build::compile,
 
             clCreateKernelsInProgram: kernel::create_all,
-            clRetainKernel: reference::retain::<Kernel>,
-            clReleaseKernel: reference::release::<Kernel>,
+            clRetainKernel: Handle::<Kernel>::retain,
+            clReleaseKernel: Handle::<Kernel>::release,
             clGetKernelSubGroupInfo: sub_group::get_info,
             clGetKernelSubGroupInfoKHR: sub_group::get_info,
             clSetKernelArg: argument::set,
             clSetKernelArgSVMPointer: argument::set_svm_pointer,
             clSetKernelExecInfo: argument::set_exec_info,
 
-            clRetainEvent: reference::retain::<Event>,
-            clReleaseEvent: reference::release::<Event>,
+            clRetainEvent: Handle::<Event>::retain,
+            clReleaseEvent: Handle::<Event>::release,
             clWaitForEvents: event::wait,
             clSetEventCallback: event::set_callback,
             clSetUserEventStatus: event::set_user_status,
@@ -140,7 +140,6 @@ fn fill() -> cl_icd_dispatch {
             clSetCommandQueueProperty: absent::set_queue_property,
             clSetDefaultDeviceCommandQueue: absent::set_default_device_queue,
             clSetProgramReleaseCallback: absent::set_program_release_callback,
-            clEnqueueNativeKernel: absent::enqueue_native_kernel,
         }
         query {
             clGetPlatformInfo: platform::get_info,
@@ -162,15 +161,15 @@ fn fill() -> cl_icd_dispatch {
             clEnqueueBarrierWithWaitList(CL_COMMAND_BARRIER): queue::enqueue_barrier_with_wait_list,
             clEnqueueMigrateMemObjects(CL_COMMAND_MIGRATE_MEM_OBJECTS): memory::enqueue_migrate,
             clEnqueueUnmapMemObject(CL_COMMAND_UNMAP_MEM_OBJECT): map::enqueue_unmap,
-            clEnqueueReadBuffer(CL_COMMAND_READ_BUFFER): transfer::enqueue_read,
-            clEnqueueWriteBuffer(CL_COMMAND_WRITE_BUFFER): transfer::enqueue_write,
+            clEnqueueReadBuffer(CL_COMMAND_READ_BUFFER): transfer::enqueue_read_or_write,
+            clEnqueueWriteBuffer(CL_COMMAND_WRITE_BUFFER): transfer::enqueue_read_or_write,
             clEnqueueCopyBuffer(CL_COMMAND_COPY_BUFFER): transfer::enqueue_copy,
             clEnqueueFillBuffer(CL_COMMAND_FILL_BUFFER): transfer::enqueue_fill,
-            clEnqueueReadBufferRect(CL_COMMAND_READ_BUFFER_RECT): transfer::enqueue_read_rect,
-            clEnqueueWriteBufferRect(CL_COMMAND_WRITE_BUFFER_RECT): transfer::enqueue_write_rect,
+            clEnqueueReadBufferRect(CL_COMMAND_READ_BUFFER_RECT): transfer::enqueue_read_or_write_rect,
+            clEnqueueWriteBufferRect(CL_COMMAND_WRITE_BUFFER_RECT): transfer::enqueue_read_or_write_rect,
             clEnqueueCopyBufferRect(CL_COMMAND_COPY_BUFFER_RECT): transfer::enqueue_copy_rect,
-            clEnqueueReadImage(CL_COMMAND_READ_IMAGE): image_transfer::enqueue_read,
-            clEnqueueWriteImage(CL_COMMAND_WRITE_IMAGE): image_transfer::enqueue_write,
+            clEnqueueReadImage(CL_COMMAND_READ_IMAGE): image_transfer::enqueue_read_or_write,
+            clEnqueueWriteImage(CL_COMMAND_WRITE_IMAGE): image_transfer::enqueue_read_or_write,
             clEnqueueCopyImage(CL_COMMAND_COPY_IMAGE): image_transfer::enqueue_copy,
             clEnqueueFillImage(CL_COMMAND_FILL_IMAGE): image_transfer::enqueue_fill,
             clEnqueueCopyImageToBuffer(CL_COMMAND_COPY_IMAGE_TO_BUFFER): image_transfer::enqueue_copy_to_buffer,
@@ -183,6 +182,7 @@ fn fill() -> cl_icd_dispatch {
             clEnqueueSVMMigrateMem(CL_COMMAND_SVM_MIGRATE_MEM): svm::enqueue_migrate,
             clEnqueueNDRangeKernel(CL_COMMAND_NDRANGE_KERNEL): launch::enqueue_nd_range,
             clEnqueueTask(CL_COMMAND_TASK): launch::enqueue_task,
+            clEnqueueNativeKernel(CL_COMMAND_NATIVE_KERNEL): absent::enqueue_native_kernel,
         }
         create {
             clCreateContext: context::create,

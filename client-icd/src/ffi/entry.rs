@@ -6,14 +6,12 @@
 use std::ffi::c_void;
 use std::mem::transmute_copy;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 
 use opencl_sys::{CL_SUCCESS, cl_int};
 
 use super::pointer::Opaque;
 use crate::error::{Error, Result};
 use crate::log;
-use crate::object::handle::{self, Object};
 use crate::trace::Span;
 
 /// Names an entry point in messages.
@@ -49,43 +47,9 @@ impl Returned for Void {
     fn convert(_: Result<Self>) {}
 }
 
-/// The result of a function whose last argument is `errcode_ret`.
-pub trait Created {
-    /// The pointer to return, and any error that comes with it.
-    fn publish(self) -> (Opaque, Result);
-}
-
-impl Created for Opaque {
-    fn publish(self) -> (Opaque, Result) {
-        (self, Ok(()))
-    }
-}
-
-impl<T: Object> Created for Arc<T> {
-    fn publish(self) -> (Opaque, Result) {
-        (self, Ok(())).publish()
-    }
-}
-
-impl<T: Object> Created for (Arc<T>, Result) {
-    fn publish(self) -> (Opaque, Result) {
-        (Opaque(handle::publish(self.0).address()), self.1)
-    }
-}
-
 /// A slot whose function returns its status, or has none.
 pub trait Call<F, Arguments> {
     fn call<N: Name>(function: F) -> Self;
-}
-
-/// A slot whose function returns a pointer, and its status through `errcode_ret`.
-pub trait Create<F, Arguments> {
-    fn create<N: Name>(function: F) -> Self;
-}
-
-/// A slot of an extension that no device reports.
-pub trait Absent {
-    fn absent<N: Name>() -> Self;
 }
 
 /// Runs the body of an entry point. No panic gets past this.
@@ -95,27 +59,8 @@ fn guard<T>(name: &str, body: &mut dyn FnMut() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(panicked).inspect_err(|error| explain(name, error))
 }
 
-fn explain(name: &str, error: &Error) {
+pub(super) fn explain(name: &str, error: &Error) {
     log::warn(format_args!("{name}: {error}"));
-}
-
-fn not_offered<T>() -> Result<T> {
-    bail!(CL_INVALID_OPERATION, "this function belongs to an extension that ferricl does not offer")
-}
-
-/// # Safety
-///
-/// `errcode` must be null or valid.
-unsafe fn finish_creation<R: Created>(name: &str, created: Result<R>, errcode: *mut cl_int) -> *mut c_void {
-    let (pointer, status) = match created.map(R::publish) {
-        Ok((pointer, status)) => (pointer, status.inspect_err(|error| explain(name, error))),
-        Err(error) => (Opaque(0), Err(error)),
-    };
-    if !errcode.is_null() {
-        // SAFETY: the caller's promise.
-        unsafe { errcode.write(<()>::convert(status)) };
-    }
-    Opaque::convert(Ok(pointer))
 }
 
 /// # Safety
@@ -157,44 +102,10 @@ macro_rules! arities {
                 Some(entry::<N, F, R, $($A, $C),*>)
             }
         }
-
-        impl<F, R, $($A, $C),*> Create<F, (R, $($A),*)>
-            for Option<unsafe extern "C" fn($($C,)* *mut cl_int) -> *mut c_void>
-        where
-            F: Fn($($A),*) -> Result<R> + Copy,
-            R: Created,
-        {
-            fn create<N: Name>(_: F) -> Self {
-                unsafe extern "C" fn entry<N: Name, F, R: Created, $($A, $C),*>(
-                    $($value: $C,)* errcode: *mut cl_int
-                ) -> *mut c_void
-                where
-                    F: Fn($($A),*) -> Result<R> + Copy,
-                {
-                    // SAFETY: the table pairs each slot with a function written for its arguments.
-                    let created = guard(N::NAME, &mut || conjure::<F>()($(unsafe { retype(&$value) }),*));
-                    // SAFETY: the caller's promise.
-                    unsafe { finish_creation(N::NAME, created, errcode) }
-                }
-                Some(entry::<N, F, R, $($A, $C),*>)
-            }
-        }
-
-        impl<$($C),*> Absent for Option<unsafe extern "C" fn($($C),*) -> cl_int> {
-            fn absent<N: Name>() -> Self {
-                Self::call::<N>(|$(_: $C),*| not_offered::<()>())
-            }
-        }
-
-        impl<$($C),*> Absent for Option<unsafe extern "C" fn($($C,)* *mut cl_int) -> *mut c_void> {
-            fn absent<N: Name>() -> Self {
-                Self::create::<N>(|$(_: $C),*| not_offered::<Opaque>())
-            }
-        }
     };
 }
 
 arities! {
     a A0 C0  b A1 C1  c A2 C2  d A3 C3  e A4 C4  f A5 C5  g A6 C6
-    h A7 C7  i A8 C8  j A9 C9  k A10 C10  l A11 C11  m A12 C12  n A13 C13
+    h A7 C7  i A8 C8  j A9 C9  k A10 C10  l A11 C11  m A12 C12  n A13 C13  o A14 C14
 }

@@ -16,8 +16,12 @@ pub trait Answer {
 
 impl Info {
     pub fn of(value: impl Answer) -> Self {
+        Self::list(&[value])
+    }
+
+    pub fn list(values: &[impl Answer]) -> Self {
         let mut bytes = Vec::new();
-        value.append(&mut bytes);
+        values.iter().for_each(|value| value.append(&mut bytes));
         Self(bytes)
     }
 
@@ -76,23 +80,5 @@ impl Answer for NameVersion {
         let end = bytes.len() + CL_NAME_VERSION_MAX_NAME_SIZE;
         bytes.extend(self.name.bytes().take(CL_NAME_VERSION_MAX_NAME_SIZE - 1));
         bytes.resize(end, 0);
-    }
-}
-
-impl<T: Answer> Answer for &[T] {
-    fn append(&self, bytes: &mut Vec<u8>) {
-        self.iter().for_each(|item| item.append(bytes));
-    }
-}
-
-impl<T: Answer> Answer for Vec<T> {
-    fn append(&self, bytes: &mut Vec<u8>) {
-        self.as_slice().append(bytes);
-    }
-}
-
-impl<T: Answer, const N: usize> Answer for [T; N] {
-    fn append(&self, bytes: &mut Vec<u8>) {
-        self.as_slice().append(bytes);
     }
 }

@@ -19,43 +19,43 @@ const DEPTH: usize = BUDGET / SMALLEST;
 const ALIGNMENT: usize = 2 * size_of::<usize>();
 
 #[global_allocator]
-static ALLOCATOR: Keeping = Keeping::new();
+static ALLOCATOR: CachingAllocator = CachingAllocator::new();
 
 /// It takes no lock, so a forked child can use it.
-struct Keeping([[AtomicPtr<u8>; DEPTH]; SIZES]);
+struct CachingAllocator([[AtomicPtr<u8>; DEPTH]; SIZES]);
 
-impl Keeping {
+impl CachingAllocator {
     const fn new() -> Self {
         Self([const { [const { AtomicPtr::new(null_mut()) }; DEPTH] }; SIZES])
     }
 
-    /// The block that serves `layout`, and the places where such blocks are kept.
+    /// The block that serves `layout`, and the slots where such blocks are kept.
     fn class(&self, layout: Layout) -> Option<(Layout, &[AtomicPtr<u8>])> {
         if layout.size() <= SMALLEST / 2 || layout.align() > ALIGNMENT {
             return None;
         }
         let size = layout.size().next_power_of_two();
-        let places = self.0.get((size / SMALLEST).ilog2() as usize)?;
-        Some((Layout::from_size_align(size, ALIGNMENT).ok()?, &places[..BUDGET / size]))
+        let slots = self.0.get((size / SMALLEST).ilog2() as usize)?;
+        Some((Layout::from_size_align(size, ALIGNMENT).ok()?, &slots[..BUDGET / size]))
     }
 }
 
 // SAFETY: every block comes from `System`, with a layout that depends only on the one asked for, and goes back with the
 // same. A kept block belongs to the one thread that swaps it out.
-unsafe impl GlobalAlloc for Keeping {
+unsafe impl GlobalAlloc for CachingAllocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         let class = self.class(layout);
-        let places = class.iter().flat_map(|(_, places)| *places);
-        let kept = places.map(|place| place.swap(null_mut(), Ordering::Acquire)).find(|block| !block.is_null());
+        let slots = class.iter().flat_map(|(_, slots)| *slots);
+        let kept = slots.map(|slot| slot.swap(null_mut(), Ordering::Acquire)).find(|block| !block.is_null());
         // SAFETY: neither layout is empty.
         kept.unwrap_or_else(|| unsafe { System.alloc(class.map_or(layout, |(block, _)| block)) })
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        let (layout, places) = self.class(layout).unwrap_or((layout, &[]));
+        let (layout, slots) = self.class(layout).unwrap_or((layout, &[]));
         let keep =
-            |place: &AtomicPtr<u8>| place.compare_exchange(null_mut(), block, Ordering::Release, Ordering::Relaxed);
-        if !places.iter().any(|place| keep(place).is_ok()) {
+            |slot: &AtomicPtr<u8>| slot.compare_exchange(null_mut(), block, Ordering::Release, Ordering::Relaxed);
+        if !slots.iter().any(|slot| keep(slot).is_ok()) {
             // SAFETY: `System` gave the block with this layout.
             unsafe { System.dealloc(block, layout) };
         }
@@ -88,7 +88,7 @@ mod tests {
     #[test]
     fn a_freed_block_serves_the_next_of_its_size() {
         let (allocator, [first, second]) =
-            (Keeping::new(), [600 << 10, 1 << 20].map(|size| Layout::array::<u8>(size).unwrap()));
+            (CachingAllocator::new(), [600 << 10, 1 << 20].map(|size| Layout::array::<u8>(size).unwrap()));
         // SAFETY: each block is freed once, with its own layout.
         unsafe {
             let block = allocator.alloc(first);

@@ -1,4 +1,4 @@
-//! Compares the program's memory with its shadow, the copy that holds what a device last agreed on.
+//! Compares the program's memory with its shadow, the copy that was last synchronised with a device.
 
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
@@ -6,10 +6,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use ferricl_proto::TRACKED_BLOCK_BYTES as BLOCK;
 
-/// How closely [`take_changes`] keeps to the bytes that have changed.
+/// Which bytes [`take_changes`] takes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Precision {
-    /// No other byte, since a kernel may have written it.
+    /// Only the changed bytes, because a kernel may have written their neighbours.
     Bytes,
     /// Unchanged neighbours too, where that is quicker.
     Blocks,

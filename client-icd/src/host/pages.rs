@@ -18,7 +18,7 @@ pub struct Pages {
 
 impl Pages {
     pub fn new(size: usize) -> io::Result<Self> {
-        Self::map(0, size, 0)
+        Self::map(0, size, MapFlags::empty())
     }
 
     /// For pages that will all be used.
@@ -33,7 +33,7 @@ impl Pages {
 
     /// Fails with `AlreadyExists` if the program has something there.
     pub fn at(address: usize, size: usize) -> io::Result<Self> {
-        let pages = Self::map(address, size, libc::MAP_FIXED_NOREPLACE)?;
+        let pages = Self::map(address, size, MapFlags::FIXED_NOREPLACE)?;
         // Kernels before 4.17 take the address as a hint.
         if pages.address == address { Ok(pages) } else { Err(io::ErrorKind::AlreadyExists.into()) }
     }
@@ -51,14 +51,10 @@ impl Pages {
         Ok((pages, file))
     }
 
-    fn map(address: usize, size: usize, flags: i32) -> io::Result<Self> {
-        let flags = flags | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
-        let hint = std::ptr::without_provenance_mut(address);
+    fn map(address: usize, size: usize, flags: MapFlags) -> io::Result<Self> {
+        let (hint, access) = (std::ptr::without_provenance_mut(address), ProtFlags::READ | ProtFlags::WRITE);
         // SAFETY: without `MAP_FIXED`, the call replaces nothing.
-        let mapped = unsafe { libc::mmap(hint, size, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0) };
-        if mapped == libc::MAP_FAILED {
-            return Err(io::Error::last_os_error());
-        }
+        let mapped = unsafe { mm::mmap_anonymous(hint, size, access, flags | MapFlags::PRIVATE) }?;
         Ok(Self { address: mapped.expose_provenance(), size, lead: 0 })
     }
 

@@ -69,7 +69,7 @@ impl WriteProtection {
         unsafe { ioctl(&self.userfaultfd, UFFDIO_WRITEPROTECT, &mut protect) };
     }
 
-    /// Those of `pages` that are still protected. A file's never count, since another process may write to them.
+    /// The pages that are still protected. File-backed pages never count, since another process may write to them.
     pub fn unwritten(&self, pages: Range<usize>) -> Vec<Range<usize>> {
         let (mut found, mut regions) = (Vec::new(), [page_region { start: 0, end: 0, categories: 0 }; 64]);
         let mut scan = pm_scan_arg {

@@ -130,7 +130,7 @@ impl HostRegion {
         self.addresses() == other.addresses() && self.layout.has_shape_of(&other.layout)
     }
 
-    /// Both are contiguous, of one size, and apart.
+    /// Both are contiguous, of one size, and do not overlap.
     pub fn copy_from(&self, source: &Self) {
         let (from, to) = (source.addresses(), self.addresses());
         assert!(source.is_contiguous() && self.is_contiguous() && from.len() == to.len() && !overlap(&from, &to));

@@ -1,5 +1,5 @@
-//! Chooses which of a host pointer's pages to write-protect. One that is still protected need not be compared with its
-//! shadow, but protecting it costs about as much as one comparison, and a write to it as much as several.
+//! Chooses which of a host pointer's pages to write-protect. A page that is still protected need not be compared with
+//! its shadow. But protecting a page costs about one comparison, and a write to a protected page costs several.
 
 use std::ops::Range;
 
@@ -8,23 +8,23 @@ use rustix::param::page_size;
 use super::pages::HUGE_PAGE;
 use super::protection::WriteProtection;
 
-/// Fewer pages are compared as quickly as Linux can be asked.
+/// With fewer pages than this, comparing them is as quick as asking Linux.
 const MIN_PAGES: usize = 16;
 
 /// After a fault, a page stays unprotected until it has been found unchanged this many times in a row.
 const COOLING: Page = Page::Cooling(3);
 
-/// A run of the library's own stores that reaches this length is taken to go on.
+/// Once the library's own stores form a run this long, the run is assumed to continue.
 const LONG_RUN_BYTES: usize = 16 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Page {
-    /// It has just been written, and may be again after one command. Protecting it would then cost more than it saves.
+    /// Just written. It may be written again after one command, so protecting it would cost more than it saves.
     New,
     /// It is protected when it is next compared.
     Due,
     Cooling(u8),
-    /// Unless it has been written since.
+    /// Write-protected, unless a write has since lifted the protection.
     Protected,
 }
 
@@ -52,7 +52,7 @@ impl WriteTracker {
     }
 
     /// The parts of `addresses` that may have been written since they were last compared.
-    pub fn suspects(&self, addresses: Range<usize>) -> Vec<Range<usize>> {
+    pub fn possibly_written(&self, addresses: Range<usize>) -> Vec<Range<usize>> {
         let pages = self.addresses_of(self.indices(&whole_pages(&addresses)));
         let unwritten = self.protection.map(|protection| protection.unwritten(pages)).unwrap_or_default();
         let starts = [addresses.start].into_iter().chain(unwritten.iter().map(|run| run.end));
@@ -60,8 +60,8 @@ impl WriteTracker {
         starts.zip(ends).map(|(start, end)| start..end).filter(|run| !run.is_empty()).collect()
     }
 
-    /// Says that these suspects are about to be compared, and every change in them taken. The protection must come
-    /// first, or a write between the two would be missed.
+    /// Called before `addresses` are compared and their changes uploaded. Pages are protected before the comparison, or
+    /// a write between the two steps would be missed.
     pub fn before_comparing(&mut self, addresses: &Range<usize>) {
         let indices = self.indices(&whole_pages(addresses));
         for page in &mut self.pages[indices.clone()] {
@@ -93,7 +93,7 @@ impl WriteTracker {
         self.pages[indices].iter_mut().filter(|page| matches!(page, Page::Cooling(_))).for_each(|page| *page = COOLING);
     }
 
-    /// Spares a known writer of `addresses` its faults. They are suspects until they are next compared.
+    /// Lifts the protection before a known write, to avoid its page faults. The pages then count as possibly written.
     pub fn unprotect(&mut self, addresses: &Range<usize>) {
         let indices = self.indices(addresses);
         if let Some(protection) = self.protection.filter(|_| self.pages[indices.clone()].contains(&Page::Protected)) {
@@ -113,7 +113,7 @@ impl WriteTracker {
         }
     }
 
-    /// Of the tracked pages that `addresses` touch.
+    /// The indices of the tracked pages that `addresses` touch.
     fn indices(&self, addresses: &Range<usize>) -> Range<usize> {
         let [start, end] = [addresses.start, addresses.end].map(|at| at.saturating_sub(self.addresses.start));
         let end = end.div_ceil(page_size()).min(self.pages.len());

@@ -6,9 +6,8 @@
 
 use std::cell::Cell;
 use std::future::{Future, poll_fn};
-use std::pin::pin;
-use std::sync::{Arc, Condvar, PoisonError};
-use std::task::{Context, Poll, Wake, Waker};
+use std::sync::{Condvar, PoisonError};
+use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
 use ferricl_ipc::ring::{self, Spin};
@@ -168,7 +167,8 @@ impl EventLoop {
     fn sleep_on<T>(&self, future: impl Future<Output = T>) -> T {
         if is_exiting() {
             self.hand_over();
-            return sleep_until(future);
+            // Version 0.4 of pollster uses no thread-local storage.
+            return pollster::block_on(future);
         }
         let _inside = self.enter();
         self.runtime.block_on(future)
@@ -257,27 +257,5 @@ impl Drop for Inside<'_> {
             threads.background = Background::Watching;
             self.event_loop.changed.notify_one();
         }
-    }
-}
-
-/// Waits for `future` with no thread-local storage, while other threads run the connections.
-fn sleep_until<T>(future: impl Future<Output = T>) -> T {
-    #[derive(Default)]
-    struct Signal(Lock<bool>, Condvar);
-    impl Wake for Signal {
-        fn wake(self: Arc<Self>) {
-            *self.0.lock() = true;
-            self.1.notify_one();
-        }
-    }
-
-    let signal = Arc::new(Signal::default());
-    let waker = Waker::from(signal.clone());
-    let mut future = pin!(future);
-    loop {
-        if let Poll::Ready(value) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
-            return value;
-        }
-        *signal.1.wait_while(signal.0.lock(), |woken| !*woken).unwrap_or_else(PoisonError::into_inner) = false;
     }
 }

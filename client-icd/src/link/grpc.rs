@@ -2,6 +2,7 @@
 //!
 //! It handles the stream as raw bytes, because a connection may break in the middle of a message.
 
+use std::convert::Infallible;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -83,9 +84,9 @@ pub async fn run(shared: Arc<Shared>, mut open: OpenSession) -> String {
         Transport { shared, open, sender, decoder: Decoder::default(), established: false, daemon: None };
     let mut retry = Retry::default();
     loop {
-        let failure = match transport.run_stream(&mut retry).await.unwrap_or_else(|stop| stop) {
-            Stop::Ended(reason) => return reason,
-            Stop::Dropped(failure) => failure,
+        let failure = match transport.run_stream(&mut retry).await {
+            Err(Stop::Ended(reason)) => return reason,
+            Err(Stop::Dropped(failure)) => failure,
         };
         {
             let mut sender = transport.sender.lock();
@@ -102,16 +103,16 @@ pub async fn run(shared: Arc<Shared>, mut open: OpenSession) -> String {
 
 impl Transport {
     /// Runs one stream until it stops. If it makes any progress, the next failure starts a new outage.
-    async fn run_stream(&mut self, retry: &mut Retry) -> Result<Stop, Stop> {
+    async fn run_stream(&mut self, retry: &mut Retry) -> Result<Infallible, Stop> {
         let (reports, commands) = self.connect().await?;
         let (start, before) = (Instant::now(), self.sender.lock().resume.reports.received());
         let progressed = std::mem::replace(&mut self.decoder.receipt, commands) < commands;
-        retry.reset_pause();
+        retry.pause = Duration::ZERO;
         let stop = self.receive(reports).await;
         if progressed || self.sender.lock().resume.reports.received() > before || start.elapsed() > STEADY {
             *retry = Retry::default();
         }
-        Ok(stop)
+        stop
     }
 
     /// Starts a stream. Returns its response, and how many bytes of commands the daemon had received before it.
@@ -140,8 +141,8 @@ impl Transport {
         let silent = |_| Stop::Dropped(Status::from_error(std::io::Error::from(std::io::ErrorKind::TimedOut).into()));
         let response = timeout(limit, call).await.map_err(silent)?;
         let (head, reports) = response.map_err(|error| Stop::Dropped(Status::from_error(error.into())))?.into_parts();
-        if let Some(refusal) = Status::from_header_map(&head.headers) {
-            return Err(self.classify(refusal, &head.headers));
+        if head.headers.contains_key(Status::GRPC_STATUS) {
+            return Err(self.classify(&head.headers));
         }
         if !head.status.is_success() {
             let refusal = Status::unavailable(format!("a proxy answered {}", head.status));
@@ -159,7 +160,8 @@ impl Transport {
     }
 
     /// Only the session's own daemon can end it. After an error from a proxy or another daemon, a retry may still succeed.
-    fn classify(&self, status: Status, headers: &HeaderMap) -> Stop {
+    fn classify(&self, headers: &HeaderMap) -> Stop {
+        let status = Status::from_header_map(headers).unwrap_or_else(|| Status::ok("the daemon ended the session"));
         let is_foreign = self.daemon.is_some() && headers.get(DAEMON_HEADER) != self.daemon.as_ref();
         match status.code() {
             Code::NotFound if is_foreign => Stop::Dropped(Status::not_found("another daemon answers at its address")),
@@ -168,24 +170,16 @@ impl Transport {
         }
     }
 
-    async fn receive(&mut self, mut reports: Body) -> Stop {
+    async fn receive(&mut self, mut reports: Body) -> Result<Infallible, Stop> {
         loop {
-            let bytes =
-                match poll_fn(|cx| Pin::new(&mut reports).poll_frame(cx)).await.map(|it| it.map(Frame::into_data)) {
-                    Some(Ok(Ok(bytes))) => bytes,
-                    Some(Ok(Err(last))) => {
-                        let trailers = last.into_trailers().unwrap_or_default();
-                        return match Status::from_header_map(&trailers) {
-                            Some(status) => self.classify(status, &trailers),
-                            None => Stop::Ended("the daemon ended the session".to_owned()),
-                        };
-                    }
-                    Some(Err(failure)) => return Stop::Dropped(failure),
-                    None => return Stop::Dropped(Status::unavailable("the stream was cut short")),
-                };
-            if let Err(violation) = self.shared.receive(&mut self.decoder, &mut &*bytes) {
-                return Stop::Ended(violation.to_owned());
-            }
+            let frame = poll_fn(|cx| Pin::new(&mut reports).poll_frame(cx)).await;
+            let bytes = match frame.unwrap_or_else(|| Err(Status::unavailable("the stream was cut short"))) {
+                Ok(frame) => {
+                    frame.into_data().map_err(|last| self.classify(&last.into_trailers().unwrap_or_default()))?
+                }
+                Err(failure) => return Err(Stop::Dropped(failure)),
+            };
+            self.shared.receive(&mut self.decoder, &mut &*bytes).map_err(|violation| Stop::Ended(violation.into()))?;
             let mut sender = self.sender.lock();
             if sender.resume.receive(bytes.len(), self.decoder.receipt) {
                 sender.wake();

@@ -16,7 +16,7 @@ use tonic::{Code, Status};
 
 use super::protocol::{Cause, Retry};
 use super::shutdown::{FlushWaiters, SocketWatcher};
-use crate::host::fork::PerProcess;
+use crate::host::fork::{ParentOnly, PerProcess};
 use crate::lock::Lock;
 use crate::log;
 
@@ -71,7 +71,7 @@ impl Server {
 
     fn watcher(&self) -> impl Fn(RawFd) -> SocketWatcher + Clone + Send + use<> {
         let waiters = self.flush_waiters();
-        move |socket| SocketWatcher::new(socket, waiters.clone())
+        move |socket| SocketWatcher { _unshared: ParentOnly::new(socket), waiters: waiters.clone() }
     }
 
     /// The socket that hands out rings, if the daemon is on this machine.

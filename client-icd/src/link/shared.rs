@@ -106,13 +106,13 @@ impl Shared {
     /// Ends the session: every unfinished command fails, and so does each later one.
     pub fn lose(&self, cause: &str) {
         let error = error!(CL_OUT_OF_RESOURCES, "lost {}: {cause}", self.device);
-        let Some(lost) = self.with(|state, _| state.lose(&error)) else { return };
-        let watchers: Vec<_> = lost.watchers.iter().filter_map(Weak::upgrade).collect();
+        let (watchers, commands) = self.with(|state, _| state.lose(&error));
+        let watchers: Vec<_> = watchers.iter().filter_map(Weak::upgrade).collect();
         if !watchers.is_empty() {
             log::error(&error.reason);
         }
         watchers.into_iter().for_each(|watcher| watcher.failed(&error));
-        lost.commands.into_iter().filter_map(|it| it.listener).for_each(|it| it.complete(Err(error.clone())));
+        commands.into_iter().filter_map(|it| it.listener).for_each(|it| it.complete(Err(error.clone())));
     }
 }
 

@@ -5,7 +5,6 @@
 //! then to the [`FlushWaiters`], and it is dropped when the socket is next flushed. The kernel then has the message, and
 //! no reply is waited for.
 
-use std::os::fd::RawFd;
 use std::sync::{Arc, Once, Weak};
 use std::time::{Duration, Instant};
 
@@ -68,14 +67,8 @@ pub fn guard_until_flushed(message: Bytes, guard: ExitGuard, waiters: FlushWaite
 
 /// Keeps a connection's socket from forked children, and releases the guards that wait for it to be flushed.
 pub struct SocketWatcher {
-    _unshared: ParentOnly,
-    waiters: FlushWaiters,
-}
-
-impl SocketWatcher {
-    pub fn new(socket: RawFd, waiters: FlushWaiters) -> Self {
-        Self { _unshared: ParentOnly::new(socket), waiters }
-    }
+    pub _unshared: ParentOnly,
+    pub waiters: FlushWaiters,
 }
 
 impl connect::SocketWatcher for SocketWatcher {

@@ -53,8 +53,11 @@ impl HostUses {
 
     /// Notes the host memory that a transfer reads or fills, which may be a host pointer's.
     pub fn add_transfer(&mut self, queue: &Queue, work: &Work) {
-        for region in work.host_regions() {
-            self.others.extend(Shadow::stale_within(&queue.context, &region.addresses()));
+        let mut add = |it: &HostRegion| self.others.extend(Shadow::stale_within(&queue.context, &it.addresses()));
+        match work {
+            Work::Write(_, region) | Work::Read(_, region) => add(region),
+            Work::HostAccess { source, target, .. } => [source, target].into_iter().for_each(add),
+            _ => {}
         }
     }
 

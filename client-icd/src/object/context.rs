@@ -59,6 +59,12 @@ impl Context {
         device.lineage().any(|device| self.devices.iter().any(|own| std::ptr::eq(&**own, device)))
     }
 
+    /// Fails unless `what`, which belongs to `owner`, belongs to this context.
+    pub fn check_owns(&self, what: &str, owner: &Self) -> Result {
+        ensure!(std::ptr::eq(self, owner), CL_INVALID_CONTEXT, "{what} is from another context");
+        Ok(())
+    }
+
     pub fn any_device(&self, test: impl Fn(&Device) -> bool) -> bool {
         self.devices.iter().any(|device| test(device))
     }

@@ -17,7 +17,7 @@ pub struct Device {
     pub compute_units: u32,
     /// The properties that made this sub-device.
     pub partition: Vec<isize>,
-    /// The program has been told that a partition into parts of all the compute units has one part.
+    /// The program has asked how many parts an equal partition into all of the compute units gives, and was told one.
     pub is_whole_counted: AtomicBool,
 }
 
@@ -25,21 +25,14 @@ object!(Device, "device", CL_INVALID_DEVICE, true);
 
 impl Device {
     pub fn root(remote: &'static RemoteDevice) -> Arc<Self> {
-        Self::new(remote, None, remote.description.compute_units, Vec::new())
+        let (identity, parent, partition, is_whole_counted) = Default::default();
+        let compute_units = remote.description.compute_units;
+        Arc::new(Self { identity, remote, parent, compute_units, partition, is_whole_counted })
     }
 
     pub fn sub_device(self: &Arc<Self>, compute_units: u32, partition: Vec<isize>) -> Arc<Self> {
-        Self::new(self.remote, Some(self.clone()), compute_units, partition)
-    }
-
-    fn new(
-        remote: &'static RemoteDevice,
-        parent: Option<Arc<Self>>,
-        compute_units: u32,
-        partition: Vec<isize>,
-    ) -> Arc<Self> {
-        let (identity, is_whole_counted) = Default::default();
-        Arc::new(Self { identity, remote, parent, compute_units, partition, is_whole_counted })
+        let ((identity, is_whole_counted), parent) = (Default::default(), Some(self.clone()));
+        Arc::new(Self { identity, remote: self.remote, parent, compute_units, partition, is_whole_counted })
     }
 
     /// This device, then its parent, and so on.

@@ -25,9 +25,8 @@ pub fn enqueue(queue: &Arc<Queue>, options: EnqueueOptions, work: Work, uses: &[
     let mut host = HostUses::default();
     for used in uses {
         let overwrite = sure_to_run && used.access == Access::Overwrite;
-        match used.memory.shadow_on(&queue.session, &mut after)? {
-            Some(shadow) => host.add(shadow, used, &work),
-            None => used.memory.make_resident(&queue.session, &used.layout.range(), overwrite, &mut after)?,
+        if let Some(shadow) = used.memory.prepare_on(&queue.session, &used.layout.range(), overwrite, &mut after)? {
+            host.add(shadow, used, &work);
         }
     }
     host.add_transfer(queue, &work);
@@ -44,12 +43,8 @@ pub fn enqueue(queue: &Arc<Queue>, options: EnqueueOptions, work: Work, uses: &[
 
     let (mut last, mut hold) = (Vec::new(), None);
     if is_held {
-        let turn = Submission {
-            queue: queue.id,
-            wait_for: std::mem::take(&mut wait_for),
-            work: Work::Nothing,
-            listener: None,
-        };
+        // `turn` ends when the command could start, and the command then waits for `gate`.
+        let turn = Submission { queue: queue.id, wait_for: std::mem::take(&mut wait_for), ..Submission::default() };
         let (turn, gate) = (Event::submit(&queue.context, &queue.session, turn)?, Event::internal(&queue.context));
         last.push(gate.clone());
         hold = Some((turn, gate));

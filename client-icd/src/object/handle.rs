@@ -30,7 +30,7 @@ struct Registry {
 
 struct Entry {
     object: Weak<dyn Any + Send + Sync>,
-    /// The program's references, which together count as one of ours.
+    /// The program's references. While there are any, `held` keeps the object alive.
     references: u32,
     held: Option<Arc<dyn Any + Send + Sync>>,
     generation: u32,
@@ -139,7 +139,7 @@ impl<T: Object> Handle<T> {
         let entry = registry.entries.get_mut(&self.0).filter(|entry| entry.references > 0);
         let entry = entry.ok_or_else(|| self.invalid("has been released more often than retained"))?;
         entry.references -= 1;
-        // A child never destroys what it inherited: that would be its parent's business.
+        // A forked child never destroys an inherited object, because its parent still uses that object on the device.
         if entry.references == 0 && entry.generation == fork::generation() {
             entry.held = None;
         }

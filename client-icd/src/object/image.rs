@@ -87,10 +87,6 @@ pub struct Image {
 }
 
 impl Image {
-    pub fn layout(&self) -> Layout {
-        self.whole
-    }
-
     /// The bytes between slices or layers, or zero if it has neither.
     pub fn slice_pitch(&self) -> usize {
         match self.image_type {

@@ -17,9 +17,8 @@ pub struct Kernel {
     functions: Vec<Option<(Arc<Binary>, usize)>>,
     /// The function as the first such device describes it.
     first: (Arc<Binary>, usize),
-    pub describes_arguments: bool,
     settings: Lock<Settings>,
-    attachment: Arc<()>,
+    pub executables: Arc<Executables>,
     pub program: Arc<Program>,
 }
 
@@ -47,7 +46,7 @@ pub enum Value {
 }
 
 impl Kernel {
-    pub fn new(program: &Arc<Program>, executables: &Executables, name: &str) -> Result<Arc<Self>> {
+    pub fn new(program: &Arc<Program>, executables: &Arc<Executables>, name: &str) -> Result<Arc<Self>> {
         let find = |binary: &Option<Arc<Binary>>| {
             let binary = binary.as_ref()?;
             Some((binary.clone(), binary.kernels().iter().position(|kernel| kernel.name == name)?))
@@ -66,28 +65,14 @@ impl Kernel {
         );
         let settings =
             Lock::new(Settings { arguments: vec![None; parameters.len()], reachable: Vec::new(), timeout_ms: 0 });
-        let (attachment, program) = (executables.attachment.clone(), program.clone());
-        Ok(Arc::new(Self {
-            identity: Identity::default(),
-            functions,
-            first,
-            describes_arguments: executables.describes_arguments,
-            settings,
-            attachment,
-            program,
-        }))
+        let (identity, executables, program) = (Identity::default(), executables.clone(), program.clone());
+        Ok(Arc::new(Self { identity, functions, first, settings, executables, program }))
     }
 
-    pub fn duplicate(&self) -> Arc<Self> {
-        Arc::new(Self {
-            identity: Identity::default(),
-            functions: self.functions.clone(),
-            first: self.first.clone(),
-            describes_arguments: self.describes_arguments,
-            settings: Lock::new(self.settings().clone()),
-            attachment: self.attachment.clone(),
-            program: self.program.clone(),
-        })
+    /// A new kernel object with the same arguments.
+    pub fn duplicate(&self) -> Result<Arc<Self>> {
+        Self::new(&self.program, &self.executables, &self.info().name)
+            .inspect(|it| *it.settings() = self.settings().clone())
     }
 
     /// What is the same on every device: the name and the parameters.

@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 use super::{Context, Event, Queue};
 use crate::link::{Session, Submission, Work};
 
-/// Past this many, as on an out-of-order queue, one marker comes to stand for them.
+/// Past this many, as on an out-of-order queue, they are replaced by one marker that waits for them.
 const MAX_COMMANDS: usize = 64;
 
 #[derive(Default)]

@@ -13,15 +13,12 @@ use super::callbacks::Destructors;
 use super::handle::{Identity, object};
 use super::replica::Replicas;
 use super::shadow::Shadow;
-use super::store::{Shape, Store};
+use super::store::{Backing, SNAPSHOT_BYTES, Store};
 use super::{Context, Event, Image, results};
 use crate::error::Result;
-use crate::host::region::{HostMemory, HostRegion, Owner};
+use crate::host::region::{HostRegion, Owner};
 use crate::layout::{Layout, triple};
 use crate::link::Session;
-
-/// Contents up to this size are copied, and larger ones are sent from the program's memory while it waits.
-const SNAPSHOT_BYTES: usize = 1 << 20;
 
 pub struct Memory {
     destructors: Destructors,
@@ -44,16 +41,6 @@ pub struct Attributes {
     pub size: usize,
     pub image: Option<Image>,
     pub properties: Vec<u64>,
-}
-
-pub enum Backing {
-    Zeros,
-    /// `CL_MEM_COPY_HOST_PTR`.
-    Copied(HostMemory),
-    /// `CL_MEM_USE_HOST_PTR`.
-    Host(HostMemory),
-    /// Shared virtual memory, at the same address on the host and the devices.
-    Shared(HostMemory),
 }
 
 struct View {
@@ -89,20 +76,10 @@ pub struct MemoryRegion {
 
 impl Memory {
     pub fn new(context: Arc<Context>, attributes: Attributes, backing: Backing) -> Result<Arc<Self>> {
-        let layout = attributes.image.as_ref().map_or(Layout::of_range(0..attributes.size), Image::layout);
         let copied = matches!(backing, Backing::Copied(_));
         let borrowed = copied && attributes.size > SNAPSHOT_BYTES;
-        let is_host_pointer = matches!(backing, Backing::Host(_));
-        let (first, mirror, address) = match backing {
-            Backing::Zeros => (None, None, 0),
-            Backing::Copied(host) if borrowed => (Some(host.region(layout)), None, 0),
-            Backing::Copied(host) => (Some(host.region(layout).snapshot()), None, 0),
-            Backing::Host(host) => (Some(host.region(layout)), Some(host), 0),
-            Backing::Shared(host) => (None, Some(host.clone()), host.address()),
-        };
         let on_chip = attributes.flags & ferricl_proto::ti::MEMORY_ON_CHIP != 0;
-        let shape = attributes.image.clone().map_or(Shape::Linear { address, on_chip }, Shape::Image);
-        let store = Arc::new(Store::new(attributes.size, shape, first, mirror, is_host_pointer));
+        let store = Arc::new(Store::new(attributes.size, attributes.image.clone(), on_chip, backing));
         let (destructors, identity) = Default::default();
         let memory = Arc::new(Self { destructors, identity, attributes, view: None, store, start: 0, context });
         if borrowed || (copied && !memory.context.is_distributed()) {
@@ -123,7 +100,7 @@ impl Memory {
         };
         let session = sessions.iter().find(suits).unwrap_or(&sessions[0]);
         let (whole, mut arrivals) = (0..self.attributes.size, Vec::new());
-        self.make_resident(session, &whole, false, &mut arrivals)?;
+        self.prepare_on(session, &whole, false, &mut arrivals)?;
         if borrowed {
             arrivals.iter().try_for_each(|arrival| arrival.wait_for_command())?;
             // The program may now free its memory, so only the device's copy counts.
@@ -166,6 +143,14 @@ impl Memory {
         self.attributes.flags & any != 0
     }
 
+    /// Fails if the object's flags forbid the host to read it, or to write it.
+    pub fn check_host_access(&self, reads: bool, writes: bool) -> Result {
+        let allows = |forbidden| !self.has_flags(forbidden | cl::CL_MEM_HOST_NO_ACCESS);
+        ensure!(!reads || allows(cl::CL_MEM_HOST_WRITE_ONLY), CL_INVALID_OPERATION, "the host may not read it");
+        ensure!(!writes || allows(cl::CL_MEM_HOST_READ_ONLY), CL_INVALID_OPERATION, "the host may not write it");
+        Ok(())
+    }
+
     /// Whether the program will notice its deletion, which must then wait for the commands that use it.
     pub(super) fn is_watched(&self) -> bool {
         !self.destructors.is_empty() || self.view.as_ref().is_some_and(|view| view.parent.is_watched())
@@ -181,35 +166,25 @@ impl Memory {
         }
     }
 
-    /// Creates this object on `session`, if it is one that [`Store::shadow_on`] gives a shadow.
-    pub(super) fn shadow_on(
-        self: &Arc<Self>,
-        session: &Arc<Session>,
-        after: &mut Vec<Arc<Event>>,
-    ) -> Result<Option<Arc<Shadow>>> {
-        if !self.store.is_shadowed_on(session) {
-            return Ok(None);
-        }
-        self.create_on(session);
-        let user: Owner = self.clone();
-        self.store.shadow_on((&self.context, &user), session, after).map(Some)
-    }
-
     pub fn used(self: &Arc<Self>, access: Access) -> Use {
         Use { memory: self.clone(), layout: Layout::of_range(self.range()), access }
     }
 
-    /// Creates this object on `session`, and does [`Store::make_resident`].
-    pub(super) fn make_resident(
+    /// Creates this object on `session`, and gets `range` of its store ready for a command there. A host pointer gets a
+    /// shadow, which is returned, and any other store is made resident. `after` gets the events to wait for.
+    pub(super) fn prepare_on(
         self: &Arc<Self>,
         session: &Arc<Session>,
         range: &Range<usize>,
         overwrite: bool,
         after: &mut Vec<Arc<Event>>,
-    ) -> Result {
+    ) -> Result<Option<Arc<Shadow>>> {
         self.create_on(session);
-        let user: Owner = self.clone();
-        self.store.make_resident((&self.context, &user), session, range, overwrite, after)
+        let user = (&self.context, &(self.clone() as Owner));
+        match self.store.is_shadowed_on(session) {
+            true => self.store.shadow_on(user, session, after).map(Some),
+            false => self.store.make_resident(user, session, range, overwrite, after).map(|()| None),
+        }
     }
 
     fn create_on(&self, session: &Arc<Session>) -> u64 {
@@ -238,7 +213,7 @@ impl Memory {
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        // Nobody notices the end of a view that has no callback.
+        // The program cannot tell when a view without a destructor callback is deleted.
         if self.store.has_shadows() && (self.view.is_none() || !self.destructors.is_empty()) {
             let kept = (std::mem::take(&mut self.destructors), self.view.take(), self.store.clone());
             results::keep_until_fetched(self.store.shadows(), kept);

@@ -1,5 +1,5 @@
-//! Moves bytes from one device to another: as parcels between the daemons where that is possible, or else through the
-//! host.
+//! Moves bytes from one device to another. If possible they go straight between the daemons, in pieces called parcels.
+//! Otherwise they go through the client.
 
 use std::sync::Arc;
 

@@ -47,7 +47,7 @@ struct State {
     /// One for each device.
     builds: Vec<Build>,
     constants: BTreeMap<u32, Bytes>,
-    /// Each kernel object holds a clone.
+    /// Its other clones are held, through `Executables`, by the kernel objects.
     kernels: Arc<()>,
 }
 
@@ -92,9 +92,9 @@ pub struct Executables {
     /// One for each of the program's devices.
     pub(super) binaries: Vec<Option<Arc<Binary>>>,
     /// False for a source that was built without `-cl-kernel-arg-info`.
-    pub(super) describes_arguments: bool,
-    /// Forbids another build while it, or a clone, lives.
-    pub(super) attachment: Arc<()>,
+    pub describes_arguments: bool,
+    /// Prevents another build for as long as it lives.
+    _attachment: Arc<()>,
 }
 
 impl Executables {
@@ -154,7 +154,7 @@ impl Program {
     }
 
     /// It waits for a build that is under way: many programs pass a callback and yet do not wait for it.
-    pub fn executables(&self) -> Result<Executables> {
+    pub fn executables(&self) -> Result<Arc<Executables>> {
         let mut state = self.state.lock();
         loop {
             let ended = self.build_ended.notified();
@@ -173,7 +173,7 @@ impl Program {
         );
         let asked = state.builds.iter().any(|build| build.options.contains_str("-cl-kernel-arg-info"));
         let describes_arguments = asked || !matches!(self.origin, Origin::Source(_));
-        Ok(Executables { binaries: executables, describes_arguments, attachment: state.kernels.clone() })
+        Ok(Arc::new(Executables { binaries: executables, describes_arguments, _attachment: state.kernels.clone() }))
     }
 
     /// Runs each job for its device's slot, all at once. With `notify` it returns as soon as they have started.

@@ -1,8 +1,8 @@
-//! Keeps one device's copy of a host pointer's memory in step with that memory, which the program uses with no call.
+//! Synchronises a host pointer's memory, which the program uses with no OpenCL call, with one device's copy of it.
 //!
-//! Between the two stands the shadow, a third copy that holds what both sides last agreed on. Bytes of the program's
-//! memory that differ from it are uploaded. Bytes from the device that differ from it are merged. So each side may
-//! write its own bytes of one page.
+//! The shadow is a third copy, which holds the bytes as of the last synchronisation. Host bytes that differ from it are
+//! uploaded, and device bytes that differ from it are merged into the host's. So the two may write different bytes of
+//! one page.
 //!
 //! Uploads and fetches are commands outside any queue. A fetch waits for the uploads before it, and nothing is uploaded
 //! while a fetch is under way, since its older bytes would undo the upload.
@@ -45,7 +45,7 @@ pub struct Shadow {
 
 struct State {
     tracker: WriteTracker,
-    /// The device's copy has not started as zeros, as the shadow has.
+    /// The shadow starts as zeros but the device's copy did not, so the first upload must send every byte.
     differs_anywhere: bool,
     uploads: Vec<Arc<Event>>,
     fetches: Vec<Arc<Event>>,
@@ -63,8 +63,8 @@ struct Writer {
 #[derive(Clone)]
 pub enum Results {
     Unfetched,
-    /// The same, for a map. It writes nothing, but fetches what a kernel has written through a pointer that it had kept.
-    /// Until it ends, the program leaves its range alone.
+    /// Unfetched, for a map. A map writes nothing, but a kernel may have written through a pointer that it had kept. The
+    /// program does not touch the range until the map ends.
     Mapped,
     Fetching(Arc<Event>),
     /// They come from the host, and are merged as the command ends.
@@ -91,7 +91,7 @@ impl State {
         self.uploads.retain(|upload| !upload.has_ended());
         self.fetches.retain(|fetch| !fetch.has_ended());
         while self.writers.pop_front_if(|writer| writer.is_settled()).is_some() {}
-        // One entry stands for any number of launches that have ended unseen.
+        // Merges the launches that have ended without a wait, so that the list stays short.
         let has_ended = |writer: &Writer| writer.event.has_ended() && writer.is_unfetched();
         while self.writers.front().is_some_and(has_ended)
             && let Some(second) = self.writers.get(1).filter(|second| has_ended(second) || second.is_settled())
@@ -149,19 +149,19 @@ impl Shadow {
         self.session.device.description.tracks_changes
     }
 
-    /// Sends the device what the program has changed in `range`, unless that must wait, which gives false. `turn` is the
-    /// command that the changes are for, if it is next to run and waits for nothing else.
+    /// Uploads the program's changes within `range`. Returns false if a fetch must end first. `turn` is the command that
+    /// needs the changes, if that command is next to run and waits for nothing else.
     pub fn upload(&self, range: Range<usize>, turn: Option<&Event>) -> Result<bool> {
         let state = &mut *self.state.lock();
         state.tidy();
         let moves_whole = state.differs_anywhere || !matches!(self.region.start, Some(Start::Buffer(_)));
         let range = if moves_whole { 0..self.layout.bytes() } else { range };
-        let suspects = state.tracker.suspects(self.addresses(&range));
+        let possibly_written = state.tracker.possibly_written(self.addresses(&range));
         let may_run = |writer: &&Writer| !turn.is_some_and(|turn| turn.is_or_precedes(&writer.event));
         let is_written = state.writers.iter().filter(may_run).any(|it| overlap(&it.range, &range) && !it.is_settled());
         // Without runs, each stretch of changed bytes would be a command, so the device's changes are fetched first.
         if !state.fetches.is_empty() || (is_written && !self.tracks_changes() && turn.is_none()) {
-            return Ok(!state.differs_anywhere && suspects.iter().all(|addresses| self.is_unchanged(addresses)));
+            return Ok(!state.differs_anywhere && possibly_written.iter().all(|addresses| self.is_unchanged(addresses)));
         }
         let precision = match std::mem::take(&mut state.differs_anywhere) {
             true => Precision::All,
@@ -169,7 +169,7 @@ impl Shadow {
             false => Precision::Blocks,
         };
         let (mut runs, mut image_has_changed) = (Vec::new(), false);
-        for addresses in suspects {
+        for addresses in possibly_written {
             state.tracker.before_comparing(&addresses);
             for piece in pieces(self.range_at(&addresses), CHUNK_BYTES) {
                 self.for_each_run(piece, |at, host, shadow| diff::take_changes(at, host, shadow, precision, &mut runs));
@@ -230,8 +230,8 @@ impl Shadow {
         state.writers.insert(index, Writer { event: event.clone(), range, results });
     }
 
-    /// Has the results that `event` is sure to follow fetched right behind it, which saves a round trip. Nothing that it
-    /// waits for may wait for this process.
+    /// Enqueues a fetch right behind `event`, for the writers that are sure to end before it. This saves a round trip. No
+    /// command that `event` waits for may be waiting for this process.
     pub fn fetch_behind(self: &Arc<Self>, event: &Arc<Event>) {
         let state = &mut *self.state.lock();
         state.tidy();
@@ -251,7 +251,7 @@ impl Shadow {
         let older = state.writers.partition_point(|writer| writer.event.sequence <= sequence);
         let ended: Vec<_> = (0..older).filter(|&at| state.writers[at].event.has_ended()).collect();
         let due = ended.iter().copied().filter(|&at| state.writers[at].is_unfetched()).collect();
-        // What a lost device held is reported once.
+        // If the device is lost, the loss of its changes is reported only once.
         self.fetch(state, due, None).inspect_err(|_| state.writers.clear())?;
         for at in ended {
             if let Results::Fetching(fetch) = &state.writers[at].results

@@ -14,7 +14,7 @@ use ferricl_proto::v1::{CreateBuffer, Region, Triple};
 use super::last_uses::LastUses;
 use super::migrate::Migration;
 use super::replica::Replicas;
-use super::residency::{Holder, Residency, Span};
+use super::residency::{self, Holder, Residency};
 use super::shadow::{Results, Shadow};
 use super::{Context, Event, Image};
 use crate::error::Result;
@@ -30,6 +30,13 @@ const MIN_SHARED_BYTES: usize = 64 << 10;
 /// Moving a buffer into a file costs about what is saved on transfers of this many times its size.
 const TRANSFERS_BEFORE_SHARING: u64 = 3;
 
+/// `CL_MEM_COPY_HOST_PTR` copies this much at most. Larger contents are sent from the program's memory while it waits.
+pub const SNAPSHOT_BYTES: usize = 1 << 20;
+
+/// The context and the memory object for which bytes are moved. The object is kept alive until they have arrived.
+type User<'a> = (&'a Arc<Context>, &'a Owner);
+type Span = residency::Span<Arc<Session>, Arc<Event>>;
+
 pub struct Store {
     pub replicas: Replicas,
     size: usize,
@@ -39,7 +46,7 @@ pub struct Store {
     mirror: Lock<Option<HostMemory>>,
     /// The mirror is a file that the device has too.
     shared: AtomicBool,
-    /// The bytes so far of the transfers that sharing would have made quicker.
+    /// The total size of the transfers that a shared file would have made quicker.
     transferred: AtomicU64,
     pub mappings: Lock<Vec<Mapping>>,
     pub last_uses: Lock<LastUses>,
@@ -48,14 +55,24 @@ pub struct Store {
 }
 
 struct HostPointer {
-    /// One for each device that has used the store since the first that works in host pointers did. From then on,
-    /// `contents` plays no part.
+    /// Empty until a device that works in host pointers uses the store. From then on, every device that uses it gets a
+    /// shadow, and `contents` is not used.
     shadows: Lock<Vec<Arc<Shadow>>>,
     /// On a device that tracks changes, the buffer that holds an image's pixels.
     pixels: Replicas,
 }
 
-pub enum Shape {
+pub enum Backing {
+    Zeros,
+    /// `CL_MEM_COPY_HOST_PTR`.
+    Copied(HostMemory),
+    /// `CL_MEM_USE_HOST_PTR`.
+    Host(HostMemory),
+    /// Shared virtual memory, at the same address on the host and the devices.
+    Shared(HostMemory),
+}
+
+enum Shape {
     /// A buffer, with its address if it is shared virtual memory.
     Linear { address: usize, on_chip: bool },
     /// An image with storage of its own. Only the device knows its layout, so it moves whole.
@@ -81,26 +98,22 @@ pub struct Mapping {
 }
 
 impl Store {
-    pub fn new(
-        size: usize,
-        shape: Shape,
-        first: Option<HostRegion>,
-        mirror: Option<HostMemory>,
-        is_host_pointer: bool,
-    ) -> Self {
-        Self {
-            replicas: Replicas::new(Object::Memory),
-            size,
-            shape,
-            contents: Lock::new(Contents { first, residency: Residency::new(size) }),
-            mirror: Lock::new(mirror),
-            shared: AtomicBool::new(false),
-            transferred: AtomicU64::new(0),
-            mappings: Lock::default(),
-            last_uses: Lock::default(),
-            host_pointer: is_host_pointer
-                .then(|| HostPointer { shadows: Lock::default(), pixels: Replicas::new(Object::Memory) }),
-        }
+    pub fn new(size: usize, image: Option<Image>, on_chip: bool, backing: Backing) -> Self {
+        let layout = image.as_ref().map_or(Layout::of_range(0..size), |image| image.whole);
+        let host_pointer = matches!(backing, Backing::Host(_))
+            .then(|| HostPointer { shadows: Lock::default(), pixels: Replicas::new(Object::Memory) });
+        let (first, mirror, address) = match backing {
+            Backing::Zeros => (None, None, 0),
+            Backing::Copied(host) if size > SNAPSHOT_BYTES => (Some(host.region(layout)), None, 0),
+            Backing::Copied(host) => (Some(host.region(layout).snapshot()), None, 0),
+            Backing::Host(host) => (Some(host.region(layout)), Some(host), 0),
+            Backing::Shared(host) => (None, Some(host.clone()), host.address()),
+        };
+        let shape = image.map_or(Shape::Linear { address, on_chip }, Shape::Image);
+        let contents = Lock::new(Contents { first, residency: Residency::new(size) });
+        let (replicas, mirror) = (Replicas::new(Object::Memory), Lock::new(mirror));
+        let (shared, transferred, mappings, last_uses) = Default::default();
+        Self { replicas, size, shape, contents, mirror, shared, transferred, mappings, last_uses, host_pointer }
     }
 
     pub fn is_shared_virtual(&self) -> bool {
@@ -139,11 +152,11 @@ impl Store {
         self.host_pointer.is_some() && (session.device.description.works_in_host_pointers() || self.has_shadows())
     }
 
-    /// The shadow of `session`, on which the store is shadowed. If it is the first, and other devices have written to the
-    /// store, their bytes are read into the program's memory, and `after` gets that event.
+    /// Returns the shadow for `session`, and makes it if need be. If it is the first, and other devices have written to the
+    /// store, their bytes are read into the program's memory, and that read is added to `after`.
     pub fn shadow_on(
         &self,
-        (context, user): (&Arc<Context>, &Owner),
+        (context, user): User,
         session: &Arc<Session>,
         after: &mut Vec<Arc<Event>>,
     ) -> Result<Arc<Shadow>> {
@@ -155,9 +168,9 @@ impl Store {
         let (whole, mirror) = (0..self.size, self.mirror()?);
         let (layout, region) = match &self.shape {
             Shape::Image(image) if session.device.description.tracks_changes => {
-                (image.layout(), Layout::of_range(0..image.packed_bytes()).in_buffer(host.pixels.id))
+                (image.whole, Layout::of_range(0..image.packed_bytes()).in_buffer(host.pixels.id))
             }
-            Shape::Image(image) => (image.layout(), self.region(&whole)),
+            Shape::Image(image) => (image.whole, self.region(&whole)),
             Shape::Linear { .. } => (Layout::of_range(whole.clone()), self.region(&whole)),
         };
         let (is_blank, is_written) = {
@@ -200,7 +213,7 @@ impl Store {
         }
     }
 
-    /// Before the first map, which is of `mapped_bytes`, tries to give the context's one device the mirror.
+    /// At the first map, of `mapped_bytes`, tries to make the mirror a file that the context's only device shares.
     pub fn share_with_device(&self, context: &Context, mapped_bytes: usize) {
         let (mut mirror, [session]) = (self.mirror.lock(), &*context.sessions) else { return };
         // Sharing touches every page, which a map of a small part would not.
@@ -221,7 +234,7 @@ impl Store {
     /// that a command there must wait for. With `overwrite`, the command replaces all of those bytes.
     pub fn make_resident(
         &self,
-        (context, user): (&Arc<Context>, &Owner),
+        (context, user): User,
         session: &Arc<Session>,
         range: &Range<usize>,
         overwrite: bool,
@@ -234,8 +247,7 @@ impl Store {
         residency.tidy(|event| event.status() == opencl_sys::CL_COMPLETE, |event| event.has_ended());
         for span in residency.spans(range) {
             // A transfer that failed is tried again while there is a source, and forgotten once its bytes are replaced.
-            let failed =
-                |holder: &Holder<Arc<Session>, Arc<Event>>| holder.arrival.as_ref().is_some_and(|it| it.status() < 0);
+            let failed = |holder: &Holder<_, Arc<Event>>| holder.arrival.as_ref().is_some_and(|it| it.status() < 0);
             if overwrite || (!span.pristine && !span.holders.iter().all(failed)) {
                 span.holders.retain(|holder| !failed(holder));
             }
@@ -276,12 +288,7 @@ impl Store {
     }
 
     /// Moves a span to `target`, from the holder that can send it soonest.
-    fn migrate(
-        &self,
-        (context, user): (&Arc<Context>, &Owner),
-        span: &Span<Arc<Session>, Arc<Event>>,
-        target: &Arc<Session>,
-    ) -> Result<Arc<Event>> {
+    fn migrate(&self, (context, user): User, span: &Span, target: &Arc<Session>) -> Result<Arc<Event>> {
         let source =
             span.holders.iter().min_by_key(|holder| (holder.device.check().is_err(), holder.arrival.is_some()));
         let source = source.ok_or_else(|| error!(CL_OUT_OF_RESOURCES, "no device holds the memory object's bytes"))?;

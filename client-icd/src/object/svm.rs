@@ -17,7 +17,7 @@ use crate::lock::Lock;
 /// Allocations start at multiples of this, with as much free after each.
 pub const GRAIN: usize = 64 << 10;
 
-/// Where the next search starts. It moves on, since a device may still hold a buffer that has been freed here.
+/// Where the next search starts. Addresses are not reused at once, since a device may still hold a buffer that has been freed here.
 static NEXT: AtomicUsize = AtomicUsize::new(0);
 
 /// The allocations of every context, by address.

@@ -1,4 +1,4 @@
-//! A batch that holds one `Data`, written and read as a short head and then plain bytes, which need no copy.
+//! Encodes and recognises a batch that holds one `Data` as a short head and then raw bytes, so the bytes need no copy.
 
 use bytes::Buf;
 use prost::encoding::{WireType, decode_key, decode_varint, encode_key, encode_varint, encoded_len_varint, uint64};
@@ -16,7 +16,7 @@ pub const HEAD_BYTES: usize = 32;
 const INNER_FIELD: u32 = 2;
 const EVENT_FIELD: u32 = 1;
 
-/// Appends a framed batch whose `list` has one `Data`, as far as its `count` bytes.
+/// Appends the start of a framed batch whose field `list` holds one `Data`. The caller appends its `count` bytes.
 pub fn put_head(out: &mut Vec<u8>, list: u32, event: u64, count: usize) {
     let field_bytes = |length: usize| 1 + encoded_len_varint(length as u64) + length;
     let open_field = |out: &mut Vec<u8>, number, length: usize| {
@@ -48,7 +48,7 @@ pub fn data_head(mut head: &[u8], length: usize) -> Option<Head<'_>> {
     Some(Head { event, count, first: head })
 }
 
-/// The same for a whole batch, whose `list` must have nothing else.
+/// The same for a whole batch, whose field `list` must hold only that `Data`.
 pub fn batch_head(mut head: &[u8], list: u32, length: usize) -> Option<Head<'_>> {
     let unread = length.checked_sub(head.len())?;
     let length = last_field(&mut head, list, unread)?;

@@ -1,4 +1,4 @@
-//! A copy that leaves its target out of the cache, for bytes that the processor will not soon read.
+//! A copy with non-temporal stores, which bypass the cache, for bytes that the processor will not soon read.
 
 use std::ptr;
 

@@ -48,7 +48,7 @@ const RETRY_PAUSE: Duration = Duration::from_millis(250);
 /// How long a server that the user has named has to answer.
 pub const NAMED_DEADLINE: Duration = Duration::from_secs(60);
 
-/// A connection that shows its address's token, if any, with each request.
+/// A connection that sends its address's token, if any, with each request.
 pub type Channel = InterceptedService<tonic::transport::Channel, Bearer>;
 
 #[derive(Clone, Debug)]
@@ -139,7 +139,7 @@ pub async fn open_channel<W: SocketWatcher>(
         loop {
             let channel = channel(address, watch.clone());
             match compute_client(channel.clone()).hello(HELLO).await {
-                // A try that nothing answered has had its time, unless the user has stated another.
+                // After a timeout, it tries again only if the user has set a deadline.
                 Err(status) if is_kind(&status, io::ErrorKind::TimedOut) && is_deadline_stated() => {
                     failure = Some(status)
                 }
@@ -233,7 +233,9 @@ pub fn channel<W: SocketWatcher>(address: &Address, watch: impl Fn(RawFd) -> W +
             let stream = Stream::open(&address).await?;
             let socket = Socket { watcher: watch(stream.socket().as_raw_fd()), stream };
             let stream: Box<dyn AsyncStream> = match address {
-                Address::Tls { host, fingerprint, .. } => Box::new(tls::secure(socket, &host, fingerprint).await?),
+                Address::Tls { host, fingerprint, .. } => {
+                    Box::new(tls::secure(socket, without_zone(&host), fingerprint).await?)
+                }
                 Address::Tcp { .. } | Address::Unix(_) => Box::new(socket),
             };
             io::Result::Ok(TokioIo::new(stream))

@@ -10,12 +10,12 @@ use crate::connect::STREAM_WINDOW_BYTES;
 /// The response header that holds the daemon's count.
 pub const RECEIVED_HEADER: &str = "ferricl-received";
 
-/// The header, in every answer to `Execute` and its trailers, that tells a daemon's word from a proxy's or another
+/// The header, in every answer to `Execute` and its trailers, that tells this daemon's answers from a proxy's or another
 /// daemon's. A daemon that restarts on the same machine and port gives the same value.
 pub const DAEMON_HEADER: &str = "ferricl-daemon";
 
-/// Flow control shows that the peer has had whatever is older than this, even if it never says so.
-const MOST_KEPT_BYTES: usize = 2 * STREAM_WINDOW_BYTES as usize;
+/// Flow control guarantees that the peer has received anything older than this, even if it sends no receipt.
+const MAX_KEPT_BYTES: usize = 2 * STREAM_WINDOW_BYTES as usize;
 
 /// Smaller pieces are kept as copies, side by side.
 const SMALL_BYTES: usize = 4 << 10;
@@ -23,7 +23,7 @@ const SMALL_BYTES: usize = 4 << 10;
 /// A count is sent each time that it has risen by this much.
 const RECEIPT_BYTES: u64 = 64 << 10;
 
-/// The bytes of one direction that the peer may not have had.
+/// The bytes of one direction that the peer may not have received.
 #[derive(Default)]
 pub struct Backlog {
     /// The position of the first byte in `sent`, and of the byte after `tail`.
@@ -52,7 +52,7 @@ impl Backlog {
             self.sent.push_back(piece.clone());
         }
         self.end += piece.len() as u64;
-        self.acknowledge(self.end.saturating_sub(MOST_KEPT_BYTES as u64));
+        self.acknowledge(self.end.saturating_sub(MAX_KEPT_BYTES as u64));
         Some(piece)
     }
 
@@ -66,14 +66,14 @@ impl Backlog {
         self.end - self.start
     }
 
-    /// Lets go of what the peer has had.
+    /// Frees what the peer has received.
     pub fn acknowledge(&mut self, received: u64) {
         while let Some(oldest) = self.sent.pop_front_if(|oldest| self.start + oldest.len() as u64 <= received) {
             self.start += oldest.len() as u64;
         }
     }
 
-    /// Goes back to the peer's count. False if those bytes are not here.
+    /// Makes the bytes from the peer's count onwards the next to send. Returns false if they are no longer kept.
     pub fn rewind(&mut self, received: u64) -> bool {
         if !(self.start..=self.end).contains(&received) {
             return false;
@@ -158,9 +158,9 @@ mod tests {
     #[test]
     fn a_peer_that_never_counts_cannot_make_it_grow_or_ask_for_what_was_never_sent() {
         let mut backlog = Backlog::default();
-        backlog.push(vec![0; 2 * MOST_KEPT_BYTES].into());
+        backlog.push(vec![0; 2 * MAX_KEPT_BYTES].into());
         while backlog.take().is_some() {}
-        assert_eq!(backlog.sent.iter().map(Bytes::len).sum::<usize>(), MOST_KEPT_BYTES);
+        assert_eq!(backlog.sent.iter().map(Bytes::len).sum::<usize>(), MAX_KEPT_BYTES);
         assert!(!backlog.rewind(0) && !backlog.rewind(backlog.end + 1) && backlog.rewind(backlog.start));
     }
 }

@@ -1,4 +1,4 @@
-//! The servers that `ferricl connect` has saved, which stand in for an unset `FERRICL_SERVERS`.
+//! The servers that `ferricl connect` has saved, which are used when `FERRICL_SERVERS` is unset.
 
 use std::path::PathBuf;
 use std::{env, fs};
@@ -15,7 +15,7 @@ pub fn path() -> Option<PathBuf> {
     Some(named.or_else(|| Some(env::home_dir()?.join(".config")))?.join("ferricl/servers"))
 }
 
-/// The file's lines, less its heading. People edit it, so comments and mistakes are kept as they are.
+/// The file's lines, without its heading. People edit it, so comments and mistakes are kept as they are.
 #[derive(Default)]
 pub struct Saved {
     path: PathBuf,
@@ -44,7 +44,7 @@ impl Saved {
         })
     }
 
-    /// Says whether there were any.
+    /// Removes the chosen addresses, and returns whether there were any.
     pub fn remove(&mut self, chosen: impl Fn(&Address) -> bool) -> bool {
         let is_chosen = |line: &str| entry(line).is_some_and(|text| text.parse().is_ok_and(|address| chosen(&address)));
         self.lines.extract_if(.., |(_, line)| is_chosen(line)).count() > 0

@@ -1,5 +1,5 @@
-//! The two halves of trust: a client shows a secret, and a daemon a certificate that has a known fingerprint, or that
-//! an authority has issued for its name.
+//! TLS and tokens. A client presents a token's secret. A daemon presents a certificate, which either has a known
+//! fingerprint or was issued for its name by a trusted authority.
 
 use std::fmt::{self, Write};
 use std::io;
@@ -16,8 +16,6 @@ use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use tokio_rustls::rustls::{
     self, CertificateError, CipherSuite, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
 };
-
-use crate::address::without_zone;
 
 /// The name in every certificate that a daemon makes for itself.
 pub const SERVER_NAME: &str = "ferricl";
@@ -89,7 +87,7 @@ impl fmt::Display for Fingerprint {
 #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds quickly for any board")]
 pub fn provider() -> Arc<CryptoProvider> {
     let mut provider = crypto::ring::default_provider();
-    // It takes ten rounds where the usual first choice takes fourteen, and is as strong as the key exchange.
+    // AES-128 is faster than the default AES-256, and is as strong as the key exchange.
     provider.cipher_suites.sort_by_key(|suite| suite.suite() != CipherSuite::TLS13_AES_128_GCM_SHA256);
     Arc::new(provider)
 }
@@ -99,7 +97,7 @@ pub fn buffered<S: AsyncRead>(socket: S) -> BufReader<S> {
     BufReader::with_capacity(64 << 10, socket)
 }
 
-/// A handshake's failure that another try would not mend.
+/// A handshake failure that a retry would not fix.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Untrusted(String);
@@ -121,14 +119,14 @@ pub fn authorities() -> io::Result<Arc<WebPkiServerVerifier>> {
     })
 }
 
-/// Shakes hands with a daemon, if it holds the key of the certificate with this fingerprint. With no fingerprint, the
+/// Completes a TLS handshake with a daemon that holds the key of the certificate with this fingerprint. With no fingerprint, the
 /// certificate must be an authority's for `host`. Either way the handshake names `host`, so an ingress can route by it.
 pub async fn secure<S: AsyncRead + AsyncWrite + Unpin>(
     stream: S,
     host: &str,
     fingerprint: Option<Fingerprint>,
 ) -> io::Result<TlsStream<BufReader<S>>> {
-    let (provider, name) = (provider(), ServerName::try_from(without_zone(host).to_owned()));
+    let (provider, name) = (provider(), ServerName::try_from(host.to_owned()));
     let (verifier, name): (Arc<dyn ServerCertVerifier>, _) = match fingerprint {
         Some(expected) => {
             let pinned = Pinned { expected, algorithms: provider.signature_verification_algorithms };

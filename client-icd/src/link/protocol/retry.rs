@@ -26,16 +26,12 @@ pub struct Retry {
     since: Option<Instant>,
     /// The latest cause, and when an unbroken run of it began.
     cause: Option<(Cause, Instant)>,
-    pause: Duration,
+    /// The next pause. It is zero again once the daemon has answered.
+    pub pause: Duration,
     is_long: bool,
 }
 
 impl Retry {
-    /// Notes that the daemon has answered, so that the next attempt need not wait.
-    pub fn reset_pause(&mut self) {
-        self.pause = Duration::ZERO;
-    }
-
     /// Returns how long to pause before the next attempt, or `None` to give up. When the outage first becomes a long one,
     /// it also returns how much longer it will try.
     pub fn next(&mut self, cause: Cause, now: Instant, grace: Duration) -> Option<(Duration, Option<Duration>)> {

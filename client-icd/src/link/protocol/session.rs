@@ -72,12 +72,6 @@ pub struct Pending {
     pub listener: Option<Arc<dyn Listener>>,
 }
 
-/// What a lost session leaves to be told and dropped.
-pub struct Lost {
-    pub watchers: Vec<Weak<dyn Watcher>>,
-    pub commands: Vec<Pending>,
-}
-
 /// Commands from the program.
 impl SessionState {
     pub fn send(&mut self, mut command: Command) {
@@ -331,13 +325,11 @@ impl SessionState {
         Ok(Completed { outcome: Err(error), transfer, listener, watcher, span })
     }
 
-    /// Ends the session, so that every later command fails with `error`. Returns `None` if it has ended already.
-    pub fn lose(&mut self, error: &Error) -> Option<Lost> {
-        self.check().ok()?;
-        self.lost = Some(error.clone());
+    /// Ends the session, so that every later command fails with `error`. Returns the watchers and the unfinished commands.
+    pub fn lose(&mut self, error: &Error) -> (Vec<Weak<dyn Watcher>>, Vec<Pending>) {
+        self.lost.get_or_insert_with(|| error.clone());
         // Each upload's memory is also held by its pending command, so this drops none of it.
         self.outbox.clear();
-        let commands = self.pending.drain().map(|(_, pending)| pending).collect();
-        Some(Lost { watchers: take(&mut self.watchers), commands })
+        (take(&mut self.watchers), take(&mut self.pending).into_values().collect())
     }
 }

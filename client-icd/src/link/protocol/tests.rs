@@ -180,8 +180,8 @@ fn a_full_outbox_has_room_again_once_a_batch_is_taken() {
 fn a_lost_session_hands_back_its_commands_and_accepts_no_more() {
     let (mut state, error) = (session(), error!(CL_OUT_OF_RESOURCES, "lost"));
     submit(&mut state, launch());
-    assert_eq!(state.lose(&error).unwrap().commands.len(), 1);
-    assert!(state.lose(&error).is_none());
+    assert_eq!(state.lose(&error).1.len(), 1);
+    assert!(state.lose(&error!(CL_OUT_OF_RESOURCES, "again")).1.is_empty());
     assert_eq!(try_submit(&mut state, launch()).unwrap_err().reason, "lost");
     state.create_user_event(false);
     assert_eq!(sent(&mut state), []);

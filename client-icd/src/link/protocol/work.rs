@@ -50,18 +50,7 @@ pub enum Work {
     Nothing,
 }
 
-impl Work {
-    /// The host memory that it reads or fills.
-    pub fn host_regions(&self) -> impl Iterator<Item = &HostRegion> {
-        let regions = match self {
-            Self::Write(_, region) | Self::Read(_, region) => [Some(region), None],
-            Self::HostAccess { source, target, .. } => [Some(source), Some(target)],
-            _ => [None; 2],
-        };
-        regions.into_iter().flatten()
-    }
-}
-
+#[derive(Default)]
 pub struct Submission {
     /// Zero for a command outside any queue.
     pub queue: u64,

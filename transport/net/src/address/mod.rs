@@ -64,7 +64,7 @@ impl Address {
         list.split([',', '\n', '\r']).map(unwrapped).filter(|entry| !visible(entry).is_empty()).map(str::parse)
     }
 
-    /// Another daemon, as that prints its own address: with no token.
+    /// Parses another daemon's address in the form that it prints, which has no token.
     pub fn parse_peer(text: &str) -> Result<Self, AddressError> {
         let tokenless = after(unwrapped(text), "ferricl://").filter(|rest| !rest.contains('@'));
         let Some(rest) = tokenless else { return text.parse() };
@@ -147,7 +147,7 @@ pub fn unwrapped(text: &str) -> &str {
     text.trim_matches(is_wrapper)
 }
 
-/// A network address, less what cannot be seen and the punctuation of a sentence that it ended. A path may hold both.
+/// Removes invisible characters and a sentence's final punctuation. It is not for paths, which may contain both.
 fn visible(text: &str) -> String {
     text.trim_end_matches(|c| is_wrapper(c) || ".,;".contains(c)).replace(is_invisible, "")
 }
