@@ -3,7 +3,7 @@
 //! `stream.rs` is the product's own file. The three modules below replace the memory, the socket and the polling that it
 //! uses. loom fails a test if a byte is read and written without synchronisation, or if both sides sleep for ever.
 
-#[allow(dead_code)]
+#[allow(dead_code, clippy::arc_with_non_send_sync)]
 #[path = "../src/ring/stream.rs"]
 mod stream;
 
