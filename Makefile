@@ -72,7 +72,7 @@ $(CHECKS:%=check-%): check-%: deb $(TARGET)/clbench
 test piglit piglit-sample: export FERRICL_CONNECT_SECONDS := 120
 
 # The integration tests run over a Unix socket, and those that do not choose their own connections over TCP too.
-# Then the vectoriser's run without masked accesses, as on ARM, and the rest on PoCL's device.
+# Then the vectoriser's run without masked accesses, as on ARM, the rest on PoCL's device, and some on the toy agent's.
 test:
 	@scripts/install-packages build test
 	cargo build --locked
@@ -80,6 +80,7 @@ test:
 	FERRICL_TEST_TRANSPORT=tcp cargo test --locked $(addprefix --test ,api builtins daemon dsp language passthrough vectoriser)
 	[ "$$(uname -m)" != x86_64 ] || FERRICL_CPU_TARGET=x86-64 cargo test --locked --test vectoriser
 	scripts/test-passthrough
+	FERRICL_TEST_AGENT=toy cargo test --locked --test api -- event:: image:: map:: memory:: queue::
 	$(MAKE) --no-print-directory $(addprefix $(TARGET)/,mandelbrot split clbench)
 	$(TARGET)/debug/ferricl run --device cpu -- $(TARGET)/mandelbrot $(TARGET)/mandelbrot.png
 	$(TARGET)/debug/ferricl run -- $(TARGET)/split 200000

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use bytes::Bytes;
 use ferricl_abi::binary::Binary;
-use ferricl_core::Agent;
+use ferricl_core::host::Executor;
 use ferricl_cpu::Cpu;
 use prost::Message;
 

@@ -52,7 +52,8 @@ pub fn device_id() -> &'static str {
     if vendors_driver().is_some() { "opencl0" } else { "cpu0" }
 }
 
-/// The `ferricl` command, unaffected by the caller's servers, drivers and cache.
+/// The `ferricl` command, unaffected by the caller's servers, drivers and cache. `FERRICL_TEST_AGENT` makes it serve only
+/// that agent's devices.
 pub fn ferricl() -> Command {
     let mut command = Command::new(built("ferricl"));
     command.env_remove("FERRICL_SERVERS").env_remove("FERRICL_DEVICE").env_remove("FERRICL_AGENTS");
@@ -61,6 +62,7 @@ pub fn ferricl() -> Command {
         Some(driver) => command.env("FERRICL_AGENTS", "opencl").env("OCL_ICD_VENDORS", driver),
         None => command.env("OCL_ICD_VENDORS", vendors_dir()),
     };
+    command.envs(env::var_os("FERRICL_TEST_AGENT").map(|agent| ("FERRICL_AGENTS", agent)));
     command.env_remove("OCL_ICD_FILENAMES").envs([PATIENT]);
     command.env("XDG_CONFIG_HOME", built("ferricl").with_file_name("test-config"));
     command.env("XDG_CACHE_HOME", built("ferricl").with_file_name("test-cache"));

@@ -16,6 +16,10 @@ impl Failure {
     pub fn new(status: i32, reason: impl Into<String>) -> Self {
         Self { status, reason: reason.into() }
     }
+
+    pub fn out_of_resources(reason: impl Into<String>) -> Self {
+        Self::new(opencl_sys::CL_OUT_OF_RESOURCES, reason)
+    }
 }
 
 /// Returns a [`Failure`] with a formatted reason unless the condition holds.
@@ -40,7 +44,7 @@ pub enum Fatal {
     #[error("there is no memory for the session's objects and waiting commands: {0}")]
     NoMemory(String),
     #[error("the connection failed: {0}")]
-    Link(io::Error),
+    Connection(io::Error),
 }
 
 impl From<io::Error> for Fatal {
@@ -48,13 +52,22 @@ impl From<io::Error> for Fatal {
         match error.kind() {
             io::ErrorKind::InvalidData => Self::Malformed(error.to_string()),
             io::ErrorKind::UnexpectedEof => Self::Malformed("a message was cut short".into()),
-            _ => Self::Link(error),
+            _ => Self::Connection(error),
         }
     }
 }
 
-impl Fatal {
-    pub fn no_visit(event: u64) -> Self {
-        Self::Malformed(format!("there is no visit {event} to leave"))
+/// Either of the two, for a call that also uses the client's connection.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Failed(#[from] Failure),
+    #[error(transparent)]
+    Fatal(#[from] Fatal),
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        Self::Fatal(error.into())
     }
 }

@@ -3,13 +3,32 @@
 use ferricl_proto::v1::{CreateImage, Device, ImageFormat, property};
 use opencl_sys as cl;
 
-use crate::agent::Image;
 use crate::failure::{Failure, require};
-use crate::memory::saturate;
-use crate::region::components;
+use crate::size::{components, saturate};
 
-/// The image, as yet with no address, and how many bytes it spans.
-pub fn lay_out(create: &CreateImage, parent_bytes: Option<usize>, device: &Device) -> Result<(Image, usize), Failure> {
+/// Pixel `(x, y, z)` lies at `address + x * pixel_bytes + y * row_pitch + z * slice_pitch`.
+#[derive(Clone, Copy, Debug)]
+pub struct Image {
+    pub address: usize,
+    /// A `cl_mem_object_type`.
+    pub image_type: u32,
+    /// One of the device's formats.
+    pub format: ImageFormat,
+    /// In pixels. An array's layers take the first dimension that it does not use.
+    pub size: [usize; 3],
+    pub pixel_bytes: usize,
+    pub row_pitch: usize,
+    pub slice_pitch: usize,
+}
+
+impl Image {
+    pub fn bytes(&self) -> usize {
+        self.slice_pitch.saturating_mul(self.size[2])
+    }
+}
+
+/// Validates a new image. It has no address yet.
+pub(crate) fn lay_out(create: &CreateImage, parent_bytes: Option<usize>, device: &Device) -> Result<Image, Failure> {
     let format = create.format.unwrap_or_default();
     let supported = device.image_formats.iter().any(|entry| entry.format == Some(format));
     let Some(pixel_bytes) = pixel_bytes(format).filter(|_| supported) else {
@@ -39,14 +58,14 @@ pub fn lay_out(create: &CreateImage, parent_bytes: Option<usize>, device: &Devic
     let slice_pitch = row_pitch.saturating_mul(size[1]);
     let image_type = create.image_type;
     let image = Image { address: 0, image_type, format, size, pixel_bytes, row_pitch, slice_pitch };
-    let bytes = slice_pitch.saturating_mul(size[2]);
+    let bytes = image.bytes();
     let most = parent_bytes.unwrap_or(saturate(device.max_allocation_bytes));
     require!(
         bytes <= most,
         cl::CL_INVALID_IMAGE_SIZE,
         "an image of {size:?} pixels needs {bytes} bytes, and can have {most}"
     );
-    Ok((image, bytes))
+    Ok(image)
 }
 
 fn size_limits(image_type: u32, device: &Device) -> Result<[u64; 3], Failure> {

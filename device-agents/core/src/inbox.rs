@@ -2,7 +2,6 @@
 //! of a transfer go from the ring straight into their buffer.
 
 use std::io::{self, BufRead, BufReader, Read, Take};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use bytes::BytesMut;
 use ferricl_ipc::bulk::{self, HEAD_BYTES};
@@ -12,9 +11,8 @@ use ferricl_proto::v1::Command;
 use prost::Message;
 use prost::encoding::WireType;
 
-use crate::daemon::{self, budget};
 use crate::failure::Fatal;
-use crate::memory::saturate;
+use crate::size::saturate;
 
 const COMMANDS_FIELD: u64 = bulk::COMMANDS_FIELD as u64;
 
@@ -24,151 +22,127 @@ const COMMAND_KEY: u8 = (COMMANDS_FIELD << 3 | WireType::LengthDelimited as u64)
 /// Small commands share an allocation of this size.
 const ARENA_BYTES: usize = 4096;
 
-/// The most bytes held for writes that cannot start yet.
-const MOST_EARLY_BYTES: usize = 256 << 20;
-
-/// The most commands that are read while a device is at work on earlier ones.
-const MOST_AHEAD: u64 = 4096;
-
-/// Whether a client is so far ahead of a device that is at work that it must wait, as it does for a kernel on the CPU.
-pub(crate) fn is_far_ahead(unfinished: u64) -> bool {
-    unfinished > MOST_AHEAD.min(daemon::most_queued_commands() as u64 / 2)
-}
-
-/// Whether a session must stop reading until its device has done some work, because it holds so many bytes of writes,
-/// or more than the budget has room for. With none under way, those writes wait for a user event, and their client
-/// should have sent them `on_request`.
-pub fn must_pause(early_bytes: usize, is_busy: bool) -> Result<bool, Fatal> {
-    match budget::charge_heap() {
-        Ok(()) => {}
-        Err(_) if is_busy => return Ok(true),
-        Err(refusal) => budget::check_overdraft(&refusal)?,
-    }
-    match early_bytes > MOST_EARLY_BYTES {
-        true if !is_busy => Err(Fatal::Exhausted {
-            what: "bytes of writes that are waiting and not `on_request`",
-            limit: MOST_EARLY_BYTES,
-        }),
-        is_over => Ok(is_over),
-    }
-}
-
 /// A stream of commands.
-pub trait Source: Read {
-    /// `None` if a read would not block. Otherwise, a file that becomes readable when that changes.
-    fn doorbell_if_empty(&self) -> io::Result<Option<BorrowedFd<'_>>>;
-
-    /// That file, once the last call has given it.
-    fn doorbell(&self) -> Option<BorrowedFd<'_>> {
-        None
-    }
-
-    /// The oldest file that the client has sent beside its commands.
-    fn take_file(&self) -> Option<OwnedFd> {
-        None
-    }
-
-    /// Says how large the write is that the next bytes belong to.
-    fn expect(&self, _bytes: usize) {}
+pub(crate) enum Source {
+    Ring(&'static Ring),
+    /// For tests.
+    Recorded(io::Cursor<Vec<u8>>),
 }
 
-impl Source for &Ring {
-    fn doorbell_if_empty(&self) -> io::Result<Option<BorrowedFd<'_>>> {
-        Ok(Ring::doorbell_if_empty(self)?.map(AsFd::as_fd))
-    }
-
-    fn doorbell(&self) -> Option<BorrowedFd<'_>> {
-        Some(Ring::doorbell(self).as_fd())
-    }
-
-    fn take_file(&self) -> Option<OwnedFd> {
-        Ring::take_file(self)
-    }
-
-    fn expect(&self, bytes: usize) {
-        Ring::expect(self, bytes);
+impl Source {
+    pub fn ring(&self) -> Option<&'static Ring> {
+        if let Self::Ring(ring) = self { Some(ring) } else { None }
     }
 }
 
-impl Source for &[u8] {
-    fn doorbell_if_empty(&self) -> io::Result<Option<BorrowedFd<'_>>> {
-        Ok(None)
-    }
-}
-
-pub enum Incoming<'a, R> {
-    Command(Command),
-    /// A `Data` command, whose `count` bytes must be read before anything else.
-    Data {
-        event: u64,
-        count: usize,
-        bytes: Payload<'a, R>,
-    },
-}
-
-/// The bytes of a `Data` command.
-pub struct Payload<'a, R>(io::Chain<&'a [u8], &'a mut Take<BufReader<R>>>);
-
-impl<R: Read> Read for Payload<'_, R> {
+impl Read for Source {
     fn read(&mut self, target: &mut [u8]) -> io::Result<usize> {
-        self.0.read(target)
+        match self {
+            Self::Ring(ring) => ring.read(target),
+            Self::Recorded(bytes) => bytes.read(target),
+        }
     }
 }
 
-impl<R> Payload<'_, R> {
-    /// How many bytes have left the stream, and are still to be read here.
-    pub fn read_ahead(&self) -> usize {
-        let (first, batch) = self.0.get_ref();
-        first.len() + batch.get_ref().buffer().len()
+pub(crate) enum Incoming<'a> {
+    Command(Command),
+    /// A `Data` command for the write with this event. Its bytes must be read before anything else.
+    Data(u64, Payload<'a>),
+}
+
+/// The next bytes of a write. Most of a long piece is still in the ring, and is read from there.
+pub struct Payload<'a> {
+    head: &'a [u8],
+    tail: Option<&'a mut Take<BufReader<Source>>>,
+    remaining: usize,
+    /// The size of the whole write.
+    pub(crate) write_size: usize,
+}
+
+impl<'a> Payload<'a> {
+    pub(crate) fn of(bytes: &'a [u8]) -> Self {
+        Self { head: bytes, tail: None, remaining: bytes.len(), write_size: 0 }
     }
 
-    /// Notes that the caller, having read all of those, has taken `count` more from the stream itself.
-    pub fn bypass(&mut self, count: usize) {
-        let batch = self.0.get_mut().1;
-        batch.set_limit(batch.limit() - count as u64);
+    pub(crate) fn remaining(&self) -> usize {
+        self.remaining
+    }
+
+    /// How many of the next bytes have already been copied out of the ring.
+    pub fn buffered(&self) -> usize {
+        self.head.len() + self.tail.as_ref().map_or(0, |tail| tail.get_ref().buffer().len())
+    }
+
+    /// Notes that the caller has read all of those, and has then taken `count` more from the ring itself.
+    pub fn note_taken(&mut self, count: usize) {
+        self.remaining -= count;
+        self.tail.iter_mut().for_each(|tail| tail.set_limit(tail.limit() - count as u64));
+    }
+
+    /// Keeps a write that is too large for the processor's caches from evicting what is in them.
+    pub fn bypass_cache_if_long(&self) {
+        self.tail
+            .iter()
+            .filter_map(|tail| tail.get_ref().get_ref().ring())
+            .for_each(|ring| ring.expect(self.write_size));
+    }
+
+    /// Drops the bytes that remain.
+    pub(crate) fn skip(&mut self) -> io::Result<()> {
+        let count = self.remaining;
+        if count == 0 { Ok(()) } else { skip(self, count) }
     }
 }
 
-pub struct Inbox<R> {
+impl Read for Payload<'_> {
+    fn read(&mut self, target: &mut [u8]) -> io::Result<usize> {
+        let most = target.len().min(self.remaining);
+        let count = match &mut self.tail {
+            Some(tail) if self.head.is_empty() => tail.read(&mut target[..most])?,
+            _ => self.head.read(&mut target[..most])?,
+        };
+        self.remaining -= count;
+        Ok(count)
+    }
+}
+
+pub(crate) struct Inbox {
     /// Limited to the rest of the current batch.
-    batch: Take<BufReader<R>>,
+    batch: Take<BufReader<Source>>,
     head: [u8; HEAD_BYTES],
     arena: BytesMut,
-    /// What `is_idle` has come upon.
+    /// What `is_idle` has already found.
     found: Option<Found>,
 }
 
 enum Found {
-    /// Of this length.
+    /// A command of this length.
     Command(usize),
     End,
 }
 
-impl<R: Source> Inbox<R> {
-    pub fn new(stream: R) -> Self {
+impl Inbox {
+    pub fn new(stream: Source) -> Self {
         Self { batch: BufReader::new(stream).take(0), head: [0; HEAD_BYTES], arena: BytesMut::new(), found: None }
     }
 
-    pub fn doorbell_if_empty(&self) -> io::Result<Option<BorrowedFd<'_>>> {
-        let stream = self.batch.get_ref();
-        if stream.buffer().is_empty() { stream.get_ref().doorbell_if_empty() } else { Ok(None) }
-    }
-
-    /// Whether no command has begun to arrive. It passes over what is not a command, such as a client's receipt.
+    /// Whether no command has begun to arrive, in which case the ring's doorbell is armed. It skips whatever is not a
+    /// command, such as a client's count of the bytes that it has received.
     pub fn is_idle(&mut self) -> Result<bool, Fatal> {
-        while self.found.is_none() && self.doorbell_if_empty()?.is_none() {
+        while self.found.is_none() && !self.would_block()? {
             self.found = self.step()?;
         }
         Ok(self.found.is_none())
     }
 
-    pub fn take_file(&self) -> Option<OwnedFd> {
-        self.batch.get_ref().get_ref().take_file()
+    fn would_block(&self) -> io::Result<bool> {
+        let stream = self.batch.get_ref();
+        let ring = stream.get_ref().ring().filter(|_| stream.buffer().is_empty());
+        ring.map_or(Ok(false), |ring| Ok(ring.doorbell_if_empty()?.is_some()))
     }
 
     /// `None` at the end of the stream.
-    #[allow(clippy::should_implement_trait, reason = "what it gives borrows from it")]
-    pub fn next(&mut self) -> Result<Option<Incoming<'_, R>>, Fatal> {
+    pub fn next(&mut self) -> Result<Option<Incoming<'_>>, Fatal> {
         let Some(length) = self.find_command()? else { return Ok(None) };
         if self.arena.capacity() < length.min(ARENA_BYTES) {
             self.arena.reserve(ARENA_BYTES);
@@ -181,7 +155,8 @@ impl<R: Source> Inbox<R> {
         let head = &mut self.head[..length.min(HEAD_BYTES)];
         self.batch.read_exact(head)?;
         if let Some(bulk::Head { event, count, first }) = bulk::data_head(head, length) {
-            return Ok(Some(Incoming::Data { event, count, bytes: Payload(Read::chain(first, &mut self.batch)) }));
+            let payload = Payload { tail: Some(&mut self.batch), remaining: count, ..Payload::of(first) };
+            return Ok(Some(Incoming::Data(event, payload)));
         }
         self.arena.reserve(length);
         self.arena.extend_from_slice(head);
@@ -248,12 +223,12 @@ impl<R: Source> Inbox<R> {
     }
 }
 
-fn decode<'a, R>(arena: &mut BytesMut) -> Result<Option<Incoming<'a, R>>, Fatal> {
+fn decode<'a>(arena: &mut BytesMut) -> Result<Option<Incoming<'a>>, Fatal> {
     let command = Command::decode(arena.split().freeze());
     command.map(|command| Some(Incoming::Command(command))).map_err(|cause| Fatal::Malformed(cause.to_string()))
 }
 
-pub fn skip(bytes: &mut impl Read, count: usize) -> io::Result<()> {
+fn skip(bytes: &mut impl Read, count: usize) -> io::Result<()> {
     match io::copy(&mut bytes.take(count as u64), &mut io::sink())? {
         skipped if skipped == count as u64 => Ok(()),
         _ => Err(io::ErrorKind::UnexpectedEof.into()),

@@ -1,17 +1,87 @@
 //! Checks a launch against its kernel and its device.
 
+use std::rc::Rc;
+use std::time::Duration;
+
+use bytes::Bytes;
 use ferricl_proto::v1::argument::Argument as Given;
 use ferricl_proto::v1::{self, Device, KernelInfo, ParameterInfo, ParameterKind, Sampler};
 use opencl_sys as cl;
 
-use crate::agent::{Argument, WorkSize};
 use crate::failure::{Failure, require};
-use crate::memory::{Memory, Storage, saturate};
+use crate::image::Image;
+use crate::memory::{Memory, Storage};
 use crate::objects::Objects;
-use crate::region::components;
+use crate::size::{components, saturate};
 
-/// `None` for a launch with no work-items, which succeeds and does nothing.
-pub fn work_size(launch: &v1::Launch, kernel: &KernelInfo, device: &Device) -> Result<Option<WorkSize>, Failure> {
+pub struct Kernel<K> {
+    /// The backend's.
+    pub handle: K,
+    pub info: Rc<KernelInfo>,
+    /// Its index in its program's `ProgramInfo::kernels`.
+    pub index: usize,
+}
+
+/// A valid launch of at least one work-item.
+pub struct KernelLaunch<K, S> {
+    pub kernel: Rc<Kernel<K>>,
+    /// One for each parameter, of the parameter's kind and size. Local arguments and the kernel's own local variables
+    /// fit the device's local memory, before any padding for alignment.
+    pub arguments: Vec<Argument>,
+    /// The storage of each image, and each buffer that is not null, in the order of the arguments.
+    pub buffers: Vec<S>,
+    pub size: WorkSize,
+    /// How many compute units it may use: from 1 to all of the device's.
+    pub compute_units: u32,
+    /// How long one compute unit may spend on it, on a device that has timeouts.
+    pub timeout: Option<Duration>,
+}
+
+/// In unused dimensions, sizes are 1 and offsets 0. No size is zero, and neither the product of
+/// the global sizes nor any `global_offset + global_size` overflows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct WorkSize {
+    /// From 1 to 3.
+    pub dimensions: u32,
+    pub global_offset: [u64; 3],
+    pub global_size: [u64; 3],
+    /// `None` leaves the choice to the device; a kernel with a required size always has `Some`. It
+    /// is within the kernel's and the device's limits, and divides the global size unless the
+    /// kernel allows non-uniform groups.
+    pub local_size: Option<[u64; 3]>,
+}
+
+/// Addresses come from [`Storage::address`], and are valid while the launch's `buffers` are held.
+#[derive(Clone, Debug)]
+pub enum Argument {
+    Value(Bytes),
+    /// A buffer's start, aligned to 128 bytes, or a shared pointer into it; and the size of the
+    /// whole buffer. Both numbers are zero for the null pointer.
+    Buffer {
+        address: usize,
+        size: usize,
+    },
+    /// The size of a local argument: never zero.
+    Local(usize),
+    Image(Image),
+    Sampler(Sampler),
+}
+
+/// Gives `None` for a launch with no work-items, which succeeds and does nothing.
+pub(crate) fn check<K, S: Storage>(
+    launch: v1::Launch,
+    kernel: &Rc<Kernel<K>>,
+    compute_units: u32,
+    device: &Device,
+    memories: &Objects<Memory<S>>,
+) -> Result<Option<KernelLaunch<K, S>>, Failure> {
+    let size = work_size(&launch, &kernel.info, device)?;
+    let timeout = (launch.timeout_ms > 0).then(|| Duration::from_millis(launch.timeout_ms.into()));
+    let (arguments, buffers) = arguments(launch.arguments, &kernel.info, device, memories)?;
+    Ok(size.map(|size| KernelLaunch { kernel: Rc::clone(kernel), arguments, buffers, size, compute_units, timeout }))
+}
+
+fn work_size(launch: &v1::Launch, kernel: &KernelInfo, device: &Device) -> Result<Option<WorkSize>, Failure> {
     let dimensions = launch.dimensions;
     require!(
         (1..=3).contains(&dimensions),
@@ -77,13 +147,12 @@ fn product([x, y, z]: [u64; 3]) -> Option<u64> {
     x.checked_mul(y)?.checked_mul(z)
 }
 
-/// The agent's arguments, and in the same order the memory objects that must outlive their addresses.
-pub fn arguments<S: Storage>(
+fn arguments<S: Storage>(
     given: Vec<v1::Argument>,
     kernel: &KernelInfo,
     device: &Device,
     memories: &Objects<Memory<S>>,
-) -> Result<(Vec<Argument>, Vec<Memory<S>>), Failure> {
+) -> Result<(Vec<Argument>, Vec<S>), Failure> {
     require!(
         given.len() == kernel.parameters.len(),
         cl::CL_INVALID_KERNEL_ARGS,
@@ -117,10 +186,10 @@ fn argument<S: Storage>(
     given: Option<Given>,
     parameter: &ParameterInfo,
     memories: &Objects<Memory<S>>,
-    held: &mut Vec<Memory<S>>,
+    held: &mut Vec<S>,
 ) -> Result<Argument, Failure> {
     use ParameterKind::{Constant, Global, Image, Local, Value};
-    let mut hold = |id| memories.get(id).inspect(|&memory| held.push(memory.clone()));
+    let mut hold = |id| memories.get(id).inspect(|&memory| held.push(memory.storage.clone()));
     match (parameter.kind(), given) {
         (Value, Some(Given::Value(bytes))) => {
             let (given, wanted) = (bytes.len(), parameter.size as usize);
@@ -159,5 +228,5 @@ fn pointer(memory: &Memory<impl Storage>, offset: usize) -> Result<Argument, Fai
     let size = memory.size;
     require!(memory.image.is_none(), cl::CL_INVALID_MEM_OBJECT, "it is not a buffer");
     require!(offset <= size, cl::CL_INVALID_ARG_VALUE, "offset {offset} is outside a buffer of {size} bytes");
-    Ok(Argument::Buffer { address: memory.address() + offset, size })
+    Ok(Argument::Buffer { address: memory.storage.address() + offset, size })
 }

@@ -1,41 +1,41 @@
 //! The part of a worker that is the same for every device.
 //!
-//! A worker's `main` makes an [`Agent`] and returns [`run_worker`]'s result. One thread then does
-//! everything: it reads a command from the ring (`inbox`), validates it (`session`), waits for its
-//! dependencies (`schedule`), runs it (`run`) and writes its reports (`outbox`). While a kernel
-//! runs, nothing is read, which is what holds a client back.
-//!
-//! A worker whose device's memory is not its own cannot be an [`Agent`]. It gives [`live`] a session
-//! of its own, made from the public modules.
+//! A worker's `main` gives [`run_worker`] a [`Backend`]. The session then validates and orders one client's commands, and
+//! passes them to that backend. A device whose buffers the worker can address uses the backend in [`host`].
 
-mod agent;
-mod changes;
+mod backend;
 pub mod daemon;
-pub mod failed;
 mod failure;
 mod fault;
+pub mod host;
 pub mod image;
-pub mod inbox;
+mod inbox;
+mod inheritance;
 pub mod inspector;
-pub mod launch;
-mod mapping;
-pub mod memory;
-pub mod objects;
-pub mod outbox;
-mod pages;
+mod launch;
+mod memory;
+mod objects;
 pub mod plugin;
 pub mod printf;
-pub mod region;
-mod run;
-pub mod schedule;
+mod region;
+mod reports;
 mod session;
+mod size;
+mod submission;
 #[cfg(test)]
 mod tests;
 mod worker;
 
-pub use agent::{Agent, Argument, DeviceMemory, Ended, Host, Image, Launch, Lent, Progress, Wait, WorkSize};
-pub use failure::{Failure, Fatal};
+pub use backend::{Backend, ImageBytes, Progress, Wait};
+pub use failure::{Error, Failure, Fatal};
 pub use fault::{report_fault, set_running};
-pub use mapping::{Resumed, expect_resumed_faults, page_size, resume_after_fault};
-pub use run::clock;
-pub use worker::{HEADROOM_BYTES, Link, live, run_worker};
+pub use host::{Host, Launch};
+pub use image::Image;
+pub use inbox::Payload;
+pub use launch::{Argument, Kernel, KernelLaunch, WorkSize};
+pub use memory::{Quota, Reservation, Storage};
+pub use region::{Extent, Pixels, Region};
+pub use reports::Reports;
+pub use size::{page_size, saturate};
+pub use submission::Submission;
+pub use worker::{Started, address_space_limit, confine, run_worker, with_session_limit};

@@ -10,7 +10,7 @@ pub struct Objects<T> {
     kind: &'static str,
     /// The error for an id that names nothing.
     invalid: i32,
-    /// A creation that failed leaves its reason, for whatever uses the id.
+    /// A creation that failed leaves its reason here, and any command that uses the id fails with it.
     entries: HashMap<u64, Result<T, Failure>>,
 }
 
@@ -48,11 +48,8 @@ impl<T> Objects<T> {
         }
     }
 
-    pub fn get_mut(&mut self, id: u64) -> Result<&mut T, Failure> {
-        match self.entries.get_mut(&id) {
-            Some(entry) => entry.as_mut().map_err(|failure| failure.clone()),
-            None => Err(Failure::new(self.invalid, format!("there is no {} {id}", self.kind))),
-        }
+    pub fn find_mut(&mut self, id: u64) -> Option<&mut T> {
+        self.entries.get_mut(&id)?.as_mut().ok()
     }
 
     pub fn release(&mut self, id: u64) -> Result<(), Fatal> {

@@ -10,83 +10,77 @@ use ferricl_proto::agent::v1::from_worker::Message;
 use ferricl_proto::agent::v1::{FromWorker, Refusal, ToWorker, WorkerReady};
 use ferricl_proto::v1::Device;
 
-use crate::agent::Agent;
+use crate::backend::Backend;
 use crate::daemon::{self, budget, send};
 use crate::failure::Fatal;
 use crate::fault;
+use crate::inbox::Source;
 use crate::session::Session;
 
 /// What a worker may map beyond the device's memory: for code, private memory and waiting commands. It bounds a worker
-/// that has been taken over, and no longer charges what it takes to the daemon's budget.
-pub const HEADROOM_BYTES: u64 = 4 << 30;
+/// that a kernel has taken over, and that no longer charges its memory to the daemon's budget.
+const HEADROOM_BYTES: u64 = 4 << 30;
 
-/// What a session is served with.
-pub struct Link<'a> {
-    /// As its worker described it.
-    pub device: Device,
-    pub ring: &'a Ring,
-}
+/// What each thread that runs kernels maps for its stacks, which are mostly never touched.
+const THREAD_BYTES: u64 = 24 << 20;
 
-/// The whole of an agent's `main`.
-pub fn run_worker(mut agent: impl Agent) -> ExitCode {
-    let start = |memory_limit| {
-        let device = Device { tracks_changes: true, ..agent.describe().with_memory_limit(memory_limit) };
-        let missing_layers =
-            ferricl_sandbox::confine_worker(budget::mapped_bytes(&device).saturating_add(HEADROOM_BYTES))?;
-        agent.start()?;
-        Ok((agent, WorkerReady { device: Some(device), missing_layers, is_discrete: false }))
-    };
-    live(start, |agent, Link { device, ring }| {
-        let mut session = Session::new(agent, device, ring);
-        let outcome = session.serve(ring);
-        // Exiting frees everything faster than destructors would.
-        std::mem::forget(session);
-        outcome
-    })
-}
+/// A backend in a closed sandbox, and what to tell the daemon about it.
+pub type Started<B> = Result<(B, WorkerReady), Box<dyn Error>>;
 
-/// The whole of any worker's `main`. The daemon starts the process, with a socket as its standard
-/// input. What it writes to standard error goes to the daemon's log.
+/// Serves one session on the backend that `start` makes. `start` must close the sandbox, usually with [`confine`].
 ///
-/// `start` is given the session's limit on memory, and must close the sandbox. `serve` then handles
-/// commands until their stream ends.
-pub fn live<S>(
-    start: impl FnOnce(Option<u64>) -> Result<(S, WorkerReady), Box<dyn Error>>,
-    serve: impl FnOnce(S, Link<'_>) -> Result<(), Fatal>,
-) -> ExitCode {
-    work(start, serve).unwrap_or_else(|error| {
+/// The daemon starts the process with a socket as its standard input, and logs what it writes to standard error.
+pub fn run_worker<B: Backend>(start: impl FnOnce() -> Started<B>) -> ExitCode {
+    work(start).unwrap_or_else(|error| {
         eprintln!("{error}");
         ExitCode::FAILURE
     })
 }
 
-fn work<S>(
-    start: impl FnOnce(Option<u64>) -> Result<(S, WorkerReady), Box<dyn Error>>,
-    serve: impl FnOnce(S, Link<'_>) -> Result<(), Fatal>,
-) -> Result<ExitCode, Box<dyn Error>> {
+/// Closes the standard sandbox. No other thread may exist yet, and no file can be opened afterwards. Commands will be
+/// checked against `device`, whose `id` the daemon sets, and whose `uuid` too if it is empty.
+pub fn confine(device: Device) -> Result<WorkerReady, Box<dyn Error>> {
+    let device = with_session_limit(device)?;
+    let missing_layers = ferricl_sandbox::confine_worker(address_space_limit(&device))?;
+    Ok(WorkerReady { device: Some(device), missing_layers, ..WorkerReady::default() })
+}
+
+/// The device, with no more memory than the daemon allows this session.
+pub fn with_session_limit(device: Device) -> Result<Device, Box<dyn Error>> {
+    Ok(device.with_memory_limit(std::env::var(MEMORY_VARIABLE).ok().map(|bytes| bytes.parse()).transpose()?))
+}
+
+/// The most that a worker for this device may map.
+pub fn address_space_limit(device: &Device) -> u64 {
+    device.global_memory_bytes.saturating_add(THREAD_BYTES * u64::from(device.compute_units) + HEADROOM_BYTES)
+}
+
+fn work<B: Backend>(start: impl FnOnce() -> Started<B>) -> Result<ExitCode, Box<dyn Error>> {
     let control = ferricl_sandbox::control_socket()?;
     let mut ring = Ring::attach(descriptors::receive(&control)?.ok_or("the daemon has gone")?)?;
     fault::report_to(control.try_clone()?);
     let for_requests = control.try_clone()?;
-    let limit = std::env::var(MEMORY_VARIABLE).ok().map(|bytes| bytes.parse()).transpose()?;
-    let (started, ready) = start(limit)?;
+    let (backend, ready) = start()?;
     let (device, is_discrete) = (ready.device.clone().unwrap_or_default(), ready.is_discrete);
     budget::size_overdraft(&device);
+    if device.takes_files() {
+        ring.accept_files();
+    }
+    // Neither is ever dropped. Exiting frees them faster, and a destructor could wait for a kernel that never ends.
+    let ring: &Ring = Box::leak(Box::new(ring));
+    let session = Box::leak(Box::new(Session::new(backend, device, Box::new(ring))?));
     send(&control, Message::Ready(ready))?;
     if !daemon::await_session(for_requests, ring.status_page(), is_discrete)? {
         return Ok(ExitCode::SUCCESS);
     }
-    if device.takes_files() {
-        ring.accept_files();
-    }
-    match serve(started, Link { device, ring: &ring }) {
+    match session.serve(Source::Ring(ring)) {
         Ok(()) => {
             // Linux forgets a process's peak of memory as it exits, so the daemon is given time to read it.
             frame::write(&mut &control, &FromWorker { message: None })?;
             drop(frame::read::<ToWorker>(&mut &control));
             Ok(ExitCode::SUCCESS)
         }
-        Err(Fatal::Link(error)) => Err(error.into()),
+        Err(Fatal::Connection(error)) => Err(error.into()),
         Err(fatal) => {
             let over_limit = matches!(fatal, Fatal::Exhausted { .. } | Fatal::NoMemory(_));
             send(&control, Message::Refusal(Refusal { reason: fatal.to_string(), over_limit }))?;

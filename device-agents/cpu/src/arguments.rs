@@ -2,7 +2,7 @@
 
 use ferricl_abi::call::{ALIGNMENT, ArgumentLayout};
 use ferricl_abi::image::{self, Descriptor};
-use ferricl_core::{Argument, Failure, Image};
+use ferricl_core::{Argument, Failure, Image, Launch};
 use opencl_sys::CL_IMAGE_FORMAT_NOT_SUPPORTED;
 
 #[derive(Clone, Copy)]
@@ -20,15 +20,10 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn pack(
-        &mut self,
-        arguments: &[Argument],
-        layout: &ArgumentLayout,
-        mut local_bytes: usize,
-    ) -> Result<(), Failure> {
+    pub fn pack(&mut self, launch: &Launch<'_>, layout: &ArgumentLayout, local_bytes: usize) -> Result<(), Failure> {
         let Self { block, images, .. } = self;
         images.clear();
-        for argument in arguments {
+        for argument in launch.arguments {
             if let Argument::Image(image) = argument {
                 images.push(describe(image)?);
             }
@@ -38,24 +33,13 @@ impl Arguments {
         block.resize(layout.size.div_ceil(ALIGNMENT), Line([0; ALIGNMENT]));
         // SAFETY: lines are plain bytes without padding, and there are enough of them.
         let bytes = unsafe { std::slice::from_raw_parts_mut(block.as_mut_ptr().cast::<u8>(), layout.size) };
-        for (argument, &offset) in arguments.iter().zip(&layout.offsets) {
-            let word = match argument {
-                Argument::Value(value) => {
-                    bytes[offset..][..value.len()].copy_from_slice(value);
-                    continue;
-                }
+        self.local_bytes = launch.pack_arguments(bytes, &layout.offsets, local_bytes, |argument| {
+            Ok(match argument {
                 Argument::Buffer { address, .. } => *address as u64,
-                Argument::Local(size) => {
-                    let start = local_bytes.next_multiple_of(ALIGNMENT);
-                    local_bytes = start + size;
-                    start as u64
-                }
-                Argument::Image(_) => descriptors.next().unwrap_or_default() as u64,
                 Argument::Sampler(sampler) => image::sampler_bits(sampler),
-            };
-            bytes[offset..][..size_of::<u64>()].copy_from_slice(&word.to_ne_bytes());
-        }
-        self.local_bytes = local_bytes;
+                _ => descriptors.next().unwrap_or_default() as u64,
+            })
+        })?;
         Ok(())
     }
 

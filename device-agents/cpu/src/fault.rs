@@ -4,7 +4,8 @@ use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::{fmt, io, ptr};
 
-use ferricl_core::{Argument, Launch, Resumed, expect_resumed_faults, report_fault, resume_after_fault};
+use ferricl_core::host::{Resumed, expect_resumed_faults, resume_after_fault};
+use ferricl_core::{Argument, Launch, report_fault};
 
 use crate::load::Loaded;
 use crate::printf;
@@ -30,7 +31,7 @@ struct Running<'a> {
 thread_local!(static RUNNING: Cell<*const ()> = const { Cell::new(ptr::null()) });
 
 /// Installs the signal handlers.
-pub fn catch() -> io::Result<()> {
+pub fn catch_faults() -> io::Result<()> {
     // SAFETY: all zeros is a valid `sigaction`, with an empty mask.
     let mut action: libc::sigaction = unsafe { std::mem::zeroed() };
     action.sa_sigaction = handle as *const () as usize;

@@ -41,7 +41,7 @@ pub fn run(
     let to_size = |bytes: u64| usize::try_from(bytes).unwrap_or(usize::MAX);
     let (size, items) =
         (interchange(launch.size, plan.variant.interchanged_axis), launch.size.global_size.iter().product());
-    code.arguments.pack(launch.arguments, &code.layout, to_size(code.needs.local_bytes))?;
+    code.arguments.pack(launch, &code.layout, to_size(code.needs.local_bytes))?;
     let job = Job {
         launch,
         code,

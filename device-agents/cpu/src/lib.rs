@@ -16,15 +16,17 @@ mod workspace;
 
 use bytes::Bytes;
 use ferricl_abi::binary::Binary;
-use ferricl_core::{Agent, Failure, Host, Launch, Progress};
+use ferricl_core::host::{Executor, HostMemory};
+use ferricl_core::{Failure, Host, Launch, Progress, Started};
 use ferricl_proto::v1::{BinaryType, Device, ProgramInfo};
 use opencl_sys::{CL_INVALID_BINARY, CL_INVALID_PROGRAM_EXECUTABLE, CL_OUT_OF_RESOURCES};
 
+pub use fault::catch_faults;
 use pool::Pool;
 pub use program::Program;
 
 pub struct Cpu {
-    device: Device,
+    pub device: Device,
     pool: Pool,
     streamed_bytes: u64,
 }
@@ -35,18 +37,17 @@ impl Cpu {
         let machine = machine::Machine::detect();
         Self { device: device::describe(&machine), pool: Pool::default(), streamed_bytes: machine.streamed_bytes() }
     }
+
+    /// Closes the sandbox, and starts to catch kernels' faults.
+    pub fn start(self) -> Started<HostMemory<Self>> {
+        let ready = ferricl_core::confine(Device { shares_memory: true, tracks_changes: true, ..self.device.clone() })?;
+        catch_faults().map_err(|error| format!("cannot catch kernels' faults: {error}"))?;
+        Ok((HostMemory::new(self), ready))
+    }
 }
 
-impl Agent for Cpu {
+impl Executor for Cpu {
     type Program = Program;
-
-    fn describe(&self) -> Device {
-        Device { shares_memory: true, ..self.device.clone() }
-    }
-
-    fn start(&mut self) -> Result<(), Failure> {
-        fault::catch().map_err(|error| out_of_resources("cannot catch kernels' faults", error))
-    }
 
     fn load_program(&mut self, bytes: Bytes) -> Result<(Program, ProgramInfo), Failure> {
         let binary = Binary::read(&bytes).map_err(|error| Failure::new(CL_INVALID_BINARY, error.to_string()))?;
@@ -60,7 +61,7 @@ impl Agent for Cpu {
     }
 
     fn launch(&mut self, program: &mut Program, launch: &Launch<'_>, host: &mut dyn Host) -> Result<Progress, Failure> {
-        launch::run(&mut self.pool, self.streamed_bytes, program, launch, host).map(|()| Progress::Ended)
+        launch::run(&mut self.pool, self.streamed_bytes, program, launch, host).map(|()| Progress::Done)
     }
 }
 

@@ -7,5 +7,5 @@ use ferricl_core::plugin::{self, OneDevice};
 static HEAP: CountedHeap = CountedHeap;
 
 fn main() -> std::process::ExitCode {
-    plugin::main(OneDevice, || ferricl_core::run_worker(ferricl_cpu::Cpu::detect()))
+    plugin::main(OneDevice, || ferricl_core::run_worker(|| ferricl_cpu::Cpu::detect().start()))
 }

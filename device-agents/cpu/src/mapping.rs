@@ -4,13 +4,8 @@ use std::io;
 use std::ops::Range;
 use std::ptr::{self, NonNull};
 
+use ferricl_core::page_size;
 use rustix::mm::{self, MapFlags, MprotectFlags, ProtFlags};
-
-/// The C library knows it from the start. `rustix` would ask the kernel, which the sandbox forbids.
-pub fn page_size() -> usize {
-    // SAFETY: `sysconf` has no preconditions.
-    unsafe { libc::sysconf(libc::_SC_PAGESIZE) }.try_into().expect("Linux has a page size")
-}
 
 pub struct Mapping {
     start: NonNull<u8>,

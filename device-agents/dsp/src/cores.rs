@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::ffi::CString;
 use std::io;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use ferricl_abi::print;
-use ferricl_core::{Ended, Failure, Wait, printf};
+use ferricl_core::host::Ended;
+use ferricl_core::{Failure, Wait, printf};
 use ferricl_proto::ti;
 
 use crate::config::Config;
@@ -16,7 +17,6 @@ use crate::job::Job;
 use crate::map::GRANULE;
 use crate::memory::{ALIGNMENT, Block, Memory};
 use crate::message::{self, Reply, Request};
-use crate::out_of_resources;
 
 /// What a set of cores must offer. On a real board, these are remoteproc and rpmsg.
 pub trait Board {
@@ -159,16 +159,13 @@ impl Cores {
         }
     }
 
-    pub fn advance(&mut self, wait: Wait<'_>) {
+    /// Returns what has been printed, and the launches that have ended.
+    pub fn poll(&mut self, wait: Wait) -> (Vec<u8>, Vec<Ended>) {
         match wait {
-            Wait::ForAnEnd if self.ended.is_empty() => self.step(None, None),
-            Wait::OrUntilReadable(file) if self.ended.is_empty() => self.step(Some(file), None),
+            Wait::ForWork if self.ended.is_empty() => self.step(None, None),
+            Wait::ForWorkOrCommand(ring) if self.ended.is_empty() => self.step(Some(ring.doorbell().as_fd()), None),
             _ => self.step(None, Some(Duration::ZERO)),
         }
-    }
-
-    /// What has been printed, and the launches that have ended.
-    pub fn take_results(&mut self) -> (Vec<u8>, Vec<Ended>) {
         (std::mem::take(&mut self.printed), std::mem::take(&mut self.ended))
     }
 
@@ -204,7 +201,7 @@ impl Cores {
         self.waiting.clear();
         self.cores.iter_mut().for_each(|core| core.state = State::Off);
         for Running { job, .. } in std::mem::take(&mut self.jobs).into_values() {
-            let outcome = Err(out_of_resources(format!("the DSP cannot be reached: {error}")));
+            let outcome = Err(Failure::out_of_resources(format!("the DSP cannot be reached: {error}")));
             self.ended.push(Ended { launch: job.launch, outcome });
         }
     }

@@ -5,12 +5,11 @@ use std::time::Duration;
 
 use ferricl_abi::call::ArgumentLayout;
 use ferricl_abi::dsp::{MOST_UNIT_ARGUMENTS, UnitType};
-use ferricl_core::{Argument, Failure, Launch};
-use opencl_sys::{CL_INVALID_GLOBAL_WORK_SIZE, CL_OUT_OF_RESOURCES};
+use ferricl_core::{Argument, Failure, Launch, saturate};
+use opencl_sys::CL_INVALID_GLOBAL_WORK_SIZE;
 
 use crate::memory::{ALIGNMENT, Block, Memory};
 use crate::message::{self, ARGUMENTS_OFFSET, Request};
-use crate::out_of_resources;
 use crate::program::Entry;
 
 /// Local memory has this much beyond its stated size, for aligning each argument.
@@ -42,7 +41,8 @@ impl Job {
     fn new(memory: &Rc<Memory>, name: String, function: u32, range: &[u64], arguments: &[u8]) -> Result<Self, Failure> {
         // The monitor reads a call's longest list of arguments, however few there are.
         let size = u64::from(ARGUMENTS_OFFSET) + arguments.len().max(8 * (MOST_UNIT_ARGUMENTS + 3)) as u64;
-        let block = memory.allocate(&memory.map.place.arguments, &name, size, ALIGNMENT).map_err(out_of_resources)?;
+        let block =
+            memory.allocate(&memory.map.place.arguments, &name, size, ALIGNMENT).map_err(Failure::out_of_resources)?;
         block.write(0, &range.iter().flat_map(|number| number.to_le_bytes()).collect::<Vec<_>>());
         block.write(ARGUMENTS_OFFSET, arguments);
         let request = Request { is_call: range.is_empty(), function, job: block.address, ..Request::default() };
@@ -74,22 +74,17 @@ pub fn for_launch(launch: &Launch<'_>, entry: &Entry, memory: &Rc<Memory>) -> Re
     Ok(Job { launch: launch.id, timeout: launch.timeout, ..job })
 }
 
-/// Gives each local argument its offset in local memory.
-struct LocalMemory {
-    used: u64,
-    size: u64,
+fn check_local_bytes(bytes: usize, memory: &Memory) -> Result<u32, Failure> {
+    let fits =
+        u32::try_from(bytes).ok().filter(|_| bytes as u64 <= u64::from(memory.map.sizes.local.0) + LOCAL_PADDING);
+    fits.ok_or_else(|| Failure::out_of_resources("the local arguments do not fit once they are aligned"))
 }
 
-impl LocalMemory {
-    fn after(used: u64, memory: &Memory) -> Self {
-        Self { used, size: u64::from(memory.map.sizes.local.0) + LOCAL_PADDING }
-    }
-
-    fn take(&mut self, bytes: usize) -> Result<u32, Failure> {
-        let offset = self.used.next_multiple_of(ALIGNMENT.into());
-        self.used = offset + bytes as u64;
-        let fits = u32::try_from(offset).ok().filter(|_| self.used <= self.size);
-        fits.ok_or_else(|| Failure::new(CL_OUT_OF_RESOURCES, "the local arguments do not fit once they are aligned"))
+/// What a core sees for an argument that is a memory object or a sampler.
+fn device_address(argument: &Argument, memory: &Memory) -> Result<u32, Failure> {
+    match argument {
+        Argument::Buffer { address, .. } => Ok(memory.device_address(*address)),
+        _ => Err(Failure::out_of_resources("the DSP has no images")),
     }
 }
 
@@ -101,19 +96,8 @@ fn groups(
     memory: &Rc<Memory>,
 ) -> Result<Job, Failure> {
     let layout = ArgumentLayout::of(&launch.kernel.parameters);
-    let (mut bytes, mut local) = (vec![0; layout.size], LocalMemory::after(needs.local_bytes, memory));
-    for (argument, &offset) in launch.arguments.iter().zip(&layout.offsets) {
-        let word = match argument {
-            Argument::Value(value) => {
-                bytes[offset..][..value.len()].copy_from_slice(value);
-                continue;
-            }
-            Argument::Buffer { address, .. } => memory.device_address(*address),
-            Argument::Local(size) => local.take(*size)?,
-            Argument::Image(_) | Argument::Sampler(_) => return Err(out_of_resources("the DSP has no images")),
-        };
-        bytes[offset..][..size_of::<u32>()].copy_from_slice(&word.to_le_bytes());
-    }
+    let (mut bytes, word) = (vec![0; layout.size], |argument: &_| device_address(argument, memory).map(u64::from));
+    check_local_bytes(launch.pack_arguments(&mut bytes, &layout.offsets, saturate(needs.local_bytes), word)?, memory)?;
 
     let size = &launch.size;
     let local_size = size.local_size.unwrap_or_else(|| choose_local_size(size.global_size, launch.compute_units));
@@ -128,7 +112,7 @@ fn groups(
         .saturating_add(needs.private_bytes);
     for _ in (0..job.parts).filter(|_| private > 0) {
         let block = memory.allocate(&memory.map.place.buffers, "a work-group's private memory", private, ALIGNMENT);
-        job.private.push(block.map_err(out_of_resources)?);
+        job.private.push(block.map_err(Failure::out_of_resources)?);
     }
     Ok(job)
 }
@@ -153,17 +137,19 @@ fn call(
             format!("{name} is a C function, and runs only as a task"),
         ));
     }
-    let (mut bytes, mut local, mut local_pointers) = (Vec::new(), LocalMemory::after(0, memory), Vec::new());
+    let (mut bytes, mut local_bytes, mut local_pointers) = (Vec::new(), 0_usize, Vec::new());
     for (argument, ty) in launch.arguments.iter().zip(types) {
         let mut word = match argument {
             Argument::Value(value) => value.to_vec(),
-            Argument::Buffer { address, .. } => message::encode([memory.device_address(*address)]),
             Argument::Local(size) => {
                 let place = ARGUMENTS_OFFSET + u32::try_from(bytes.len()).expect("there are few arguments");
-                local_pointers.push((place, local.take(*size)?));
+                let start = local_bytes.next_multiple_of(ALIGNMENT as usize);
+                local_bytes = start + size;
+                check_local_bytes(local_bytes, memory)?;
+                local_pointers.push((place, check_local_bytes(start, memory)?));
                 Vec::new()
             }
-            Argument::Image(_) | Argument::Sampler(_) => return Err(out_of_resources("the DSP has no images")),
+            _ => message::encode([device_address(argument, memory)?]),
         };
         let is_negative = ty.is_signed && word.last().is_some_and(|high| high & 0x80 != 0);
         word.resize(word.len().max(size_of::<u32>()), if is_negative { 0xff } else { 0 });

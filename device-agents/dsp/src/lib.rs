@@ -18,10 +18,12 @@ mod units;
 
 use std::cell::RefCell;
 use std::error::Error;
+use std::process::ExitCode;
 use std::rc::Rc;
 
 use bytes::Bytes;
-use ferricl_core::{Agent, DeviceMemory, Ended, Failure, Host, Launch, Progress, Wait};
+use ferricl_core::host::{DeviceBlock, Ended, Executor, HostMemory};
+use ferricl_core::{Failure, Host, Launch, Progress, Wait};
 use ferricl_proto::v1::{Device, ProgramInfo};
 
 use config::Config;
@@ -49,18 +51,16 @@ impl Dsp {
         }
         Ok(Self { device: device::describe(&config, &memory), memory, cores: Rc::new(RefCell::new(cores)) })
     }
+
+    /// Serves one session.
+    pub fn serve(self) -> ExitCode {
+        let device = Device { tracks_changes: true, ..self.device.clone() };
+        ferricl_core::run_worker(|| Ok((HostMemory::new(self), ferricl_core::confine(device)?)))
+    }
 }
 
-impl Agent for Dsp {
+impl Executor for Dsp {
     type Program = Program;
-
-    fn describe(&self) -> Device {
-        self.device.clone()
-    }
-
-    fn memory(&self) -> Option<Box<dyn DeviceMemory>> {
-        Some(Box::new(memory::Buffers(Rc::clone(&self.memory))))
-    }
 
     fn load_program(&mut self, binary: Bytes) -> Result<(Program, ProgramInfo), Failure> {
         Program::load(&binary, &self.memory, &self.cores)
@@ -72,14 +72,12 @@ impl Agent for Dsp {
         Ok(Progress::Running)
     }
 
-    fn collect(&mut self, wait: Wait<'_>, host: &mut dyn Host) -> Vec<Ended> {
-        let mut cores = self.cores.borrow_mut();
-        cores.advance(wait);
-        let (printed, ended) = cores.take_results();
-        if !printed.is_empty() {
-            host.print(&printed);
-        }
-        ended
+    fn poll(&mut self, wait: Wait) -> (Vec<u8>, Vec<Ended>) {
+        self.cores.borrow_mut().poll(wait)
+    }
+
+    fn allocate(&mut self, size: usize, on_chip: bool) -> Result<Option<Box<dyn DeviceBlock>>, Failure> {
+        Ok(Some(Box::new(self.memory.allocate_buffer(size, on_chip)?)))
     }
 }
 
@@ -99,8 +97,4 @@ impl Linker {
 /// The configured memory map, as a linker script.
 pub fn linker_script() -> Result<String, String> {
     Ok(Config::from_environment()?.map.linker_script())
-}
-
-fn out_of_resources(reason: impl Into<String>) -> Failure {
-    Failure::new(opencl_sys::CL_OUT_OF_RESOURCES, reason)
 }

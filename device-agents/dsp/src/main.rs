@@ -18,7 +18,7 @@ fn work() -> ExitCode {
             .map(|script| print!("{script}"))
             .map(|()| ExitCode::SUCCESS)
             .map_err(Into::into),
-        _ => Dsp::power_on().map(ferricl_core::run_worker),
+        _ => Dsp::power_on().map(Dsp::serve),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("{error}");

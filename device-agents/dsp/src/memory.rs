@@ -9,7 +9,8 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::ptr;
 use std::rc::Rc;
 
-use ferricl_core::{DeviceMemory, Failure, Lent};
+use ferricl_core::Failure;
+use ferricl_core::host::DeviceBlock;
 use opencl_sys::CL_MEM_OBJECT_ALLOCATION_FAILURE;
 use rustix::mm::{MapFlags, ProtFlags, mmap};
 
@@ -92,12 +93,19 @@ impl Memory {
         Ok(Block { memory: Rc::clone(self), section: section.into(), address, size })
     }
 
+    pub fn allocate_buffer(self: &Rc<Self>, size: usize, on_chip: bool) -> Result<Block, Failure> {
+        let place = &self.map.place;
+        let section = place.on_chip_buffers.as_ref().filter(|_| on_chip).unwrap_or(&place.buffers);
+        let block = self.allocate(section, "a buffer", size as u64, ALIGNMENT);
+        block.map_err(|reason| Failure::new(CL_MEM_OBJECT_ALLOCATION_FAILURE, reason))
+    }
+
     fn host_pointer(&self, address: u32, size: usize) -> Option<*mut u8> {
         let offset = address.checked_sub(self.lowest)? as usize;
         (offset.checked_add(size)? <= self.length).then(|| self.start.wrapping_add(offset))
     }
 
-    /// Where the cores see an address that the host was lent. Null stays null.
+    /// The cores' address for one of the worker's. Null stays null.
     pub fn device_address(&self, host: usize) -> u32 {
         let offset = host.checked_sub(self.start.addr()).and_then(|offset| u32::try_from(offset).ok());
         offset.map_or(0, |offset| self.lowest + offset)
@@ -145,20 +153,8 @@ impl Drop for Block {
     }
 }
 
-/// The source of a session's buffers.
-pub struct Buffers(pub Rc<Memory>);
-
-impl DeviceMemory for Buffers {
-    fn allocate(&self, size: usize, on_chip: bool) -> Result<Box<dyn Lent>, Failure> {
-        let place = &self.0.map.place;
-        let section = place.on_chip_buffers.as_ref().filter(|_| on_chip).unwrap_or(&place.buffers);
-        let block = self.0.allocate(section, "a buffer", size as u64, ALIGNMENT);
-        Ok(Box::new(block.map_err(|reason| Failure::new(CL_MEM_OBJECT_ALLOCATION_FAILURE, reason))?))
-    }
-}
-
 // SAFETY: the block's bytes are its own, and stay mapped.
-unsafe impl Lent for Block {
+unsafe impl DeviceBlock for Block {
     fn start(&self) -> *mut u8 {
         self.memory.host_pointer(self.address, self.size as usize).expect("a block is in the mapping")
     }

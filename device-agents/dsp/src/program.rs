@@ -10,11 +10,11 @@ use ferricl_abi::dsp::{self, UNIT_SECTION, UnitType};
 use ferricl_core::Failure;
 use ferricl_proto::agent::v1::KernelCode;
 use ferricl_proto::v1::{BinaryType, ProgramInfo};
-use opencl_sys::{CL_INVALID_BINARY, CL_INVALID_PROGRAM_EXECUTABLE};
+use opencl_sys::CL_INVALID_PROGRAM_EXECUTABLE;
 
 use crate::cores::Cores;
 use crate::job::Job;
-use crate::link::{self, Linked};
+use crate::link::{self, Linked, invalid};
 use crate::memory::Memory;
 
 pub struct Program {
@@ -30,10 +30,6 @@ pub struct Program {
 pub(crate) enum Entry {
     Kernel { address: u32, needs: KernelCode },
     Function { address: u32, types: Vec<UnitType> },
-}
-
-pub(crate) fn invalid(reason: impl std::fmt::Display) -> Failure {
-    Failure::new(CL_INVALID_BINARY, reason.to_string())
 }
 
 /// A program in the DSP's memory, of which nothing has run.

@@ -1,6 +1,7 @@
 //! The pass-through agent. Each process loads one vendor's driver within a sandbox, and does one thing with it: it
 //! lists the devices, does one build, or serves one session.
 
+mod backend;
 mod build;
 mod describe;
 mod driver;
@@ -9,15 +10,13 @@ mod identity;
 mod installed;
 mod plugin;
 mod process;
-mod session;
 
 use std::env;
 use std::error::Error;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use ferricl_core::HEADROOM_BYTES;
-use ferricl_core::daemon::budget::{self, CountedHeap};
+use ferricl_core::daemon::budget::CountedHeap;
 use ferricl_ipc::frame;
 use ferricl_proto::agent::v1::{DriverListing, WorkerReady};
 use ferricl_proto::v1::{Device, DeviceKind};
@@ -96,17 +95,16 @@ fn build(identity: &str) -> Outcome {
 }
 
 fn serve(identity: &str) -> ExitCode {
-    let start = |memory_limit| {
+    ferricl_core::run_worker(|| {
         let printed = process::Printed::capture()?;
         let (sandbox, platforms) = load()?;
         let (context, device) = open(&platforms, identity)?;
-        let device = Device { mirrors_memory: true, ..device.with_memory_limit(memory_limit) };
+        let device = ferricl_core::with_session_limit(Device { mirrors_memory: true, ..device })?;
         let is_unified = context.device.info(opencl_sys::CL_DEVICE_HOST_UNIFIED_MEMORY).unwrap_or_default().word() != 0;
         let is_discrete = device.kind() != DeviceKind::Cpu && !is_unified;
-        let session = session::Prepared::new(context, printed)?;
-        sandbox.narrow(budget::mapped_bytes(&device).saturating_add(HEADROOM_BYTES), runs_programs(&device))?;
+        let backend = backend::PassThrough::new(context, &device, printed)?;
+        sandbox.narrow(ferricl_core::address_space_limit(&device), runs_programs(&device))?;
         process::report_crashes()?;
-        Ok((session, WorkerReady { device: Some(device), missing_layers: sandbox.missing_layers, is_discrete }))
-    };
-    ferricl_core::live(start, session::Prepared::serve)
+        Ok((backend, WorkerReady { device: Some(device), missing_layers: sandbox.missing_layers, is_discrete }))
+    })
 }

@@ -11,8 +11,8 @@ use rustix::fs::{self, FallocateFlags, MemfdFlags, OFlags};
 /// Output that has been sent is given back to the system in steps of this size.
 const FORGET_BYTES: u64 = 1 << 20;
 
-/// The kernel that a crash is put down to. It ends at a zero, unless it is cut short.
-static SUSPECT: [AtomicU8; 128] = [const { AtomicU8::new(0) }; 128];
+/// The name of the kernel that a crash is blamed on. It ends at a zero byte, or fills the array.
+static BLAMED: [AtomicU8; 128] = [const { AtomicU8::new(0) }; 128];
 
 /// Points drivers' caches and temporary files at `dir`. The sandbox has just found this to be the only thread.
 pub fn make_home(dir: &Path) {
@@ -30,13 +30,13 @@ pub fn exit(success: bool) -> ! {
     unsafe { libc::_exit(i32::from(!success)) }
 }
 
-pub fn suspect(kernel: &str) {
-    SUSPECT.iter().zip(kernel.bytes().chain([0])).for_each(|(place, byte)| place.store(byte, Relaxed));
+pub fn blame(kernel: &str) {
+    BLAMED.iter().zip(kernel.bytes().chain([0])).for_each(|(place, byte)| place.store(byte, Relaxed));
 }
 
 /// Ends the session for a fault in the driver. It allocates nothing, so a signal handler may call it.
 pub fn report_fault(what: std::fmt::Arguments<'_>) -> ! {
-    let name = SUSPECT.each_ref().map(|byte| byte.load(Relaxed));
+    let name = BLAMED.each_ref().map(|byte| byte.load(Relaxed));
     match name.split(|&byte| byte == 0).next().and_then(|name| str::from_utf8(name).ok()).unwrap_or_default() {
         "" => ferricl_core::report_fault(what, &[]),
         name => ferricl_core::report_fault(format_args!("{what}, in kernel `{name}` or a command after it"), &[]),

@@ -10,8 +10,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use ferricl_proto::v1::Device;
 
+use super::control;
 use crate::failure::{Failure, Fatal};
-use crate::memory::saturate;
+use crate::size::{page_size, saturate};
 
 /// The heap that a session is granted as it opens.
 const FREE_HEAP_BYTES: usize = 2 << 20;
@@ -26,9 +27,6 @@ const OVERDRAFT_BOUNDS: [usize; 2] = [4 << 20, 32 << 20];
 /// What `malloc` adds to each block.
 const BLOCK_OVERHEAD_BYTES: usize = 16;
 
-/// What each thread that runs kernels maps for its stacks, which are mostly never touched.
-const THREAD_BYTES: u64 = 24 << 20;
-
 static HEAP_BYTES: AtomicUsize = AtomicUsize::new(0);
 static CHARGED_HEAP_BYTES: AtomicUsize = AtomicUsize::new(FREE_HEAP_BYTES);
 static OVERDRAFT_BYTES: AtomicUsize = AtomicUsize::new(OVERDRAFT_BOUNDS[0]);
@@ -41,11 +39,6 @@ struct Credit {
     spare: u64,
 }
 
-/// What a worker may map for its device's buffers and threads.
-pub fn mapped_bytes(device: &Device) -> u64 {
-    device.global_memory_bytes.saturating_add(THREAD_BYTES * u64::from(device.compute_units))
-}
-
 fn credit() -> MutexGuard<'static, Credit> {
     CREDIT.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -53,7 +46,7 @@ fn credit() -> MutexGuard<'static, Credit> {
 fn take(bytes: u64) -> Result<(), Failure> {
     let mut credit = credit();
     if bytes > credit.unused {
-        credit.spare = super::charge(bytes - credit.unused)?;
+        credit.spare = control::charge(bytes - credit.unused)?;
         credit.unused = bytes + credit.spare;
     }
     credit.unused -= bytes;
@@ -64,7 +57,7 @@ fn give_back(bytes: u64) {
     let mut credit = credit();
     credit.unused += bytes;
     if credit.unused > 2 * credit.spare {
-        super::refund(credit.unused - credit.spare);
+        control::refund(credit.unused - credit.spare);
         credit.unused = credit.spare;
     }
 }
@@ -82,6 +75,31 @@ impl Charge {
 impl Drop for Charge {
     fn drop(&mut self) {
         give_back(self.0);
+    }
+}
+
+/// The daemon's permission for a buffer or an image. It counts against the user's limit on the device and, unless the
+/// device is discrete, against the server's budget.
+pub(crate) struct Grant {
+    of_user: u64,
+    _of_server: Charge,
+}
+
+impl Grant {
+    /// Even the smallest buffer takes a page.
+    pub fn new(bytes: u64) -> Result<Self, Failure> {
+        let bytes = bytes.next_multiple_of(page_size() as u64);
+        let mut grant = Self { of_user: control::reserve(bytes)?, _of_server: Charge::default() };
+        if control::buffers_take_server_memory() {
+            grant._of_server = Charge::new(saturate(bytes))?;
+        }
+        Ok(grant)
+    }
+}
+
+impl Drop for Grant {
+    fn drop(&mut self) {
+        control::unreserve(self.of_user);
     }
 }
 

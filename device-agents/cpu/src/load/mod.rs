@@ -8,12 +8,13 @@ mod relocate;
 use std::collections::HashMap;
 
 use ferricl_core::daemon::budget::Charge;
+use ferricl_core::page_size;
 use object::elf::{SHF_ALLOC, SHF_EXECINSTR, SHF_WRITE};
 use object::read::elf::{ElfFile64, ElfSection64, SectionHeader};
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget, SymbolIndex};
 use rustix::mm::MprotectFlags;
 
-use crate::mapping::{Mapping, page_size};
+use crate::mapping::Mapping;
 use debugger::Registration;
 use lines::LineTable;
 use relocate::{Fixup, STUB_BYTES};

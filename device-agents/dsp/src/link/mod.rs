@@ -13,8 +13,10 @@ use object::elf::{SHF_ALLOC, SHF_EXECINSTR};
 use object::{Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget, SectionFlags, SectionIndex};
 
 use crate::memory::{Block, Memory};
-use crate::out_of_resources;
-use crate::program::invalid;
+
+pub fn invalid(reason: impl std::fmt::Display) -> Failure {
+    Failure::new(opencl_sys::CL_INVALID_BINARY, reason.to_string())
+}
 
 /// The emulator retranslates a page of code whenever anything writes to it, so code shares none with data.
 const PAGE: u32 = 4096;
@@ -106,7 +108,7 @@ fn place(object: usize, section: &object::Section, memory: &Rc<Memory>) -> Resul
     let (what, usual) = if has(SHF_EXECINSTR) { ("code", &map.place.code) } else { ("data", &map.place.data) };
     let chosen = map.custom.get(name).unwrap_or(usual);
     if has(SHF_EXECINSTR) && !map.sections[chosen].access.contains('x') {
-        return Err(out_of_resources(format!(
+        return Err(Failure::out_of_resources(format!(
             "`{name}` holds code, and goes in section `{chosen}`, whose access lacks `x`"
         )));
     }
@@ -117,7 +119,7 @@ fn place(object: usize, section: &object::Section, memory: &Rc<Memory>) -> Resul
     }
     let block = memory
         .allocate(chosen, &format!("the program's {what} (`{name}`)"), size, alignment)
-        .map_err(out_of_resources)?;
+        .map_err(Failure::out_of_resources)?;
     let contents = section.data().map_err(invalid)?.to_vec();
     Ok(Some(Piece { object, index: section.index(), name: name.into(), contents, block }))
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use ferricl_core::Failure;
-use ferricl_core::memory::saturate;
+use ferricl_core::saturate;
 use ferricl_proto::v1::{KernelInfo, ParameterInfo, ParameterKind};
 use opencl_sys as cl;
 

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use ferricl_core::memory::saturate;
+use ferricl_core::saturate;
 use ferricl_core::{Failure, require};
 use ferricl_proto::v1::{Device, ParameterKind};
 use opencl_sys as cl;

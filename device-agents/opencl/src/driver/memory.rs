@@ -13,60 +13,6 @@ use super::{Context, HostPages, Result, check, create};
 owner!(Mem, clReleaseMemObject);
 owner!(Sampler, clReleaseSampler);
 
-/// Where a box starts in a memory object.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Site {
-    /// The pitches are ones that OpenCL allows: no smaller than the box, and the second a multiple of the first.
-    Buffer {
-        offset: usize,
-        row_pitch: usize,
-        slice_pitch: usize,
-    },
-    Image {
-        origin: [usize; 3],
-        pixel_bytes: usize,
-    },
-}
-
-/// A box that one call of the driver can transfer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Block {
-    pub site: Site,
-    /// Bytes, rows and slices.
-    pub size: [usize; 3],
-}
-
-impl Block {
-    /// `size` packed into a buffer, from `offset` on.
-    pub fn packed(offset: usize, size: [usize; 3]) -> Self {
-        Self { site: Site::Buffer { offset, row_pitch: size[0], slice_pitch: size[0] * size[1] }, size }
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.size.iter().product()
-    }
-
-    /// Its offset, if its bytes lie together in a buffer.
-    pub fn run(&self) -> Option<usize> {
-        let (Site::Buffer { offset, row_pitch, slice_pitch }, [bytes, rows, slices]) = (self.site, self.size) else {
-            return None;
-        };
-        ((rows == 1 || row_pitch == bytes) && (slices == 1 || slice_pitch == bytes * rows)).then_some(offset)
-    }
-
-    /// The `origin` and `region` of the driver's functions.
-    pub(super) fn origin_and_region(&self) -> ([usize; 3], [usize; 3]) {
-        match (self.site, self.size) {
-            (Site::Buffer { offset, row_pitch, slice_pitch }, size) => {
-                ([offset % row_pitch, offset % slice_pitch / row_pitch, offset / slice_pitch], size)
-            }
-            (Site::Image { origin, pixel_bytes }, [bytes, rows, slices]) => {
-                (origin, [bytes / pixel_bytes, rows, slices])
-            }
-        }
-    }
-}
-
 impl Context {
     pub fn buffer(self, flags: cl::cl_mem_flags, size: usize) -> Result<Mem> {
         // SAFETY: there is no host pointer.

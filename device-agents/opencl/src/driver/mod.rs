@@ -26,6 +26,7 @@ macro_rules! owner {
     };
 }
 
+mod block;
 mod memory;
 mod pages;
 mod program;
@@ -39,10 +40,11 @@ use std::ptr;
 use ferricl_core::Failure;
 use opencl_sys as cl;
 
-pub use self::memory::{Block, Mem, Sampler, Site};
+pub use self::block::Block;
+pub use self::memory::{Mem, Sampler};
 pub use self::pages::HostPages;
 pub use self::program::{Attempt, Kernel, KernelArgument, Program};
-pub use self::queue::{Bell, Event, Queue};
+pub use self::queue::{Event, EventFd, Queue};
 
 type Result<T = ()> = std::result::Result<T, Failure>;
 

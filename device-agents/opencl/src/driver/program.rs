@@ -145,7 +145,7 @@ impl Program {
     }
 
     pub fn binary(&self) -> Result<Vec<u8>> {
-        let mut binary = vec![0_u8; ferricl_core::memory::saturate(self.info(cl::CL_PROGRAM_BINARY_SIZES)?.number())];
+        let mut binary = vec![0_u8; ferricl_core::saturate(self.info(cl::CL_PROGRAM_BINARY_SIZES)?.number())];
         let mut start = binary.as_mut_ptr();
         let (size, list) = (size_of_val(&start), ptr::from_mut(&mut start).cast());
         // SAFETY: the list has one pointer for the one device, to as many bytes as the driver has just asked for.

@@ -4,12 +4,12 @@ use std::ffi::c_void;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::{io, ptr};
 
-use ferricl_core::memory::saturate;
-use ferricl_core::{Failure, WorkSize};
+use ferricl_core::{Failure, WorkSize, saturate};
 use opencl_sys as cl;
 use rustix::event::{EventfdFlags, eventfd};
 
-use super::{Block, Context, Kernel, Mem, Result, Site, check, create};
+use super::block::{Block, Start};
+use super::{Context, Kernel, Mem, Result, check, create};
 
 owner!(Queue, clReleaseCommandQueue);
 owner!(Event, clReleaseEvent);
@@ -97,11 +97,11 @@ impl Queue {
         let (origin, region, zero, later) = (origin.as_ptr(), region.as_ptr(), zero.as_ptr(), cl::CL_FALSE);
         // SAFETY: the caller's promise. Pitches of zero mean that the host's bytes are packed.
         unsafe {
-            match (block.run(), block.site) {
+            match (block.run(), block.start) {
                 (Some(offset), _) => {
                     enqueue!(self, watched, clEnqueueWriteBuffer(target.0, later, offset, block.bytes(), host))
                 }
-                (_, Site::Buffer { row_pitch, slice_pitch, .. }) => {
+                (_, Start::Buffer { row_pitch, slice_pitch, .. }) => {
                     enqueue!(
                         self,
                         watched,
@@ -119,7 +119,7 @@ impl Queue {
                         )
                     )
                 }
-                (_, Site::Image { .. }) => {
+                (_, Start::Image { .. }) => {
                     enqueue!(self, watched, clEnqueueWriteImage(target.0, later, origin, region, 0, 0, host))
                 }
             }
@@ -134,11 +134,11 @@ impl Queue {
         let (origin, region, zero, later) = (origin.as_ptr(), region.as_ptr(), zero.as_ptr(), cl::CL_FALSE);
         // SAFETY: the caller's promise. Pitches of zero mean that the host's bytes are packed.
         unsafe {
-            match (block.run(), block.site) {
+            match (block.run(), block.start) {
                 (Some(offset), _) => {
                     enqueue!(self, watched, clEnqueueReadBuffer(source.0, later, offset, block.bytes(), host))
                 }
-                (_, Site::Buffer { row_pitch, slice_pitch, .. }) => {
+                (_, Start::Buffer { row_pitch, slice_pitch, .. }) => {
                     enqueue!(
                         self,
                         watched,
@@ -156,7 +156,7 @@ impl Queue {
                         )
                     )
                 }
-                (_, Site::Image { .. }) => {
+                (_, Start::Image { .. }) => {
                     enqueue!(self, watched, clEnqueueReadImage(source.0, later, origin, region, 0, 0, host))
                 }
             }
@@ -175,14 +175,14 @@ impl Queue {
         let (source, target) = (source.0, target.0);
         // SAFETY: the objects are live, and each array has three sizes.
         unsafe {
-            match (from.site, from.run(), to.site, to.run()) {
+            match (from.start, from.run(), to.start, to.run()) {
                 (_, Some(start), _, Some(end)) => {
                     enqueue!(self, watched, clEnqueueCopyBuffer(source, target, start, end, from.bytes()))
                 }
                 (
-                    Site::Buffer { row_pitch, slice_pitch, .. },
+                    Start::Buffer { row_pitch, slice_pitch, .. },
                     _,
-                    Site::Buffer { row_pitch: to_row, slice_pitch: to_slice, .. },
+                    Start::Buffer { row_pitch: to_row, slice_pitch: to_slice, .. },
                     _,
                 ) => {
                     enqueue!(
@@ -201,13 +201,13 @@ impl Queue {
                         )
                     )
                 }
-                (Site::Image { .. }, _, Site::Image { .. }, _) => {
+                (Start::Image { .. }, _, Start::Image { .. }, _) => {
                     enqueue!(self, watched, clEnqueueCopyImage(source, target, start, end, region))
                 }
-                (Site::Image { .. }, _, _, Some(end)) => {
+                (Start::Image { .. }, _, _, Some(end)) => {
                     enqueue!(self, watched, clEnqueueCopyImageToBuffer(source, target, start, region, end))
                 }
-                (_, Some(start), Site::Image { .. }, _) => {
+                (_, Some(start), Start::Image { .. }, _) => {
                     enqueue!(self, watched, clEnqueueCopyBufferToImage(source, target, start, end, to_region.as_ptr()))
                 }
                 _ => {
@@ -266,37 +266,37 @@ impl Event {
         (status == cl::CL_SUCCESS).then_some(time)
     }
 
-    pub fn ring_at_end(&self, bell: &'static Bell) -> Result {
-        unsafe extern "C" fn ring(_: cl::cl_event, _: cl::cl_int, bell: *mut c_void) {
-            // SAFETY: this is the bell that was given with the callback, which lives for ever.
-            let bell = unsafe { &*bell.cast::<Bell>() };
-            // It fails only if the bell has already been rung very often.
-            let _ = rustix::io::write(&bell.0, &1_u64.to_ne_bytes());
+    pub fn signal_at_end(&self, signal: &'static EventFd) -> Result {
+        unsafe extern "C" fn notify(_: cl::cl_event, _: cl::cl_int, signal: *mut c_void) {
+            // SAFETY: this is the eventfd that was given with the callback, which lives for ever.
+            let signal = unsafe { &*signal.cast::<EventFd>() };
+            // It fails only if the counter is full.
+            let _ = rustix::io::write(&signal.0, &1_u64.to_ne_bytes());
         }
-        let bell = ptr::from_ref(bell).cast_mut().cast();
+        let signal = ptr::from_ref(signal).cast_mut().cast();
         // SAFETY: the callback may run on any thread, at any time.
         check(
-            unsafe { call!(self.0, clSetEventCallback(self.0, cl::CL_COMPLETE, Some(ring), bell)) },
+            unsafe { call!(self.0, clSetEventCallback(self.0, cl::CL_COMPLETE, Some(notify), signal)) },
             "clSetEventCallback",
         )
     }
 }
 
 /// A file that the driver's threads make readable.
-pub struct Bell(OwnedFd);
+pub struct EventFd(OwnedFd);
 
-impl Bell {
+impl EventFd {
     pub fn new() -> io::Result<&'static Self> {
         Ok(Box::leak(Box::new(Self(eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?))))
     }
 
-    pub fn silence(&self) {
-        // It fails only if the bell is silent.
+    pub fn reset(&self) {
+        // It fails only if the counter is zero.
         let _ = rustix::io::read(&self.0, &mut [0; 8]);
     }
 }
 
-impl AsFd for Bell {
+impl AsFd for EventFd {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }

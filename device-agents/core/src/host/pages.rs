@@ -6,17 +6,16 @@ use std::os::fd::OwnedFd;
 use std::rc::Rc;
 use std::{io, slice};
 
-pub use ferricl_ipc::file::BUFFER_ALIGNMENT as ALIGNMENT;
+use ferricl_ipc::file::BUFFER_ALIGNMENT;
 use foldhash::HashMap;
 use opencl_sys::CL_MEM_OBJECT_ALLOCATION_FAILURE;
 use rustix::mm::{self, Advice, MapFlags, MremapFlags, ProtFlags};
 
-use crate::Failure;
-use crate::agent::{DeviceMemory, Lent};
-use crate::changes::Changes;
-use crate::daemon::Reservation;
-use crate::failure::require;
-use crate::mapping::{HUGE_PAGE, Mapping, page_size};
+use super::changes::Changes;
+use super::mapping::{HUGE_PAGE, Mapping};
+use crate::failure::Failure;
+use crate::memory::Reservation;
+use crate::size::page_size;
 
 /// Freed mappings up to this size are kept, because clearing one is cheaper than mapping afresh.
 const LARGEST_KEPT: usize = 1 << 20;
@@ -26,78 +25,48 @@ const TOTAL_KEPT: usize = 8 << 20;
 const MOST_PROTECTED: usize = 24_000;
 const MADV_COLLAPSE: libc::c_int = 25;
 
-/// A session's memory, held to the device's limits.
+/// Part of a device's memory that is mapped into the worker. It is freed when dropped.
+///
+/// # Safety
+///
+/// Until then its bytes must stay valid for reading and writing, and belong to no other block.
+pub unsafe trait DeviceBlock {
+    fn start(&self) -> *mut u8;
+}
+
+/// Maps buffers in the worker's own memory.
+#[derive(Default)]
 pub struct Allocator {
-    limit: usize,
-    used: Cell<usize>,
     live: Cell<usize>,
-    largest_placed: Cell<usize>,
-    /// By usable size.
+    /// Freed mappings, by usable size.
     kept: RefCell<HashMap<usize, Vec<Mapping>>>,
     kept_bytes: Cell<usize>,
-    device: Option<Box<dyn DeviceMemory>>,
 }
 
 impl Allocator {
-    pub fn new(limit: usize, device: Option<Box<dyn DeviceMemory>>) -> Rc<Self> {
-        let (used, live, largest_placed, kept, kept_bytes) = Default::default();
-        Rc::new(Self { limit, used, live, largest_placed, kept, kept_bytes, device })
-    }
-
-    pub fn used(&self) -> usize {
-        self.used.get()
-    }
-
-    /// The largest size that has been allocated at an address.
-    pub fn largest_placed(&self) -> usize {
-        self.largest_placed.get()
-    }
-
     /// With an `address`, which must be aligned to a page, the bytes start there.
-    pub fn allocate(self: &Rc<Self>, size: usize, address: Option<usize>, on_chip: bool) -> Result<Pages, Failure> {
-        let free = self.limit - self.used.get();
-        require!(
-            size <= free,
-            CL_MEM_OBJECT_ALLOCATION_FAILURE,
-            "{size} bytes do not fit: the device has {free} of its {} bytes free",
-            self.limit
-        );
-        let _reservation = Reservation::new(size as u64)?;
-        if let Some(device) = &self.device {
-            let lent = device.allocate(size, on_chip)?;
-            self.used.set(self.used.get() + size);
-            return Ok(Pages {
-                start: lent.start(),
-                size,
-                changes: None,
-                origin: Origin::Free,
-                mapping: None,
-                lent: Some(lent),
-                _reservation,
-                allocator: Rc::clone(self),
-            });
-        }
+    pub fn allocate(
+        self: &Rc<Self>,
+        size: usize,
+        address: Option<usize>,
+        reservation: Reservation,
+    ) -> Result<Pages, Failure> {
         let usable = size.next_multiple_of(page_size());
         let kept = self.kept.borrow_mut().get_mut(&usable).filter(|_| address.is_none()).and_then(Vec::pop);
         let reused = kept.is_some();
-        let mapping = match kept {
-            Some(mapping) => mapping,
-            None => Mapping::new(usable, address, self.live.get() < MOST_PROTECTED).map_err(|cause| {
-                let reason = format!("the server cannot allocate {size} bytes: {cause}");
-                Failure::new(CL_MEM_OBJECT_ALLOCATION_FAILURE, reason)
-            })?,
-        };
-        self.used.set(self.used.get() + size);
-        self.live.set(self.live.get() + 1);
-        self.largest_placed.update(|largest| largest.max(address.map_or(0, |_| size)));
+        let mapping = kept.map_or_else(|| Mapping::new(usable, address, self.live.get() < MOST_PROTECTED), Ok);
+        let mapping = mapping.map_err(|cause| {
+            Failure::new(CL_MEM_OBJECT_ALLOCATION_FAILURE, format!("the server cannot allocate {size} bytes: {cause}"))
+        })?;
+        self.live.update(|live| live + 1);
         let (origin, lead) = match address {
             Some(_) => (Origin::Placed, 0),
-            None => (Origin::Free, usable - size.next_multiple_of(ALIGNMENT)),
+            None => (Origin::Free, usable - size.next_multiple_of(BUFFER_ALIGNMENT)),
         };
-        let (start, mapping, allocator) = (mapping.start().wrapping_add(lead), Some(mapping), Rc::clone(self));
-        let mut pages = Pages { start, size, changes: None, origin, mapping, lent: None, _reservation, allocator };
+        let (start, mapping) = (mapping.start().wrapping_add(lead), Some((mapping, Rc::clone(self))));
+        let mut pages = Pages { start, size, changes: None, origin, mapping, block: None, _reservation: reservation };
         if reused {
-            self.kept_bytes.set(self.kept_bytes.get() - usable);
+            self.kept_bytes.update(|kept| kept - usable);
             pages.fill(0);
         }
         Ok(pages)
@@ -111,13 +80,17 @@ pub struct Pages {
     changes: Option<Changes>,
     origin: Origin,
     /// One of these two owns the bytes.
-    mapping: Option<Mapping>,
-    lent: Option<Box<dyn Lent>>,
+    mapping: Option<(Mapping, Rc<Allocator>)>,
+    block: Option<Box<dyn DeviceBlock>>,
     _reservation: Reservation,
-    allocator: Rc<Allocator>,
 }
 
 impl Pages {
+    pub fn of_device(block: Box<dyn DeviceBlock>, size: usize, _reservation: Reservation) -> Self {
+        let start = block.start();
+        Self { start, size, changes: None, origin: Origin::Free, mapping: None, block: Some(block), _reservation }
+    }
+
     /// For a kernel, which may use it while no slice of these pages exists.
     pub fn address(&self) -> usize {
         self.start.expose_provenance()
@@ -127,14 +100,14 @@ impl Pages {
         self.origin == Origin::File
     }
 
-    /// Whether kernels may be writing these bytes while the worker reads them.
-    pub fn is_lent(&self) -> bool {
-        self.lent.is_some()
+    /// If so, kernels may be writing these bytes while the worker reads them.
+    pub fn is_on_device(&self) -> bool {
+        self.block.is_some()
     }
 
     /// Starts to track how these bytes, which are still zeros, come to differ from the client's copy.
     pub fn track_changes(&mut self) {
-        let protection = self.mapping.as_ref().and_then(Mapping::protection);
+        let protection = self.mapping.as_ref().and_then(|(mapping, _)| mapping.protection());
         self.changes = Some(Changes::new(self.address()..self.address() + self.size, protection));
     }
 
@@ -147,7 +120,7 @@ impl Pages {
     /// Copies the bytes into `file`, which then takes their place at the same address.
     pub fn move_into(&mut self, file: &OwnedFd) -> io::Result<()> {
         let is_free = self.origin == Origin::Free && self.changes.is_none();
-        let mapping = self.mapping.as_ref().filter(|_| is_free).ok_or(io::ErrorKind::Unsupported)?;
+        let (mapping, _) = self.mapping.as_ref().filter(|_| is_free).ok_or(io::ErrorKind::Unsupported)?;
         let usable = self.size.next_multiple_of(page_size());
         let draft = Mapping::new(usable, None, false)?;
         let (old, new) = (mapping.start(), draft.start());
@@ -192,19 +165,11 @@ impl Drop for Pages {
     fn drop(&mut self) {
         // Its protection must end before the mapping is used again.
         self.changes = None;
-        let allocator = &self.allocator;
-        allocator.used.set(allocator.used.get() - self.size);
-        if self.lent.is_some() {
-            return;
-        }
-        allocator.live.set(allocator.live.get() - 1);
+        let Some((mapping, allocator)) = self.mapping.take() else { return };
+        allocator.live.update(|live| live - 1);
         let usable = self.size.next_multiple_of(page_size());
-        if usable <= LARGEST_KEPT
-            && allocator.kept_bytes.get() + usable <= TOTAL_KEPT
-            && self.origin == Origin::Free
-            && let Some(mapping) = self.mapping.take()
-        {
-            allocator.kept_bytes.set(allocator.kept_bytes.get() + usable);
+        if usable <= LARGEST_KEPT && allocator.kept_bytes.get() + usable <= TOTAL_KEPT && self.origin == Origin::Free {
+            allocator.kept_bytes.update(|kept| kept + usable);
             allocator.kept.borrow_mut().entry(usable).or_default().push(mapping);
         }
     }

@@ -3,7 +3,7 @@
 //! Event ids rise, so an id that has been passed and is neither pending nor failed has succeeded.
 //! That is why a successful event needs no memory and no release.
 //!
-//! Starting a command and completing it are separate steps, with any others between them.
+//! Starting a command and completing it are separate steps. Here, "complete" means that its dependents may start.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
@@ -13,12 +13,12 @@ use foldhash::HashMap;
 use opencl_sys::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
 
 use crate::daemon;
-use crate::failed::{Inheritance, Link, QueueFailures};
 use crate::failure::{Failure, Fatal};
+use crate::inheritance::{Inheritance, Link, QueueFailures};
 
 /// What a queue makes its next command wait for.
 #[derive(Default)]
-pub struct Order {
+pub struct QueueOrder {
     out_of_order: bool,
     /// Every later command waits for this one.
     barrier: u64,
@@ -27,7 +27,7 @@ pub struct Order {
     failures: Rc<QueueFailures>,
 }
 
-impl Order {
+impl QueueOrder {
     pub fn new(out_of_order: bool) -> Self {
         Self { out_of_order, ..Self::default() }
     }
@@ -41,9 +41,9 @@ impl Order {
     }
 }
 
-/// A command's place among the others.
-pub struct Place<'a> {
-    pub order: Option<&'a mut Order>,
+/// What a command waits for, and what waits for it.
+pub struct Dependencies<'a> {
+    pub order: Option<&'a mut QueueOrder>,
     pub wait_for: &'a [u64],
     /// It waits for every earlier command of its queue.
     pub after_all: bool,
@@ -51,7 +51,7 @@ pub struct Place<'a> {
     pub before_all: bool,
 }
 
-impl Place<'_> {
+impl Dependencies<'_> {
     /// `acknowledged` is as in `Enqueue`.
     pub fn inheritance(&self, acknowledged: Option<u64>) -> Inheritance {
         self.order.as_ref().zip(acknowledged).map_or(Inheritance::None, |(order, acknowledged)| {
@@ -62,11 +62,11 @@ impl Place<'_> {
 }
 
 pub struct Ready<T> {
-    pub work: T,
+    pub task: T,
     pub failed_wait: Option<FailedWait>,
 }
 
-/// An event of a wait list that failed. One that the program did not cancel counts as the greater.
+/// An event of a wait list that failed. An error sorts above a cancellation, so it is the one that is reported.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct FailedWait {
     cause: Cause,
@@ -123,16 +123,12 @@ pub struct Scheduler<T> {
 
 impl<T> Default for Scheduler<T> {
     fn default() -> Self {
-        Self::new()
+        let (pending, failed, ready) = Default::default();
+        Self { newest: 0, pending, failed, ready, alone: None }
     }
 }
 
 impl<T> Scheduler<T> {
-    pub fn new() -> Self {
-        let (pending, failed, ready) = Default::default();
-        Self { newest: 0, pending, failed, ready, alone: None }
-    }
-
     pub fn has_passed(&self, event: u64) -> bool {
         (1..=self.newest).contains(&event)
     }
@@ -155,23 +151,23 @@ impl<T> Scheduler<T> {
         Ok(())
     }
 
-    /// Starts a command in place of [`Self::add`], if there is no other for it to wait for. That is the usual case.
-    pub fn start_alone(&mut self, event: u64, place: &mut Place<'_>) -> Result<bool, Fatal> {
-        if self.unfinished() > 0 || place.wait_for.iter().any(|earlier| self.failed.contains_key(earlier)) {
+    /// Starts a command at once if no other is pending, which is the usual case. Otherwise [`Self::add`] must follow.
+    pub fn start_alone(&mut self, event: u64, dependencies: &mut Dependencies<'_>) -> Result<bool, Fatal> {
+        if self.unfinished() > 0 || dependencies.wait_for.iter().any(|earlier| self.failed.contains_key(earlier)) {
             return Ok(false);
         }
         self.admit(event)?;
         self.alone = Some(event);
-        if let Some(order) = &mut place.order {
+        if let Some(order) = &mut dependencies.order {
             order.unordered.clear();
-            order.note(event, place.before_all);
+            order.note(event, dependencies.before_all);
         }
         Ok(true)
     }
 
-    pub fn add(&mut self, event: u64, place: Place<'_>, work: T) -> Result<(), Fatal> {
+    pub fn add(&mut self, event: u64, dependencies: Dependencies<'_>, work: T) -> Result<(), Fatal> {
         self.admit(event)?;
-        let failed_wait = place
+        let failed_wait = dependencies
             .wait_for
             .iter()
             .filter_map(|&event| Some(FailedWait { cause: *self.failed.get(&event)?, event }))
@@ -183,16 +179,16 @@ impl<T> Scheduler<T> {
                 blockers += 1;
             }
         };
-        place.wait_for.iter().for_each(|&earlier| wait(earlier, true));
-        if let Some(order) = place.order {
+        dependencies.wait_for.iter().for_each(|&earlier| wait(earlier, true));
+        if let Some(order) = dependencies.order {
             wait(order.barrier, false);
-            if place.after_all {
+            if dependencies.after_all {
                 order.unordered.drain(..).for_each(|earlier| wait(earlier, false));
             }
             if order.unordered.len() > 2 * self.pending.len() {
                 order.unordered.retain(|earlier| self.pending.contains_key(earlier));
             }
-            order.note(event, place.before_all);
+            order.note(event, dependencies.before_all);
         }
         if blockers == 0 {
             self.ready.push_back(event);
@@ -206,7 +202,7 @@ impl<T> Scheduler<T> {
     pub fn start_next(&mut self) -> Option<Ready<T>> {
         let pending = self.pending.get_mut(&self.ready.pop_front()?)?;
         match std::mem::replace(&mut pending.state, State::Started) {
-            State::Parked(work) => Some(Ready { work, failed_wait: pending.failed_wait }),
+            State::Parked(work) => Some(Ready { task: work, failed_wait: pending.failed_wait }),
             _ => unreachable!("only a parked command becomes ready, and only once"),
         }
     }

@@ -20,7 +20,7 @@ type FreeBlocks = Rc<RefCell<Vec<*mut u8>>>;
 
 /// Hands out pieces of blocks, and takes a block back when its last piece is dropped.
 pub struct Staging {
-    /// The last to come back is the first to go out, since it may still be in the cache.
+    /// A stack, because the block that was freed last may still be in the cache.
     free: FreeBlocks,
     /// The block that small pieces come from, and how much of it has gone.
     open: Option<(Rc<Block>, usize)>,
@@ -37,7 +37,7 @@ impl Drop for Block {
     }
 }
 
-/// Bytes that no other piece has.
+/// Part of a block. No two pieces overlap.
 pub struct Piece {
     start: *mut u8,
     length: usize,
@@ -54,7 +54,7 @@ impl Staging {
         Ok(Self { free: Rc::new(RefCell::new(free)), open: None })
     }
 
-    /// `None` until some piece is dropped.
+    /// `None` if there is no room, until some piece is dropped.
     pub fn take(&mut self, length: usize) -> Option<Piece> {
         assert!(length <= BLOCK_BYTES);
         let has_room = |(_, used): &(_, usize)| used + length <= BLOCK_BYTES;

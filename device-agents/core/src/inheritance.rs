@@ -7,13 +7,13 @@ use std::rc::Rc;
 
 use opencl_sys::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
 
-use crate::Failure;
+use crate::failure::{Failure, require};
 
-/// The newest of one queue's commands that have failed, by their events.
+/// The events of the newest commands of one queue that have failed.
 #[derive(Default)]
-pub(crate) struct QueueFailures {
+pub struct QueueFailures {
     any: Cell<u64>,
-    /// Of those that every later command waits for.
+    /// The newest among those that every later command waits for.
     barrier: Cell<u64>,
 }
 
@@ -27,10 +27,10 @@ pub enum Inheritance {
 }
 
 pub struct Link {
-    pub(crate) failures: Rc<QueueFailures>,
-    pub(crate) acknowledged: u64,
-    pub(crate) after_all: bool,
-    pub(crate) before_all: bool,
+    pub failures: Rc<QueueFailures>,
+    pub acknowledged: u64,
+    pub after_all: bool,
+    pub before_all: bool,
 }
 
 impl Inheritance {
@@ -38,7 +38,7 @@ impl Inheritance {
     pub fn check(&self) -> Result<(), Failure> {
         let Self::Linked(Link { failures, acknowledged, after_all, .. }) = self else { return Ok(()) };
         let failed = if *after_all { &failures.any } else { &failures.barrier }.get();
-        crate::require!(
+        require!(
             failed <= *acknowledged,
             CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST,
             "an earlier command of its queue, event {failed}, has failed"

@@ -10,7 +10,7 @@ use ferricl_proto::TRACKED_BLOCK_BYTES as BLOCK;
 use twox_hash::XxHash3_128;
 use twox_hash::xxhash3_128::DEFAULT_SECRET_LENGTH;
 
-use crate::mapping::Protection;
+use super::mapping::Protection;
 
 /// Stands for the hash of a block whose contents on the client are not known.
 const UNKNOWN: u128 = 0;

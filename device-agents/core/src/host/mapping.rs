@@ -17,6 +17,8 @@ use std::sync::{Arc, PoisonError, RwLock, RwLockWriteGuard};
 
 use rustix::mm::{self, Advice, MapFlags, MprotectFlags, ProtFlags};
 
+use crate::size::page_size;
+
 pub const HUGE_PAGE: usize = 2 << 20;
 const MADV_GUARD_INSTALL: libc::c_int = 102;
 const MADV_GUARD_REMOVE: libc::c_int = 103;
@@ -225,10 +227,4 @@ impl Drop for Protection {
             entry.chunks = None;
         }
     }
-}
-
-/// From the C library, which noted it at start-up. The sandbox hides the kernel's answer.
-pub fn page_size() -> usize {
-    // SAFETY: `sysconf` has no preconditions.
-    usize::try_from(unsafe { libc::sysconf(libc::_SC_PAGESIZE) }).expect("Linux has a page size")
 }

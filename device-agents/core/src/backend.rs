@@ -1,0 +1,200 @@
+//! What a device must provide to be served.
+
+use std::ops::Range;
+use std::os::fd::OwnedFd;
+
+use bytes::Bytes;
+use ferricl_ipc::ring::Ring;
+use ferricl_proto::v1::report::Report;
+use ferricl_proto::v1::{CreateBuffer, CreateQueue, Device, KernelInfo, ProgramInfo, QuerySubGroups};
+use opencl_sys::CL_INVALID_OPERATION;
+
+use crate::failure::{Error, Failure, Fatal};
+use crate::image::Image;
+use crate::inbox::Payload;
+use crate::launch::KernelLaunch;
+use crate::memory::{Reservation, Storage};
+use crate::region::Region;
+use crate::reports::Reports;
+use crate::submission::Submission;
+
+/// One device, for one client. The session calls it from a single thread, and only with arguments that it has validated.
+///
+/// A command reaches the backend in three steps, once its dependencies allow: [`begin`](Self::begin), its operation, and
+/// [`submit`](Self::submit). A marker or an invalid command has no operation, and a long transfer has one for each piece,
+/// with other commands between the pieces.
+///
+/// The defaults suit a device that finishes each operation before it returns, and has no optional features.
+#[allow(unused_variables, reason = "the defaults name their parameters for the reader")]
+pub trait Backend {
+    /// Each command holds a clone of its queue.
+    type Queue: Clone;
+    /// The bytes of a buffer, a sub-buffer or an image. Work in flight must hold a clone.
+    type Buffer: Storage;
+    type Program;
+    /// It must keep whatever it needs of its program, which the client may release first.
+    type Kernel;
+
+    /// Called when the worker is given a client. The ring carries that client's commands and reports.
+    fn attach(&mut self, ring: &'static Ring, device: &Device) {}
+
+    /// The session also makes one queue for commands that name none.
+    fn create_queue(&mut self, create: &CreateQueue) -> Result<Self::Queue, Failure>;
+
+    /// Gives `size` bytes of zeros, which must hold the reservation until they are freed.
+    fn create_buffer(
+        &mut self,
+        size: usize,
+        create: &CreateBuffer,
+        reservation: Reservation,
+    ) -> Result<Self::Buffer, Failure>;
+
+    fn create_sub_buffer(&mut self, parent: &Self::Buffer, bytes: Range<usize>) -> Result<Self::Buffer, Failure>;
+
+    /// By default an image is a buffer that holds its rows of pixels.
+    fn create_image(&mut self, image: &Image, bytes: ImageBytes<'_, Self::Buffer>) -> Result<Self::Buffer, Failure> {
+        match bytes {
+            ImageBytes::Own(reservation) => self.create_buffer(image.bytes(), &CreateBuffer::default(), reservation),
+            ImageBytes::Of(buffer) => Ok(buffer.clone()),
+        }
+    }
+
+    /// Loads a binary that the client sent, which may be damaged or hostile.
+    fn create_program(&mut self, binary: Bytes) -> Result<(Self::Program, ProgramInfo), Failure>;
+
+    fn create_kernel(&mut self, program: &Self::Program, info: &KernelInfo) -> Result<Self::Kernel, Failure>;
+
+    /// Opens a command. If some events of its wait list are still [`Progress::Queued`], it must run after them.
+    fn begin(&mut self, command: &Submission<Self::Queue>, wait_for: &[u64]) {}
+
+    /// Takes `part` of a write's bytes from `payload`. Parts come in order, and hold whole pixels.
+    fn write(
+        &mut self,
+        command: &Submission<Self::Queue>,
+        target: &Region<Self::Buffer>,
+        part: Range<usize>,
+        payload: &mut Payload<'_>,
+        reports: &mut Reports,
+    ) -> Result<(), Error>;
+
+    /// Sends the start of `rest` with [`Reports::send`], or arranges to send it later, and returns how many bytes that
+    /// is. The session calls again for what remains. Zero means that work in flight must end first.
+    fn read(
+        &mut self,
+        command: &Submission<Self::Queue>,
+        source: &Region<Self::Buffer>,
+        rest: Range<usize>,
+        reports: &mut Reports,
+    ) -> Result<usize, Error>;
+
+    /// The regions have the same number of bytes, and may be in the same buffer.
+    fn copy(
+        &mut self,
+        command: &Submission<Self::Queue>,
+        source: Region<Self::Buffer>,
+        target: Region<Self::Buffer>,
+    ) -> Result<(), Failure>;
+
+    /// Each row of the region holds a whole number of patterns.
+    fn fill(
+        &mut self,
+        command: &Submission<Self::Queue>,
+        target: Region<Self::Buffer>,
+        pattern: &[u8],
+    ) -> Result<(), Failure>;
+
+    fn launch(
+        &mut self,
+        command: &mut Submission<Self::Queue>,
+        launch: KernelLaunch<Self::Kernel, Self::Buffer>,
+        reports: &mut Reports,
+    ) -> Result<(), Error>;
+
+    /// Closes a command, whether or not its operation succeeded.
+    fn submit(&mut self, command: &Submission<Self::Queue>) -> Progress {
+        Progress::Done
+    }
+
+    // The next four are for a device that works while the session reads more commands.
+
+    /// How many launches that have already arrived are validated before the first of them is begun. Alternating between
+    /// the checks and a large driver pushes each out of the processor's caches.
+    const LAUNCH_BATCH: usize = 1;
+
+    /// Calls [`Reports::finish`] for the commands that have ended. It may return early with none.
+    fn poll(&mut self, wait: Wait, reports: &mut Reports) -> Result<(), Fatal> {
+        Ok(())
+    }
+
+    /// How many commands are [`Progress::Queued`]. It is at least one while any queue has work.
+    fn queued(&self) -> u64 {
+        0
+    }
+
+    /// Sends a report once the work that precedes it in the command's queue has ended.
+    fn report_in_order(&mut self, command: &Submission<Self::Queue>, report: Report, reports: &mut Reports) {
+        reports.push(report);
+    }
+
+    // Each of the rest is for a device whose description has the flag that it names.
+
+    /// `shares_memory` or `mirrors_memory`: gives a buffer a file that the client has mapped.
+    fn share(&mut self, buffer: &Self::Buffer, size: usize, file: &OwnedFd) -> Result<(), Failure> {
+        Err(unsupported())
+    }
+
+    /// `mirrors_memory`: copies a region from its buffer's file to the device, or back.
+    fn synchronise(
+        &mut self,
+        command: &Submission<Self::Queue>,
+        region: Region<Self::Buffer>,
+        to_device: bool,
+    ) -> Result<(), Failure> {
+        Err(unsupported())
+    }
+
+    /// `tracks_changes`: a read that sends only the blocks that differ from the client's copy.
+    fn read_changes(
+        &mut self,
+        command: &Submission<Self::Queue>,
+        source: Region<Self::Buffer>,
+        reports: &mut Reports,
+    ) -> Result<(), Error> {
+        Err(unsupported().into())
+    }
+
+    /// `answers_sub_group_queries`: `clGetKernelSubGroupInfo`.
+    fn query_sub_groups(&self, kernel: &Self::Kernel, query: &QuerySubGroups) -> Result<Vec<usize>, Failure> {
+        Err(unsupported())
+    }
+}
+
+/// Where a new image keeps its pixels.
+pub enum ImageBytes<'a, B> {
+    Own(Reservation),
+    Of(&'a B),
+}
+
+/// The state of a command that has been submitted.
+pub enum Progress {
+    /// It has ended.
+    Done,
+    /// It is in one of the device's in-order queues, so its dependents are begun at once. If it
+    /// [`wants_end`](Submission::wants_end), the backend must call [`Reports::finish`] when it ends.
+    Queued,
+    /// The session holds its dependents back until the backend calls [`Reports::finish`].
+    Running,
+}
+
+/// How long [`Backend::poll`] may sleep.
+#[derive(Clone, Copy)]
+pub enum Wait {
+    No,
+    ForWork,
+    /// Until some work ends, or this ring has a command. The ring's doorbell is armed.
+    ForWorkOrCommand(&'static Ring),
+}
+
+pub(crate) fn unsupported() -> Failure {
+    Failure::new(CL_INVALID_OPERATION, "the device has no such operation")
+}

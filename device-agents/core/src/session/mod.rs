@@ -1,0 +1,311 @@
+//! One client's session, on any backend.
+//!
+//! One thread does everything. It reads a command, validates it (`check`), parks it until its dependencies allow
+//! (`schedule`), and gives it to the backend (`run`). It stops reading when the client is too far ahead of the device.
+
+mod check;
+mod run;
+mod schedule;
+mod write;
+
+use std::collections::VecDeque;
+use std::io::Write;
+use std::os::fd::OwnedFd;
+use std::rc::Rc;
+
+use ferricl_ipc::ring::Usage;
+use ferricl_proto::v1::command::Command;
+use ferricl_proto::v1::enqueue::Operation;
+use ferricl_proto::v1::release::Object;
+use ferricl_proto::v1::{self, CreateQueue, Device, Enqueue, Marker};
+use opencl_sys as cl;
+
+use self::check::{Program, Queue, Tables};
+use self::run::{Runner, Task, Work};
+use self::schedule::{Dependencies, QueueOrder};
+use crate::backend::{Backend, ImageBytes, Wait};
+use crate::daemon::{self, budget};
+use crate::failure::{Failure, Fatal, require};
+use crate::image;
+use crate::inbox::{Inbox, Incoming, Payload, Source};
+use crate::launch::Kernel;
+use crate::memory::{self, Memory, Quota, Storage};
+use crate::submission::{Submission, Ticket, clock};
+
+/// While commands keep coming, the backend is polled after this many: fewer if other commands wait for the answer.
+const COMMANDS_BETWEEN_POLLS: u32 = 64;
+const COMMANDS_BETWEEN_URGENT_POLLS: u32 = 8;
+
+/// The most commands that are read while the device works on earlier ones.
+const MOST_AHEAD: u64 = 8192;
+
+/// The most bytes held for writes that cannot start yet.
+const MOST_EARLY_BYTES: usize = 256 << 20;
+
+pub struct Session<B: Backend> {
+    tables: Tables<B>,
+    quota: Rc<Quota>,
+    /// For commands that name no queue, or an invalid one.
+    default_queue: B::Queue,
+    /// Launches that have been validated, and not yet scheduled. See [`Backend::LAUNCH_BATCH`].
+    batch: VecDeque<(Enqueue, Work<B>)>,
+    runner: Runner<B>,
+}
+
+impl<B: Backend> Session<B> {
+    pub fn new(mut backend: B, device: Device, reports: Box<dyn Write>) -> Result<Self, Failure> {
+        Ok(Self {
+            quota: Quota::new(device.global_memory_bytes),
+            tables: Tables::new(device),
+            default_queue: backend.create_queue(&CreateQueue::default())?,
+            batch: VecDeque::new(),
+            runner: Runner::new(backend, reports),
+        })
+    }
+
+    /// Handles commands until their stream ends.
+    pub fn serve(&mut self, source: Source) -> Result<(), Fatal> {
+        let (ring, mut inbox, mut unpolled) = (source.ring(), Inbox::new(source), 0);
+        ring.inspect(|ring| self.runner.backend.attach(ring, &self.tables.device));
+        loop {
+            while (!self.batch.is_empty() || self.runner.is_busy()) && inbox.is_idle()? {
+                self.schedule_batch()?;
+                self.show_usage();
+                if self.runner.is_busy() {
+                    self.runner.advance(ring.map_or(Wait::No, Wait::ForWorkOrCommand))?;
+                }
+                unpolled = 0;
+            }
+            self.show_usage();
+            let incoming = inbox.next()?;
+            if !matches!(&incoming, Some(Incoming::Command(command)) if Self::joins_batch(command)) {
+                self.schedule_batch()?;
+            }
+            match incoming {
+                None => break,
+                Some(Incoming::Command(command)) => self.handle(command, || ring?.take_file())?,
+                Some(Incoming::Data(event, payload)) => {
+                    self.runner.receive(event, payload)?;
+                    unpolled = COMMANDS_BETWEEN_POLLS;
+                }
+            }
+            self.show_usage();
+            self.runner.run_ready()?;
+            while self.must_pause()? {
+                self.runner.advance(Wait::ForWork)?;
+            }
+            unpolled += 1;
+            let is_urgent = unpolled >= COMMANDS_BETWEEN_URGENT_POLLS && self.runner.blocks_dependents();
+            if is_urgent || unpolled > COMMANDS_BETWEEN_POLLS {
+                unpolled = 0;
+                if self.runner.is_busy() {
+                    self.runner.advance(Wait::No)?;
+                }
+            }
+        }
+        self.wait_until_idle()
+    }
+
+    /// Whether the session must stop reading until the device has done some work: it holds too many commands or bytes,
+    /// or more than the server's budget has room for.
+    fn must_pause(&self) -> Result<bool, Fatal> {
+        let (runner, charged) = (&self.runner, budget::charge_heap());
+        let has_too_many_bytes = runner.early_bytes > MOST_EARLY_BYTES;
+        if runner.is_busy() {
+            let parked = if runner.blocks_dependents() { runner.scheduler.unfinished() } else { 0 };
+            let most = MOST_AHEAD.min(daemon::most_queued_commands() as u64 / 2);
+            return Ok(charged.is_err() || has_too_many_bytes || parked.max(runner.backend.queued()) > most);
+        }
+        // What is parked now waits for a user event, so a pause would never end.
+        charged.or_else(|refusal| budget::check_overdraft(&refusal))?;
+        let what = "bytes of writes that are waiting and not `on_request`";
+        if has_too_many_bytes { Err(Fatal::Exhausted { what, limit: MOST_EARLY_BYTES }) } else { Ok(false) }
+    }
+
+    fn wait_until_idle(&mut self) -> Result<(), Fatal> {
+        while self.runner.is_busy() {
+            self.runner.advance(Wait::ForWork)?;
+        }
+        Ok(())
+    }
+
+    fn show_usage(&self) {
+        daemon::show_usage(Usage {
+            queues: self.tables.queues.count(),
+            buffers: self.tables.memories.count(),
+            buffer_bytes: self.quota.used(),
+            queued_commands: self.runner.scheduler.unfinished() + self.runner.backend.queued(),
+        });
+    }
+
+    fn handle(&mut self, command: v1::Command, take_file: impl FnOnce() -> Option<OwnedFd>) -> Result<(), Fatal> {
+        let joins_batch = Self::joins_batch(&command);
+        match command.command.ok_or_else(|| Fatal::Malformed("an unknown command".into()))? {
+            Command::Enqueue(enqueue) => self.enqueue(enqueue, joins_batch),
+            Command::Data(data) => self.runner.receive(data.event, Payload::of(&data.bytes)),
+            Command::CreateQueue(create) => {
+                let queue = self.create_queue(&create);
+                self.tables.queues.insert(create.queue, queue)
+            }
+            Command::CreateBuffer(create) => self.allocate(create.memory, |session| session.create_buffer(&create)),
+            Command::CreateSubBuffer(create) => {
+                let buffer = self.create_sub_buffer(&create);
+                self.tables.memories.insert(create.memory, buffer)
+            }
+            Command::CreateImage(create) => self.allocate(create.memory, |session| session.create_image(&create)),
+            Command::CreateProgram(create) => {
+                // Loading may be slow, so the device first starts what it has been given.
+                if self.runner.is_busy() {
+                    self.runner.poll(Wait::No)?;
+                }
+                let program = self
+                    .runner
+                    .backend
+                    .create_program(create.binary)
+                    .map(|(handle, info)| Program { handle, kernels: info.kernels.into_iter().map(Rc::new).collect() });
+                self.tables.programs.insert(create.program, program)
+            }
+            Command::CreateKernel(create) => {
+                let kernel = self.create_kernel(&create);
+                self.tables.kernels.insert(create.kernel, kernel)
+            }
+            Command::CreateUserEvent(create) => self.runner.scheduler.add_user_event(create.event),
+            Command::SetUserEvent(set) => self.runner.scheduler.set_user_event(set),
+            Command::ReleaseHostAccess(event) => self.runner.release_host_access(event),
+            Command::ShareMemory(share) => self.share(share.memory, take_file()),
+            Command::Release(release) => match release.object {
+                Some(Object::Queue(id)) => self.tables.queues.release(id),
+                Some(Object::Memory(id)) => self.tables.memories.release(id),
+                Some(Object::Program(id)) => self.tables.programs.release(id),
+                Some(Object::Kernel(id)) => self.tables.kernels.release(id),
+                Some(Object::Event(id)) => {
+                    self.runner.scheduler.release(id);
+                    Ok(())
+                }
+                None => Err(Fatal::Malformed("a release names no object".into())),
+            },
+        }
+    }
+
+    fn create_queue(&mut self, create: &CreateQueue) -> Result<Queue<B::Queue>, Failure> {
+        let (wanted, all) = (create.compute_units, self.tables.device.compute_units);
+        require!(wanted <= all, cl::CL_INVALID_VALUE, "the device has {all} compute units, not {wanted}");
+        Ok(Queue {
+            handle: self.runner.backend.create_queue(create)?,
+            order: QueueOrder::new(create.out_of_order),
+            profiling: create.profiling,
+            compute_units: if wanted == 0 { all } else { wanted },
+        })
+    }
+
+    /// Makes a memory object. If there is no room, it tries again once the device is idle, because work in flight may
+    /// hold objects that have been released.
+    fn allocate(
+        &mut self,
+        id: u64,
+        make: impl Fn(&mut Self) -> Result<Memory<B::Buffer>, Failure>,
+    ) -> Result<(), Fatal> {
+        let mut made = make(self);
+        if matches!(made, Err(Failure { status: cl::CL_MEM_OBJECT_ALLOCATION_FAILURE, .. })) && self.runner.is_busy() {
+            self.wait_until_idle()?;
+            made = make(self);
+        }
+        self.tables.memories.insert(id, made)
+    }
+
+    fn create_buffer(&mut self, create: &v1::CreateBuffer) -> Result<Memory<B::Buffer>, Failure> {
+        let size = memory::check_buffer(create, &self.tables.device)?;
+        let storage = self.runner.backend.create_buffer(size, create, self.quota.reserve(size)?)?;
+        Ok(Memory { storage, size, image: None })
+    }
+
+    fn create_sub_buffer(&mut self, create: &v1::CreateSubBuffer) -> Result<Memory<B::Buffer>, Failure> {
+        let parent = self.tables.memories.get(create.parent)?;
+        let bytes = memory::check_sub_buffer(create, parent)?;
+        Ok(Memory {
+            size: bytes.len(),
+            storage: self.runner.backend.create_sub_buffer(&parent.storage, bytes)?,
+            image: None,
+        })
+    }
+
+    fn create_image(&mut self, create: &v1::CreateImage) -> Result<Memory<B::Buffer>, Failure> {
+        let parent = (create.parent != 0).then(|| self.tables.memories.get(create.parent)).transpose()?;
+        let mut image = image::lay_out(create, parent.map(|parent| parent.size), &self.tables.device)?;
+        let bytes = match parent {
+            Some(parent) => ImageBytes::Of(&parent.storage),
+            None => ImageBytes::Own(self.quota.reserve(image.bytes())?),
+        };
+        let storage = self.runner.backend.create_image(&image, bytes)?;
+        image.address = storage.address();
+        Ok(Memory { storage, size: image.bytes(), image: Some(image) })
+    }
+
+    fn create_kernel(&mut self, create: &v1::CreateKernel) -> Result<Rc<Kernel<B::Kernel>>, Failure> {
+        let (program, name) = (self.tables.programs.get(create.program)?, &create.name);
+        let missing = || Failure::new(cl::CL_INVALID_KERNEL_NAME, format!("the program has no kernel `{name:.200}`"));
+        let index = program.kernels.iter().position(|kernel| kernel.name == *name).ok_or_else(missing)?;
+        let info = Rc::clone(&program.kernels[index]);
+        Ok(Rc::new(Kernel { handle: self.runner.backend.create_kernel(&program.handle, &info)?, info, index }))
+    }
+
+    fn share(&mut self, id: u64, file: Option<OwnedFd>) -> Result<(), Fatal> {
+        let file = file.ok_or_else(|| Fatal::Malformed("no file came with `ShareMemory`".into()))?;
+        // If the buffer was never made, whatever uses it will say why.
+        let Ok(Memory { storage, size, image }) = self.tables.memories.get(id) else { return Ok(()) };
+        let refuse = |cause| Fatal::Malformed(format!("buffer {id} cannot be shared: {cause}"));
+        if image.is_some() || storage.has_file() {
+            return Err(refuse("it is an image, or has a file already".into()));
+        }
+        self.runner.backend.share(storage, *size, &file).map_err(|failure| refuse(failure.reason))
+    }
+
+    /// A launch with no wait list can be validated before the commands ahead of it are scheduled.
+    fn joins_batch(command: &v1::Command) -> bool {
+        B::LAUNCH_BATCH > 1
+            && matches!(
+                &command.command,
+                Some(Command::Enqueue(Enqueue { operation: Some(Operation::Launch(_)), wait_for, .. })) if wait_for.is_empty()
+            )
+    }
+
+    /// An invalid command is scheduled too, so that it fails in its queue's order.
+    fn enqueue(&mut self, mut enqueue: Enqueue, joins_batch: bool) -> Result<(), Fatal> {
+        let marker = if let Some(Operation::Marker(marker)) = enqueue.operation { Some(marker) } else { None };
+        let work = self.tables.check(&mut enqueue, &mut self.runner).unwrap_or_else(Work::Fail);
+        if !joins_batch {
+            return self.schedule(enqueue, marker, work);
+        }
+        self.batch.push_back((enqueue, work));
+        if self.batch.len() < B::LAUNCH_BATCH { Ok(()) } else { self.schedule_batch() }
+    }
+
+    fn schedule_batch(&mut self) -> Result<(), Fatal> {
+        while let Some((enqueue, work)) = self.batch.pop_front() {
+            self.schedule(enqueue, None, work)?;
+            self.runner.run_ready()?;
+        }
+        Ok(())
+    }
+
+    fn schedule(&mut self, enqueue: Enqueue, marker: Option<Marker>, work: Work<B>) -> Result<(), Fatal> {
+        let Enqueue { queue: queue_id, event, wait_for, report, acknowledged, report_start, .. } = enqueue;
+        let state = self.tables.queues.find_mut(queue_id);
+        let queue = state.as_ref().map_or(&self.default_queue, |state| &state.handle).clone();
+        let times = state.as_ref().filter(|state| state.profiling).map(|_| [clock(); 2]);
+        let mut dependencies = Dependencies {
+            order: state.map(|state| &mut state.order),
+            wait_for: &wait_for,
+            after_all: marker.is_some() && wait_for.is_empty(),
+            before_all: marker.is_some_and(|marker| marker.barrier),
+        };
+        let inheritance = dependencies.inheritance(acknowledged);
+        let ticket = Ticket { queue_id, report, report_start, makes_parcel: false, inheritance, times, failure: None };
+        let command = Submission { queue, event, ticket };
+        if self.runner.scheduler.start_alone(event, &mut dependencies)? {
+            self.show_usage();
+            return self.runner.run(Task { command, wait_for, work });
+        }
+        self.runner.scheduler.add(event, dependencies, Box::new(Task { command, wait_for: wait_for.clone(), work }))
+    }
+}

@@ -1,0 +1,58 @@
+//! A command's identity, from its validation to its completion.
+
+use rustix::time::{ClockId, clock_gettime};
+
+use crate::failure::Failure;
+use crate::inheritance::Inheritance;
+
+/// What a backend is told of a command, apart from its operation.
+pub struct Submission<Q> {
+    pub queue: Q,
+    /// Names the command. It is never zero, and never the same twice.
+    pub event: u64,
+    pub(crate) ticket: Ticket,
+}
+
+/// What the session needs to report a command's end.
+pub(crate) struct Ticket {
+    pub queue_id: u64,
+    /// The client wants to hear of success too.
+    pub report: bool,
+    pub report_start: bool,
+    pub makes_parcel: bool,
+    pub inheritance: Inheritance,
+    /// On a profiling queue, when it was queued and when it started.
+    pub times: Option<[u64; 2]>,
+    /// Set if it failed before it was submitted.
+    pub failure: Option<Failure>,
+}
+
+impl<Q> Submission<Q> {
+    /// The client's name for its queue.
+    pub fn queue_id(&self) -> u64 {
+        self.ticket.queue_id
+    }
+
+    /// Whether the session must be told when it ends. Most launches of a long series are never reported.
+    pub fn wants_end(&self) -> bool {
+        self.ticket.report || self.ticket.makes_parcel || self.ticket.failure.is_some()
+    }
+
+    /// Whether its completion carries profiling times.
+    pub fn wants_times(&self) -> bool {
+        self.ticket.report && self.ticket.times.is_some()
+    }
+
+    /// Makes this moment the start of its profiled time.
+    pub fn restart_clock(&mut self) {
+        if let Some([_, started]) = &mut self.ticket.times {
+            *started = clock();
+        }
+    }
+}
+
+/// The time in nanoseconds, for a device that has no clock of its own.
+pub(crate) fn clock() -> u64 {
+    let time = clock_gettime(ClockId::Monotonic);
+    time.tv_sec.unsigned_abs() * 1_000_000_000 + time.tv_nsec.unsigned_abs()
+}

@@ -1,0 +1,135 @@
+//! Programs, kernels and their arguments. A client names a program by its recipe, and the rest comes from the daemon.
+
+use std::cell::RefCell;
+use std::collections::hash_map::Entry;
+use std::ffi::CString;
+use std::rc::{Rc, Weak};
+
+use bytes::Bytes;
+use ferricl_core::{Argument, Failure, daemon, require};
+use ferricl_proto::agent::v1::CodeRequest;
+use ferricl_proto::v1::{BinaryType, KernelInfo, ProgramInfo, Sampler};
+use foldhash::HashMap;
+use opencl_sys as cl;
+use prost::Message;
+
+use super::memory::{Buffer, Identity};
+use crate::build::format::{Executable, Recipe};
+use crate::driver::{self, Attempt, Context, KernelArgument};
+
+/// A longer value is given to the driver at every launch.
+const SHORT_BYTES: usize = 16;
+
+pub fn load(context: Context, binary: Bytes) -> Result<(driver::Program, ProgramInfo), Failure> {
+    let invalid = |reason| Failure::new(cl::CL_INVALID_BINARY, reason);
+    let linked = Recipe::read(&binary).map_err(invalid)?.info.binary_type() == BinaryType::Executable;
+    require!(linked, cl::CL_INVALID_PROGRAM_EXECUTABLE, "the program has not been linked");
+    let code = daemon::fetch_code(CodeRequest { binary, ..CodeRequest::default() })?.into_code();
+    let Executable { binary, options, mut info } =
+        Executable::decode(code.object).map_err(|error| invalid(error.to_string()))?;
+    require!(!info.kernels.is_empty(), cl::CL_INVALID_KERNEL_NAME, "the program has no kernels");
+    for kernel in &mut info.kernels {
+        kernel.max_work_group_size = kernel.max_work_group_size.max(kernel.tolerated_group_size);
+    }
+    let Attempt { program, log } = context.build_binary(&binary, &CString::new(options).unwrap_or_default());
+    Ok((program.map_err(|failure| Failure::new(failure.status, format!("{failure}: {:.2000}", log.trim())))?, info))
+}
+
+/// The driver's samplers, each made at its first use.
+pub struct Samplers(Context, HashMap<Sampler, driver::Sampler>);
+
+impl Samplers {
+    pub fn new(context: Context) -> Self {
+        Self(context, HashMap::default())
+    }
+
+    fn get(&mut self, settings: Sampler) -> Result<&driver::Sampler, Failure> {
+        Ok(match self.1.entry(settings) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(self.0.sampler(settings)?),
+        })
+    }
+}
+
+pub struct Kernel {
+    pub handle: driver::Kernel,
+    /// What the driver has for each parameter. Setting an argument can cost it a tenth of a launch.
+    current: RefCell<Vec<Current>>,
+    /// The last launch's buffers, while that is in flight.
+    held: RefCell<Weak<Vec<Buffer>>>,
+}
+
+enum Current {
+    Unknown,
+    /// A short value, and its length.
+    Value([u8; SHORT_BYTES], usize),
+    Memory(Identity),
+}
+
+impl Kernel {
+    pub fn new(program: &driver::Program, info: &KernelInfo) -> Result<Self, Failure> {
+        let current = RefCell::new(info.parameters.iter().map(|_| Current::Unknown).collect());
+        Ok(Self { handle: program.kernel(&info.name)?, current, held: RefCell::default() })
+    }
+
+    /// Sets the arguments that have changed, and returns what keeps their buffers alive. Consecutive launches with the
+    /// same buffers share that.
+    pub fn set_arguments(
+        &self,
+        name: &str,
+        arguments: &[Argument],
+        buffers: Vec<Buffer>,
+        samplers: &mut Samplers,
+    ) -> Result<Rc<Vec<Buffer>>, Failure> {
+        let mut unused = buffers.iter();
+        for (index, (argument, current)) in (0..).zip(arguments.iter().zip(&mut *self.current.borrow_mut())) {
+            require!(
+                !matches!(argument, Argument::Buffer { address: 1.., .. }),
+                cl::CL_INVALID_ARG_VALUE,
+                "the device has no shared virtual memory, so an argument cannot point into a buffer"
+            );
+            let has_buffer = matches!(argument, Argument::Buffer { size: 1.., .. } | Argument::Image(_));
+            let buffer = has_buffer.then(|| unused.next()).flatten();
+            if current.is(argument, buffer) {
+                continue;
+            }
+            *current = Current::Unknown;
+            let setting = match argument {
+                Argument::Value(bytes) => KernelArgument::Value(bytes),
+                Argument::Buffer { .. } | Argument::Image(_) => KernelArgument::Memory(buffer.map(Buffer::handle)),
+                Argument::Local(bytes) => KernelArgument::Local(*bytes),
+                Argument::Sampler(settings) => KernelArgument::Sampler(samplers.get(*settings)?),
+            };
+            let named =
+                |failure: Failure| Failure::new(failure.status, format!("argument {index} of `{name}`: {failure}"));
+            self.handle.set(index, setting).map_err(named)?;
+            *current = Current::of(argument, buffer);
+        }
+        let mut held = self.held.borrow_mut();
+        Ok(held.upgrade().filter(|last| **last == buffers).unwrap_or_else(|| {
+            let buffers = Rc::new(buffers);
+            *held = Rc::downgrade(&buffers);
+            buffers
+        }))
+    }
+}
+
+impl Current {
+    fn of(argument: &Argument, buffer: Option<&Buffer>) -> Self {
+        match (argument, buffer) {
+            (Argument::Value(bytes), _) if bytes.len() <= SHORT_BYTES => {
+                Self::Value(std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0)), bytes.len())
+            }
+            (_, Some(buffer)) => Self::Memory(buffer.identity()),
+            _ => Self::Unknown,
+        }
+    }
+
+    fn is(&self, argument: &Argument, buffer: Option<&Buffer>) -> bool {
+        match (self, argument, buffer) {
+            (Self::Value(value, length), Argument::Value(bytes), _) => value[..*length] == **bytes,
+            (Self::Memory(identity), _, Some(buffer)) => buffer.has(identity),
+            _ => false,
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! A toy agent, which `docs/agents.md` walks through: `ferricl serve --agents toy`.
+//!
+//! Its device has memory of its own, and finishes each command at once. In place of a real processor and its compiler,
+//! it borrows the CPU agent's way of running kernels.
+
+mod memory;
+
+use std::cell::RefCell;
+use std::io::Read;
+use std::ops::Range;
+use std::process::ExitCode;
+use std::rc::Rc;
+
+use bytes::Bytes;
+use ferricl_core::daemon::{self, budget::CountedHeap};
+use ferricl_core::host::{self, Executor};
+use ferricl_core::plugin::{self, OneDevice};
+use ferricl_core::{Backend, Error, Failure, KernelLaunch, Payload, Region, Reports, Reservation, Started, Submission};
+use ferricl_cpu::Cpu;
+use ferricl_proto::agent::v1::WorkerReady;
+use ferricl_proto::v1::{CreateBuffer, CreateQueue, Device, DeviceKind, KernelInfo, ProgramInfo};
+
+use crate::memory::Buffer;
+
+#[global_allocator]
+static HEAP: CountedHeap = CountedHeap;
+
+fn main() -> ExitCode {
+    plugin::main(OneDevice, || ferricl_core::run_worker(start))
+}
+
+fn start() -> Started<Toy> {
+    let cpu = Cpu::detect();
+    let device = Device {
+        kind: DeviceKind::Accelerator.into(),
+        name: "toy".into(),
+        global_memory_bytes: 1 << 30,
+        max_allocation_bytes: 512 << 20,
+        shared_addresses: None,
+        ..cpu.device.clone()
+    };
+    let ready = ferricl_core::confine(device)?;
+    ferricl_cpu::catch_faults()?;
+    Ok((Toy { cpu }, WorkerReady { is_discrete: true, ..ready }))
+}
+
+struct Toy {
+    cpu: Cpu,
+}
+
+type Command = Submission<()>;
+type Program = Rc<RefCell<ferricl_cpu::Program>>;
+
+impl Backend for Toy {
+    /// The session orders the commands, so a device that runs one at a time needs no queues.
+    type Queue = ();
+    type Buffer = Buffer;
+    type Program = Program;
+    type Kernel = Program;
+
+    fn create_queue(&mut self, _: &CreateQueue) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    fn create_buffer(&mut self, size: usize, _: &CreateBuffer, reservation: Reservation) -> Result<Buffer, Failure> {
+        Ok(Buffer::zeroed(size, reservation))
+    }
+
+    fn create_sub_buffer(&mut self, parent: &Buffer, bytes: Range<usize>) -> Result<Buffer, Failure> {
+        Ok(parent.at(bytes.start))
+    }
+
+    fn create_program(&mut self, binary: Bytes) -> Result<(Program, ProgramInfo), Failure> {
+        self.cpu.load_program(binary).map(|(program, info)| (Rc::new(RefCell::new(program)), info))
+    }
+
+    fn create_kernel(&mut self, program: &Program, _: &KernelInfo) -> Result<Program, Failure> {
+        Ok(Rc::clone(program))
+    }
+
+    fn write(
+        &mut self,
+        _: &Command,
+        target: &Region<Buffer>,
+        part: Range<usize>,
+        payload: &mut Payload<'_>,
+        _: &mut Reports,
+    ) -> Result<(), Error> {
+        for run in target.extent.runs(part) {
+            target.storage.transfer(run, |bytes| payload.read_exact(bytes))?;
+        }
+        Ok(())
+    }
+
+    fn read(
+        &mut self,
+        command: &Command,
+        source: &Region<Buffer>,
+        rest: Range<usize>,
+        reports: &mut Reports,
+    ) -> Result<usize, Error> {
+        for run in source.extent.runs(rest.clone()) {
+            source.storage.transfer(run, |bytes| reports.send_bytes(command.event, bytes))?;
+        }
+        Ok(rest.len())
+    }
+
+    fn copy(&mut self, _: &Command, source: Region<Buffer>, target: Region<Buffer>) -> Result<(), Failure> {
+        for (from, to, count) in source.extent.runs_to(&target.extent) {
+            let copied = source.storage.transfer(from..from + count, |bytes| bytes.to_vec());
+            target.storage.transfer(to..to + count, |bytes| bytes.copy_from_slice(&copied));
+        }
+        Ok(())
+    }
+
+    fn fill(&mut self, _: &Command, target: Region<Buffer>, pattern: &[u8]) -> Result<(), Failure> {
+        let repeat = |bytes: &mut [u8]| bytes.chunks_mut(pattern.len()).for_each(|it| it.copy_from_slice(pattern));
+        target.extent.runs(0..target.extent.bytes()).for_each(|run| target.storage.transfer(run, repeat));
+        Ok(())
+    }
+
+    fn launch(
+        &mut self,
+        command: &mut Command,
+        launch: KernelLaunch<Program, Buffer>,
+        reports: &mut Reports,
+    ) -> Result<(), Error> {
+        // The daemon limits the time of whichever launch it is shown.
+        daemon::show_launch(Some((command.event, &launch.kernel.info.name)));
+        let outcome = host::execute(&mut self.cpu, command, &launch, 0, reports);
+        daemon::show_launch(None);
+        outcome.map(drop)
+    }
+}
