@@ -22,7 +22,7 @@ pub(crate) fn report_to(control: UnixStream) {
     CONTROL.get_or_init(|| control);
 }
 
-/// Names the launch that a fault would fail. Event zero is none.
+/// Names the launch that a fault would fail. Event zero means that none is running.
 pub fn set_running(event: u64, queue: u64) {
     EVENT.store(event, Relaxed);
     QUEUE.store(queue, Relaxed);

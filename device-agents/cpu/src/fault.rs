@@ -25,7 +25,7 @@ struct Running<'a> {
     launch: &'a Launch<'a>,
     code: &'a Loaded,
     /// The address of this thread's last access just outside a buffer.
-    forgiven: Cell<usize>,
+    tolerated: Cell<usize>,
 }
 
 thread_local!(static RUNNING: Cell<*const ()> = const { Cell::new(ptr::null()) });
@@ -48,7 +48,7 @@ pub fn catch_faults() -> io::Result<()> {
 
 /// Blames this kernel for any fault of this thread during `work`.
 pub fn attribute_to(launch: &Launch<'_>, code: &Loaded, work: impl FnOnce()) {
-    let running = Running { launch, code, forgiven: Cell::new(0) };
+    let running = Running { launch, code, tolerated: Cell::new(0) };
     RUNNING.set(ptr::from_ref(&running).cast());
     work();
     RUNNING.set(ptr::null());
@@ -85,12 +85,12 @@ extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_
 
 fn can_resume(address: usize, running: Option<&Running<'_>>) -> bool {
     resume_after_fault(address).is_some_and(|resumed| {
-        resumed == Resumed::Write || running.is_some_and(|running| running.forgiven.replace(address) != address)
+        resumed == Resumed::Write || running.is_some_and(|running| running.tolerated.replace(address) != address)
     })
 }
 
-/// A fault in a function without source lines, such as `memcpy`, is laid at its call: the first address on the stack
-/// that follows code which has them.
+/// A fault in a function that has no source lines, such as `memcpy`, is attributed to its caller. That is the first
+/// return address on the stack that has a source line.
 fn source_line(code: &Loaded, addresses: [usize; 2], stack_pointer: usize) -> Option<(&str, u64)> {
     let on_stack = |workspace: &Workspace| {
         let (start, size) = (workspace.stack.start(), workspace.stack.size());

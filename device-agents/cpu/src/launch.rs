@@ -6,16 +6,16 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use ferricl_abi::call::{Group, Range};
-use ferricl_core::{Failure, Host, Launch};
+use ferricl_core::{Failure, Host, Launch, saturate};
 
 use crate::plan::{Plan, interchange};
 use crate::pool::Pool;
 use crate::program::{Code, Program};
 use crate::subnormals::Flushing;
 use crate::workspace::Workspace;
-use crate::{fault, out_of_resources, printf};
+use crate::{fault, printf};
 
-/// Work that takes less than this is done before a helper could wake.
+/// A launch that takes less time than this would end before a helper thread could wake.
 const WORTH_SHARING: Duration = Duration::from_micros(20);
 
 /// A thread takes its share in about this many pieces, so that others can take the last ones.
@@ -36,16 +36,15 @@ pub fn run(
     let private_bytes = code.private_bytes(plan.local_size);
     if private_bytes > MAX_PRIVATE_BYTES {
         let cause = format!("a work-group needs {private_bytes} bytes, and the limit is {MAX_PRIVATE_BYTES}");
-        return Err(out_of_resources("too much private memory", cause));
+        return Err(Failure::out_of_resources(format!("too much private memory: {cause}")));
     }
-    let to_size = |bytes: u64| usize::try_from(bytes).unwrap_or(usize::MAX);
     let (size, items) =
         (interchange(launch.size, plan.variant.interchanged_axis), launch.size.global_size.iter().product());
-    code.arguments.pack(launch, &code.layout, to_size(code.needs.local_bytes))?;
+    code.arguments.pack(launch, &code.layout, saturate(code.needs.local_bytes))?;
     let job = Job {
         launch,
         code,
-        private_bytes: to_size(private_bytes),
+        private_bytes: saturate(private_bytes),
         range: Range {
             dimensions: size.dimensions.into(),
             global_offset: size.global_offset,
@@ -58,7 +57,7 @@ pub fn run(
     };
     let time = job.run(pool);
     printf::flush(|text| host.print(text));
-    let time = time.map_err(|error| out_of_resources("no memory for a work-group", error))?;
+    let time = time.map_err(|error| Failure::out_of_resources(format!("no memory for a work-group: {error}")))?;
     code.last_launch = time.map(|time| (time, items)).or(code.last_launch);
     Ok(())
 }
@@ -82,7 +81,7 @@ impl Job<'_> {
         let start = Instant::now();
         // A group that waits for a later one needs another thread to be running that.
         if self.looks_short() && !self.code.needs.may_wait {
-            // In doubling steps, in case it is not short after all.
+            // Run it here in steps that double, so that it can still be shared out if it proves long.
             self.on_this_thread(|run_groups| {
                 while !left.is_empty() && (left.start == 0 || start.elapsed() < 2 * WORTH_SHARING) {
                     let end = left.end.min(left.start.saturating_mul(2) + 1);

@@ -19,7 +19,7 @@ use ferricl_abi::binary::Binary;
 use ferricl_core::host::{Executor, HostMemory};
 use ferricl_core::{Failure, Host, Launch, Progress, Started};
 use ferricl_proto::v1::{BinaryType, Device, ProgramInfo};
-use opencl_sys::{CL_INVALID_BINARY, CL_INVALID_PROGRAM_EXECUTABLE, CL_OUT_OF_RESOURCES};
+use opencl_sys::{CL_INVALID_BINARY, CL_INVALID_PROGRAM_EXECUTABLE};
 
 pub use fault::catch_faults;
 use pool::Pool;
@@ -63,8 +63,4 @@ impl Executor for Cpu {
     fn launch(&mut self, program: &mut Program, launch: &Launch<'_>, host: &mut dyn Host) -> Result<Progress, Failure> {
         launch::run(&mut self.pool, self.streamed_bytes, program, launch, host).map(|()| Progress::Done)
     }
-}
-
-fn out_of_resources(what: &str, cause: impl std::fmt::Display) -> Failure {
-    Failure::new(CL_OUT_OF_RESOURCES, format!("{what}: {cause}"))
 }

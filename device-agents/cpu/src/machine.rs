@@ -6,7 +6,7 @@ use std::path::Path;
 pub struct Machine {
     pub model: String,
     pub vendor: String,
-    /// Those that this process may use.
+    /// The cores that this process may use.
     pub cores: u32,
     /// Zero where it is not known, as is `cache_bytes`.
     pub megahertz: u32,
@@ -36,7 +36,7 @@ impl Machine {
         }
     }
 
-    /// An output this large, with as much input, would not stay in the caches. A large processor has several of those.
+    /// The size from which an output, with as much input, would not stay in the last-level caches.
     pub fn streamed_bytes(&self) -> u64 {
         const THREADS_PER_CACHE: u32 = 16;
         match self.cache_bytes / 2 {

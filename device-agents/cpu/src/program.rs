@@ -11,7 +11,6 @@ use ferricl_proto::agent::v1::{Advice, CodeRequest, KernelCode, Variant};
 
 use crate::arguments::Arguments;
 use crate::load::Loaded;
-use crate::out_of_resources;
 use crate::plan::{Basis, Plan};
 
 pub struct Program {
@@ -120,7 +119,9 @@ impl Program {
         if (self.has_variables || made.imports_variables) && self.variables.is_none() {
             let loaded = Loaded::new(&host.code(request)?.into_code().object, None);
             self.variables =
-                Some(loaded.map_err(|error| out_of_resources("cannot load the program's variables", error))?);
+                Some(loaded.map_err(|error| {
+                    Failure::out_of_resources(format!("cannot load the program's variables: {error}"))
+                })?);
         }
         let (code, codes) = (self.link(launch, variant, made)?, &mut self.kernels[launch.kernel_index].codes);
         codes.push(code);
@@ -129,7 +130,8 @@ impl Program {
 
     fn link(&self, launch: &Launch<'_>, variant: Variant, mut needs: KernelCode) -> Result<Code, Failure> {
         let name = &launch.kernel.name;
-        let failure = |cause: &dyn std::fmt::Display| out_of_resources(&format!("cannot load kernel `{name}`"), cause);
+        let failure =
+            |cause: &dyn std::fmt::Display| Failure::out_of_resources(format!("cannot load kernel `{name}`: {cause}"));
         let object = std::mem::take(&mut needs.object);
         let loaded = Loaded::new(&object, self.variables.as_ref()).map_err(|error| failure(&error))?;
         let address = loaded.symbol(ENTRY_SYMBOL).ok_or_else(|| failure(&"its code has no entry"))?;
@@ -154,7 +156,11 @@ impl Kernel {
         match advice.better_axis {
             0 if variant.coalesced && advice.may_wait => self.may_wait = true,
             1 | 2 if variant.may_interchange => self.better_axis = Some(advice.better_axis),
-            _ => return Err(out_of_resources("cannot compile the kernel", "the compiler's advice does not apply")),
+            _ => {
+                return Err(Failure::out_of_resources(
+                    "cannot compile the kernel: the compiler's advice does not apply",
+                ));
+            }
         }
         Ok(())
     }

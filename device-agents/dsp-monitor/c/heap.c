@@ -64,7 +64,7 @@ static void *allocate(struct heap *heap, size_t alignment, size_t size) {
     if (size == 0 || size > INT32_MAX || alignment & (alignment - 1))
         return NULL;
     lock(heap);
-    if (!heap->first && heap == &setup.board->system)
+    if (!heap->first && heap == &setup.heaps->system)
         heap->first = lay_out(setup.heap, setup.heap_size);
     void *bytes = heap->first ? search(heap->first, alignment < 8 ? 8 : alignment, round_up(size, 8)) : NULL;
     unlock(heap);
@@ -102,13 +102,13 @@ static void *resize(struct heap *heap, void *old, size_t size) {
     void *prefix##calloc##suffix(size_t n, size_t size) { return allocate_zeros(heap, n, size); }  \
     void *prefix##realloc##suffix(void *block, size_t size) { return resize(heap, block, size); }  \
     void prefix##free##suffix(void *block) { release(heap, block); }
-FUNCTIONS(&setup.board->system, , )
-FUNCTIONS(&setup.board->ddr, __, _ddr)
-FUNCTIONS(&setup.board->msmc, __, _msmc)
+FUNCTIONS(&setup.heaps->system, , )
+FUNCTIONS(&setup.heaps->ddr, __, _ddr)
+FUNCTIONS(&setup.heaps->msmc, __, _msmc)
 
-void __heap_init_ddr(void *start, size_t size) { setup.board->ddr.first = lay_out(start, size); }
+void __heap_init_ddr(void *start, size_t size) { setup.heaps->ddr.first = lay_out(start, size); }
 
-void __heap_init_msmc(void *start, size_t size) { setup.board->msmc.first = lay_out(start, size); }
+void __heap_init_msmc(void *start, size_t size) { setup.heaps->msmc.first = lay_out(start, size); }
 
 static struct heap l2;
 

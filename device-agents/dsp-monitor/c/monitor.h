@@ -15,7 +15,7 @@ struct heap {
 };
 
 // What all cores share. The host clears it, and clears the locks whenever a core has been lost.
-struct board {
+struct heaps {
     struct heap system, ddr, msmc;
 };
 
@@ -26,7 +26,7 @@ struct section {
 // The first message to a core.
 struct setup {
     uint32_t core, megahertz;
-    struct board *board;
+    struct heaps *heaps;
     void *heap;
     uint32_t heap_size, stack, stack_size, section_count;
     struct section sections[24];

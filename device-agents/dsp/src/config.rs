@@ -7,8 +7,8 @@ use crate::map::Map;
 pub const MOST_CORES: u32 = 32;
 pub const MOST_MHZ: u32 = 10_000;
 
-/// Has the worker boot a core before it says that it is ready. A private daemon saves that time, since its one program
-/// hears of a core that does not start at its first launch.
+/// Has the worker boot a core before it says that it is ready. A private daemon skips that test to save time: if a
+/// core cannot start, its one program finds out at the first launch.
 pub const SELF_TEST_VARIABLE: &str = "FERRICL_SELF_TEST";
 
 pub struct Config {

@@ -1,4 +1,4 @@
-//! Hands jobs to cores, and sees each to its end, whatever becomes of the core.
+//! Gives jobs to cores. Every job ends, even if its core faults, hangs or stops.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ffi::CString;
@@ -19,23 +19,23 @@ use crate::memory::{ALIGNMENT, Block, Memory};
 use crate::message::{self, Reply, Request};
 
 /// What a set of cores must offer. On a real board, these are remoteproc and rpmsg.
-pub trait Board {
+pub trait RemoteProcessors {
     fn start(&mut self, core: usize) -> io::Result<()>;
     /// An [`Event::Stopped`] follows.
     fn stop(&mut self, core: usize) -> io::Result<()>;
     fn send(&mut self, core: usize, message: &[u8]) -> io::Result<()>;
-    /// Waits until there are events, `also` is readable, or patience runs out.
-    fn receive(&mut self, also: Option<BorrowedFd<'_>>, patience: Option<Duration>) -> io::Result<Vec<(usize, Event)>>;
+    /// Waits until there are events, `also` is readable, or the timeout passes.
+    fn receive(&mut self, also: Option<BorrowedFd<'_>>, timeout: Option<Duration>) -> io::Result<Vec<(usize, Event)>>;
 }
 
 pub enum Event {
-    Said(Vec<u8>),
+    Message(Vec<u8>),
     Stopped,
 }
 
-/// While a core is busy, the worker looks at it this often. A longer gap is a pause of the daemon's, which stops the
-/// cores too, so it does not count against their time.
-const LOOK_INTERVAL: Duration = Duration::from_millis(20);
+/// While a core is busy, the worker polls it this often. A longer gap means that the daemon paused the worker and its
+/// cores, so that gap does not count against a job's time limit.
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// Less than the daemon gives a worker to start.
 const BOOT_LIMIT: Duration = Duration::from_secs(20);
@@ -70,27 +70,27 @@ struct Running {
 }
 
 pub struct Cores {
-    board: Box<dyn Board>,
+    remote: Box<dyn RemoteProcessors>,
     memory: Rc<Memory>,
     cores: Vec<Core>,
     /// The heaps' state, and the system heap itself.
     shared: [Block; 2],
     watchdog: Duration,
-    last_look: Instant,
+    last_poll: Instant,
     /// Counts the times that code has been unloaded.
     pub epoch: u32,
     jobs: BTreeMap<u64, Running>,
     next_job: u64,
-    /// The parts that no core has taken: each a job and its number there.
+    /// The parts that no core has taken, each as its job and its index in that job.
     waiting: VecDeque<(u64, u32)>,
     printed: Vec<u8>,
     ended: Vec<Ended>,
 }
 
 impl Cores {
-    pub fn new(board: Box<dyn Board>, memory: &Rc<Memory>, config: &Config) -> Result<Self, String> {
+    pub fn new(remote: Box<dyn RemoteProcessors>, memory: &Rc<Memory>, config: &Config) -> Result<Self, String> {
         let (place, sizes) = (&memory.map.place, &memory.map.sizes);
-        let state = memory.allocate(&place.arguments, "the cores' shared state", message::BOARD_BYTES, ALIGNMENT)?;
+        let state = memory.allocate(&place.arguments, "the cores' shared state", message::HEAPS_BYTES, ALIGNMENT)?;
         let heap = memory.allocate(&place.heap, "the heap", sizes.heap.0.into(), ALIGNMENT)?;
         let core = |number| {
             let stack = u64::from(GRANULE) + u64::from(sizes.stack.0);
@@ -104,11 +104,11 @@ impl Cores {
         };
         Ok(Self {
             cores: (0..config.cores).map(core).collect::<Result<_, String>>()?,
-            board,
+            remote,
             memory: Rc::clone(memory),
             shared: [state, heap],
             watchdog: config.watchdog,
-            last_look: Instant::now(),
+            last_poll: Instant::now(),
             epoch: 0,
             jobs: BTreeMap::new(),
             next_job: 0,
@@ -122,8 +122,8 @@ impl Cores {
     pub fn self_test(&mut self) -> io::Result<bool> {
         let start = Instant::now();
         self.cores[0].state = State::Starting;
-        self.board.start(0)?;
-        self.board.send(0, &self.cores[0].setup)?;
+        self.remote.start(0)?;
+        self.remote.send(0, &self.cores[0].setup)?;
         while self.cores[0].state == State::Starting && start.elapsed() < BOOT_LIMIT {
             self.step(None, Some(BOOT_LIMIT.saturating_sub(start.elapsed())));
         }
@@ -131,7 +131,7 @@ impl Cores {
             return Ok(false);
         }
         self.cores[0].state = State::Stopping { job: None };
-        self.board.stop(0)?;
+        self.remote.stop(0)?;
         while self.cores[0].state != State::Off {
             self.step(None, None);
         }
@@ -169,11 +169,11 @@ impl Cores {
         (std::mem::take(&mut self.printed), std::mem::take(&mut self.ended))
     }
 
-    fn step(&mut self, also: Option<BorrowedFd<'_>>, patience: Option<Duration>) {
+    fn step(&mut self, also: Option<BorrowedFd<'_>>, timeout: Option<Duration>) {
         let mut step = || {
             let soonest = (0..self.cores.len()).filter_map(|core| self.time_left(core)).min();
-            let patience = patience.or(soonest.map(|left| left.min(LOOK_INTERVAL)));
-            for (core, event) in self.board.receive(also, patience)? {
+            let timeout = timeout.or(soonest.map(|left| left.min(POLL_INTERVAL)));
+            for (core, event) in self.remote.receive(also, timeout)? {
                 self.handle(core, event)?;
             }
             self.discount_pause();
@@ -189,10 +189,10 @@ impl Cores {
 
     fn discount_pause(&mut self) {
         let now = Instant::now();
-        let last_look = std::mem::replace(&mut self.last_look, now);
+        let last_poll = std::mem::replace(&mut self.last_poll, now);
         for core in &mut self.cores {
             if let State::Busy { since, .. } = &mut core.state {
-                *since += (now - last_look.max(*since)).saturating_sub(2 * LOOK_INTERVAL);
+                *since += (now - last_poll.max(*since)).saturating_sub(2 * POLL_INTERVAL);
             }
         }
     }
@@ -206,32 +206,32 @@ impl Cores {
         }
     }
 
-    /// A job of several parts has one for each of the first cores. A job of one may go anywhere.
+    /// Part N of a job runs on core N, unless the job has only one part, which runs on any core.
     fn dispatch(&mut self) -> io::Result<()> {
-        let is_spoken_for = |core: &Core| matches!(core.state, State::Busy { .. } | State::Stopping { .. });
-        let mut taken: Vec<bool> = self.cores.iter().map(is_spoken_for).collect();
+        let is_occupied = |core: &Core| matches!(core.state, State::Busy { .. } | State::Stopping { .. });
+        let mut taken: Vec<bool> = self.cores.iter().map(is_occupied).collect();
         let mut position = 0;
         while taken.contains(&false)
             && let Some(&(job, part)) = self.waiting.get(position)
         {
             let suits = |&core: &usize| !taken[core] && (self.jobs[&job].job.parts == 1 || core == part as usize);
-            let nearness = |&core: &usize| {
+            let readiness = |&core: &usize| {
                 [State::Idle, State::Starting, State::Off].iter().position(|&it| it == self.cores[core].state)
             };
             position += 1;
-            let Some(core) = (0..taken.len()).filter(suits).min_by_key(nearness) else { continue };
+            let Some(core) = (0..taken.len()).filter(suits).min_by_key(readiness) else { continue };
             taken[core] = true;
             if self.cores[core].state == State::Off {
                 self.cores[core].state = State::Starting;
-                self.board.start(core)?;
-                self.board.send(core, &self.cores[core].setup)?;
+                self.remote.start(core)?;
+                self.remote.send(core, &self.cores[core].setup)?;
             } else if self.cores[core].state == State::Idle {
                 position -= 1;
                 self.waiting.remove(position);
                 self.cores[core].state = State::Busy { job, since: Instant::now() };
                 let request =
                     Request { epoch: self.epoch, ..self.jobs[&job].job.request(part, self.cores[core].local.address) };
-                self.board.send(core, &request.encode())?;
+                self.remote.send(core, &request.encode())?;
             }
         }
         Ok(())
@@ -252,12 +252,12 @@ impl Cores {
         };
         self.fail(job, ti::KERNEL_TIMEOUT, &format!("ran on core {core} for longer than {:?}", self.time_limit(job)));
         self.cores[core].state = State::Stopping { job: Some(job) };
-        self.board.stop(core)
+        self.remote.stop(core)
     }
 
     fn handle(&mut self, core: usize, event: Event) -> io::Result<()> {
-        let Event::Said(bytes) = event else {
-            self.bury(core);
+        let Event::Message(bytes) = event else {
+            self.handle_stop(core);
             return Ok(());
         };
         let (status, what, next) = match (self.cores[core].state, Reply::decode(&bytes)) {
@@ -265,7 +265,7 @@ impl Cores {
             (State::Starting, Some(Reply::Ready)) => (0, None, State::Idle),
             (State::Busy { .. }, Some(Reply::Print { format, arguments, size })) => {
                 let result = self.print(format, arguments, size).map_or(u32::MAX, |()| 0);
-                return self.board.send(core, &message::encode([result]));
+                return self.remote.send(core, &message::encode([result]));
             }
             (State::Busy { .. }, Some(Reply::Done)) => (0, None, State::Idle),
             (State::Busy { .. }, Some(Reply::Aborted)) => {
@@ -275,7 +275,7 @@ impl Cores {
                 (ti::KERNEL_EXIT, Some(format!("called exit({code})")), State::Idle)
             }
             (state, reply) => {
-                self.board.stop(core)?;
+                self.remote.stop(core)?;
                 let job = if let State::Busy { job, .. } = state { Some(job) } else { None };
                 (opencl_sys::CL_OUT_OF_RESOURCES, Some(self.describe_fault(core, reply)), State::Stopping { job })
             }
@@ -306,7 +306,7 @@ impl Cores {
     }
 
     /// A core has stopped. It starts again when there is next work for it.
-    fn bury(&mut self, core: usize) {
+    fn handle_stop(&mut self, core: usize) {
         let job = match std::mem::replace(&mut self.cores[core].state, State::Off) {
             State::Stopping { job } => job,
             State::Busy { job, .. } => {
@@ -331,7 +331,7 @@ impl Cores {
         }
     }
 
-    /// Keeps a job's first failure, and calls off the parts that it can.
+    /// Keeps a job's first failure, and cancels its parts that have not started.
     fn fail(&mut self, job: u64, status: i32, what: &str) {
         let Some(running) = self.jobs.get_mut(&job) else { return };
         if running.outcome.is_ok() {

@@ -1,6 +1,6 @@
-//! A [`Board`] made of qemu processes, one for each core.
+//! [`RemoteProcessors`] made of qemu processes, one for each core.
 //!
-//! A sandboxed worker cannot start a process, so it first starts a keeper, which does nothing but start and stop
+//! A sandboxed worker cannot start a process, so it first starts a launcher, which does nothing but start and stop
 //! cores when asked. Each core closes a sandbox of its own before it becomes qemu.
 
 use std::error::Error;
@@ -20,11 +20,11 @@ use rustix::io::retry_on_intr;
 use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, recv, send, socketpair};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, set_parent_process_death_signal, waitid};
 
-use crate::cores::{Board, Event};
+use crate::cores::{Event, RemoteProcessors};
 use crate::message::REPLY_BYTES;
 
-/// The arguments that make the worker's executable a keeper, or a core.
-pub const KEEP_CORES: &str = "keep-cores";
+/// The arguments that make the worker's executable a launcher, or a core.
+pub const LAUNCH_CORES: &str = "launch-cores";
 pub const BECOME_CORE: &str = "become-core";
 
 const START: u8 = b'S';
@@ -33,13 +33,13 @@ const STOP: u8 = b'K';
 pub(crate) struct Emulator {
     /// No core from this one on has ever run, so none needs watching.
     started: usize,
-    cores: Vec<Wires>,
+    cores: Vec<Channels>,
 }
 
-struct Wires {
+struct Channels {
     /// Messages to and from the monitor.
     link: OwnedFd,
-    /// Requests to the keeper, which answers with a byte whenever the core has stopped.
+    /// Requests to the launcher, which answers with a byte whenever the core has stopped.
     power: UnixStream,
 }
 
@@ -54,20 +54,20 @@ pub(crate) fn qemu() -> Result<PathBuf, String> {
 impl Emulator {
     pub fn start(cores: u32, memory: BorrowedFd<'_>) -> Result<Self, Box<dyn Error>> {
         qemu()?;
-        let (to_keeper, from_worker) = UnixStream::pair()?;
-        let mut keeper = Command::new(std::env::current_exe()?);
-        keeper.arg(KEEP_CORES).stdin(OwnedFd::from(from_worker)).stdout(memory.try_clone_to_owned()?).spawn()?;
-        let wire = |_| -> io::Result<Wires> {
+        let (to_launcher, from_worker) = UnixStream::pair()?;
+        let mut launcher = Command::new(std::env::current_exe()?);
+        launcher.arg(LAUNCH_CORES).stdin(OwnedFd::from(from_worker)).stdout(memory.try_clone_to_owned()?).spawn()?;
+        let channel = |_| -> io::Result<Channels> {
             let (link, far_link) = socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
             let (power, far_power) = UnixStream::pair()?;
-            descriptors::send(&to_keeper, [far_link.as_fd(), far_power.as_fd()])?;
-            Ok(Wires { link, power })
+            descriptors::send(&to_launcher, [far_link.as_fd(), far_power.as_fd()])?;
+            Ok(Channels { link, power })
         };
-        Ok(Self { started: 0, cores: (0..cores).map(wire).collect::<io::Result<_>>()? })
+        Ok(Self { started: 0, cores: (0..cores).map(channel).collect::<io::Result<_>>()? })
     }
 }
 
-impl Board for Emulator {
+impl RemoteProcessors for Emulator {
     fn start(&mut self, core: usize) -> io::Result<()> {
         self.started = self.started.max(core + 1);
         self.cores[core].power.write_all(&[START])
@@ -81,40 +81,42 @@ impl Board for Emulator {
         Ok(send(&self.cores[core].link, message, SendFlags::DONTWAIT | SendFlags::NOSIGNAL).map(drop)?)
     }
 
-    fn receive(&mut self, also: Option<BorrowedFd<'_>>, patience: Option<Duration>) -> io::Result<Vec<(usize, Event)>> {
-        let wires = self.cores[..self.started].iter().flat_map(|wires| [wires.link.as_fd(), wires.power.as_fd()]);
-        let mut watched: Vec<_> = wires.chain(also).map(|wire| PollFd::from_borrowed_fd(wire, PollFlags::IN)).collect();
-        let patience = patience.and_then(|patience| Timespec::try_from(patience).ok());
-        retry_on_intr(|| poll(&mut watched, patience.as_ref()))?;
+    fn receive(&mut self, also: Option<BorrowedFd<'_>>, timeout: Option<Duration>) -> io::Result<Vec<(usize, Event)>> {
+        let channels =
+            self.cores[..self.started].iter().flat_map(|channels| [channels.link.as_fd(), channels.power.as_fd()]);
+        let mut watched: Vec<_> =
+            channels.chain(also).map(|channel| PollFd::from_borrowed_fd(channel, PollFlags::IN)).collect();
+        let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
+        retry_on_intr(|| poll(&mut watched, timeout.as_ref()))?;
         let mut events = Vec::new();
         for (core, ready) in watched.as_chunks::<2>().0.iter().enumerate() {
             let mut bytes = [0; REPLY_BYTES];
-            // What a core said comes before its end.
-            let Some(wire) = ready.iter().position(|wire| !wire.revents().is_empty()) else { continue };
-            match recv(&ready[wire], &mut bytes, RecvFlags::DONTWAIT)?.0 {
-                0 if wire == 1 => return Err(io::Error::other("the keeper of the cores has gone")),
-                _ if wire == 1 => events.push((core, Event::Stopped)),
-                count => events.push((core, Event::Said(bytes[..count].to_vec()))),
+            // A core's last messages are delivered before its stop.
+            let Some(channel) = ready.iter().position(|channel| !channel.revents().is_empty()) else { continue };
+            match recv(&ready[channel], &mut bytes, RecvFlags::DONTWAIT)?.0 {
+                0 if channel == 1 => return Err(io::Error::other("the launcher of the cores has gone")),
+                _ if channel == 1 => events.push((core, Event::Stopped)),
+                count => events.push((core, Event::Message(bytes[..count].to_vec()))),
             }
         }
         Ok(events)
     }
 }
 
-/// The keeper's `main`. Its standard output is the shared memory.
-pub fn keep_cores() -> Result<(), Box<dyn Error>> {
+/// The launcher's `main`. Its standard output is the shared memory.
+pub fn launch_cores() -> Result<(), Box<dyn Error>> {
     set_parent_process_death_signal(Some(Signal::KILL))?;
     std::thread::scope(|threads| {
         while let Some([link, power]) = descriptors::receive(io::stdin())? {
             threads.spawn(move || {
-                keep_core(&link, power.into()).inspect_err(|error| eprintln!("a core is lost: {error}"))
+                supervise_core(&link, power.into()).inspect_err(|error| eprintln!("a core is lost: {error}"))
             });
         }
         Ok(())
     })
 }
 
-fn keep_core(link: &OwnedFd, mut power: UnixStream) -> io::Result<()> {
+fn supervise_core(link: &OwnedFd, mut power: UnixStream) -> io::Result<()> {
     let mut request = [0];
     while power.read(&mut request)? > 0 {
         if request != [START] {

@@ -44,8 +44,8 @@ impl Dsp {
     pub fn power_on() -> Result<Self, Box<dyn Error>> {
         let config = Config::from_environment()?;
         let memory = Memory::new(config.map.clone())?;
-        let board = Emulator::start(config.cores, memory.file())?;
-        let mut cores = Cores::new(Box::new(board), &memory, &config)?;
+        let remote = Emulator::start(config.cores, memory.file())?;
+        let mut cores = Cores::new(Box::new(remote), &memory, &config)?;
         if std::env::var_os(config::SELF_TEST_VARIABLE).is_some() && !cores.self_test()? {
             return Err(format!("{} cannot run a core", emulator::qemu()?.display()).into());
         }

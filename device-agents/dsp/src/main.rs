@@ -12,7 +12,7 @@ fn main() -> ExitCode {
 
 fn work() -> ExitCode {
     let outcome = match std::env::args().nth(1).as_deref() {
-        Some(emulator::KEEP_CORES) => emulator::keep_cores().map(|()| ExitCode::SUCCESS),
+        Some(emulator::LAUNCH_CORES) => emulator::launch_cores().map(|()| ExitCode::SUCCESS),
         Some(emulator::BECOME_CORE) => Err(emulator::become_core()),
         Some("linker-script") => ferricl_dsp::linker_script()
             .map(|script| print!("{script}"))

@@ -26,9 +26,9 @@ pub struct Memory {
     start: *mut u8,
     length: usize,
     pub lowest: u32,
-    /// By section: the lengths of its free spans, by their addresses.
+    /// For each section, a map from the address of each free span to its length.
     free: RefCell<BTreeMap<String, BTreeMap<u32, u32>>>,
-    /// No block has ever reached past this, in its section. Memory beyond is still zero, and takes no pages.
+    /// Each section's high-water mark. Memory above it is still zero, and takes no pages.
     touched: BTreeMap<String, Cell<u32>>,
 }
 

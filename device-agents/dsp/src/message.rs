@@ -13,8 +13,8 @@ pub const REPLY_BYTES: usize = 16;
 pub const STOP_OFFSET: u32 = 104;
 pub const ARGUMENTS_OFFSET: u32 = 128;
 
-/// The layout of the board: three heaps, each a lock and a pointer.
-pub const BOARD_BYTES: u64 = 24;
+/// The state that all cores share: three heaps, each a lock and a pointer.
+pub const HEAPS_BYTES: u64 = 24;
 pub const LOCK_OFFSETS: [u32; 3] = [0, 8, 16];
 
 pub fn encode(words: impl IntoIterator<Item = u32>) -> Vec<u8> {
@@ -22,14 +22,14 @@ pub fn encode(words: impl IntoIterator<Item = u32>) -> Vec<u8> {
 }
 
 /// A core's first message. Spans are an address and a size.
-pub fn setup(memory: &Memory, core: u32, megahertz: u32, board: u32, heap: [u32; 2], stack: [u32; 2]) -> Vec<u8> {
+pub fn setup(memory: &Memory, core: u32, megahertz: u32, heaps: u32, heap: [u32; 2], stack: [u32; 2]) -> Vec<u8> {
     let sections = memory.map.sections.values();
     let count = sections.len().try_into().expect("there are few sections");
     let sections = sections.flat_map(|section| {
         let protection = (0..).zip("rwx".chars()).map(|(bit, right)| u32::from(section.access.contains(right)) << bit);
         [section.base, section.length.0, protection.sum(), section.base - memory.lowest]
     });
-    encode([core, megahertz, board, heap[0], heap[1], stack[0], stack[1], count].into_iter().chain(sections))
+    encode([core, megahertz, heaps, heap[0], heap[1], stack[0], stack[1], count].into_iter().chain(sections))
 }
 
 /// One core's part of a job.

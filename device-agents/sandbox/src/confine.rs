@@ -70,7 +70,7 @@ fn isolate_but_for(readable: &[&Path]) -> Result<Vec<String>, Error> {
     Ok(missing.into_iter().filter_map(Result::err).collect())
 }
 
-/// What comes before any layer. Gives the parent process.
+/// Prepares the process for the layers, and returns its parent.
 pub(crate) fn prepare() -> Result<Option<Pid>, Error> {
     // Namespaces and Landlock bind the calling thread alone.
     if fs::read_dir("/proc/self/task").is_ok_and(|threads| threads.count() > 1) {

@@ -96,7 +96,7 @@ pub fn confine_driver(library: &Path, extra: &[PathBuf], gpus: Gpus<'_>) -> Resu
 }
 
 impl DriverSandbox {
-    /// Once the driver has started: bounds the memory that it may write to, and may take away its leave to run programs.
+    /// Called once the driver has started. It limits its writable memory, and can forbid it to run programs.
     pub fn narrow(&self, memory_bytes: u64, runs_programs: bool) -> Result<(), Error> {
         confine::limit(Resource::Data, memory_bytes)?;
         if !runs_programs {
@@ -118,13 +118,13 @@ fn own_files(library: &Path) -> Vec<PathBuf> {
         );
         paths.push(dir);
     }
-    // A driver that lies loose in a directory such as `/tmp` brings nothing else with it.
+    // If the driver is directly in a directory such as `/tmp`, the rest of that directory stays hidden.
     paths.retain(|path| path.is_absolute() && path.components().count() > 2);
     paths.extend(library.is_absolute().then(|| library.to_owned()));
     paths
 }
 
-/// A directory in the system's `/tmp`. A killed process cannot remove its own, so this removes those of the dead.
+/// A directory in the system's `/tmp`. A killed process cannot remove its own, so this removes those whose processes have ended.
 fn scratch_among_others() -> io::Result<PathBuf> {
     for entry in fs::read_dir(root::SCRATCH)?.flatten() {
         let name = entry.file_name();

@@ -29,7 +29,7 @@ pub fn enter(readable: &[PathBuf], devices: &[PathBuf]) -> io::Result<()> {
     let mut paths: Vec<_> = readable.iter().chain(devices).filter_map(|path| resolve(path, &mut links)).collect();
     paths.sort();
     paths.dedup_by(|later, earlier| later.starts_with(earlier));
-    // Opened now, because the site may hide some.
+    // They are opened now, because mounting the new root may hide some of them.
     let open = |path| File::options().read(true).custom_flags(libc::O_PATH).open(path).ok();
     let sources: Vec<_> = paths.iter().filter_map(|path| Some((path.as_path(), open(path)?))).collect();
     mount(c"tmpfs", SITE, libc::MS_NOSUID, OPTIONS)?;
@@ -47,7 +47,7 @@ fn enter_namespaces() -> io::Result<()> {
         // Root needs no user namespace, which many boards' kernels lack.
         return unshare(libc::CLONE_NEWNS).map_err(|_| refusal);
     }
-    // It is apart, so that its refusal leaves the other namespaces.
+    // This is a separate call, so that the other namespaces remain if it is refused.
     unshare(libc::CLONE_NEWNS)?;
     // Only a user that the namespace knows can make files in its file systems.
     fs::write("/proc/self/setgroups", "deny")?;
@@ -136,7 +136,7 @@ fn make_read_only(point: &Path) -> io::Result<()> {
     mount(c"none", &CString::new(point.as_os_str().as_bytes())?, flags, c"")
 }
 
-/// With no user namespace, they would be root's own.
+/// With no user namespace, the process would otherwise keep root's real capabilities.
 fn drop_capabilities() -> io::Result<()> {
     const VERSION_3: u32 = 0x2008_0522;
     let (header, sets) = ([VERSION_3, 0], [0_u32; 6]);

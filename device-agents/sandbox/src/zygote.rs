@@ -92,7 +92,7 @@ pub fn serve_compiler<C: Compiler>(warm_up: impl FnOnce() -> Result<C, String>) 
 
 struct Child {
     pid: Pid,
-    /// Hangs up when the daemon loses interest.
+    /// Hangs up when the daemon cancels the job.
     errors: UnixStream,
     /// Hangs up when the child exits.
     alive: OwnedFd,

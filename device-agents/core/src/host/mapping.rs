@@ -1,4 +1,4 @@
-//! A buffer's pages, the guard pages around them, and the faults in both that are no error.
+//! A buffer's pages, the guard pages around them, and the page faults that are resumed instead of reported.
 //!
 //! ```text
 //! | guard | margin | usable pages | margin | guard |
@@ -182,7 +182,7 @@ impl Chunks {
         protect(self.addresses(index), MprotectFlags::READ | MprotectFlags::WRITE) || self.unprotect_all()
     }
 
-    /// It needs no further mapping, so it works when the process has none left.
+    /// This splits no mapping, so it works even when the process is at Linux's limit on their number.
     fn unprotect_all(&self) -> bool {
         self.protected.iter().for_each(|protected| protected.store(false, Relaxed));
         protect(self.pages.clone(), MprotectFlags::READ | MprotectFlags::WRITE)

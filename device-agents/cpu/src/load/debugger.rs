@@ -4,11 +4,10 @@ use std::mem::offset_of;
 use std::ptr::{self, NonNull};
 use std::sync::{Mutex, PoisonError};
 
+use ferricl_core::saturate;
 use object::LittleEndian;
 use object::elf::SectionHeader64;
-use object::read::elf::FileHeader;
-
-use super::{File, to_size};
+use object::read::elf::{ElfFile64, FileHeader};
 
 const REGISTER: u32 = 1;
 const UNREGISTER: u32 = 2;
@@ -56,10 +55,10 @@ unsafe impl Sync for Registration {}
 
 impl Registration {
     /// `addresses` tells where each section was loaded. The debugger applies the relocations itself.
-    pub fn new(file: &File<'_>, addresses: impl Iterator<Item = usize>) -> Self {
+    pub fn new(file: &ElfFile64<'_, LittleEndian>, addresses: impl Iterator<Item = usize>) -> Self {
         type Header = SectionHeader64<LittleEndian>;
         let mut object = file.data().to_vec();
-        let headers = object[to_size(file.elf_header().e_shoff(LittleEndian))..].chunks_exact_mut(size_of::<Header>());
+        let headers = object[saturate(file.elf_header().e_shoff(LittleEndian))..].chunks_exact_mut(size_of::<Header>());
         for (header, address) in headers.zip(addresses) {
             header[offset_of!(Header, sh_addr)..][..size_of::<usize>()].copy_from_slice(&address.to_le_bytes());
         }

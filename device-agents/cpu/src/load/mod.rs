@@ -8,7 +8,7 @@ mod relocate;
 use std::collections::HashMap;
 
 use ferricl_core::daemon::budget::Charge;
-use ferricl_core::page_size;
+use ferricl_core::{page_size, saturate};
 use object::elf::{SHF_ALLOC, SHF_EXECINSTR, SHF_WRITE};
 use object::read::elf::{ElfFile64, ElfSection64, SectionHeader};
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget, SymbolIndex};
@@ -112,9 +112,9 @@ impl Layout {
             for section in file.sections() {
                 let flags = section.elf_section_header().sh_flags(LittleEndian);
                 if flags & u64::from(SHF_ALLOC | SHF_EXECINSTR | SHF_WRITE) == u64::from(SHF_ALLOC | kind) {
-                    let start = end.next_multiple_of(to_size(section.align().max(1)));
+                    let start = end.next_multiple_of(saturate(section.align().max(1)));
                     sections[section.index().0] = Some(start);
-                    end = start + to_size(section.size());
+                    end = start + saturate(section.size());
                 }
             }
             end
@@ -168,7 +168,7 @@ impl Linker<'_> {
         let symbol = self.file.symbol_by_index(index)?;
         let name = symbol.name()?;
         if !symbol.is_undefined() {
-            return Ok(symbol.section_index().map_or(0, |s| self.section_address(s)) + to_size(symbol.address()));
+            return Ok(symbol.section_index().map_or(0, |s| self.section_address(s)) + saturate(symbol.address()));
         }
         let variable = self.variables.and_then(|variables| variables.symbol(name));
         variable.or_else(|| imports::function(name)).ok_or_else(|| Error::Undefined(name.into()))
@@ -180,18 +180,14 @@ impl Linker<'_> {
             let RelocationTarget::Symbol(symbol) = relocation.target() else { return Err(Error::Relocation(r_type)) };
             let signed = |address: usize| (address as u64).cast_signed();
             let fixup = Fixup {
-                place: signed(self.section_address(section.index()) + to_size(offset)),
+                place: signed(self.section_address(section.index()) + saturate(offset)),
                 target: signed(self.address_of(symbol)?) + relocation.addend(),
                 stub: signed(self.base + self.layout.stub(symbol)) + relocation.addend(),
                 slot: signed(self.base + self.layout.slot(symbol)) + relocation.addend(),
             };
-            let field = bytes.get_mut(to_size(offset)..);
+            let field = bytes.get_mut(saturate(offset)..);
             field.and_then(|field| fixup.apply(r_type, field)).ok_or(Error::Relocation(r_type))?;
         }
         Ok(())
     }
-}
-
-fn to_size(number: u64) -> usize {
-    usize::try_from(number).expect("the loader is for 64-bit processors")
 }

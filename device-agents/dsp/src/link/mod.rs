@@ -62,7 +62,7 @@ pub fn link(objects: &[&[u8]], memory: &Rc<Memory>) -> Result<Linked, Failure> {
     };
 
     let (mut symbols, mut globals) = (vec![HashMap::new(); files.len()], ferricl_dsp_monitor::exports());
-    // Later definitions win: the monitor's give way to weak ones, and those to strong ones.
+    // Later definitions win: a weak symbol overrides the monitor's, and a strong one overrides both.
     for weak in [true, false] {
         for (object, file) in files.iter().enumerate() {
             for symbol in file.symbols().filter(|symbol| symbol.is_global() && symbol.is_weak() == weak) {

@@ -57,7 +57,7 @@ pub fn apply(contents: &mut Vec<u8>, start: u32, offset: u64, kind: u32, mut tar
 fn add_long_jump(contents: &mut Vec<u8>, start: u32, place: usize, target: u32) -> u32 {
     const FIRST_OF_PACKET: u32 = 0x0000_4000;
     const JUMP: u32 = 0x5800_c000;
-    // A branch counts from the start of its packet, so the target was given as far off as the call is into that.
+    // A branch is relative to the start of its packet, so the addend includes the call's offset in the packet.
     let ends_packet = |word: &[u8; 4]| matches!(u32::from_le_bytes(*word) >> 14 & 3, 0 | 3);
     let earlier = contents[..place].as_rchunks().1.iter().rev().take(3).take_while(|word| !ends_packet(word));
     let into_packet: u32 = earlier.map(|_| 4).sum();

@@ -1,4 +1,4 @@
-//! Programs, kernels and their arguments. A client names a program by its recipe, and the rest comes from the daemon.
+//! Programs, kernels and their arguments. A client names a program by its bundle, and the rest comes from the daemon.
 
 use std::cell::RefCell;
 use std::collections::hash_map::Entry;
@@ -14,7 +14,7 @@ use opencl_sys as cl;
 use prost::Message;
 
 use super::memory::{Buffer, Identity};
-use crate::build::format::{Executable, Recipe};
+use crate::build::format::{Executable, SourceBundle};
 use crate::driver::{self, Attempt, Context, KernelArgument};
 
 /// A longer value is given to the driver at every launch.
@@ -22,7 +22,7 @@ const SHORT_BYTES: usize = 16;
 
 pub fn load(context: Context, binary: Bytes) -> Result<(driver::Program, ProgramInfo), Failure> {
     let invalid = |reason| Failure::new(cl::CL_INVALID_BINARY, reason);
-    let linked = Recipe::read(&binary).map_err(invalid)?.info.binary_type() == BinaryType::Executable;
+    let linked = SourceBundle::read(&binary).map_err(invalid)?.info.binary_type() == BinaryType::Executable;
     require!(linked, cl::CL_INVALID_PROGRAM_EXECUTABLE, "the program has not been linked");
     let code = daemon::fetch_code(CodeRequest { binary, ..CodeRequest::default() })?.into_code();
     let Executable { binary, options, mut info } =

@@ -1,6 +1,6 @@
 //! The two things that a build makes.
 //!
-//! A client gets a [`Recipe`]: the program's sources, with the files that they include. The vendor's own binary, in an
+//! A client gets a [`SourceBundle`]: the program's sources, with the files that they include. The vendor's own binary, in an
 //! [`Executable`], goes from the build's process to the daemon's cache and from there to a worker. So a client can
 //! neither hand the driver a binary of its own making, nor say what kind a kernel's parameter is.
 
@@ -8,12 +8,12 @@ use bytes::Bytes;
 use ferricl_proto::v1::ProgramInfo;
 use prost::Message;
 
-/// Opens a recipe. The format's version and a checksum follow, as little-endian words, and then the message.
+/// Opens a bundle. The format's version and a checksum follow, as little-endian words, and then the message.
 const MAGIC: &[u8; 16] = b"ferricl opencl\n\0";
 const VERSION: u32 = 1;
 
 #[derive(Clone, Message)]
-pub struct Recipe {
+pub struct SourceBundle {
     #[prost(message, repeated, tag = "1")]
     pub units: Vec<Unit>,
     /// Absent for one unit that is built in one step.
@@ -48,7 +48,7 @@ pub struct Executable {
     pub info: ProgramInfo,
 }
 
-impl Recipe {
+impl SourceBundle {
     pub fn write(&self) -> Bytes {
         let message = self.encode_to_vec();
         [MAGIC, &VERSION.to_le_bytes()[..], &crc32fast::hash(&message).to_le_bytes(), &message].concat().into()
@@ -64,10 +64,10 @@ impl Recipe {
             return Err(format!("the binary's format has version {version}, and this daemon reads version {VERSION}"));
         }
         let (checksum, message) = rest.split_first_chunk().ok_or_else(damaged)?;
-        let recipe =
+        let bundle =
             Self::decode(bytes.slice_ref(message)).ok().filter(|_| crc32fast::hash(message).to_le_bytes() == *checksum);
-        recipe
-            .filter(|recipe| !recipe.units.is_empty() && recipe.units.iter().all(|unit| !unit.texts.is_empty()))
+        bundle
+            .filter(|bundle| !bundle.units.is_empty() && bundle.units.iter().all(|unit| !unit.texts.is_empty()))
             .ok_or_else(damaged)
     }
 }

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use ferricl_core::Failure;
-use ferricl_core::saturate;
+use ferricl_core::{Failure, saturate};
 use ferricl_proto::v1::{KernelInfo, ParameterInfo, ParameterKind};
 use opencl_sys as cl;
 
-use super::format::Recipe;
-use super::{Builder, options, types};
+use super::builder::Builder;
+use super::format::SourceBundle;
+use super::{options, types};
 use crate::describe;
 use crate::driver::{Kernel, Program};
 
@@ -20,20 +20,20 @@ fn is_nvidias(builder: &Builder) -> bool {
 
 pub fn make_and_describe(
     builder: &Builder,
-    recipe: &Recipe,
+    bundle: &SourceBundle,
     log: &mut String,
 ) -> Result<(Program, Vec<KernelInfo>), Failure> {
-    let (mut described, mut said) = (recipe.clone(), String::new());
+    let (mut described, mut said) = (bundle.clone(), String::new());
     described.units.iter_mut().for_each(|unit| unit.options += &format!(" {}", options::DESCRIBE_PARAMETERS));
     let made = builder.make(&described, &mut said);
     if made.is_ok() || !is_nvidias(builder) {
         *log += &said;
         let program = made?;
-        return describe(builder, recipe, &program, &program).map(|kernels| (program, kernels));
+        return describe(builder, bundle, &program, &program).map(|kernels| (program, kernels));
     }
-    // NVIDIA's compiler cannot describe a program in which a kernel has no parameter. So it is asked about a twin, in
+    // NVIDIA's compiler cannot describe a program in which a kernel has no parameter. So it is asked about a copy, in
     // which each has one.
-    let program = builder.make(recipe, log)?;
+    let program = builder.make(bundle, log)?;
     let mut macros = String::new();
     for name in program.kernel_names()? {
         if program.kernel(&name)?.info(cl::CL_KERNEL_NUM_ARGS)?.word() == 0 {
@@ -44,18 +44,18 @@ pub fn make_and_describe(
         unit.texts[0] = [macros.as_bytes(), &unit.texts[0]].concat().into();
     }
     let twin = builder.make(&described, &mut said).inspect_err(|_| *log += &said)?;
-    describe(builder, recipe, &program, &twin).map(|kernels| (program, kernels))
+    describe(builder, bundle, &program, &twin).map(|kernels| (program, kernels))
 }
 
 /// `described` is the same program, built so that the driver describes its parameters.
 fn describe(
     builder: &Builder,
-    recipe: &Recipe,
+    bundle: &SourceBundle,
     program: &Program,
     described: &Program,
 ) -> Result<Vec<KernelInfo>, Failure> {
     let non_uniform_groups = describe::number(&builder.device, cl::CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT) != 0
-        && recipe.units.iter().all(|unit| options::allow_non_uniform_groups(&unit.options));
+        && bundle.units.iter().all(|unit| options::allow_non_uniform_groups(&unit.options));
     let mut kernels = Vec::new();
     for name in program.kernel_names()? {
         kernels.push(KernelInfo {
@@ -66,7 +66,7 @@ fn describe(
     let is_open = |parameter: &ParameterInfo| parameter.kind() == ParameterKind::Value && parameter.size == 0;
     let parameters = kernels.iter().flat_map(|kernel| &kernel.parameters);
     let open: BTreeSet<_> = parameters.filter(|parameter| is_open(parameter)).map(|it| it.type_name.clone()).collect();
-    let answers = types::ask_compiler(builder, recipe, &Vec::from_iter(open))?;
+    let answers = types::ask_compiler(builder, bundle, &Vec::from_iter(open))?;
     for parameter in kernels.iter_mut().flat_map(|kernel| &mut kernel.parameters).filter(|it| is_open(it)) {
         let (kind, size) = answers[&parameter.type_name];
         (parameter.kind, parameter.size) = (kind.into(), size);

@@ -1,4 +1,4 @@
-//! Build options. The vendor's compiler judges them all, but for those that it could not be trusted to read alike.
+//! Build options. They go to the vendor's compiler unchanged, except those that drivers parse in different ways.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;

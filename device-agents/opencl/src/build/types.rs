@@ -5,13 +5,12 @@
 
 use std::collections::BTreeMap;
 
-use ferricl_core::saturate;
-use ferricl_core::{Failure, require};
+use ferricl_core::{Failure, require, saturate};
 use ferricl_proto::v1::{Device, ParameterKind};
 use opencl_sys as cl;
 
-use super::Builder;
-use super::format::Recipe;
+use super::builder::Builder;
+use super::format::SourceBundle;
 use crate::describe;
 use crate::driver::{Kernel, KernelArgument, Program};
 
@@ -49,24 +48,24 @@ fn built_in_size(device: &Device, name: &str) -> Option<usize> {
         "double" if has("cl_khr_fp64") => 8,
         _ => return None,
     };
-    let lanes = [("", 1), ("2", 2), ("3", 4), ("4", 4), ("8", 8), ("16", 16)];
-    lanes.iter().find(|(suffix, _)| *suffix == &name[scalar.len()..]).map(|(_, lanes)| bytes * lanes)
+    let components = [("", 1), ("2", 2), ("3", 4), ("4", 4), ("8", 8), ("16", 16)];
+    components.iter().find(|(suffix, _)| *suffix == &name[scalar.len()..]).map(|(_, components)| bytes * components)
 }
 
 /// Builds the program again, with kernels added whose required work-group sizes spell out the answers.
 pub fn ask_compiler(
     builder: &Builder,
-    recipe: &Recipe,
+    bundle: &SourceBundle,
     names: &[String],
 ) -> Result<BTreeMap<String, Meaning>, Failure> {
     let mut answers = BTreeMap::new();
-    // Of several units, any may lack a type, and then fails to compile with the question.
-    let at_once = if recipe.units.len() == 1 { names.len().max(1) } else { 1 };
-    for (unit, names) in (0..recipe.units.len()).flat_map(|unit| names.chunks(at_once).map(move |names| (unit, names)))
+    // A unit that lacks a type fails to compile when asked about it. So with several units, each type is asked alone.
+    let at_once = if bundle.units.len() == 1 { names.len().max(1) } else { 1 };
+    for (unit, names) in (0..bundle.units.len()).flat_map(|unit| names.chunks(at_once).map(move |names| (unit, names)))
     {
-        let mut asking = recipe.clone();
+        let mut asking = bundle.clone();
         let questions: String = names.iter().enumerate().map(|(number, name)| question(number, name)).collect();
-        asking.units[unit].texts[0] = [&recipe.units[unit].texts[0], questions.as_bytes()].concat().into();
+        asking.units[unit].texts[0] = [&bundle.units[unit].texts[0], questions.as_bytes()].concat().into();
         asking.units[unit].options += " -w";
         let Ok(program) = builder.make(&asking, &mut String::new()) else { continue };
         for (number, name) in names.iter().enumerate() {

@@ -8,7 +8,8 @@ use ferricl_core::Image;
 use ferricl_proto::v1::{self, ImageFormat};
 use opencl_sys as cl;
 
-use super::{Context, HostPages, Result, check, create};
+use super::context::{Context, Result, check, create};
+use super::pages::HostPages;
 
 owner!(Mem, clReleaseMemObject);
 owner!(Sampler, clReleaseSampler);

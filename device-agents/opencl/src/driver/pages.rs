@@ -8,7 +8,7 @@ use ferricl_core::Failure;
 use opencl_sys::CL_MEM_OBJECT_ALLOCATION_FAILURE;
 use rustix::mm::{self, MapFlags, ProtFlags};
 
-use super::Result;
+use super::context::Result;
 
 const ACCESS: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
 

@@ -6,7 +6,8 @@ use std::ptr;
 use ferricl_core::Failure;
 use opencl_sys as cl;
 
-use super::{Answer, Context, Device, Mem, Result, Sampler, check, create};
+use super::context::{Answer, Context, Device, Result, check, create};
+use super::memory::{Mem, Sampler};
 
 owner!(Program, clReleaseProgram);
 owner!(Kernel, clReleaseKernel);

@@ -9,7 +9,9 @@ use opencl_sys as cl;
 use rustix::event::{EventfdFlags, eventfd};
 
 use super::block::{Block, Start};
-use super::{Context, Kernel, Mem, Result, check, create};
+use super::context::{Context, Result, check, create};
+use super::memory::Mem;
+use super::program::Kernel;
 
 owner!(Queue, clReleaseCommandQueue);
 owner!(Event, clReleaseEvent);
