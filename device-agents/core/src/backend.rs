@@ -67,25 +67,12 @@ pub trait Backend {
     /// Opens a command. If some events of its wait list are still [`Progress::Queued`], it must run after them.
     fn begin(&mut self, command: &Submission<Self::Queue>, wait_for: &[u64]) {}
 
-    /// Takes `part` of a write's bytes from `payload`. Parts come in order, and hold whole pixels.
-    fn write(
-        &mut self,
-        command: &Submission<Self::Queue>,
-        target: &Region<Self::Buffer>,
-        part: Range<usize>,
-        payload: &mut Payload<'_>,
-        reports: &mut Reports,
-    ) -> Result<(), Error>;
+    /// Takes a part of a write from `payload`. Parts come in order, and hold whole pixels.
+    fn write(&mut self, to: Transfer<'_, Self::Queue, Self::Buffer>, payload: &mut Payload<'_>) -> Result<(), Error>;
 
-    /// Sends the start of `rest` with [`Reports::send`], or arranges to send it later, and returns how many bytes that
-    /// is. The session calls again for what remains. Zero means that work in flight must end first.
-    fn read(
-        &mut self,
-        command: &Submission<Self::Queue>,
-        source: &Region<Self::Buffer>,
-        rest: Range<usize>,
-        reports: &mut Reports,
-    ) -> Result<usize, Error>;
+    /// Sends the start of a part with [`Reports::send`], or arranges to send it later, and returns how many bytes that
+    /// is. The session calls again for the rest. Zero means that work in flight must end first.
+    fn read(&mut self, from: Transfer<'_, Self::Queue, Self::Buffer>) -> Result<usize, Error>;
 
     /// The regions have the same number of bytes, and may be in the same buffer.
     fn copy(
@@ -154,12 +141,7 @@ pub trait Backend {
     }
 
     /// `tracks_changes`: a read that sends only the blocks that differ from the client's copy.
-    fn read_changes(
-        &mut self,
-        command: &Submission<Self::Queue>,
-        source: Region<Self::Buffer>,
-        reports: &mut Reports,
-    ) -> Result<(), Error> {
+    fn read_changes(&mut self, from: Transfer<'_, Self::Queue, Self::Buffer>) -> Result<(), Error> {
         Err(unsupported().into())
     }
 
@@ -167,6 +149,14 @@ pub trait Backend {
     fn query_sub_groups(&self, kernel: &Self::Kernel, query: &QuerySubGroups) -> Result<Vec<usize>, Failure> {
         Err(unsupported())
     }
+}
+
+/// A part of a read or a write.
+pub struct Transfer<'a, Q, B> {
+    pub command: &'a Submission<Q>,
+    pub region: &'a Region<B>,
+    pub part: Range<usize>,
+    pub reports: &'a mut Reports,
 }
 
 /// Where a new image keeps its pixels.

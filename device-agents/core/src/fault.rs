@@ -2,8 +2,9 @@
 //!
 //! The kernel may have damaged the heap, so nothing here allocates or locks.
 
+use std::ffi::{c_int, c_void};
 use std::fmt;
-use std::io::Write;
+use std::io::{self, Write};
 use std::os::unix::net::UnixStream;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -23,9 +24,26 @@ pub(crate) fn report_to(control: UnixStream) {
 }
 
 /// Names the launch that a fault would fail. Event zero means that none is running.
-pub fn set_running(event: u64, queue: u64) {
+pub(crate) fn set_running((event, queue, _): (u64, u64, &str)) {
     EVENT.store(event, Relaxed);
     QUEUE.store(queue, Relaxed);
+}
+
+/// Has `handler` run for each of `signals`, on the thread's alternate stack if it has one.
+///
+/// # Safety
+///
+/// The handler must do only what is safe in a signal handler.
+pub unsafe fn catch_signals(
+    signals: &[c_int],
+    handler: extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void),
+) -> io::Result<()> {
+    // SAFETY: all zeros is a valid `sigaction`, with an empty mask.
+    let mut action: libc::sigaction = unsafe { std::mem::zeroed() };
+    (action.sa_sigaction, action.sa_flags) = (handler as usize, libc::SA_SIGINFO | libc::SA_ONSTACK);
+    // SAFETY: the handler has the signature that `SA_SIGINFO` calls for, and the rest is the caller's promise.
+    let install = |&signal: &c_int| unsafe { libc::sigaction(signal, &raw const action, std::ptr::null_mut()) } == 0;
+    if signals.iter().all(install) { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
 
 /// Fails the running launch with `reason` (cut at 1 KiB), and ends the worker. `printed` is

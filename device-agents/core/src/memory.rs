@@ -8,10 +8,10 @@ use ferricl_ipc::file::BUFFER_ALIGNMENT;
 use ferricl_proto::v1::{CreateBuffer, CreateSubBuffer, Device};
 use opencl_sys as cl;
 
-use crate::daemon::Grant;
+use crate::daemon::{self, budget::Charge};
 use crate::failure::{Failure, require};
 use crate::image::Image;
-use crate::size::saturate;
+use crate::size::{page_size, saturate};
 
 /// The alignment of an address that a client chooses: the largest page size.
 const PLACEMENT: u64 = 64 << 10;
@@ -93,9 +93,13 @@ impl Quota {
             cl::CL_MEM_OBJECT_ALLOCATION_FAILURE,
             "{size} bytes do not fit: the device has {free} of its {limit} bytes free"
         );
-        let _grant = Grant::new(bytes)?;
+        // Even the smallest buffer takes a page.
+        let pages = size.next_multiple_of(page_size());
+        let of_user = daemon::reserve(pages as u64)?;
         self.used.update(|used| used + bytes);
-        Ok(Reservation { bytes, quota: Rc::clone(self), _grant })
+        let mut reservation = Reservation { bytes, quota: Rc::clone(self), of_user, _of_server: None };
+        reservation._of_server = daemon::buffers_take_server_memory().then(|| Charge::new(pages)).transpose()?;
+        Ok(reservation)
     }
 }
 
@@ -103,7 +107,8 @@ impl Quota {
 pub struct Reservation {
     bytes: u64,
     quota: Rc<Quota>,
-    _grant: Grant,
+    of_user: u64,
+    _of_server: Option<Charge>,
 }
 
 impl Reservation {
@@ -116,5 +121,6 @@ impl Reservation {
 impl Drop for Reservation {
     fn drop(&mut self) {
         self.quota.used.update(|used| used - self.bytes);
+        daemon::unreserve(self.of_user);
     }
 }

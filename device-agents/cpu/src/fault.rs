@@ -5,7 +5,7 @@ use std::ffi::{c_int, c_void};
 use std::{fmt, io, ptr};
 
 use ferricl_core::host::{Resumed, expect_resumed_faults, resume_after_fault};
-use ferricl_core::{Argument, Launch, report_fault};
+use ferricl_core::{Argument, Launch, catch_signals, report_fault};
 
 use crate::load::Loaded;
 use crate::printf;
@@ -32,16 +32,8 @@ thread_local!(static RUNNING: Cell<*const ()> = const { Cell::new(ptr::null()) }
 
 /// Installs the signal handlers.
 pub fn catch_faults() -> io::Result<()> {
-    // SAFETY: all zeros is a valid `sigaction`, with an empty mask.
-    let mut action: libc::sigaction = unsafe { std::mem::zeroed() };
-    action.sa_sigaction = handle as *const () as usize;
-    action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
-    for signal in SIGNALS {
-        // SAFETY: the handler has the signature that `SA_SIGINFO` calls for.
-        if unsafe { libc::sigaction(signal, &raw const action, ptr::null_mut()) } != 0 {
-            return Err(io::Error::last_os_error());
-        }
-    }
+    // SAFETY: the handler neither allocates nor waits for a lock.
+    unsafe { catch_signals(&SIGNALS, handle) }?;
     expect_resumed_faults();
     Ok(())
 }

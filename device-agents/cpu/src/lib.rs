@@ -3,10 +3,10 @@
 mod arguments;
 mod device;
 mod fault;
+mod guarded;
 mod launch;
 mod load;
 mod machine;
-mod mapping;
 mod plan;
 mod pool;
 mod printf;

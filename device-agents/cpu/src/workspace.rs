@@ -5,7 +5,7 @@ use std::{io, ptr};
 
 use ferricl_core::daemon::budget::Charge;
 
-use crate::mapping::Guarded;
+use crate::guarded::Guarded;
 
 const STACK_BYTES: usize = 16 << 20;
 const SIGNAL_STACK_BYTES: usize = 256 << 10;

@@ -6,13 +6,11 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::ptr;
 use std::rc::Rc;
 
-use ferricl_core::Failure;
 use ferricl_core::host::DeviceBlock;
+use ferricl_core::{Failure, Mmap};
 use opencl_sys::CL_MEM_OBJECT_ALLOCATION_FAILURE;
-use rustix::mm::{MapFlags, ProtFlags, mmap};
 
 use crate::map::Map;
 
@@ -22,9 +20,8 @@ pub const ALIGNMENT: u32 = 128;
 pub struct Memory {
     pub map: Map,
     file: OwnedFd,
-    /// The file, which is never unmapped. It holds the DSP's addresses from `lowest`.
-    start: *mut u8,
-    length: usize,
+    /// The file, which holds the DSP's addresses from `lowest`.
+    mapping: Mmap,
     pub lowest: u32,
     /// For each section, a map from the address of each free span to its length.
     free: RefCell<BTreeMap<String, BTreeMap<u32, u32>>>,
@@ -47,13 +44,11 @@ impl Memory {
             map.sections.values().map(|section| section.addresses().end).max().unwrap_or(0) - u64::from(lowest);
         let file = ferricl_ipc::file::sealed("ferricl-dsp", length)?;
         let length = usize::try_from(length).map_err(io::Error::other)?;
-        // SAFETY: a new mapping, which replaces no other.
-        let start =
-            unsafe { mmap(ptr::null_mut(), length, ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED, &file, 0) }?;
+        let mapping = Mmap::shared(file.as_fd(), length)?;
         let sections = || map.sections.iter().map(|(name, section)| (name.clone(), section));
         let free = sections().map(|(name, section)| (name, [(section.base, section.length.0)].into())).collect();
         let touched = sections().map(|(name, section)| (name, Cell::new(section.base))).collect();
-        Ok(Rc::new(Self { free: RefCell::new(free), touched, map, file, start: start.cast(), length, lowest }))
+        Ok(Rc::new(Self { free: RefCell::new(free), touched, map, file, mapping, lowest }))
     }
 
     pub fn file(&self) -> BorrowedFd<'_> {
@@ -89,7 +84,7 @@ impl Memory {
         let touched = &self.touched[section];
         let dirty = touched.replace(touched.get().max(address + size)).saturating_sub(address).min(size);
         // SAFETY: the block lies within a section, and so within the mapping.
-        unsafe { self.start.add((address - self.lowest) as usize).write_bytes(0, dirty as usize) };
+        unsafe { self.mapping.start().add((address - self.lowest) as usize).write_bytes(0, dirty as usize) };
         Ok(Block { memory: Rc::clone(self), section: section.into(), address, size })
     }
 
@@ -102,12 +97,12 @@ impl Memory {
 
     fn host_pointer(&self, address: u32, size: usize) -> Option<*mut u8> {
         let offset = address.checked_sub(self.lowest)? as usize;
-        (offset.checked_add(size)? <= self.length).then(|| self.start.wrapping_add(offset))
+        (offset.checked_add(size)? <= self.mapping.addresses().len()).then(|| self.mapping.start().wrapping_add(offset))
     }
 
     /// The cores' address for one of the worker's. Null stays null.
     pub fn device_address(&self, host: usize) -> u32 {
-        let offset = host.checked_sub(self.start.addr()).and_then(|offset| u32::try_from(offset).ok());
+        let offset = host.checked_sub(self.mapping.start().addr()).and_then(|offset| u32::try_from(offset).ok());
         offset.map_or(0, |offset| self.lowest + offset)
     }
 

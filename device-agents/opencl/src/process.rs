@@ -45,7 +45,7 @@ pub fn report_fault(what: std::fmt::Arguments<'_>) -> ! {
 
 /// Has a crash end the session with a reason. Drivers catch `SIGFPE` themselves, for division by zero.
 pub fn report_crashes() -> io::Result<()> {
-    extern "C" fn report(signal: libc::c_int) {
+    extern "C" fn report(signal: libc::c_int, _: *mut libc::siginfo_t, _: *mut libc::c_void) {
         let name = match signal {
             libc::SIGSEGV => "SIGSEGV",
             libc::SIGBUS => "SIGBUS",
@@ -53,19 +53,8 @@ pub fn report_crashes() -> io::Result<()> {
         };
         report_fault(format_args!("the OpenCL driver crashed with {name}"));
     }
-    for signal in [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL] {
-        // SAFETY: zeros are a valid action, and the handler calls only what is safe in one.
-        let result = unsafe {
-            let mut action: libc::sigaction = std::mem::zeroed();
-            action.sa_sigaction = report as extern "C" fn(libc::c_int) as usize;
-            action.sa_flags = libc::SA_ONSTACK;
-            libc::sigaction(signal, &action, ptr::null_mut())
-        };
-        if result != 0 {
-            return Err(io::Error::last_os_error());
-        }
-    }
-    Ok(())
+    // SAFETY: the handler allocates nothing.
+    unsafe { ferricl_core::catch_signals(&[libc::SIGSEGV, libc::SIGBUS, libc::SIGILL], report) }
 }
 
 /// Standard output, where a driver writes what kernels print.

@@ -15,7 +15,9 @@ use bytes::Bytes;
 use ferricl_core::daemon::{self, budget::CountedHeap};
 use ferricl_core::host::{self, Executor};
 use ferricl_core::plugin::{self, OneDevice};
-use ferricl_core::{Backend, Error, Failure, KernelLaunch, Payload, Region, Reports, Reservation, Started, Submission};
+use ferricl_core::{
+    Backend, Error, Failure, KernelLaunch, Payload, Region, Reports, Reservation, Started, Submission, Transfer,
+};
 use ferricl_cpu::Cpu;
 use ferricl_proto::agent::v1::WorkerReady;
 use ferricl_proto::v1::{CreateBuffer, CreateQueue, Device, DeviceKind, KernelInfo, ProgramInfo};
@@ -78,44 +80,31 @@ impl Backend for Toy {
         Ok(Rc::clone(program))
     }
 
-    fn write(
-        &mut self,
-        _: &Command,
-        target: &Region<Buffer>,
-        part: Range<usize>,
-        payload: &mut Payload<'_>,
-        _: &mut Reports,
-    ) -> Result<(), Error> {
-        for run in target.extent.runs(part) {
-            target.storage.transfer(run, |bytes| payload.read_exact(bytes))?;
+    fn write(&mut self, to: Transfer<'_, (), Buffer>, payload: &mut Payload<'_>) -> Result<(), Error> {
+        for run in to.region.extent.runs(to.part) {
+            to.region.storage.access(run, |bytes| payload.read_exact(bytes))?;
         }
         Ok(())
     }
 
-    fn read(
-        &mut self,
-        command: &Command,
-        source: &Region<Buffer>,
-        rest: Range<usize>,
-        reports: &mut Reports,
-    ) -> Result<usize, Error> {
-        for run in source.extent.runs(rest.clone()) {
-            source.storage.transfer(run, |bytes| reports.send_bytes(command.event, bytes))?;
+    fn read(&mut self, from: Transfer<'_, (), Buffer>) -> Result<usize, Error> {
+        for run in from.region.extent.runs(from.part.clone()) {
+            from.region.storage.access(run, |bytes| from.reports.send_bytes(from.command.event, bytes))?;
         }
-        Ok(rest.len())
+        Ok(from.part.len())
     }
 
     fn copy(&mut self, _: &Command, source: Region<Buffer>, target: Region<Buffer>) -> Result<(), Failure> {
         for (from, to, count) in source.extent.runs_to(&target.extent) {
-            let copied = source.storage.transfer(from..from + count, |bytes| bytes.to_vec());
-            target.storage.transfer(to..to + count, |bytes| bytes.copy_from_slice(&copied));
+            let copied = source.storage.access(from..from + count, |bytes| bytes.to_vec());
+            target.storage.access(to..to + count, |bytes| bytes.copy_from_slice(&copied));
         }
         Ok(())
     }
 
     fn fill(&mut self, _: &Command, target: Region<Buffer>, pattern: &[u8]) -> Result<(), Failure> {
         let repeat = |bytes: &mut [u8]| bytes.chunks_mut(pattern.len()).for_each(|it| it.copy_from_slice(pattern));
-        target.extent.runs(0..target.extent.bytes()).for_each(|run| target.storage.transfer(run, repeat));
+        target.extent.runs(0..target.extent.bytes()).for_each(|run| target.storage.access(run, repeat));
         Ok(())
     }
 
@@ -126,7 +115,7 @@ impl Backend for Toy {
         reports: &mut Reports,
     ) -> Result<(), Error> {
         // The daemon limits the time of whichever launch it is shown.
-        daemon::show_launch(Some((command.event, &launch.kernel.info.name)));
+        daemon::show_launch(Some((command.event, command.queue_id(), &launch.kernel.info.name)));
         let outcome = host::execute(&mut self.cpu, command, &launch, 0, reports);
         daemon::show_launch(None);
         outcome.map(drop)

@@ -41,7 +41,7 @@ impl Buffer {
     }
 
     /// Stands for a DMA transfer to or from these bytes.
-    pub fn transfer<T>(&self, range: Range<usize>, copy: impl FnOnce(&mut [u8]) -> T) -> T {
+    pub fn access<T>(&self, range: Range<usize>, copy: impl FnOnce(&mut [u8]) -> T) -> T {
         copy(&mut self.allocation.bytes.borrow_mut()[self.start..][range])
     }
 }

@@ -85,3 +85,28 @@ fn a_host_pointer_that_the_gpu_has_written_becomes_coherent_when_the_cpu_uses_it
         assert_eq!(ends(), after_cpu);
     }
 }
+
+/// On a GPU, a long transfer goes straight between the device and the ring if its queue is idle, and waits otherwise.
+#[test]
+fn long_transfers_keep_their_bytes_and_their_order_on_a_gpu() {
+    if is_parent() {
+        return;
+    }
+    let cl = Cl::new();
+    for length in [100 << 10, (1 << 20) + 1, (9 << 20) + 3] {
+        let (mut bytes, mut back) = (vec![0_u8; length], vec![0_u8; length]);
+        fastrand::Rng::with_seed(1).fill(&mut bytes);
+        let mut buffer = cl.buffer(&bytes);
+        assert!(cl.read(&buffer) == bytes, "{length}");
+        // SAFETY: the last call blocks until the queue has done with both slices.
+        unsafe {
+            cl.queue
+                .enqueue_write_buffer(&mut buffer.memory, cl::CL_NON_BLOCKING, 7, &bytes[..length - 7], &[])
+                .unwrap();
+            cl.queue.enqueue_read_buffer(&buffer.memory, cl::CL_NON_BLOCKING, 0, &mut back, &[]).unwrap();
+            cl.queue.enqueue_write_buffer(&mut buffer.memory, cl::CL_BLOCKING, 0, &bytes, &[]).unwrap();
+        }
+        assert!(back[..7] == bytes[..7] && back[7..] == bytes[..length - 7], "{length}");
+        assert!(cl.read(&buffer) == bytes, "{length}");
+    }
+}

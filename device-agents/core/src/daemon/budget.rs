@@ -12,7 +12,7 @@ use ferricl_proto::v1::Device;
 
 use super::control;
 use crate::failure::{Failure, Fatal};
-use crate::size::{page_size, saturate};
+use crate::size::saturate;
 
 /// The heap that a session is granted as it opens.
 const FREE_HEAP_BYTES: usize = 2 << 20;
@@ -75,31 +75,6 @@ impl Charge {
 impl Drop for Charge {
     fn drop(&mut self) {
         give_back(self.0);
-    }
-}
-
-/// The daemon's permission for a buffer or an image. It counts against the user's limit on the device and, unless the
-/// device is discrete, against the server's budget.
-pub(crate) struct Grant {
-    of_user: u64,
-    _of_server: Charge,
-}
-
-impl Grant {
-    /// Even the smallest buffer takes a page.
-    pub fn new(bytes: u64) -> Result<Self, Failure> {
-        let bytes = bytes.next_multiple_of(page_size() as u64);
-        let mut grant = Self { of_user: control::reserve(bytes)?, _of_server: Charge::default() };
-        if control::buffers_take_server_memory() {
-            grant._of_server = Charge::new(saturate(bytes))?;
-        }
-        Ok(grant)
-    }
-}
-
-impl Drop for Grant {
-    fn drop(&mut self) {
-        control::unreserve(self.of_user);
     }
 }
 

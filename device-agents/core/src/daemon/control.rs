@@ -17,6 +17,7 @@ use ferricl_proto::v1::Write;
 use opencl_sys::{CL_INVALID_VALUE, CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_RESOURCES};
 
 use crate::failure::{Failure, require};
+use crate::fault;
 
 /// The most objects of one kind, and the most unfinished commands, unless the daemon says otherwise.
 const DEFAULT_LIMIT: usize = 1 << 20;
@@ -68,9 +69,11 @@ pub fn show_usage(usage: Usage) {
     show(|status_page| status_page.show_usage(usage));
 }
 
-/// Names the launch that has run longest, by its event and its kernel. The daemon limits its time.
-pub fn show_launch(launch: Option<(u64, &str)>) {
-    show(|status_page| status_page.show_launch(launch));
+/// Names the launch that has run longest, by its event, its queue and its kernel. The daemon limits its time, and a
+/// fault fails it.
+pub fn show_launch(launch: Option<(u64, u64, &str)>) {
+    fault::set_running(launch.unwrap_or_default());
+    show(|status_page| status_page.show_launch(launch.map(|(event, _, kernel)| (event, kernel))));
 }
 
 fn show(write: impl FnOnce(&StatusPage)) {

@@ -3,8 +3,8 @@
 pub mod budget;
 mod control;
 
-pub(crate) use self::budget::Grant;
 pub(crate) use self::control::{
-    await_session, check_parcel, deposit_parcel, most_objects, most_queued_commands, send, show_usage, unpack_parcel,
+    await_session, buffers_take_server_memory, check_parcel, deposit_parcel, most_objects, most_queued_commands,
+    reserve, send, show_usage, unpack_parcel, unreserve,
 };
 pub use self::control::{fetch_code, make_room, show_launch, times_kernels};

@@ -13,11 +13,11 @@ use ferricl_proto::v1::{KernelInfo, ProgramInfo};
 
 use super::pages::DeviceBlock;
 use crate::backend::{Progress, Wait};
+use crate::daemon;
 use crate::failure::{Error, Failure};
 use crate::launch::{Argument, KernelLaunch, WorkSize};
 use crate::reports::Reports;
 use crate::submission::Submission;
-use crate::{daemon, fault};
 
 /// Runs kernels on buffers that the worker can address.
 pub trait Executor {
@@ -105,7 +105,7 @@ impl Launch<'_> {
     }
 }
 
-/// Gives a launch to an executor. A fault during the call fails that launch.
+/// Gives a launch to an executor.
 pub fn execute<E: Executor, Q, S>(
     executor: &mut E,
     command: &mut Submission<Q>,
@@ -123,10 +123,8 @@ pub fn execute<E: Executor, Q, S>(
         compute_units: *compute_units,
         timeout: *timeout,
     };
-    fault::set_running(command.event, command.queue_id());
     let mut host = LaunchHost { command, kernel: &kernel.info.name, reports, printed: Ok(()) };
     let outcome = executor.launch(&mut kernel.handle.borrow_mut(), &launch, &mut host);
-    fault::set_running(0, 0);
     host.printed?;
     Ok(outcome?)
 }
@@ -143,7 +141,7 @@ impl<Q> Host for LaunchHost<'_, Q> {
         // The daemon's limit on a kernel's time must not count compiling.
         daemon::show_launch(None);
         let code = daemon::fetch_code(request);
-        daemon::show_launch(Some((self.command.event, self.kernel)));
+        daemon::show_launch(Some((self.command.event, self.command.queue_id(), self.kernel)));
         self.command.restart_clock();
         code
     }

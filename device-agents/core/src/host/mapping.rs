@@ -15,8 +15,9 @@ use std::ptr;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, PoisonError, RwLock, RwLockWriteGuard};
 
-use rustix::mm::{self, Advice, MapFlags, MprotectFlags, ProtFlags};
+use rustix::mm::{self, Advice, MapFlags, MprotectFlags};
 
+use crate::mmap::Mmap;
 use crate::size::page_size;
 
 pub const HUGE_PAGE: usize = 2 << 20;
@@ -97,7 +98,7 @@ fn protect(pages: Range<usize>, access: MprotectFlags) -> bool {
 }
 
 pub struct Mapping {
-    whole: Range<usize>,
+    _whole: Mmap,
     usable: Range<usize>,
 }
 
@@ -109,13 +110,10 @@ impl Mapping {
         let [before, after] = if address.is_some() && 4 * page > PLACED_GAP { [0, page] } else { [2 * page; 2] };
         let alignment = if usable >= HUGE_PAGE && address.is_none() { HUGE_PAGE } else { page };
         let length = before + usable + after + alignment - page;
-        let wanted = ptr::without_provenance_mut(address.map_or(0, |address| address.saturating_sub(before)));
-        let flags = if address.is_some() { MapFlags::PRIVATE | MapFlags::FIXED_NOREPLACE } else { MapFlags::PRIVATE };
-        // SAFETY: a new mapping, which replaces no other.
-        let base = unsafe { mm::mmap_anonymous(wanted, length, ProtFlags::READ | ProtFlags::WRITE, flags) }?;
-        let base = base.expose_provenance();
+        let whole = Mmap::at(address.map_or(0, |address| address.saturating_sub(before)), length, MapFlags::empty())?;
+        let base = whole.addresses().start;
         let start = (base + before).next_multiple_of(alignment);
-        let mapping = Self { whole: base..base + length, usable: start..start + usable };
+        let mapping = Self { _whole: whole, usable: start..start + usable };
         mappings().insert(start, Entry { end: start + usable, margins: [before.min(page), page], chunks: None });
         // SAFETY: each range lies within the new mapping, to which nothing refers yet.
         unsafe {
@@ -155,8 +153,6 @@ impl Mapping {
 impl Drop for Mapping {
     fn drop(&mut self) {
         mappings().remove(&self.usable.start);
-        // SAFETY: this is the whole mapping, and the `Pages` that lent out its bytes has gone.
-        let _ = unsafe { mm::munmap(pointer(self.whole.start), self.whole.len()) };
     }
 }
 

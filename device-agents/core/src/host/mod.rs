@@ -24,7 +24,7 @@ pub use self::executor::{Ended, Executor, Host, Launch, execute};
 pub use self::mapping::{Resumed, expect_resumed_faults, resume_after_fault};
 pub use self::pages::DeviceBlock;
 use self::pages::{Allocator, Pages};
-use crate::backend::{Backend, Progress, Wait};
+use crate::backend::{Backend, Progress, Transfer, Wait};
 use crate::daemon;
 use crate::failure::{Error, Failure, Fatal};
 use crate::inbox::Payload;
@@ -48,8 +48,8 @@ pub struct HostMemory<E: Executor> {
     allocator: Rc<Allocator>,
     /// The largest buffer whose address the client has chosen.
     largest_shared_bytes: usize,
-    /// The launches that the executor has left running. Each keeps its arguments' addresses valid.
-    running: BTreeMap<u64, KernelLaunch<Loaded<E>, Buffer>>,
+    /// The launches that the executor has left running, with their queues. Each keeps its arguments' addresses valid.
+    running: BTreeMap<u64, (u64, KernelLaunch<Loaded<E>, Buffer>)>,
 }
 
 #[derive(Clone)]
@@ -80,7 +80,8 @@ impl<E: Executor> HostMemory<E> {
     }
 
     fn show_oldest_launch(&self) {
-        daemon::show_launch(self.running.first_key_value().map(|(&event, launch)| (event, &*launch.kernel.info.name)));
+        let oldest = self.running.first_key_value();
+        daemon::show_launch(oldest.map(|(&event, (queue, launch))| (event, *queue, &*launch.kernel.info.name)));
     }
 }
 
@@ -127,17 +128,10 @@ impl<E: Executor> Backend for HostMemory<E> {
         Ok(Rc::clone(program))
     }
 
-    fn write(
-        &mut self,
-        _: &Submission<()>,
-        target: &Region<Buffer>,
-        part: Range<usize>,
-        payload: &mut Payload<'_>,
-        _: &mut Reports,
-    ) -> Result<(), Error> {
-        let mut pages = target.storage.pages.borrow_mut();
+    fn write(&mut self, to: Transfer<'_, (), Buffer>, payload: &mut Payload<'_>) -> Result<(), Error> {
+        let mut pages = to.region.storage.pages.borrow_mut();
         payload.bypass_cache_if_long();
-        for run in runs(target, part) {
+        for run in runs(to.region, to.part) {
             payload.read_exact(&mut pages[run.clone()])?;
             if let Some((bytes, changes)) = pages.with_changes() {
                 changes.note_write(run.start, &bytes[run]);
@@ -146,18 +140,12 @@ impl<E: Executor> Backend for HostMemory<E> {
         Ok(())
     }
 
-    fn read(
-        &mut self,
-        command: &Submission<()>,
-        source: &Region<Buffer>,
-        all: Range<usize>,
-        reports: &mut Reports,
-    ) -> Result<usize, Error> {
-        let pages = source.storage.pages.borrow();
-        reports.send(command.event, all.len(), |stream, piece| {
-            runs(source, piece).try_for_each(|run| stream.write_all(&pages[run]))
+    fn read(&mut self, Transfer { command, region, part, reports }: Transfer<'_, (), Buffer>) -> Result<usize, Error> {
+        let pages = region.storage.pages.borrow();
+        reports.send(command.event, part.len(), |stream, piece| {
+            runs(region, piece).try_for_each(|run| stream.write_all(&pages[run]))
         })?;
-        Ok(all.len())
+        Ok(part.len())
     }
 
     fn copy(&mut self, _: &Submission<()>, source: Region<Buffer>, target: Region<Buffer>) -> Result<(), Failure> {
@@ -189,11 +177,11 @@ impl<E: Executor> Backend for HostMemory<E> {
         reports: &mut Reports,
     ) -> Result<(), Error> {
         if self.running.is_empty() {
-            daemon::show_launch(Some((command.event, &launch.kernel.info.name)));
+            daemon::show_launch(Some((command.event, command.queue_id(), &launch.kernel.info.name)));
         }
         let outcome = execute(&mut self.executor, command, &launch, self.largest_shared_bytes, reports);
         if let Ok(Progress::Running) = outcome {
-            self.running.insert(command.event, launch);
+            self.running.insert(command.event, (command.queue_id(), launch));
         }
         self.show_oldest_launch();
         outcome.map(drop)
@@ -220,12 +208,8 @@ impl<E: Executor> Backend for HostMemory<E> {
         buffer.pages.borrow_mut().move_into(file).map_err(|cause| Failure::new(CL_INVALID_OPERATION, cause.to_string()))
     }
 
-    fn read_changes(
-        &mut self,
-        &Submission { event, .. }: &Submission<()>,
-        source: Region<Buffer>,
-        reports: &mut Reports,
-    ) -> Result<(), Error> {
+    fn read_changes(&mut self, from: Transfer<'_, (), Buffer>) -> Result<(), Error> {
+        let Transfer { command: &Submission { event, .. }, region: source, reports, .. } = from;
         let mut pages = source.storage.pages.borrow_mut();
         let may_change = pages.is_on_device();
         let (bytes, changes) = pages.with_changes().filter(|_| source.extent.size[1..] == [1, 1]).ok_or_else(|| {

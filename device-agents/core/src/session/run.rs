@@ -11,7 +11,7 @@ use foldhash::HashMap;
 
 use super::schedule::{Ready, Scheduler};
 use super::write::PendingWrite;
-use crate::backend::{Backend, Progress, Wait};
+use crate::backend::{Backend, Progress, Transfer, Wait};
 use crate::failure::{Error, Failure, Fatal};
 use crate::inbox::Payload;
 use crate::launch::KernelLaunch;
@@ -145,7 +145,9 @@ impl<B: Backend> Runner<B> {
                 }
                 return self.continue_read(PendingRead { command, source, rest: 0..size }).map(drop);
             }
-            Work::ReadChanges(source) => backend.read_changes(&command, source, reports),
+            Work::ReadChanges(ref region) => {
+                backend.read_changes(Transfer { command: &command, region, part: 0..region.extent.bytes(), reports })
+            }
             Work::Copy(regions) => {
                 let [source, target] = *regions;
                 backend.copy(&command, source, target).map_err(Error::from)
@@ -217,7 +219,8 @@ impl<B: Backend> Runner<B> {
     }
 
     fn continue_read(&mut self, mut read: PendingRead<B>) -> Result<bool, Fatal> {
-        match self.backend.read(&read.command, &read.source, read.rest.clone(), &mut self.reports) {
+        let (command, region, reports) = (&read.command, &read.source, &mut self.reports);
+        match self.backend.read(Transfer { command, region, part: read.rest.clone(), reports }) {
             Ok(count) if count < read.rest.len() => {
                 read.rest.start += count;
                 self.reads.push_back(read);
@@ -256,7 +259,7 @@ impl<B: Backend> Runner<B> {
             return Ok(());
         };
         payload.write_size = write.size;
-        let outcome = self.feed(&mut write, &command, &mut payload);
+        let outcome = write.feed(&mut payload, &mut self.backend, &command, &mut self.reports);
         payload.skip()?;
         self.suspend_or_submit(write, command, outcome)
     }
@@ -264,21 +267,13 @@ impl<B: Backend> Runner<B> {
     fn start_write(&mut self, command: Submission<B::Queue>) -> Result<(), Fatal> {
         let mut write = self.take_write(command.event).expect("a write is expected before it starts");
         let mut early = std::mem::take(&mut write.early).into_iter();
-        let outcome = early.try_for_each(|piece| self.feed(&mut write, &command, &mut Payload::of(&piece)));
+        let outcome = early
+            .try_for_each(|piece| write.feed(&mut Payload::of(&piece), &mut self.backend, &command, &mut self.reports));
         if write.on_request && write.awaited > 0 && outcome.is_ok() {
             self.backend.report_in_order(&command, Report::Ready(command.event), &mut self.reports);
             self.reports.flush()?;
         }
         self.suspend_or_submit(write, command, outcome)
-    }
-
-    fn feed(
-        &mut self,
-        write: &mut PendingWrite<B::Buffer>,
-        command: &Submission<B::Queue>,
-        payload: &mut Payload<'_>,
-    ) -> Result<(), Error> {
-        write.feed(payload, |target, part, bytes| self.backend.write(command, target, part, bytes, &mut self.reports))
     }
 
     fn suspend_or_submit(

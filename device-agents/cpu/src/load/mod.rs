@@ -8,13 +8,12 @@ mod relocate;
 use std::collections::HashMap;
 
 use ferricl_core::daemon::budget::Charge;
-use ferricl_core::{page_size, saturate};
+use ferricl_core::{Mmap, page_size, saturate};
 use object::elf::{SHF_ALLOC, SHF_EXECINSTR, SHF_WRITE};
 use object::read::elf::{ElfFile64, ElfSection64, SectionHeader};
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget, SymbolIndex};
-use rustix::mm::MprotectFlags;
+use rustix::mm::{MapFlags, MprotectFlags};
 
-use crate::mapping::Mapping;
 use debugger::Registration;
 use lines::LineTable;
 use relocate::{Fixup, STUB_BYTES};
@@ -38,7 +37,7 @@ pub enum Error {
 
 pub struct Loaded {
     _registration: Registration,
-    _memory: Mapping,
+    _memory: Mmap,
     _charge: Charge,
     exports: HashMap<String, usize>,
     lines: LineTable,
@@ -53,7 +52,7 @@ impl Loaded {
         }
         let layout = Layout::of(&file);
         let _charge = Charge::new(layout.size).map_err(std::io::Error::other)?;
-        let mut memory = Mapping::new(layout.size)?;
+        let mut memory = Mmap::anonymous(layout.size, MapFlags::NORESERVE)?;
         let base = memory.start().expose_provenance();
         let linker = Linker { file: &file, layout: &layout, base, variables };
         // SAFETY: the mapping is new, and that large.

@@ -1,12 +1,14 @@
 //! Makes buffers and images, cleared of whatever the device last kept in their memory.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
-use ferricl_core::{Failure, Image, ImageBytes, Reservation, daemon};
+use ferricl_core::{Failure, Image, ImageBytes, Mmap, Reservation, daemon};
 use ferricl_proto::v1::{Device, DeviceKind, SupportedImageFormat};
 use opencl_sys as cl;
+use rustix::mm::MapFlags;
 
-use super::memory::Buffer;
+use super::memory::{Buffer, cannot_map};
 use super::queue::{Action, DriverQueue};
 use crate::driver::Context;
 
@@ -28,7 +30,8 @@ impl Allocator {
 
     pub fn buffer(&self, size: usize, reservation: Reservation) -> Result<Buffer, Failure> {
         if self.is_cpu && size >= MAPPED_BYTES {
-            return Ok(Buffer::new(self.context.buffer_in_fresh_pages(size)?, reservation));
+            let pages = Arc::new(Mmap::anonymous(size, MapFlags::empty()).map_err(|cause| cannot_map(size, &cause))?);
+            return Ok(Buffer::new(self.context.buffer_in(pages, size)?, reservation));
         }
         let buffer = self.uncleared(size, reservation)?;
         // A wider pattern fills faster. The fill also makes a lazy driver allocate, or fail, now.
@@ -53,7 +56,7 @@ impl Allocator {
             ImageBytes::Of(parent) => Ok(parent.view(self.context.image(flags, image, Some(parent.handle()))?, 0)),
             ImageBytes::Own(reservation) => {
                 let made = Buffer::new(with_room(|| self.context.image(flags, image, None))?, reservation);
-                let event = with_room(|| self.setup.handle.clear_image(made.handle(), image.size, true))?;
+                let event = with_room(|| self.setup.handle.clear_image(made.handle(), image.size))?;
                 self.setup.push_work(event, Some(Action::release(made.clone())));
                 Ok(made)
             }

@@ -143,7 +143,7 @@ impl InFlight {
         if let Some(None) = doorbell {
             return Ok(false);
         }
-        let files = doorbell.flatten().map(AsFd::as_fd).into_iter().chain([signal.as_fd()]);
+        let files = doorbell.flatten().map(AsFd::as_fd).into_iter().chain([signal.0.as_fd()]);
         let mut files: Vec<_> = files.map(|file| PollFd::from_borrowed_fd(file, PollFlags::IN)).collect();
         // Whatever ends the sleep, the caller polls again.
         let _ = poll(&mut files, Timespec::try_from(longest).ok().as_ref());
@@ -192,9 +192,8 @@ impl InFlight {
     pub fn show(&mut self, launch: Option<&Running>) {
         let (event, queue, name) = launch.map_or((0, 0, ""), |it| (it.event, it.queue, &it.kernel.info.name));
         if std::mem::replace(&mut self.shown, event) != event {
-            ferricl_core::set_running(event, queue);
             process::blame(name);
-            daemon::show_launch(launch.map(|_| (event, name)));
+            daemon::show_launch(launch.map(|_| (event, queue, name)));
         }
     }
 

@@ -2,15 +2,15 @@
 
 use std::cell::{Cell, OnceCell};
 use std::ops::Range;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
-use ferricl_core::{Failure, Reservation, Storage, page_size, require};
+use ferricl_core::{Failure, Mmap, Reservation, Storage, page_size, require};
 use ferricl_ipc::file::Layout;
 use opencl_sys as cl;
 
-use crate::driver::{Context, HostPages, Mem};
+use crate::driver::{Context, Mem};
 
 /// The most of its client's files that a session pins. The driver copies to and from the rest more slowly.
 const MOST_PINNED_BYTES: usize = 4_usize.saturating_mul(1 << 30);
@@ -34,14 +34,14 @@ enum Origin {
 struct Mirror {
     /// The driver's object that pins the file, and the session's count of pinned bytes.
     pinned: Option<(Mem, Rc<Cell<usize>>)>,
-    pages: Arc<HostPages>,
+    pages: Arc<Mmap>,
     /// How many bytes come before the buffer's.
     lead: usize,
 }
 
 impl Drop for Mirror {
     fn drop(&mut self) {
-        self.pinned.iter().for_each(|(_, total)| total.update(|total| total - self.pages.size()));
+        self.pinned.iter().for_each(|(_, total)| total.update(|total| total - self.pages.addresses().len()));
     }
 }
 
@@ -111,10 +111,10 @@ impl Buffer {
     ) -> Result<(), Failure> {
         require!(matches!(self.0.origin, Origin::Own(_)), cl::CL_INVALID_MEM_OBJECT, "it is not a whole buffer");
         let Layout { length, lead } = Layout::of(size, page_size());
-        let pages = Arc::new(HostPages::of_file(file, length)?);
+        let pages = Arc::new(Mmap::shared(file.as_fd(), length).map_err(|cause| cannot_map(length, &cause))?);
         let pinned =
             pinning.filter(|(_, total)| length <= MOST_PINNED_BYTES - total.get()).and_then(|(context, total)| {
-                let handle = context.buffer_in(Arc::clone(&pages)).ok()?;
+                let handle = context.buffer_in(Arc::clone(&pages), length).ok()?;
                 total.update(|total| total + length);
                 Some((handle, Rc::clone(total)))
             });
@@ -129,4 +129,8 @@ impl Buffer {
             Origin::Within(root, offset) => (root, *offset, root.reservation()),
         }
     }
+}
+
+pub fn cannot_map(size: usize, cause: &std::io::Error) -> Failure {
+    Failure::new(cl::CL_MEM_OBJECT_ALLOCATION_FAILURE, format!("the server cannot map {size} bytes: {cause}"))
 }

@@ -20,7 +20,7 @@ use std::rc::Rc;
 use bytes::Bytes;
 use ferricl_core::{
     Backend, Error, Failure, Fatal, Image, ImageBytes, KernelLaunch, Payload, Progress, Region, Reports, Reservation,
-    Wait, daemon, require, saturate,
+    Transfer, Wait, daemon, require, saturate,
 };
 use ferricl_ipc::ring::{CAPACITY, Ring};
 use ferricl_proto::v1::report::Report;
@@ -75,8 +75,8 @@ impl Backend for PassThrough {
     const LAUNCH_BATCH: usize = 32;
 
     fn attach(&mut self, ring: &'static Ring, device: &Device) {
-        // SAFETY: the ring is never unmapped.
-        let pin = |half| unsafe { self.context.pin(half, CAPACITY) }.is_ok();
+        // SAFETY: the ring is never unmapped. Making it a buffer that nothing uses has the driver pin it.
+        let pin = |half| unsafe { self.context.buffer_at(half, CAPACITY) }.map(std::mem::forget).is_ok();
         let is_pinned = device.is_discrete() && pin(ring.outgoing()) && pin(ring.incoming());
         self.transfers.pinned_ring = is_pinned.then_some(ring);
         // The device is the next to read what a client writes, so the processor need not cache it.
@@ -115,26 +115,13 @@ impl Backend for PassThrough {
         self.in_flight.begin(&command.queue, wait_for);
     }
 
-    fn write(
-        &mut self,
-        command: &Command,
-        target: &Region<Buffer>,
-        part: Range<usize>,
-        payload: &mut Payload<'_>,
-        reports: &mut Reports,
-    ) -> Result<(), Error> {
-        self.transfers.write(command, target, part, payload, &mut self.in_flight, reports)
+    fn write(&mut self, transfer: Transfer<'_, Self::Queue, Buffer>, payload: &mut Payload<'_>) -> Result<(), Error> {
+        self.transfers.write(transfer, payload, &mut self.in_flight)
     }
 
-    fn read(
-        &mut self,
-        command: &Command,
-        source: &Region<Buffer>,
-        rest: Range<usize>,
-        reports: &mut Reports,
-    ) -> Result<usize, Error> {
-        self.in_flight.track(&command.queue);
-        self.transfers.read(command, source, rest, reports)
+    fn read(&mut self, transfer: Transfer<'_, Self::Queue, Buffer>) -> Result<usize, Error> {
+        self.in_flight.track(&transfer.command.queue);
+        self.transfers.read(transfer)
     }
 
     fn copy(&mut self, command: &Command, source: Region<Buffer>, target: Region<Buffer>) -> Result<(), Failure> {

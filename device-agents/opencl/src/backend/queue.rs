@@ -270,8 +270,8 @@ impl DriverQueue {
     pub fn take_times(&self, event: u64) -> Option<Times> {
         let state = &mut *self.state.borrow_mut();
         let [first, last] = state.timed.remove(&event)?;
-        let ended = last.time(cl::CL_PROFILING_COMMAND_END).filter(|&time| time > 0).unwrap_or(state.latest_time);
-        let before = |name, next: u64| first.time(name).filter(|&time| time > 0).map_or(next, |time| time.min(next));
+        let ended = last.time(cl::CL_PROFILING_COMMAND_END).unwrap_or(state.latest_time);
+        let before = |name, next: u64| first.time(name).map_or(next, |time| time.min(next));
         let started = before(cl::CL_PROFILING_COMMAND_START, ended);
         let submitted = before(cl::CL_PROFILING_COMMAND_SUBMIT, started);
         state.latest_time = ended;

@@ -39,7 +39,8 @@ impl Drop for Block {
 
 /// Part of a block. No two pieces overlap.
 pub struct Piece {
-    start: *mut u8,
+    /// For the driver, which may use the bytes while no slice of them exists.
+    pub start: *mut u8,
     length: usize,
     _block: Rc<Block>,
 }
@@ -48,7 +49,7 @@ impl Staging {
     /// A mapped `CL_MEM_ALLOC_HOST_PTR` buffer is how OpenCL asks for pinned memory. It lasts as long as the process.
     pub fn new(context: Context, queue: &Queue, blocks: usize) -> Result<Self, Failure> {
         let buffer = context.buffer(cl::CL_MEM_READ_WRITE | cl::CL_MEM_ALLOC_HOST_PTR, blocks * BLOCK_BYTES)?;
-        let start = queue.map(&buffer, blocks * BLOCK_BYTES)?;
+        let start = queue.map(&buffer, blocks * BLOCK_BYTES)?.cast::<u8>();
         std::mem::forget(buffer);
         let free = (0..blocks).rev().map(|number| start.wrapping_add(number * BLOCK_BYTES)).collect();
         Ok(Self { free: Rc::new(RefCell::new(free)), open: None })
@@ -68,11 +69,6 @@ impl Staging {
 }
 
 impl Piece {
-    /// For the driver, which may use the bytes while no slice of them exists.
-    pub fn address(&self, offset: usize) -> *mut u8 {
-        self.start.wrapping_add(offset)
-    }
-
     pub fn bytes(&mut self) -> &mut [u8] {
         // SAFETY: the bytes are mapped for good and are this piece's alone. Whoever gives them to the driver promises
         // not to call this until it has done with them.

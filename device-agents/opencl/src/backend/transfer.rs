@@ -5,16 +5,18 @@
 
 use std::io::Read;
 use std::ops::Range;
+use std::rc::Rc;
 
-use ferricl_core::{Error, Failure, Payload, Region, Reports};
+use ferricl_core::{Error, Failure, Payload, Region, Transfer};
 use ferricl_ipc::ring::Ring;
 use opencl_sys::CL_INVALID_OPERATION;
 
 use super::allocator::Allocator;
 use super::in_flight::InFlight;
 use super::memory::Buffer;
-use super::queue::{Action, Command, enqueue};
+use super::queue::{Action, Command, DriverQueue, enqueue};
 use super::staging::{BLOCK_BYTES, Staging};
+use crate::driver::Direction::{self, ToDevice, ToHost};
 use crate::driver::{Block, Context, Queue};
 use crate::process;
 
@@ -44,21 +46,17 @@ impl Transfers {
 
     pub fn write(
         &mut self,
-        command: &Command,
-        target: &Region<Buffer>,
-        mut part: Range<usize>,
+        Transfer { command, region, mut part, reports }: Transfer<'_, Rc<DriverQueue>, Buffer>,
         payload: &mut Payload<'_>,
         in_flight: &mut InFlight,
-        reports: &mut Reports,
     ) -> Result<(), Error> {
-        let (whole, buffer) = (Block::of(target), target.storage.handle());
         let in_ring = part.len().saturating_sub(payload.buffered());
         if in_ring > 0 {
             in_flight.poll(reports)?;
         }
-        let has_arrived =
-            |ring: &Ring| ring.readable().is_ok_and(|bytes| (DIRECT_WRITE_BYTES..=bytes).contains(&in_ring));
-        let direct = self.pinned_ring.filter(|ring| has_arrived(ring) && command.queue.is_empty()).zip(whole.run());
+        let is_ready = |ring: &Ring| ring.readable().is_ok_and(|bytes| (DIRECT_WRITE_BYTES..=bytes).contains(&in_ring));
+        let direct = self.pinned_ring.filter(|ring| is_ready(ring) && command.queue.is_empty());
+        let direct = direct.filter(|_| Block::of(region).run().is_some());
         part.end -= direct.map_or(0, |_| in_ring);
 
         for start in part.clone().step_by(BLOCK_BYTES) {
@@ -70,50 +68,42 @@ impl Transfers {
                 }
             };
             payload.read_exact(piece.bytes())?;
-            let outcome = whole.split(start..start + length).try_for_each(|(at, block)| {
-                // SAFETY: the block lies within the piece, which is next held, untouched, until this work has ended.
-                enqueue(command, None, |queue, watched| unsafe {
-                    queue.write(buffer, block, piece.address(at), watched || length >= WATCHED_BYTES)
-                })
-            });
-            command.queue.push_action(Action::release((piece, target.storage.clone())));
+            let watched = length >= WATCHED_BYTES;
+            // SAFETY: the piece is next held, untouched, until this work has ended.
+            let outcome = unsafe { cross(command, ToDevice, region, start..start + length, piece.start, watched) };
+            command.queue.push_action(Action::release((piece, region.storage.clone())));
             in_flight.track(&command.queue);
             outcome?;
         }
 
-        let Some((ring, offset)) = direct else { return Ok(()) };
+        let Some(ring) = direct else { return Ok(()) };
         ring.read_in_place(in_ring, |source, count| {
-            let block = Block::packed(offset + part.end, [count, 1, 1]);
+            part = part.end..part.end + count;
             // SAFETY: the ring keeps these bytes until this closure returns, which is after the work has ended.
-            enqueue(command, None, |queue, _| unsafe { queue.write(buffer, block, source, true) })?;
+            unsafe { cross(command, ToDevice, region, part.clone(), source.cast_mut(), true) }?;
             in_flight.track(&command.queue);
             while !command.queue.is_empty() {
                 in_flight.wait(None, reports)?;
             }
-            part.end += count;
             payload.note_taken(count);
             Ok(())
         })
     }
 
-    /// Asks the driver for as much of `rest` as there is pinned memory for.
-    pub fn read(
-        &mut self,
-        command: &Command,
-        source: &Region<Buffer>,
-        rest: Range<usize>,
-        reports: &mut Reports,
-    ) -> Result<usize, Error> {
-        let (whole, buffer) = (Block::of(source), source.storage.handle());
+    /// Asks the driver for as much of the part as there is pinned memory for.
+    pub fn read(&mut self, transfer: Transfer<'_, Rc<DriverQueue>, Buffer>) -> Result<usize, Error> {
+        let Transfer { command, region, part, reports } = transfer;
+        let whole = Block::of(region);
         let may_be_direct =
             whole.bytes() >= DIRECT_READ_BYTES && reports.goes_to_ring(command.event) && !command.wants_times();
         if let Some((ring, start)) = self.pinned_ring.filter(|_| may_be_direct).zip(whole.run()) {
-            let length = if command.queue.is_empty() { BLOCK_BYTES.min(rest.len()) } else { 0 };
-            let mut offset = start + rest.start;
+            let length = if command.queue.is_empty() { BLOCK_BYTES.min(part.len()) } else { 0 };
+            let mut offset = start + part.start;
             let mut fetch = |target, count| {
+                let block = Block::packed(offset, [count, 1, 1]);
                 // SAFETY: the ring has room for these bytes, and does nothing with them until this has returned.
                 let read =
-                    unsafe { command.queue.handle.read(buffer, Block::packed(offset, [count, 1, 1]), target, true) };
+                    unsafe { command.queue.handle.transfer(ToHost, region.storage.handle(), block, target, true) };
                 if let Err(failure) = read.and_then(|event| event.map_or(Ok(()), |event| event.wait())) {
                     process::report_fault(format_args!("the device faulted: {failure}"));
                 }
@@ -122,35 +112,50 @@ impl Transfers {
             reports.send(command.event, length, |_, piece| ring.write_in_place(piece.len(), &mut fetch))?;
             return Ok(length);
         }
-        for start in rest.clone().step_by(BLOCK_BYTES) {
-            let length = BLOCK_BYTES.min(rest.end - start);
-            let Some(piece) = self.downloads.take(length) else { return Ok(start - rest.start) };
-            let outcome = whole.split(start..start + length).try_for_each(|(at, block)| {
-                // SAFETY: the block lies within the piece, which is next held, untouched, until this work has ended.
-                enqueue(command, None, |queue, _| unsafe { queue.read(buffer, block, piece.address(at), true) })
-            });
-            command.queue.push_action(match outcome {
-                Ok(()) => Action::Send(command.event, piece),
-                Err(_) => Action::release(piece),
-            });
-            command.queue.push_action(Action::release(source.storage.clone()));
+        for start in part.clone().step_by(BLOCK_BYTES) {
+            let length = BLOCK_BYTES.min(part.end - start);
+            let Some(piece) = self.downloads.take(length) else { return Ok(start - part.start) };
+            // SAFETY: the piece is next held, untouched, until this work has ended.
+            let outcome = unsafe { cross(command, ToHost, region, start..start + length, piece.start, true) };
+            let action = if outcome.is_ok() { Action::Send(command.event, piece) } else { Action::release(piece) };
+            command.queue.push_action(action);
+            command.queue.push_action(Action::release(region.storage.clone()));
             outcome?;
         }
-        Ok(rest.len())
+        Ok(part.len())
     }
+}
+
+/// Copies between `part` of a region and packed bytes at `host`. With `needs_event`, its end is seen promptly.
+///
+/// # Safety
+///
+/// `host` must have room for the part, and nothing else may use those bytes until this work has ended.
+unsafe fn cross(
+    command: &Command,
+    way: Direction,
+    region: &Region<Buffer>,
+    part: Range<usize>,
+    host: *mut u8,
+    needs_event: bool,
+) -> Result<(), Failure> {
+    Block::of(region).split(part).try_for_each(|(at, block)| {
+        // SAFETY: the block lies within the part, and the rest is the caller's promise.
+        enqueue(command, None, |queue, watched| unsafe {
+            queue.transfer(way, region.storage.handle(), block, host.add(at), watched || needs_event)
+        })
+    })
 }
 
 /// A transfer between a buffer and its client's file.
 pub fn synchronise(command: &Command, region: Region<Buffer>, to_device: bool) -> Result<(), Failure> {
-    let (block, buffer) = (Block::of(&region), region.storage.handle());
-    let (start, offset) = (region.storage.in_file().zip(block.run())).ok_or_else(|| {
-        Failure::new(CL_INVALID_OPERATION, "the bytes are not contiguous in a buffer that has a file")
-    })?;
-    let host = start.wrapping_add(offset);
-    // SAFETY: the file has room for all of the buffer, which is held until this work has ended.
-    enqueue(command, Some(Action::release(region.storage.clone())), |queue, watched| unsafe {
-        if to_device { queue.write(buffer, block, host, watched) } else { queue.read(buffer, block, host, watched) }
-    })
+    let scattered = || Failure::new(CL_INVALID_OPERATION, "the bytes are not contiguous in a buffer that has a file");
+    let (start, offset) = region.storage.in_file().zip(Block::of(&region).run()).ok_or_else(scattered)?;
+    let way = if to_device { ToDevice } else { ToHost };
+    // SAFETY: the file has room for all of the buffer, which is next held until this work has ended.
+    unsafe { cross(command, way, &region, 0..region.extent.bytes(), start.add(offset), false) }?;
+    command.queue.push_action(Action::release(region.storage));
+    Ok(())
 }
 
 pub fn copy(
@@ -208,13 +213,11 @@ pub fn fill(command: &Command, target: Region<Buffer>, pattern: &[u8]) -> Result
         _ => {
             let unit = pattern.len() * target.pixel_bytes();
             filling = pattern.repeat(size.min(BLOCK_BYTES / 4).div_ceil(unit) * target.pixel_bytes());
-            let parts = (0..size).step_by(filling.len()).map(|start| start..size.min(start + filling.len()));
-            parts.flat_map(|part| whole.split(part)).try_for_each(|(at, block)| {
-                // SAFETY: the block lies within `filling`, which is next held, untouched, until this work has ended.
-                enqueue(command, None, |queue, watched| unsafe {
-                    queue.write(buffer, block, filling[at..].as_ptr(), watched)
-                })
-            })
+            let (step, host) = (filling.len(), filling.as_mut_ptr());
+            // SAFETY: no part is longer than `filling`, which is next held, and only read, until this work has ended.
+            let write =
+                |start: usize| unsafe { cross(command, ToDevice, &target, start..size.min(start + step), host, false) };
+            (0..size).step_by(step).try_for_each(write)
         }
     };
     command.queue.push_action(Action::release((target.storage, filling)));

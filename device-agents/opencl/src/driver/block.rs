@@ -51,6 +51,15 @@ impl Block {
         ((rows == 1 || row_pitch == bytes) && (slices == 1 || slice_pitch == bytes * rows)).then_some(offset)
     }
 
+    /// The row and slice pitches, or `None` in an image.
+    pub(super) fn pitches(&self) -> Option<[usize; 2]> {
+        if let Start::Buffer { row_pitch, slice_pitch, .. } = self.start {
+            Some([row_pitch, slice_pitch])
+        } else {
+            None
+        }
+    }
+
     /// `None` in a buffer.
     pub fn pixel_bytes(&self) -> Option<usize> {
         if let Start::Image { pixel_bytes, .. } = self.start { Some(pixel_bytes) } else { None }

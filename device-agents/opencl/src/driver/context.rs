@@ -32,12 +32,12 @@ pub struct Answer(pub Vec<u8>);
 
 impl Answer {
     /// `get` is given the function's last three arguments.
-    pub(super) fn of(function: &str, get: impl Fn(usize, *mut c_void, *mut usize) -> cl::cl_int) -> Result<Self> {
+    pub(super) fn of(get: impl Fn(usize, *mut c_void, *mut usize) -> Result) -> Result<Self> {
         let mut size = 0;
-        check(get(0, ptr::null_mut(), &mut size), function)?;
+        get(0, ptr::null_mut(), &mut size)?;
         let mut bytes = vec![0; size];
         if size > 0 {
-            check(get(size, bytes.as_mut_ptr().cast(), ptr::null_mut()), function)?;
+            get(size, bytes.as_mut_ptr().cast(), ptr::null_mut())?;
         }
         Ok(Self(bytes))
     }
@@ -98,10 +98,10 @@ impl Platforms {
         let of = |&platform: &cl::cl_platform_id| {
             let (mut handles, mut count) = ([ptr::null_mut(); 255], 0);
             // SAFETY: the platform is the driver's, and the array has the length given.
-            let status = unsafe {
-                call!(platform, clGetDeviceIDs(platform, cl::CL_DEVICE_TYPE_ALL, 255, handles.as_mut_ptr(), &mut count))
+            let listed = unsafe {
+                call!(platform, clGetDeviceIDs(cl::CL_DEVICE_TYPE_ALL, 255, handles.as_mut_ptr(), &mut count))
             };
-            let found = if status == cl::CL_SUCCESS { count as usize } else { 0 };
+            let found = listed.map_or(0, |()| count as usize);
             handles.into_iter().take(found).map(move |handle| Device { handle, platform })
         };
         self.0.iter().flat_map(of).collect()
@@ -116,10 +116,8 @@ pub struct Device {
 
 impl Device {
     pub fn info(self, name: cl::cl_device_info) -> Result<Answer> {
-        // SAFETY: a root device is always live, and `Answer::of` passes valid pointers.
-        Answer::of("clGetDeviceInfo", |size, value, size_out| unsafe {
-            call!(self.handle, clGetDeviceInfo(self.handle, name, size, value, size_out))
-        })
+        // SAFETY: a root device is always live.
+        unsafe { query!(self.handle, clGetDeviceInfo(name)) }
     }
 }
 
@@ -135,7 +133,10 @@ impl Context {
         let properties = [cl::CL_CONTEXT_PLATFORM, device.platform.expose_provenance().cast_signed(), 0];
         // SAFETY: the properties end with a zero, and there is one device.
         let handle = create("clCreateContext", |status| unsafe {
-            call!(device.handle, clCreateContext(properties.as_ptr(), 1, &device.handle, None, ptr::null_mut(), status))
+            dispatch!(
+                device.handle,
+                clCreateContext(properties.as_ptr(), 1, &device.handle, None, ptr::null_mut(), status)
+            )
         })?;
         Ok(Self { handle, device })
     }
