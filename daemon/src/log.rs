@@ -92,15 +92,10 @@ fn write_out(lines: Receiver<Vec<u8>>) {
     }
 }
 
-/// Bounds the lines that clients can cause, so that a flood fills no disk.
+/// Bounds the lines that clients can cause, so that a flood fills no disk. It holds when the current window started, and
+/// how many lines have been tried in it.
 #[derive(Default)]
-pub struct Throttle(Mutex<Window>);
-
-#[derive(Default)]
-struct Window {
-    start: Option<Instant>,
-    lines: u32,
-}
+pub struct Throttle(Mutex<(Option<Instant>, u32)>);
 
 impl Throttle {
     const LINES: u32 = 100;
@@ -108,14 +103,14 @@ impl Throttle {
 
     /// Whether another line may be logged.
     pub fn allows(&self) -> bool {
-        let mut window = self.0.lock();
-        if window.start.is_none_or(|start| start.elapsed() >= Self::WINDOW) {
-            *window = Window { start: Some(Instant::now()), lines: 0 };
+        let (start, lines) = &mut *self.0.lock();
+        if start.is_none_or(|start| start.elapsed() >= Self::WINDOW) {
+            (*start, *lines) = (Some(Instant::now()), 0);
         }
-        window.lines = window.lines.saturating_add(1);
-        if window.lines == Self::LINES + 1 {
+        *lines = lines.saturating_add(1);
+        if *lines == Self::LINES + 1 {
             tracing::info!("too many refusals: more of this kind go unlogged for up to a minute");
         }
-        window.lines <= Self::LINES
+        *lines <= Self::LINES
     }
 }

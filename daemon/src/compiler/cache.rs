@@ -16,7 +16,7 @@ use ferricl_proto::v1::CacheStatus;
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use prost::Message;
-use tokio::task::spawn_blocking;
+use tokio::task::{JoinHandle, spawn_blocking};
 
 use crate::host::files::make_private_dir;
 
@@ -43,78 +43,66 @@ impl Key {
     }
 }
 
+#[derive(Default)]
 pub struct Cache {
-    store: Option<Arc<Store>>,
+    /// With none, nothing is cached.
+    dir: Option<PathBuf>,
+    /// A lower limit takes effect at the next write.
+    pub limit: AtomicU64,
+    /// The directory's size when it was last read, plus what this daemon has added since.
+    used: Mutex<Option<u64>>,
     pub hits: Counter,
     pub misses: Counter,
 }
 
 impl Cache {
-    /// With no state directory, nothing is cached.
     pub fn new(state_dir: Option<&Path>, limit: u64) -> Self {
-        let store = state_dir.map(|dir| Arc::new(Store::new(dir.join("cache"), limit)));
-        Self { store, hits: Counter::default(), misses: Counter::default() }
+        Self { dir: state_dir.map(|dir| dir.join("cache")), limit: limit.into(), ..Self::default() }
     }
 
-    /// A lower limit takes effect at the next write.
-    pub fn set_limit(&self, bytes: u64) {
-        self.store.iter().for_each(|store| store.limit.store(bytes, Ordering::Relaxed));
-    }
-
-    pub async fn get<M: Message + Default>(&self, key: Key) -> Option<M> {
-        let store = self.store.clone()?;
-        let entry = spawn_blocking(move || store.read(key)).await.ok()?;
+    pub async fn get<M: Message + Default>(self: &Arc<Self>, key: Key) -> Option<M> {
+        let entry = self.off_thread(move |cache| cache.read(key)).await.ok()?;
         if entry.is_some() { &self.hits } else { &self.misses }.inc();
         M::decode(entry?).ok()
     }
 
-    pub async fn status(&self) -> io::Result<CacheStatus> {
-        let Some(store) = self.store.clone() else { return Ok(CacheStatus::default()) };
-        let limit_bytes = store.limit();
-        let entries = spawn_blocking(move || store.entries()).await??;
-        let size_bytes = entries.iter().map(|(_, size, _)| size).sum();
-        Ok(CacheStatus { entries: entries.len() as u64, size_bytes, limit_bytes })
-    }
-
-    pub async fn clear(&self) -> io::Result<()> {
-        let Some(store) = self.store.clone() else { return Ok(()) };
-        spawn_blocking(move || store.clear()).await?
-    }
-
-    pub async fn put(&self, entries: impl IntoIterator<Item = (Key, impl Message)>) {
-        let Some(store) = self.store.clone() else { return };
+    pub async fn put(self: &Arc<Self>, entries: impl IntoIterator<Item = (Key, impl Message)>) {
         let entries: Vec<_> = entries.into_iter().map(|(key, message)| (key, message.encode_to_vec())).collect();
-        let write = move || {
-            if let Err(error) = entries.iter().try_for_each(|(key, bytes)| store.write(*key, bytes)) {
-                tracing::info!(%error, dir = ?store.dir, "cannot write to the cache");
-            }
-        };
-        drop(spawn_blocking(write).await);
+        let write = move |cache: &Self| entries.iter().try_for_each(|(key, bytes)| cache.write(*key, bytes));
+        if let Ok(Err(error)) = self.off_thread(write).await {
+            tracing::info!(%error, dir = ?self.dir, "cannot write to the cache");
+        }
     }
-}
 
-struct Store {
-    dir: PathBuf,
-    limit: AtomicU64,
-    /// The size found by the last look at the directory, plus what this daemon has added since.
-    used: Mutex<Option<u64>>,
-}
+    pub async fn status(self: &Arc<Self>) -> io::Result<CacheStatus> {
+        let entries = self.off_thread(Self::entries).await??;
+        let size_bytes = entries.iter().map(|(_, size, _)| size).sum();
+        Ok(CacheStatus { entries: entries.len() as u64, size_bytes, limit_bytes: self.limit() })
+    }
 
-impl Store {
-    fn new(dir: PathBuf, limit: u64) -> Self {
-        Self { dir, limit: limit.into(), used: Mutex::new(None) }
+    pub async fn clear(self: &Arc<Self>) -> io::Result<()> {
+        self.off_thread(Self::remove_all).await?
+    }
+
+    /// The disk may be slow, and the daemon's one thread must not wait for it.
+    fn off_thread<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> T + Send + 'static,
+    ) -> JoinHandle<T> {
+        let cache = Arc::clone(self);
+        spawn_blocking(move || work(&cache))
     }
 
     fn limit(&self) -> u64 {
         self.limit.load(Ordering::Relaxed)
     }
 
-    fn path(&self, key: Key) -> PathBuf {
-        self.dir.join(key.0.to_hex().as_str())
+    fn path(&self, key: Key) -> Option<PathBuf> {
+        Some(self.dir.as_ref()?.join(key.0.to_hex().as_str()))
     }
 
     fn read(&self, key: Key) -> Option<Bytes> {
-        let (mut file, mut entry) = (File::open(self.path(key)).ok()?, Vec::new());
+        let (mut file, mut entry) = (File::open(self.path(key)?).ok()?, Vec::new());
         file.read_to_end(&mut entry).ok()?;
         let entry = Bytes::from(entry);
         let (checksum, message) = entry.strip_prefix(MAGIC)?.split_first_chunk()?;
@@ -123,11 +111,12 @@ impl Store {
     }
 
     fn write(&self, key: Key, message: &[u8]) -> io::Result<()> {
-        make_private_dir(&self.dir)?;
-        let mut draft = tempfile::NamedTempFile::new_in(&self.dir)?;
+        let Some((dir, path)) = self.dir.as_ref().zip(self.path(key)) else { return Ok(()) };
+        make_private_dir(dir)?;
+        let mut draft = tempfile::NamedTempFile::new_in(dir)?;
         draft.write_all(&[MAGIC.as_slice(), key.then(message).0.as_bytes()].concat())?;
         draft.write_all(message)?;
-        let added = draft.persist(self.path(key))?.metadata()?.len().next_multiple_of(BLOCK_BYTES);
+        let added = draft.persist(path)?.metadata()?.len().next_multiple_of(BLOCK_BYTES);
         let mut used = self.used.lock();
         *used = Some(match *used {
             Some(before) if before + added <= self.limit() => before + added,
@@ -142,13 +131,13 @@ impl Store {
             let metadata = entry.metadata().ok()?;
             Some((metadata.modified().ok()?, metadata.len().next_multiple_of(BLOCK_BYTES), entry.path()))
         };
-        match fs::read_dir(&self.dir) {
+        match self.dir.as_ref().map_or(Err(io::ErrorKind::NotFound.into()), fs::read_dir) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
             listing => Ok(listing?.flatten().filter_map(describe).collect()),
         }
     }
 
-    fn clear(&self) -> io::Result<()> {
+    fn remove_all(&self) -> io::Result<()> {
         *self.used.lock() = None;
         self.entries()?.into_iter().try_for_each(|(_, _, path)| match fs::remove_file(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
@@ -186,34 +175,34 @@ mod tests {
     #[test]
     fn an_entry_damaged_anywhere_is_a_miss() {
         let dir = tempfile::tempdir().unwrap();
-        let store = Store::new(dir.path().into(), DEFAULT_LIMIT_BYTES);
-        store.write(key(1), b"machine code").unwrap();
-        assert_eq!(store.read(key(1)).unwrap(), &b"machine code"[..]);
-        let whole = fs::read(store.path(key(1))).unwrap();
+        let cache = Cache::new(Some(dir.path()), DEFAULT_LIMIT_BYTES);
+        cache.write(key(1), b"machine code").unwrap();
+        assert_eq!(cache.read(key(1)).unwrap(), &b"machine code"[..]);
+        let whole = fs::read(cache.path(key(1)).unwrap()).unwrap();
         for place in 0..whole.len() {
             let mut flipped = whole.clone();
             flipped[place] ^= 1;
             for damaged in [&flipped, &whole[..place]] {
-                fs::write(store.path(key(1)), damaged).unwrap();
-                assert_eq!(store.read(key(1)), None, "at {place}");
+                fs::write(cache.path(key(1)).unwrap(), damaged).unwrap();
+                assert_eq!(cache.read(key(1)), None, "at {place}");
             }
         }
-        fs::write(store.path(key(2)), whole).unwrap();
-        assert_eq!(store.read(key(2)), None, "under another's name");
+        fs::write(cache.path(key(2)).unwrap(), whole).unwrap();
+        assert_eq!(cache.read(key(2)), None, "under another's name");
     }
 
     #[test]
     fn a_full_cache_drops_what_was_used_longest_ago() {
         let dir = tempfile::tempdir().unwrap();
-        let store = Store::new(dir.path().into(), 4 * BLOCK_BYTES);
+        let cache = Cache::new(Some(dir.path()), 4 * BLOCK_BYTES);
         for number in 0..4 {
-            store.write(key(number), b"entry").unwrap();
+            cache.write(key(number), b"entry").unwrap();
             let long_ago = SystemTime::UNIX_EPOCH + Duration::from_secs(number.into());
-            File::open(store.path(key(number))).unwrap().set_modified(long_ago).unwrap();
+            File::open(cache.path(key(number)).unwrap()).unwrap().set_modified(long_ago).unwrap();
         }
-        store.read(key(0)).unwrap();
-        store.write(key(4), b"entry").unwrap();
-        let kept: Vec<_> = (0..5).filter(|&number| store.read(key(number)).is_some()).collect();
+        cache.read(key(0)).unwrap();
+        cache.write(key(4), b"entry").unwrap();
+        let kept: Vec<_> = (0..5).filter(|&number| cache.read(key(number)).is_some()).collect();
         assert_eq!(kept, [0, 3, 4]);
     }
 

@@ -2,9 +2,11 @@
 
 use std::io;
 use std::io::ErrorKind::{BrokenPipe, ConnectionReset, InvalidData};
+use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
 use std::time::Duration;
 
+use ferricl_ipc::descriptors;
 use ferricl_proto::agent::v1::{FromCompiler, ToCompiler, from_compiler, to_compiler};
 use tokio::io::AsyncReadExt;
 use tokio::net::UnixStream;
@@ -31,15 +33,18 @@ pub struct Job {
 }
 
 impl Job {
-    pub fn new(
-        socket: UnixStream,
-        output_tail: JoinHandle<String>,
-        zygote_output: Option<watch::Receiver<String>>,
-    ) -> Self {
-        Self { socket, output_tail, zygote_output, pid: None, left_unread: false }
+    /// Asks the zygote on `control` to fork a process.
+    pub fn fork(control: &UnixStream, zygote_output: watch::Receiver<String>) -> io::Result<Self> {
+        let ((socket, their_socket), (errors, their_errors)) = (child::socket_pair()?, child::socket_pair()?);
+        match descriptors::send(control, [their_socket.as_fd(), their_errors.as_fd()]) {
+            // The zygote has just died. The job will find that, and report its output.
+            Err(error) if error.kind() == BrokenPipe => {}
+            other => other?,
+        }
+        let output_tail = tokio::spawn(child::output_tail(errors));
+        Ok(Self { socket, output_tail, zygote_output: Some(zygote_output), pid: None, left_unread: false })
     }
 
-    /// A vendor's driver has threads and a device, so its process cannot be forked from a warm one.
     pub fn start(program: &Program) -> io::Result<Self> {
         let Child { mut process, group, control, output_tail } = program.start()?;
         let pid = process.id();
@@ -101,13 +106,10 @@ impl Job {
 
     /// A zygote reports how each child ended, so silence means that the zygote has gone too.
     async fn output(&mut self) -> String {
-        match ((&mut self.output_tail).await.unwrap_or_default(), &mut self.zygote_output) {
-            (text, Some(zygote_output)) if text.is_empty() => {
-                drop(zygote_output.changed().await);
-                zygote_output.borrow().clone()
-            }
-            (text, _) => text,
-        }
+        let text = (&mut self.output_tail).await.unwrap_or_default();
+        let Some(zygote_output) = self.zygote_output.as_mut().filter(|_| text.is_empty()) else { return text };
+        drop(zygote_output.changed().await);
+        zygote_output.borrow().clone()
     }
 }
 

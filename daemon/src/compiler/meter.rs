@@ -2,6 +2,7 @@
 //!
 //! A compiler cannot say what it will need. So its memory is read as it runs, and it is granted a little more than it has.
 
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use ferricl_proto::v1::SessionStatus;
@@ -39,7 +40,7 @@ pub struct Meter<'a> {
     pub user: &'a User,
     registry: &'a Registry,
     account: Account,
-    registration: Registration,
+    registration: Arc<Registration>,
     /// The job's process, and what it had before it was given the job.
     process: Option<(u32, u64)>,
     spent: Duration,
@@ -63,7 +64,7 @@ impl<'a> Meter<'a> {
         let account = registry.budget.account(None);
         let (registration, ended) =
             registry.add(status, Work::Build { session: session.map(str::to_owned) }, account.clone());
-        let (spent, cpu_time) = Default::default();
+        let (registration, (spent, cpu_time)) = (Arc::new(registration), Default::default());
         (Self { user, registry, account, registration, process: None, spent, cpu_time }, ended)
     }
 
@@ -90,11 +91,11 @@ impl<'a> Meter<'a> {
 
     /// Waits until the job's session has been disconnected for a while.
     pub fn abandoned(&self) -> impl Future<Output = ()> + use<> {
-        let connection = self.registration.connection();
+        let registration = Arc::clone(&self.registration);
         async move {
             loop {
-                connection.until(false).await;
-                if tokio::time::timeout(ABSENCE_LIMIT, connection.until(true)).await.is_err() {
+                registration.until_connected(false).await;
+                if tokio::time::timeout(ABSENCE_LIMIT, registration.until_connected(true)).await.is_err() {
                     return;
                 }
             }
@@ -106,7 +107,7 @@ impl<'a> Meter<'a> {
         (self.process, self.spent) = (None, Duration::ZERO);
         self.registration.set_process(0);
         self.account.note(|holding| holding.granted = 0);
-        self.registration.connection().until(true).await;
+        self.registration.until_connected(true).await;
     }
 
     /// Runs a step of the job, unless it passes a limit first. Time for which it is paused does not count.

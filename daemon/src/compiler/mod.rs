@@ -5,87 +5,58 @@
 //! build asks the client the same questions, and is a hit only if all the answers are the same.
 
 pub mod cache;
+mod client;
 mod cores;
 mod job;
 mod meter;
 mod precompiled;
 mod zygote;
 
-use std::collections::HashMap;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
+use anyhow::Context;
 use ferricl_proto::agent::v1::{CodeRequest, CodeResult, code_result, from_compiler, to_compiler};
 use ferricl_proto::v1::build_request::Request;
 use ferricl_proto::v1::build_response::Response;
-use ferricl_proto::v1::{BuildJob, BuildRequest, BuildResponse, BuildResult, SourceFile};
+use ferricl_proto::v1::{BuildJob, BuildRequest, BuildResponse, BuildResult};
 use opencl_sys::CL_BUILD_PROGRAM_FAILURE;
 use parking_lot::Mutex;
 use prost::Message;
-use tokio::sync::mpsc;
 use tokio::time::timeout;
-use tonic::{Status, Streaming};
+use tonic::Status;
 
 use self::cache::{Cache, Key};
+pub use self::client::BuildClient;
+use self::client::Stop;
 use self::cores::Cores;
 use self::job::Job;
 use self::meter::Meter;
 pub use self::meter::Requester;
 pub use self::precompiled::failed_build;
-use self::zygote::Zygote;
+use self::zygote::{JobSource, Zygote};
 use crate::auth::User;
 use crate::host::child::Program;
 use crate::host::paths;
 
-/// The most files that a build may ask for, absent ones included, and their total size.
+/// The most files that a build may ask for, absent ones included.
 const MOST_FILES: usize = 16_384;
-const MOST_FILE_BYTES: usize = 256 << 20;
-const MOST_PATH_BYTES: usize = 4096;
 
 /// A job that has waited this long for its client lets another have its core.
 const CORE_PATIENCE: Duration = Duration::from_millis(500);
-const CLIENT_LIMIT: Duration = Duration::from_secs(120);
 
 const OUT_OF_TURN: &str = "the compiler answered another question";
 
 pub struct Compiler {
-    jobs: Jobs,
+    /// Or the reason why there is no compiler.
+    jobs: Result<Mutex<JobSource>, String>,
     cache: Arc<Cache>,
     /// Everything but the job that a result depends on.
     identity: Key,
     cores: Cores,
-}
-
-/// Where the process for a job comes from.
-enum Jobs {
-    Forked(Box<Zygote>),
-    /// Each is a new process. One is kept spare.
-    Started(Program, Mutex<Option<Job>>),
-    /// There is no compiler, for this reason.
-    Nowhere(String),
-}
-
-/// The client's end of a `Build` call.
-pub struct BuildClient {
-    pub requests: Streaming<BuildRequest>,
-    pub responses: mpsc::Sender<Result<BuildResponse, Status>>,
-}
-
-enum Stop {
-    Client(Status),
-    /// The build failed, with this for its log.
-    Build(String),
-}
-
-/// The files that a build has had, so that the client is asked for each only once.
-#[derive(Default)]
-struct Files {
-    by_path: HashMap<Bytes, SourceFile>,
-    bytes: usize,
 }
 
 impl Compiler {
@@ -93,11 +64,12 @@ impl Compiler {
     pub fn own(cache: Arc<Cache>) -> Self {
         let start = || {
             let program = Program::new(paths::installed(paths::COMPILER)?);
-            anyhow::Ok((identity(&program)?, Jobs::Forked(Box::new(Zygote::start(program)?))))
+            let zygote = Zygote::start(&program).with_context(|| format!("cannot start {}", program.path.display()))?;
+            anyhow::Ok((identity(&program)?, Ok(JobSource::new(program, Some(zygote)).into())))
         };
         let (identity, jobs) = start().unwrap_or_else(|error| {
             tracing::warn!("serving without the compiler: {error:#}");
-            (Key::new(b"no compiler"), Jobs::Nowhere(format!("the server has no compiler for this device: {error:#}")))
+            (Key::new(b"no compiler"), Err(format!("the server has no compiler for this device: {error:#}")))
         });
         Self { jobs, cache, identity, cores: Cores::new() }
     }
@@ -105,21 +77,11 @@ impl Compiler {
     /// An agent's own compiler, such as a vendor's. `version` tells it from every other driver, release and device.
     pub fn of_agent(program: Program, version: &str, cache: Arc<Cache>) -> std::io::Result<Self> {
         let identity = identity(&program)?.then(version.as_bytes());
-        let spare = Mutex::new(Job::start(&program).ok());
-        Ok(Self { jobs: Jobs::Started(program, spare), cache, identity, cores: Cores::new() })
+        Ok(Self { jobs: Ok(JobSource::new(program, None).into()), cache, identity, cores: Cores::new() })
     }
 
-    async fn job(&self) -> Result<Job, String> {
-        match &self.jobs {
-            Jobs::Forked(zygote) => zygote.job().await,
-            Jobs::Started(program, spare) => {
-                let mut spare = spare.lock();
-                let job = spare.take().map_or_else(|| Job::start(program), Ok);
-                *spare = Job::start(program).ok();
-                job.map_err(|cause| format!("cannot start the compiler: {cause}"))
-            }
-            Jobs::Nowhere(reason) => Err(reason.clone()),
-        }
+    fn job(&self) -> Result<Job, String> {
+        self.jobs.as_ref()?.lock().take().map_err(|cause| format!("cannot start the compiler: {cause}"))
     }
 
     /// Gives a process its job, and waits for the first answer. A spare process that has been killed is replaced.
@@ -129,10 +91,10 @@ impl Compiler {
         meter: &mut Meter<'_>,
     ) -> Result<(Job, from_compiler::Message), String> {
         meter.admit().await?;
-        let mut job = self.job().await?;
+        let mut job = self.job()?;
         let mut answer = job.begin(task.clone(), meter).await;
         if job.left_unread {
-            job = self.job().await?;
+            job = self.job()?;
             answer = job.begin(task, meter).await;
         }
         Ok((job, answer?))
@@ -149,7 +111,7 @@ impl Compiler {
     }
 
     pub async fn code(&self, request: CodeRequest, requester: Requester<'_>) -> CodeResult {
-        if matches!(self.jobs, Jobs::Nowhere(_)) {
+        if self.jobs.is_err() {
             let result = precompiled::code(&request).map_or_else(code_result::Result::Error, code_result::Result::Code);
             return CodeResult { result: Some(result) };
         }
@@ -197,16 +159,16 @@ impl Compiler {
         client: &mut BuildClient,
         requester: Requester<'_>,
     ) -> Result<BuildResult, Status> {
-        if let Some(result) = matches!(self.jobs, Jobs::Nowhere(_)).then(|| precompiled::build(&job)).flatten() {
+        if let Some(result) = self.jobs.is_err().then(|| precompiled::build(&job)).flatten() {
             return Ok(result);
         }
         let key = self.key_of(&requester.caller.user).then(b"build").then(&job.encode_to_vec());
-        let ((mut meter, ended), mut files) = (Meter::new(requester, ""), Files::default());
+        let (mut meter, ended) = Meter::new(requester, "");
         let build = async {
             meter.keep(job.encoded_len()).await.map_err(Stop::Build)?;
-            match self.replay_from_cache(key, client, &mut files, &meter).await? {
+            match self.replay(key, client, &meter).await? {
                 Some(result) => Ok(result),
-                None => self.compile(key, job, client, &mut files, &mut meter).await,
+                None => self.compile(key, job, client, &mut meter).await,
             }
         };
         let built = tokio::select! {
@@ -222,16 +184,16 @@ impl Compiler {
         })
     }
 
-    async fn replay_from_cache(
+    /// Replays a cached build's questions to the client. `None` if an answer leads to no cached result.
+    async fn replay(
         &self,
         mut key: Key,
         client: &mut BuildClient,
-        files: &mut Files,
         meter: &Meter<'_>,
     ) -> Result<Option<BuildResult>, Stop> {
         loop {
             match self.cache.get(key).await.and_then(|said: BuildResponse| said.response) {
-                Some(Response::Wanted(path)) => key = key.then(&files.get(path, client, meter).await?.encode_to_vec()),
+                Some(Response::Wanted(path)) => key = key.then(&client.file(path, meter).await?.encode_to_vec()),
                 Some(Response::Result(result)) => return Ok(Some(result)),
                 None => return Ok(None),
             }
@@ -243,11 +205,10 @@ impl Compiler {
         mut key: Key,
         job: BuildJob,
         client: &mut BuildClient,
-        files: &mut Files,
         meter: &mut Meter<'_>,
     ) -> Result<BuildResult, Stop> {
         let user = meter.user;
-        let mut core = Some(self.cores.acquire(&user.name).await);
+        let mut core = self.cores.acquire(&user.name).await;
         let message = |request| to_compiler::Message::Build(BuildRequest { request: Some(request) });
         let (mut process, mut answer) = self.begin(message(Request::Job(job)), meter).await.map_err(Stop::Build)?;
         let (mut transcript, mut code) = (Vec::new(), None);
@@ -271,15 +232,14 @@ impl Compiler {
                 None => return Err(Stop::Build(OUT_OF_TURN.into())),
             };
             let file = {
-                let mut fetch = pin!(files.get(path, client, meter));
-                match timeout(CORE_PATIENCE, &mut fetch).await {
-                    Ok(file) => file?,
-                    Err(_) => {
-                        drop(core.take());
-                        let file = fetch.await?;
-                        core = Some(self.cores.acquire(&user.name).await);
-                        file
-                    }
+                let mut fetch = pin!(client.file(path, meter));
+                if let Ok(file) = timeout(CORE_PATIENCE, &mut fetch).await {
+                    file?
+                } else {
+                    drop(core);
+                    let file = fetch.await?;
+                    core = self.cores.acquire(&user.name).await;
+                    file
                 }
             };
             key = key.then(&file.encode_to_vec());
@@ -292,42 +252,6 @@ impl Compiler {
             self.cache.put(transcript).await;
         }
         Ok(result)
-    }
-}
-
-impl Files {
-    async fn get(&mut self, path: Bytes, client: &mut BuildClient, meter: &Meter<'_>) -> Result<SourceFile, Stop> {
-        if path.len() > MOST_PATH_BYTES {
-            return Err(Stop::Build(format!("an included file's path may have {MOST_PATH_BYTES} bytes")));
-        }
-        if !self.by_path.contains_key(&path) {
-            let file = client.ask_for(path.clone()).await.map_err(Stop::Client)?;
-            self.bytes += file.encoded_len();
-            meter.keep(file.encoded_len()).await.map_err(Stop::Build)?;
-            self.by_path.insert(path.clone(), file);
-        }
-        if self.bytes > MOST_FILE_BYTES {
-            return Err(Stop::Build(format!("a build may include {} MiB of files", MOST_FILE_BYTES >> 20)));
-        }
-        Ok(self.by_path[&path].clone())
-    }
-}
-
-impl BuildClient {
-    pub async fn next(&mut self) -> Result<Request, Status> {
-        let next = timeout(CLIENT_LIMIT, self.requests.message()).await;
-        let next =
-            next.map_err(|_| Status::deadline_exceeded("the client's next request of the build never came"))??;
-        next.and_then(|next| next.request).ok_or_else(|| Status::invalid_argument("the build's requests ended early"))
-    }
-
-    async fn ask_for(&mut self, path: Bytes) -> Result<SourceFile, Status> {
-        let wanted = BuildResponse { response: Some(Response::Wanted(path.clone())) };
-        self.responses.send(Ok(wanted)).await.map_err(|_| Status::cancelled("the client left"))?;
-        match self.next().await? {
-            Request::File(file) => Ok(SourceFile { path, contents: file.contents }),
-            Request::Job(_) => Err(Status::invalid_argument("a build has only one job")),
-        }
     }
 }
 

@@ -8,14 +8,14 @@ use ferricl_proto::v1::Limits;
 use serde::{Deserialize, Serialize};
 use tonic::Status;
 
-use super::values::{DeviceId, LEAST_MEMORY_BYTES, Size, Time};
+use super::values::{DeviceId, LEAST_MEMORY_BYTES, Size, TimeLimit};
 
 pub const DEFAULT_BUILD_TIME: Duration = Duration::from_secs(600);
 
 /// What the compiler's sandbox allows any job.
 const MOST_BUILD_BYTES: u64 = 4 << 30;
 
-#[derive(Default, Deserialize, clap::Args)]
+#[derive(Clone, Default, Deserialize, clap::Args)]
 #[serde(default, deny_unknown_fields)]
 pub struct LimitOptions {
     /// Allow only these devices, such as cpu0
@@ -37,13 +37,11 @@ pub struct LimitOptions {
     #[arg(long, value_name = "COUNT")]
     queued_commands: Option<NonZeroU32>,
     /// Limit how long one kernel runs, as in 30s
-    #[arg(long, value_name = "TIME", value_parser = Time::parse_limit)]
-    #[serde(deserialize_with = "Time::deserialize_limit")]
-    kernel_time: Option<Time>,
+    #[arg(long, value_name = "TIME")]
+    kernel_time: Option<TimeLimit>,
     /// Limit how long one build takes
-    #[arg(long, value_name = "TIME", value_parser = Time::parse_limit)]
-    #[serde(deserialize_with = "Time::deserialize_limit")]
-    build_time: Option<Time>,
+    #[arg(long, value_name = "TIME")]
+    build_time: Option<TimeLimit>,
     /// Limit the memory of one build, to less than 4GiB
     #[arg(long, value_name = "SIZE")]
     build_memory: Option<Size>,
@@ -68,7 +66,7 @@ impl From<&LimitOptions> for StoredLimits {
     fn from(written: &LimitOptions) -> Self {
         let count = |count: Option<NonZeroU32>| count.map_or(0, u32::from);
         let bytes = |size: Option<Size>| size.map_or(0, |size| size.0);
-        let time = |time: Option<Time>| time.map_or(0, |time| milliseconds(time.0));
+        let time = |time: Option<TimeLimit>| time.map_or(0, |time| milliseconds(time.0));
         Self {
             devices: written.devices.iter().map(|id| id.0.clone()).collect(),
             sessions: count(written.sessions),
@@ -132,8 +130,7 @@ impl StoredLimits {
 
 /// The limits of the users of `compute.sock`, who have none unless the configuration gives them some.
 #[derive(Clone, Default, Deserialize)]
-#[serde(from = "HashMap<UserKey, LimitOptions>")]
-pub struct UnixLimits(HashMap<UserKey, StoredLimits>);
+pub struct UnixLimits(HashMap<UserKey, LimitOptions>);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Deserialize)]
 #[serde(try_from = "String")]
@@ -154,16 +151,10 @@ impl TryFrom<String> for UserKey {
     }
 }
 
-impl From<HashMap<UserKey, LimitOptions>> for UnixLimits {
-    fn from(tables: HashMap<UserKey, LimitOptions>) -> Self {
-        Self(tables.iter().map(|(&whose, written)| (whose, written.into())).collect())
-    }
-}
-
 impl UnixLimits {
     pub fn of(&self, uid: u32) -> Limits {
-        let tables = [UserKey::All, UserKey::Uid(uid)].into_iter().filter_map(|whose| self.0.get(&whose).cloned());
-        tables.fold(Limits::default(), |defaults, own| own.over(&defaults))
+        let tables = [UserKey::All, UserKey::Uid(uid)].into_iter().filter_map(|key| self.0.get(&key));
+        tables.fold(Limits::default(), |defaults, own| StoredLimits::from(own).over(&defaults))
     }
 }
 

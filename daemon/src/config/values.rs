@@ -61,21 +61,16 @@ impl FromStr for Time {
     }
 }
 
-impl Time {
-    pub fn parse_limit(text: &str) -> Result<Self, String> {
-        text.parse().and_then(Self::as_limit)
-    }
+/// A time that is not zero.
+#[derive(Clone, Copy)]
+pub struct TimeLimit(pub Duration);
 
-    pub fn deserialize_limit<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Self>, D::Error> {
-        Self::deserialize(deserializer)?.as_limit().map(Some).map_err(D::Error::custom)
-    }
+impl FromStr for TimeLimit {
+    type Err = String;
 
-    fn as_limit(self) -> Result<Self, String> {
-        if self.0.is_zero() {
-            Err("a limit cannot be zero: for none, write a long time such as \"1year\"".into())
-        } else {
-            Ok(self)
-        }
+    fn from_str(text: &str) -> Result<Self, String> {
+        let time = Some(text.parse::<Time>()?.0).filter(|time| !time.is_zero());
+        time.map(Self).ok_or_else(|| "a limit cannot be zero: for none, write a long time such as \"1year\"".into())
     }
 }
 
@@ -167,6 +162,7 @@ macro_rules! deserialize_from_text {
 deserialize_from_text! {
     Size: "write a size with its unit, in quotes, such as \"512MiB\"",
     Time: "write a time with its unit, in quotes, such as \"30s\"",
+    TimeLimit: "write a time with its unit, in quotes, such as \"30s\"",
     HostAndPort: "write HOST:PORT in quotes, such as \"0.0.0.0:7070\"",
     PeerAddress: "write a daemon's address in quotes, as it prints it at its start",
     AnnouncedName: "write a name in quotes",

@@ -14,16 +14,13 @@ const SYSTEM_STATE_DIR: &str = "/var/lib/ferricl";
 /// One of the files that are installed beside this executable.
 pub fn installed(name: &str) -> anyhow::Result<PathBuf> {
     let path = env::current_exe().context("cannot find this executable")?.with_file_name(name);
-    ensure!(path.is_file(), "{} is missing: install {}, or in the source run `make`", path.display(), package(name));
-    Ok(path)
-}
-
-fn package(file: &str) -> &'static str {
-    match file {
+    let package = match name {
         LIBRARY => "ferricl-client",
         COMPILER => "ferricl-compiler",
         _ => "ferricl-daemon",
-    }
+    };
+    ensure!(path.is_file(), "{} is missing: install {package}, or in the source run `make`", path.display());
+    Ok(path)
 }
 
 pub fn default_runtime_dir() -> anyhow::Result<PathBuf> {

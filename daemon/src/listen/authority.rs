@@ -30,41 +30,24 @@ pub struct AuthorityFixer {
     field: Field,
 }
 
-/// Where a header block has got to (RFC 7541, section 6).
+/// Where a header block has got to (RFC 7541, section 6). `Integer` is in the bytes that follow an integer's prefix.
 #[derive(Clone, Copy)]
 enum Field {
     Start,
-    /// The bytes of an integer that follow its prefix.
-    Integer {
-        of: Meaning,
-        value: usize,
-        shift: u32,
-    },
+    Integer { of: Meaning, value: usize, shift: u32 },
     NameLength,
-    Name {
-        left: usize,
-        is_authority: bool,
-    },
-    ValueLength {
-        is_authority: bool,
-    },
-    Value {
-        left: usize,
-        is_authority: bool,
-    },
+    Name { left: usize, is_authority: bool },
+    ValueLength { is_authority: bool },
+    Value { left: usize, is_authority: bool },
 }
 
+/// What an integer stands for. `Alone` is the index of a whole field, or a table's size.
 #[derive(Clone, Copy)]
 enum Meaning {
-    /// An index of a whole field, or a table's size.
     Alone,
     NameIndex,
-    NameLength {
-        is_plain: bool,
-    },
-    ValueLength {
-        is_authority: bool,
-    },
+    NameLength { is_plain: bool },
+    ValueLength { is_authority: bool },
 }
 
 impl AuthorityFixer {

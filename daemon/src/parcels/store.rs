@@ -94,9 +94,8 @@ impl Parcels {
     pub fn admit(&self, ticket: Ticket) -> Result<(), Status> {
         let mut parcels = self.by_ticket.lock();
         let expected = parcels.get_mut(&ticket).filter(|parcel| matches!(parcel.state, State::Expected));
-        expected
-            .map(|parcel| parcel.state = State::Arriving)
-            .ok_or_else(|| Status::unauthenticated(unknown().message()))
+        expected.ok_or_else(|| Status::unauthenticated(unknown().message()))?.state = State::Arriving;
+        Ok(())
     }
 
     pub fn deliver(&self, ticket: Ticket, contents: &[u8]) -> Result<(), Status> {
@@ -119,14 +118,13 @@ impl Parcels {
             let counted = parcels.values().filter(|parcel| whose.is_none_or(|name| parcel.user == name));
             counted.map(|parcel| parcel.size).chain([size]).map(|size| size.max(LEAST_WEIGHT)).sum::<usize>()
         };
+        let no_room = "the daemon has no room for another parcel";
         if with_this(None) > MOST_BYTES || with_this(Some(&user.name)) > MOST_BYTES_PER_USER {
-            return Err(Status::resource_exhausted("the daemon has no room for another parcel"));
+            return Err(Status::resource_exhausted(no_room));
         }
         let (all, _account) = (self.clone(), self.budget.account(Some(&user.name)));
         let kept = _account.ask(|holding| holding.kept = size as u64);
-        kept.map_err(|refusal| {
-            Status::resource_exhausted(format!("the daemon has no room for another parcel: {refusal}"))
-        })?;
+        kept.map_err(|refusal| Status::resource_exhausted(format!("{no_room}: {refusal}")))?;
         let expiry = tokio::spawn(async move {
             tokio::time::sleep(LIFETIME).await;
             all.by_ticket.lock().remove(&ticket);

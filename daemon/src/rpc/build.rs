@@ -25,7 +25,7 @@ pub fn start(
 ) -> Answer<ReceiverStream<Result<BuildResponse, Status>>> {
     let (caller, permit) = (caller(request.extensions())?, request.extensions().get::<Arc<Permit>>().cloned());
     let (sessions, debug_sources, (responses, stream)) = (sessions.clone(), debug_sources.clone(), mpsc::channel(1));
-    let client = BuildClient { requests: request.into_inner(), responses: responses.clone() };
+    let client = BuildClient::new(request.into_inner(), responses.clone());
     tokio::spawn(async move {
         let last = tokio::select! {
             biased;

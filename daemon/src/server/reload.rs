@@ -78,7 +78,7 @@ impl Reloader<'_> {
             share.set_limits(Limits { devices: share.limits().devices, ..config.limits() });
         }
         self.unix_users.set_limits(config.unix_users.clone());
-        self.cache.set_limit(*cache_bytes);
+        self.cache.limit.store(*cache_bytes, std::sync::atomic::Ordering::Relaxed);
         *self.compute.streams.resume_grace.lock() = *resume_grace;
         self.compute.peers.allow(config.peers.iter().map(|peer| peer.0.clone()));
     }

@@ -145,10 +145,7 @@ impl RequestHandler {
         if granted.saturating_sub(self.memory.bytes()) > allowed {
             return Err(format!("{bytes} bytes do not fit: the session may hold {allowed} bytes besides its buffers"));
         }
-        registry
-            .ask(&self.account, |holding| holding.granted = granted)
-            .await
-            .map_err(|refusal| refusal.to_string())?;
+        registry.ask(&self.account, |holding| holding.granted = granted).await?;
         let spare = MOST_SPARE_BYTES.min(registry.budget.free() / 1024);
         Ok(self.account.ask(|holding| holding.granted += spare).map_or(0, |()| spare))
     }

@@ -4,7 +4,6 @@
 //! one user cannot keep another's small program from starting, and no number of users can take everything.
 
 use std::collections::HashMap;
-use std::fmt;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -58,27 +57,10 @@ struct Holder {
     holding: Mutex<Holding>,
 }
 
-#[derive(Debug)]
-pub struct Refusal {
-    wanted: u64,
+pub(super) struct Refusal {
     /// It would fit if others gave back this much.
     pub shortfall: u64,
-    used: u64,
-    limit: u64,
-    /// What this user must leave for others.
-    to_leave: u64,
-}
-
-impl fmt::Display for Refusal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [used, limit, kept] = [self.used, self.limit, self.to_leave].map(|bytes| bytes >> 20);
-        write!(
-            f,
-            "{} bytes do not fit: the server's clients hold {used} MiB of its budget of {limit} MiB, and {kept} MiB \
-             are kept for other users",
-            self.wanted
-        )
-    }
+    pub reason: String,
 }
 
 impl Budget {
@@ -120,7 +102,11 @@ impl Account {
     }
 
     /// Makes a change if it fits. One that shrinks the holding always does.
-    pub fn ask(&self, change: impl FnOnce(&mut Holding)) -> Result<(), Refusal> {
+    pub fn ask(&self, change: impl FnOnce(&mut Holding)) -> Result<(), String> {
+        self.try_change(change).map_err(|refusal| refusal.reason)
+    }
+
+    pub(super) fn try_change(&self, change: impl FnOnce(&mut Holding)) -> Result<(), Refusal> {
         let (holder, before) = (&*self.0, self.holding());
         let mut after = before;
         change(&mut after);
@@ -129,7 +115,12 @@ impl Account {
         let to_leave = held.saturating_add(wanted).min(totals.reserve());
         let shortfall = totals.used.saturating_add(wanted).saturating_add(to_leave).saturating_sub(totals.limit);
         if wanted > 0 && shortfall > 0 {
-            return Err(Refusal { wanted, shortfall, used: totals.used, limit: totals.limit, to_leave });
+            let [used, limit, kept] = [totals.used, totals.limit, to_leave].map(|bytes| bytes >> 20);
+            let reason = format!(
+                "{wanted} bytes do not fit: the server's clients hold {used} MiB of its budget of {limit} MiB, and \
+                 {kept} MiB are kept for other users"
+            );
+            return Err(Refusal { shortfall, reason });
         }
         holder.set(&mut totals, after);
         Ok(())

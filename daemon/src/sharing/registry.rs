@@ -9,7 +9,7 @@ use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tokio::sync::{Notify, oneshot, watch};
 use tokio::time::{Instant, sleep};
 
-use super::budget::{Account, Budget, Holding, Refusal};
+use super::budget::{Account, Budget, Holding};
 use super::usage::Ledger;
 use crate::host::process::{Stat, family, peak_resident_bytes};
 
@@ -28,15 +28,10 @@ pub struct Registry {
     pub activity: Notify,
 }
 
+/// A build that makes a kernel's machine code has the id of the session that waits for it.
 pub enum Work {
-    Session {
-        status_page: StatusPage,
-        kernel_time: Option<Duration>,
-    },
-    /// A program's build, or a kernel's machine code for the session with this id.
-    Build {
-        session: Option<String>,
-    },
+    Session { status_page: StatusPage, kernel_time: Option<Duration> },
+    Build { session: Option<String> },
 }
 
 pub(super) struct Entry {
@@ -216,13 +211,13 @@ impl Registry {
     }
 
     /// Asks the budget for a change. Disconnected sessions are ended to make room, if they hold enough.
-    pub async fn ask(&self, account: &Account, change: impl Fn(&mut Holding)) -> Result<(), Refusal> {
+    pub async fn ask(&self, account: &Account, change: impl Fn(&mut Holding)) -> Result<(), String> {
         loop {
-            let Err(refusal) = account.ask(&change) else { return Ok(()) };
+            let Err(refusal) = account.try_change(&change) else { return Ok(()) };
             let holding = |entry: &Entry| if entry.status.disconnected { entry.account.holding().total() } else { 0 };
             let yielding: u64 = self.entries.borrow().iter().map(holding).sum();
             if yielding < refusal.shortfall || !self.end_disconnected(|_| true).await {
-                return Err(refusal);
+                return Err(refusal.reason);
             }
         }
     }
@@ -274,25 +269,14 @@ impl Registration {
         self.entries.borrow().iter().any(|entry| entry.status.id != self.id && builds(entry))
     }
 
-    pub fn connection(&self) -> Connection {
-        Connection { entries: self.entries.subscribe(), id: self.id.clone() }
+    /// Waits until the client of this session, or of this build's session, is connected, or until it is not.
+    pub async fn until_connected(&self, is_connected: bool) {
+        let is_so = |entry: &Entry| entry.status.id == self.id && entry.status.disconnected != is_connected;
+        drop(self.entries.subscribe().wait_for(|entries| entries.iter().any(is_so)).await);
     }
 
     pub fn is_paused(&self) -> bool {
         self.entries.borrow().iter().any(|entry| entry.status.id == self.id && entry.is_paused)
-    }
-}
-
-/// Whether the client of a session, or of a build's session, is connected.
-pub struct Connection {
-    entries: watch::Receiver<Vec<Entry>>,
-    id: String,
-}
-
-impl Connection {
-    pub async fn until(&self, is_connected: bool) {
-        let is_so = |entry: &Entry| entry.status.id == self.id && entry.status.disconnected != is_connected;
-        drop(self.entries.clone().wait_for(|entries| entries.iter().any(is_so)).await);
     }
 }
 

@@ -36,10 +36,9 @@ impl http_body::Body for Upload {
         Poll::Ready(next.map(|frame| {
             let frame = frame?;
             let asked = self.account.ask(|holding| holding.kept += frame.data_ref().map_or(0, Bytes::len) as u64);
-            asked.map_err(|refusal| {
-                Status::resource_exhausted(format!("there is no memory for the request: {refusal}"))
-            })?;
-            Ok(frame)
+            asked
+                .map(|()| frame)
+                .map_err(|it| Status::resource_exhausted(format!("there is no memory for the request: {it}")))
         }))
     }
 }

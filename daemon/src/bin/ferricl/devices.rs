@@ -11,13 +11,7 @@ use crate::table;
 
 const HEADINGS: [&str; 6] = ["SERVER", "ID", "KIND", "UNITS", "MEMORY", "NAME"];
 
-#[derive(clap::Args)]
-pub struct Options {
-    #[command(flatten)]
-    servers: Servers,
-}
-
-pub async fn list(Options { servers }: Options) -> anyhow::Result<ExitCode> {
+pub async fn list(servers: Servers) -> anyhow::Result<ExitCode> {
     let (servers, mut rows, mut status) = (servers.or_saved()?, Vec::new(), ExitCode::SUCCESS);
     for address in servers.addresses() {
         let fetch = async {

@@ -16,19 +16,11 @@ use crate::{private, test_kernel};
 const LOADER: &str = "libOpenCL.so.1";
 const VENDORS_DIR: &str = "/etc/OpenCL/vendors";
 
-#[derive(clap::Args)]
-pub struct Options {
-    #[command(flatten)]
-    servers: Servers,
-}
-
-struct Problem {
-    what: String,
-    fix: String,
-}
+/// What is wrong, and how to fix it.
+type Problem = (String, String);
 
 fn problem(what: impl ToString, fix: impl Into<String>) -> Problem {
-    Problem { what: what.to_string(), fix: fix.into() }
+    (what.to_string(), fix.into())
 }
 
 #[derive(Default)]
@@ -43,14 +35,12 @@ impl Report {
         let plain = |text: String| text.replace(char::is_control, " ");
         drop(match finding {
             Ok(what) => writeln!(std::io::stdout(), "ok    {check}: {}", plain(what)),
-            Err(Problem { what, fix }) => {
-                writeln!(std::io::stdout(), "FAIL  {check}: {}\n      fix: {fix}", plain(what))
-            }
+            Err((what, fix)) => writeln!(std::io::stdout(), "FAIL  {check}: {}\n      fix: {fix}", plain(what)),
         });
     }
 }
 
-pub async fn check(Options { servers }: Options) -> anyhow::Result<ExitCode> {
+pub async fn check(servers: Servers) -> anyhow::Result<ExitCode> {
     let (servers, mut report) = (servers.or_saved()?, Report::default());
     report.add("loader", find_loader());
     report.add(".icd file", find_icd_file());
@@ -93,15 +83,11 @@ fn find_icd_file() -> Result<String, Problem> {
     if env::var_os("OCL_ICD_VENDORS").is_some() && !dir.is_dir() {
         return Err(problem(format!("OCL_ICD_VENDORS names {}, not a directory", dir.display()), "unset it"));
     }
-    let library = paths::installed(paths::LIBRARY).map_err(|error| problem(error, "install ferricl-client"));
-    let fix = |file: &Path| match library {
-        Ok(library) => Ok(format!(
-            "start programs with `ferricl run`, or register the driver: mkdir -p '{}' && echo '{}' > '{}'",
-            dir.display(),
-            library.display(),
-            file.display()
-        )),
-        Err(problem) => Err(problem),
+    let fix = |file: &Path| {
+        let library = paths::installed(paths::LIBRARY).map_err(|error| problem(error, "install ferricl-client"))?;
+        let [dir, library, file] = [&dir, &library, file].map(Path::display);
+        let register = format!("mkdir -p '{dir}' && echo '{library}' > '{file}'");
+        Ok::<_, Problem>(format!("start programs with `ferricl run`, or register the driver: {register}"))
     };
     let files = fs::read_dir(&dir).into_iter().flatten().flatten().map(|entry| entry.path());
     let files = files.filter(|path| path.extension().is_some_and(|extension| extension == "icd"));
@@ -145,14 +131,10 @@ async fn check_server(address: &Address, report: &mut Report) -> bool {
         report.add("devices", Err(problem("the server offers none", "on the server, `ferricl device list` says why")));
     }
     for device in &hello.devices {
-        let finding = match test_kernel::run(client.clone(), &device.id).await {
-            Ok(()) => Ok(format!("{} ({}) gave the right results", device.id, device.name)),
-            Err(error) => Err(problem(
-                format!("{}: {error:#}", device.id),
-                "read the log of the server's daemon, which says more with FERRICL_LOG=debug",
-            )),
-        };
-        report.add("test kernel", finding);
+        let (id, fix) = (&device.id, "read the log of the server's daemon, which says more with FERRICL_LOG=debug");
+        let outcome =
+            test_kernel::run(client.clone(), id).await.map_err(|error| problem(format!("{id}: {error:#}"), fix));
+        report.add("test kernel", outcome.map(|()| format!("{id} ({}) gave the right results", device.name)));
     }
     true
 }

@@ -6,17 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 
-#[derive(clap::Args)]
-pub struct Completions {
-    shell: clap_complete::Shell,
-}
-
-#[derive(clap::Args)]
-pub struct ManualPages {
-    dir: PathBuf,
-}
-
-pub fn print_completions(Completions { shell }: Completions, cli: &clap::Command) -> ExitCode {
+pub fn print_completions(shell: clap_complete::Shell, cli: &clap::Command) -> ExitCode {
     // The generators offer hidden subcommands too.
     let shown = cli.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
     let mut cli = clap::Command::new("ferricl").version(env!("CARGO_PKG_VERSION")).subcommands(shown);
@@ -27,7 +17,7 @@ pub fn print_completions(Completions { shell }: Completions, cli: &clap::Command
     ExitCode::SUCCESS
 }
 
-pub fn write_manual_pages(ManualPages { dir }: ManualPages, cli: clap::Command) -> anyhow::Result<ExitCode> {
+pub fn write_manual_pages(dir: PathBuf, cli: clap::Command) -> anyhow::Result<ExitCode> {
     clap_mangen::generate_to(cli, &dir).with_context(|| format!("cannot write to {}", dir.display()))?;
     Ok(ExitCode::SUCCESS)
 }

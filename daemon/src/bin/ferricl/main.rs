@@ -20,6 +20,7 @@ mod signals;
 mod table;
 mod test_kernel;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -30,6 +31,7 @@ use ferricl_daemon::log;
 use tracing::level_filters::LevelFilter;
 
 use crate::container::{cdi, plugin};
+use crate::options::Servers;
 
 /// OpenCL devices, served over gRPC.
 #[derive(Parser)]
@@ -50,11 +52,11 @@ enum Command {
     /// Forget a saved server
     Disconnect(connect::Forget),
     /// List the devices that a server offers
-    Devices(devices::Options),
+    Devices(Servers),
     /// List the daemons that announce themselves on the local network
     Discover(discover::Options),
     /// Check the installation and the connection, and say how to fix what fails
-    Doctor(doctor::Options),
+    Doctor(Servers),
     /// Build programs, C objects and DSP units ahead of time
     Compile(compile::Options),
     #[command(flatten)]
@@ -66,9 +68,9 @@ enum Command {
     /// Offer a daemon's shares to Kubernetes, as resources such as ferricl.io/cpu
     DevicePlugin(plugin::Options),
     /// Print a shell's completions for this command
-    Completions(help::Completions),
+    Completions { shell: clap_complete::Shell },
     #[command(hide = true)]
-    ManualPages(help::ManualPages),
+    ManualPages { dir: PathBuf },
     #[command(name = run::TIED, hide = true)]
     Tied(run::Tied),
 }
@@ -113,8 +115,8 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Health(options) => block_on(health::check(options)),
         Command::Cdi(options) => cdi::write(options),
         Command::DevicePlugin(options) => block_on(plugin::serve(options)),
-        Command::Completions(options) => Ok(help::print_completions(options, &Cli::command())),
-        Command::ManualPages(options) => help::write_manual_pages(options, Cli::command()),
+        Command::Completions { shell } => Ok(help::print_completions(shell, &Cli::command())),
+        Command::ManualPages { dir } => help::write_manual_pages(dir, Cli::command()),
         Command::Tied(tied) => Ok(run::become_command(&tied)),
     }
 }

@@ -3,15 +3,14 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::pin::Pin;
 
 use anyhow::Context;
 use ferricl_net::address::Address;
 use ferricl_net::connect::channel;
+use futures_util::stream::{BoxStream, unfold};
 use tokio::net::UnixListener;
-use tokio::sync::{mpsc, oneshot, watch};
-use tokio_stream::wrappers::{ReceiverStream, UnixListenerStream};
-use tokio_stream::{Stream, StreamExt};
+use tokio::sync::{oneshot, watch};
+use tokio_stream::wrappers::UnixListenerStream;
 use tonic::transport::Server;
 use tonic::{Request, Response, Status};
 
@@ -119,27 +118,22 @@ impl Service {
 
 #[tonic::async_trait]
 impl DevicePlugin for Service {
-    type ListAndWatchStream = Pin<Box<dyn Stream<Item = Result<ListAndWatchResponse, Status>> + Send>>;
+    type ListAndWatchStream = BoxStream<'static, Result<ListAndWatchResponse, Status>>;
 
     async fn get_device_plugin_options(&self, _: Request<Empty>) -> Result<Response<DevicePluginOptions>, Status> {
         Ok(Response::new(DevicePluginOptions {}))
     }
 
     async fn list_and_watch(&self, _: Request<Empty>) -> Result<Response<Self::ListAndWatchStream>, Status> {
-        let (mut offers, (sender, stream)) = (self.offer.subscribe(), mpsc::channel(1));
+        let mut offers = self.offer.subscribe();
         offers.mark_changed();
-        tokio::spawn(async move {
-            while tokio::select! { changed = offers.changed() => changed.is_ok(), () = sender.closed() => false } {
-                let offer = offers.borrow_and_update().clone();
-                drop(sender.send(offer).await);
-            }
-        });
-        let describe = |Offer { healthy, shares }| {
+        Ok(Response::new(Box::pin(unfold(offers, async |mut offers| {
+            offers.changed().await.ok()?;
+            let Offer { healthy, shares } = offers.borrow_and_update().clone();
             let health = if healthy { "Healthy" } else { "Unhealthy" };
             let devices = shares.into_keys().map(|id| kubelet::Device { id, health: health.into() }).collect();
-            Ok(ListAndWatchResponse { devices })
-        };
-        Ok(Response::new(Box::pin(ReceiverStream::new(stream).map(describe))))
+            Some((Ok(ListAndWatchResponse { devices }), offers))
+        }))))
     }
 
     async fn allocate(&self, request: Request<AllocateRequest>) -> Result<Response<AllocateResponse>, Status> {

@@ -52,15 +52,16 @@ pub struct Location {
     /// The name or IP address by which its holder reaches the daemon, with the port if that differs
     #[arg(long, value_name = "HOST[:PORT]")]
     host: Option<String>,
-    /// How its holder knows the daemon [default: by name, if this machine trusts the certificate for the host]
-    #[arg(long)]
-    trust: Option<TrustBy>,
+    /// How its holder verifies the daemon [default: by name, if this machine trusts the certificate for the host]
+    #[arg(long, value_parser = ["name", "fingerprint"])]
+    trust: Option<String>,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum TrustBy {
-    Name,
-    Fingerprint,
+impl Location {
+    fn host_and_trust(self) -> (String, i32) {
+        let trust = self.trust.and_then(|name| Trust::from_str_name(&format!("TRUST_{}", name.to_uppercase())));
+        (self.host.unwrap_or_default(), trust.unwrap_or_default().into())
+    }
 }
 
 #[derive(Args)]
@@ -86,20 +87,6 @@ impl FromStr for Moment {
     }
 }
 
-impl Location {
-    fn host(&self) -> String {
-        self.host.clone().unwrap_or_default()
-    }
-
-    fn trust(&self) -> i32 {
-        match self.trust {
-            Some(TrustBy::Name) => Trust::Name.into(),
-            Some(TrustBy::Fingerprint) => Trust::Fingerprint.into(),
-            None => Trust::Unspecified.into(),
-        }
-    }
-}
-
 impl Terms {
     /// A token with no name, and only these terms.
     fn token(self) -> v1::Token {
@@ -113,9 +100,8 @@ pub async fn run(target: &Target, action: Action) -> anyhow::Result<()> {
     match action {
         Action::Add { name, admin, location, terms } => {
             let token = v1::Token { name: name.clone(), admin, ..terms.token() };
-            let expires = token.expire_time.is_some();
-            let request = v1::CreateTokenRequest { token: Some(token), host: location.host(), trust: location.trust() };
-            let answer = daemon.create_token(request).await;
+            let (expires, (host, trust)) = (token.expire_time.is_some(), location.host_and_trust());
+            let answer = daemon.create_token(v1::CreateTokenRequest { token: Some(token), host, trust }).await;
             // A daemon that does not know the field would make a token that never expires.
             if expires && answer.iter().flat_map(|it| &it.get_ref().token).any(|made| made.expire_time.is_none()) {
                 daemon.revoke_token(v1::RevokeTokenRequest { name }).await?;
@@ -130,8 +116,8 @@ pub async fn run(target: &Target, action: Action) -> anyhow::Result<()> {
         }
         Action::Rotate { name, overlap, location } => {
             let overlap = overlap.map(|time| time.0.try_into()).transpose()?;
-            let request = v1::RotateTokenRequest { name, overlap, host: location.host(), trust: location.trust() };
-            target.print(daemon.rotate_token(request).await)
+            let (host, trust) = location.host_and_trust();
+            target.print(daemon.rotate_token(v1::RotateTokenRequest { name, overlap, host, trust }).await)
         }
         Action::Revoke { name } => target.print(daemon.revoke_token(v1::RevokeTokenRequest { name }).await),
     }
