@@ -5,8 +5,8 @@ use std::time::SystemTime;
 
 use ferricl_proto::v1::AdminEvent;
 use ferricl_proto::v1::admin_event::Kind;
-use tokio::sync::{broadcast, mpsc};
-use tokio_stream::wrappers::ReceiverStream;
+use futures_util::stream::{BoxStream, StreamExt, iter, unfold};
+use tokio::sync::broadcast;
 use tonic::Status;
 
 use crate::auth::User;
@@ -14,7 +14,7 @@ use crate::auth::User;
 /// How many events a watcher may fall behind.
 const BACKLOG: usize = 4096;
 
-pub type EventStream = ReceiverStream<Result<AdminEvent, Status>>;
+pub type EventStream = BoxStream<'static, Result<AdminEvent, Status>>;
 
 #[derive(Clone)]
 pub struct Events(broadcast::Sender<Arc<AdminEvent>>);
@@ -30,24 +30,17 @@ impl Events {
 
     /// The stream fails rather than skip an event, and when the watcher's token is revoked.
     pub fn watch(&self, watcher: Arc<User>) -> EventStream {
-        let (mut events, (sender, stream)) = (self.0.subscribe(), mpsc::channel(1));
-        tokio::spawn(async move {
-            let forward = async {
-                drop(sender.send(Ok(event(Kind::WatchStarted, "", &watcher.name, ""))).await);
-                while let Ok(next) = events.recv().await {
-                    drop(sender.send(Ok(AdminEvent::clone(&next))).await);
-                }
-                Status::data_loss(format!("the watcher fell {BACKLOG} events behind"))
-            };
-            let last = tokio::select! {
+        let started = Ok(event(Kind::WatchStarted, "", &watcher.name, ""));
+        let rest = unfold((self.0.subscribe(), watcher), async |(mut events, watcher)| {
+            let behind = format!("the watcher fell {BACKLOG} events behind");
+            let next = tokio::select! {
                 biased;
-                () = sender.closed() => return,
-                revoked = watcher.revoked() => revoked,
-                behind = forward => behind,
+                revoked = watcher.revoked() => Err(revoked),
+                next = events.recv() => next.map(Arc::unwrap_or_clone).map_err(|_| Status::data_loss(behind)),
             };
-            drop(sender.send(Err(last)).await);
+            Some((next, (events, watcher)))
         });
-        ReceiverStream::new(stream)
+        Box::pin(iter([started]).chain(rest))
     }
 }
 

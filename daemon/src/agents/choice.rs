@@ -30,19 +30,17 @@ impl Choice {
         Self { named, implied, config, state_dir: Some(state_dir), is_server: true }
     }
 
-    /// For a private daemon, whose program wants these devices, as `--device` lists them.
+    /// For a private daemon, whose program wants these devices, as `--device` lists them. If a kind is unknown, or its
+    /// usual agent is not installed, every default agent is tried.
     pub fn for_program(wanted: &str, state_dir: Option<PathBuf>) -> Self {
-        let (mut choice, has_cpu) =
-            (Self { state_dir, ..Self::default() }, AgentName::defaults().take(1).all(|cpu| cpu.program().is_ok()));
+        let mut choice = Self { state_dir, ..Self::default() };
         for kind in wanted.to_lowercase().split(',').map(|name| without_number(name.trim())) {
             let with_kind = AgentName::defaults().zip(DEFAULT_AGENTS).filter(|(_, (_, kinds))| kinds.contains(&kind));
             let with_kind: Vec<_> = with_kind.map(|(name, _)| name).collect();
             match kind.parse() {
                 Ok(name) => choice.named.push(name),
-                Err(_) if with_kind.is_empty() || (kind.is_empty() && !has_cpu) => {
-                    choice.implied.extend(AgentName::defaults());
-                }
-                Err(_) => choice.implied.extend(with_kind),
+                Err(_) if with_kind.first().is_some_and(|it| it.program().is_ok()) => choice.implied.extend(with_kind),
+                Err(_) => choice.implied.extend(AgentName::defaults()),
             }
         }
         choice

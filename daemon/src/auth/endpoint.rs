@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ferricl_net::address::{Address, parse_authority, parse_host};
-use ferricl_net::tls::{Fingerprint, Secret};
+use ferricl_net::tls::Secret;
 use ferricl_proto::v1::Trust;
 use tonic::Status;
 
@@ -17,16 +17,10 @@ pub struct Endpoint {
     pub certificate: Arc<CurrentCertificate>,
 }
 
-/// How one client reaches the daemon, and how it verifies the certificate.
-pub struct Location {
-    host: String,
-    port: u16,
-    fingerprint: Option<Fingerprint>,
-}
-
 impl Endpoint {
-    /// `written` is `HOST`, `HOST:PORT`, or empty for the daemon's own.
-    pub fn locate(&self, written: &str, trust: Trust) -> Result<Location, Status> {
+    /// Checks `written`, which is `HOST`, `HOST:PORT`, or empty for the daemon's own. Returns a function from a token's
+    /// secret to its address.
+    pub fn locate(&self, written: &str, trust: Trust) -> Result<impl FnOnce(Secret) -> String + use<>, Status> {
         let (host, port) = match written {
             "" => (self.host.clone(), self.port),
             _ => parse_authority(written)
@@ -35,12 +29,7 @@ impl Endpoint {
         };
         let certificate = self.certificate.get();
         let by_name = trust == Trust::Name || (trust == Trust::Unspecified && certificate.is_trusted_for(&host));
-        Ok(Location { host, port, fingerprint: (!by_name).then_some(certificate.fingerprint) })
-    }
-}
-
-impl Location {
-    pub fn address(self, secret: Secret) -> String {
-        Address::Tls { host: self.host, port: self.port, secret, fingerprint: self.fingerprint }.with_secret()
+        let fingerprint = (!by_name).then_some(certificate.fingerprint);
+        Ok(move |secret| Address::Tls { host, port, secret, fingerprint }.with_secret())
     }
 }

@@ -20,7 +20,6 @@ const TIME_LIMIT: Duration = Duration::from_secs(30);
 struct Entry {
     source: IpAddr,
     socket: Socket,
-    timer: AbortHandle,
 }
 
 #[derive(Default)]
@@ -40,6 +39,7 @@ pub struct PendingConnections {
 pub struct Pending {
     table: Arc<Mutex<Table>>,
     id: u64,
+    timer: AbortHandle,
 }
 
 impl PendingConnections {
@@ -65,8 +65,8 @@ impl PendingConnections {
             tokio::time::sleep(time_limit).await;
             shared.lock().cut_off(id);
         });
-        table.open.insert(id, Entry { source: source(from), socket, timer: timer.abort_handle() });
-        Ok(Pending { table: Arc::clone(&self.table), id })
+        table.open.insert(id, Entry { source: source(from), socket });
+        Ok(Pending { table: Arc::clone(&self.table), id, timer: timer.abort_handle() })
     }
 }
 
@@ -89,19 +89,14 @@ impl Table {
     }
 
     fn cut_off(&mut self, id: u64) {
-        drop(self.forget(id).map(|socket| socket.shutdown(Shutdown::Both)));
-    }
-
-    fn forget(&mut self, id: u64) -> Option<Socket> {
-        let Entry { socket, timer, .. } = self.open.remove(&id)?;
-        timer.abort();
-        Some(socket)
+        drop(self.open.remove(&id).map(|entry| entry.socket.shutdown(Shutdown::Both)));
     }
 }
 
 impl Pending {
     pub fn end(&self) {
-        self.table.lock().forget(self.id);
+        self.timer.abort();
+        self.table.lock().open.remove(&self.id);
     }
 }
 

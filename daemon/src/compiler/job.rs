@@ -17,6 +17,9 @@ use tokio::time::timeout;
 use super::meter::Meter;
 use crate::host::child::{self, Child, Program};
 
+pub type Task = to_compiler::Message;
+pub type Reply = from_compiler::Message;
+
 /// How long to wait for the output of a job that has died.
 const OUTPUT_LIMIT: Duration = Duration::from_secs(5);
 
@@ -59,11 +62,7 @@ impl Job {
     }
 
     /// Gives the process its job, and waits for the first answer. An error is a reason for a person to read.
-    pub async fn begin(
-        &mut self,
-        task: to_compiler::Message,
-        meter: &mut Meter<'_>,
-    ) -> Result<from_compiler::Message, String> {
+    pub async fn begin(&mut self, task: Task, meter: &mut Meter<'_>) -> Result<Reply, String> {
         let mut sent = [0; 4];
         if self.pid.is_none() && meter.limit(self.socket.read_exact(&mut sent)).await?.is_err() {
             self.left_unread = true;
@@ -74,11 +73,7 @@ impl Job {
     }
 
     /// Sends a message, if there is one, and waits for the next.
-    pub async fn exchange(
-        &mut self,
-        message: Option<to_compiler::Message>,
-        meter: &mut Meter<'_>,
-    ) -> Result<from_compiler::Message, String> {
+    pub async fn exchange(&mut self, message: Option<Task>, meter: &mut Meter<'_>) -> Result<Reply, String> {
         let memory_bytes = meter.user.limits().build_memory_bytes;
         let exchange = async {
             if message.is_some() {

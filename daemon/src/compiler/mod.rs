@@ -19,7 +19,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use ferricl_proto::agent::v1::{CodeRequest, CodeResult, code_result, from_compiler, to_compiler};
+use ferricl_proto::agent::v1::{CodeRequest, CodeResult, code_result};
 use ferricl_proto::v1::build_request::Request;
 use ferricl_proto::v1::build_response::Response;
 use ferricl_proto::v1::{BuildJob, BuildRequest, BuildResponse, BuildResult};
@@ -33,7 +33,7 @@ use self::cache::{Cache, Key};
 pub use self::client::BuildClient;
 use self::client::Stop;
 use self::cores::Cores;
-use self::job::Job;
+use self::job::{Job, Reply, Task};
 use self::meter::Meter;
 pub use self::meter::Requester;
 pub use self::precompiled::failed_build;
@@ -85,11 +85,7 @@ impl Compiler {
     }
 
     /// Gives a process its job, and waits for the first answer. A spare process that has been killed is replaced.
-    async fn begin(
-        &self,
-        task: to_compiler::Message,
-        meter: &mut Meter<'_>,
-    ) -> Result<(Job, from_compiler::Message), String> {
+    async fn begin(&self, task: Task, meter: &mut Meter<'_>) -> Result<(Job, Reply), String> {
         meter.admit().await?;
         let mut job = self.job()?;
         let mut answer = job.begin(task.clone(), meter).await;
@@ -125,8 +121,13 @@ impl Compiler {
             meter.keep(request.binary.len()).await?;
             loop {
                 let abandoned = meter.abandoned();
+                let generate = async {
+                    let _core = self.cores.acquire(&meter.user.name).await;
+                    let (_, reply) = self.begin(Task::Code(request.clone()), &mut meter).await?;
+                    if let Reply::Code(answer) = reply { Ok(answer) } else { Err(OUT_OF_TURN.to_owned()) }
+                };
                 tokio::select! {
-                    answer = self.generate(request.clone(), &mut meter) => return answer,
+                    answer = generate => return answer,
                     () = abandoned => {}
                 }
                 meter.await_return().await;
@@ -145,14 +146,6 @@ impl Compiler {
         answer
     }
 
-    async fn generate(&self, request: CodeRequest, meter: &mut Meter<'_>) -> Result<CodeResult, String> {
-        let _core = self.cores.acquire(&meter.user.name).await;
-        match self.begin(to_compiler::Message::Code(request), meter).await?.1 {
-            from_compiler::Message::Code(answer) => Ok(answer),
-            from_compiler::Message::Build(_) => Err(OUT_OF_TURN.to_owned()),
-        }
-    }
-
     pub async fn build(
         &self,
         job: BuildJob,
@@ -166,9 +159,14 @@ impl Compiler {
         let (mut meter, ended) = Meter::new(requester, "");
         let build = async {
             meter.keep(job.encoded_len()).await.map_err(Stop::Build)?;
-            match self.replay(key, client, &meter).await? {
-                Some(result) => Ok(result),
-                None => self.compile(key, job, client, &mut meter).await,
+            // A cached build's questions are put to the client again, for as long as its answers are the same.
+            let mut next = key;
+            loop {
+                match self.cache.get(next).await.and_then(|said: BuildResponse| said.response) {
+                    Some(Response::Wanted(path)) => next = next.then(&client.file(path, &meter).await?.encode_to_vec()),
+                    Some(Response::Result(result)) => return Ok(result),
+                    None => return self.compile(key, job, client, &mut meter).await,
+                }
             }
         };
         let built = tokio::select! {
@@ -184,22 +182,6 @@ impl Compiler {
         })
     }
 
-    /// Replays a cached build's questions to the client. `None` if an answer leads to no cached result.
-    async fn replay(
-        &self,
-        mut key: Key,
-        client: &mut BuildClient,
-        meter: &Meter<'_>,
-    ) -> Result<Option<BuildResult>, Stop> {
-        loop {
-            match self.cache.get(key).await.and_then(|said: BuildResponse| said.response) {
-                Some(Response::Wanted(path)) => key = key.then(&client.file(path, meter).await?.encode_to_vec()),
-                Some(Response::Result(result)) => return Ok(Some(result)),
-                None => return Ok(None),
-            }
-        }
-    }
-
     async fn compile(
         &self,
         mut key: Key,
@@ -209,18 +191,18 @@ impl Compiler {
     ) -> Result<BuildResult, Stop> {
         let user = meter.user;
         let mut core = self.cores.acquire(&user.name).await;
-        let message = |request| to_compiler::Message::Build(BuildRequest { request: Some(request) });
+        let message = |request| Task::Build(BuildRequest { request: Some(request) });
         let (mut process, mut answer) = self.begin(message(Request::Job(job)), meter).await.map_err(Stop::Build)?;
         let (mut transcript, mut code) = (Vec::new(), None);
         let result = loop {
             let said = match answer {
-                from_compiler::Message::Build(said) => said,
-                from_compiler::Message::Code(made) if code.is_none() => {
+                Reply::Build(said) => said,
+                Reply::Code(made) if code.is_none() => {
                     code = Some(made);
                     answer = process.exchange(None, meter).await.map_err(Stop::Build)?;
                     continue;
                 }
-                from_compiler::Message::Code(_) => return Err(Stop::Build(OUT_OF_TURN.into())),
+                Reply::Code(_) => return Err(Stop::Build(OUT_OF_TURN.into())),
             };
             transcript.push((key, said.clone()));
             let path = match said.response {

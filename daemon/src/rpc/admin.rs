@@ -128,12 +128,12 @@ impl admin_server::Admin for Admin {
 
     async fn create_token(&self, request: Request<v1::CreateTokenRequest>) -> Answer<v1::CreateTokenResponse> {
         let (by, request) = user_and_message(request)?;
-        let location = self.endpoint()?.locate(&request.host, request.trust())?;
+        let address_of = self.endpoint()?.locate(&request.host, request.trust())?;
         let token = request.token.unwrap_or_default();
         self.check_devices(token.limits.as_ref())?;
         let (token, secret) = self.tokens.create(token)?;
         self.record(Kind::TokenCreated, &token.name, &by);
-        Ok(Response::new(v1::CreateTokenResponse { token: Some(token), address: location.address(secret) }))
+        Ok(Response::new(v1::CreateTokenResponse { token: Some(token), address: address_of(secret) }))
     }
 
     async fn list_tokens(&self, _: Request<v1::ListTokensRequest>) -> Answer<v1::ListTokensResponse> {
@@ -150,12 +150,12 @@ impl admin_server::Admin for Admin {
 
     async fn rotate_token(&self, request: Request<v1::RotateTokenRequest>) -> Answer<v1::CreateTokenResponse> {
         let (by, request) = user_and_message(request)?;
-        let location = self.endpoint()?.locate(&request.host, request.trust())?;
+        let address_of = self.endpoint()?.locate(&request.host, request.trust())?;
         let overlap = Duration::try_from(request.overlap.unwrap_or_default());
         let overlap = overlap.map_err(|_| Status::invalid_argument("an overlap cannot be negative"))?;
         let (token, secret) = self.tokens.rotate(&request.name, overlap)?;
         self.record(Kind::TokenRotated, &token.name, &by);
-        Ok(Response::new(v1::CreateTokenResponse { token: Some(token), address: location.address(secret) }))
+        Ok(Response::new(v1::CreateTokenResponse { token: Some(token), address: address_of(secret) }))
     }
 
     async fn reload(&self, request: Request<v1::ReloadRequest>) -> Answer<v1::ReloadResponse> {

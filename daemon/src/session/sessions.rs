@@ -173,9 +173,9 @@ impl Sessions {
 
     fn close(&self, id: &str, user: &str, ending: Ending) -> Closing {
         self.counters.faults.inc_by(matches!(ending, Ending::Fault(_) | Ending::Died(_)).into());
-        let (closing, usage) = (conclude(ending), &self.registry.usage);
-        let Totals { cpu_time, peak_resident_bytes, received_bytes, sent_bytes } = usage.close_session(user, id);
-        let (reason, cpu_seconds, user_builds) = (closing.status.message(), cpu_time.as_secs_f64(), usage.builds(user));
+        let (closing, (used, user_builds)) = (conclude(ending), self.registry.usage.close_session(user, id));
+        let Totals { cpu_time, peak_resident_bytes, received_bytes, sent_bytes } = used;
+        let (reason, cpu_seconds) = (closing.status.message(), cpu_time.as_secs_f64());
         info!(reason, user, cpu_seconds, peak_resident_bytes, received_bytes, sent_bytes, user_builds, "closed");
         self.events.publish(Kind::SessionClosed, id, user, reason);
         closing

@@ -43,13 +43,13 @@ impl Ledger {
         }
     }
 
-    /// Returns what the session used.
-    pub fn close_session(&self, user: &str, id: &str) -> Totals {
+    /// Returns what the session used, and its user's number of builds.
+    pub fn close_session(&self, user: &str, id: &str) -> (Totals, u64) {
         let mut accounts = self.0.lock();
         let account = accounts.entry(user.into()).or_default();
         let used = account.open.remove(id).unwrap_or_default();
         account.closed = account.closed.and(&used);
-        used
+        (used, account.builds)
     }
 
     pub fn add_build(&self, user: &str) {
@@ -59,10 +59,6 @@ impl Ledger {
     /// Counts time that the compiler has spent for a user.
     pub fn add_cpu_time(&self, user: &str, time: Duration) {
         self.0.lock().entry(user.into()).or_default().closed.cpu_time += time;
-    }
-
-    pub fn builds(&self, user: &str) -> u64 {
-        self.0.lock().get(user).map_or(0, |account| account.builds)
     }
 
     /// By name, with fresh measurements of the `open` sessions.

@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, anyhow, ensure};
 use ferricl_net::tls::Fingerprint;
@@ -95,14 +95,10 @@ pub struct Listing {
 
 #[derive(Clone)]
 pub struct Files {
-    state_dir: PathBuf,
+    pub state_dir: PathBuf,
 }
 
 impl Files {
-    pub fn new(state_dir: &Path) -> Self {
-        Self { state_dir: state_dir.into() }
-    }
-
     /// One bad file spoils no other.
     pub fn list(&self) -> anyhow::Result<Listing> {
         let (dir, mut listing, mut found) = (self.state_dir.join("tokens"), Listing::default(), Vec::new());

@@ -46,7 +46,8 @@ pub struct Tokens {
 
 impl Tokens {
     pub fn load(state_dir: &Path, defaults: Limits) -> anyhow::Result<Self> {
-        let tokens = Self { files: Files::new(state_dir), state: Mutex::default(), used: Notify::new() };
+        let files = Files { state_dir: state_dir.into() };
+        let tokens = Self { files, state: Mutex::default(), used: Notify::new() };
         tokens.reload(defaults)?;
         let uses = tokens.files.last_uses();
         for (name, entry) in &mut tokens.state.lock().by_name {

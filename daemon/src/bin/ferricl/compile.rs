@@ -24,6 +24,7 @@ use tokio_stream::wrappers::UnboundedReceiverStream;
 
 use crate::options::connect_limit;
 use crate::private;
+use crate::table::explain;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("inspection").multiple(true))]
@@ -153,7 +154,6 @@ pub async fn build(
     let (requests, stream) = mpsc::unbounded_channel();
     let send = |request| requests.send(BuildRequest { request: Some(request) }).ok().context("the build has ended");
     send(Request::Job(job))?;
-    let explain = |status: tonic::Status| anyhow::anyhow!(ferricl_net::connect::describe(&status));
     let mut responses = client.build(UnboundedReceiverStream::new(stream)).await.map_err(explain)?.into_inner();
     loop {
         match responses.message().await.map_err(explain)?.and_then(|response| response.response) {

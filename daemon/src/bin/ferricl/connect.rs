@@ -1,7 +1,6 @@
 //! `ferricl connect` and `ferricl disconnect`.
 
 use std::io::{self, Write};
-use std::process::ExitCode;
 
 use anyhow::{Context, anyhow, ensure};
 use ferricl_daemon::host::files;
@@ -22,7 +21,7 @@ pub struct Forget {
     server: Option<String>,
 }
 
-pub async fn connect(Options { address }: Options) -> anyhow::Result<ExitCode> {
+pub async fn connect(Options { address }: Options) -> anyhow::Result<()> {
     let typed = || io::stdin().lines().find(|line| !line.as_ref().is_ok_and(|line| unwrapped(line).is_empty()));
     let address = match address.map(Ok).or_else(typed).context("no address was given")??.parse()? {
         Address::Unix(path) => Address::Unix(std::path::absolute(path)?),
@@ -37,10 +36,10 @@ pub async fn connect(Options { address }: Options) -> anyhow::Result<ExitCode> {
     if std::env::var_os(SERVERS_VARIABLE).is_some_and(|list| !list.is_empty()) {
         eprintln!("ferricl: saved servers are not used while {SERVERS_VARIABLE} is set");
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
-pub fn disconnect(Forget { server }: Forget) -> anyhow::Result<ExitCode> {
+pub fn disconnect(Forget { server }: Forget) -> anyhow::Result<()> {
     let mut kept = Saved::default();
     if let Some(server) = server {
         let name = server.parse::<Address>().map_or_else(|_| unwrapped(&server).to_lowercase(), |it| it.to_string());
@@ -50,8 +49,7 @@ pub fn disconnect(Forget { server }: Forget) -> anyhow::Result<ExitCode> {
         let found = kept.remove(|address| is_named(address.to_string()));
         ensure!(found, "that server is not among the saved ones, which are {names:?}");
     }
-    save(&kept)?;
-    Ok(ExitCode::SUCCESS)
+    save(&kept).map(drop)
 }
 
 /// Returns the file's path.

@@ -1,7 +1,6 @@
 //! `ferricl health`, for probes. The kubelet's own gRPC probe has neither TLS nor Unix sockets.
 
 use std::io::{self, Write};
-use std::process::ExitCode;
 
 use anyhow::bail;
 use ferricl_daemon::rpc::health::{COMPUTE, REASON_HEADER, summary};
@@ -23,7 +22,7 @@ pub struct Options {
     ready: bool,
 }
 
-pub async fn check(Options { runtime_dir, ready }: Options) -> anyhow::Result<ExitCode> {
+pub async fn check(Options { runtime_dir, ready }: Options) -> anyhow::Result<()> {
     let address = Address::Unix(runtime_dir.path()?.join(COMPUTE_SOCKET));
     let channel = channel(&address, |_| ());
     let hello = exchange_hello(&address, compute_client(channel.clone()), connect_limit()).await?.hello;
@@ -36,5 +35,5 @@ pub async fn check(Options { runtime_dir, ready }: Options) -> anyhow::Result<Ex
     let devices: Vec<_> = hello.devices.into_iter().map(|device| device.id).collect();
     let summary = summary(&devices, &hello.missing_sandbox_layers);
     drop(writeln!(io::stdout(), "{}", table::printable(&summary)));
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }

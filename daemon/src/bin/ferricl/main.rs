@@ -103,22 +103,23 @@ fn prepare(command: &Command) -> anyhow::Result<()> {
 
 fn execute(command: Command) -> anyhow::Result<ExitCode> {
     match command {
-        Command::Run(options) => block_on(run::run(options)).inspect(|_| log::flush()).map(run::pass_on),
-        Command::Serve(options) => block_on(serve::serve(options)),
-        Command::Devices(options) => block_on(devices::list(options)),
-        Command::Doctor(options) => block_on(doctor::check(options)),
-        Command::Compile(options) => block_on(compile::compile(options)),
-        Command::Connect(options) => block_on(connect::connect(options)),
-        Command::Disconnect(options) => connect::disconnect(options),
-        Command::Manage(command) => block_on(manage::manage(command)),
-        Command::Discover(options) => discover::list(options),
-        Command::Health(options) => block_on(health::check(options)),
-        Command::Cdi(options) => cdi::write(options),
-        Command::DevicePlugin(options) => block_on(plugin::serve(options)),
-        Command::Completions { shell } => Ok(help::print_completions(shell, &Cli::command())),
-        Command::ManualPages { dir } => help::write_manual_pages(dir, Cli::command()),
-        Command::Tied(tied) => Ok(run::become_command(&tied)),
+        Command::Run(options) => return block_on(run::run(options)).inspect(|_| log::flush()).map(run::pass_on),
+        Command::Devices(servers) => return block_on(devices::list(servers)),
+        Command::Doctor(servers) => return block_on(doctor::check(servers)),
+        Command::Compile(options) => return block_on(compile::compile(options)),
+        Command::Discover(options) => return discover::list(options),
+        Command::Tied(tied) => return Ok(run::become_command(&tied)),
+        Command::Serve(options) => block_on(serve::serve(options))?,
+        Command::Connect(options) => block_on(connect::connect(options))?,
+        Command::Disconnect(options) => connect::disconnect(options)?,
+        Command::Manage(command) => block_on(manage::manage(command))?,
+        Command::Health(options) => block_on(health::check(options))?,
+        Command::Cdi(options) => cdi::write(options)?,
+        Command::DevicePlugin(options) => block_on(plugin::serve(options))?,
+        Command::Completions { shell } => help::print_completions(shell, &Cli::command()),
+        Command::ManualPages { dir } => help::write_manual_pages(dir, Cli::command())?,
     }
+    Ok(ExitCode::SUCCESS)
 }
 
 fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {

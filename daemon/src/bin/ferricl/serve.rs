@@ -2,7 +2,6 @@
 
 use std::io::Write;
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use ferricl_daemon::agents::name::AgentName;
 use ferricl_daemon::config::file::{Config, MOST_SHARES, TlsFiles};
@@ -67,13 +66,13 @@ pub struct Options {
     state_dir: Option<PathBuf>,
 }
 
-pub async fn serve(options: Options) -> anyhow::Result<ExitCode> {
+pub async fn serve(options: Options) -> anyhow::Result<()> {
     if options.check {
         drop(writeln!(std::io::stdout(), "{}", Settings::new(options.read_config()?).await?.check().await?));
     } else {
         server::serve(&|| options.clone().read_config()).await?;
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 impl Options {

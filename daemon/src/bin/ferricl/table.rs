@@ -1,4 +1,4 @@
-//! Columns of text for a terminal.
+//! Text for a terminal: tables, sizes and errors.
 
 use std::io::{self, Write};
 
@@ -25,4 +25,10 @@ pub fn size(bytes: u64) -> String {
         0..0x10_0000 => format!("{} KiB", bytes.div_ceil(1024)),
         _ => format!("{} MiB", bytes >> 20),
     }
+}
+
+/// A daemon's refusal, as an error that is safe to print.
+pub fn explain(status: tonic::Status) -> anyhow::Error {
+    // A mistake in the configuration is shown on several lines.
+    anyhow::anyhow!(Vec::from_iter(ferricl_net::connect::describe(&status).lines().map(printable)).join("\n"))
 }

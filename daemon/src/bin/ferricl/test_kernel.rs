@@ -2,16 +2,17 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, bail, ensure};
 use bytes::Bytes;
-use ferricl_net::connect::{Channel, describe};
+use ferricl_net::connect::Channel;
 use ferricl_proto::PROTOCOL_VERSION;
 use ferricl_proto::v1::command::Command;
 use ferricl_proto::v1::compute_client::ComputeClient;
 use ferricl_proto::v1::enqueue::Operation;
 use ferricl_proto::v1::report::Report;
 use ferricl_proto::v1::{self, Triple};
-use tonic::Status;
+
+use crate::table::explain;
 
 const SOURCE: &str = "kernel void squares(global uint *out) { uint i = get_global_id(0); out[i] = i * i; }";
 const ITEMS: u32 = 1000;
@@ -76,8 +77,4 @@ async fn execute(client: &mut ComputeClient<Channel>, device_id: &str, binary: B
         }
     }
     Ok(results)
-}
-
-fn explain(status: Status) -> anyhow::Error {
-    anyhow!(describe(&status))
 }

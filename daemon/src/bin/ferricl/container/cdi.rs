@@ -2,7 +2,6 @@
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use ferricl_daemon::host::files::publish;
@@ -26,7 +25,7 @@ pub struct Options {
     runtime_dir: RuntimeDir,
 }
 
-pub fn write(Options { output, runtime_dir }: Options) -> anyhow::Result<ExitCode> {
+pub fn write(Options { output, runtime_dir }: Options) -> anyhow::Result<()> {
     let (output, devices_dir) = (std::path::absolute(output)?, runtime_dir.path()?.join(DEVICES_DIR));
     let sockets = containers::list(&devices_dir).map(|(id, dir)| (short_name(&id).to_owned(), vec![socket(dir, &id)]));
     let mut devices: Vec<_> = sockets.collect();
@@ -49,7 +48,7 @@ pub fn write(Options { output, runtime_dir }: Options) -> anyhow::Result<ExitCod
     publish(&path, format!("{specification:#}\n").as_bytes())?;
     let names: String = devices.iter().map(|(name, _)| format!("  {kind}={name}\n")).collect();
     drop(write!(io::stdout(), "wrote {}, with these devices:\n{names}", path.display()));
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 fn edits(mounts: &[Mount]) -> anyhow::Result<Value> {

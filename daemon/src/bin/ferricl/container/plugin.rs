@@ -5,7 +5,6 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -44,7 +43,7 @@ struct Plugin {
     resources: BTreeMap<String, Resource>,
 }
 
-pub async fn serve(Options { kubelet_dir, runtime_dir }: Options) -> anyhow::Result<ExitCode> {
+pub async fn serve(Options { kubelet_dir, runtime_dir }: Options) -> anyhow::Result<()> {
     ensure!(
         kubelet_dir.is_dir(),
         "{} is not a directory: name the kubelet's with --kubelet-dir",
@@ -59,7 +58,7 @@ pub async fn serve(Options { kubelet_dir, runtime_dir }: Options) -> anyhow::Res
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 /// A pod's mounts come from the node, where this image's files are not.

@@ -7,7 +7,6 @@ mod token;
 use std::fs::File;
 use std::io::{self, IsTerminal, Read, Write};
 use std::path::PathBuf;
-use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -16,7 +15,8 @@ use ferricl_proto::MAX_MESSAGE_BYTES;
 use ferricl_proto::v1::{self, DeviceRequest};
 use tonic::Response;
 
-use self::target::{Target, explain};
+use self::target::Target;
+use crate::table::explain;
 
 const TOP_INTERVAL: Duration = Duration::from_secs(1);
 const CLEAR_SCREEN: &str = "\x1b[H\x1b[J";
@@ -96,7 +96,7 @@ pub enum Unit {
     Install { file: PathBuf },
 }
 
-pub async fn manage(command: Command) -> anyhow::Result<ExitCode> {
+pub async fn manage(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Token(Options { target, action }) => token::run(&target, action).await?,
         Command::Device(Options { target, action }) => device(&target, action).await?,
@@ -128,7 +128,7 @@ pub async fn manage(command: Command) -> anyhow::Result<ExitCode> {
             }
         }
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 async fn device(target: &Target, action: Device) -> anyhow::Result<()> {

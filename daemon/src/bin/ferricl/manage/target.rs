@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use anyhow::anyhow;
 use clap::Args;
 use ferricl_net::address::{ADMIN_SOCKET, Address};
-use ferricl_net::connect::{Channel, describe, open_channel};
+use ferricl_net::connect::{Channel, open_channel};
 use ferricl_proto::v1::admin_client::AdminClient;
 use tonic::{Response, Status};
 
 use super::show::{self, Show};
 use crate::options::named_limit;
-use crate::table;
+use crate::table::explain;
 
 #[derive(Args)]
 pub struct Target {
@@ -44,9 +44,4 @@ impl Target {
         let message = answer.map_err(explain)?.into_inner();
         if self.json { show::json(&message) } else { message.show() }
     }
-}
-
-pub fn explain(status: Status) -> anyhow::Error {
-    // A mistake in the configuration is shown on several lines.
-    anyhow!(Vec::from_iter(describe(&status).lines().map(table::printable)).join("\n"))
 }
