@@ -92,8 +92,8 @@ fn write_out(lines: Receiver<Vec<u8>>) {
     }
 }
 
-/// Bounds the lines that clients can cause, so that a flood fills no disk. It holds when the current window started, and
-/// how many lines have been tried in it.
+/// Bounds the lines that clients can cause, so that a flood fills no disk. It holds when the current window started,
+/// and how many lines have been tried in it.
 #[derive(Default)]
 pub struct Throttle(Mutex<(Option<Instant>, u32)>);
 

@@ -48,7 +48,8 @@ impl Source {
         let mut params = CertificateParams::new([SERVER_NAME, "localhost"].map(String::from))?;
         params.distinguished_name.push(DnType::CommonName, SERVER_NAME);
         let (files, key) = (self.files(), KeyPair::generate()?);
-        // The key's file holds a copy of the certificate, so addresses stay valid after a crash or the other file's loss.
+        // The key's file holds a copy of the certificate, so addresses stay valid after a crash or the other file's
+        // loss.
         files::create(&files.key, (key.serialize_pem() + &params.self_signed(&key)?.pem()).as_bytes())?;
         self.restore()?;
         files.load()

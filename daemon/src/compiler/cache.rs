@@ -145,7 +145,7 @@ impl Cache {
         })
     }
 
-    /// Makes room if the directory is over its limit, and gives its size.
+    /// Makes room if the directory is over its limit, and returns its size.
     fn trim(&self) -> io::Result<u64> {
         let mut entries = self.entries()?;
         let mut used = entries.iter().map(|(_, size, _)| size).sum();

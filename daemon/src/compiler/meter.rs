@@ -1,6 +1,7 @@
 //! Registers a build, and holds it to the budget of memory and to its limit of time.
 //!
-//! A compiler cannot say what it will need. So its memory is read as it runs, and it is granted a little more than it has.
+//! A compiler cannot say what it will need. So its memory is read as it runs, and it is granted a little more than it
+//! has.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};

@@ -81,7 +81,7 @@ impl Config {
         Ok(config)
     }
 
-    /// Also gives the agents that have a table. Only they read it.
+    /// Also returns the agents that have a table. Only they read it.
     fn parse(text: &str) -> Result<(Self, Vec<AgentName>), toml::de::Error> {
         let mut document = DeTable::parse(text)?;
         let mut tables: Vec<AgentName> =

@@ -16,7 +16,7 @@ const PRIORITY_BYTES: usize = 5;
 
 const NAME: &[u8] = b":authority";
 
-/// Its place in HPACK's static table.
+/// Its index in HPACK's static table.
 const INDEX: usize = 1;
 
 /// Follows the frames that a client sends, however reads divide them.

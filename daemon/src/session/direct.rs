@@ -1,4 +1,5 @@
-//! A session whose client is on this machine, and maps the worker's ring. The daemon only tells it how the session ends.
+//! A session whose client is on this machine, and maps the worker's ring. The daemon only tells it how the session
+//! ends.
 
 use std::os::fd::AsFd;
 use std::sync::Arc;

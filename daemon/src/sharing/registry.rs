@@ -200,7 +200,8 @@ impl Registry {
         });
     }
 
-    /// Of the sessions for which `helps` holds, ends the one that has been disconnected longest. False if there is none.
+    /// Of the sessions for which `helps` holds, ends the one that has been disconnected longest. False if there is
+    /// none.
     pub async fn end_disconnected(&self, helps: impl Fn(&SessionStatus) -> bool) -> bool {
         let oldest = {
             let entries = self.entries.borrow();

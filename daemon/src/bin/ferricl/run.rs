@@ -34,7 +34,8 @@ pub struct Options {
     /// Use only the least loaded of the servers
     #[arg(long)]
     pool: bool,
-    /// Show these devices, in this order: kinds such as `cpu`, `gpu` or `dsp`, ids such as `opencl1`, or `all`, with commas
+    /// Show these devices, in this order: kinds such as `cpu`, `gpu` or `dsp`, ids such as `opencl1`, or `all`, with
+    /// commas
     #[arg(long, value_name = "LIST", env = DEVICE_VARIABLE)]
     device: Option<String>,
     /// Debug the command's kernels in gdb, on a private daemon

@@ -22,7 +22,7 @@ pub struct Mount {
     pub inside: PathBuf,
 }
 
-/// Writes an `.icd` file for containers in `dir`, and gives the mounts that make `library` their driver.
+/// Writes an `.icd` file for containers in `dir`, and returns the mounts that make `library` their driver.
 pub fn driver(library: PathBuf, dir: &Path) -> anyhow::Result<[Mount; 2]> {
     let icd_file = dir.join("ferricl.icd");
     publish(&icd_file, format!("{LIBRARY_INSIDE}\n").as_bytes())?;
