@@ -51,7 +51,7 @@ pub fn get_info(handle: Handle<Kernel>, name: u32) -> Result<Info> {
     })
 }
 
-/// The device that a query names, its binary, and the kernel's place in that. A null device means the only one.
+/// The device that a query names, its binary, and the kernel's index in that binary. Null means the only device.
 pub fn function_on(kernel: &Kernel, device: Handle<Device>) -> Result<(Arc<Device>, &Arc<Binary>, usize)> {
     let device = match kernel.program.devices.as_slice() {
         [only] if device.is_null() => only.clone(),

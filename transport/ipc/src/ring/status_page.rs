@@ -20,14 +20,14 @@ pub struct StatusPage(pub(super) Arc<Shared>);
 
 impl StatusPage {
     pub fn show_usage(&self, Usage { queues, buffers, buffer_bytes, queued_commands }: Usage) {
-        for (place, number) in self.0.status().usage.iter().zip([queues, buffers, buffer_bytes, queued_commands]) {
-            place.store(number, Relaxed);
+        for (field, number) in self.0.status().usage.iter().zip([queues, buffers, buffer_bytes, queued_commands]) {
+            field.store(number, Relaxed);
         }
     }
 
     pub fn usage(&self) -> Usage {
         let [queues, buffers, buffer_bytes, queued_commands] =
-            self.0.status().usage.each_ref().map(|place| place.load(Relaxed));
+            self.0.status().usage.each_ref().map(|field| field.load(Relaxed));
         Usage { queues, buffers, buffer_bytes, queued_commands }
     }
 
@@ -39,9 +39,9 @@ impl StatusPage {
 
     /// Shows the launch that has run longest, by its event and its kernel's name.
     pub fn show_launch(&self, launch: Option<(u64, &str)>) {
-        let (notices, (event, name)) = (self.0.status(), launch.unwrap_or_default());
-        notices.kernel.iter().zip(name.bytes().chain([0])).for_each(|(place, byte)| place.store(byte, Relaxed));
-        notices.launch.store(event, Relaxed);
+        let (status, (event, name)) = (self.0.status(), launch.unwrap_or_default());
+        status.kernel.iter().zip(name.bytes().chain([0])).for_each(|(field, byte)| field.store(byte, Relaxed));
+        status.launch.store(event, Relaxed);
     }
 
     pub fn launch(&self) -> Option<u64> {
