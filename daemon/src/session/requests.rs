@@ -105,7 +105,7 @@ impl RequestHandler {
                 match notice {
                     Message::Refund(bytes) => self.refund(bytes),
                     Message::Unreserve(bytes) => self.memory.shrink(bytes),
-                    Message::Stirred(_) => self.registry.activity.notify_one(),
+                    Message::BecameActive(_) => self.registry.activity.notify_one(),
                     _ => {}
                 }
                 return None;

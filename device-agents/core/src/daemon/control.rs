@@ -80,7 +80,7 @@ fn show(write: impl FnOnce(&StatusPage)) {
     let Some(daemon) = DAEMON.get() else { return };
     write(&daemon.status_page);
     if daemon.status_page.take_activity_request() {
-        daemon.tell(Message::Stirred(true));
+        daemon.tell(Message::BecameActive(true));
     }
 }
 
