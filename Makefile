@@ -22,7 +22,7 @@ SHELL_SCRIPTS += $(wildcard deploy/debian/*.p*) deploy/kubernetes/service/make-c
 SHELL_SCRIPTS += $(filter-out %.c %.cl,$(wildcard deploy/check/*))
 PYTHON_SCRIPTS := bench/compare examples/grpc_client.py $(wildcard scripts/real-programs/*.py) scripts/run-piglit
 SHELL_SCRIPTS += fuzz/run
-PYTHON_SCRIPTS += bench/conditions bench/programs
+PYTHON_SCRIPTS += bench/conditions bench/programs scripts/check-imports
 LINTERS := $(TARGET)/linters
 
 .PHONY: build demo test test-manual lint bench real-programs piglit piglit-sample
@@ -95,6 +95,7 @@ test-manual:
 lint:
 	@scripts/install-packages build lint
 	cargo fmt --all --check
+	scripts/check-imports
 	cargo clippy --all-targets --locked -- -D warnings
 	@scripts/install-from-conda $(TARGET)/cargo-deny cargo-deny cargo-deny
 	PATH="$$PATH:$(abspath $(TARGET))/cargo-deny/bin" cargo-deny --locked check licenses sources
