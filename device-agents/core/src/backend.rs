@@ -7,7 +7,6 @@ use bytes::Bytes;
 use ferricl_ipc::ring::Ring;
 use ferricl_proto::v1::report::Report;
 use ferricl_proto::v1::{CreateBuffer, CreateQueue, Device, KernelInfo, ProgramInfo, QuerySubGroups};
-use opencl_sys::CL_INVALID_OPERATION;
 
 use crate::failure::{Error, Failure, Fatal};
 use crate::image::Image;
@@ -18,15 +17,16 @@ use crate::region::Region;
 use crate::reports::Reports;
 use crate::submission::Submission;
 
-/// One device, for one client. The session calls it from a single thread, and only with arguments that it has validated.
+/// One device, for one client. The session calls it from a single thread, and only with arguments that it has
+/// validated.
 ///
-/// A command reaches the backend in three steps, once its dependencies allow: [`begin`](Self::begin), its operation, and
-/// [`submit`](Self::submit). A marker or an invalid command has no operation, and a long transfer has one for each piece,
-/// with other commands between the pieces.
+/// A command reaches the backend in three steps, once its dependencies allow: [`begin`](Self::begin), its operation,
+/// and [`submit`](Self::submit). A marker or an invalid command has no operation, and a long transfer has one for each
+/// piece, with other commands between the pieces.
 ///
 /// The defaults suit a device that finishes each operation before it returns, and has no optional features.
 #[allow(unused_variables, reason = "the defaults name their parameters for the reader")]
-pub trait Backend {
+pub trait Backend: Sized {
     /// Each command holds a clone of its queue.
     type Queue: Clone;
     /// The bytes of a buffer, a sub-buffer or an image. Work in flight must hold a clone.
@@ -41,20 +41,15 @@ pub trait Backend {
     /// The session also makes one queue for commands that name none.
     fn create_queue(&mut self, create: &CreateQueue) -> Result<Self::Queue, Failure>;
 
-    /// Gives `size` bytes of zeros, which must hold the reservation until they are freed.
-    fn create_buffer(
-        &mut self,
-        size: usize,
-        create: &CreateBuffer,
-        reservation: Reservation,
-    ) -> Result<Self::Buffer, Failure>;
+    /// Gives as many zeros as have been reserved. They must hold the reservation until they are freed.
+    fn create_buffer(&mut self, create: &CreateBuffer, reservation: Reservation) -> Result<Self::Buffer, Failure>;
 
     fn create_sub_buffer(&mut self, parent: &Self::Buffer, bytes: Range<usize>) -> Result<Self::Buffer, Failure>;
 
     /// By default an image is a buffer that holds its rows of pixels.
     fn create_image(&mut self, image: &Image, bytes: ImageBytes<'_, Self::Buffer>) -> Result<Self::Buffer, Failure> {
         match bytes {
-            ImageBytes::Own(reservation) => self.create_buffer(image.bytes(), &CreateBuffer::default(), reservation),
+            ImageBytes::Own(reservation) => self.create_buffer(&CreateBuffer::default(), reservation),
             ImageBytes::Of(buffer) => Ok(buffer.clone()),
         }
     }
@@ -65,40 +60,25 @@ pub trait Backend {
     fn create_kernel(&mut self, program: &Self::Program, info: &KernelInfo) -> Result<Self::Kernel, Failure>;
 
     /// Opens a command. If some events of its wait list are still [`Progress::Queued`], it must run after them.
-    fn begin(&mut self, command: &Submission<Self::Queue>, wait_for: &[u64]) {}
+    fn begin(&mut self, command: &Command<Self>, wait_for: &[u64]) {}
 
     /// Takes a part of a write from `payload`. Parts come in order, and hold whole pixels.
-    fn write(&mut self, to: Transfer<'_, Self::Queue, Self::Buffer>, payload: &mut Payload<'_>) -> Result<(), Error>;
+    fn write(&mut self, to: Transfer<'_, Self>, payload: &mut Payload<'_>) -> Result<(), Error>;
 
     /// Sends the start of a part with [`Reports::send`], or arranges to send it later, and returns how many bytes that
     /// is. The session calls again for the rest. Zero means that work in flight must end first.
-    fn read(&mut self, from: Transfer<'_, Self::Queue, Self::Buffer>) -> Result<usize, Error>;
+    fn read(&mut self, from: Transfer<'_, Self>) -> Result<usize, Error>;
 
-    /// The regions have the same number of bytes, and may be in the same buffer.
-    fn copy(
+    /// Does or enqueues any other operation.
+    fn execute(
         &mut self,
-        command: &Submission<Self::Queue>,
-        source: Region<Self::Buffer>,
-        target: Region<Self::Buffer>,
-    ) -> Result<(), Failure>;
-
-    /// Each row of the region holds a whole number of patterns.
-    fn fill(
-        &mut self,
-        command: &Submission<Self::Queue>,
-        target: Region<Self::Buffer>,
-        pattern: &[u8],
-    ) -> Result<(), Failure>;
-
-    fn launch(
-        &mut self,
-        command: &mut Submission<Self::Queue>,
-        launch: KernelLaunch<Self::Kernel, Self::Buffer>,
+        command: &mut Command<Self>,
+        what: Operation<Self>,
         reports: &mut Reports,
     ) -> Result<(), Error>;
 
     /// Closes a command, whether or not its operation succeeded.
-    fn submit(&mut self, command: &Submission<Self::Queue>) -> Progress {
+    fn submit(&mut self, command: &Command<Self>) -> Progress {
         Progress::Done
     }
 
@@ -119,42 +99,44 @@ pub trait Backend {
     }
 
     /// Sends a report once the work that precedes it in the command's queue has ended.
-    fn report_in_order(&mut self, command: &Submission<Self::Queue>, report: Report, reports: &mut Reports) {
+    fn report_in_order(&mut self, command: &Command<Self>, report: Report, reports: &mut Reports) {
         reports.push(report);
     }
 
-    // Each of the rest is for a device whose description has the flag that it names.
+    // Each of the last two is for a device whose description has the flag that it names.
 
     /// `shares_memory` or `mirrors_memory`: gives a buffer a file that the client has mapped.
     fn share(&mut self, buffer: &Self::Buffer, size: usize, file: &OwnedFd) -> Result<(), Failure> {
-        Err(unsupported())
-    }
-
-    /// `mirrors_memory`: copies a region from its buffer's file to the device, or back.
-    fn synchronise(
-        &mut self,
-        command: &Submission<Self::Queue>,
-        region: Region<Self::Buffer>,
-        to_device: bool,
-    ) -> Result<(), Failure> {
-        Err(unsupported())
-    }
-
-    /// `tracks_changes`: a read that sends only the blocks that differ from the client's copy.
-    fn read_changes(&mut self, from: Transfer<'_, Self::Queue, Self::Buffer>) -> Result<(), Error> {
-        Err(unsupported().into())
+        Err(Failure::unsupported())
     }
 
     /// `answers_sub_group_queries`: `clGetKernelSubGroupInfo`.
     fn query_sub_groups(&self, kernel: &Self::Kernel, query: &QuerySubGroups) -> Result<Vec<usize>, Failure> {
-        Err(unsupported())
+        Err(Failure::unsupported())
     }
 }
 
+pub type Command<B> = Submission<<B as Backend>::Queue>;
+
+/// A validated operation that takes no bytes from the client.
+pub enum Operation<B: Backend> {
+    Launch(KernelLaunch<B::Kernel, B::Buffer>),
+    /// From the first region to the second. They have the same number of bytes, and may be in the same buffer.
+    Copy(Box<[Region<B::Buffer>; 2]>),
+    /// Each row of the region holds a whole number of patterns.
+    Fill(Region<B::Buffer>, Bytes),
+    /// Only with `mirrors_memory`: copies a region from its buffer's file to the device.
+    FromFile(Region<B::Buffer>),
+    /// The reverse.
+    ToFile(Region<B::Buffer>),
+    /// Only with `tracks_changes`: a read that sends just the blocks that differ from the client's copy.
+    ReadChanges(Region<B::Buffer>),
+}
+
 /// A part of a read or a write.
-pub struct Transfer<'a, Q, B> {
-    pub command: &'a Submission<Q>,
-    pub region: &'a Region<B>,
+pub struct Transfer<'a, B: Backend> {
+    pub command: &'a Command<B>,
+    pub region: &'a Region<B::Buffer>,
     pub part: Range<usize>,
     pub reports: &'a mut Reports,
 }
@@ -183,8 +165,4 @@ pub enum Wait {
     ForWork,
     /// Until some work ends, or this ring has a command. The ring's doorbell is armed.
     ForWorkOrCommand(&'static Ring),
-}
-
-pub(crate) fn unsupported() -> Failure {
-    Failure::new(CL_INVALID_OPERATION, "the device has no such operation")
 }

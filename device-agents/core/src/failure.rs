@@ -17,6 +17,10 @@ impl Failure {
         Self { status, reason: reason.into() }
     }
 
+    pub fn unsupported() -> Self {
+        Self::new(opencl_sys::CL_INVALID_OPERATION, "the device has no such operation")
+    }
+
     pub fn out_of_resources(reason: impl Into<String>) -> Self {
         Self::new(opencl_sys::CL_OUT_OF_RESOURCES, reason)
     }

@@ -1,7 +1,7 @@
 //! The part of a worker that is the same for every device.
 //!
-//! A worker's `main` gives [`run_worker`] a [`Backend`]. The session then validates and orders one client's commands, and
-//! passes them to that backend. A device whose buffers the worker can address uses the backend in [`host`].
+//! A worker's `main` gives [`run_worker`] a [`Backend`]. The session then validates and orders one client's commands,
+//! and passes them to that backend. A device whose buffers the worker can address uses the backend in [`host`].
 
 mod backend;
 pub mod daemon;
@@ -27,7 +27,7 @@ mod submission;
 mod tests;
 mod worker;
 
-pub use backend::{Backend, ImageBytes, Progress, Transfer, Wait};
+pub use backend::{Backend, Command, ImageBytes, Operation, Progress, Transfer, Wait};
 pub use failure::{Error, Failure, Fatal};
 pub use fault::{catch_signals, report_fault};
 pub use host::{Host, Launch};

@@ -112,6 +112,10 @@ pub struct Reservation {
 }
 
 impl Reservation {
+    pub fn size(&self) -> usize {
+        saturate(self.bytes)
+    }
+
     /// For a backend that needs temporary storage.
     pub fn quota(&self) -> &Rc<Quota> {
         &self.quota

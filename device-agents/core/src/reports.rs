@@ -50,8 +50,8 @@ impl Reports {
         self.ended.extend(blocks_dependents.then_some((event, succeeded)));
     }
 
-    /// Sends the next `count` bytes of a read, and waits whenever the client is not taking them. `write` puts each range
-    /// of them straight into the stream, with no copy in between.
+    /// Sends the next `count` bytes of a read, and waits whenever the client is not taking them. `write` puts each
+    /// range of them straight into the stream, with no copy in between.
     pub fn send(
         &mut self,
         event: u64,

@@ -2,8 +2,8 @@
 
 use ferricl_proto::v1::Triple;
 
-/// A client's number as a size. If only saturating arithmetic follows, any overflow gives `usize::MAX`, which is outside
-/// every object.
+/// A client's number as a size. If only saturating arithmetic follows, any overflow gives `usize::MAX`, which is
+/// outside every object.
 pub fn saturate(number: u64) -> usize {
     usize::try_from(number).unwrap_or(usize::MAX)
 }

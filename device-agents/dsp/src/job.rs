@@ -6,11 +6,11 @@ use std::time::Duration;
 use ferricl_abi::call::ArgumentLayout;
 use ferricl_abi::dsp::{MOST_UNIT_ARGUMENTS, UnitType};
 use ferricl_core::{Argument, Failure, Launch, saturate};
+use ferricl_proto::agent::v1::KernelCode;
 use opencl_sys::CL_INVALID_GLOBAL_WORK_SIZE;
 
 use crate::memory::{ALIGNMENT, Block, Memory};
 use crate::message::{self, ARGUMENTS_OFFSET, Request};
-use crate::program::Entry;
 
 /// Local memory has this much beyond its stated size, for aligning each argument.
 pub const LOCAL_PADDING: u64 = 16 << 10;
@@ -20,6 +20,12 @@ const GROUP_ITEMS: u64 = 1024;
 
 /// The id of a job that no launch asked for. Events are never zero.
 const NO_LAUNCH: u64 = 0;
+
+/// Where a kernel's code starts, and how it is called.
+pub enum Entry {
+    Kernel { address: u32, needs: KernelCode },
+    Function { address: u32, types: Vec<UnitType> },
+}
 
 pub struct Job {
     pub launch: u64,
@@ -92,7 +98,7 @@ fn groups(
     launch: &Launch<'_>,
     name: String,
     address: u32,
-    needs: &ferricl_proto::agent::v1::KernelCode,
+    needs: &KernelCode,
     memory: &Rc<Memory>,
 ) -> Result<Job, Failure> {
     let layout = ArgumentLayout::of(&launch.kernel.parameters);

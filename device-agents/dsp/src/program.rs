@@ -6,14 +6,14 @@ use std::rc::Rc;
 use bytes::Bytes;
 use ferricl_abi::binary::Binary;
 use ferricl_abi::call::ENTRY_SYMBOL;
-use ferricl_abi::dsp::{self, UNIT_SECTION, UnitType};
+use ferricl_abi::dsp::{self, UNIT_SECTION};
 use ferricl_core::Failure;
 use ferricl_proto::agent::v1::KernelCode;
 use ferricl_proto::v1::{BinaryType, ProgramInfo};
 use opencl_sys::CL_INVALID_PROGRAM_EXECUTABLE;
 
 use crate::cores::Cores;
-use crate::job::Job;
+use crate::job::{Entry, Job};
 use crate::link::{self, Linked, invalid};
 use crate::memory::Memory;
 
@@ -25,11 +25,6 @@ pub struct Program {
     memory: Rc<Memory>,
     cores: Rc<RefCell<Cores>>,
     _linked: Linked,
-}
-
-pub(crate) enum Entry {
-    Kernel { address: u32, needs: KernelCode },
-    Function { address: u32, types: Vec<UnitType> },
 }
 
 /// A program in the DSP's memory, of which nothing has run.

@@ -91,10 +91,8 @@ fn build(identity: &str) -> Outcome {
     let (sandbox, platforms) = load()?;
     let (context, device) = open(&platforms, identity)?;
     sandbox.narrow(BUILD_MEMORY_BYTES, runs_programs(&device))?;
-    Ok(ferricl_sandbox::run_job(
-        &control,
-        &mut build::Jobs(build::Builder { context, device, scratch: sandbox.scratch }),
-    )?)
+    let builder = build::Builder { context, device, scratch: sandbox.scratch };
+    Ok(ferricl_sandbox::run_job(&control, &mut build::Jobs(builder))?)
 }
 
 fn serve(identity: &str) -> ExitCode {

@@ -124,7 +124,8 @@ fn own_files(library: &Path) -> Vec<PathBuf> {
     paths
 }
 
-/// A directory in the system's `/tmp`. A killed process cannot remove its own, so this removes those whose processes have ended.
+/// A directory in the system's `/tmp`. A killed process cannot remove its own, so this removes those whose processes
+/// have ended.
 fn scratch_among_others() -> io::Result<PathBuf> {
     for entry in fs::read_dir(root::SCRATCH)?.flatten() {
         let name = entry.file_name();

@@ -15,9 +15,7 @@ use bytes::Bytes;
 use ferricl_core::daemon::{self, budget::CountedHeap};
 use ferricl_core::host::{self, Executor};
 use ferricl_core::plugin::{self, OneDevice};
-use ferricl_core::{
-    Backend, Error, Failure, KernelLaunch, Payload, Region, Reports, Reservation, Started, Submission, Transfer,
-};
+use ferricl_core::{Backend, Command, Error, Failure, Operation, Payload, Reports, Reservation, Started, Transfer};
 use ferricl_cpu::Cpu;
 use ferricl_proto::agent::v1::WorkerReady;
 use ferricl_proto::v1::{CreateBuffer, CreateQueue, Device, DeviceKind, KernelInfo, ProgramInfo};
@@ -50,7 +48,6 @@ struct Toy {
     cpu: Cpu,
 }
 
-type Command = Submission<()>;
 type Program = Rc<RefCell<ferricl_cpu::Program>>;
 
 impl Backend for Toy {
@@ -64,8 +61,8 @@ impl Backend for Toy {
         Ok(())
     }
 
-    fn create_buffer(&mut self, size: usize, _: &CreateBuffer, reservation: Reservation) -> Result<Buffer, Failure> {
-        Ok(Buffer::zeroed(size, reservation))
+    fn create_buffer(&mut self, _: &CreateBuffer, reservation: Reservation) -> Result<Buffer, Failure> {
+        Ok(Buffer::zeroed(reservation))
     }
 
     fn create_sub_buffer(&mut self, parent: &Buffer, bytes: Range<usize>) -> Result<Buffer, Failure> {
@@ -80,44 +77,47 @@ impl Backend for Toy {
         Ok(Rc::clone(program))
     }
 
-    fn write(&mut self, to: Transfer<'_, (), Buffer>, payload: &mut Payload<'_>) -> Result<(), Error> {
+    fn write(&mut self, to: Transfer<'_, Self>, payload: &mut Payload<'_>) -> Result<(), Error> {
         for run in to.region.extent.runs(to.part) {
             to.region.storage.access(run, |bytes| payload.read_exact(bytes))?;
         }
         Ok(())
     }
 
-    fn read(&mut self, from: Transfer<'_, (), Buffer>) -> Result<usize, Error> {
+    fn read(&mut self, from: Transfer<'_, Self>) -> Result<usize, Error> {
         for run in from.region.extent.runs(from.part.clone()) {
             from.region.storage.access(run, |bytes| from.reports.send_bytes(from.command.event, bytes))?;
         }
         Ok(from.part.len())
     }
 
-    fn copy(&mut self, _: &Command, source: Region<Buffer>, target: Region<Buffer>) -> Result<(), Failure> {
-        for (from, to, count) in source.extent.runs_to(&target.extent) {
-            let copied = source.storage.access(from..from + count, |bytes| bytes.to_vec());
-            target.storage.access(to..to + count, |bytes| bytes.copy_from_slice(&copied));
-        }
-        Ok(())
-    }
-
-    fn fill(&mut self, _: &Command, target: Region<Buffer>, pattern: &[u8]) -> Result<(), Failure> {
-        let repeat = |bytes: &mut [u8]| bytes.chunks_mut(pattern.len()).for_each(|it| it.copy_from_slice(pattern));
-        target.extent.runs(0..target.extent.bytes()).for_each(|run| target.storage.access(run, repeat));
-        Ok(())
-    }
-
-    fn launch(
+    fn execute(
         &mut self,
-        command: &mut Command,
-        launch: KernelLaunch<Program, Buffer>,
+        command: &mut Command<Self>,
+        what: Operation<Self>,
         reports: &mut Reports,
     ) -> Result<(), Error> {
-        // The daemon limits the time of whichever launch it is shown.
-        daemon::show_launch(Some((command.event, command.queue_id(), &launch.kernel.info.name)));
-        let outcome = host::execute(&mut self.cpu, command, &launch, 0, reports);
-        daemon::show_launch(None);
-        outcome.map(drop)
+        match what {
+            Operation::Launch(launch) => {
+                daemon::show_launch(Some((command.event, command.queue_id(), &launch.kernel.info.name)));
+                let outcome = host::run_launch(&mut self.cpu, command, &launch, 0, reports);
+                daemon::show_launch(None);
+                outcome?;
+            }
+            Operation::Copy(regions) => {
+                let [source, target] = *regions;
+                for (from, to, count) in source.extent.runs_to(&target.extent) {
+                    let copied = source.storage.access(from..from + count, |bytes| bytes.to_vec());
+                    target.storage.access(to..to + count, |bytes| bytes.copy_from_slice(&copied));
+                }
+            }
+            Operation::Fill(target, pattern) => {
+                let repeat = |run: &mut [u8]| run.chunks_mut(pattern.len()).for_each(|it| it.copy_from_slice(&pattern));
+                target.extent.runs(0..target.extent.bytes()).for_each(|run| target.storage.access(run, repeat));
+            }
+            // The session sends the rest only to a device whose description asks for them.
+            _ => return Err(Failure::unsupported().into()),
+        }
+        Ok(())
     }
 }

@@ -30,10 +30,10 @@ impl Storage for Buffer {
 }
 
 impl Buffer {
-    pub fn zeroed(size: usize, _reservation: Reservation) -> Self {
-        let bytes = vec![0; size + ALIGNMENT];
+    pub fn zeroed(reservation: Reservation) -> Self {
+        let bytes = vec![0; reservation.size() + ALIGNMENT];
         let start = bytes.as_ptr().align_offset(ALIGNMENT);
-        Self { allocation: Rc::new(Allocation { bytes: RefCell::new(bytes), _reservation }), start }
+        Self { allocation: Rc::new(Allocation { bytes: RefCell::new(bytes), _reservation: reservation }), start }
     }
 
     pub fn at(&self, offset: usize) -> Self {

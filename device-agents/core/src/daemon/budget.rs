@@ -1,7 +1,8 @@
 //! The worker's part of the daemon's budget of memory.
 //!
-//! Pages are charged before they are mapped, so the request that does not fit can fail. The heap is counted as it grows,
-//! and charged between commands. The daemon grants a little more than it is asked for, so most charges cost no message.
+//! Pages are charged before they are mapped, so the request that does not fit can fail. The heap is counted as it
+//! grows, and charged between commands. The daemon grants a little more than it is asked for, so most charges cost no
+//! message.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::AtomicUsize;

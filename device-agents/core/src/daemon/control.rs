@@ -126,7 +126,8 @@ pub fn refund(bytes: u64) {
     DAEMON.get().filter(|daemon| daemon.limits.charges_memory).inspect(|daemon| daemon.tell(Message::Refund(bytes)));
 }
 
-/// For a driver that has run out of its device's memory. True if the daemon has ended a disconnected session to free some.
+/// For a driver that has run out of its device's memory. True if the daemon has ended a disconnected session to free
+/// some.
 pub fn make_room() -> bool {
     DAEMON.get().is_some_and(|daemon| daemon.is_discrete)
         && request(Message::MakeRoom(true), CL_MEM_OBJECT_ALLOCATION_FAILURE).is_ok()

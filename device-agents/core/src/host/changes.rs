@@ -15,7 +15,8 @@ use super::mapping::Protection;
 /// Stands for the hash of a block whose contents on the client are not known.
 const UNKNOWN: u128 = 0;
 
-/// A chunk is protected once it has been found unchanged this many times in a row, which costs about as much as a fault.
+/// A chunk is protected once it has been found unchanged this many times in a row, which costs about as much as a
+/// fault.
 const UNCHANGED_BEFORE_PROTECTING: u8 = 4;
 
 pub struct Changes {

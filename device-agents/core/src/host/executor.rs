@@ -79,9 +79,9 @@ pub struct Launch<'a> {
 }
 
 impl Launch<'_> {
-    /// Writes each argument at its offset in `block`, as ferricl's compiler expects it, and returns how much local memory
-    /// a group needs. Local arguments follow the kernel's own `local_bytes`. `word` gives what stands for a buffer, an
-    /// image or a sampler on this device.
+    /// Writes each argument at its offset in `block`, as ferricl's compiler expects it, and returns how much local
+    /// memory a group needs. Local arguments follow the kernel's own `local_bytes`. `word` gives what stands for a
+    /// buffer, an image or a sampler on this device.
     pub fn pack_arguments(
         &self,
         block: &mut [u8],
@@ -106,7 +106,7 @@ impl Launch<'_> {
 }
 
 /// Gives a launch to an executor.
-pub fn execute<E: Executor, Q, S>(
+pub fn run_launch<E: Executor, Q, S>(
     executor: &mut E,
     command: &mut Submission<Q>,
     KernelLaunch { kernel, arguments, size, compute_units, timeout, .. }: &KernelLaunch<Rc<RefCell<E::Program>>, S>,

@@ -4,8 +4,8 @@
 //! | guard | margin | usable pages | margin | guard |
 //! ```
 //!
-//! A margin starts as a guard page. Real kernels read a little outside their buffers and ignore the result, so the first
-//! fault in a margin turns it into a page of zeros that can be read, and never written.
+//! A margin starts as a guard page. Real kernels read a little outside their buffers and ignore the result, so the
+//! first fault in a margin turns it into a page of zeros that can be read, and never written.
 
 use std::collections::BTreeMap;
 use std::ffi::c_void;
@@ -103,8 +103,8 @@ pub struct Mapping {
 }
 
 impl Mapping {
-    /// `usable` bytes of zeros, in whole pages, at `address` if there is one. Before Linux 6.13 a guard takes one of the
-    /// process's mappings, and there is none unless `may_split`.
+    /// `usable` bytes of zeros, in whole pages, at `address` if there is one. Before Linux 6.13 a guard takes one of
+    /// the process's mappings, and there is none unless `may_split`.
     pub fn new(usable: usize, address: Option<usize>, may_split: bool) -> io::Result<Self> {
         let page = page_size();
         let [before, after] = if address.is_some() && 4 * page > PLACED_GAP { [0, page] } else { [2 * page; 2] };

@@ -132,7 +132,8 @@ impl Pages {
             // A part at a time, so that the buffer never takes twice its size.
             for offset in (0..usable).step_by(HUGE_PAGE) {
                 let (old, new, count) = (old.add(offset), new.add(offset), HUGE_PAGE.min(usable - offset));
-                // Linux gives shared memory huge pages only when asked like this, and only where a page has been touched.
+                // Linux gives shared memory huge pages only when asked like this, and only where a page has been
+                // touched.
                 new.write_volatile(0);
                 libc::madvise(new.cast(), count - count % HUGE_PAGE, MADV_COLLAPSE);
                 new.copy_from_nonoverlapping(old, count);

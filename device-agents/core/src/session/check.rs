@@ -1,20 +1,22 @@
-//! A client's objects, and the validation of each operation against them. This is the trust boundary.
+//! A client's objects, and the validation of each command against them. This is the trust boundary.
 
+use std::os::fd::OwnedFd;
 use std::rc::Rc;
 
 use bytes::Bytes;
-use ferricl_proto::v1::enqueue::Operation;
+use ferricl_proto::v1::enqueue::Operation as Given;
 use ferricl_proto::v1::{self, Device, KernelInfo, QuerySubGroups};
 use opencl_sys as cl;
 
 use super::run::{Runner, Work};
 use super::schedule::QueueOrder;
 use super::write::PendingWrite;
-use crate::backend::{Backend, unsupported};
+use crate::backend::{Backend, ImageBytes, Operation};
 use crate::daemon;
-use crate::failure::{Failure, require};
+use crate::failure::{Failure, Fatal, require};
+use crate::image;
 use crate::launch::{self, Kernel};
-use crate::memory::{Memory, Storage};
+use crate::memory::{self, Memory, Quota, Storage};
 use crate::objects::Objects;
 use crate::region::Region;
 
@@ -25,13 +27,17 @@ pub struct Queue<Q> {
     pub compute_units: u32,
 }
 
-pub struct Program<P> {
-    pub handle: P,
-    pub kernels: Vec<Rc<KernelInfo>>,
+pub struct Program<P>(P, Vec<Rc<KernelInfo>>);
+
+impl<P> Program<P> {
+    pub fn new((handle, info): (P, v1::ProgramInfo)) -> Self {
+        Self(handle, info.kernels.into_iter().map(Rc::new).collect())
+    }
 }
 
 pub struct Tables<B: Backend> {
     pub device: Device,
+    pub quota: Rc<Quota>,
     pub queues: Objects<Queue<B::Queue>>,
     pub memories: Objects<Memory<B::Buffer>>,
     pub programs: Objects<Program<B::Program>>,
@@ -41,12 +47,62 @@ pub struct Tables<B: Backend> {
 impl<B: Backend> Tables<B> {
     pub fn new(device: Device) -> Self {
         Self {
+            quota: Quota::new(device.global_memory_bytes),
             device,
             queues: Objects::new("queue", cl::CL_INVALID_COMMAND_QUEUE),
             memories: Objects::new("memory object", cl::CL_INVALID_MEM_OBJECT),
             programs: Objects::new("program", cl::CL_INVALID_PROGRAM),
             kernels: Objects::new("kernel", cl::CL_INVALID_KERNEL),
         }
+    }
+
+    pub fn queue(&self, create: &v1::CreateQueue, backend: &mut B) -> Result<Queue<B::Queue>, Failure> {
+        let (wanted, all) = (create.compute_units, self.device.compute_units);
+        require!(wanted <= all, cl::CL_INVALID_VALUE, "the device has {all} compute units, not {wanted}");
+        let (order, compute_units) = (QueueOrder::new(create.out_of_order), if wanted == 0 { all } else { wanted });
+        Ok(Queue { handle: backend.create_queue(create)?, order, profiling: create.profiling, compute_units })
+    }
+
+    pub fn buffer(&self, create: &v1::CreateBuffer, backend: &mut B) -> Result<Memory<B::Buffer>, Failure> {
+        let size = memory::check_buffer(create, &self.device)?;
+        Ok(Memory { storage: backend.create_buffer(create, self.quota.reserve(size)?)?, size, image: None })
+    }
+
+    pub fn sub_buffer(&self, create: &v1::CreateSubBuffer, backend: &mut B) -> Result<Memory<B::Buffer>, Failure> {
+        let parent = self.memories.get(create.parent)?;
+        let bytes = memory::check_sub_buffer(create, parent)?;
+        Ok(Memory { size: bytes.len(), storage: backend.create_sub_buffer(&parent.storage, bytes)?, image: None })
+    }
+
+    pub fn image(&self, create: &v1::CreateImage, backend: &mut B) -> Result<Memory<B::Buffer>, Failure> {
+        let parent = (create.parent != 0).then(|| self.memories.get(create.parent)).transpose()?;
+        let mut image = image::lay_out(create, parent.map(|parent| parent.size), &self.device)?;
+        let bytes = match parent {
+            Some(parent) => ImageBytes::Of(&parent.storage),
+            None => ImageBytes::Own(self.quota.reserve(image.bytes())?),
+        };
+        let storage = backend.create_image(&image, bytes)?;
+        image.address = storage.address();
+        Ok(Memory { storage, size: image.bytes(), image: Some(image) })
+    }
+
+    pub fn kernel(&self, create: &v1::CreateKernel, backend: &mut B) -> Result<Rc<Kernel<B::Kernel>>, Failure> {
+        let (Program(program, kernels), name) = (self.programs.get(create.program)?, &create.name);
+        let missing = || Failure::new(cl::CL_INVALID_KERNEL_NAME, format!("the program has no kernel `{name:.200}`"));
+        let index = kernels.iter().position(|kernel| kernel.name == *name).ok_or_else(missing)?;
+        let info = Rc::clone(&kernels[index]);
+        Ok(Rc::new(Kernel { handle: backend.create_kernel(program, &info)?, info, index }))
+    }
+
+    pub fn share(&self, id: u64, file: Option<OwnedFd>, backend: &mut B) -> Result<(), Fatal> {
+        let file = file.ok_or_else(|| Fatal::Malformed("no file came with `ShareMemory`".into()))?;
+        // If the buffer was never made, whatever uses it will say why.
+        let Ok(Memory { storage, size, image }) = self.memories.get(id) else { return Ok(()) };
+        let refuse = |cause| Fatal::Malformed(format!("buffer {id} cannot be shared: {cause}"));
+        if image.is_some() || storage.has_file() {
+            return Err(refuse("it is an image, or has a file already".into()));
+        }
+        backend.share(storage, *size, &file).map_err(|failure| refuse(failure.reason))
     }
 
     /// Takes a command's operation, and turns it into work that the backend can trust.
@@ -60,57 +116,61 @@ impl<B: Backend> Tables<B> {
             let reason = format!("there is no event {unknown} to wait for");
             return Err(Failure::new(cl::CL_INVALID_EVENT_WAIT_LIST, reason));
         }
-        Ok(match enqueue.operation.take().ok_or_else(unsupported)? {
-            Operation::Launch(launch) => {
+        Ok(match enqueue.operation.take().ok_or_else(Failure::unsupported)? {
+            Given::Launch(launch) => {
                 let kernel = self.kernels.get(launch.kernel)?;
-                launch::check(launch, kernel, compute_units, device, &self.memories)?
-                    .map_or(Work::Nothing, Work::Launch)
+                let launch = launch::check(launch, kernel, compute_units, device, &self.memories)?;
+                launch.map(Operation::Launch).map_or(Work::Nothing, Work::Execute)
             }
-            Operation::Write(write) if !write.runs.is_empty() && !device.tracks_changes => {
+            Given::Write(write) if !write.runs.is_empty() && !device.tracks_changes => {
                 return Err(Failure::new(cl::CL_INVALID_OPERATION, "the device writes only whole regions"));
             }
-            Operation::Write(write) if write.in_file => self.check_file_transfer(write.target, true)?,
-            Operation::Write(write) => {
+            Given::Write(write) if write.in_file => self.file_transfer(write.target, Operation::FromFile)?,
+            Given::Write(write) => {
                 runner.expect_write(enqueue.event, PendingWrite::new(self.region(write.target)?, write)?);
                 Work::Write
             }
-            Operation::Read(read) if read.in_file => self.check_file_transfer(read.source, false)?,
-            Operation::Read(read) if read.only_changes && device.tracks_changes => {
-                Work::ReadChanges(self.region(read.source)?)
+            Given::Read(read) if read.in_file => self.file_transfer(read.source, Operation::ToFile)?,
+            Given::Read(read) if read.only_changes && device.tracks_changes => {
+                Work::Execute(Operation::ReadChanges(self.region(read.source)?))
             }
-            Operation::Read(read) => {
+            Given::Read(read) => {
                 let source = self.region(read.source)?;
                 if !read.parcel.is_empty() {
                     daemon::check_parcel(source.extent.bytes())?;
                 }
                 Work::Read(source, read.parcel)
             }
-            Operation::AcquireHostAccess(access) if device.shares_memory => {
+            Given::AcquireHostAccess(access) if device.shares_memory => {
                 self.region_in_file(access.region).map(|_| Work::HostAccess)?
             }
-            Operation::Copy(copy) => {
+            Given::Copy(copy) => {
                 let (source, target) = (self.region(copy.source)?, self.region(copy.target)?);
                 source.extent.check_copy_to(&target.extent)?;
-                Work::Copy(Box::new([source, target]))
+                Work::Execute(Operation::Copy(Box::new([source, target])))
             }
-            Operation::Fill(fill) => {
+            Given::Fill(fill) => {
                 let target = self.region(fill.target)?;
                 target.extent.check_pattern(fill.pattern.len())?;
-                Work::Fill(target, fill.pattern)
+                Work::Execute(Operation::Fill(target, fill.pattern))
             }
-            Operation::Marker(_) => Work::Nothing,
-            Operation::QuerySubGroups(query) if device.answers_sub_group_queries => {
+            Given::Marker(_) => Work::Nothing,
+            Given::QuerySubGroups(query) if device.answers_sub_group_queries => {
                 Work::Answer(self.answer(&query, &runner.backend)?)
             }
-            Operation::AcquireHostAccess(_) | Operation::QuerySubGroups(_) => return Err(unsupported()),
+            Given::AcquireHostAccess(_) | Given::QuerySubGroups(_) => return Err(Failure::unsupported()),
         })
     }
 
-    fn check_file_transfer(&self, region: Option<v1::Region>, to_device: bool) -> Result<Work<B>, Failure> {
+    fn file_transfer(
+        &self,
+        region: Option<v1::Region>,
+        copy: fn(Region<B::Buffer>) -> Operation<B>,
+    ) -> Result<Work<B>, Failure> {
         let region = self.region_in_file(region)?;
         // Kernels that work in the file itself leave nothing to copy.
         let is_needless = self.device.shares_memory || region.extent.bytes() == 0;
-        Ok(if is_needless { Work::Nothing } else { Work::Synchronise { region, to_device } })
+        Ok(if is_needless { Work::Nothing } else { Work::Execute(copy(region)) })
     }
 
     fn answer(&self, query: &QuerySubGroups, backend: &B) -> Result<Bytes, Failure> {

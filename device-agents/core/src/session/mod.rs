@@ -11,25 +11,20 @@ mod write;
 use std::collections::VecDeque;
 use std::io::Write;
 use std::os::fd::OwnedFd;
-use std::rc::Rc;
 
 use ferricl_ipc::ring::Usage;
 use ferricl_proto::v1::command::Command;
 use ferricl_proto::v1::enqueue::Operation;
 use ferricl_proto::v1::release::Object;
 use ferricl_proto::v1::{self, CreateQueue, Device, Enqueue, Marker};
-use opencl_sys as cl;
 
-use self::check::{Program, Queue, Tables};
+use self::check::{Program, Tables};
 use self::run::{Runner, Task, Work};
-use self::schedule::{Dependencies, QueueOrder};
-use crate::backend::{Backend, ImageBytes, Wait};
+use self::schedule::Dependencies;
+use crate::backend::{Backend, Wait};
 use crate::daemon::{self, budget};
-use crate::failure::{Failure, Fatal, require};
-use crate::image;
+use crate::failure::{Failure, Fatal};
 use crate::inbox::{Inbox, Incoming, Payload, Source};
-use crate::launch::Kernel;
-use crate::memory::{self, Memory, Quota, Storage};
 use crate::submission::{Submission, Ticket, clock};
 
 /// While commands keep coming, the backend is polled after this many: fewer if other commands wait for the answer.
@@ -44,7 +39,6 @@ const MOST_EARLY_BYTES: usize = 256 << 20;
 
 pub struct Session<B: Backend> {
     tables: Tables<B>,
-    quota: Rc<Quota>,
     /// For commands that name no queue, or an invalid one.
     default_queue: B::Queue,
     /// Launches that have been validated, and not yet scheduled. See [`Backend::LAUNCH_BATCH`].
@@ -55,7 +49,6 @@ pub struct Session<B: Backend> {
 impl<B: Backend> Session<B> {
     pub fn new(mut backend: B, device: Device, reports: Box<dyn Write>) -> Result<Self, Failure> {
         Ok(Self {
-            quota: Quota::new(device.global_memory_bytes),
             tables: Tables::new(device),
             default_queue: backend.create_queue(&CreateQueue::default())?,
             batch: VecDeque::new(),
@@ -71,9 +64,7 @@ impl<B: Backend> Session<B> {
             while (!self.batch.is_empty() || self.runner.is_busy()) && inbox.is_idle()? {
                 self.schedule_batch()?;
                 self.show_usage();
-                if self.runner.is_busy() {
-                    self.runner.advance(ring.map_or(Wait::No, Wait::ForWorkOrCommand))?;
-                }
+                self.runner.advance(ring.map_or(Wait::No, Wait::ForWorkOrCommand))?;
                 unpolled = 0;
             }
             self.show_usage();
@@ -98,12 +89,10 @@ impl<B: Backend> Session<B> {
             let is_urgent = unpolled >= COMMANDS_BETWEEN_URGENT_POLLS && self.runner.blocks_dependents();
             if is_urgent || unpolled > COMMANDS_BETWEEN_POLLS {
                 unpolled = 0;
-                if self.runner.is_busy() {
-                    self.runner.advance(Wait::No)?;
-                }
+                self.runner.advance(Wait::No)?;
             }
         }
-        self.wait_until_idle()
+        self.runner.wait_until_idle()
     }
 
     /// Whether the session must stop reading until the device has done some work: it holds too many commands or bytes,
@@ -122,142 +111,59 @@ impl<B: Backend> Session<B> {
         if has_too_many_bytes { Err(Fatal::Exhausted { what, limit: MOST_EARLY_BYTES }) } else { Ok(false) }
     }
 
-    fn wait_until_idle(&mut self) -> Result<(), Fatal> {
-        while self.runner.is_busy() {
-            self.runner.advance(Wait::ForWork)?;
-        }
-        Ok(())
-    }
-
     fn show_usage(&self) {
         daemon::show_usage(Usage {
             queues: self.tables.queues.count(),
             buffers: self.tables.memories.count(),
-            buffer_bytes: self.quota.used(),
+            buffer_bytes: self.tables.quota.used(),
             queued_commands: self.runner.scheduler.unfinished() + self.runner.backend.queued(),
         });
     }
 
     fn handle(&mut self, command: v1::Command, take_file: impl FnOnce() -> Option<OwnedFd>) -> Result<(), Fatal> {
         let joins_batch = Self::joins_batch(&command);
+        let Self { tables, runner, .. } = self;
         match command.command.ok_or_else(|| Fatal::Malformed("an unknown command".into()))? {
             Command::Enqueue(enqueue) => self.enqueue(enqueue, joins_batch),
-            Command::Data(data) => self.runner.receive(data.event, Payload::of(&data.bytes)),
+            Command::Data(data) => runner.receive(data.event, Payload::of(&data.bytes)),
             Command::CreateQueue(create) => {
-                let queue = self.create_queue(&create);
-                self.tables.queues.insert(create.queue, queue)
+                tables.queues.insert(create.queue, tables.queue(&create, &mut runner.backend))
             }
-            Command::CreateBuffer(create) => self.allocate(create.memory, |session| session.create_buffer(&create)),
+            Command::CreateBuffer(create) => {
+                let buffer = runner.allocate(|backend| tables.buffer(&create, backend))?;
+                tables.memories.insert(create.memory, buffer)
+            }
             Command::CreateSubBuffer(create) => {
-                let buffer = self.create_sub_buffer(&create);
-                self.tables.memories.insert(create.memory, buffer)
+                tables.memories.insert(create.memory, tables.sub_buffer(&create, &mut runner.backend))
             }
-            Command::CreateImage(create) => self.allocate(create.memory, |session| session.create_image(&create)),
+            Command::CreateImage(create) => {
+                let image = runner.allocate(|backend| tables.image(&create, backend))?;
+                tables.memories.insert(create.memory, image)
+            }
             Command::CreateProgram(create) => {
                 // Loading may be slow, so the device first starts what it has been given.
-                if self.runner.is_busy() {
-                    self.runner.poll(Wait::No)?;
-                }
-                let program = self
-                    .runner
-                    .backend
-                    .create_program(create.binary)
-                    .map(|(handle, info)| Program { handle, kernels: info.kernels.into_iter().map(Rc::new).collect() });
-                self.tables.programs.insert(create.program, program)
+                runner.poll(Wait::No)?;
+                tables.programs.insert(create.program, runner.backend.create_program(create.binary).map(Program::new))
             }
             Command::CreateKernel(create) => {
-                let kernel = self.create_kernel(&create);
-                self.tables.kernels.insert(create.kernel, kernel)
+                tables.kernels.insert(create.kernel, tables.kernel(&create, &mut runner.backend))
             }
-            Command::CreateUserEvent(create) => self.runner.scheduler.add_user_event(create.event),
-            Command::SetUserEvent(set) => self.runner.scheduler.set_user_event(set),
-            Command::ReleaseHostAccess(event) => self.runner.release_host_access(event),
-            Command::ShareMemory(share) => self.share(share.memory, take_file()),
+            Command::CreateUserEvent(create) => runner.scheduler.add_user_event(create.event),
+            Command::SetUserEvent(set) => runner.scheduler.set_user_event(set),
+            Command::ReleaseHostAccess(event) => runner.release_host_access(event),
+            Command::ShareMemory(share) => tables.share(share.memory, take_file(), &mut runner.backend),
             Command::Release(release) => match release.object {
-                Some(Object::Queue(id)) => self.tables.queues.release(id),
-                Some(Object::Memory(id)) => self.tables.memories.release(id),
-                Some(Object::Program(id)) => self.tables.programs.release(id),
-                Some(Object::Kernel(id)) => self.tables.kernels.release(id),
+                Some(Object::Queue(id)) => tables.queues.release(id),
+                Some(Object::Memory(id)) => tables.memories.release(id),
+                Some(Object::Program(id)) => tables.programs.release(id),
+                Some(Object::Kernel(id)) => tables.kernels.release(id),
                 Some(Object::Event(id)) => {
-                    self.runner.scheduler.release(id);
+                    runner.scheduler.release(id);
                     Ok(())
                 }
                 None => Err(Fatal::Malformed("a release names no object".into())),
             },
         }
-    }
-
-    fn create_queue(&mut self, create: &CreateQueue) -> Result<Queue<B::Queue>, Failure> {
-        let (wanted, all) = (create.compute_units, self.tables.device.compute_units);
-        require!(wanted <= all, cl::CL_INVALID_VALUE, "the device has {all} compute units, not {wanted}");
-        Ok(Queue {
-            handle: self.runner.backend.create_queue(create)?,
-            order: QueueOrder::new(create.out_of_order),
-            profiling: create.profiling,
-            compute_units: if wanted == 0 { all } else { wanted },
-        })
-    }
-
-    /// Makes a memory object. If there is no room, it tries again once the device is idle, because work in flight may
-    /// hold objects that have been released.
-    fn allocate(
-        &mut self,
-        id: u64,
-        make: impl Fn(&mut Self) -> Result<Memory<B::Buffer>, Failure>,
-    ) -> Result<(), Fatal> {
-        let mut made = make(self);
-        if matches!(made, Err(Failure { status: cl::CL_MEM_OBJECT_ALLOCATION_FAILURE, .. })) && self.runner.is_busy() {
-            self.wait_until_idle()?;
-            made = make(self);
-        }
-        self.tables.memories.insert(id, made)
-    }
-
-    fn create_buffer(&mut self, create: &v1::CreateBuffer) -> Result<Memory<B::Buffer>, Failure> {
-        let size = memory::check_buffer(create, &self.tables.device)?;
-        let storage = self.runner.backend.create_buffer(size, create, self.quota.reserve(size)?)?;
-        Ok(Memory { storage, size, image: None })
-    }
-
-    fn create_sub_buffer(&mut self, create: &v1::CreateSubBuffer) -> Result<Memory<B::Buffer>, Failure> {
-        let parent = self.tables.memories.get(create.parent)?;
-        let bytes = memory::check_sub_buffer(create, parent)?;
-        Ok(Memory {
-            size: bytes.len(),
-            storage: self.runner.backend.create_sub_buffer(&parent.storage, bytes)?,
-            image: None,
-        })
-    }
-
-    fn create_image(&mut self, create: &v1::CreateImage) -> Result<Memory<B::Buffer>, Failure> {
-        let parent = (create.parent != 0).then(|| self.tables.memories.get(create.parent)).transpose()?;
-        let mut image = image::lay_out(create, parent.map(|parent| parent.size), &self.tables.device)?;
-        let bytes = match parent {
-            Some(parent) => ImageBytes::Of(&parent.storage),
-            None => ImageBytes::Own(self.quota.reserve(image.bytes())?),
-        };
-        let storage = self.runner.backend.create_image(&image, bytes)?;
-        image.address = storage.address();
-        Ok(Memory { storage, size: image.bytes(), image: Some(image) })
-    }
-
-    fn create_kernel(&mut self, create: &v1::CreateKernel) -> Result<Rc<Kernel<B::Kernel>>, Failure> {
-        let (program, name) = (self.tables.programs.get(create.program)?, &create.name);
-        let missing = || Failure::new(cl::CL_INVALID_KERNEL_NAME, format!("the program has no kernel `{name:.200}`"));
-        let index = program.kernels.iter().position(|kernel| kernel.name == *name).ok_or_else(missing)?;
-        let info = Rc::clone(&program.kernels[index]);
-        Ok(Rc::new(Kernel { handle: self.runner.backend.create_kernel(&program.handle, &info)?, info, index }))
-    }
-
-    fn share(&mut self, id: u64, file: Option<OwnedFd>) -> Result<(), Fatal> {
-        let file = file.ok_or_else(|| Fatal::Malformed("no file came with `ShareMemory`".into()))?;
-        // If the buffer was never made, whatever uses it will say why.
-        let Ok(Memory { storage, size, image }) = self.tables.memories.get(id) else { return Ok(()) };
-        let refuse = |cause| Fatal::Malformed(format!("buffer {id} cannot be shared: {cause}"));
-        if image.is_some() || storage.has_file() {
-            return Err(refuse("it is an image, or has a file already".into()));
-        }
-        self.runner.backend.share(storage, *size, &file).map_err(|failure| refuse(failure.reason))
     }
 
     /// A launch with no wait list can be validated before the commands ahead of it are scheduled.

@@ -1,7 +1,7 @@
 //! Gives validated commands to the backend as their dependencies allow.
 
 use std::collections::VecDeque;
-use std::io::{Read, Write};
+use std::io::{self, Read};
 use std::ops::Range;
 
 use bytes::Bytes;
@@ -11,33 +11,25 @@ use foldhash::HashMap;
 
 use super::schedule::{Ready, Scheduler};
 use super::write::PendingWrite;
-use crate::backend::{Backend, Progress, Transfer, Wait};
+use crate::backend::{Backend, Command, Operation, Progress, Transfer, Wait};
 use crate::failure::{Error, Failure, Fatal};
 use crate::inbox::Payload;
-use crate::launch::KernelLaunch;
 use crate::region::Region;
 use crate::reports::Reports;
-use crate::submission::Submission;
 
 /// The most commands that are [`Progress::Running`] at once. The rest wait here, where they hold none of the device's
 /// memory.
 const MOST_RUNNING: usize = 128;
 
-/// A validated operation.
+type Write<B> = PendingWrite<<B as Backend>::Buffer>;
+
+/// What a validated command does.
 pub enum Work<B: Backend> {
-    Launch(KernelLaunch<B::Kernel, B::Buffer>),
+    Execute(Operation<B>),
     /// Its state is in `Runner::writes`, because its bytes may arrive before it starts.
     Write,
     /// With the name of the parcel that its bytes make, or an empty one.
     Read(Region<B::Buffer>, Bytes),
-    ReadChanges(Region<B::Buffer>),
-    /// From the first region to the second.
-    Copy(Box<[Region<B::Buffer>; 2]>),
-    Fill(Region<B::Buffer>, Bytes),
-    Synchronise {
-        region: Region<B::Buffer>,
-        to_device: bool,
-    },
     /// The client itself reads or writes the buffer's file.
     HostAccess,
     /// The answer to a query.
@@ -47,36 +39,34 @@ pub enum Work<B: Backend> {
 }
 
 pub struct Task<B: Backend> {
-    pub command: Submission<B::Queue>,
+    pub command: Command<B>,
     pub wait_for: Vec<u64>,
     pub work: Work<B>,
 }
 
 /// A read that the backend has yet to accept in full.
 struct PendingRead<B: Backend> {
-    command: Submission<B::Queue>,
+    command: Command<B>,
     source: Region<B::Buffer>,
     rest: Range<usize>,
 }
-
-/// A write, with its command once it has started.
-type OpenWrite<B> = (PendingWrite<<B as Backend>::Buffer>, Option<Submission<<B as Backend>::Queue>>);
 
 pub struct Runner<B: Backend> {
     pub backend: B,
     pub scheduler: Scheduler<Box<Task<B>>>,
     reports: Reports,
-    writes: HashMap<u64, OpenWrite<B>>,
+    /// Each with its command, once it has started.
+    writes: HashMap<u64, (Write<B>, Option<Command<B>>)>,
     /// The bytes held for writes that cannot start yet.
     pub early_bytes: usize,
     reads: VecDeque<PendingRead<B>>,
     /// Those that the client has acquired, and not yet released.
-    host_accesses: HashMap<u64, Submission<B::Queue>>,
+    host_accesses: HashMap<u64, Command<B>>,
     running: usize,
 }
 
 impl<B: Backend> Runner<B> {
-    pub fn new(backend: B, stream: Box<dyn Write>) -> Self {
+    pub fn new(backend: B, stream: Box<dyn io::Write>) -> Self {
         let (scheduler, writes, early_bytes, reads, host_accesses, running) = Default::default();
         Self { backend, scheduler, reports: Reports::new(stream), writes, early_bytes, reads, host_accesses, running }
     }
@@ -98,9 +88,29 @@ impl<B: Backend> Runner<B> {
         self.run_ready()
     }
 
+    pub fn wait_until_idle(&mut self) -> Result<(), Fatal> {
+        while self.is_busy() {
+            self.advance(Wait::ForWork)?;
+        }
+        Ok(())
+    }
+
+    /// Makes a memory object. If there is no room, it tries again once the device is idle, because work in flight may
+    /// hold objects that have been released.
+    pub fn allocate<T>(&mut self, make: impl Fn(&mut B) -> Result<T, Failure>) -> Result<Result<T, Failure>, Fatal> {
+        match make(&mut self.backend) {
+            Err(Failure { status: opencl_sys::CL_MEM_OBJECT_ALLOCATION_FAILURE, .. }) if self.is_busy() => {
+                self.wait_until_idle().map(|()| make(&mut self.backend))
+            }
+            made => Ok(made),
+        }
+    }
+
     /// Lets the backend start what it has been given, and report what has ended.
     pub fn poll(&mut self, wait: Wait) -> Result<(), Fatal> {
-        self.backend.poll(wait, &mut self.reports)?;
+        if self.is_busy() {
+            self.backend.poll(wait, &mut self.reports)?;
+        }
         Ok(self.reports.flush()?)
     }
 
@@ -129,12 +139,12 @@ impl<B: Backend> Runner<B> {
             _ => work,
         };
         let outcome = match work {
-            Work::Launch(launch) => {
-                if command.ticket.report_start {
+            Work::Execute(operation) => {
+                if command.ticket.report_start && matches!(operation, Operation::Launch(_)) {
                     backend.report_in_order(&command, Report::Started(event), reports);
                     reports.flush()?;
                 }
-                backend.launch(&mut command, launch, reports)
+                backend.execute(&mut command, operation, reports)
             }
             Work::Write => return self.start_write(command),
             Work::Read(source, parcel) => {
@@ -144,17 +154,6 @@ impl<B: Backend> Runner<B> {
                     reports.open_parcel(event, parcel, size);
                 }
                 return self.continue_read(PendingRead { command, source, rest: 0..size }).map(drop);
-            }
-            Work::ReadChanges(ref region) => {
-                backend.read_changes(Transfer { command: &command, region, part: 0..region.extent.bytes(), reports })
-            }
-            Work::Copy(regions) => {
-                let [source, target] = *regions;
-                backend.copy(&command, source, target).map_err(Error::from)
-            }
-            Work::Fill(target, pattern) => backend.fill(&command, target, &pattern).map_err(Error::from),
-            Work::Synchronise { region, to_device } => {
-                backend.synchronise(&command, region, to_device).map_err(Error::from)
             }
             Work::HostAccess => {
                 backend.report_in_order(&command, Report::Ready(event), reports);
@@ -175,7 +174,7 @@ impl<B: Backend> Runner<B> {
     }
 
     /// Closes a command. Its report leaves at once, because the next command may take any length of time.
-    fn submit(&mut self, mut command: Submission<B::Queue>, outcome: Result<(), Error>) -> Result<(), Fatal> {
+    fn submit(&mut self, mut command: Command<B>, outcome: Result<(), Error>) -> Result<(), Fatal> {
         match outcome {
             Ok(()) => {}
             Err(Error::Failed(failure)) => command.ticket.failure = Some(failure),
@@ -230,7 +229,7 @@ impl<B: Backend> Runner<B> {
         }
     }
 
-    pub fn expect_write(&mut self, event: u64, write: PendingWrite<B::Buffer>) {
+    pub fn expect_write(&mut self, event: u64, write: Write<B>) {
         self.early_bytes += write.size - write.awaited;
         self.writes.insert(event, (write, None));
     }
@@ -259,27 +258,31 @@ impl<B: Backend> Runner<B> {
             return Ok(());
         };
         payload.write_size = write.size;
-        let outcome = write.feed(&mut payload, &mut self.backend, &command, &mut self.reports);
+        let outcome = self.feed(&mut write, &command, &mut payload);
         payload.skip()?;
-        self.suspend_or_submit(write, command, outcome)
+        self.continue_write(write, command, outcome)
     }
 
-    fn start_write(&mut self, command: Submission<B::Queue>) -> Result<(), Fatal> {
+    fn start_write(&mut self, command: Command<B>) -> Result<(), Fatal> {
         let mut write = self.take_write(command.event).expect("a write is expected before it starts");
-        let mut early = std::mem::take(&mut write.early).into_iter();
-        let outcome = early
-            .try_for_each(|piece| write.feed(&mut Payload::of(&piece), &mut self.backend, &command, &mut self.reports));
+        let early = std::mem::take(&mut write.early);
+        let outcome = early.into_iter().try_for_each(|piece| self.feed(&mut write, &command, &mut Payload::of(&piece)));
         if write.on_request && write.awaited > 0 && outcome.is_ok() {
             self.backend.report_in_order(&command, Report::Ready(command.event), &mut self.reports);
-            self.reports.flush()?;
         }
-        self.suspend_or_submit(write, command, outcome)
+        self.continue_write(write, command, outcome)
     }
 
-    fn suspend_or_submit(
+    fn feed(&mut self, write: &mut Write<B>, command: &Command<B>, payload: &mut Payload<'_>) -> Result<(), Error> {
+        let Self { backend, reports, .. } = self;
+        write.split(payload, |region, part, bytes| backend.write(Transfer { command, region, part, reports }, bytes))
+    }
+
+    /// Submits a write that has all its bytes or has failed. Any other waits for its next piece.
+    fn continue_write(
         &mut self,
-        write: PendingWrite<B::Buffer>,
-        command: Submission<B::Queue>,
+        write: Write<B>,
+        command: Command<B>,
         outcome: Result<(), Error>,
     ) -> Result<(), Fatal> {
         if write.awaited == 0 || outcome.is_err() {
@@ -289,7 +292,7 @@ impl<B: Backend> Runner<B> {
         Ok(self.reports.flush()?)
     }
 
-    fn take_write(&mut self, event: u64) -> Option<PendingWrite<B::Buffer>> {
+    fn take_write(&mut self, event: u64) -> Option<Write<B>> {
         let (write, _) = self.writes.remove(&event)?;
         self.early_bytes -= write.early.iter().map(Bytes::len).sum::<usize>();
         Some(write)

@@ -8,14 +8,11 @@ use bytes::Bytes;
 use ferricl_proto::v1;
 use opencl_sys::CL_INVALID_VALUE;
 
-use crate::backend::{Backend, Transfer};
 use crate::daemon;
 use crate::failure::{Error, Failure, require};
 use crate::inbox::Payload;
 use crate::region::Region;
-use crate::reports::Reports;
 use crate::size::saturate;
-use crate::submission::Submission;
 
 pub struct PendingWrite<S> {
     target: Region<S>,
@@ -57,19 +54,8 @@ impl<S> PendingWrite<S> {
         })
     }
 
-    /// Gives the next piece to the backend.
-    pub fn feed<B: Backend<Buffer = S>>(
-        &mut self,
-        payload: &mut Payload<'_>,
-        backend: &mut B,
-        command: &Submission<B::Queue>,
-        reports: &mut Reports,
-    ) -> Result<(), Error> {
-        self.split(payload, |region, part, bytes| backend.write(Transfer { command, region, part, reports }, bytes))
-    }
-
     /// Passes a piece to `write`, split where the target's parts end and joined where it ends within a pixel.
-    fn split(
+    pub fn split(
         &mut self,
         payload: &mut Payload<'_>,
         mut write: impl FnMut(&Region<S>, Range<usize>, &mut Payload<'_>) -> Result<(), Error>,

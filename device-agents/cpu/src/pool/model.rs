@@ -1,5 +1,5 @@
-//! The pool's own source on loom's primitives, which try the interleavings and reorderings that the memory model allows.
-//! Loom fails a test that has a data race or a deadlock, such as a lost wake-up.
+//! The pool's own source on loom's primitives, which try the interleavings and reorderings that the memory model
+//! allows. Loom fails a test that has a data race or a deadlock, such as a lost wake-up.
 
 #[allow(clippy::duplicate_mod, reason = "this copy has another `sys`")]
 #[path = "helpers.rs"]
@@ -29,7 +29,8 @@ mod sys {
         probe()
     }
 
-    /// Loom weakens a `SeqCst` load to `Acquire`. An update that changes nothing sees the latest value, as that load does.
+    /// Loom weakens a `SeqCst` load to `Acquire`. An update that changes nothing sees the latest value, as that load
+    /// does.
     #[derive(Default)]
     pub struct AtomicUsize(atomic::AtomicUsize);
 

@@ -84,7 +84,8 @@ fn deposit(mask: u32, value: u32) -> u32 {
     places.enumerate().map(|(bit, place)| (value >> bit & 1) << place).sum()
 }
 
-/// The field of an extended instruction. `form` counts the relocations for fields of 6, 7, 8, 9, 10, 11, 12 and 16 bits.
+/// The field of an extended instruction. `form` counts the relocations for fields of 6, 7, 8, 9, 10, 11, 12 and 16
+/// bits.
 fn extended_field(instruction: u32, form: u32) -> Option<u32> {
     let is_duplex = instruction & 0xc000 == 0;
     Some(match (form, instruction >> 24) {

@@ -28,12 +28,13 @@ impl Allocator {
         Self { context, is_cpu: device.kind() == DeviceKind::Cpu, image_formats: device.image_formats.clone(), setup }
     }
 
-    pub fn buffer(&self, size: usize, reservation: Reservation) -> Result<Buffer, Failure> {
+    pub fn buffer(&self, reservation: Reservation) -> Result<Buffer, Failure> {
+        let size = reservation.size();
         if self.is_cpu && size >= MAPPED_BYTES {
             let pages = Arc::new(Mmap::anonymous(size, MapFlags::empty()).map_err(|cause| cannot_map(size, &cause))?);
             return Ok(Buffer::new(self.context.buffer_in(pages, size)?, reservation));
         }
-        let buffer = self.uncleared(size, reservation)?;
+        let buffer = self.uncleared(reservation)?;
         // A wider pattern fills faster. The fill also makes a lazy driver allocate, or fail, now.
         let pattern = &[0; 16][..1 << size.trailing_zeros().min(4)];
         let event = with_room(|| self.setup.handle.fill(buffer.handle(), pattern, 0, size, true))?;
@@ -42,8 +43,8 @@ impl Allocator {
     }
 
     /// For bytes that are written before any is read.
-    pub fn uncleared(&self, size: usize, reservation: Reservation) -> Result<Buffer, Failure> {
-        Ok(Buffer::new(with_room(|| self.context.buffer(cl::CL_MEM_READ_WRITE, size))?, reservation))
+    pub fn uncleared(&self, reservation: Reservation) -> Result<Buffer, Failure> {
+        Ok(Buffer::new(with_room(|| self.context.buffer(cl::CL_MEM_READ_WRITE, reservation.size()))?, reservation))
     }
 
     pub fn image(&self, image: &Image, bytes: ImageBytes<'_, Buffer>) -> Result<Buffer, Failure> {

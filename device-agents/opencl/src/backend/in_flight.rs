@@ -30,8 +30,8 @@ pub struct InFlight {
     spin_time: Duration,
     /// The launch that the daemon has been shown.
     shown: u64,
-    /// Once a driver has failed work that it had accepted, OpenCL promises nothing of its context. So the next poll ends
-    /// the session, before anything more is reported.
+    /// Once a driver has failed work that it had accepted, OpenCL promises nothing of its context. So the next poll
+    /// ends the session, before anything more is reported.
     fault: Option<Failure>,
 }
 

@@ -1,8 +1,8 @@
 //! The backend that passes commands on to a vendor's driver.
 //!
-//! Each of the client's queues has an in-order queue of the driver's (`queue`). A command goes there as soon as all that
-//! it waits for has gone, so the device always has work, and the driver never sees a user event. The session reads on
-//! meanwhile, and is told of each command as the driver ends it (`in_flight`).
+//! Each of the client's queues has an in-order queue of the driver's (`queue`). A command goes there as soon as all
+//! that it waits for has gone, so the device always has work, and the driver never sees a user event. The session reads
+//! on meanwhile, and is told of each command as the driver ends it (`in_flight`).
 
 mod allocator;
 mod in_flight;
@@ -19,8 +19,8 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 use ferricl_core::{
-    Backend, Error, Failure, Fatal, Image, ImageBytes, KernelLaunch, Payload, Progress, Region, Reports, Reservation,
-    Transfer, Wait, daemon, require, saturate,
+    Backend, Error, Failure, Fatal, Image, ImageBytes, KernelLaunch, Operation, Payload, Progress, Reports,
+    Reservation, Transfer, Wait, daemon, require, saturate,
 };
 use ferricl_ipc::ring::{CAPACITY, Ring};
 use ferricl_proto::v1::report::Report;
@@ -33,7 +33,7 @@ use self::memory::Buffer;
 use self::program::{Kernel, Samplers};
 use self::queue::{Action, Command, DriverQueue, Running, enqueue};
 use self::transfer::Transfers;
-use crate::driver::{self, Context};
+use crate::driver::{self, Context, Direction};
 use crate::process::Printed;
 
 pub struct PassThrough {
@@ -64,6 +64,18 @@ impl PassThrough {
             in_flight: InFlight::new(printed, setup, device.is_discrete())?,
         })
     }
+
+    fn launch(&mut self, command: &Command, launch: KernelLaunch<Kernel, Buffer>) -> Result<(), Failure> {
+        let KernelLaunch { kernel, arguments, buffers, size, .. } = launch;
+        let _buffers = kernel.handle.set_arguments(&kernel.info.name, &arguments, buffers, &mut self.samplers)?;
+        let running = Running { event: command.event, queue: command.queue_id(), kernel: Rc::clone(&kernel) };
+        self.in_flight.expect(&running);
+        // A limit on each kernel's time needs the end of each to be seen.
+        let launched = enqueue(command, Some(Action::Launch { running, _buffers }), |queue, watched| {
+            queue.launch(&kernel.handle.handle, &size, watched || daemon::times_kernels())
+        });
+        launched.map_err(|failure| Failure::new(failure.status, format!("`{}`: {failure}", kernel.info.name)))
+    }
 }
 
 impl Backend for PassThrough {
@@ -89,8 +101,8 @@ impl Backend for PassThrough {
         DriverQueue::new(self.context, create.profiling)
     }
 
-    fn create_buffer(&mut self, size: usize, _: &CreateBuffer, reservation: Reservation) -> Result<Buffer, Failure> {
-        self.allocator.buffer(size, reservation)
+    fn create_buffer(&mut self, _: &CreateBuffer, reservation: Reservation) -> Result<Buffer, Failure> {
+        self.allocator.buffer(reservation)
     }
 
     fn create_sub_buffer(&mut self, parent: &Buffer, bytes: Range<usize>) -> Result<Buffer, Failure> {
@@ -115,37 +127,24 @@ impl Backend for PassThrough {
         self.in_flight.begin(&command.queue, wait_for);
     }
 
-    fn write(&mut self, transfer: Transfer<'_, Self::Queue, Buffer>, payload: &mut Payload<'_>) -> Result<(), Error> {
-        self.transfers.write(transfer, payload, &mut self.in_flight)
+    fn write(&mut self, to: Transfer<'_, Self>, payload: &mut Payload<'_>) -> Result<(), Error> {
+        self.transfers.write((to.command, to.region, to.part), payload, &mut self.in_flight, to.reports)
     }
 
-    fn read(&mut self, transfer: Transfer<'_, Self::Queue, Buffer>) -> Result<usize, Error> {
-        self.in_flight.track(&transfer.command.queue);
-        self.transfers.read(transfer)
+    fn read(&mut self, from: Transfer<'_, Self>) -> Result<usize, Error> {
+        self.in_flight.track(&from.command.queue);
+        self.transfers.read((from.command, from.region, from.part), from.reports)
     }
 
-    fn copy(&mut self, command: &Command, source: Region<Buffer>, target: Region<Buffer>) -> Result<(), Failure> {
-        transfer::copy(command, source, target, &self.allocator)
-    }
-
-    fn fill(&mut self, command: &Command, target: Region<Buffer>, pattern: &[u8]) -> Result<(), Failure> {
-        transfer::fill(command, target, pattern)
-    }
-
-    fn launch(
-        &mut self,
-        command: &mut Command,
-        KernelLaunch { kernel, arguments, buffers, size, .. }: KernelLaunch<Kernel, Buffer>,
-        _: &mut Reports,
-    ) -> Result<(), Error> {
-        let _buffers = kernel.handle.set_arguments(&kernel.info.name, &arguments, buffers, &mut self.samplers)?;
-        let running = Running { event: command.event, queue: command.queue_id(), kernel: Rc::clone(&kernel) };
-        self.in_flight.expect(&running);
-        // A limit on each kernel's time needs the end of each to be seen.
-        let launched = enqueue(command, Some(Action::Launch { running, _buffers }), |queue, watched| {
-            queue.launch(&kernel.handle.handle, &size, watched || daemon::times_kernels())
-        });
-        Ok(launched.map_err(|failure| Failure::new(failure.status, format!("`{}`: {failure}", kernel.info.name)))?)
+    fn execute(&mut self, command: &mut Command, what: Operation<Self>, _: &mut Reports) -> Result<(), Error> {
+        Ok(match what {
+            Operation::Launch(launch) => self.launch(command, launch),
+            Operation::Copy(regions) => transfer::copy(command, *regions, &self.allocator),
+            Operation::Fill(target, pattern) => transfer::fill(command, target, &pattern),
+            Operation::FromFile(region) => transfer::synchronise(command, region, Direction::ToDevice),
+            Operation::ToFile(region) => transfer::synchronise(command, region, Direction::ToHost),
+            Operation::ReadChanges(_) => Err(Failure::unsupported()),
+        }?)
     }
 
     fn submit(&mut self, command: &Command) -> Progress {
@@ -171,10 +170,6 @@ impl Backend for PassThrough {
 
     fn share(&mut self, buffer: &Buffer, size: usize, file: &OwnedFd) -> Result<(), Failure> {
         buffer.mirror(size, file, self.pinned_bytes.as_ref().map(|total| (self.context, total)))
-    }
-
-    fn synchronise(&mut self, command: &Command, region: Region<Buffer>, to_device: bool) -> Result<(), Failure> {
-        transfer::synchronise(command, region, to_device)
     }
 
     fn query_sub_groups(&self, kernel: &Kernel, query: &QuerySubGroups) -> Result<Vec<usize>, Failure> {

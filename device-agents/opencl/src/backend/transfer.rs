@@ -5,16 +5,15 @@
 
 use std::io::Read;
 use std::ops::Range;
-use std::rc::Rc;
 
-use ferricl_core::{Error, Failure, Payload, Region, Transfer};
+use ferricl_core::{Error, Failure, Payload, Region, Reports};
 use ferricl_ipc::ring::Ring;
 use opencl_sys::CL_INVALID_OPERATION;
 
 use super::allocator::Allocator;
 use super::in_flight::InFlight;
 use super::memory::Buffer;
-use super::queue::{Action, Command, DriverQueue, enqueue};
+use super::queue::{Action, Command, enqueue};
 use super::staging::{BLOCK_BYTES, Staging};
 use crate::driver::Direction::{self, ToDevice, ToHost};
 use crate::driver::{Block, Context, Queue};
@@ -31,6 +30,9 @@ const WATCHED_BYTES: usize = BLOCK_BYTES / 4;
 const DIRECT_READ_BYTES: usize = BLOCK_BYTES / 4;
 const DIRECT_WRITE_BYTES: usize = 64 << 10;
 
+/// A command, its region, and the part of that to transfer.
+type Part<'a> = (&'a Command, &'a Region<Buffer>, Range<usize>);
+
 pub struct Transfers {
     uploads: Staging,
     downloads: Staging,
@@ -46,9 +48,10 @@ impl Transfers {
 
     pub fn write(
         &mut self,
-        Transfer { command, region, mut part, reports }: Transfer<'_, Rc<DriverQueue>, Buffer>,
+        (command, region, mut part): Part<'_>,
         payload: &mut Payload<'_>,
         in_flight: &mut InFlight,
+        reports: &mut Reports,
     ) -> Result<(), Error> {
         let in_ring = part.len().saturating_sub(payload.buffered());
         if in_ring > 0 {
@@ -91,8 +94,7 @@ impl Transfers {
     }
 
     /// Asks the driver for as much of the part as there is pinned memory for.
-    pub fn read(&mut self, transfer: Transfer<'_, Rc<DriverQueue>, Buffer>) -> Result<usize, Error> {
-        let Transfer { command, region, part, reports } = transfer;
+    pub fn read(&mut self, (command, region, part): Part<'_>, reports: &mut Reports) -> Result<usize, Error> {
         let whole = Block::of(region);
         let may_be_direct =
             whole.bytes() >= DIRECT_READ_BYTES && reports.goes_to_ring(command.event) && !command.wants_times();
@@ -148,55 +150,41 @@ unsafe fn cross(
 }
 
 /// A transfer between a buffer and its client's file.
-pub fn synchronise(command: &Command, region: Region<Buffer>, to_device: bool) -> Result<(), Failure> {
+pub fn synchronise(command: &Command, region: Region<Buffer>, way: Direction) -> Result<(), Failure> {
     let scattered = || Failure::new(CL_INVALID_OPERATION, "the bytes are not contiguous in a buffer that has a file");
     let (start, offset) = region.storage.in_file().zip(Block::of(&region).run()).ok_or_else(scattered)?;
-    let way = if to_device { ToDevice } else { ToHost };
     // SAFETY: the file has room for all of the buffer, which is next held until this work has ended.
     unsafe { cross(command, way, &region, 0..region.extent.bytes(), start.add(offset), false) }?;
     command.queue.push_action(Action::release(region.storage));
     Ok(())
 }
 
-pub fn copy(
-    command: &Command,
-    source: Region<Buffer>,
-    target: Region<Buffer>,
-    allocator: &Allocator,
-) -> Result<(), Failure> {
+pub fn copy(command: &Command, [source, target]: [Region<Buffer>; 2], allocator: &Allocator) -> Result<(), Failure> {
+    let ((from, source), (to, target)) = ((Block::of(&source), source.storage), (Block::of(&target), target.storage));
     let copy = |(source, from): (&Buffer, Block), (target, to): (&Buffer, Block)| {
         enqueue(command, None, |queue, watched| queue.copy((source.handle(), from), (target.handle(), to), watched))
     };
-    let (from, to) = (Block::of(&source), Block::of(&target));
-    let gather = |packed: &Buffer, offset: usize| {
-        let mut blocks = from.split(0..from.bytes());
-        blocks.try_for_each(|(at, block)| {
-            copy((&source.storage, block), (packed, Block::packed(offset + at, block.size)))
-        })
+    // Each block of a box, with the block that holds the same bytes packed from `offset` on.
+    let pairs = |whole: Block, offset: usize| {
+        whole.split(0..whole.bytes()).map(move |(at, block)| (block, Block::packed(offset + at, block.size)))
     };
-    let scatter = |packed: &Buffer, offset: usize| {
-        let mut blocks = to.split(0..to.bytes());
-        blocks.try_for_each(|(at, block)| {
-            copy((packed, Block::packed(offset + at, block.size)), (&target.storage, block))
-        })
-    };
+    let gather = |run: &Buffer, at| pairs(from, at).try_for_each(|(it, packed)| copy((&source, it), (run, packed)));
+    let scatter = |run: &Buffer, at| pairs(to, at).try_for_each(|(it, packed)| copy((run, packed), (&target, it)));
     // Drivers are strict about two boxes of one buffer.
-    let (distinct, mut temporary) = (!source.storage.shares_bytes_with(&target.storage), None);
+    let (distinct, mut temporary) = (!source.shares_bytes_with(&target), None);
     let are_alike = |from: Block, to: Block| from.size == to.size && from.pixel_bytes() == to.pixel_bytes();
     let outcome = match (from.run(), to.run(), from.unsplit().zip(to.unsplit())) {
-        (Some(offset), end, _) if distinct || end.is_some() => scatter(&source.storage, offset),
-        (_, Some(offset), _) if distinct => gather(&target.storage, offset),
-        (.., Some((from, to))) if distinct && are_alike(from, to) => {
-            copy((&source.storage, from), (&target.storage, to))
-        }
+        (Some(offset), end, _) if distinct || end.is_some() => scatter(&source, offset),
+        (_, Some(offset), _) if distinct => gather(&target, offset),
+        (.., Some((from, to))) if distinct && are_alike(from, to) => copy((&source, from), (&target, to)),
         _ if from.bytes() == 0 => Ok(()),
         _ => {
-            let reservation = source.storage.reservation().quota().reserve(from.bytes())?;
-            let between = temporary.insert(allocator.uncleared(from.bytes(), reservation)?);
+            let reservation = source.reservation().quota().reserve(from.bytes())?;
+            let between = temporary.insert(allocator.uncleared(reservation)?);
             gather(between, 0).and_then(|()| scatter(between, 0))
         }
     };
-    command.queue.push_action(Action::release((source.storage, target.storage, temporary)));
+    command.queue.push_action(Action::release((source, target, temporary)));
     outcome
 }
 

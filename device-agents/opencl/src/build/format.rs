@@ -1,8 +1,8 @@
 //! The two things that a build makes.
 //!
-//! A client gets a [`SourceBundle`]: the program's sources, with the files that they include. The vendor's own binary, in an
-//! [`Executable`], goes from the build's process to the daemon's cache and from there to a worker. So a client can
-//! neither hand the driver a binary of its own making, nor say what kind a kernel's parameter is.
+//! A client gets a [`SourceBundle`]: the program's sources, with the files that they include. The vendor's own binary,
+//! in an [`Executable`], goes from the build's process to the daemon's cache and from there to a worker. So a client
+//! can neither hand the driver a binary of its own making, nor say what kind a kernel's parameter is.
 
 use bytes::Bytes;
 use ferricl_proto::v1::ProgramInfo;

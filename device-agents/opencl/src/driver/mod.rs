@@ -1,7 +1,7 @@
 //! A vendor's driver, behind types that own its handles.
 //!
-//! The library is loaded directly and called through its dispatch table, as `cl_khr_icd` specifies. With no ICD loader in
-//! the process, no other driver can get in, ferricl's own included.
+//! The library is loaded directly and called through its dispatch table, as `cl_khr_icd` specifies. With no ICD loader
+//! in the process, no other driver can get in, ferricl's own included.
 
 /// Calls a function from the dispatch table of `$handle`, which must be a live object of the driver.
 macro_rules! dispatch {
