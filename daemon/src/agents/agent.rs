@@ -13,8 +13,7 @@ use ferricl_proto::agent::v1::agent_query::Query;
 use ferricl_proto::agent::v1::{AgentDescription, AgentQuery, AgentReply, DescribeAgent, DeviceSpec, WorkerReady};
 use tokio::time::timeout;
 
-use super::choice::Choice;
-use super::name::AgentName;
+use super::choice::{AgentName, Choice};
 use super::supervisor::Supervisor;
 use crate::host::child::{self, Program};
 

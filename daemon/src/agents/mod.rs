@@ -2,7 +2,6 @@
 
 pub mod agent;
 pub mod choice;
-pub mod name;
 pub mod numbers;
 pub mod supervisor;
 pub mod units;

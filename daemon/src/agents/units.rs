@@ -17,8 +17,7 @@ use tokio::sync::Mutex;
 use tonic::Status;
 
 use super::agent::{Agent, query};
-use super::choice::Choice;
-use super::name::AgentName;
+use super::choice::{AgentName, Choice};
 use crate::host::child::Program;
 use crate::host::files;
 

@@ -5,7 +5,6 @@ pub mod endpoint;
 pub mod pending;
 pub mod quota;
 pub mod tokens;
-pub mod unix_users;
 mod user;
 
-pub use self::user::{Caller, MemoryShare, User};
+pub use self::user::{Caller, MemoryShare, UnixUsers, User};

@@ -1,7 +1,7 @@
 //! A user, with its limits and what it has taken of them.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, SystemTime};
 
 use ferricl_proto::v1::Limits;
@@ -11,7 +11,7 @@ use tokio::time::timeout;
 use tonic::Status;
 
 use super::quota::{Permit, Quota};
-use crate::config::limits;
+use crate::config::limits::{self, UnixLimits};
 
 /// How often a token's expiry is compared with the clock, which may be set while the daemon runs.
 const CLOCK_INTERVAL: Duration = Duration::from_secs(60);
@@ -216,5 +216,34 @@ impl MemoryShare {
 impl Drop for MemoryShare {
     fn drop(&mut self) {
         self.shrink(u64::MAX);
+    }
+}
+
+/// The users of `compute.sock`. All of one user's connections share that user's limits.
+#[derive(Default)]
+pub struct UnixUsers(Mutex<UnixState>);
+
+#[derive(Default)]
+struct UnixState {
+    limits: UnixLimits,
+    connected: HashMap<u32, Weak<User>>,
+}
+
+impl UnixUsers {
+    pub fn get(&self, uid: u32) -> Arc<User> {
+        let UnixState { limits, connected } = &mut *self.0.lock();
+        connected.retain(|_, user| user.strong_count() > 0);
+        let known = connected.get(&uid).and_then(Weak::upgrade);
+        let user = known.unwrap_or_else(|| User::new(format!("uid:{uid}"), false, limits.of(uid)));
+        connected.insert(uid, Arc::downgrade(&user));
+        user
+    }
+
+    pub fn set_limits(&self, limits: UnixLimits) {
+        let mut state = self.0.lock();
+        for (&uid, user) in &state.connected {
+            user.upgrade().inspect(|user| user.set_limits(limits.of(uid)));
+        }
+        state.limits = limits;
     }
 }

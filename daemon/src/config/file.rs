@@ -11,8 +11,7 @@ use toml::de::DeTable;
 
 use super::limits::{self, LimitOptions, StoredLimits, UnixLimits};
 use super::values::{AnnouncedName, HostAndPort, Number, PeerAddress, Size, Time};
-use crate::agents::choice::ConfigText;
-use crate::agents::name::AgentName;
+use crate::agents::choice::{AgentName, ConfigText};
 
 const MOST_BYTES: u64 = 1 << 20;
 pub const MOST_SHARES: u32 = 128;

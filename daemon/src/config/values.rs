@@ -7,7 +7,7 @@ use ferricl_net::address::Address;
 use serde::Deserialize;
 use serde::de::Error;
 
-use crate::agents::name::{AgentName, without_number};
+use crate::agents::choice::{AgentName, without_number};
 use crate::host::machine;
 
 /// The least memory that a token may be limited to. Less is surely a size without its unit.

@@ -13,8 +13,7 @@ use uuid::Uuid;
 
 use super::served::{Devices, Served, UNCONFINED};
 use crate::agents::agent::Agent;
-use crate::agents::choice::Choice;
-use crate::agents::name::AgentName;
+use crate::agents::choice::{AgentName, Choice};
 use crate::agents::numbers;
 use crate::agents::units::Units;
 use crate::compiler::Compiler;

@@ -1,7 +1,6 @@
 //! The daemon's sockets.
 
 mod authority;
-mod connection;
 pub mod containers;
 mod http2;
 pub(crate) mod scrapes;

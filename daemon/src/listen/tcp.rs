@@ -11,8 +11,7 @@ use rustix::io::Errno;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpListener, TcpSocket, TcpStream, lookup_host};
 
-use super::connection::Connection;
-use super::http2::{self, Accepted};
+use super::http2::{self, Accepted, Connection};
 use crate::auth::User;
 use crate::auth::certificate::CurrentCertificate;
 use crate::auth::endpoint::Endpoint;

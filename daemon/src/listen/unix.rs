@@ -11,10 +11,8 @@ use rustix::net::RecvFlags;
 use tokio::io::Interest;
 use tokio::net::{UnixListener, UnixStream};
 
-use super::connection::Connection;
-use super::http2::{self, Accepted};
-use crate::auth::unix_users::UnixUsers;
-use crate::auth::{Caller, User};
+use super::http2::{self, Accepted, Connection};
+use crate::auth::{Caller, UnixUsers, User};
 use crate::rpc::layers::authentication::{Identity, Peer};
 use crate::rpc::router::Router;
 use crate::session;

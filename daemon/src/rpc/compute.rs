@@ -1,24 +1,35 @@
 //! The `ferricl.v1.Compute` service. It is routed here, and not by tonic's generated server, because the daemon never
 //! decodes the commands of `Execute`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use ferricl_abi::language::{DEBUG_OPTION, debug_source_name};
 use ferricl_ipc::ring;
-use ferricl_proto::v1::{HelloRequest, HelloResponse};
+use ferricl_proto::v1::build_input::Input;
+use ferricl_proto::v1::{
+    BuildJob, BuildRequest, BuildResponse, HelloRequest, HelloResponse, build_request, build_response,
+};
 use ferricl_proto::{MAX_MESSAGE_BYTES, PROTOCOL_VERSION};
-use tonic::Status;
+use opencl_sys::CL_INVALID_BINARY;
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
 use tonic::server::Grpc;
+use tonic::{Status, Streaming};
 use tonic_prost::ProstCodec;
 use tower::service_fn;
 
-use super::build;
 use super::handler::{Answer, Request, Response, caller, user_and_message};
-use crate::parcels::peers::Peers;
+use crate::auth::Caller;
+use crate::auth::quota::Permit;
+use crate::compiler::{BuildClient, Requester, failed_build};
+use crate::parcels::Peers;
 use crate::session::{Sessions, Streams};
 
 pub const BUILD: &str = "/ferricl.v1.Compute/Build";
 pub const EXECUTE: &str = "/ferricl.v1.Compute/Execute";
+
+type BuildStream = ReceiverStream<Result<BuildResponse, Status>>;
 
 #[derive(Clone)]
 pub struct Compute {
@@ -36,7 +47,7 @@ impl Compute {
                 Ok(Grpc::new(ProstCodec::default()).unary(service_fn(|request| self.hello(request)), request).await)
             }
             BUILD => {
-                let start = |request| std::future::ready(build::start(&self.sessions, &self.debug_sources, request));
+                let start = |request| std::future::ready(start_build(Arc::clone(&self), request));
                 let mut grpc = Grpc::new(ProstCodec::default()).max_decoding_message_size(MAX_MESSAGE_BYTES);
                 Ok(grpc.streaming(service_fn(start), request).await)
             }
@@ -67,5 +78,57 @@ impl Compute {
             withholds_a_device,
             is_full: !self.sessions.has_room_for(&user),
         }))
+    }
+}
+
+/// Runs the build in a task of its own, which ends early if the client leaves or its token is revoked.
+fn start_build(compute: Arc<Compute>, request: tonic::Request<Streaming<BuildRequest>>) -> Answer<BuildStream> {
+    let (caller, permit) = (caller(request.extensions())?, request.extensions().get::<Arc<Permit>>().cloned());
+    let (responses, stream) = mpsc::channel(1);
+    let client = BuildClient::new(request.into_inner(), responses.clone());
+    tokio::spawn(async move {
+        let last = tokio::select! {
+            biased;
+            revoked = caller.user.revoked() => Err(revoked),
+            last = build(&compute, &caller, client) => last,
+            () = responses.closed() => return,
+        };
+        drop(permit);
+        if let Err(status) = &last {
+            tracing::info!(user = caller.user.name, method = "Build", reason = status.message(), "refused");
+        }
+        drop(responses.send(last).await);
+    });
+    Ok(tonic::Response::new(ReceiverStream::new(stream)))
+}
+
+async fn build(compute: &Compute, caller: &Caller, mut client: BuildClient) -> Result<BuildResponse, Status> {
+    let Sessions { devices, registry, counters, .. } = &*compute.sessions;
+    let build_request::Request::Job(mut job) = client.next().await? else {
+        return Err(Status::invalid_argument("the first request of a build must be its job"));
+    };
+    let served = devices.allowed(&caller.user, &job.device_id)?;
+    job.architecture.clone_from(&served.spec.architecture);
+    compute.debug_sources.as_ref().inspect(|dir| prepare_for_debugger(&mut job, dir));
+    let requester = Requester { caller, device: &served.device.id, session: None, registry };
+    let result = match if let Some(units) = &served.units { units.resolve(&mut job).await } else { Ok(()) } {
+        Ok(()) => served.compiler.build(job, &mut client, requester).await?,
+        Err(refusal) => failed_build(CL_INVALID_BINARY, refusal.message()),
+    };
+    counters.builds.inc();
+    counters.failed_builds.inc_by((result.status != 0).into());
+    registry.usage.add_build(&caller.user.name);
+    Ok(BuildResponse { response: Some(build_response::Response::Result(result)) })
+}
+
+/// Has each source built with debugging information, and puts it where gdb will look for it.
+fn prepare_for_debugger(job: &mut BuildJob, source_dir: &Path) {
+    for input in &job.inputs {
+        if let Some(Input::Source(source)) = &input.input {
+            job.options.push(DEBUG_OPTION.into());
+            if let Err(error) = std::fs::write(source_dir.join(debug_source_name(source)), source) {
+                tracing::warn!("gdb will not be able to show a program's source: {error}");
+            }
+        }
     }
 }

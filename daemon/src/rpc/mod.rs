@@ -1,7 +1,6 @@
 //! The gRPC services, and the layers that a request passes on its way to them. Start at `router`.
 
 pub(crate) mod admin;
-mod build;
 pub(crate) mod compute;
 mod handler;
 pub mod health;

@@ -6,8 +6,7 @@ use ferricl_proto::v1::{ExpectRequest, IdentifyResponse, Parcel, SendRequest, pa
 use tonic::{Request, Response};
 
 use super::handler::{Answer, user_and_message};
-use crate::parcels::peers::{Peers, ticket_in};
-use crate::parcels::store::Parcels;
+use crate::parcels::{Parcels, Peers, ticket_in};
 
 pub struct ParcelService {
     pub parcels: Parcels,

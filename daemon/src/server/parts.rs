@@ -10,7 +10,7 @@ use crate::compiler::cache::{Cache, DEFAULT_LIMIT_BYTES};
 use crate::devices::{self, Devices};
 use crate::host::{machine, paths};
 use crate::listen::unix::UnixSocket;
-use crate::parcels::peers::Peers;
+use crate::parcels::Peers;
 use crate::rpc::compute::Compute;
 use crate::rpc::router::Router;
 use crate::session::{Sessions, Streams};

@@ -10,10 +10,9 @@ use tokio::signal::unix::Signal;
 use tokio::sync::mpsc;
 
 use super::settings::Settings;
-use crate::auth::User;
 use crate::auth::certificate::CurrentCertificate;
 use crate::auth::tokens::Tokens;
-use crate::auth::unix_users::UnixUsers;
+use crate::auth::{UnixUsers, User};
 use crate::compiler::cache::Cache;
 use crate::config::file::Config;
 use crate::rpc::admin::ReloadOrder;

@@ -9,8 +9,7 @@ use ferricl_proto::v1::Limits;
 use humantime::format_duration;
 
 use crate::agents::agent::Agent;
-use crate::agents::choice::Choice;
-use crate::agents::name::AgentName;
+use crate::agents::choice::{AgentName, Choice};
 use crate::agents::numbers;
 use crate::auth::certificate::Source;
 use crate::auth::tokens::Tokens;

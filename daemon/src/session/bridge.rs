@@ -4,9 +4,11 @@
 //! client's window, and a client that does not read fills the ring. All of it happens as the
 //! response is polled, with no task or queue in between.
 
+use std::cell::Cell;
 use std::io;
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, Waker, ready};
+use std::time::{Duration, Instant};
 
 use bytes::{Buf, BufMut, Bytes};
 use ferricl_ipc::frame::{self, Tracker};
@@ -23,7 +25,6 @@ use tonic::Status;
 use tonic::body::Body;
 
 use super::ending::Closing;
-use super::polling;
 use crate::host::child;
 use crate::sharing::Account;
 
@@ -185,7 +186,7 @@ impl Bridge {
             if let Some(bytes) = self.take_acknowledgement().map_or_else(|| self.take_reports(), |it| Ok(Some(it)))? {
                 return Poll::Ready(Ok(Some(bytes)));
             }
-            if polling::turn(&mut self.spin) {
+            if keep_polling(&mut self.spin) {
                 // Unlike a plain wake-up, this lets the runtime look at its sockets first.
                 ready!(pin!(tokio::task::yield_now()).poll(cx));
             }
@@ -283,4 +284,29 @@ fn garbled(cause: impl std::fmt::Display) -> Stop {
     Stop::Ended(Status::aborted(format!(
         "the worker wrote nonsense into its ring, so a kernel has damaged it: {cause}"
     )))
+}
+
+/// A round that took this long gave the core to a busy thread.
+const CROWDED: Duration = Duration::from_millis(1);
+
+/// Polling then stops for this many times as long as that round, which bounds the share of time that is lost.
+const REST_FACTOR: u32 = 20;
+const LONGEST_REST: Duration = Duration::from_secs(2);
+
+thread_local!(static RESTING_UNTIL: Cell<Option<Instant>> = const { Cell::new(None) });
+
+/// One round of polling the ring, which offers the core to other threads. False when it is time to sleep instead.
+///
+/// On a crowded machine another thread keeps the core for a whole time slice, in which no session's bytes move. So when
+/// one session finds the machine crowded, none polls for a while.
+fn keep_polling(spin: &mut Spin) -> bool {
+    let before = Instant::now();
+    if RESTING_UNTIL.get().is_some_and(|end| before < end) || !spin.turn() {
+        return false;
+    }
+    let took = before.elapsed();
+    if took > CROWDED {
+        RESTING_UNTIL.set(Some(before + took + LONGEST_REST.min(took * REST_FACTOR)));
+    }
+    true
 }

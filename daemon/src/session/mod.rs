@@ -4,7 +4,6 @@
 mod bridge;
 mod direct;
 mod ending;
-mod polling;
 mod requests;
 mod sessions;
 mod stream;

@@ -14,7 +14,7 @@ use crate::auth::{Caller, MemoryShare};
 use crate::compiler::{Compiler, Requester};
 use crate::host::child::{self, Child};
 use crate::log::Throttle;
-use crate::parcels::store::Parcels;
+use crate::parcels::Parcels;
 use crate::sharing::{Account, Registry};
 
 /// What a session is granted as it opens: its ring, its worker's stacks, and the heap that a worker need not charge.

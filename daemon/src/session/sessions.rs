@@ -26,7 +26,7 @@ use crate::events::Events;
 use crate::host::process::Resident;
 use crate::log::Throttle;
 use crate::metrics::Counters;
-use crate::parcels::store::Parcels;
+use crate::parcels::Parcels;
 use crate::sharing::{Account, Budget, Holding, Registry, Totals, Work};
 
 const MOST_SESSIONS: u32 = 1024;

@@ -5,11 +5,9 @@ mod fair;
 mod governor;
 mod registry;
 mod sample;
-mod upload;
 mod usage;
 
-pub use self::budget::{Account, Budget, Holding};
+pub use self::budget::{Account, Budget, Holding, Upload};
 pub use self::governor::govern;
 pub use self::registry::{Registration, Registry, Work};
-pub use self::upload::Upload;
 pub use self::usage::Totals;

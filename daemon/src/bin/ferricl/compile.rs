@@ -11,7 +11,7 @@ use std::process::ExitCode;
 use anyhow::{Context, bail, ensure};
 use bytes::Bytes;
 use ferricl_abi::precompiled::PROCESSORS;
-use ferricl_daemon::agents::name::AgentName;
+use ferricl_daemon::agents::choice::AgentName;
 use ferricl_daemon::server::serve_privately;
 use ferricl_net::connect::{Channel, connect};
 use ferricl_proto::v1::build_input::Input;

@@ -1,17 +1,27 @@
-//! `ferricl doctor`.
+//! `ferricl doctor`: checks the installation, and builds and runs one small kernel on each device over plain gRPC.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
+use std::time::Duration;
 use std::{env, fs};
 
+use anyhow::{Context, bail, ensure};
+use bytes::Bytes;
 use ferricl_daemon::host::paths;
 use ferricl_daemon::server::serve_privately;
 use ferricl_net::address::Address;
-use ferricl_net::connect::{Connection, connect};
+use ferricl_net::connect::{Channel, Connection, connect};
+use ferricl_proto::PROTOCOL_VERSION;
+use ferricl_proto::v1::command::Command;
+use ferricl_proto::v1::compute_client::ComputeClient;
+use ferricl_proto::v1::enqueue::Operation;
+use ferricl_proto::v1::report;
+use ferricl_proto::v1::{self, Triple};
 
 use crate::options::{Servers, named_limit};
-use crate::{private, test_kernel};
+use crate::private;
+use crate::table::explain;
 
 const LOADER: &str = "libOpenCL.so.1";
 const VENDORS_DIR: &str = "/etc/OpenCL/vendors";
@@ -69,8 +79,9 @@ fn find_loader() -> Result<String, Problem> {
     let search_path = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
     let on_path = env::split_paths(&search_path).map(|dir| dir.join(LOADER)).find(|path| path.is_file());
     let in_cache = || {
-        let listing =
-            ["/sbin/ldconfig", "ldconfig"].iter().find_map(|name| Command::new(name).arg("-p").output().ok())?;
+        let listing = ["/sbin/ldconfig", "ldconfig"]
+            .iter()
+            .find_map(|name| std::process::Command::new(name).arg("-p").output().ok())?;
         let listing = String::from_utf8_lossy(&listing.stdout).into_owned();
         listing.lines().find_map(|line| Some(line.trim().strip_prefix(LOADER)?.split_once("=> ")?.1.to_owned()))
     };
@@ -133,8 +144,73 @@ async fn check_server(address: &Address, report: &mut Report) -> bool {
     for device in &hello.devices {
         let (id, fix) = (&device.id, "read the log of the server's daemon, which says more with FERRICL_LOG=debug");
         let outcome =
-            test_kernel::run(client.clone(), id).await.map_err(|error| problem(format!("{id}: {error:#}"), fix));
+            run_test_kernel(client.clone(), id).await.map_err(|error| problem(format!("{id}: {error:#}"), fix));
         report.add("test kernel", outcome.map(|()| format!("{id} ({}) gave the right results", device.name)));
     }
     true
+}
+
+const SOURCE: &str = "kernel void squares(global uint *out) { uint i = get_global_id(0); out[i] = i * i; }";
+const ITEMS: u32 = 1000;
+const TIME_LIMIT: Duration = Duration::from_secs(60);
+
+async fn run_test_kernel(mut client: ComputeClient<Channel>, device_id: &str) -> anyhow::Result<()> {
+    let run = async {
+        let binary = build(&mut client, device_id).await?;
+        execute(&mut client, device_id, binary).await
+    };
+    let results = tokio::time::timeout(TIME_LIMIT, run).await.context("it did not finish within a minute")??;
+    ensure!(results.into_iter().eq((0..ITEMS).flat_map(|i| (i * i).to_le_bytes())), "its results are wrong");
+    Ok(())
+}
+
+async fn build(client: &mut ComputeClient<Channel>, device_id: &str) -> anyhow::Result<Bytes> {
+    let job = v1::BuildJob {
+        device_id: device_id.into(),
+        output: v1::BinaryType::Executable.into(),
+        inputs: vec![v1::BuildInput { input: Some(v1::build_input::Input::Source(SOURCE.into())) }],
+        ..Default::default()
+    };
+    let result = crate::compile::build(client, job, |_| None).await?;
+    ensure!(result.status == 0, "it does not build: {}", result.log.trim());
+    Ok(result.binary)
+}
+
+async fn execute(client: &mut ComputeClient<Channel>, device_id: &str, binary: Bytes) -> anyhow::Result<Vec<u8>> {
+    let (queue, memory, program, kernel, size) = (1, 2, 3, 4, u64::from(ITEMS) * 4);
+    let row = |x| Some(Triple { x, y: 1, z: 1 });
+    let enqueue = |event, operation| {
+        Command::Enqueue(v1::Enqueue { queue, event, operation: Some(operation), ..Default::default() })
+    };
+    let arguments = vec![v1::Argument { argument: Some(v1::argument::Argument::Memory(memory)) }];
+    let launch = v1::Launch { kernel, arguments, dimensions: 1, global_size: row(ITEMS.into()), ..Default::default() };
+    let all = v1::Region { memory, size: row(size), start: Some(v1::region::Start::Buffer(Default::default())) };
+    let commands = [
+        Command::CreateQueue(v1::CreateQueue { queue, ..Default::default() }),
+        Command::CreateBuffer(v1::CreateBuffer { memory, size, ..Default::default() }),
+        Command::CreateProgram(v1::CreateProgram { program, binary }),
+        Command::CreateKernel(v1::CreateKernel { kernel, program, name: "squares".into() }),
+        enqueue(5, Operation::Launch(launch)),
+        enqueue(6, Operation::Read(v1::Read { source: Some(all), ..Default::default() })),
+    ];
+    let open = v1::OpenSession {
+        version: PROTOCOL_VERSION,
+        device_id: device_id.into(),
+        client_name: "ferricl doctor".into(),
+        ..Default::default()
+    };
+    let commands = commands.map(|command| v1::Command { command: Some(command) }).into();
+    let reports =
+        client.execute(tokio_stream::once(v1::CommandBatch { open: Some(open), commands, ..Default::default() })).await;
+    let (mut reports, mut results) = (reports.map_err(explain)?.into_inner(), Vec::new());
+    while let Some(batch) = reports.message().await.map_err(explain)? {
+        for report in batch.reports {
+            match report.report {
+                Some(report::Report::Data(data)) => results.extend(data.bytes),
+                Some(report::Report::Completion(completion)) if completion.status < 0 => bail!(completion.reason),
+                _ => {}
+            }
+        }
+    }
+    Ok(results)
 }

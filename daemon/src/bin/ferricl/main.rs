@@ -5,7 +5,6 @@
 mod compile;
 mod connect;
 mod container;
-mod debugger;
 mod devices;
 mod discover;
 mod doctor;
@@ -16,9 +15,7 @@ mod options;
 mod private;
 mod run;
 mod serve;
-mod signals;
 mod table;
-mod test_kernel;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -26,7 +23,7 @@ use std::sync::Arc;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use ferricl_daemon::agents::agent::Agent;
-use ferricl_daemon::agents::name::AgentName;
+use ferricl_daemon::agents::choice::AgentName;
 use ferricl_daemon::log;
 use tracing::level_filters::LevelFilter;
 

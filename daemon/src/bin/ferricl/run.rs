@@ -1,22 +1,27 @@
-//! `ferricl run`.
+//! `ferricl run`: starts a command, passes signals on to it, and with `--debug` attaches gdb to its worker.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{ExitCode, ExitStatus, Stdio};
-use std::{fs, io};
+use std::time::Duration;
+use std::{fs, io, thread};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
+use ferricl_daemon::devices::Devices;
 use ferricl_daemon::host::paths;
+use ferricl_daemon::host::process::{has_signal, is_traced};
 use ferricl_daemon::server::serve_privately;
 use ferricl_net::address::{DEVICE_VARIABLE, POOL_VARIABLE, SERVERS_VARIABLE};
 use ferricl_proto::STRICT_BOUNDS_VARIABLE;
-use rustix::process::{self, Pid, Resource, Rlimit, Signal};
+use rustix::process::{self, Pid, Resource, Rlimit, Signal, kill_process};
+use signal_hook::iterator::exfiltrator::WithOrigin;
+use signal_hook::iterator::{Handle, SignalsInfo};
+use tokio::process::{Child, Command};
 
 use crate::options::Servers;
-use crate::signals::Forwarder;
-use crate::{debugger, private};
+use crate::private;
 
 /// The exit statuses that `env` uses for its own failures.
 pub const OWN_FAILURE: u8 = 125;
@@ -68,7 +73,7 @@ pub async fn run(options: Options) -> anyhow::Result<ExitStatus> {
     let (wanted, debug_sources) =
         (options.device.as_deref().unwrap_or_default(), options.debug.then(|| dir.path().into()));
     serve_privately(dir.path(), wanted, debug_sources, async |address, devices| {
-        let mut gdb = if options.debug { Some(debugger::attach(devices, dir.path()).await?) } else { None };
+        let mut gdb = if options.debug { Some(attach_gdb(devices, dir.path()).await?) } else { None };
         let status = run(&address.to_string()).await?;
         if let Some(gdb) = &mut gdb {
             gdb.wait().await?;
@@ -84,7 +89,7 @@ async fn run_command(
     vendors: &Path,
     signals: Forwarder,
 ) -> anyhow::Result<ExitStatus> {
-    let mut command = tokio::process::Command::new(std::env::current_exe()?);
+    let mut command = Command::new(std::env::current_exe()?);
     if options.debug {
         // The keyboard is gdb's, Ctrl-C included.
         command.stdin(Stdio::null()).process_group(0).env(STRICT_BOUNDS_VARIABLE, "1");
@@ -124,4 +129,70 @@ pub fn pass_on(status: ExitStatus) -> ExitCode {
     }
     let code = status.code().or(status.signal().map(|signal| 128 + signal));
     ExitCode::from(code.and_then(|code| u8::try_from(code).ok()).unwrap_or(OWN_FAILURE))
+}
+
+const FORWARDED: [Signal; 7] =
+    [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM, Signal::USR1, Signal::USR2, Signal::ALARM];
+
+/// Holds signals until there is a command to give them to.
+pub struct Forwarder(SignalsInfo<WithOrigin>);
+
+/// Signals are forwarded until this is dropped.
+pub struct Forwarding(Handle);
+
+impl Forwarder {
+    pub fn catch() -> io::Result<Self> {
+        // A signal that is ignored, as under `nohup`, is left so that the command inherits that.
+        let caught = FORWARDED.into_iter().filter(|&signal| !has_signal(std::process::id(), "SigIgn:", signal));
+        SignalsInfo::new(caught.map(Signal::as_raw)).map(Self)
+    }
+
+    pub fn forward_to(mut self, child: &Child) -> Forwarding {
+        let handle = self.0.handle();
+        let child = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
+        thread::spawn(move || {
+            for origin in &mut self.0 {
+                let Some((child, signal)) = child.zip(Signal::from_named_raw(origin.signal)) else { continue };
+                // The terminal sends these to the command too, which must not get them twice.
+                let from_keyboard = origin.process.is_none() && [Signal::INT, Signal::QUIT].contains(&signal);
+                if !from_keyboard {
+                    let _ = kill_process(child, signal);
+                }
+            }
+        });
+        Forwarding(handle)
+    }
+}
+
+impl Drop for Forwarding {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}
+
+/// A kernel's code is loaded at its first launch, and other threads run other groups of it.
+const GDB_SETTINGS: [&str; 4] = [
+    "set breakpoint pending on",
+    "set scheduler-locking step",
+    "set print thread-events off",
+    r"echo The device is paused. Set a breakpoint with `break KERNEL`, then `continue`.\n",
+];
+
+/// Returns once gdb holds the worker, so that no kernel can run unseen.
+async fn attach_gdb(devices: &Devices, source_dir: &Path) -> anyhow::Result<Child> {
+    let worker = devices.find("cpu0").map_err(|status| anyhow!("{}", status.message()))?.workers.next_worker().await?;
+    let mut gdb = Command::new("gdb")
+        .args(["--quiet", "--pid", &worker.to_string(), "--directory"])
+        .arg(source_dir)
+        .args(GDB_SETTINGS.iter().flat_map(|setting| ["-ex", setting]))
+        .kill_on_drop(true)
+        .spawn()
+        .context("cannot start gdb, which `--debug` needs")?;
+    while !is_traced(worker) {
+        if let Some(status) = gdb.try_wait()? {
+            bail!("gdb ended with {status} before it had attached to the worker");
+        }
+        tokio::time::sleep(Duration::from_millis(5)).await;
+    }
+    Ok(gdb)
 }

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use ferricl_daemon::agents::name::AgentName;
+use ferricl_daemon::agents::choice::AgentName;
 use ferricl_daemon::config::file::{Config, MOST_SHARES, TlsFiles};
 use ferricl_daemon::config::values::{AnnouncedName, HostAndPort, Number, PeerAddress, Size, Time};
 use ferricl_daemon::server::{self, Settings};

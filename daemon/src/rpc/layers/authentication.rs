@@ -8,8 +8,7 @@ use tonic::metadata::MetadataMap;
 use crate::auth::pending::Pending;
 use crate::auth::tokens::Tokens;
 use crate::auth::{Caller, User};
-use crate::parcels::peers::ticket_in;
-use crate::parcels::store::Parcels;
+use crate::parcels::{Parcels, ticket_in};
 use crate::rpc::handler::{Handler, Request, Response, forward};
 
 /// The far end of a connection.
