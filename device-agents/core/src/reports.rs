@@ -59,6 +59,7 @@ impl Reports {
         mut write: impl FnMut(&mut dyn Write, Range<usize>) -> io::Result<()>,
     ) -> io::Result<()> {
         if let Some((_, contents)) = self.parcels.get_mut(&event) {
+            contents.reserve(count);
             return write(contents, 0..count);
         }
         for start in (0..count).step_by(PIECE_BYTES) {
@@ -103,8 +104,9 @@ impl Reports {
         if std::mem::take(&mut self.unflushed) { self.stream.flush() } else { Ok(()) }
     }
 
-    pub(crate) fn open_parcel(&mut self, event: u64, name: Bytes, size: usize) {
-        self.parcels.insert(event, (name, Vec::with_capacity(size)));
+    /// A parcel takes memory only as its bytes come, because any number of reads may start before the heap is charged.
+    pub(crate) fn open_parcel(&mut self, event: u64, name: Bytes) {
+        self.parcels.insert(event, (name, Vec::new()));
     }
 
     /// Keeps a ticket until [`finish`](Self::finish).

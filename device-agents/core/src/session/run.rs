@@ -148,12 +148,11 @@ impl<B: Backend> Runner<B> {
             }
             Work::Write => return self.start_write(command),
             Work::Read(source, parcel) => {
-                let size = source.extent.bytes();
                 if !parcel.is_empty() {
                     command.ticket.makes_parcel = true;
-                    reports.open_parcel(event, parcel, size);
+                    reports.open_parcel(event, parcel);
                 }
-                return self.continue_read(PendingRead { command, source, rest: 0..size }).map(drop);
+                return self.continue_read(PendingRead { command, rest: 0..source.extent.bytes(), source }).map(drop);
             }
             Work::HostAccess => {
                 backend.report_in_order(&command, Report::Ready(event), reports);
