@@ -23,20 +23,18 @@ pub enum Inheritance {
     None,
     /// It fails because the program has failed a user event, and so expects that.
     Cancelled,
-    Linked(Link),
-}
-
-pub struct Link {
-    pub failures: Rc<QueueFailures>,
-    pub acknowledged: u64,
-    pub after_all: bool,
-    pub before_all: bool,
+    Linked {
+        failures: Rc<QueueFailures>,
+        acknowledged: u64,
+        after_all: bool,
+        before_all: bool,
+    },
 }
 
 impl Inheritance {
     /// Fails if the command, whose turn has come, follows a failure that was not known when it was enqueued.
     pub fn check(&self) -> Result<(), Failure> {
-        let Self::Linked(Link { failures, acknowledged, after_all, .. }) = self else { return Ok(()) };
+        let Self::Linked { failures, acknowledged, after_all, .. } = self else { return Ok(()) };
         let failed = if *after_all { &failures.any } else { &failures.barrier }.get();
         require!(
             failed <= *acknowledged,
@@ -48,7 +46,7 @@ impl Inheritance {
 
     /// Notes that the command, which has this event, has failed.
     pub fn pass_on(&self, event: u64) {
-        if let Self::Linked(Link { failures, before_all, .. }) = self {
+        if let Self::Linked { failures, before_all, .. } = self {
             failures.any.update(|newest| newest.max(event));
             failures.barrier.update(|newest| if *before_all { newest.max(event) } else { newest });
         }

@@ -121,8 +121,8 @@ impl Lister {
     }
 
     fn finish(mut self, deadline: Instant) -> io::Result<DriverListing> {
-        let patience = deadline.saturating_duration_since(Instant::now()).max(Duration::from_millis(1));
-        let listing = self.control.set_read_timeout(Some(patience)).and_then(|()| frame::read(&mut self.control));
+        let timeout = deadline.saturating_duration_since(Instant::now()).max(Duration::from_millis(1));
+        let listing = self.control.set_read_timeout(Some(timeout)).and_then(|()| frame::read(&mut self.control));
         // The driver may have started programs of its own.
         let _ = kill_process_group(Pid::from_child(&self.process), Signal::KILL);
         Err(io::Error::other(match listing {

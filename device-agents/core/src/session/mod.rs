@@ -10,9 +10,8 @@ mod write;
 
 use std::collections::VecDeque;
 use std::io::Write;
-use std::os::fd::OwnedFd;
 
-use ferricl_ipc::ring::Usage;
+use ferricl_ipc::ring::{Ring, Usage};
 use ferricl_proto::v1::command::Command;
 use ferricl_proto::v1::enqueue::Operation;
 use ferricl_proto::v1::release::Object;
@@ -69,12 +68,13 @@ impl<B: Backend> Session<B> {
             }
             self.show_usage();
             let incoming = inbox.next()?;
-            if !matches!(&incoming, Some(Incoming::Command(command)) if Self::joins_batch(command)) {
+            let joins_batch = matches!(&incoming, Some(Incoming::Command(command)) if Self::joins_batch(command));
+            if !joins_batch {
                 self.schedule_batch()?;
             }
             match incoming {
                 None => break,
-                Some(Incoming::Command(command)) => self.handle(command, || ring?.take_file())?,
+                Some(Incoming::Command(command)) => self.handle(command, joins_batch, ring)?,
                 Some(Incoming::Data(event, payload)) => {
                     self.runner.receive(event, payload)?;
                     unpolled = COMMANDS_BETWEEN_POLLS;
@@ -120,8 +120,7 @@ impl<B: Backend> Session<B> {
         });
     }
 
-    fn handle(&mut self, command: v1::Command, take_file: impl FnOnce() -> Option<OwnedFd>) -> Result<(), Fatal> {
-        let joins_batch = Self::joins_batch(&command);
+    fn handle(&mut self, command: v1::Command, joins_batch: bool, ring: Option<&Ring>) -> Result<(), Fatal> {
         let Self { tables, runner, .. } = self;
         match command.command.ok_or_else(|| Fatal::Malformed("an unknown command".into()))? {
             Command::Enqueue(enqueue) => self.enqueue(enqueue, joins_batch),
@@ -151,7 +150,9 @@ impl<B: Backend> Session<B> {
             Command::CreateUserEvent(create) => runner.scheduler.add_user_event(create.event),
             Command::SetUserEvent(set) => runner.scheduler.set_user_event(set),
             Command::ReleaseHostAccess(event) => runner.release_host_access(event),
-            Command::ShareMemory(share) => tables.share(share.memory, take_file(), &mut runner.backend),
+            Command::ShareMemory(share) => {
+                tables.share(share.memory, ring.and_then(Ring::take_file), &mut runner.backend)
+            }
             Command::Release(release) => match release.object {
                 Some(Object::Queue(id)) => tables.queues.release(id),
                 Some(Object::Memory(id)) => tables.memories.release(id),

@@ -9,7 +9,7 @@ use ferricl_proto::v1::Data;
 use ferricl_proto::v1::report::Report;
 use foldhash::HashMap;
 
-use super::schedule::{Ready, Scheduler};
+use super::schedule::Scheduler;
 use super::write::PendingWrite;
 use crate::backend::{Backend, Command, Operation, Progress, Transfer, Wait};
 use crate::failure::{Error, Failure, Fatal};
@@ -121,7 +121,7 @@ impl<B: Backend> Runner<B> {
                 self.scheduler.complete(event, succeeded);
             }
             let next = (self.running < MOST_RUNNING).then(|| self.scheduler.start_next()).flatten();
-            let Some(Ready { mut task, failed_wait }) = next else { return Ok(()) };
+            let Some((mut task, failed_wait)) = next else { return Ok(()) };
             if let Some(wait) = failed_wait {
                 task.work = Work::Fail(wait.into_failure(&mut task.command.ticket.inheritance));
             }

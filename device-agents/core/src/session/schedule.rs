@@ -14,7 +14,7 @@ use opencl_sys::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
 
 use crate::daemon;
 use crate::failure::{Failure, Fatal};
-use crate::inheritance::{Inheritance, Link, QueueFailures};
+use crate::inheritance::{Inheritance, QueueFailures};
 
 /// What a queue makes its next command wait for.
 #[derive(Default)]
@@ -56,14 +56,9 @@ impl Dependencies<'_> {
     pub fn inheritance(&self, acknowledged: Option<u64>) -> Inheritance {
         self.order.as_ref().zip(acknowledged).map_or(Inheritance::None, |(order, acknowledged)| {
             let (failures, before_all) = (Rc::clone(&order.failures), self.before_all || !order.out_of_order);
-            Inheritance::Linked(Link { failures, acknowledged, after_all: self.after_all, before_all })
+            Inheritance::Linked { failures, acknowledged, after_all: self.after_all, before_all }
         })
     }
-}
-
-pub struct Ready<T> {
-    pub task: T,
-    pub failed_wait: Option<FailedWait>,
 }
 
 /// An event of a wait list that failed. An error sorts above a cancellation, so it is the one that is reported.
@@ -199,10 +194,10 @@ impl<T> Scheduler<T> {
     }
 
     /// Takes a command whose dependencies have all finished. It is pending until `complete`.
-    pub fn start_next(&mut self) -> Option<Ready<T>> {
+    pub fn start_next(&mut self) -> Option<(T, Option<FailedWait>)> {
         let pending = self.pending.get_mut(&self.ready.pop_front()?)?;
         match std::mem::replace(&mut pending.state, State::Started) {
-            State::Parked(work) => Some(Ready { task: work, failed_wait: pending.failed_wait }),
+            State::Parked(work) => Some((work, pending.failed_wait)),
             _ => unreachable!("only a parked command becomes ready, and only once"),
         }
     }

@@ -141,8 +141,8 @@ impl Backend for PassThrough {
             Operation::Launch(launch) => self.launch(command, launch),
             Operation::Copy(regions) => transfer::copy(command, *regions, &self.allocator),
             Operation::Fill(target, pattern) => transfer::fill(command, target, &pattern),
-            Operation::FromFile(region) => transfer::synchronise(command, region, Direction::ToDevice),
-            Operation::ToFile(region) => transfer::synchronise(command, region, Direction::ToHost),
+            Operation::FromFile(region) => transfer::file_transfer(command, region, Direction::ToDevice),
+            Operation::ToFile(region) => transfer::file_transfer(command, region, Direction::ToHost),
             Operation::ReadChanges(_) => Err(Failure::unsupported()),
         }?)
     }

@@ -1,6 +1,6 @@
 //! Writes, reads, copies and fills.
 //!
-//! A transfer crosses to the device a piece at a time through pinned memory. So the device moves one piece while the
+//! A transfer moves to the device a piece at a time through pinned memory. So the device moves one piece while the
 //! network moves the next, and no call into the driver waits for a kernel.
 
 use std::io::Read;
@@ -73,7 +73,8 @@ impl Transfers {
             payload.read_exact(piece.bytes())?;
             let watched = length >= WATCHED_BYTES;
             // SAFETY: the piece is next held, untouched, until this work has ended.
-            let outcome = unsafe { cross(command, ToDevice, region, start..start + length, piece.start, watched) };
+            let outcome =
+                unsafe { enqueue_part(command, ToDevice, region, start..start + length, piece.start, watched) };
             command.queue.push_action(Action::release((piece, region.storage.clone())));
             in_flight.track(&command.queue);
             outcome?;
@@ -83,7 +84,7 @@ impl Transfers {
         ring.read_in_place(in_ring, |source, count| {
             part = part.end..part.end + count;
             // SAFETY: the ring keeps these bytes until this closure returns, which is after the work has ended.
-            unsafe { cross(command, ToDevice, region, part.clone(), source.cast_mut(), true) }?;
+            unsafe { enqueue_part(command, ToDevice, region, part.clone(), source.cast_mut(), true) }?;
             in_flight.track(&command.queue);
             while !command.queue.is_empty() {
                 in_flight.wait(None, reports)?;
@@ -118,7 +119,7 @@ impl Transfers {
             let length = BLOCK_BYTES.min(part.end - start);
             let Some(piece) = self.downloads.take(length) else { return Ok(start - part.start) };
             // SAFETY: the piece is next held, untouched, until this work has ended.
-            let outcome = unsafe { cross(command, ToHost, region, start..start + length, piece.start, true) };
+            let outcome = unsafe { enqueue_part(command, ToHost, region, start..start + length, piece.start, true) };
             let action = if outcome.is_ok() { Action::Send(command.event, piece) } else { Action::release(piece) };
             command.queue.push_action(action);
             command.queue.push_action(Action::release(region.storage.clone()));
@@ -133,7 +134,7 @@ impl Transfers {
 /// # Safety
 ///
 /// `host` must have room for the part, and nothing else may use those bytes until this work has ended.
-unsafe fn cross(
+unsafe fn enqueue_part(
     command: &Command,
     way: Direction,
     region: &Region<Buffer>,
@@ -150,11 +151,11 @@ unsafe fn cross(
 }
 
 /// A transfer between a buffer and its client's file.
-pub fn synchronise(command: &Command, region: Region<Buffer>, way: Direction) -> Result<(), Failure> {
+pub fn file_transfer(command: &Command, region: Region<Buffer>, way: Direction) -> Result<(), Failure> {
     let scattered = || Failure::new(CL_INVALID_OPERATION, "the bytes are not contiguous in a buffer that has a file");
     let (start, offset) = region.storage.in_file().zip(Block::of(&region).run()).ok_or_else(scattered)?;
     // SAFETY: the file has room for all of the buffer, which is next held until this work has ended.
-    unsafe { cross(command, way, &region, 0..region.extent.bytes(), start.add(offset), false) }?;
+    unsafe { enqueue_part(command, way, &region, 0..region.extent.bytes(), start.add(offset), false) }?;
     command.queue.push_action(Action::release(region.storage));
     Ok(())
 }
@@ -203,8 +204,9 @@ pub fn fill(command: &Command, target: Region<Buffer>, pattern: &[u8]) -> Result
             filling = pattern.repeat(size.min(BLOCK_BYTES / 4).div_ceil(unit) * target.pixel_bytes());
             let (step, host) = (filling.len(), filling.as_mut_ptr());
             // SAFETY: no part is longer than `filling`, which is next held, and only read, until this work has ended.
-            let write =
-                |start: usize| unsafe { cross(command, ToDevice, &target, start..size.min(start + step), host, false) };
+            let write = |start: usize| unsafe {
+                enqueue_part(command, ToDevice, &target, start..size.min(start + step), host, false)
+            };
             (0..size).step_by(step).try_for_each(write)
         }
     };
