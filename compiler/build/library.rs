@@ -15,6 +15,19 @@ const SHAPES: &[&str] = &["image1d", "image1d_buffer", "image1d_array", "image2d
 /// The sources whose functions ask about the running item, or deal with other items. The rest only compute.
 const WITH_EFFECTS: &[&str] = &["async_copy", "atomic", "atomic_c11", "collective", "sub_group", "work_item"];
 
+/// The sources whose functions take dozens of operations for each element.
+const LONG: &[&str] = &[
+    "error_function",
+    "exponential",
+    "gamma",
+    "inverse_trigonometric",
+    "logarithm",
+    "native",
+    "power",
+    "remainder",
+    "trigonometric",
+];
+
 const FEATURES: &str = "-cl-ext=-all,+cl_khr_fp16,+cl_khr_fp64,+__opencl_c_fp64,\
     +cl_khr_int64_base_atomics,+cl_khr_int64_extended_atomics,+__opencl_c_int64,+__opencl_c_subgroups,\
     +__opencl_c_generic_address_space,+__opencl_c_images,+cl_khr_3d_image_writes,\
@@ -102,8 +115,11 @@ pub fn build(llvm: &Llvm, out: &Path) -> Result<()> {
     for module in 0..parts.len() {
         writeln!(text, "    include_bytes!({:?}),", path(module))?;
     }
-    let has_effects = |part: &Part| WITH_EFFECTS.iter().any(|&name| part.source.file_stem() == Some(name.as_ref()));
-    writeln!(text, "];\nstatic HAS_EFFECTS: &[bool] = &{:?};", Vec::from_iter(parts.iter().map(has_effects)))?;
+    text += "];\n";
+    for (table, sources) in [("HAS_EFFECTS", WITH_EFFECTS), ("IS_LONG", LONG)] {
+        let is_listed = |part: &Part| sources.iter().any(|&name| part.source.file_stem() == Some(name.as_ref()));
+        writeln!(text, "static {table}: &[bool] = &{:?};", Vec::from_iter(parts.iter().map(is_listed)))?;
+    }
     writeln!(text, "static SYMBOLS: &[(&str, usize)] = &{:?};", Vec::from_iter(index))?;
     Ok(std::fs::write(out.join("library.rs"), text)?)
 }

@@ -90,10 +90,10 @@ BUILTIN real nextafter(real x, real y) {
 }
 
 BUILTIN real hypot(real x, real y) {
-    real large = PICK(0x1p70f, 0x1p600), largest = max(fabs(x), fabs(y));
-    real scale = largest > PICK(0x1p60f, 0x1p500) ? 1 / large : 1;
-    scale = largest < PICK(0x1p-30f, 0x1p-400) ? large * PICK(0x1p20f, 1) : scale;
+    real largest = max(fabs(x), fabs(y));
+    real scale = largest > PICK(0x1p60f, 0x1p500) ? PICK(0x1p-70f, 0x1p-600) : 1;
+    scale = largest < PICK(0x1p-30f, 0x1p-400) ? PICK(0x1p90f, 0x1p600) : scale;
     real a = x * scale, b = y * scale;
-    real length = sqrt(multiply_add(a, a, b * b)) / scale;
+    real length = sqrt(multiply_add(a, a, b * b)) * inverse_of_power(scale);
     return (fabs(x) == INF | fabs(y) == INF) ? INF : length;
 }

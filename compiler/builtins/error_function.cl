@@ -1,41 +1,48 @@
 // `erf` and `erfc`, for the floating-point type `TYPE`.
 
 #include "real.h"
+#include "exponential.h"
 
-// For a >= 0. With e^(-a^2) / (1 + 2a) divided out, what is left is nearly constant.
-HELPER real upper_tail(real a) {
-    a = limit(a, 0, PICK(10.1f, 27.3));
-    real u = (a - PICK(2, 4)) / (a + PICK(2, 4)), square = a * a;
+// With e^(-a^2) / (a + centre) divided out, what is left is nearly a polynomial in u.
+BUILTIN real erfc(real x) {
+    real a = at_most(fabs(x), PICK(10.1f, 27.3)), centre = PICK(3, 4);
+    real inverse = 1 / (a + centre), u = (a - centre) * inverse, square = a * a;
 #if IS_FLOAT
-    real series = POLYNOMIAL(u, 0x1.46e80ep0f, -0x1.7bf60ep-4f, -0x1.5407c2p-3f, 0x1.4ffc1ap-3f,
-                             -0x1.bc1f28p-5f, -0x1.082858p-7f, 0x1.1bdfaap-7f, 0x1.5c3426p-10f,
-                             -0x1.4aecb4p-10f, -0x1.bbe2b4p-12f);
+    real series = POLYNOMIAL(u, 0x1.12f22p0f, -0x1.c44c4ap-1f, 0x1.2e315p-1f, -0x1.3de9a4p-2f,
+                             0x1.e9f5bcp-4f, -0x1.b82b1ap-6f, -0x1.a0beaep-10f, 0x1.8bc46p-9f,
+                             0x1.56b552p-15f);
 #else
-    real series = POLYNOMIAL(u, 0x1.3ba5916e9fd7fp0, -0x1.1df1ad154a29bp-3, 0x1.f7f5df66fda1bp-7,
-                             0x1.16ecefcfa5f6bp-4, -0x1.9ddb23c3e9eb3p-4, 0x1.7fee004df81b2p-4,
-                             -0x1.0fb06dfe3d76bp-4, 0x1.3079edf9ddac4p-5, -0x1.0962388529349p-6,
-                             0x1.49c671934a7d6p-8, -0x1.8d4a9c34a6822p-11, -0x1.a1de802bc1fefp-13,
-                             0x1.3be0993db7d2ep-13, -0x1.996ac6b89d1b4p-16, -0x1.789ff2a44fd81p-17,
-                             0x1.7fbba4a402205p-18, 0x1.42c5c198c77c3p-22, -0x1.c0a82ad87a1dcp-21,
-                             0x1.0fb74e14bddd9p-24, 0x1.f21c932821bedp-24, -0x1.0be03255238bap-27,
-                             -0x1.df6a3bbd3284dp-27, -0x1.0626456b70a63p-29);
+    real series = POLYNOMIAL(u, 0x1.18932bf08e155p0, -0x1.f3fe31ecb49c2p-1, 0x1.8be202d26c5a7p-1,
+                             -0x1.14eacb1ad00cap-1, 0x1.52cac23716e8cp-2, -0x1.645fd8a4d9013p-3,
+                             0x1.38dbd2c71fb08p-4, -0x1.b00c051c438fbp-6, 0x1.908f4821cc338p-8,
+                             -0x1.269b74bb5dafbp-12, -0x1.dd289da1c74afp-12, 0x1.72cef7777111fp-13,
+                             -0x1.e747720d288cdp-19, -0x1.3c8ccdb1387b7p-16, 0x1.3a463f00f4202p-18,
+                             0x1.8172a0eef7622p-20, -0x1.bcb8100a36dd3p-21, -0x1.72b83efbfc9b5p-24,
+                             0x1.cdb16007acaa2p-24, 0x1.639a261c82756p-28, -0x1.0ab60fa589954p-27);
 #endif
-    return exp(-square) * (multiply_add(series, fma(-a, a, square), series) / (1 + 2 * a));
+    Exponent e = reduce_exponent(-square);
+    real tail = scale(exp_reduced(e.r + fma(-a, a, square)) * (series * inverse), e.power);
+    return x == 0 ? 1 : x < 0 ? 2 - tail : tail;
 }
 
-BUILTIN real erfc(real x) { return x < 0 ? 2 - upper_tail(fabs(x)) : upper_tail(fabs(x)); }
-
+// erf(a) = 1 - q^-16, where q is nearly a polynomial. It is the excess over 1 that is squared, so a
+// small result keeps its bits.
 BUILTIN real erf(real x) {
-    real square = x * x;
+    real a = at_most(fabs(x), PICK(4, 6));
 #if IS_FLOAT
-    real series = POLYNOMIAL(square, 0x1.20dd74p0f, -0x1.81273ep-2f, 0x1.ce2d1p-4f, -0x1.b7fabap-6f,
-                             0x1.54127p-8f, -0x1.a45088p-11f, 0x1.4a569p-14f);
+    real excess = a * POLYNOMIAL(a, 0x1.20dd76p0f, 0x1.5a519ap-1f, 0x1.30761ap-3f, 0x1.1676e6p-9f,
+                                 0x1.171802p-8f, 0x1.26d87ap-10f, -0x1.fc19bcp-13f, 0x1.6a10c2p-15f);
 #else
-    real series = POLYNOMIAL(square, 0x1.20dd750429b6dp0, -0x1.812746b0379c1p-2,
-                             0x1.ce2f21a040f66p-4, -0x1.b82ce31203772p-6, 0x1.565bccfa44156p-8,
-                             -0x1.c02db0665e53dp-11, 0x1.f9a2be4f731a1p-14, -0x1.f4ca838adb73bp-17,
-                             0x1.b981d78881a5dp-20, -0x1.5c131500d3f88p-23, 0x1.d76af6ca49787p-27,
-                             -0x1.ac9585a44fe29p-31);
+    real excess = a * POLYNOMIAL(a, 0x1.20dd750429b6dp0, 0x1.5a52374a6662cp-1, 0x1.3057adb0bd652p-3,
+                                 0x1.3881ce4f76c63p-9, 0x1.e738ad6750b0bp-9, 0x1.bcf5b5a6b5c7ep-10,
+                                 -0x1.15a14220bbbc4p-11, 0x1.038d573e48dbcp-14, 0x1.c81fbb3e03ec7p-15,
+                                 -0x1.e436116f022cep-16, 0x1.f7c6bc513cf5fp-19, 0x1.c4b53baaa9b7dp-19,
+                                 -0x1.652415e2a14b3p-19, 0x1.257b901555db4p-20, -0x1.4938e581492c5p-22,
+                                 0x1.05a1d427e77e8p-24, -0x1.185824a0bca7bp-27, 0x1.422dff400e0c6p-31,
+                                 0x1.c5d3ddc2098ep-37, -0x1.0a41cc257f0e7p-37, 0x1.8d9dfb21d909ap-41,
+                                 -0x1.b3eba3189d8f7p-46);
 #endif
-    return square < 1 ? x * series : copysign(1 - upper_tail(fabs(x)), x);
+    // It starts as 16 (q - 1), and each step squares q and halves the 16.
+    EACH_ELEMENT(i, 4) excess = multiply_add(excess * two_to(i - 5), excess, excess);
+    return copysign(excess / (1 + excess), x);
 }

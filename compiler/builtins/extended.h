@@ -42,8 +42,7 @@ HELPER Extended extended_log(double x) {
 
 // 2^power * e^x.
 HELPER double extended_exp(Extended x, int power) {
-    long n;
     double high = limit(x.high, -1000, 1000);
-    double r = reduce_exponent(high, &n) + (high == x.high ? x.low : 0);
-    return exp_reduced(r, n + power);
+    Exponent e = reduce_exponent(high);
+    return scale(exp_reduced(e.r + (high == x.high ? x.low : 0)), e.power + power);
 }

@@ -2,7 +2,6 @@
 
 #include "real.h"
 
-typedef JOIN(TYPE, 2) real2;
 typedef JOIN(TYPE, 3) real3;
 typedef JOIN(TYPE, 4) real4;
 
@@ -28,7 +27,7 @@ HELPER real scale_for(real squares) {
     }                                                                                              \
     BUILTIN real length(real##N p) {                                                               \
         real scale = scale_for(dot(p, p));                                                         \
-        return __builtin_elementwise_sqrt(dot(p * scale, p * scale)) * (1 / scale);                \
+        return __builtin_elementwise_sqrt(dot(p * scale, p * scale)) * inverse_of_power(scale);   \
     }                                                                                              \
     BUILTIN real distance(real##N a, real##N b) { return length(a - b); }                          \
     BUILTIN real##N normalize(real##N p) {                                                         \

@@ -12,13 +12,13 @@ HELPER real small_atan(real t) {
                              0x1.bd0fbep-4f, -0x1.48139ap-4f, 0x1.90b4c4p-5f, -0x1.481e44p-6f,
                              0x1.fad23ap-9f);
 #else
-    real series = POLYNOMIAL(square, -0x1.5555555555555p-2, 0x1.999999999962p-3,
-                             -0x1.24924924753ecp-3, 0x1.c71c71bb00a6cp-4, -0x1.745d15ee35819p-4,
-                             0x1.3b1399d1dcdc7p-4, -0x1.110fff599e4d2p-4, 0x1.e1d0239d392a6p-5,
-                             -0x1.aebbb1647a168p-5, 0x1.841dcf603a209p-5, -0x1.5d02278205cc7p-5,
-                             0x1.3328700bb8169p-5, -0x1.00390504e9f2fp-5, 0x1.843f4bca23369p-6,
-                             -0x1.fd0e4de8fed9p-7, 0x1.123baedb61abdp-7, -0x1.ca3677db66678p-9,
-                             0x1.1325b2f8964bep-10, -0x1.a359b96a4eee4p-13, 0x1.2f07811f9f6e9p-16);
+    real series = POLYNOMIAL(square, -0x1.555555555544cp-2, 0x1.99999999840ebp-3,
+                             -0x1.2492491fa1646p-3, 0x1.c71c709dedcd7p-4, -0x1.745d022dd8e9dp-4,
+                             0x1.3b12b2c36c156p-4, -0x1.11089bd32ca6ep-4, 0x1.e178096d1254bp-5,
+                             -0x1.ad327f3eab09dp-5, 0x1.7ee337f420f92p-5, -0x1.4f434fde757bp-5,
+                             0x1.171272b946b22p-5, -0x1.a71cebc850964p-6, 0x1.1621b441ab66cp-6,
+                             -0x1.2ce6788e1dca8p-7, 0x1.f9458068075b9p-9, -0x1.310b49d94d6ecp-10,
+                             0x1.d37fa52c3a759p-13, -0x1.53b165ee27a95p-16);
 #endif
     return multiply_add(t * square, series, t);
 }
@@ -26,7 +26,7 @@ HELPER real small_atan(real t) {
 // The angle of a point, in units of which a half turn has `half_turn` and a radian `radian`.
 HELPER real angle(real y, real x, real half_turn, real radian) {
     bool steep = fabs(y) > fabs(x);
-    real slope = fabs(steep ? x : y) / fabs(steep ? y : x);
+    real slope = (steep ? fabs(x) : fabs(y)) / (steep ? fabs(y) : fabs(x));
     real size = small_atan(slope) * radian, on_diagonal = y == 0 ? 0 : half_turn / 4;
     size = fabs(x) == fabs(y) ? on_diagonal : size;
     size = steep ? half_turn / 2 - size : size;

@@ -8,6 +8,16 @@
 
 #define BUILTIN __attribute__((overloadable))
 #define HELPER static inline __attribute__((overloadable, always_inline, unused))
+// One copy serves all of a kernel's calls, unless the code generator finds it worth inlining.
+#define SHARED static __attribute__((overloadable, noinline))
+
+// For arguments that programs seldom give. The code generator never inlines a function with such a name.
+#define COLD(result, name, ...)                                                                    \
+    static result name(__VA_ARGS__) __asm__("outlined." #name);                                    \
+    static __attribute__((cold, noinline)) result name(__VA_ARGS__)
+
+// Vector code jumps over such a branch unless one of its lanes takes it.
+#define RARELY(condition) __builtin_expect(condition, 0)
 
 #define JOIN_EXPANDED(a, b) a##b
 #define JOIN(a, b) JOIN_EXPANDED(a, b)

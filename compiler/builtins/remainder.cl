@@ -4,18 +4,38 @@
 
 HELPER bool is_defined(real x, real y) { return fabs(x) < INF && fabs(y) > 0; }
 
-// Long division of |x| by |y|, in digits small enough for a fused multiply-add to be exact. It
-// gives the low bits of the quotient too.
-HELPER real divide(real x, real y, private uint *quotient) {
+// Quotients with this many bits are small enough for a fused multiply-add to be exact.
+#define DIGIT_BITS (FRACTION_BITS - 2)
+
+// What is left of `rest`, and the quotient. The rounded quotient is at most one too large.
+HELPER real2 divide_once(real rest, real divisor) {
+    real digit = __builtin_elementwise_trunc(rest / divisor), left = fma(-digit, divisor, rest);
+    return (real2)(left < 0 ? left + divisor : left, left < 0 ? digit - 1 : digit);
+}
+
+HELPER uint low_bits_of(real digit) { return bits_of(digit + ROUNDER) & 127; }
+
+// The same for any |x| and |y|, with only the low bits of the quotient.
+COLD(real2, long_division, real x, real y) {
     real rest = is_defined(x, y) ? fabs(x) : NOT_A_NUMBER;
-    *quotient = 0;
+    uint quotient = 0;
     while (rest >= fabs(y)) {
-        int shift = max(ilogb(rest) - ilogb(y) - (FRACTION_BITS - 2), 0);
-        real divisor = ldexp(fabs(y), shift), digit = trunc(rest / divisor);
-        digit -= fma(-digit, divisor, rest) < 0;
-        rest = fma(-digit, divisor, rest);
-        *quotient += shift < 32 ? (uint)(word)digit << shift : 0;
+        int shift = max(ilogb(rest) - ilogb(y) - DIGIT_BITS, 0);
+        real2 step = divide_once(rest, ldexp(fabs(y), shift));
+        rest = step.x;
+        quotient += shift < 7 ? low_bits_of(step.y) << shift : 0;
     }
+    return (real2)(rest, quotient & 127);
+}
+
+HELPER real divide(real x, real y, private uint *quotient) {
+    real2 result = divide_once(fabs(x), fabs(y));
+    real rest = result.x, digit = result.y;
+    if (RARELY(!(fabs(x) / fabs(y) < two_to(DIGIT_BITS) & fabs(y) < INF))) {
+        result = long_division(x, y);
+        rest = result.x, digit = result.y;
+    }
+    *quotient = low_bits_of(digit);
     return rest;
 }
 

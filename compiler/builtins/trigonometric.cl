@@ -4,12 +4,11 @@
 
 // An angle, as a number of quarter turns and at most about an eighth of a turn more or less.
 typedef struct {
-    word quarters;
+    uword quarters;
     real rest;
 } Angle;
 
-#define HALF_PI_LAST PICK(-0x1.ee59dap-50f, -0x1.f1976b7ed8fbcp-110)
-#define HUGE_ANGLE PICK(0x1p16f, 0x1p30)
+#define HUGE_ANGLE PICK(0x1p17f, 0x1p30)
 
 // The bits of 2/pi. The binary point follows the first word.
 static constant ulong TWO_OVER_PI[] = {
@@ -27,7 +26,7 @@ HELPER ulong bits_from(uint position) {
 
 // Payne and Hanek's method: only the bits of 2/pi that matter modulo a turn are multiplied.
 HELPER Angle reduce_huge(real size) {
-    ulong digits = (bits_of(size) & (((word)1 << FRACTION_BITS) - 1)) | (word)1 << FRACTION_BITS;
+    ulong digits = (bits_of(size) & FRACTION_MASK) | (word)1 << FRACTION_BITS;
     uint first = (bits_of(size) >> FRACTION_BITS) - BIAS - FRACTION_BITS + 62;
     ulong top = bits_from(first), middle = bits_from(first + 64);
 #if IS_FLOAT
@@ -46,16 +45,14 @@ HELPER Angle reduce_huge(real size) {
 #endif
 }
 
-HELPER Angle reduce_moderate(real x) {
+// Each part of pi/2 is positive, which keeps the sign of a zero.
+HELPER Angle reduce_moderate(real x, bool near_multiples) {
     real shifted = multiply_add(x, PICK(M_2_PI_F, M_2_PI), ROUNDER), whole = shifted - ROUNDER;
-    real rest = fma(whole, -HALF_PI_LAST, fma(whole, -HALF_PI_REST, fma(whole, -HALF_PI, x)));
+    real rest = fma(whole, -PICK(0x1.921fb4p0f, 0x1.921fb54442d18p0), x);
+    rest = fma(whole, -PICK(0x1.4442dp-24f, 0x1.1a62633145c06p-54), rest);
+    if (near_multiples)
+        rest = multiply_add(whole, -PICK(0x1.84698ap-48f, 0x1.c1cd129024e09p-107), rest);
     return (Angle){bits_of(shifted), rest};
-}
-
-HELPER Angle reduce(real size) {
-    if (__builtin_expect(size > HUGE_ANGLE && size < INF, 0))
-        return reduce_huge(size);
-    return reduce_moderate(size);
 }
 
 // For an angle in half turns.
@@ -74,57 +71,92 @@ HELPER real small_sine(real r) {
                              -0x1.a01a019e3e0afp-13, 0x1.71de373e0fee6p-19,
                              -0x1.ae5fb0a5df712p-26, 0x1.5deb31d167e93p-33);
 #endif
-    return multiply_add(r * square, series, r);
+    // Adding zero makes the factor of -0 positive, so that the result is -0.
+    return multiply_add(r, multiply_add(square, series, (real)0), r);
 }
 
 HELPER real small_cosine(real r) {
     real square = r * r;
 #if IS_FLOAT
-    return POLYNOMIAL(square, 1, -0x1p-1f, 0x1.555554p-5f, -0x1.6c128p-10f, 0x1.9bacd6p-16f);
+    return POLYNOMIAL(square, 1, -0x1.ffffaep-2f, 0x1.553d98p-5f, -0x1.64266cp-10f);
 #else
-    return POLYNOMIAL(square, 1, -0x1p-1, 0x1.5555555555555p-5, -0x1.6c16c16c168dp-10,
-                      0x1.a01a019f2bd7bp-16, -0x1.27e4f9eb9238ep-22, 0x1.1eeb3bafbb15dp-29,
-                      -0x1.905db35e3086ap-37);
+    return POLYNOMIAL(square, 1, -0x1.fffffffffff96p-2, 0x1.555555554f055p-5, -0x1.6c16c16405293p-10,
+                      0x1.a019f817d2575p-16, -0x1.27df441576239p-22, 0x1.1b8b0576de6fcp-29);
 #endif
 }
 
+// Changes the sign of `x` if the top bit of `bits` is set.
+HELPER real flip(real x, uword bits) { return as_real(bits_of(x) ^ (bits & bits_of(-(real)0))); }
+
 HELPER real sine(Angle angle) {
     real size = angle.quarters & 1 ? small_cosine(angle.rest) : small_sine(angle.rest);
-    return angle.quarters & 2 ? -size : size;
+    return flip(size, angle.quarters << (BITS_OF(real) - 2));
 }
 
-HELPER real cosine(Angle angle) { return sine((Angle){(uword)angle.quarters + 1, angle.rest}); }
+HELPER real cosine(Angle angle) { return sine((Angle){angle.quarters + 1, angle.rest}); }
 
-// An odd function of `x`, from its value at |x|.
-HELPER real odd(real x, real value) { return bits_of(x) < 0 ? -value : value; }
+HELPER real tangent(Angle angle) {
+    real s = small_sine(angle.rest), c = small_cosine(angle.rest);
+    return (angle.quarters & 1 ? -c : s) / (angle.quarters & 1 ? s : c);
+}
 
-BUILTIN real sin(real x) { return odd(x, sine(reduce(fabs(x)))); }
-BUILTIN real cos(real x) { return cosine(reduce(fabs(x))); }
+// The sine and the cosine. An infinity leaves a NaN in `rest`.
+COLD(real2, of_huge_angle, real x) {
+    Angle angle = reduce_huge(fabs(x));
+    angle.rest += x * 0;
+    return (real2)(flip(sine(angle), bits_of(x)), cosine(angle));
+}
+
+// A huge angle's result is replaced afterwards, so that `sin(x)` and `cos(x)` share all their arithmetic.
+#define IS_HUGE(x) RARELY(fabs(x) > HUGE_ANGLE)
+
+BUILTIN real sin(real x) {
+    real result = sine(reduce_moderate(x, true));
+    if (IS_HUGE(x))
+        result = of_huge_angle(x).x;
+    return result;
+}
+
+BUILTIN real cos(real x) {
+    real result = cosine(reduce_moderate(x, true));
+    if (IS_HUGE(x))
+        result = of_huge_angle(x).y;
+    return result;
+}
 
 BUILTIN real sincos(real x, real *cos_x) {
-    Angle angle = reduce(fabs(x));
-    *cos_x = cosine(angle);
-    return odd(x, sine(angle));
+    Angle angle = reduce_moderate(x, true);
+    real sin_x = sine(angle), other = cosine(angle);
+    if (IS_HUGE(x)) {
+        real2 both = of_huge_angle(x);
+        sin_x = both.x, other = both.y;
+    }
+    *cos_x = other;
+    return sin_x;
 }
 
 BUILTIN real tan(real x) {
-    Angle angle = reduce(fabs(x));
-    return odd(x, sine(angle) / cosine(angle));
+    real result = tangent(reduce_moderate(x, true));
+    if (IS_HUGE(x)) {
+        real2 both = of_huge_angle(x);
+        result = both.x / both.y;
+    }
+    return result;
 }
 
 // Adding zero turns -0 into +0, which gives zeros and poles the signs that they must have.
-BUILTIN real sinpi(real x) { return odd(x, sine(reduce_half_turns(fabs(x))) + 0); }
+BUILTIN real sinpi(real x) { return flip(sine(reduce_half_turns(fabs(x))) + 0, bits_of(x)); }
 BUILTIN real cospi(real x) { return cosine(reduce_half_turns(fabs(x))) + 0; }
 BUILTIN real tanpi(real x) { return sinpi(x) / cospi(x); }
 
 #if IS_FLOAT
-// A huge angle comes out wrong, but within bounds.
-HELPER Angle reduce_quickly(float size) {
-    Angle angle = reduce_moderate(size);
+// An angle past a million or so comes out wrong, but within bounds.
+HELPER Angle reduce_quickly(float x) {
+    Angle angle = reduce_moderate(x, false);
     return (Angle){angle.quarters, limit(angle.rest, -1, 1)};
 }
 
-BUILTIN float native_sin(float x) { return odd(x, sine(reduce_quickly(fabs(x)))); }
-BUILTIN float native_cos(float x) { return cosine(reduce_quickly(fabs(x))); }
-BUILTIN float native_tan(float x) { return native_sin(x) / native_cos(x); }
+BUILTIN float native_sin(float x) { return sine(reduce_quickly(x)); }
+BUILTIN float native_cos(float x) { return cosine(reduce_quickly(x)); }
+BUILTIN float native_tan(float x) { return tangent(reduce_quickly(x)); }
 #endif

@@ -28,7 +28,7 @@ mod vectorise;
 pub use analysis::Effects;
 pub use error::Error;
 pub use explain::inspect;
-pub use ir::symbols::rename_definitions;
+pub use ir::symbols::{OUTLINED, rename_definitions};
 pub use pipeline::{generate, generate_c, generate_variables, may_spin, pass_names};
 pub use policy::scalar_reason;
 pub use target::{Output, Target};

@@ -1,12 +1,16 @@
 //! Defines an overload of a built-in function in terms of one that the library has.
 
+use ferricl_codegen::OUTLINED;
 use ferricl_llvm::{AttributeIndex, Builder, Function, Linkage, Module, Type, Value};
 
 use super::signature::{Parameter, Signature};
 
+/// The elements of a vector this large share one copy of a long function. Inlined, each would be compiled anew.
+const OUTLINED_VECTOR_BYTES: u64 = 32;
+
 /// Makes `function` call `symbol`, whose parameters are `signature`'s: once, or for each element
 /// where it takes scalars in place of vectors.
-pub fn define(module: &Module, function: Function, symbol: &str, signature: &Signature) {
+pub fn define(module: &Module, function: Function, symbol: &str, signature: &Signature, is_long: bool) {
     let builder = Builder::at_end(function.add_block());
     let parameters = function.parameters();
     let result = function.value_type().return_type();
@@ -14,6 +18,10 @@ pub fn define(module: &Module, function: Function, symbol: &str, signature: &Sig
         .iter()
         .zip(&signature.parameters)
         .any(|(value, wanted)| value.ty().is_vector() && !matches!(wanted, Parameter::Vector(..)));
+    // A pointer would keep its variable in memory.
+    let outlines = is_long
+        && module.layout().size(result) >= OUTLINED_VECTOR_BYTES
+        && !parameters.iter().any(|parameter| parameter.ty().is_pointer());
 
     let call = |lane: usize, result: Type| {
         let argument = |(&value, wanted): (&Value, &Parameter)| match wanted {
@@ -26,7 +34,8 @@ pub fn define(module: &Module, function: Function, symbol: &str, signature: &Sig
         };
         let arguments: Vec<_> = parameters.iter().zip(&signature.parameters).map(argument).collect();
         let types: Vec<_> = arguments.iter().map(|argument| argument.ty()).collect();
-        builder.call(module.declare(symbol, result.function(&types)), &arguments)
+        let callee = module.declare(symbol, result.function(&types));
+        builder.call(if outlines { outlined(module, callee) } else { callee }, &arguments)
     };
     let value = if elementwise {
         (0..result.lanes()).fold(result.poison(), |vector, lane| {
@@ -38,6 +47,20 @@ pub fn define(module: &Module, function: Function, symbol: &str, signature: &Sig
     builder.ret((!result.is_void()).then_some(value));
     function.set_linkage(Linkage::LLVMLinkOnceODRLinkage);
     function.add_attribute(AttributeIndex::Function, "alwaysinline", 0);
+}
+
+/// A function that calls `callee`, and is never inlined.
+fn outlined(module: &Module, callee: Function) -> Function {
+    let function = module.declare(&format!("{OUTLINED}{}", callee.name()), callee.value_type());
+    if function.is_declaration() {
+        let builder = Builder::at_end(function.add_block());
+        builder.ret(Some(builder.call(callee, &function.parameters())));
+        // So a call whose result is unused can be dropped.
+        for attribute in ["memory", "willreturn"] {
+            function.add_attribute(AttributeIndex::Function, attribute, 0);
+        }
+    }
+    function
 }
 
 /// Functions that work on each element store only `int`, `float` and `double`.

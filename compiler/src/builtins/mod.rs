@@ -6,6 +6,7 @@
 
 mod adapter;
 mod printf;
+mod relaxed;
 mod signature;
 
 use std::collections::BTreeSet;
@@ -15,7 +16,8 @@ use ferricl_llvm::{Function, Linkage, Module};
 use signature::Signature;
 pub use signature::plain_name;
 
-// `MODULES` is bitcode, and `HAS_EFFECTS` has an entry for each. `SYMBOLS` is sorted, and tells which module defines each.
+// `MODULES` is bitcode, and `HAS_EFFECTS` and `IS_LONG` have an entry for each. `SYMBOLS` is sorted, and tells which
+// module defines each.
 include!(concat!(env!("OUT_DIR"), "/library.rs"));
 
 enum Source {
@@ -45,6 +47,7 @@ pub fn may_have_effects(symbol: &str) -> bool {
 /// Defines every built-in function that the module calls.
 pub fn link(module: &Module) -> Result<(), String> {
     printf::lower(module)?;
+    relaxed::redirect(module, has_symbol);
     loop {
         let mut wanted = BTreeSet::new();
         let mut adapted = false;
@@ -52,7 +55,8 @@ pub fn link(module: &Module) -> Result<(), String> {
             match find(&function.name()) {
                 Some(Source::Module(index)) => drop(wanted.insert(index)),
                 Some(Source::Adapter(symbol, signature)) => {
-                    adapter::define(module, function, symbol, &signature);
+                    let is_long = defining_module(symbol).is_some_and(|index| IS_LONG[index]);
+                    adapter::define(module, function, symbol, &signature, is_long);
                     adapted = true;
                 }
                 None => {}

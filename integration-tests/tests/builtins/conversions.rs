@@ -39,8 +39,23 @@ fn check_rounding<O: Scalar + Into<i128>>() {
 fn floats_round_and_saturate() {
     check_rounding::<i8>();
     check_rounding::<u8>();
+    check_rounding::<i16>();
+    check_rounding::<u16>();
     check_rounding::<i32>();
     check_rounding::<u64>();
+}
+
+#[test]
+fn doubles_round_to_even_and_saturate() {
+    assert_in_kernel(
+        "double u = one;",
+        &[
+            "convert_int_sat_rte(2147483647.5 * u) == INT_MAX && convert_int_sat_rte(-1e300 * u) == INT_MIN",
+            "convert_int_rte(-2.5 * u) == -2 && convert_uint_rte(4294967293.5 * u) == 4294967294",
+            "convert_uint_sat_rte(NAN * u) == 0 && convert_short_sat_rte(NAN * u) == 0 && convert_uint_sat_rte(-u) == 0",
+            "convert_long_sat_rte(0x1p63 * u) == LONG_MAX && convert_uchar_sat(255.9 * u) == 255",
+        ],
+    );
 }
 
 #[test]

@@ -33,6 +33,12 @@ fn kernel(cl: &Cl, source: &str) -> Kernel {
 /// Evaluates each expression for each row of inputs, which it knows as `x`, `y` and `z`.
 #[track_caller]
 fn evaluate<I: Scalar, O: Scalar>(expressions: &[&str], rows: &[[I; 3]]) -> Vec<Vec<O>> {
+    evaluate_with("", expressions, rows)
+}
+
+/// The same, with more build options.
+#[track_caller]
+fn evaluate_with<I: Scalar, O: Scalar>(options: &str, expressions: &[&str], rows: &[[I; 3]]) -> Vec<Vec<O>> {
     let (input, output, count) = (I::NAME, O::NAME, rows.len());
     let stores = expressions.iter().enumerate().map(|(n, value)| format!("out[{n} * {count} + i] = {value};\n"));
     let source = format!(
@@ -45,7 +51,8 @@ fn evaluate<I: Scalar, O: Scalar>(expressions: &[&str], rows: &[[I; 3]]) -> Vec<
     );
     let cl = Cl::new();
     let (rows, out) = (cl.buffer(rows), cl.blank::<O>(count * expressions.len()));
-    cl.run(&kernel(&cl, &source), &[rows.arg(), out.arg()], &[count], &[]);
+    let kernel = Kernel::create(&cl.build(&source, &format!("-cl-std=CL3.0 {options}")), "run").unwrap();
+    cl.run(&kernel, &[rows.arg(), out.arg()], &[count], &[]);
     cl.read(&out).chunks(count).map(<[O]>::to_vec).collect()
 }
 

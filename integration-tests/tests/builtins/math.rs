@@ -1,8 +1,8 @@
 //! Mathematics, within the specification's limits in units in the last place.
 
-use std::f64::consts::PI;
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_PI_2, PI};
 
-use crate::{assert_in_kernel, evaluate};
+use crate::{assert_in_kernel, evaluate, evaluate_with};
 
 #[link(name = "m")]
 unsafe extern "C" {
@@ -30,6 +30,8 @@ const CASES: &[Case] = &[
     ("log1p(x)", 2.0, |x, _| x.ln_1p()),
     ("sin(x)", 4.0, |x, _| x.sin()),
     ("cos(x)", 4.0, |x, _| x.cos()),
+    ("sincos(x, &z)", 4.0, |x, _| x.sin()),
+    ("(sincos(x, &z), z)", 4.0, |x, _| x.cos()),
     ("tan(x)", 5.0, |x, _| x.tan()),
     ("asin(x)", 4.0, |x, _| x.asin()),
     ("acos(x)", 4.0, |x, _| x.acos()),
@@ -43,6 +45,10 @@ const CASES: &[Case] = &[
     ("acosh(x)", 4.0, |x, _| acosh(x)),
     ("atanh(x)", 5.0, |x, _| atanh(x)),
     ("pow(x, y)", 16.0, f64::powf),
+    ("powr(fabs(x), z = 0.375f)", 16.0, |x, _| x.abs().powf(0.375)),
+    ("rootn(x, -4)", 16.0, |x, _| 1.0 / (x + 0.0).sqrt().sqrt()),
+    ("pown(x, 7)", 16.0, |x, _| x.powf(7.0)),
+    ("pown(x, 0x1000003)", 16.0, |x, _| x.powf(16_777_219.0)),
     ("pown(x, -7)", 16.0, |x, _| x.powf(-7.0)),
     ("cbrt(x)", 2.0, |x, _| x.cbrt()),
     ("hypot(x, y)", 4.0, f64::hypot),
@@ -57,12 +63,25 @@ const CASES: &[Case] = &[
     ("tgamma(x)", 16.0, |x, _| tgamma(x)),
 ];
 
-/// Pairs of special values, then any bits, then numbers of everyday sizes.
+/// Where a function changes its method, or its result leaves the normal numbers.
+const SEAMS: &[f64] =
+    &[FRAC_1_SQRT_2, 4.0, 6.0, 7.0, 8.0, 87.4, 89.4, 103.9, 710.4, 745.1, 131_072.0, 2_097_152.0, 1_073_741_824.0];
+
+/// Pairs of special values, then any bits, numbers of everyday sizes, and the hardest powers and angles.
 fn arguments(specials: &[f64], any_bits: impl Fn(&mut fastrand::Rng) -> f64) -> Vec<[f64; 3]> {
     let common = [0.0, 0.5, 1.0, 2.0, 3.0, PI, 88.7, 709.7, f64::INFINITY, f64::NAN];
     let specials: Vec<_> = specials.iter().chain(&common).flat_map(|&x| [x, -x]).collect();
     let mut rows: Vec<_> = specials.iter().flat_map(|&x| specials.iter().map(move |&y| [x, y, 0.0])).collect();
+    for seam in SEAMS.iter().flat_map(|&x| [x, -x]).flat_map(|x| [x * (1.0 - 2e-7), x, x * (1.0 + 2e-7)]) {
+        rows.extend([[seam, 1.0, 0.0], [1.1, seam, 0.0], [-0.9, seam, 0.0]]);
+    }
     let mut random = fastrand::Rng::with_seed(1);
+    let most = specials.iter().copied().fold(0.0, f64::max).ln();
+    for _ in 0..500 {
+        let base = 0.5 + 1.5 * random.f64();
+        rows.push([base, (random.f64() * 2.2 - 1.1) * most / base.ln(), 0.0]);
+        rows.push([f64::from(random.u32(..) >> random.u32(..32)) * FRAC_PI_2, FRAC_PI_2, 0.0]);
+    }
     for _ in 0..4000 {
         rows.push([any_bits(&mut random), any_bits(&mut random), 0.0]);
         rows.push([(); 3].map(|()| (random.f64() * 2.0 - 1.0) * 2_f64.powi(random.i32(-3..11))));
@@ -111,6 +130,54 @@ fn doubles_are_within_their_limits() {
 }
 
 #[test]
+fn native_and_relaxed_functions_stay_within_a_few_parts_in_a_million() {
+    let cases: &[Case] = &[
+        ("exp(x)", 5e-7, |x, _| x.exp()),
+        ("exp2(x)", 5e-7, |x, _| x.exp2()),
+        ("log(fabs(x))", 5e-7, |x, _| x.abs().ln()),
+        ("sin(x)", 5e-7, |x, _| x.sin()),
+        ("cos(x)", 5e-7, |x, _| x.cos()),
+        ("tan(x)", 1e-6, |x, _| x.tan()),
+        ("powr(fabs(x), y)", 4e-6, |x, y| x.abs().powf(y)),
+    ];
+    let only_relaxed: &[Case] = &[
+        ("(sincos(x, &z), z)", 5e-7, |x, _| x.cos()),
+        ("pow(x, z = -3)", 4e-6, |x, _| x.powi(-3)),
+        ("pow((float8)x, (float8)9).s5", 8e-6, |x, _| x.powi(9)),
+        ("pown(x, -2)", 4e-6, |x, _| x.powi(-2)),
+    ];
+    let mut random = fastrand::Rng::with_seed(2);
+    let rows: Vec<_> = (0..4000).map(|_| [174.0, 8.0, 0.0].map(|range| (random.f32() - 0.5) * range)).collect();
+    for (prefix, options, cases) in
+        [("native_", "", cases), ("half_", "", cases), ("", "-cl-fast-relaxed-math", &[cases, only_relaxed].concat())]
+    {
+        let expressions: Vec<_> = cases.iter().map(|case| format!("{prefix}{}", case.0)).collect();
+        let results =
+            evaluate_with::<f32, f32>(options, &Vec::from_iter(expressions.iter().map(String::as_str)), &rows);
+        for (&(expression, limit, reference), results) in cases.iter().zip(results) {
+            for (&[x, y, _], got) in rows.iter().zip(results) {
+                let error = f64::from(got) / reference(x.into(), y.into()) - 1.0;
+                assert!(error.abs() <= limit, "{prefix}{expression} {options} for {x} and {y} is {got}");
+            }
+        }
+    }
+}
+
+#[test]
+fn wide_vectors_and_the_scalar_path_give_the_same_bits() {
+    let rows = arguments(&[f64::from_bits(1), f64::MAX], |random| f64::from_bits(random.u64(..)));
+    let bits = |options, width: &str, element| {
+        let calls = ["sin(X)", "log(X)", "pow(X, Y)", "fmod(X, Y)"].map(|call| {
+            call.replace('X', &format!("(double{width})x")).replace('Y', &format!("(double{width})y")) + element
+        });
+        let results = evaluate_with::<f64, f64>(options, &calls.each_ref().map(String::as_str), &rows);
+        Vec::from_iter(results.concat().into_iter().map(|result| (!result.is_nan()).then(|| result.to_bits())))
+    };
+    let scalar = bits("-ferricl-scalar", "", "");
+    assert!(bits("", "", "") == scalar && bits("", "8", ".s5") == scalar);
+}
+
+#[test]
 fn edge_cases_have_their_prescribed_results() {
     assert_in_kernel(
         "float u = one, zero = u - 1, whole; int power, whole_sign;
@@ -132,6 +199,14 @@ fn edge_cases_have_their_prescribed_results() {
             "lgamma_r(-0.5f * u, &whole_sign) > 0 && whole_sign == -1 && SAME(lgamma(u), 0.0f)",
             "atan2pi(INFINITY * u, -INFINITY) == 0.75f && atan2pi(-zero, -zero) == -1",
             "fabs(half_sin(1e20f * u)) <= 1 && fabs(native_cos(1e20f * u)) <= 1",
+            "cbrt(27 * u) == 3 && cbrt(-1000.0 * u) == -10 && cbrt(0x1p-147f * u) == 0x1p-49f",
+            "log10(1000 * u) == 3 && log10(1e15 * u) == 15 && log2(0x1p-140f * u) == -140 && exp2(9 * u) == 512",
+            "pow(2 * u, 10) == 1024 && pow(10.0 * u, 9) == 1e9 && pow(9 * u, 0.5f) == 3 && pow(-3 * u, 5) == -243",
+            "erf(5 * u) == 1 && erf(-7.0 * u) == -1 && erfc(zero) == 1 && erfc(-30.0 * u) == 2",
+            "isnan(powr(-u, 2)) && SAME(powr(-zero, 3), 0.0f) && powr(u, zero) == 1 && isnan(rootn(u, 0))",
+            "remquo(0x1.000002p25f * u, 1.0f, &power) == 0 && power == 4",
+            "native_exp(zero) == 1 && native_exp2(-5 * u) == 0x1p-5f && native_powr(zero, 2.2f) == 0",
+            "native_exp(-1e9f * u) == 0 && native_exp(88.73f * u) == INFINITY && isnan(native_exp(NAN * u))",
             "normalize((float2)(0x1p70f, 0x1.234p-50f) * u).y == 0x1.234p-120f",
             "length((float2)(3, 4) * 0x1p100f * u) == 5 * 0x1p100f",
             "all(normalize((float3)(INFINITY * u, 5, 0)) == (float3)(1, 0, 0))",

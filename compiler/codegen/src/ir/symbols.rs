@@ -10,6 +10,9 @@ const SUFFIX: &str = ".cl";
 /// Starts the names of the vectoriser's own stack slots, which hold nothing from one instruction to the next.
 pub const SCRATCH: &str = "scratch";
 
+/// Starts the names of the built-in library's functions that are not worth inlining.
+pub const OUTLINED: &str = "outlined.";
+
 /// `kernel` keeps its name. Every object of one program gets the same names, by which they share its variables.
 pub fn rename_definitions(program: &Module, kernel: Option<&str>) {
     let functions = program.functions().into_iter().map(|function| function.0);

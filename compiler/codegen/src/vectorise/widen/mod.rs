@@ -37,6 +37,10 @@ pub fn run(kernel: &mut Kernel) -> Result<()> {
         let signature = calls::signature(&context, callee.function, callee.plan.lanes);
         let version = module.add_function(&format!("{}.vector", callee.function.name()), signature);
         version.set_linkage(Linkage::LLVMInternalLinkage);
+        // Registers are then saved around its calls, and not on the usual path.
+        if callee.function.attribute_value(AttributeIndex::Function, "cold").is_some() {
+            version.add_attribute(AttributeIndex::Function, "cold", 0);
+        }
         widen(kernel, &context, callee, &Schedule::of(&callee.cfg, &callee.divergence), version);
         context.versions.insert(callee.function, version);
     }
