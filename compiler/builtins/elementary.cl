@@ -76,12 +76,16 @@ BUILTIN int ilogb(real x) {
 
 BUILTIN real logb(real x) { return has_exponent(x) ? ilogb(x) : x == 0 ? -INF : fabs(x); }
 
-// The first product is exact, so a subnormal result is rounded once.
 BUILTIN real ldexp(real x, int n) {
-    int power;
-    real factor = frexp(x, &power);
-    power = clamp(power + clamp(n, -4 * BIAS, 4 * BIAS), 4 - 2 * BIAS, 2 * BIAS);
-    return factor * two_to(power >> 1) * two_to(power - (power >> 1));
+    real result = x * two_to(n);
+    if (RARELY(n <= -BIAS || n > BIAS)) {
+        int power;
+        real factor = frexp(x, &power);
+        power = clamp(power + clamp(n, -4 * BIAS, 4 * BIAS), 4 - 2 * BIAS, 2 * BIAS);
+        // The first product is exact, so a subnormal result is rounded once.
+        result = factor * two_to(power >> 1) * two_to(power - (power >> 1));
+    }
+    return result;
 }
 
 BUILTIN real nextafter(real x, real y) {

@@ -8,17 +8,22 @@
 // Where the series reaches full accuracy.
 #define STIRLING_START 12
 
+#define HALF_LN_TWO_PI 0x1.d67f1c864beb5p-1
+
+HELPER double stirling_series(double x) {
+    double inverse = 1 / x, square = inverse * inverse;
+    return inverse * POLYNOMIAL(square, 1.0 / 12, -1.0 / 360, 1.0 / 1260, -1.0 / 1680, 1.0 / 1188,
+                                -691.0 / 360360, 1.0 / 156);
+}
+
 // ln(gamma(x)), for x >= STIRLING_START.
 HELPER Extended stirling(Extended x) {
     Extended logarithm = extended_log(x.high);
     logarithm.low += x.low / x.high;
-    double inverse = 1 / x.high, square = inverse * inverse;
-    double series = inverse * POLYNOMIAL(square, 1.0 / 12, -1.0 / 360, 1.0 / 1260, -1.0 / 1680,
-                                         1.0 / 1188, -691.0 / 360360, 1.0 / 156);
     Extended sum = times(plus(x, (Extended){-0.5, 0}), logarithm);
     sum = plus(sum, (Extended){-x.high, -x.low});
-    sum = plus(sum, (Extended){0x1.d67f1c864beb5p-1, -0x1.65b5a1b7ff5dfp-55});
-    return plus(sum, (Extended){series, 0});
+    sum = plus(sum, (Extended){HALF_LN_TWO_PI, -0x1.65b5a1b7ff5dfp-55});
+    return plus(sum, (Extended){stirling_series(x.high), 0});
 }
 
 // ln(gamma(a + n)), where the series holds, and the a (a + 1) ... (a + n - 1) to divide that by.
@@ -89,6 +94,41 @@ BUILTIN double lgamma(double x) {
     return lgamma_r(x, &sign);
 }
 
-BUILTIN float tgamma(float x) { return tgamma((double)x); }
-BUILTIN float lgamma(float x) { return lgamma((double)x); }
-BUILTIN float lgamma_r(float x, int *sign) { return lgamma_r((double)x, sign); }
+// For a float's accuracy, plain doubles and a fixed shift do. This is ln(gamma(a + 8)).
+HELPER double short_stirling(double a) {
+    return multiply_add(a + 7.5, log(a + 8), (HALF_LN_TWO_PI - 8) - a) + stirling_series(a + 8);
+}
+
+// a (a + 1) ... (a + 7).
+HELPER double rising_product(double a) {
+    double ends = a * (a + 7);
+    return ends * (ends + 6) * ((ends + 10) * (ends + 12));
+}
+
+BUILTIN float tgamma(float x) {
+    // The result is out of range by 60.
+    double a = at_most(fabs(x), 60), result = exp(short_stirling(a)) / rising_product(a);
+    if (RARELY(as_int(x) < 0))
+        result = x == 0 ? -INF : x == floor(x) ? NAN : M_PI / (a * sinpi(x) * result);
+    return result;
+}
+
+BUILTIN float lgamma_r(float x, int *sign) {
+    // The result is out of range by 1e37, and the product is not.
+    double a = at_most(fabs(x), 1e37), result = short_stirling(a) - log(rising_product(a));
+    result = a == 1 || a == 2 ? 0 : result;
+    int result_sign = 1;
+    if (RARELY(x <= 0)) {
+        double sine = sinpi((double)x);
+        bool pole = x == floor(x);
+        result_sign = pole ? 0 : sine < 0 ? -1 : 1;
+        result = pole ? INF : log(M_PI / fabs(a * sine)) - result;
+    }
+    *sign = result_sign;
+    return result;
+}
+
+BUILTIN float lgamma(float x) {
+    int sign;
+    return lgamma_r(x, &sign);
+}

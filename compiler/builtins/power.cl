@@ -8,7 +8,7 @@ typedef struct {
     real high, low;
 } Logarithm;
 
-// ln|x| for a finite x, with ten more bits than the type has, since the exponent multiplies its error.
+// ln|x| for a finite x, with about five more bits than the type has, since the exponent multiplies its error.
 // It comes from ln(1 + f) = s + s^3 / 12 + s^5 / 80 + ..., where s = f / (1 + f / 2).
 HELPER Logarithm long_log(real x) {
     bool subnormal = fabs(x) < SMALLEST;
@@ -26,9 +26,8 @@ HELPER Logarithm long_log(real x) {
     real series = POLYNOMIAL(square, -0x1.6e126b5b0b9b7p-59, 0x1.9999999999dfep-7, 0x1.249249242b524p-9,
                              0x1.c71c7258eadd7p-12, 0x1.745cde3b4388ap-14, 0x1.3b20aa9f7fc21p-16,
                              0x1.0f5cddca5b53p-18, 0x1.0f625716c679dp-20);
-    real cube_low = multiply_add(fma(s, s, -square), s, fma(square, s, -cube));
     real sum = fma(cube, 1.0 / 12, high);
-    low += multiply_add(cube_low, 1.0 / 12, fma(cube, 1.0 / 12, high - sum));
+    low += fma(cube, 1.0 / 12, high - sum);
     low = multiply_add(s_low, multiply_add(square, 0.25, ONE), low);
     return (Logarithm){sum, multiply_add(cube, series, low)};
 #endif

@@ -87,7 +87,7 @@ HELPER real at_most(real x, real high) { return x > high ? high : x; }
 HELPER real limit(real x, real low, real high) { return at_most(x < low ? low : x, high); }
 
 // For `n` in the range of normal numbers.
-HELPER real two_to(word n) { return as_real((uword)(n + BIAS) << FRACTION_BITS); }
+HELPER real two_to(word n) { return as_real(((uword)n + BIAS) << FRACTION_BITS); }
 
 // 1 / x, for a power of two.
 HELPER real inverse_of_power(real x) { return as_real(2 * (uword)bits_of(ONE) - bits_of(x)); }

@@ -10,6 +10,25 @@ typedef struct {
 
 #define HUGE_ANGLE PICK(0x1p17f, 0x1p30)
 
+#if IS_FLOAT
+
+// The product of a float and a 29-bit piece of 1/(2 pi) is exact, so its whole turns can be dropped.
+HELPER Angle reduce_huge(float size) {
+    double turns[] = {0x1.45f306dp-3, 0x1.9391054p-32, 0x1.4fe13abp-61, 0x1.d1f534dp-90,
+                      0x1.b81b6c5p-119, 0x1.5993c4p-150, 0x1.c820ff2p-177}, total = 0;
+    EACH_ELEMENT(i, 7) {
+        turns[i] *= size;
+        turns[i] -= __builtin_elementwise_rint(turns[i]);
+        total += turns[i];
+    }
+    // Each of these sums is exact, or else so near the result that its rounding does no harm.
+    double shifted = 4 * total + 0x1.8p52, rest = (0x1.8p52 - shifted) / 4;
+    EACH_ELEMENT(i, 7) rest += turns[i];
+    return (Angle){as_long(shifted), rest * (2 * M_PI)};
+}
+
+#else
+
 // The bits of 2/pi. The binary point follows the first word.
 static constant ulong TWO_OVER_PI[] = {
     0x0000000000000000, 0xa2f9836e4e441529, 0xfc2757d1f534ddc0, 0xdb6295993c439041,
@@ -29,21 +48,15 @@ HELPER Angle reduce_huge(real size) {
     ulong digits = (bits_of(size) & FRACTION_MASK) | (word)1 << FRACTION_BITS;
     uint first = (bits_of(size) >> FRACTION_BITS) - BIAS - FRACTION_BITS + 62;
     ulong top = bits_from(first), middle = bits_from(first + 64);
-#if IS_FLOAT
-    ulong high = digits * top + (digits * (middle >> 32) >> 32);
-#else
     ulong carried = mul_hi(digits, bits_from(first + 128)), low = digits * middle + carried;
     ulong high = digits * top + mul_hi(digits, middle) + (low < carried);
-#endif
     ulong quarters = (high + (1UL << 61)) >> 62;
     long fraction = high - (quarters << 62);
-#if IS_FLOAT
-    return (Angle){quarters, fraction * (M_PI_2 * 0x1p-62)};
-#else
     real most = fraction, rest = (fraction - (long)most) + low * 0x1p-64;
     return (Angle){quarters, fma(most, HALF_PI, fma(most, HALF_PI_REST, rest * HALF_PI)) * 0x1p-62};
-#endif
 }
+
+#endif
 
 // Each part of pi/2 is positive, which keeps the sign of a zero.
 HELPER Angle reduce_moderate(real x, bool near_multiples) {

@@ -1,6 +1,7 @@
 //! How a value differs between the work-items of one iteration.
 
 use super::address::offset_of;
+use crate::ir::symbols::is_outlined;
 use ferricl_llvm::{AttributeIndex, Layout, Opcode, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,10 +75,11 @@ pub struct Rules<'a> {
     pub given: &'a dyn Fn(Value) -> Option<Shape>,
 }
 
-/// Whether this calls an intrinsic that only computes a value.
-fn is_pure_intrinsic(call: Value) -> bool {
+/// Whether this calls an intrinsic or a built-in function that only computes a value.
+fn is_pure(call: Value) -> bool {
     call.callee().is_some_and(|callee| {
-        callee.is_intrinsic() && callee.attribute_value(AttributeIndex::Function, "memory") == Some(0)
+        callee.attribute_value(AttributeIndex::Function, "memory") == Some(0)
+            && (callee.is_intrinsic() || is_outlined(callee))
     })
 }
 
@@ -85,7 +87,7 @@ fn is_pure_intrinsic(call: Value) -> bool {
 pub fn infer(instruction: Value, shape_of: impl Fn(Value) -> Shape, rules: &Rules) -> Shape {
     let each_item_acts = match instruction.opcode() {
         Opcode::LLVMAtomicRMW | Opcode::LLVMAtomicCmpXchg => true,
-        Opcode::LLVMCall => !is_pure_intrinsic(instruction),
+        Opcode::LLVMCall => !is_pure(instruction),
         _ => false,
     };
     let shapes: Vec<Shape> = instruction.operands().into_iter().map(&shape_of).collect();

@@ -2,7 +2,7 @@
 //!
 //! LLVM folds a call of any function named `fmodf`, and makes calls of its own to names such as `memcpy` and `floorf`.
 
-use ferricl_llvm::{Module, Value};
+use ferricl_llvm::{AttributeIndex, Function, Module, Value};
 
 /// No identifier can end in this.
 const SUFFIX: &str = ".cl";
@@ -10,7 +10,7 @@ const SUFFIX: &str = ".cl";
 /// Starts the names of the vectoriser's own stack slots, which hold nothing from one instruction to the next.
 pub const SCRATCH: &str = "scratch";
 
-/// Starts the names of the built-in library's functions that are not worth inlining.
+/// Starts the names of the built-in library's functions that are not worth inlining. They only compute.
 pub const OUTLINED: &str = "outlined.";
 
 /// `kernel` keeps its name. Every object of one program gets the same names, by which they share its variables.
@@ -33,4 +33,13 @@ pub fn own_name(name: &str) -> String {
 /// Whether the program defined it, and not the built-in library.
 pub fn is_own(definition: Value) -> bool {
     definition.name().ends_with(SUFFIX)
+}
+
+pub fn is_outlined(function: Function) -> bool {
+    function.name().starts_with(OUTLINED) && !is_own(function.0)
+}
+
+/// Whether it is the built-in library's way with arguments that programs seldom give.
+pub fn is_cold(function: Function) -> bool {
+    function.attribute_value(AttributeIndex::Function, "cold").is_some() && is_outlined(function)
 }

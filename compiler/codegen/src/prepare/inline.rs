@@ -5,7 +5,7 @@ use crate::cost;
 use crate::error::Result;
 use crate::ir::memory::{CONSTANT, LOCAL};
 use crate::ir::primitive::Primitive;
-use crate::ir::symbols::{OUTLINED, is_own};
+use crate::ir::symbols::is_outlined;
 use crate::kernel::Kernel;
 use ferricl_llvm::{AttributeIndex, Function, Opcode, Value};
 use std::collections::{HashMap, HashSet};
@@ -41,8 +41,7 @@ pub fn run(kernel: &mut Kernel) -> Result<()> {
         // A debugger should not step into `get_global_id`, nor lose the program's own functions.
         let wanted =
             if debug { is_work_item_function(function) } else { this.size <= cost::ALWAYS_INLINED || affordable };
-        let is_outlined = function.name().starts_with(OUTLINED) && !is_own(function.0);
-        if this.required || wanted && !is_outlined {
+        if this.required || wanted && !is_outlined(function) {
             function.add_attribute(AttributeIndex::Function, "alwaysinline", 0);
             inlined.insert(function, this);
         }

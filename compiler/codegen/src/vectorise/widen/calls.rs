@@ -26,7 +26,7 @@ impl Widener<'_> {
         if let Some(primitive) = Primitive::of(callee) {
             return self.primitive(call, primitive);
         }
-        if let Some(&version) = self.context.versions.get(&callee) {
+        if let Some(&version) = self.context.versions.get(&callee).filter(|_| self.shape(call) == Shape::Varying) {
             return self.call_version(call, callee, version);
         }
         let name = callee.intrinsic_name().unwrap_or_default();

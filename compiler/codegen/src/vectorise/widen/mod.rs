@@ -19,8 +19,9 @@ mod widener;
 
 use crate::analysis::{self, Analysis, Schedule, Shape};
 use crate::error::Result;
+use crate::ir::symbols::is_cold;
 use crate::kernel::Kernel;
-use ferricl_llvm::{AttributeIndex, Function, Linkage};
+use ferricl_llvm::{AttributeIndex, Function, Linkage, Opcode};
 use widener::{Context, Widener};
 
 pub fn run(kernel: &mut Kernel) -> Result<()> {
@@ -33,12 +34,12 @@ pub fn run(kernel: &mut Kernel) -> Result<()> {
     (context.streamed, context.prefetched) = caching::choose(&kernel.costs, &entry.cfg);
     context.untransposed = untransposed::find(kernel, entry, &schedule);
 
-    for callee in callees.iter().rev() {
+    for callee in callees.iter().rev().filter(|callee| deserves_version(callee.function)) {
         let signature = calls::signature(&context, callee.function, callee.plan.lanes);
         let version = module.add_function(&format!("{}.vector", callee.function.name()), signature);
         version.set_linkage(Linkage::LLVMInternalLinkage);
         // Registers are then saved around its calls, and not on the usual path.
-        if callee.function.attribute_value(AttributeIndex::Function, "cold").is_some() {
+        if is_cold(callee.function) {
             version.add_attribute(AttributeIndex::Function, "cold", 0);
         }
         widen(kernel, &context, callee, &Schedule::of(&callee.cfg, &callee.divergence), version);
@@ -51,6 +52,11 @@ pub fn run(kernel: &mut Kernel) -> Result<()> {
     item.erase();
     wide.set_name(&name);
     kernel.run_llvm("globaldce,function(mem2reg,sccp,early-cse,adce,simplifycfg)")
+}
+
+/// A cold function with a table runs once for each lane. Its gathers would be slow to compile, and little faster.
+fn deserves_version(function: Function) -> bool {
+    !is_cold(function) || !function.instructions().into_iter().any(|instruction| instruction.is(Opcode::LLVMLoad))
 }
 
 /// It also notes the callees' parameters for which this function's lanes pass different values.

@@ -4,6 +4,7 @@ use super::mask;
 use super::widener::Widener;
 use crate::analysis::Shape;
 use crate::ir::components;
+use crate::ir::symbols::is_cold;
 use ferricl_llvm::{IntPredicate, Opcode, Type, Value};
 
 /// One component of a varying value, laid out in memory for all of an iteration's lanes.
@@ -17,7 +18,9 @@ struct Column {
 
 impl Widener<'_> {
     pub fn scalarise(&mut self, instruction: Value) -> Vec<Value> {
-        self.remark(instruction, || format!("fallback: {} runs once for each lane", describe(instruction)));
+        if !instruction.callee().is_some_and(is_cold) {
+            self.remark(instruction, || format!("fallback: {} runs once for each lane", describe(instruction)));
+        }
         let mut used = 0;
         let mut columns = |this: &mut Self, ty: Type| -> Vec<Column> {
             let column = |component: Type| {
