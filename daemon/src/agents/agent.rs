@@ -13,7 +13,7 @@ use ferricl_proto::agent::v1::agent_query::Query;
 use ferricl_proto::agent::v1::{AgentDescription, AgentQuery, AgentReply, DescribeAgent, DeviceSpec, WorkerReady};
 use tokio::time::timeout;
 
-use super::choice::{AgentName, Choice};
+use super::choice::{AgentName, Choice, ConfigText};
 use super::supervisor::Supervisor;
 use crate::host::child::{self, Program};
 
@@ -32,7 +32,7 @@ impl Agent {
         let (program, config) = (Program::new(name.program()?), &choice.config);
         let bytes = |path: &Path| Bytes::copy_from_slice(path.as_os_str().as_bytes());
         let request = DescribeAgent {
-            config: if config.tables.contains(name) { config.text.clone() } else { String::new() },
+            config: if config.tables.contains_key(name) { config.text.clone() } else { String::new() },
             config_dir: config.path.parent().map(bytes).unwrap_or_default(),
             state_dir: choice.state_dir.as_deref().map(bytes).unwrap_or_default(),
             list_devices,
@@ -64,11 +64,12 @@ impl Agent {
     pub async fn check_settings(choice: &Choice) -> anyhow::Result<Vec<Self>> {
         let owner = |variable: &str| variable.strip_prefix("FERRICL_")?.split_once('_')?.0.parse().ok();
         let mut names: BTreeSet<AgentName> = env::vars_os().filter_map(|(name, _)| owner(name.to_str()?)).collect();
-        names.extend(choice.config.tables.iter().cloned());
+        names.extend(choice.config.tables.keys().cloned());
         let mut agents = Vec::new();
         for name in names.iter().filter(|name| name.program().is_ok()) {
-            let file = choice.config.tables.contains(name).then(|| format!(" in {}", choice.config.path.display()));
-            let failed = format!("cannot use the settings of `{name}`{}", file.unwrap_or_default());
+            let ConfigText { path, tables, .. } = &choice.config;
+            let place = tables.get(name).map(|line| format!(", which start at line {line} of {}", path.display()));
+            let failed = format!("cannot use the settings of `{name}`{}", place.unwrap_or_default());
             agents.push(Self::describe(name, choice, false).await.context(failed)?);
         }
         Ok(agents)

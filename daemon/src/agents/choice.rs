@@ -1,5 +1,6 @@
 //! Which agents a daemon starts, by name, and what it tells them.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -23,7 +24,8 @@ pub struct Choice {
 pub struct ConfigText {
     pub path: PathBuf,
     pub text: String,
-    pub tables: Vec<AgentName>,
+    /// The line at which each one's table starts.
+    pub tables: BTreeMap<AgentName, usize>,
 }
 
 impl Choice {

@@ -1,5 +1,6 @@
 //! The configuration file.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -80,12 +81,14 @@ impl Config {
         Ok(config)
     }
 
-    /// Also returns the agents that have a table. Only they read it.
-    fn parse(text: &str) -> Result<(Self, Vec<AgentName>), toml::de::Error> {
+    /// Also returns the agents that have a table, which only they read, and each table's line.
+    fn parse(text: &str) -> Result<(Self, BTreeMap<AgentName, usize>), toml::de::Error> {
         let mut document = DeTable::parse(text)?;
-        let mut tables: Vec<AgentName> =
-            document.get_ref().keys().filter_map(|key| key.get_ref().parse().ok()).collect();
-        tables.retain(|name| document.get_mut().remove(name.to_string().as_str()).is_some());
+        let line_at = |offset| text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1;
+        let keys = document.get_ref().keys();
+        let mut tables: BTreeMap<AgentName, _> =
+            keys.filter_map(|key| Some((key.get_ref().parse().ok()?, line_at(key.span().start)))).collect();
+        tables.retain(|name, _| document.get_mut().remove(name.to_string().as_str()).is_some());
         Ok((Self::deserialize(toml::de::Deserializer::from(document))?, tables))
     }
 

@@ -43,6 +43,8 @@ fn mistakes_are_named_with_their_lines() {
         ("[dsp]\ncores = 33", "from 1 to 32"),
         ("[dsp]\ncore = 3", "unknown field `core`"),
         ("[dsp]\nwatchdog = 3", "in quotes"),
+        ("\n[cpu]\ncores = 1", "has no settings"),
+        ("\n[opencl]", "has no settings"),
         ("\n[dps]", "unknown field `dps`"),
         ("\nagents = [\"gpu\"]", "is no agent"),
         ("\n[tls]\nkey = \"a\"", "missing field `certificate`"),
@@ -51,7 +53,6 @@ fn mistakes_are_named_with_their_lines() {
         assert_fails(&mut check(dir.path(), text), "line 2");
     }
     assert_fails(&mut check(dir.path(), "[dsp]\nmemory_map = \"absent.toml\""), "absent.toml");
-    assert_fails(&mut check(dir.path(), "[cpu]\ncores = 1"), "has no settings");
     assert_fails(&mut check(dir.path(), &"#".repeat(2 << 20)), "larger than 1 MiB");
 }
 
