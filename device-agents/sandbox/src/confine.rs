@@ -40,7 +40,7 @@ pub fn control_socket() -> Result<UnixStream, Error> {
 pub fn confine_worker(memory_bytes: u64) -> Result<Vec<String>, Error> {
     let missing = isolate()?;
     limit(Resource::Data, memory_bytes)?;
-    syscalls::restrict(Policy::Leaf)?;
+    syscalls::restrict(Policy::Computation)?;
     Ok(missing)
 }
 

@@ -1,4 +1,4 @@
-//! Confines a process that will handle a stranger's code.
+//! Confines a process that will handle untrusted code.
 //!
 //! There are three layers. A seccomp allow-list, which is required, leaves the process its memory,
 //! its threads and the descriptors that it holds. Landlock and empty namespaces stand behind that

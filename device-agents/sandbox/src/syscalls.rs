@@ -11,8 +11,8 @@ use seccompiler::{
 #[derive(Clone, Copy)]
 pub(crate) enum Policy {
     /// A worker or a compile job: it computes, and talks over the descriptors that it holds.
-    Leaf,
-    /// The compiler's parent, which reads no client's bytes. Its children narrow this to `Leaf`.
+    Computation,
+    /// The compiler's parent, which reads no client's bytes. Its children narrow this to `Computation`.
     Zygote,
     /// An emulator, which must be started and load its libraries.
     Emulator,
@@ -219,7 +219,7 @@ fn rules(policy: Policy) -> Result<Rules, BackendError> {
     ]);
     let writing = u64::from((libc::O_ACCMODE | libc::O_CREAT | libc::O_TRUNC).cast_unsigned());
     match policy {
-        Policy::Leaf => {}
+        Policy::Computation => {}
         Policy::Zygote => rules.extend(always(PARENTING)),
         Policy::Emulator => rules.extend(
             always(LOADING).chain([(libc::SYS_openat, vec![argument(2, SeccompCmpOp::MaskedEq(writing), 0)?])]),

@@ -173,7 +173,7 @@ fn confine_child(parent: Pid, errors: &OwnedFd) -> Result<(), Error> {
     confine::die_with(Some(parent))?;
     confine::limit(Resource::Data, JOB_MEMORY_BYTES)?;
     confine::limit(Resource::Stack, JOB_STACK_BYTES)?;
-    Ok(syscalls::restrict(Policy::Leaf)?)
+    Ok(syscalls::restrict(Policy::Computation)?)
 }
 
 /// Does the one job that the daemon sends on this socket.
