@@ -5,7 +5,7 @@ use ferricl_proto::agent::v1::{KernelCode, Variant};
 use prost::Message;
 
 /// Names a lesser processor than the machine's own, for the CPU device to act as.
-const TARGET_VARIABLE: &str = "FERRICL_CPU_TARGET";
+pub const TARGET_VARIABLE: &str = "FERRICL_CPU_TARGET";
 
 /// What `ferricl compile --target` can name.
 pub struct Processor {

@@ -1,6 +1,7 @@
 //! Calling the C API: the context, and conversions of text, counts and lists.
 
 use llvm_sys::prelude::{LLVMContextRef, LLVMMemoryBufferRef};
+use std::cell::Cell;
 use std::ffi::{CStr, CString, c_char};
 
 /// Calls a function of `llvm_sys::core`, or of the module named before it.
@@ -15,10 +16,17 @@ macro_rules! ffi {
 /// The name of a value that needs none.
 pub const UNNAMED: *const c_char = c"".as_ptr();
 
+thread_local!(static CONTEXT: Cell<LLVMContextRef> = Cell::new(ffi!(LLVMContextCreate())));
+
 /// This thread's context.
 pub fn context() -> LLVMContextRef {
-    thread_local!(static CONTEXT: LLVMContextRef = ffi!(LLVMContextCreate()));
-    CONTEXT.with(|context| *context)
+    CONTEXT.get()
+}
+
+/// Frees this thread's types, constants and modules, which ends the life of every handle.
+pub fn renew_context() {
+    let old = CONTEXT.replace(ffi!(LLVMContextCreate()));
+    ffi!(LLVMContextDispose(old));
 }
 
 pub fn c_string(text: &str) -> CString {

@@ -1,10 +1,9 @@
 //! Small `Copy` handles over LLVM's C API, for writing passes.
 //!
-//! Each thread has one LLVM context, which lasts as long as the process, so types and constants are
-//! always valid. Other handles follow LLVM's own rules, which nothing here checks: a handle is not
-//! used after its object is erased or its [`Module`] dropped, and a method for one kind of value is
-//! called on that kind only. The compiler process, which does one job in a sandbox, bounds the cost
-//! of a mistake.
+//! Each thread has one LLVM context, and its types and constants are valid until [`renew_context`]. Other handles
+//! follow LLVM's own rules, which nothing here checks: a handle is not used after its object is erased or its
+//! [`Module`] dropped, and a method for one kind of value is called on that kind only. The compiler's sandbox bounds
+//! the cost of a mistake.
 
 #[macro_use]
 mod ffi;
@@ -24,7 +23,7 @@ mod types;
 mod value;
 
 pub use builder::Builder;
-pub use ffi::context;
+pub use ffi::{context, renew_context};
 pub use global::AttributeIndex;
 pub use handles::{Block, Function, Global, Module, Type, Value};
 pub use llvm_sys::{

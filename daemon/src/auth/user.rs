@@ -116,6 +116,11 @@ impl User {
         self.sessions.is_full()
     }
 
+    /// Whether it stands for whoever can reach a container's socket or an open port, and not for one token or Unix user.
+    pub fn is_shared(&self) -> bool {
+        self.name.split_once(':').is_some_and(|(kind, _)| kind != "uid")
+    }
+
     /// The user's name in messages. Only a token's name has no colon.
     fn title(&self) -> String {
         match self.name.split_once(':') {

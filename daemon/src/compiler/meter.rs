@@ -36,13 +36,21 @@ pub struct Requester<'a> {
     pub registry: &'a Registry,
 }
 
+/// Whom a process works for, and under what limit of memory. A process cannot raise that limit again.
+#[derive(Clone, PartialEq)]
+pub struct Owner {
+    user: String,
+    pub memory_bytes: u64,
+}
+
 /// Each error is a reason for a person to read.
 pub struct Meter<'a> {
     pub user: &'a User,
-    registry: &'a Registry,
+    pub owner: Owner,
+    pub registry: &'a Registry,
     account: Account,
     registration: Arc<Registration>,
-    /// The job's process, and what it had before it was given the job.
+    /// The job's process, and what it had before its first job.
     process: Option<(u32, u64)>,
     spent: Duration,
     /// What that process had used at the last sample.
@@ -66,7 +74,8 @@ impl<'a> Meter<'a> {
         let (registration, ended) =
             registry.add(status, Work::Build { session: session.map(str::to_owned) }, account.clone());
         let (registration, (spent, cpu_time)) = (Arc::new(registration), Default::default());
-        (Self { user, registry, account, registration, process: None, spent, cpu_time }, ended)
+        let owner = Owner { user: user.name.clone(), memory_bytes: user.limits().build_memory_bytes };
+        (Self { user, owner, registry, account, registration, process: None, spent, cpu_time }, ended)
     }
 
     /// Counts bytes of the client's that the daemon holds until the build ends.
@@ -84,10 +93,19 @@ impl<'a> Meter<'a> {
         }
     }
 
-    pub fn follow(&mut self, pid: u32) {
-        self.process = Some((pid, Resident::of(pid).private));
+    pub fn follow(&mut self, pid: u32, first_bytes: u64) {
+        self.process = Some((pid, first_bytes));
         self.cpu_time = Stat::of(pid).unwrap_or_default().cpu_time;
-        self.registration.set_process(pid);
+        self.registration.set_process(pid, self.cpu_time);
+    }
+
+    /// Stops following the job's process. False if that has been left paused.
+    pub fn let_go(&mut self) -> bool {
+        let is_running = !self.registration.is_paused();
+        (self.process, self.spent) = (None, Duration::ZERO);
+        self.registration.set_process(0, Duration::ZERO);
+        self.account.note(|holding| holding.granted = 0);
+        is_running
     }
 
     /// Waits until the job's session has been disconnected for a while.
@@ -105,9 +123,7 @@ impl<'a> Meter<'a> {
 
     /// Notes that the job's process has gone, and waits until its session has been resumed.
     pub async fn await_return(&mut self) {
-        (self.process, self.spent) = (None, Duration::ZERO);
-        self.registration.set_process(0);
-        self.account.note(|holding| holding.granted = 0);
+        self.let_go();
         self.registration.until_connected(true).await;
     }
 

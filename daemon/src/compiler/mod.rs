@@ -7,12 +7,12 @@
 pub mod cache;
 mod client;
 mod cores;
-mod job;
+mod identity;
+mod idle;
 mod meter;
 mod precompiled;
+mod process;
 
-use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -32,10 +32,11 @@ use self::cache::{Cache, Key};
 pub use self::client::BuildClient;
 use self::client::Stop;
 use self::cores::Cores;
-use self::job::{Job, JobSource, Reply, Task, Zygote};
+use self::idle::IdleProcesses;
 use self::meter::Meter;
 pub use self::meter::Requester;
 pub use self::precompiled::failed_build;
+use self::process::{Process, ProcessSource, Reply, Task, Zygote};
 use crate::auth::User;
 use crate::host::child::Program;
 use crate::host::paths;
@@ -46,11 +47,16 @@ const MOST_FILES: usize = 16_384;
 /// A job that has waited this long for its client lets another have its core.
 const CORE_PATIENCE: Duration = Duration::from_millis(500);
 
+/// LLVM makes and frees very many small objects. With these, the C library reuses them at once, and keeps the pages.
+const MALLOC_SETTINGS: &str = "glibc.malloc.tcache_count=1000:glibc.malloc.mxfast=0:\
+    glibc.malloc.mmap_threshold=4194304:glibc.malloc.trim_threshold=33554432";
+
 const OUT_OF_TURN: &str = "the compiler answered another question";
 
 pub struct Compiler {
     /// Or the reason why there is no compiler.
-    jobs: Result<Mutex<JobSource>, String>,
+    processes: Result<Mutex<ProcessSource>, String>,
+    idle: IdleProcesses,
     cache: Arc<Cache>,
     /// Everything but the job that a result depends on.
     identity: Key,
@@ -61,37 +67,43 @@ impl Compiler {
     /// ferricl's compiler. If that cannot start, each job fails with the reason.
     pub fn own(cache: Arc<Cache>) -> Self {
         let start = || {
-            let program = Program::new(paths::installed(paths::COMPILER)?);
+            let mut program = Program::new(paths::installed(paths::COMPILER)?);
+            program.variables.insert("GLIBC_TUNABLES".into(), MALLOC_SETTINGS.into());
             let zygote = Zygote::start(&program).with_context(|| format!("cannot start {}", program.path.display()))?;
-            anyhow::Ok((identity(&program)?, Ok(JobSource::new(program, Some(zygote)).into())))
+            anyhow::Ok((identity::of_own(&program)?, Ok(ProcessSource::new(program, Some(zygote)).into())))
         };
-        let (identity, jobs) = start().unwrap_or_else(|error| {
+        let (identity, processes) = start().unwrap_or_else(|error| {
             tracing::warn!("serving without the compiler: {error:#}");
             (Key::new(b"no compiler"), Err(format!("the server has no compiler for this device: {error:#}")))
         });
-        Self { jobs, cache, identity, cores: Cores::new() }
+        Self { processes, idle: IdleProcesses::default(), cache, identity, cores: Cores::new() }
     }
 
     /// An agent's own compiler, such as a vendor's. `version` tells it from every other driver, release and device.
     pub fn of_agent(program: Program, version: &str, cache: Arc<Cache>) -> std::io::Result<Self> {
-        let identity = identity(&program)?.then(version.as_bytes());
-        Ok(Self { jobs: Ok(JobSource::new(program, None).into()), cache, identity, cores: Cores::new() })
+        let identity = identity::of_agent(&program, version)?;
+        let processes = Ok(ProcessSource::new(program, None).into());
+        Ok(Self { processes, idle: IdleProcesses::default(), cache, identity, cores: Cores::new() })
     }
 
-    fn job(&self) -> Result<Job, String> {
-        self.jobs.as_ref()?.lock().take().map_err(|cause| format!("cannot start the compiler: {cause}"))
+    fn new_process(&self) -> Result<Process, String> {
+        self.processes.as_ref()?.lock().take().map_err(|cause| format!("cannot start the compiler: {cause}"))
     }
 
-    /// Gives a process its job, and waits for the first answer. A spare process that has been killed is replaced.
-    async fn begin(&self, task: Task, meter: &mut Meter<'_>) -> Result<(Job, Reply), String> {
+    /// Gives a job to a process, and waits for the first answer. An idle or spare process may have been killed, and the
+    /// job then goes to the next.
+    async fn begin(&self, task: Task, meter: &mut Meter<'_>) -> Result<(Process, Reply), String> {
         meter.admit().await?;
-        let mut job = self.job()?;
-        let mut answer = job.begin(task.clone(), meter).await;
-        if job.left_unread {
-            job = self.job()?;
-            answer = job.begin(task, meter).await;
+        let (mut idle, mut retries) = (self.idle.take(&meter.owner), 1);
+        retries += usize::from(idle.is_some());
+        loop {
+            let mut process = idle.take().map_or_else(|| self.new_process(), Ok)?;
+            let answer = process.begin(task.clone(), meter).await;
+            if !process.left_unread || retries == 0 {
+                return Ok((process, answer?));
+            }
+            retries -= 1;
         }
-        Ok((job, answer?))
     }
 
     /// Each user has entries of its own, or a quick build would tell it what another has built.
@@ -105,7 +117,7 @@ impl Compiler {
     }
 
     pub async fn code(&self, request: CodeRequest, requester: Requester<'_>) -> CodeResult {
-        if self.jobs.is_err() {
+        if self.processes.is_err() {
             let result = precompiled::code(&request).map_or_else(code_result::Result::Error, code_result::Result::Code);
             return CodeResult { result: Some(result) };
         }
@@ -121,8 +133,10 @@ impl Compiler {
                 let abandoned = meter.abandoned();
                 let generate = async {
                     let _core = self.cores.acquire(&meter.user.name).await;
-                    let (_, reply) = self.begin(Task::Code(request.clone()), &mut meter).await?;
-                    if let Reply::Code(answer) = reply { Ok(answer) } else { Err(OUT_OF_TURN.to_owned()) }
+                    let (process, reply) = self.begin(Task::Code(request.clone()), &mut meter).await?;
+                    let Reply::Code(answer) = reply else { return Err(OUT_OF_TURN.to_owned()) };
+                    self.idle.keep(process, &mut meter);
+                    Ok(answer)
                 };
                 tokio::select! {
                     answer = generate => return answer,
@@ -150,7 +164,7 @@ impl Compiler {
         client: &mut BuildClient,
         requester: Requester<'_>,
     ) -> Result<BuildResult, Status> {
-        if let Some(result) = self.jobs.is_err().then(|| precompiled::build(&job)).flatten() {
+        if let Some(result) = self.processes.is_err().then(|| precompiled::build(&job)).flatten() {
             return Ok(result);
         }
         let key = self.key_of(&requester.caller.user).then(b"build").then(&job.encode_to_vec());
@@ -225,7 +239,8 @@ impl Compiler {
             key = key.then(&file.encode_to_vec());
             answer = process.exchange(Some(message(Request::File(file))), meter).await.map_err(Stop::Build)?;
         };
-        drop((process, core));
+        self.idle.keep(process, meter);
+        drop(core);
         if result.status == 0 {
             let key = self.code_key(&CodeRequest { binary: result.binary.clone(), ..CodeRequest::default() }, user);
             self.cache.put(code.map(|code| (key, code))).await;
@@ -233,16 +248,4 @@ impl Compiler {
         }
         Ok(result)
     }
-}
-
-/// The compiler's executable, its settings, and the processor that it makes code for.
-fn identity(program: &Program) -> std::io::Result<Key> {
-    const CPU_FIELDS: [&str; 7] =
-        ["vendor_id", "cpu family", "model", "flags", "CPU implementer", "CPU part", "Features"];
-    let file = fs::metadata(&program.path)?;
-    let cpus = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
-    let first_cpu = cpus.lines().take_while(|line| !line.is_empty());
-    let cpu: Vec<_> = first_cpu.filter(|line| CPU_FIELDS.iter().any(|field| line.starts_with(field))).collect();
-    let build = (env!("CARGO_PKG_VERSION"), file.len(), file.mtime(), file.mtime_nsec());
-    Ok(Key::new(format!("{build:?} {:?} {cpu:?}", program.variables).as_bytes()))
 }

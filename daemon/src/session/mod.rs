@@ -4,6 +4,7 @@
 mod bridge;
 mod direct;
 mod ending;
+mod prefetch;
 mod requests;
 mod sessions;
 mod stream;

@@ -3,13 +3,16 @@
 use std::sync::Arc;
 
 use ferricl_proto::agent::v1::from_worker::Message;
-use ferricl_proto::agent::v1::{Answer, Deposit, FromWorker, SessionLimits, ToWorker, to_worker};
+use ferricl_proto::agent::v1::{
+    Answer, CodeRequest, CodeResult, Deposit, FromWorker, Prefetch, SessionLimits, ToWorker, to_worker,
+};
 use ferricl_proto::v1::SessionStatus;
 use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
 use tonic::Status;
 
 use super::ending::Ending;
+use super::prefetch::Prefetches;
 use crate::auth::{Caller, MemoryShare};
 use crate::compiler::{Compiler, Requester};
 use crate::host::child::{self, Child};
@@ -65,6 +68,7 @@ impl RequestHandler {
             times_kernels: limits.kernel_time.is_some(),
             charges_memory: true,
         }));
+        let mut prefetches = Prefetches::default();
         loop {
             if message.is_some() {
                 child::send(control, &ToWorker { message }).await.ok()?;
@@ -73,13 +77,27 @@ impl RequestHandler {
                 Message::Fault(fault) => return Some(Ending::Fault(fault)),
                 Message::Refusal(refusal) => return Some(Ending::Refusal(refusal)),
                 Message::Ready(_) => return None,
-                Message::Code(request) => {
-                    let Self { caller, registry, session, memory, .. } = &*self;
-                    let requester = Requester { caller, device: &memory.device, session: Some(session), registry };
-                    Some(to_worker::Message::Code(self.compiler.code(request, requester).await))
+                Message::Code(request) => Some(to_worker::Message::Code(self.code(request).await)),
+                Message::Prefetch(Prefetch { event, request }) => {
+                    prefetches.start(event, self.code(request?), &self.registry.budget, &self.caller.user.name);
+                    None
                 }
+                Message::Collect(event) => Some(match prefetches.collect(event).await {
+                    Some(result) => to_worker::Message::Code(result),
+                    None => to_worker::Message::Answer(Answer::default()),
+                }),
                 request => self.answer(request).await.map(to_worker::Message::Answer),
             };
+        }
+    }
+
+    fn code(&self, request: CodeRequest) -> impl Future<Output = CodeResult> + use<> {
+        let (compiler, registry) = (Arc::clone(&self.compiler), Arc::clone(&self.registry));
+        let (caller, device, session) = (self.caller.clone(), self.memory.device.clone(), self.session.clone());
+        async move {
+            let requester =
+                Requester { caller: &caller, device: &device, session: Some(&session), registry: &registry };
+            compiler.code(request, requester).await
         }
     }
 

@@ -70,6 +70,7 @@ fn subjects(entries: &[Entry]) -> Vec<Subject> {
         reports_idle: entry.status.disconnected
             || entry.status_page().is_some_and(|page| page.request_activity_notice() && page.launch().is_none()),
         is_waiting: entry.is_paused && !entry.status.disconnected,
+        earlier_cpu_time: entry.earlier_cpu_time,
         has_rivals: entries.len() > 1,
     };
     entries.iter().filter(|entry| entry.status.worker_pid != 0).map(subject).collect()

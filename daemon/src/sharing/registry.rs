@@ -40,6 +40,8 @@ pub(super) struct Entry {
     pub work: Work,
     pub account: Account,
     pub is_paused: bool,
+    /// What a build's process had used for earlier jobs.
+    pub earlier_cpu_time: Duration,
     /// When it was last seen to do something, or lost its connection.
     pub active_at: Instant,
     /// Its memory beyond its grant, at the governor's last sample.
@@ -108,7 +110,7 @@ impl Entry {
             self.status_page().map(StatusPage::usage).unwrap_or_default();
         SessionStatus {
             resident_bytes,
-            cpu_time: cpu_time.try_into().ok(),
+            cpu_time: cpu_time.saturating_sub(self.earlier_cpu_time).try_into().ok(),
             peak_resident_bytes: peak_resident_bytes(pid).unwrap_or(0),
             received_bytes,
             sent_bytes,
@@ -142,7 +144,8 @@ impl Registry {
     ) -> (Registration, oneshot::Receiver<String>) {
         let ((end, ended), id) = (oneshot::channel(), status.id.clone());
         let (active_at, last_excess) = (Instant::now(), account.holding().excess());
-        let mut entry = Entry { status, work, account, is_paused: false, active_at, last_excess, end: Some(end) };
+        let (is_paused, earlier_cpu_time, end) = (false, Duration::ZERO, Some(end));
+        let mut entry = Entry { status, work, account, is_paused, earlier_cpu_time, active_at, last_excess, end };
         self.entries.send_modify(|entries| {
             entry.status.disconnected =
                 entries.iter().any(|it| it.status.disconnected && entry.belongs_to(&it.status.id));
@@ -256,10 +259,10 @@ impl Registry {
 
 impl Registration {
     /// Records a build's process, or with zero that it has none.
-    pub fn set_process(&self, pid: u32) {
+    pub fn set_process(&self, pid: u32, earlier_cpu_time: Duration) {
         self.entries.send_modify(|entries| {
             for entry in entries.iter_mut().filter(|entry| entry.status.id == self.id) {
-                (entry.status.worker_pid, entry.is_paused) = (pid, false);
+                (entry.status.worker_pid, entry.is_paused, entry.earlier_cpu_time) = (pid, false, earlier_cpu_time);
                 entry.set_paused(entry.status.disconnected);
             }
         });

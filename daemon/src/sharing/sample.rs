@@ -41,6 +41,8 @@ pub struct Subject {
     /// It has been paused for others, and so still wants the cores.
     pub is_waiting: bool,
     pub has_rivals: bool,
+    /// What it had used before it began its present work.
+    pub earlier_cpu_time: Duration,
 }
 
 impl Sample {
@@ -52,7 +54,7 @@ impl Sample {
         self.runnable_samples < SAMPLES_UNTIL_HEAVY
     }
 
-    pub fn take(&mut self, Subject { pid, reports_idle, is_waiting, has_rivals }: Subject) {
+    pub fn take(&mut self, Subject { pid, reports_idle, is_waiting, has_rivals, earlier_cpu_time }: Subject) {
         (self.used, self.held_bytes) = (Duration::ZERO, None);
         if self.surveyed.is_none_or(|when| when.elapsed() >= SURVEY_INTERVAL) {
             (self.family, self.surveyed, self.resident_bytes) = (family(pid), Some(Instant::now()), 0);
@@ -63,7 +65,7 @@ impl Sample {
         let stats = self.family.iter().copied().filter_map(Stat::of);
         let (now, resident) =
             stats.fold((Duration::ZERO, 0), |all, it| (all.0 + it.cpu_time, all.1 + it.resident_bytes));
-        self.used = now.saturating_sub(std::mem::replace(&mut self.cpu_time, now));
+        self.used = now.saturating_sub(std::mem::replace(&mut self.cpu_time, now).max(earlier_cpu_time));
         let is_idle = self.used.is_zero() && !is_waiting;
         self.busy_samples = if is_idle { self.busy_samples.saturating_sub(1) } else { SAMPLES_UNTIL_IDLE };
         if std::mem::replace(&mut self.resident_bytes, resident) != resident {

@@ -5,6 +5,7 @@ use std::os::fd::OwnedFd;
 
 use bytes::Bytes;
 use ferricl_ipc::ring::Ring;
+use ferricl_proto::agent::v1::CodeRequest;
 use ferricl_proto::v1::report::Report;
 use ferricl_proto::v1::{CreateBuffer, CreateQueue, Device, KernelInfo, ProgramInfo, QuerySubGroups};
 
@@ -58,6 +59,12 @@ pub trait Backend: Sized {
     fn create_program(&mut self, binary: Bytes) -> Result<(Self::Program, ProgramInfo), Failure>;
 
     fn create_kernel(&mut self, program: &Self::Program, info: &KernelInfo) -> Result<Self::Kernel, Failure>;
+
+    /// Is shown a kernel's first launch as it arrives, and says what machine code that will ask the daemon for. The
+    /// daemon starts on it at once, and the launch is begun when it is ready.
+    fn missing_code(&mut self, launch: &KernelLaunch<Self::Kernel, Self::Buffer>) -> Option<CodeRequest> {
+        None
+    }
 
     /// Opens a command. If some events of its wait list are still [`Progress::Queued`], it must run after them.
     fn begin(&mut self, command: &Command<Self>, wait_for: &[u64]) {}

@@ -1,5 +1,6 @@
 //! Checks a launch against its kernel and its device.
 
+use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -20,6 +21,7 @@ pub struct Kernel<K> {
     pub info: Rc<KernelInfo>,
     /// Its index in its program's `ProgramInfo::kernels`.
     pub index: usize,
+    pub(crate) has_been_launched: Cell<bool>,
 }
 
 /// A valid launch of at least one work-item.

@@ -60,6 +60,10 @@ impl Executor for Cpu {
         Ok((Program::new(bytes, &binary), binary.info))
     }
 
+    fn prepare(&mut self, program: &mut Program, launch: &Launch<'_>, host: &mut dyn Host) {
+        drop(program.prepare(launch, host));
+    }
+
     fn launch(&mut self, program: &mut Program, launch: &Launch<'_>, host: &mut dyn Host) -> Result<Progress, Failure> {
         launch::run(&mut self.pool, self.streamed_bytes, program, launch, host).map(|()| Progress::Done)
     }

@@ -92,7 +92,7 @@ fn build(identity: &str) -> Outcome {
     let (context, device) = open(&platforms, identity)?;
     sandbox.narrow(BUILD_MEMORY_BYTES, runs_programs(&device))?;
     let builder = build::Builder { context, device, scratch: sandbox.scratch };
-    Ok(ferricl_sandbox::run_job(&control, &mut build::Jobs(builder))?)
+    Ok(ferricl_sandbox::run_job(&control, &mut build::Jobs(builder)).map(drop)?)
 }
 
 fn serve(identity: &str) -> ExitCode {

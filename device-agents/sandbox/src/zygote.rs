@@ -1,6 +1,6 @@
-//! The compiler's process: it warms up once, then forks a confined child for each job.
+//! The compiler's process: it warms up once, and then forks the confined children that do the jobs.
 //!
-//! For each job the daemon sends two sockets. The child exchanges `ToCompiler` and `FromCompiler`
+//! For each child the daemon sends two sockets. The child exchanges `ToCompiler` and `FromCompiler`
 //! messages on the first. The second is its standard error, to which the parent adds how it ended;
 //! when the daemon closes that one, the child is killed.
 
@@ -19,7 +19,7 @@ use ferricl_proto::agent::v1::{
     CodeRequest, CodeResult, FromCompiler, KernelCode, ToCompiler, code_result, from_compiler, to_compiler,
 };
 use ferricl_proto::v1::{BuildJob, BuildRequest, BuildResponse, BuildResult, build_request, build_response};
-use rustix::event::{PollFd, PollFlags, poll};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
 use rustix::pipe::{PipeFlags, pipe_with};
 use rustix::process::{self, Pid, Resource, Signal, WaitOptions};
@@ -32,16 +32,27 @@ const JOB_MEMORY_BYTES: u64 = 4 << 30;
 /// Linux leaves at least twice this much room below the main stack.
 const JOB_STACK_BYTES: u64 = 64 << 20;
 
-/// Does one job, in a process of its own that exits afterwards without running destructors. So it
-/// may leak, and use up what the warm-up made. A panic or a crash fails the job, and what it wrote
+/// A child that has had no job for this long was forked as a spare, and has time to warm up.
+const SPARE_DELAY: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
+
+/// Does jobs, in a process that exits without running destructors. A panic or a crash fails the job, and what it wrote
 /// to standard error goes into the reason.
 ///
-/// The daemon caches results: they must depend on nothing but the job, the files asked for, the
-/// executable, the host's CPU and the `FERRICL_*` variables.
+/// The daemon caches results: they must depend on nothing but the job, the files asked for, the compiler's own files
+/// and the processor that it makes code for.
 pub trait Compiler {
     fn build(&mut self, job: BuildJob, files: &mut ClientFiles<'_>) -> BuildResult;
 
     fn code(&mut self, request: CodeRequest) -> Result<Compiled, String>;
+
+    /// Does a typical small job. A forked process has to fault in the pages of its libraries and its heap, which takes
+    /// about as long as such a job does.
+    fn warm_up(&mut self) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// Forgets the last job, so that the next one's result does not depend on it.
+    fn reset(&mut self) {}
 }
 
 /// The files of the client that asked for a build.
@@ -70,13 +81,14 @@ impl ClientFiles<'_> {
     }
 }
 
-/// The whole of a compiler's `main`. `warm_up` runs before the sandbox closes: it may read files,
+/// The whole of a compiler's `main`. `start` runs before the sandbox closes: it may read files,
 /// but must leave no thread running. No job can open a file.
-pub fn serve_compiler<C: Compiler>(warm_up: impl FnOnce() -> Result<C, String>) -> ExitCode {
+pub fn serve_compiler<C: Compiler>(start: impl FnOnce() -> Result<C, String>) -> ExitCode {
     let serve = || -> Result<(), Box<dyn std::error::Error>> {
         let control = confine::control_socket()?;
         confine::die_with(process::getppid())?;
-        let mut compiler = warm_up()?;
+        let mut compiler = start()?;
+        compiler.warm_up()?;
         confine::isolate()?;
         syscalls::restrict(Policy::Zygote).map_err(Error::from)?;
         Ok(fork_jobs(control, &mut compiler)?)
@@ -156,7 +168,13 @@ fn run_child(parent: Pid, daemon: &UnixStream, errors: &OwnedFd, compiler: &mut 
         confine_child(parent, errors)?;
         // Before any client's byte is read, so the daemon can trust it.
         (&mut &*daemon).write_all(&std::process::id().to_ne_bytes())?;
-        Ok::<_, Box<dyn std::error::Error>>(run_job(daemon, compiler)?)
+        if retry_on_intr(|| poll(&mut [PollFd::new(daemon, PollFlags::IN)], Some(&SPARE_DELAY)))? == 0 {
+            compiler.warm_up()?;
+        }
+        while run_job(daemon, compiler)? {
+            compiler.reset();
+        }
+        Ok::<_, Box<dyn std::error::Error>>(())
     }));
     if let Ok(Err(error)) = &outcome {
         eprintln!("{error}");
@@ -176,9 +194,9 @@ fn confine_child(parent: Pid, errors: &OwnedFd) -> Result<(), Error> {
     Ok(syscalls::restrict(Policy::Computation)?)
 }
 
-/// Does the one job that the daemon sends on this socket.
-pub fn run_job(mut daemon: &UnixStream, compiler: &mut impl Compiler) -> io::Result<()> {
-    let Some(request) = frame::read::<ToCompiler>(&mut daemon)? else { return Ok(()) };
+/// Does the next job that the daemon sends on this socket. False if it closes the socket instead.
+pub fn run_job(mut daemon: &UnixStream, compiler: &mut impl Compiler) -> io::Result<bool> {
+    let Some(request) = frame::read::<ToCompiler>(&mut daemon)? else { return Ok(false) };
     if request.memory_bytes != 0 {
         confine::limit(Resource::Data, request.memory_bytes)?;
     }
@@ -190,7 +208,7 @@ pub fn run_job(mut daemon: &UnixStream, compiler: &mut impl Compiler) -> io::Res
         Some(to_compiler::Message::Code(request)) => from_compiler::Message::Code(compiler.code(request).into()),
         _ => return Err(io::Error::other("the first message is not a job")),
     };
-    send(daemon, reply)
+    send(daemon, reply).map(|()| true)
 }
 
 fn build_message(response: build_response::Response) -> from_compiler::Message {

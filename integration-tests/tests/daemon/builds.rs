@@ -4,10 +4,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use ferricl_integration_tests::{Daemon, Transport, children_of, eventually, ferricl, is_alive};
+use ferricl_net::connect::connect;
+use ferricl_proto::v1::command::Command;
 use ferricl_proto::v1::{self, build_request, build_response};
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::grpc::{build, client, evaluate, start_build};
+use crate::grpc::{Client, PATIENCE, Session, buffer, build, client, evaluate, launch, start_build};
 use crate::sessions::kill;
 
 const PLAIN: &str = "kernel void k(global int *out) { *out = 5; }";
@@ -142,4 +144,97 @@ async fn clients_that_never_answer_hold_up_no_build_and_leave_no_process() {
     let only_the_spare =
         move || eventually("only the spare job is left", || (children_of(compiler).len() == 1).then_some(()));
     tokio::task::spawn_blocking(only_the_spare).await.unwrap();
+}
+
+#[tokio::test]
+async fn the_cache_outlasts_a_change_of_variables_but_not_of_llvm() {
+    let (state, libraries) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let entries_after_a_run = async |variables: &[(&str, &Path)]| {
+        let mut command = ferricl();
+        command.envs(variables.iter().copied());
+        let daemon = Daemon::start_with(Transport::Unix, command, Some(state.path()));
+        assert_eq!(evaluate(&daemon, PLAIN, &[]).await, 5);
+        let maps = fs::read_to_string(format!("/proc/{}/maps", zygote(&daemon))).unwrap();
+        let clang = maps.split_whitespace().find(|word| word.contains("/libclang-cpp")).map(PathBuf::from);
+        (cache_entries(&daemon).len(), clang.unwrap())
+    };
+    let (entries, clang) = entries_after_a_run(&[]).await;
+    let variables = [("LD_LIBRARY_PATH", libraries.path()), ("FERRICL_STRICT_BOUNDS", Path::new("0"))];
+    assert_eq!(entries_after_a_run(&variables).await.0, entries);
+    // A copy has a new time of change, as an upgraded library does.
+    fs::copy(&clang, libraries.path().join(clang.file_name().unwrap())).unwrap();
+    assert_eq!(entries_after_a_run(&variables).await.0, 2 * entries);
+}
+
+/// The process that does a new build, which is found while it waits for a file.
+async fn next_builder(daemon: &Daemon, client: &mut Client) -> u64 {
+    let source = format!("// {:?}\n#include \"value.h\"\n{PLAIN}", std::time::Instant::now());
+    let (requests, mut responses) = start_build(client, &source).await;
+    let mut builder = None;
+    while let Some(build_response::Response::Wanted(path)) = responses.message().await.unwrap().unwrap().response {
+        let listed = daemon.manage("session list --json").output().unwrap().stdout;
+        builder = serde_json::from_slice::<serde_json::Value>(&listed).unwrap()["builds"][0]["workerPid"].as_u64();
+        let file = v1::SourceFile { path, contents: Some("\n".into()) };
+        requests.send(v1::BuildRequest { request: Some(build_request::Request::File(file)) }).await.unwrap();
+    }
+    builder.unwrap()
+}
+
+#[tokio::test]
+async fn a_compilers_process_serves_one_user_and_soon_ends() {
+    let daemon = Daemon::start(Transport::Tls);
+    let local = format!("unix:{}", daemon.runtime_dir().join("compute.sock").display());
+    let mut users = [client(&daemon).await, connect(&local.parse().unwrap(), PATIENCE).await.unwrap().client];
+    let mut builders = [Vec::new(), Vec::new()];
+    // On a busy machine, a process may end before its user's next build.
+    while !builders.iter().all(|own: &Vec<u64>| own.windows(2).any(|pair| pair[0] == pair[1])) {
+        assert!(builders[0].len() < 20, "no process did a second job: {builders:?}");
+        for (user, own) in users.iter_mut().zip(&mut builders) {
+            own.push(next_builder(&daemon, user).await);
+        }
+    }
+    assert!(builders[0].iter().all(|pid| !builders[1].contains(pid)), "{builders:?}");
+    let compiler = zygote(&daemon);
+    eventually("only the spare is left", || (children_of(compiler).len() == 1).then_some(()));
+}
+
+#[tokio::test]
+async fn anonymous_clients_share_no_compilers_process() {
+    let daemon = Daemon::start(Transport::Tcp);
+    let mut client = client(&daemon).await;
+    assert_ne!(next_builder(&daemon, &mut client).await, next_builder(&daemon, &mut client).await);
+}
+
+#[tokio::test]
+async fn earlier_jobs_change_no_binary_and_a_killed_idle_process_fails_no_build() {
+    let source = |field| format!("struct s {{ {field} a; }}; kernel void k(global struct s *out) {{ out[1].a = 5; }}");
+    let (first, second) = (Daemon::start(Transport::Unix), Daemon::start(Transport::Unix));
+    let (mut fresh, mut used) = (client(&first).await, client(&second).await);
+    assert_eq!(build(&mut used, &source("char"), &[]).await.status, 0);
+    let built = build(&mut used, &source("int"), &[]).await;
+    assert!(built.status == 0 && built.binary == build(&mut fresh, &source("int"), &[]).await.binary);
+    children_of(zygote(&first)).into_iter().for_each(|(pid, _)| kill(pid));
+    assert_eq!(evaluate(&first, PLAIN, &[]).await, 5);
+}
+
+#[tokio::test]
+async fn a_queued_launch_is_compiled_before_its_turn() {
+    let daemon = Daemon::start(Transport::chosen());
+    let mut client = client(&daemon).await;
+    let [program, kernel, Command::Enqueue(launch)] = launch(2, build(&mut client, PLAIN, &[]).await.binary) else {
+        panic!()
+    };
+    let (before, mut session) = (cache_entries(&daemon).len(), Session::open(&mut client).await);
+    let launch = Command::Enqueue(v1::Enqueue { wait_for: vec![1], ..launch });
+    session
+        .send([buffer(1, 4), program, kernel, Command::CreateUserEvent(v1::CreateUserEvent { event: 1 }), launch])
+        .await;
+    let has_code = async {
+        while cache_entries(&daemon).len() == before {
+            tokio::time::sleep(std::time::Duration::from_millis(5)).await;
+        }
+    };
+    tokio::time::timeout(PATIENCE, has_code).await.unwrap();
+    session.send([Command::SetUserEvent(v1::SetUserEvent { event: 1, ..Default::default() })]).await;
+    assert_eq!(session.completion(2).await.unwrap().status, 0);
 }

@@ -8,11 +8,8 @@ use bytes::Bytes;
 use ferricl_ipc::frame;
 use ferricl_ipc::ring::{StatusPage, Usage};
 use ferricl_proto::PARCEL_BYTES;
-use ferricl_proto::agent::Compiled;
 use ferricl_proto::agent::v1::from_worker::Message;
-use ferricl_proto::agent::v1::{
-    Answer, CodeRequest, CodeResult, Deposit, FromWorker, SessionLimits, ToWorker, code_result, to_worker,
-};
+use ferricl_proto::agent::v1::{Answer, Deposit, FromWorker, SessionLimits, ToWorker, to_worker};
 use ferricl_proto::v1::Write;
 use opencl_sys::{CL_INVALID_VALUE, CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_RESOURCES};
 
@@ -22,7 +19,7 @@ use crate::fault;
 /// The most objects of one kind, and the most unfinished commands, unless the daemon says otherwise.
 const DEFAULT_LIMIT: usize = 1 << 20;
 
-const NO_ANSWER: &str = "the daemon gave no answer";
+pub(super) const NO_ANSWER: &str = "the daemon gave no answer";
 
 static DAEMON: OnceLock<Daemon> = OnceLock::new();
 
@@ -82,19 +79,6 @@ fn show(write: impl FnOnce(&StatusPage)) {
     if daemon.status_page.take_activity_request() {
         daemon.tell(Message::BecameActive(true));
     }
-}
-
-/// Fetches machine code from the daemon's cache or its compiler.
-pub fn fetch_code(request: CodeRequest) -> Result<Compiled, Failure> {
-    let reason = match ask(Message::Code(request)) {
-        Some(to_worker::Message::Code(CodeResult { result: Some(result) })) => match result {
-            code_result::Result::Code(code) => return Ok(Compiled::Code(code)),
-            code_result::Result::Advice(advice) => return Ok(Compiled::Advice(advice)),
-            code_result::Result::Error(reason) => reason,
-        },
-        _ => NO_ANSWER.into(),
-    };
-    Err(Failure::new(CL_OUT_OF_RESOURCES, format!("cannot compile the kernel: {reason}")))
 }
 
 /// Whether the device's buffers take the server's memory.
@@ -161,7 +145,12 @@ fn request(message: Message, status: i32) -> Result<Answer, Failure> {
     }
 }
 
-fn ask(message: Message) -> Option<to_worker::Message> {
+/// Sends a message that has no answer. False if there is no daemon.
+pub(super) fn tell(message: Message) -> bool {
+    DAEMON.get().inspect(|daemon| daemon.tell(message)).is_some()
+}
+
+pub(super) fn ask(message: Message) -> Option<to_worker::Message> {
     let control = DAEMON.get()?.control.lock().unwrap_or_else(PoisonError::into_inner);
     send(&control, message).ok()?;
     frame::read::<ToWorker>(&mut &*control).ok()??.message

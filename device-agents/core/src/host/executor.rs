@@ -27,6 +27,10 @@ pub trait Executor {
     /// Loads a binary that the client sent, which may be damaged or hostile.
     fn load_program(&mut self, binary: Bytes) -> Result<(Self::Program, ProgramInfo), Failure>;
 
+    /// Asks `host` for the machine code that a launch needs and lacks, as [`launch`](Self::launch) would. It is called
+    /// ahead of the launch, with a host that only notes the request and refuses it.
+    fn prepare(&mut self, _program: &mut Self::Program, _launch: &Launch<'_>, _host: &mut dyn Host) {}
+
     /// Runs a kernel to its end, or leaves it [`Progress::Running`]. If it faults in this process, call
     /// [`report_fault`](crate::report_fault).
     fn launch(
@@ -105,28 +109,57 @@ impl Launch<'_> {
     }
 }
 
+impl<'a> Launch<'a> {
+    fn of<K, S>(launch: &'a KernelLaunch<K, S>, id: u64, largest_shared_bytes: usize) -> Self {
+        let KernelLaunch { kernel, arguments, size, compute_units, timeout, .. } = launch;
+        Self {
+            id,
+            kernel_index: kernel.index,
+            kernel: &kernel.info,
+            arguments,
+            largest_shared_bytes,
+            size: *size,
+            compute_units: *compute_units,
+            timeout: *timeout,
+        }
+    }
+}
+
 /// Gives a launch to an executor.
 pub fn run_launch<E: Executor, Q, S>(
     executor: &mut E,
     command: &mut Submission<Q>,
-    KernelLaunch { kernel, arguments, size, compute_units, timeout, .. }: &KernelLaunch<Rc<RefCell<E::Program>>, S>,
+    launch: &KernelLaunch<Rc<RefCell<E::Program>>, S>,
     largest_shared_bytes: usize,
     reports: &mut Reports,
 ) -> Result<Progress, Error> {
-    let launch = Launch {
-        id: command.event,
-        kernel_index: kernel.index,
-        kernel: &kernel.info,
-        arguments,
-        largest_shared_bytes,
-        size: *size,
-        compute_units: *compute_units,
-        timeout: *timeout,
-    };
+    let (kernel, launch) = (&launch.kernel, Launch::of(launch, command.event, largest_shared_bytes));
     let mut host = LaunchHost { command, kernel: &kernel.info.name, reports, printed: Ok(()) };
     let outcome = executor.launch(&mut kernel.handle.borrow_mut(), &launch, &mut host);
     host.printed?;
     Ok(outcome?)
+}
+
+/// The first thing that an executor would ask the daemon for, if it were given this launch now.
+pub(super) fn missing_code<E: Executor, S>(
+    executor: &mut E,
+    launch: &KernelLaunch<Rc<RefCell<E::Program>>, S>,
+    largest_shared_bytes: usize,
+) -> Option<CodeRequest> {
+    let (mut program, mut host) = (launch.kernel.handle.try_borrow_mut().ok()?, NotingHost(None));
+    executor.prepare(&mut program, &Launch::of(launch, 0, largest_shared_bytes), &mut host);
+    host.0
+}
+
+struct NotingHost(Option<CodeRequest>);
+
+impl Host for NotingHost {
+    fn code(&mut self, request: CodeRequest) -> Result<Compiled, Failure> {
+        self.0.get_or_insert(request);
+        Err(Failure::unsupported())
+    }
+
+    fn print(&mut self, _: &[u8]) {}
 }
 
 struct LaunchHost<'a, Q> {

@@ -15,6 +15,7 @@ use std::os::fd::OwnedFd;
 use std::rc::Rc;
 
 use bytes::Bytes;
+use ferricl_proto::agent::v1::CodeRequest;
 use ferricl_proto::v1::{CreateBuffer, CreateQueue, KernelInfo, ProgramInfo};
 use opencl_sys::CL_INVALID_OPERATION;
 
@@ -91,6 +92,10 @@ impl<E: Executor> Backend for HostMemory<E> {
 
     fn create_kernel(&mut self, program: &Loaded<E>, _: &KernelInfo) -> Result<Loaded<E>, Failure> {
         Ok(Rc::clone(program))
+    }
+
+    fn missing_code(&mut self, launch: &KernelLaunch<Loaded<E>, Buffer>) -> Option<CodeRequest> {
+        executor::missing_code(&mut self.executor, launch, self.largest_shared_bytes)
     }
 
     fn write(&mut self, to: Transfer<'_, Self>, payload: &mut Payload<'_>) -> Result<(), Error> {

@@ -91,7 +91,12 @@ impl<B: Backend> Tables<B> {
         let missing = || Failure::new(cl::CL_INVALID_KERNEL_NAME, format!("the program has no kernel `{name:.200}`"));
         let index = kernels.iter().position(|kernel| kernel.name == *name).ok_or_else(missing)?;
         let info = Rc::clone(&kernels[index]);
-        Ok(Rc::new(Kernel { handle: backend.create_kernel(program, &info)?, info, index }))
+        Ok(Rc::new(Kernel {
+            handle: backend.create_kernel(program, &info)?,
+            info,
+            index,
+            has_been_launched: false.into(),
+        }))
     }
 
     pub fn share(&self, id: u64, file: Option<OwnedFd>, backend: &mut B) -> Result<(), Fatal> {

@@ -12,6 +12,7 @@ use foldhash::HashMap;
 use super::schedule::Scheduler;
 use super::write::PendingWrite;
 use crate::backend::{Backend, Command, Operation, Progress, Transfer, Wait};
+use crate::daemon;
 use crate::failure::{Error, Failure, Fatal};
 use crate::inbox::Payload;
 use crate::region::Region;
@@ -60,6 +61,8 @@ pub struct Runner<B: Backend> {
     /// The bytes held for writes that cannot start yet.
     pub early_bytes: usize,
     reads: VecDeque<PendingRead<B>>,
+    /// Launches whose turn has come, and whose machine code is still being made.
+    compiling: VecDeque<Task<B>>,
     /// Those that the client has acquired, and not yet released.
     host_accesses: HashMap<u64, Command<B>>,
     running: usize,
@@ -67,8 +70,9 @@ pub struct Runner<B: Backend> {
 
 impl<B: Backend> Runner<B> {
     pub fn new(backend: B, stream: Box<dyn io::Write>) -> Self {
-        let (scheduler, writes, early_bytes, reads, host_accesses, running) = Default::default();
-        Self { backend, scheduler, reports: Reports::new(stream), writes, early_bytes, reads, host_accesses, running }
+        let (scheduler, writes, early_bytes, reads, compiling, host_accesses, running) = Default::default();
+        let reports = Reports::new(stream);
+        Self { backend, scheduler, reports, writes, early_bytes, reads, compiling, host_accesses, running }
     }
 
     /// Whether some work will end without the client's help.
@@ -78,12 +82,12 @@ impl<B: Backend> Runner<B> {
 
     /// Whether some of that work holds other commands back in the scheduler.
     pub fn blocks_dependents(&self) -> bool {
-        self.running > 0 || !self.reads.is_empty()
+        self.running > 0 || !self.reads.is_empty() || !self.compiling.is_empty()
     }
 
     /// Waits for some work to end, and runs what that allows.
     pub fn advance(&mut self, wait: Wait) -> Result<(), Fatal> {
-        let wait = if self.continue_reads()? { Wait::No } else { wait };
+        let wait = if self.continue_reads()? || self.await_code(wait)? { Wait::No } else { wait };
         self.poll(wait)?;
         self.run_ready()
     }
@@ -129,8 +133,30 @@ impl<B: Backend> Runner<B> {
         }
     }
 
+    /// Has the daemon start on the machine code for a kernel's first launch, whose turn may not have come.
+    pub fn prefetch_code(&mut self, event: u64, work: &Work<B>) {
+        if let Work::Execute(Operation::Launch(launch)) = work
+            && !launch.kernel.has_been_launched.replace(true)
+            && let Some(request) = self.backend.missing_code(launch)
+        {
+            daemon::prefetch_code(event, request);
+        }
+    }
+
+    /// Waits a moment for one launch's code, and runs the launch if that comes. Returns whether it waited.
+    fn await_code(&mut self, wait: Wait) -> Result<bool, Fatal> {
+        let Some(task) = self.compiling.pop_front_if(|_| !matches!(wait, Wait::No)) else { return Ok(false) };
+        daemon::collect_code(task.command.event);
+        self.run(task).map(|()| true)
+    }
+
     /// Runs a command that the scheduler has started.
-    pub fn run(&mut self, Task { mut command, wait_for, work }: Task<B>) -> Result<(), Fatal> {
+    pub fn run(&mut self, task: Task<B>) -> Result<(), Fatal> {
+        if daemon::is_prefetched(task.command.event) {
+            self.compiling.push_back(task);
+            return Ok(());
+        }
+        let Task { mut command, wait_for, work } = task;
         let (event, backend, reports) = (command.event, &mut self.backend, &mut self.reports);
         command.restart_clock();
         backend.begin(&command, &wait_for);
@@ -235,8 +261,10 @@ impl<B: Backend> Runner<B> {
 
     /// Takes the next bytes of a write.
     pub fn receive(&mut self, event: u64, mut payload: Payload<'_>) -> Result<(), Fatal> {
-        // A write that waits behind a long read will soon start, so its bytes can wait in the network.
-        while !self.reads.is_empty() && matches!(self.writes.get(&event), Some((_, None))) {
+        // A write that waits behind a long read or a compilation will soon start, so its bytes can wait in the network.
+        while !(self.reads.is_empty() && self.compiling.is_empty())
+            && matches!(self.writes.get(&event), Some((_, None)))
+        {
             self.advance(Wait::ForWork)?;
         }
         let Some((mut write, command)) = self.writes.remove(&event) else {

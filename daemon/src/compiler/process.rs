@@ -1,5 +1,4 @@
-//! The processes that do a compiler's jobs, one each. ferricl's own compiler is a zygote: a warm process that forks for
-//! each job.
+//! The processes that do a compiler's jobs. ferricl's own compiler is a zygote: a warm process that forks them.
 
 use std::io;
 use std::io::ErrorKind::{BrokenPipe, ConnectionReset, InvalidData};
@@ -17,36 +16,46 @@ use tokio::time::timeout;
 
 use super::meter::Meter;
 use crate::host::child::{self, Child, Program};
+use crate::host::process::Resident;
 
 pub type Task = to_compiler::Message;
 pub type Reply = from_compiler::Message;
 
-/// How long to wait for the output of a job that has died.
+/// How long to wait for the output of a process that has died.
 const OUTPUT_LIMIT: Duration = Duration::from_secs(5);
 
 /// The process is killed when this is dropped.
-pub struct Job {
+pub struct Process {
     socket: UnixStream,
     output_tail: JoinHandle<String>,
     /// Set when the zygote that forked it, if one did, has ended.
     zygote_output: Option<watch::Receiver<String>>,
-    /// `None` for a forked job, which sends its process id first.
+    /// `None` until a forked process has sent its id.
     pid: Option<u32>,
+    /// Its private memory before its first job.
+    first_bytes: Option<u64>,
     /// It ended before it had read what it was sent.
     pub left_unread: bool,
 }
 
-impl Job {
+impl Process {
     /// Asks the zygote on `control` to fork a process.
     pub fn fork(control: &UnixStream, zygote_output: watch::Receiver<String>) -> io::Result<Self> {
         let ((socket, their_socket), (errors, their_errors)) = (child::socket_pair()?, child::socket_pair()?);
         match descriptors::send(control, [their_socket.as_fd(), their_errors.as_fd()]) {
-            // The zygote has just died. The job will find that, and report its output.
+            // The zygote has just died. Its first job will find that, and report its output.
             Err(error) if error.kind() == BrokenPipe => {}
             other => other?,
         }
         let output_tail = tokio::spawn(child::output_tail(errors));
-        Ok(Self { socket, output_tail, zygote_output: Some(zygote_output), pid: None, left_unread: false })
+        Ok(Self {
+            socket,
+            output_tail,
+            zygote_output: Some(zygote_output),
+            pid: None,
+            first_bytes: None,
+            left_unread: false,
+        })
     }
 
     pub fn start(program: &Program) -> io::Result<Self> {
@@ -59,23 +68,30 @@ impl Job {
                 status.map(|status| format!("\nthe driver's compiler ended with {status}")).unwrap_or_default();
             (output_tail.await.unwrap_or_default() + &ending).trim().to_owned()
         });
-        Ok(Self { socket: control, output_tail, zygote_output: None, pid, left_unread: false })
+        Ok(Self { socket: control, output_tail, zygote_output: None, pid, first_bytes: None, left_unread: false })
     }
 
-    /// Gives the process its job, and waits for the first answer. An error is a reason for a person to read.
+    /// Gives the process a job, and waits for the first answer. An error is a reason for a person to read.
     pub async fn begin(&mut self, task: Task, meter: &mut Meter<'_>) -> Result<Reply, String> {
         let mut sent = [0; 4];
         if self.pid.is_none() && meter.limit(self.socket.read_exact(&mut sent)).await?.is_err() {
             self.left_unread = true;
             return Err(self.why_it_ended().await);
         }
-        meter.follow(self.pid.unwrap_or(u32::from_ne_bytes(sent)));
+        let pid = *self.pid.get_or_insert(u32::from_ne_bytes(sent));
+        meter.follow(pid, *self.first_bytes.get_or_insert_with(|| Resident::of(pid).private));
         self.exchange(Some(task), meter).await
+    }
+
+    /// The memory that its jobs have left it with. `None` if it takes no further job.
+    pub fn retained_bytes(&self) -> Option<u64> {
+        self.zygote_output.as_ref()?;
+        Some(Resident::of(self.pid?).private.saturating_sub(self.first_bytes?))
     }
 
     /// Sends a message, if there is one, and waits for the next.
     pub async fn exchange(&mut self, message: Option<Task>, meter: &mut Meter<'_>) -> Result<Reply, String> {
-        let memory_bytes = meter.user.limits().build_memory_bytes;
+        let memory_bytes = meter.owner.memory_bytes;
         let exchange = async {
             if message.is_some() {
                 child::send(&mut self.socket, &ToCompiler { message, memory_bytes }).await?;
@@ -109,7 +125,7 @@ impl Job {
     }
 }
 
-impl Drop for Job {
+impl Drop for Process {
     fn drop(&mut self) {
         // That drops the process, or closes the socket which its zygote watches.
         self.output_tail.abort();
@@ -136,14 +152,14 @@ impl Zygote {
 }
 
 /// Starts the processes that do a compiler's jobs. It keeps one spare, because even a fork takes milliseconds.
-pub struct JobSource {
+pub struct ProcessSource {
     program: Program,
     /// With none, each job is a new process. A vendor's driver has threads and a device, so it cannot be forked.
     zygote: Option<Zygote>,
-    spare: Option<Job>,
+    spare: Option<Process>,
 }
 
-impl JobSource {
+impl ProcessSource {
     pub fn new(program: Program, zygote: Option<Zygote>) -> Self {
         let mut source = Self { program, zygote, spare: None };
         source.spare = source.start().ok();
@@ -151,19 +167,19 @@ impl JobSource {
     }
 
     /// It restarts a zygote that has died.
-    pub fn take(&mut self) -> io::Result<Job> {
+    pub fn take(&mut self) -> io::Result<Process> {
         if self.zygote.as_mut().is_some_and(|zygote| !zygote.child.is_running()) {
             (self.zygote, self.spare) = (Some(Zygote::start(&self.program)?), None);
         }
-        let job = self.spare.take().map_or_else(|| self.start(), Ok);
+        let process = self.spare.take().map_or_else(|| self.start(), Ok);
         self.spare = self.start().ok();
-        job
+        process
     }
 
-    fn start(&self) -> io::Result<Job> {
+    fn start(&self) -> io::Result<Process> {
         match &self.zygote {
-            Some(Zygote { child, output }) => Job::fork(&child.control, output.clone()),
-            None => Job::start(&self.program),
+            Some(Zygote { child, output }) => Process::fork(&child.control, output.clone()),
+            None => Process::start(&self.program),
         }
     }
 }

@@ -1,0 +1,62 @@
+//! Keeps a compiler's process for a moment after its job, for the same user's next one. A new process would first have
+//! to fault in LLVM's pages, which takes about as long as a small job does.
+//!
+//! A hostile source might take control of its process, and change later results. So a process serves only one user, and
+//! none is kept for a user that stands for several clients who need not trust each other.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep_until};
+
+use super::meter::{Meter, Owner};
+use super::process::Process;
+use crate::sharing::Account;
+
+const IDLE_LIMIT: Duration = Duration::from_secs(3);
+
+/// A process that a large job has left with more than this is ended.
+const MOST_RETAINED_BYTES: u64 = 128 << 20;
+
+/// The pages that a process has copied from its zygote, which Linux does not report as growth.
+const COPIED_BYTES: u64 = 8 << 20;
+
+/// A process is kept only if the budget has this many times its memory free, so that it crowds nothing out.
+const LEAST_SLACK: u64 = 32;
+
+#[derive(Default)]
+pub struct IdleProcesses(Arc<Mutex<Vec<Idle>>>);
+
+struct Idle {
+    process: Process,
+    owner: Owner,
+    until: Instant,
+    _memory: Account,
+}
+
+impl IdleProcesses {
+    /// The one that was used last, so that any others run out of time.
+    pub fn take(&self, owner: &Owner) -> Option<Process> {
+        let mut all = self.0.lock();
+        let index = all.iter().rposition(|idle| idle.owner == *owner)?;
+        Some(all.remove(index).process)
+    }
+
+    /// Takes a process that has finished the job which `meter` follows.
+    pub fn keep(&self, process: Process, meter: &mut Meter<'_>) {
+        let (budget, was_running) = (&meter.registry.budget, meter.let_go());
+        let Some(bytes) = process.retained_bytes().map(|bytes| bytes + COPIED_BYTES) else { return };
+        let is_cheap = bytes <= MOST_RETAINED_BYTES.min(budget.free() / LEAST_SLACK);
+        if !is_cheap || !was_running || meter.user.is_shared() {
+            return;
+        }
+        let (_memory, until, all) = (budget.account(None), Instant::now() + IDLE_LIMIT, Arc::downgrade(&self.0));
+        _memory.note(|holding| holding.granted = bytes);
+        self.0.lock().push(Idle { process, owner: meter.owner.clone(), until, _memory });
+        tokio::spawn(async move {
+            sleep_until(until).await;
+            all.upgrade().inspect(|all| all.lock().retain(|idle| idle.until > until));
+        });
+    }
+}
