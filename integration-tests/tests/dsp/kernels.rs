@@ -67,6 +67,20 @@ fn exact_arithmetic_gives_the_same_bits_as_on_the_cpu() {
 }
 
 #[test]
+fn a_nan_survives_limits_and_mathematical_functions() {
+    let source = "kernel void k(global int *out) {
+        volatile float single = NAN;
+        float x = single;
+        double y = single;
+        out[0] = isnan(x > 90 ? 90 : x) + isnan(y < 0 ? 0 : y) + isnan(exp(x)) + isnan(exp(y)) + isnan(erf(x));
+    }";
+    let cl = dsp();
+    let out = cl.blank::<i32>(1);
+    cl.run(&cl.kernel(source, "k"), &[out.arg()], &[1], &[]);
+    assert_eq!(cl.read(&out), [5]);
+}
+
+#[test]
 fn rotations_wrap_their_amounts() {
     let body = "volatile uint32_t by = 100; uint32_t word = 0x80000001; uint64_t pair = word;
         out[0] = __builtin_rotateleft32(word, by); out[1] = __builtin_rotateright64(pair, by) >> 32;";

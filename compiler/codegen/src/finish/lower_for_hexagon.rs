@@ -1,9 +1,9 @@
-//! Removes what Hexagon's back end handles badly: vectors, and rotations by the width or more.
+//! Removes what Hexagon's back end handles badly: vectors, choices between floats, and rotations by the width or more.
 
 use crate::error::Result;
 use crate::kernel::Kernel;
 use crate::target::Target;
-use ferricl_llvm::{Builder, Function, Module, Type};
+use ferricl_llvm::{Builder, Function, Module, Opcode, Type};
 
 pub fn run(kernel: &mut Kernel) -> Result<()> {
     if kernel.target.is_hexagon { lower(kernel.module, kernel.target) } else { Ok(()) }
@@ -12,6 +12,7 @@ pub fn run(kernel: &mut Kernel) -> Result<()> {
 pub fn lower(module: &Module, target: &Target) -> Result<()> {
     target.run_llvm(module, "function(scalarizer<load-store>,dce)")?;
     wrap_rotations(module);
+    select_bits(module);
     Ok(())
 }
 
@@ -28,5 +29,20 @@ fn wrap_rotations(module: &Module) {
                 builder.resize(builder.intrinsic("hexagon.A2.andir", &[], &operands), amount.ty(), false),
             );
         }
+    }
+}
+
+/// The back end turns `x > y ? y : x` into an instruction that drops a NaN, unless the choice is between integers.
+fn select_bits(module: &Module) {
+    let instructions = module.functions().into_iter().flat_map(Function::instructions);
+    for select in instructions.filter(|value| value.is(Opcode::LLVMSelect)) {
+        let bits = match select.ty() {
+            ty if ty == Type::float() => Type::int(32),
+            ty if ty == Type::double() => Type::int(64),
+            _ => continue,
+        };
+        let builder = Builder::before(select);
+        let [then, otherwise] = [1, 2].map(|index| builder.bit_cast(select.operand(index), bits));
+        select.replace(builder.bit_cast(builder.select(select.operand(0), then, otherwise), select.ty()));
     }
 }
