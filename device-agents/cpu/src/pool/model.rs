@@ -15,9 +15,12 @@ mod sys {
     use std::ops::Deref;
     use std::sync::atomic::Ordering::{self, SeqCst};
 
-    pub use loom::sync::atomic::{AtomicBool, AtomicPtr};
+    pub use loom::sync::atomic::AtomicPtr;
     use loom::sync::{Condvar, Mutex, atomic};
     pub use std::sync::Arc;
+
+    /// So that three threads make a tree of two levels.
+    pub const FAN_OUT: usize = 1;
 
     #[allow(clippy::unnecessary_wraps, reason = "the real one can fail")]
     pub fn spawn(_: usize, help: impl FnOnce() + Send + 'static) -> std::io::Result<()> {

@@ -3,10 +3,13 @@
 use std::ops::Deref;
 pub use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
-pub use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
+pub use std::sync::atomic::{AtomicPtr, AtomicUsize};
 use std::time::{Duration, Instant};
 
 use rustix::thread::futex;
+
+/// How many helpers a thread has.
+pub const FAN_OUT: usize = 4;
 
 pub const SPIN: Duration = Duration::from_micros(100);
 
