@@ -61,14 +61,24 @@ impl Plan {
     /// `loaded` are the variants that the kernel already has code for.
     pub fn of<'a>(launch: &Launch<'_>, loaded: impl Iterator<Item = &'a Variant>) -> Self {
         let asked = launch.size.local_size.filter(|&size| !is_worth_regrouping(launch, size));
-        Self::with_size(launch, asked.unwrap_or_else(|| choose_local_size(launch)), asked.is_some(), loaded)
+        Self::with_size(
+            launch,
+            asked.unwrap_or_else(|| choose_local_size(launch, least_items(launch))),
+            asked.is_some(),
+            loaded,
+        )
     }
 
     /// For a kernel whose items may wait for each other. It keeps the groups that the program asked for, or else has
     /// parts of rows, so that groups start in the order of their items' ids.
     pub fn in_order<'a>(launch: &Launch<'_>, loaded: impl Iterator<Item = &'a Variant>) -> Self {
         let asked = launch.size.local_size;
-        Self::with_size(launch, asked.unwrap_or_else(|| [choose_local_size(launch)[0], 1, 1]), asked.is_some(), loaded)
+        Self::with_size(
+            launch,
+            asked.unwrap_or_else(|| [choose_local_size(launch, SHORTEST_ROW)[0], 1, 1]),
+            asked.is_some(),
+            loaded,
+        )
     }
 
     fn with_size<'a>(
@@ -229,12 +239,19 @@ fn is_noalias(launch: &Launch<'_>) -> bool {
     })
 }
 
-fn choose_local_size(launch: &Launch<'_>) -> [u64; 3] {
+/// The smallest group that is worth choosing. A few work-items may each be long, so they are spread over the cores even
+/// if that leaves lanes idle. A kernel that asks about its group keeps them together, as some rely on that.
+fn least_items(launch: &Launch<'_>) -> u64 {
+    let per_core = launch.size.global_size.iter().product::<u64>().div_ceil(launch.compute_units.into());
+    if launch.kernel.observes_groups { SHORTEST_ROW } else { per_core.min(SHORTEST_ROW).next_power_of_two() }
+}
+
+fn choose_local_size(launch: &Launch<'_>, least: u64) -> [u64; 3] {
     let global = launch.size.global_size;
     let observed = launch.kernel.observes_groups;
     let share = global.iter().product::<u64>() / (u64::from(launch.compute_units) * GROUPS_PER_THREAD);
     let most = if observed { OBSERVED_GROUP_ITEMS } else { UNOBSERVED_GROUP_ITEMS };
-    let mut items = 1 << share.clamp(SHORTEST_ROW, most).min(launch.kernel.max_work_group_size).max(1).ilog2();
+    let mut items = 1 << share.clamp(least, most).min(launch.kernel.max_work_group_size).max(1).ilog2();
     let mut is_row = true;
     global.map(|extent| {
         let divisor = (1..=items.min(extent)).rev().find(|&size| extent.is_multiple_of(size)).unwrap_or(1);
