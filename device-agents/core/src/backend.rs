@@ -18,7 +18,7 @@ use crate::region::Region;
 use crate::reports::Reports;
 use crate::submission::Submission;
 
-/// One device, for one client. The session calls it from a single thread, and only with arguments that it has
+/// One device, for one client. The session calls it from one thread at a time, and only with arguments that it has
 /// validated.
 ///
 /// A command reaches the backend in three steps, once its dependencies allow: [`begin`](Self::begin), its operation,
@@ -110,6 +110,25 @@ pub trait Backend: Sized {
         reports.push(report);
     }
 
+    // The next three are for a device whose kernels run on the worker's own threads.
+
+    /// Work for a command that is [`Progress::Running`], which the session runs while another thread may serve it. A
+    /// backend that ever gives some must not depend on which thread calls it, or share an `Rc` with anything outside the
+    /// session. [`poll`](Self::poll) must itself run a job that has not been taken, if it is asked to wait.
+    fn take_job(&mut self) -> Option<Job> {
+        None
+    }
+
+    /// Whether [`poll`](Self::poll) has yet to see the end of some job that was taken.
+    fn has_lent_jobs(&self) -> bool {
+        false
+    }
+
+    /// Whether running work uses a buffer, so that it cannot yet be [`share`](Self::share)d.
+    fn is_in_use(&self, buffer: &Self::Buffer) -> bool {
+        false
+    }
+
     // Each of the last two is for a device whose description has the flag that it names.
 
     /// `shares_memory` or `mirrors_memory`: gives a buffer a file that the client has mapped.
@@ -122,6 +141,8 @@ pub trait Backend: Sized {
         Err(Failure::unsupported())
     }
 }
+
+pub type Job = Box<dyn FnOnce() + Send>;
 
 pub type Command<B> = Submission<<B as Backend>::Queue>;
 

@@ -51,6 +51,11 @@ pub unsafe fn catch_signals(
 ///
 /// It may be called from a signal handler, on any thread, and from several at once.
 pub fn report_fault(reason: fmt::Arguments<'_>, printed: &[u8]) -> ! {
+    report_fault_of([EVENT.load(Relaxed), QUEUE.load(Relaxed)], reason, printed)
+}
+
+/// The same, for the launch with this event and queue. It need not be the one that has run longest.
+pub fn report_fault_of([event, queue]: [u64; 2], reason: fmt::Arguments<'_>, printed: &[u8]) -> ! {
     while REPORTING.swap(true, Relaxed) {
         std::thread::sleep(Duration::from_secs(1));
     }
@@ -61,8 +66,8 @@ pub fn report_fault(reason: fmt::Arguments<'_>, printed: &[u8]) -> ! {
     // `FromWorker.fault`, with the bytes of `Fault.printed` left to follow.
     let mut fields = [0; 1100];
     let fields = fill(&mut fields, |space| {
-        uint64::encode(1, &EVENT.load(Relaxed), space);
-        uint64::encode(2, &QUEUE.load(Relaxed), space);
+        uint64::encode(1, &event, space);
+        uint64::encode(2, &queue, space);
         encode_key(3, WireType::LengthDelimited, space);
         encode_varint(text.len() as u64, space);
         drop(space.write_all(text));

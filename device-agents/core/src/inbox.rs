@@ -126,6 +126,10 @@ impl Inbox {
         Self { batch: BufReader::new(stream).take(0), head: [0; HEAD_BYTES], arena: BytesMut::new(), found: None }
     }
 
+    pub fn ring(&self) -> Option<&'static Ring> {
+        self.batch.get_ref().get_ref().ring()
+    }
+
     /// Whether no command has begun to arrive, in which case the ring's doorbell is armed. It skips whatever is not a
     /// command, such as a client's count of the bytes that it has received.
     pub fn is_idle(&mut self) -> Result<bool, Fatal> {
@@ -136,8 +140,7 @@ impl Inbox {
     }
 
     fn would_block(&self) -> io::Result<bool> {
-        let stream = self.batch.get_ref();
-        let ring = stream.get_ref().ring().filter(|_| stream.buffer().is_empty());
+        let ring = self.ring().filter(|_| self.batch.get_ref().buffer().is_empty());
         ring.map_or(Ok(false), |ring| Ok(ring.doorbell_if_empty()?.is_some()))
     }
 

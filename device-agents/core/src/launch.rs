@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -18,7 +19,7 @@ use crate::size::{components, saturate};
 pub struct Kernel<K> {
     /// The backend's.
     pub handle: K,
-    pub info: Rc<KernelInfo>,
+    pub info: Arc<KernelInfo>,
     /// Its index in its program's `ProgramInfo::kernels`.
     pub index: usize,
     pub(crate) has_been_launched: Cell<bool>,

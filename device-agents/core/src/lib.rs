@@ -27,9 +27,9 @@ mod submission;
 mod tests;
 mod worker;
 
-pub use backend::{Backend, Command, ImageBytes, Operation, Progress, Transfer, Wait};
+pub use backend::{Backend, Command, ImageBytes, Job, Operation, Progress, Transfer, Wait};
 pub use failure::{Error, Failure, Fatal};
-pub use fault::{catch_signals, report_fault};
+pub use fault::{catch_signals, report_fault, report_fault_of};
 pub use host::{Host, Launch};
 pub use image::Image;
 pub use inbox::Payload;

@@ -97,8 +97,8 @@ impl Quota {
         let pages = size.next_multiple_of(page_size());
         let of_user = daemon::reserve(pages as u64)?;
         self.used.update(|used| used + bytes);
-        let mut reservation = Reservation { bytes, quota: Rc::clone(self), of_user, _of_server: None };
-        reservation._of_server = daemon::buffers_take_server_memory().then(|| Charge::new(pages)).transpose()?;
+        let mut reservation = Reservation { bytes, quota: Rc::clone(self), of_user, of_server: None };
+        reservation.of_server = daemon::buffers_take_server_memory().then(|| Charge::new(pages)).transpose()?;
         Ok(reservation)
     }
 }
@@ -108,7 +108,7 @@ pub struct Reservation {
     bytes: u64,
     quota: Rc<Quota>,
     of_user: u64,
-    _of_server: Option<Charge>,
+    of_server: Option<Charge>,
 }
 
 impl Reservation {
@@ -119,6 +119,11 @@ impl Reservation {
     /// For a backend that needs temporary storage.
     pub fn quota(&self) -> &Rc<Quota> {
         &self.quota
+    }
+
+    /// Its part of the server's budget, for memory that outlives the allocation.
+    pub(crate) fn take_charge(&mut self) -> Option<Charge> {
+        self.of_server.take()
     }
 }
 

@@ -1,7 +1,5 @@
 //! A command's identity, from its validation to its completion.
 
-use rustix::time::{ClockId, clock_gettime};
-
 use crate::failure::Failure;
 use crate::inheritance::Inheritance;
 
@@ -43,6 +41,11 @@ impl<Q> Submission<Q> {
         self.ticket.report && self.ticket.times.is_some()
     }
 
+    /// When it was queued, if it is being profiled.
+    pub(crate) fn queued_at(&self) -> Option<u64> {
+        self.ticket.times.map(|[queued, _]| queued)
+    }
+
     /// Makes this moment the start of its profiled time.
     pub fn restart_clock(&mut self) {
         if let Some([_, started]) = &mut self.ticket.times {
@@ -53,6 +56,13 @@ impl<Q> Submission<Q> {
 
 /// The time in nanoseconds, for a device that has no clock of its own.
 pub(crate) fn clock() -> u64 {
-    let time = clock_gettime(ClockId::Monotonic);
-    time.tv_sec.unsigned_abs() * 1_000_000_000 + time.tv_nsec.unsigned_abs()
+    // The sandbox keeps rustix from finding the vDSO, so its version would be a system call.
+    // SAFETY: zeros are a valid time, and the call only fills it in.
+    let time = unsafe {
+        let mut time: libc::timespec = std::mem::zeroed();
+        libc::clock_gettime(libc::CLOCK_MONOTONIC, &raw mut time);
+        time
+    };
+    let [seconds, nanoseconds] = [time.tv_sec, time.tv_nsec].map(|count| u64::try_from(count).unwrap_or(0));
+    seconds * 1_000_000_000 + nanoseconds
 }

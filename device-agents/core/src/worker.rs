@@ -1,6 +1,7 @@
 //! A worker's life: take the ring, close the sandbox, serve one session, exit.
 
 use std::error::Error;
+use std::os::unix::net::UnixStream;
 use std::process::ExitCode;
 
 use ferricl_ipc::ring::Ring;
@@ -16,6 +17,7 @@ use crate::failure::Fatal;
 use crate::fault;
 use crate::inbox::Source;
 use crate::session::Session;
+use crate::session::threads::{self, Threads};
 
 /// What a worker may map beyond the device's memory: for code, private memory and waiting commands. It bounds a worker
 /// that a kernel has taken over, and that no longer charges its memory to the daemon's budget.
@@ -30,7 +32,7 @@ pub type Started<B> = Result<(B, WorkerReady), Box<dyn Error>>;
 /// Serves one session on the backend that `start` makes. `start` must close the sandbox, usually with [`confine`].
 ///
 /// The daemon starts the process with a socket as its standard input, and logs what it writes to standard error.
-pub fn run_worker<B: Backend>(start: impl FnOnce() -> Started<B>) -> ExitCode {
+pub fn run_worker<B: Backend + 'static>(start: impl FnOnce() -> Started<B>) -> ExitCode {
     work(start).unwrap_or_else(|error| {
         eprintln!("{error}");
         ExitCode::FAILURE
@@ -55,36 +57,45 @@ pub fn address_space_limit(device: &Device) -> u64 {
     device.global_memory_bytes.saturating_add(THREAD_BYTES * u64::from(device.compute_units) + HEADROOM_BYTES)
 }
 
-fn work<B: Backend>(start: impl FnOnce() -> Started<B>) -> Result<ExitCode, Box<dyn Error>> {
+fn work<B: Backend + 'static>(start: impl FnOnce() -> Started<B>) -> Result<ExitCode, Box<dyn Error>> {
     let control = ferricl_sandbox::control_socket()?;
     let mut ring = Ring::attach(descriptors::receive(&control)?.ok_or("the daemon has gone")?)?;
     fault::report_to(control.try_clone()?);
-    let for_requests = control.try_clone()?;
+    let (for_requests, alarm) = (control.try_clone()?, threads::alarm()?);
     let (backend, ready) = start()?;
     let (device, is_discrete) = (ready.device.clone().unwrap_or_default(), ready.is_discrete);
     budget::size_overdraft(&device);
     if device.takes_files() {
         ring.accept_files();
     }
-    // Neither is ever dropped. Exiting frees them faster, and a destructor could wait for a kernel that never ends.
     let ring: &Ring = Box::leak(Box::new(ring));
-    let session = Box::leak(Box::new(Session::new(backend, device, Box::new(ring))?));
+    let mut session = Session::new(backend, device, Box::new(ring))?;
     send(&control, Message::Ready(ready))?;
     if !daemon::await_session(for_requests, ring.status_page(), is_discrete)? {
+        // Exiting frees it faster.
+        std::mem::forget(session);
         return Ok(ExitCode::SUCCESS);
     }
-    match session.serve(Source::Ring(ring)) {
+    let inbox = session.attach(Source::Ring(ring));
+    let end = move |outcome| {
+        i32::from(!announce_end(&control, outcome).inspect_err(|error| eprintln!("{error}")).unwrap_or(false))
+    };
+    Threads::serve((session, inbox), ring.doorbell(), alarm, Box::new(end))
+}
+
+/// Returns whether the session has succeeded.
+fn announce_end(mut control: &UnixStream, outcome: Result<(), Fatal>) -> std::io::Result<bool> {
+    match outcome {
         Ok(()) => {
             // Linux forgets a process's peak of memory as it exits, so the daemon is given time to read it.
-            frame::write(&mut &control, &FromWorker { message: None })?;
-            drop(frame::read::<ToWorker>(&mut &control));
-            Ok(ExitCode::SUCCESS)
+            frame::write(&mut control, &FromWorker { message: None })?;
+            drop(frame::read::<ToWorker>(&mut control));
+            Ok(true)
         }
-        Err(Fatal::Connection(error)) => Err(error.into()),
+        Err(Fatal::Connection(error)) => Err(error),
         Err(fatal) => {
             let over_limit = matches!(fatal, Fatal::Exhausted { .. } | Fatal::NoMemory(_));
-            send(&control, Message::Refusal(Refusal { reason: fatal.to_string(), over_limit }))?;
-            Ok(ExitCode::FAILURE)
+            send(control, Message::Refusal(Refusal { reason: fatal.to_string(), over_limit })).map(|()| false)
         }
     }
 }

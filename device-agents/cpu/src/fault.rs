@@ -5,7 +5,7 @@ use std::ffi::{c_int, c_void};
 use std::{fmt, io, ptr};
 
 use ferricl_core::host::{Resumed, expect_resumed_faults, resume_after_fault};
-use ferricl_core::{Argument, Launch, catch_signals, report_fault};
+use ferricl_core::{Argument, Launch, catch_signals, report_fault, report_fault_of};
 
 use crate::load::Loaded;
 use crate::printf;
@@ -72,7 +72,10 @@ extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_
         _ if info.si_code == libc::SI_KERNEL => out.write_str("an access through a misaligned or invalid pointer"),
         _ => describe_access(out, running.launch, access, address),
     });
-    printf::with_unsent(|printed| report_fault(format_args!("kernel `{name}` faulted{place}: {kind}"), printed))
+    let launch = [running.launch.id, running.launch.queue];
+    printf::with_unsent(|printed| {
+        report_fault_of(launch, format_args!("kernel `{name}` faulted{place}: {kind}"), printed)
+    })
 }
 
 fn can_resume(address: usize, running: Option<&Running<'_>>) -> bool {

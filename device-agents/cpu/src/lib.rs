@@ -2,6 +2,7 @@
 
 mod arguments;
 mod device;
+mod estimate;
 mod fault;
 mod guarded;
 mod launch;
@@ -11,6 +12,7 @@ mod plan;
 mod pool;
 mod printf;
 mod program;
+mod shares;
 mod subnormals;
 mod workspace;
 
@@ -22,12 +24,10 @@ use ferricl_proto::v1::{BinaryType, Device, ProgramInfo};
 use opencl_sys::{CL_INVALID_BINARY, CL_INVALID_PROGRAM_EXECUTABLE};
 
 pub use fault::catch_faults;
-use pool::Pool;
 pub use program::Program;
 
 pub struct Cpu {
     pub device: Device,
-    pool: Pool,
     streamed_bytes: u64,
 }
 
@@ -35,7 +35,7 @@ impl Cpu {
     /// Reads what this machine has.
     pub fn detect() -> Self {
         let machine = machine::Machine::detect();
-        Self { device: device::describe(&machine), pool: Pool::default(), streamed_bytes: machine.streamed_bytes() }
+        Self { device: device::describe(&machine), streamed_bytes: machine.streamed_bytes() }
     }
 
     /// Closes the sandbox, and starts to catch kernels' faults.
@@ -48,6 +48,8 @@ impl Cpu {
 
 impl Executor for Cpu {
     type Program = Program;
+
+    const DEFERS: bool = true;
 
     fn load_program(&mut self, bytes: Bytes) -> Result<(Program, ProgramInfo), Failure> {
         let binary = Binary::read(&bytes).map_err(|error| Failure::new(CL_INVALID_BINARY, error.to_string()))?;
@@ -65,6 +67,8 @@ impl Executor for Cpu {
     }
 
     fn launch(&mut self, program: &mut Program, launch: &Launch<'_>, host: &mut dyn Host) -> Result<Progress, Failure> {
-        launch::run(&mut self.pool, self.streamed_bytes, program, launch, host).map(|()| Progress::Done)
+        let task = launch::prepare(self.streamed_bytes, program, launch, host)?;
+        host.defer(task);
+        Ok(Progress::Running)
     }
 }

@@ -8,12 +8,9 @@ use ferricl_core::printf::{BUFFER_BYTES, render};
 
 static UNSENT: Mutex<Vec<u8>> = Mutex::new(Vec::new());
 
-/// Hands over what has been printed, if anything.
-pub fn flush(send: impl FnOnce(&[u8])) {
-    let text = std::mem::take(&mut *UNSENT.lock().unwrap_or_else(PoisonError::into_inner));
-    if !text.is_empty() {
-        send(&text);
-    }
+/// What has been printed so far, by any launch.
+pub fn take() -> Vec<u8> {
+    std::mem::take(&mut *UNSENT.lock().unwrap_or_else(PoisonError::into_inner))
 }
 
 /// For a signal handler: it waits only briefly for another thread's `printf`.

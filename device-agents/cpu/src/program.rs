@@ -1,6 +1,6 @@
 //! A program, and the machine code that has been loaded for its kernels so far.
 
-use std::time::Duration;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use ferricl_abi::binary::Binary;
@@ -9,7 +9,7 @@ use ferricl_core::{Failure, Host, Launch};
 use ferricl_proto::agent::Compiled;
 use ferricl_proto::agent::v1::{Advice, CodeRequest, KernelCode, Variant};
 
-use crate::arguments::Arguments;
+use crate::estimate::Estimate;
 use crate::load::Loaded;
 use crate::plan::{Basis, Plan};
 
@@ -24,7 +24,7 @@ pub struct Program {
 
 #[derive(Default)]
 struct Kernel {
-    codes: Vec<Code>,
+    codes: Vec<Arc<Code>>,
     /// The dimension to run along, once the compiler has said that x is the wrong one.
     better_axis: Option<u32>,
     /// The compiler has found that its items may wait for each other.
@@ -39,11 +39,9 @@ pub struct Code {
     pub loaded: Loaded,
     pub entry: Entry,
     pub layout: ArgumentLayout,
-    pub arguments: Arguments,
     pub needs: KernelCode,
     pub flushes_subnormals: bool,
-    /// How long its last launch would have taken on one thread, and how many items that had.
-    pub last_launch: Option<(Duration, u64)>,
+    pub estimate: Estimate,
 }
 
 impl Program {
@@ -58,7 +56,7 @@ impl Program {
     }
 
     /// Plans a launch, and fetches the code for it unless that is loaded.
-    pub(crate) fn prepare(&mut self, launch: &Launch<'_>, host: &mut dyn Host) -> Result<(Plan, &mut Code), Failure> {
+    pub(crate) fn prepare(&mut self, launch: &Launch<'_>, host: &mut dyn Host) -> Result<(Plan, &Arc<Code>), Failure> {
         let basis = Basis::of(launch);
         let (plan, index) = match self.kernels[launch.kernel_index].last {
             Some((last, plan, index)) if last == basis => (plan, index),
@@ -68,7 +66,7 @@ impl Program {
                 (plan, index)
             }
         };
-        Ok((plan, &mut self.kernels[launch.kernel_index].codes[index]))
+        Ok((plan, &self.kernels[launch.kernel_index].codes[index]))
     }
 
     /// Plans again whenever the compiler tells something new about the kernel.
@@ -101,7 +99,7 @@ impl Program {
     /// Gives the index of a variant's code. `None` if the compiler has said why another variant is needed instead.
     fn load(&mut self, launch: &Launch<'_>, variant: Variant, host: &mut dyn Host) -> Result<Option<usize>, Failure> {
         // Code that could have been interchanged, and was not, serves a launch that could not be.
-        let serves = |code: &Code| {
+        let serves = |code: &Arc<Code>| {
             code.variant
                 == Variant { may_interchange: code.variant.may_interchange || variant.may_interchange, ..variant }
         };
@@ -124,7 +122,7 @@ impl Program {
                 })?);
         }
         let (code, codes) = (self.link(launch, variant, made)?, &mut self.kernels[launch.kernel_index].codes);
-        codes.push(code);
+        codes.push(Arc::new(code));
         Ok(Some(codes.len() - 1))
     }
 
@@ -143,10 +141,9 @@ impl Program {
             loaded,
             entry,
             layout,
-            arguments: Arguments::default(),
             needs,
             flushes_subnormals: self.flushes_subnormals,
-            last_launch: None,
+            estimate: Estimate::default(),
         })
     }
 }

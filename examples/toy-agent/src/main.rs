@@ -12,7 +12,7 @@ use std::process::ExitCode;
 use std::rc::Rc;
 
 use bytes::Bytes;
-use ferricl_core::daemon::{self, budget::CountedHeap};
+use ferricl_core::daemon::budget::CountedHeap;
 use ferricl_core::host::{self, Executor};
 use ferricl_core::plugin::{self, OneDevice};
 use ferricl_core::{Backend, Command, Error, Failure, Operation, Payload, Reports, Reservation, Started, Transfer};
@@ -98,12 +98,7 @@ impl Backend for Toy {
         reports: &mut Reports,
     ) -> Result<(), Error> {
         match what {
-            Operation::Launch(launch) => {
-                daemon::show_launch(Some((command.event, command.queue_id(), &launch.kernel.info.name)));
-                let outcome = host::run_launch(&mut self.cpu, command, &launch, 0, reports);
-                daemon::show_launch(None);
-                outcome?;
-            }
+            Operation::Launch(launch) => host::run_launch(&mut self.cpu, command, launch, reports)?,
             Operation::Copy(regions) => {
                 let [source, target] = *regions;
                 for (from, to, count) in source.extent.runs_to(&target.extent) {

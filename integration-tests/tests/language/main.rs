@@ -1,8 +1,10 @@
-//! What the compiler accepts and refuses, and how a kernel that goes wrong is explained.
+//! What the compiler accepts and refuses, how the CPU device runs kernels, and how one that goes wrong is explained.
 
+mod concurrency;
 mod definitions;
 mod faults;
 mod features;
+mod new_buffers;
 mod options;
 mod refusals;
 mod spirv;

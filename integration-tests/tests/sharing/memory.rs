@@ -3,6 +3,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use ferricl_integration_tests::{Cl, Daemon, Running, Transport, built, ferricl, rerun_as, role};
 use ferricl_proto::PROTOCOL_VERSION;
@@ -35,12 +36,41 @@ async fn sessions_share_one_budget_and_a_hoarder_leaves_room_for_a_small_program
     first.send([command::Command::Release(v1::Release { object: buffer })]).await;
     assert!(allocates(&mut first, 2, 2 * MIB).await && allocates(&mut second, 2, 200 * MIB).await);
 
-    let mut id = 3;
-    while allocates(&mut second, id, MIB).await {
-        id += 1;
-    }
+    let id = hoard(&mut second, 3).await - 1;
     assert!((160..184).contains(&id), "{id}");
     assert_eq!(grpc::evaluate(&daemon, "kernel void k(global int *out) { *out = 5; }", &[]).await, 5);
+}
+
+/// Fills the budget with buffers of a MiB, and returns the next id.
+async fn hoard(session: &mut Session, mut id: u64) -> u64 {
+    while allocates(session, id, MIB).await {
+        id += 1;
+    }
+    id + 1
+}
+
+#[tokio::test]
+async fn released_buffers_that_a_worker_keeps_go_back_to_its_own_session_at_once_and_to_others_soon() {
+    let daemon = with_budget("128MiB");
+    let alice = token(&daemon, "alice");
+    let (mut first, mut second) = (session_of(&alice).await, session_of(&alice).await);
+    let release = |id| command::Command::Release(v1::Release { object: Some(release::Object::Memory(id)) });
+    let mut id = hoard(&mut first, 1).await;
+    first.send([release(1)]).await;
+    assert!(allocates(&mut first, id, MIB - 8192).await);
+
+    while allocates(&mut second, id, MIB / 2).await {
+        id += 1;
+    }
+    id += 1;
+    first.send([release(2), grpc::read(id, 3, 0, 4)]).await;
+    first.completion(id).await.unwrap();
+    let deadline = Instant::now() + grpc::PATIENCE;
+    while !allocates(&mut second, id, MIB / 2).await {
+        assert!(Instant::now() < deadline);
+        tokio::time::sleep(Duration::from_millis(50)).await;
+        id += 1;
+    }
 }
 
 #[tokio::test]

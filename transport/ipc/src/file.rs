@@ -9,6 +9,11 @@ use rustix::process::{Resource, getrlimit};
 /// The alignment of every buffer: that of the largest OpenCL C type.
 pub const BUFFER_ALIGNMENT: usize = 128;
 
+pub const HUGE_PAGE: usize = 2 << 20;
+
+/// Linux 6.1 has it; the `libc` crate does not for every target.
+const MADV_COLLAPSE: libc::c_int = 25;
+
 pub struct Layout {
     pub length: usize,
     /// How many bytes come before the buffer's, whose end is then next to a guard page.
@@ -29,6 +34,19 @@ pub fn sealed(name: &str, length: u64) -> io::Result<OwnedFd> {
     fs::ftruncate(&file, length)?;
     fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
     Ok(file)
+}
+
+/// Asks for a huge page, which Linux gives to shared memory only in this way, and only where a page has been touched.
+///
+/// # Safety
+///
+/// A file must be mapped at the [`HUGE_PAGE`] bytes from `start` on.
+pub unsafe fn make_huge(start: *mut u8) {
+    // SAFETY: the caller's promise. The advice changes no byte.
+    unsafe {
+        start.read_volatile();
+        libc::madvise(start.cast(), HUGE_PAGE, MADV_COLLAPSE);
+    }
 }
 
 /// Fails if a file may not grow this long. Linux would answer the attempt with `SIGXFSZ`, which kills the process.

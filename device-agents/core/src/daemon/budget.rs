@@ -7,7 +7,7 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use ferricl_proto::v1::Device;
 
@@ -32,6 +32,7 @@ static HEAP_BYTES: AtomicUsize = AtomicUsize::new(0);
 static CHARGED_HEAP_BYTES: AtomicUsize = AtomicUsize::new(FREE_HEAP_BYTES);
 static OVERDRAFT_BYTES: AtomicUsize = AtomicUsize::new(OVERDRAFT_BOUNDS[0]);
 static CREDIT: Mutex<Credit> = Mutex::new(Credit { unused: 0, spare: 0 });
+static FREE_CACHES: OnceLock<fn() -> bool> = OnceLock::new();
 
 struct Credit {
     /// Granted, and not yet charged to anything.
@@ -44,7 +45,24 @@ fn credit() -> MutexGuard<'static, Credit> {
     CREDIT.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Has `free_caches` called before a charge fails. If it returns true, the charge is tried again.
+pub(crate) fn on_shortage(free_caches: fn() -> bool) {
+    FREE_CACHES.get_or_init(|| free_caches);
+}
+
+/// About how much of the budget was free when the worker last asked for some, up to 8 GiB. The daemon's grant tells.
+pub(crate) fn free_bytes() -> u64 {
+    credit().spare.saturating_mul(1024)
+}
+
 fn take(bytes: u64) -> Result<(), Failure> {
+    try_take(bytes).or_else(|refusal| match FREE_CACHES.get().is_some_and(|free_caches| free_caches()) {
+        true => try_take(bytes),
+        false => Err(refusal),
+    })
+}
+
+fn try_take(bytes: u64) -> Result<(), Failure> {
     let mut credit = credit();
     if bytes > credit.unused {
         credit.spare = control::charge(bytes - credit.unused)?;

@@ -29,6 +29,13 @@ pub struct Buffer {
     pub(super) offset: usize,
 }
 
+impl Buffer {
+    /// Comes before a command that may read any of its bytes.
+    pub(super) fn prepare(&self) {
+        self.pages.borrow_mut().prepare();
+    }
+}
+
 impl Storage for Buffer {
     fn address(&self) -> usize {
         self.pages.borrow().address() + self.offset
@@ -49,7 +56,7 @@ pub fn write(target: &Region<Buffer>, part: Range<usize>, payload: &mut Payload<
     let mut pages = target.storage.pages.borrow_mut();
     payload.bypass_cache_if_long();
     for run in runs(target, part) {
-        payload.read_exact(&mut pages[run.clone()])?;
+        payload.read_exact(pages.prepare_to_overwrite(run.clone()))?;
         if let Some((bytes, changes)) = pages.with_changes() {
             changes.note_write(run.start, &bytes[run]);
         }
@@ -58,17 +65,19 @@ pub fn write(target: &Region<Buffer>, part: Range<usize>, payload: &mut Payload<
 }
 
 pub fn read(source: &Region<Buffer>, part: Range<usize>, stream: &mut dyn Write) -> io::Result<()> {
+    source.storage.prepare();
     runs(source, part).try_for_each(|run| stream.write_all(&source.storage.pages.borrow()[run]))
 }
 
 pub fn copy([source, target]: &[Region<Buffer>; 2]) {
+    source.storage.prepare();
     let (from_pages, mut to_pages) = (&source.storage.pages, target.storage.pages.borrow_mut());
     for (from, to, count) in source.extent.runs_to(&target.extent) {
         let (from, to) = (source.storage.offset + from, target.storage.offset + to);
         if Rc::ptr_eq(from_pages, &target.storage.pages) {
             to_pages.copy_within(from..from + count, to);
         } else {
-            to_pages[to..to + count].copy_from_slice(&from_pages.borrow()[from..from + count]);
+            to_pages.prepare_to_overwrite(to..to + count).copy_from_slice(&from_pages.borrow()[from..from + count]);
         }
     }
 }
@@ -77,13 +86,16 @@ pub fn fill(target: &Region<Buffer>, pattern: &[u8]) {
     let block = pattern.repeat((target.extent.size[0].min(FILL_BLOCK_BYTES) / pattern.len()).max(1));
     let mut pages = target.storage.pages.borrow_mut();
     for run in runs(target, 0..target.extent.bytes()) {
-        pages[run].chunks_mut(block.len()).for_each(|chunk| chunk.copy_from_slice(&block[..chunk.len()]));
+        pages
+            .prepare_to_overwrite(run)
+            .chunks_mut(block.len())
+            .for_each(|chunk| chunk.copy_from_slice(&block[..chunk.len()]));
     }
 }
 
-pub fn send_changes(source: &Region<Buffer>, event: u64, reports: &mut Reports) -> Result<(), Error> {
+/// The bytes `may_change` meanwhile if any kernel is running.
+pub fn send_changes(source: &Region<Buffer>, may_change: bool, event: u64, reports: &mut Reports) -> Result<(), Error> {
     let mut pages = source.storage.pages.borrow_mut();
-    let may_change = pages.is_on_device();
     let (bytes, changes) = pages.with_changes().filter(|_| source.extent.size[1..] == [1, 1]).ok_or_else(|| {
         Failure::new(CL_INVALID_OPERATION, "the bytes are not contiguous in a buffer whose changes are tracked")
     })?;
@@ -106,7 +118,9 @@ pub fn send_changes(source: &Region<Buffer>, event: u64, reports: &mut Reports) 
         }
         at += piece.len();
     }
-    changes.note_read(start..end);
+    if !may_change {
+        changes.note_read(start..end);
+    }
     skip(reports, end - sent);
     Ok(())
 }

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::io;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -12,6 +13,7 @@ use ferricl_proto::agent::v1::CodeRequest;
 use ferricl_proto::v1::{KernelInfo, ProgramInfo};
 
 use super::pages::DeviceBlock;
+use super::running;
 use crate::backend::{Progress, Wait};
 use crate::daemon;
 use crate::failure::{Error, Failure};
@@ -24,6 +26,9 @@ pub trait Executor {
     /// It is dropped after the last kernel and launch that use it.
     type Program;
 
+    /// It [`defer`](Host::defer)s every launch, so a kernel's time does not start in [`launch`](Self::launch).
+    const DEFERS: bool = false;
+
     /// Loads a binary that the client sent, which may be damaged or hostile.
     fn load_program(&mut self, binary: Bytes) -> Result<(Self::Program, ProgramInfo), Failure>;
 
@@ -31,8 +36,8 @@ pub trait Executor {
     /// ahead of the launch, with a host that only notes the request and refuses it.
     fn prepare(&mut self, _program: &mut Self::Program, _launch: &Launch<'_>, _host: &mut dyn Host) {}
 
-    /// Runs a kernel to its end, or leaves it [`Progress::Running`]. If it faults in this process, call
-    /// [`report_fault`](crate::report_fault).
+    /// Runs a kernel to its end, or leaves it [`Progress::Running`], on the device or with [`Host::defer`]. If it
+    /// faults in this process, call [`report_fault`](crate::report_fault).
     fn launch(
         &mut self,
         program: &mut Self::Program,
@@ -64,13 +69,21 @@ pub trait Host {
 
     /// Sends `printf` output, which reaches the client before the launch completes.
     fn print(&mut self, text: &[u8]);
+
+    /// Leaves the rest of the launch to one of the worker's threads. Other launches may run beside it. It is only for an
+    /// executor that [`DEFERS`](Executor::DEFERS).
+    fn defer(&mut self, task: Task);
 }
+
+/// Runs a kernel to its end, and returns what it has printed and its outcome.
+pub type Task = Box<dyn FnOnce(&Launch<'_>) -> (Vec<u8>, Result<(), Failure>) + Send>;
 
 /// A [`KernelLaunch`], as an executor sees it.
 #[derive(Debug)]
 pub struct Launch<'a> {
     /// Its event.
     pub id: u64,
+    pub queue: u64,
     /// The kernel's index in the program's `ProgramInfo::kernels`.
     pub kernel_index: usize,
     pub kernel: &'a KernelInfo,
@@ -109,34 +122,81 @@ impl Launch<'_> {
     }
 }
 
-impl<'a> Launch<'a> {
-    fn of<K, S>(launch: &'a KernelLaunch<K, S>, id: u64, largest_shared_bytes: usize) -> Self {
-        let KernelLaunch { kernel, arguments, size, compute_units, timeout, .. } = launch;
+/// A [`KernelLaunch`] without the objects that it keeps alive, so that any thread may have it.
+pub(super) struct Request {
+    pub event: u64,
+    queue: u64,
+    kernel_index: usize,
+    kernel: Arc<KernelInfo>,
+    arguments: Vec<Argument>,
+    largest_shared_bytes: usize,
+    size: WorkSize,
+    compute_units: u32,
+    timeout: Option<Duration>,
+}
+
+impl Request {
+    /// Takes the launch's arguments.
+    pub fn new<K, S, Q>(command: &Submission<Q>, launch: &mut KernelLaunch<K, S>, largest_shared_bytes: usize) -> Self {
         Self {
-            id,
-            kernel_index: kernel.index,
-            kernel: &kernel.info,
-            arguments,
+            event: command.event,
+            queue: command.queue_id(),
+            kernel_index: launch.kernel.index,
+            kernel: Arc::clone(&launch.kernel.info),
+            arguments: std::mem::take(&mut launch.arguments),
             largest_shared_bytes,
-            size: *size,
-            compute_units: *compute_units,
-            timeout: *timeout,
+            size: launch.size,
+            compute_units: launch.compute_units,
+            timeout: launch.timeout,
         }
+    }
+
+    /// Gives it to an executor. If that leaves it running on its device, [`running::end`] must follow.
+    pub fn start<E: Executor, Q>(
+        &self,
+        (executor, program): (&mut E, &mut E::Program),
+        command: &mut Submission<Q>,
+        reports: &mut Reports,
+    ) -> Result<(Progress, Option<Task>), Error> {
+        let shown = (!E::DEFERS).then_some(self).inspect(|request| request.begin());
+        let mut host = LaunchHost { command, shown, reports, printed: Ok(()), task: None };
+        let outcome = executor.launch(program, &self.launch(), &mut host);
+        if !E::DEFERS && !matches!(outcome, Ok(Progress::Running)) {
+            running::end(self.event);
+        }
+        host.printed?;
+        Ok((outcome?, host.task))
+    }
+
+    pub fn run(&self, task: Task) -> (Vec<u8>, Result<(), Failure>) {
+        self.begin();
+        let ended = task(&self.launch());
+        running::end(self.event);
+        ended
+    }
+
+    fn begin(&self) {
+        running::begin(self.event, self.queue, &self.kernel);
+    }
+
+    fn launch(&self) -> Launch<'_> {
+        let Self { event: id, queue, kernel_index, largest_shared_bytes, size, compute_units, timeout, .. } = *self;
+        let (kernel, arguments) = (&*self.kernel, &*self.arguments);
+        Launch { id, queue, kernel_index, kernel, arguments, largest_shared_bytes, size, compute_units, timeout }
     }
 }
 
-/// Gives a launch to an executor.
+/// Runs a launch to its end on this thread, for a backend that borrows the CPU's executor.
 pub fn run_launch<E: Executor, Q, S>(
     executor: &mut E,
     command: &mut Submission<Q>,
-    launch: &KernelLaunch<Rc<RefCell<E::Program>>, S>,
-    largest_shared_bytes: usize,
+    mut launch: KernelLaunch<Rc<RefCell<E::Program>>, S>,
     reports: &mut Reports,
-) -> Result<Progress, Error> {
-    let (kernel, launch) = (&launch.kernel, Launch::of(launch, command.event, largest_shared_bytes));
-    let mut host = LaunchHost { command, kernel: &kernel.info.name, reports, printed: Ok(()) };
-    let outcome = executor.launch(&mut kernel.handle.borrow_mut(), &launch, &mut host);
-    host.printed?;
+) -> Result<(), Error> {
+    let request = Request::new(command, &mut launch, 0);
+    let (_, task) = request.start((executor, &mut launch.kernel.handle.borrow_mut()), command, reports)?;
+    let (printed, outcome) = task.map_or((Vec::new(), Ok(())), |task| request.run(task));
+    reports.print(&printed)?;
     Ok(outcome?)
 }
 
@@ -147,7 +207,11 @@ pub(super) fn missing_code<E: Executor, S>(
     largest_shared_bytes: usize,
 ) -> Option<CodeRequest> {
     let (mut program, mut host) = (launch.kernel.handle.try_borrow_mut().ok()?, NotingHost(None));
-    executor.prepare(&mut program, &Launch::of(launch, 0, largest_shared_bytes), &mut host);
+    let KernelLaunch { ref kernel, ref arguments, size, compute_units, timeout, .. } = *launch;
+    let (kernel_index, kernel) = (kernel.index, &*kernel.info);
+    let launch =
+        Launch { id: 0, queue: 0, kernel_index, kernel, arguments, largest_shared_bytes, size, compute_units, timeout };
+    executor.prepare(&mut program, &launch, &mut host);
     host.0
 }
 
@@ -160,23 +224,31 @@ impl Host for NotingHost {
     }
 
     fn print(&mut self, _: &[u8]) {}
+
+    fn defer(&mut self, _: Task) {}
 }
 
 struct LaunchHost<'a, Q> {
     command: &'a mut Submission<Q>,
-    kernel: &'a str,
+    /// The launch, if the daemon is already timing it.
+    shown: Option<&'a Request>,
     reports: &'a mut Reports,
     printed: io::Result<()>,
+    task: Option<Task>,
 }
 
 impl<Q> Host for LaunchHost<'_, Q> {
     fn code(&mut self, request: CodeRequest) -> Result<Compiled, Failure> {
         // The daemon's limit on a kernel's time must not count compiling.
-        daemon::show_launch(None);
+        self.shown.inspect(|shown| running::end(shown.event));
         let code = daemon::fetch_code(request);
-        daemon::show_launch(Some((self.command.event, self.command.queue_id(), self.kernel)));
+        self.shown.inspect(|shown| shown.begin());
         self.command.restart_clock();
         code
+    }
+
+    fn defer(&mut self, task: Task) {
+        self.task = Some(task);
     }
 
     fn print(&mut self, text: &[u8]) {

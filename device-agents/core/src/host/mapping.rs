@@ -14,13 +14,14 @@ use std::ops::Range;
 use std::ptr;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, PoisonError, RwLock, RwLockWriteGuard};
+use std::time::Duration;
 
+use ferricl_ipc::file::HUGE_PAGE;
 use rustix::mm::{self, Advice, MapFlags, MprotectFlags};
 
 use crate::mmap::Mmap;
 use crate::size::page_size;
 
-pub const HUGE_PAGE: usize = 2 << 20;
 const MADV_GUARD_INSTALL: libc::c_int = 102;
 const MADV_GUARD_REMOVE: libc::c_int = 103;
 
@@ -32,7 +33,7 @@ const MOST_CHUNKS: usize = 16 << 10;
 const MOST_CHUNKS_OF_A_BUFFER: usize = 1 << 10;
 const LEAST_CHUNK_BYTES: usize = 64 << 10;
 
-/// Every mapping, by the start of its usable pages. It changes only while no kernel runs.
+/// Every mapping, by the start of its usable pages.
 static MAPPINGS: RwLock<BTreeMap<usize, Entry>> = RwLock::new(BTreeMap::new());
 static CHUNKS: AtomicUsize = AtomicUsize::new(0);
 
@@ -70,9 +71,11 @@ pub enum Resumed {
     Write,
 }
 
-/// For a signal handler. It neither allocates nor waits.
+/// For a signal handler. It never allocates. It waits for another thread that is making or freeing a buffer, but not
+/// for ever, because a kernel may have damaged the lock.
 pub fn resume_after_fault(address: usize) -> Option<Resumed> {
-    let (mappings, page) = (MAPPINGS.try_read().ok()?, page_size());
+    let pause = |_: &_| std::thread::sleep(Duration::from_micros(100));
+    let (mappings, page) = ((0..50_000).find_map(|_| MAPPINGS.try_read().inspect_err(pause).ok())?, page_size());
     let (&start, entry) = mappings.range(..=address.checked_add(page)?).next_back()?;
     if (start..entry.end).contains(&address) {
         return entry.chunks.as_ref()?.unprotect(address).then_some(Resumed::Write);
@@ -132,6 +135,11 @@ impl Mapping {
     /// The first usable byte.
     pub fn start(&self) -> *mut u8 {
         pointer(self.usable.start).cast()
+    }
+
+    /// How many bytes are usable.
+    pub fn size(&self) -> usize {
+        self.usable.len()
     }
 
     /// A way to notice writes to the usable pages, which must outlive it. There is none if faults are not resumed.

@@ -5,27 +5,32 @@
 mod buffer;
 mod changes;
 mod executor;
+mod jobs;
 mod mapping;
 mod pages;
+mod running;
+mod spare;
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::os::fd::OwnedFd;
 use std::rc::Rc;
 
 use bytes::Bytes;
+use ferricl_ipc::ring::Ring;
 use ferricl_proto::agent::v1::CodeRequest;
-use ferricl_proto::v1::{CreateBuffer, CreateQueue, KernelInfo, ProgramInfo};
+use ferricl_proto::v1::{CreateBuffer, CreateQueue, Device, KernelInfo, ProgramInfo, Times};
+use foldhash::HashMap;
 use opencl_sys::CL_INVALID_OPERATION;
 
 use self::buffer::Buffer;
-pub use self::executor::{Ended, Executor, Host, Launch, run_launch};
+use self::executor::Request;
+pub use self::executor::{Ended, Executor, Host, Launch, Task, run_launch};
+use self::jobs::{Finished, Jobs};
 pub use self::mapping::{Resumed, expect_resumed_faults, resume_after_fault};
 pub use self::pages::DeviceBlock;
 use self::pages::{Allocator, Pages};
-use crate::backend::{Backend, Command, Operation, Progress, Transfer, Wait};
-use crate::daemon;
+use crate::backend::{Backend, Command, Job, Operation, Progress, Transfer, Wait};
 use crate::failure::{Error, Failure, Fatal};
 use crate::inbox::Payload;
 use crate::launch::KernelLaunch;
@@ -40,18 +45,51 @@ pub struct HostMemory<E: Executor> {
     allocator: Rc<Allocator>,
     /// The largest buffer whose address the client has chosen.
     largest_shared_bytes: usize,
-    /// The launches that the executor has left running, with their queues. Each keeps its arguments' addresses valid.
-    running: BTreeMap<u64, (u64, KernelLaunch<Loaded<E>, Buffer>)>,
+    /// The launches that the executor has left running. Each keeps its arguments' addresses valid.
+    running: HashMap<u64, KernelLaunch<Loaded<E>, Buffer>>,
+    jobs: Jobs,
 }
 
 impl<E: Executor> HostMemory<E> {
     pub fn new(executor: E) -> Self {
-        Self { executor, allocator: Rc::default(), largest_shared_bytes: 0, running: BTreeMap::new() }
+        Self {
+            executor,
+            allocator: Rc::default(),
+            largest_shared_bytes: 0,
+            running: HashMap::default(),
+            jobs: Jobs::new(),
+        }
     }
 
-    fn show_oldest_launch(&self) {
-        let oldest = self.running.first_key_value();
-        daemon::show_launch(oldest.map(|(&event, (queue, launch))| (event, *queue, &*launch.kernel.info.name)));
+    fn launch(
+        &mut self,
+        command: &mut Command<Self>,
+        mut launch: KernelLaunch<Loaded<E>, Buffer>,
+        reports: &mut Reports,
+    ) -> Result<(), Error> {
+        launch.buffers.iter().for_each(Buffer::prepare);
+        let request = Request::new(command, &mut launch, self.largest_shared_bytes);
+        let (progress, task) =
+            request.start((&mut self.executor, &mut launch.kernel.handle.borrow_mut()), command, reports)?;
+        if let Some(task) = task {
+            self.jobs.add(request, task, command.queued_at());
+        }
+        if let Progress::Running = progress {
+            self.running.insert(command.event, launch);
+        }
+        Ok(())
+    }
+
+    fn finish(
+        &mut self,
+        Ended { launch, outcome }: Ended,
+        times: Option<Times>,
+        reports: &mut Reports,
+    ) -> Result<(), Fatal> {
+        let _held = self.running.remove(&launch);
+        reports.finish(launch, outcome, times);
+        // Dropping the launch may unload its program, which can be slow.
+        Ok(reports.flush()?)
     }
 }
 
@@ -60,6 +98,10 @@ impl<E: Executor> Backend for HostMemory<E> {
     type Buffer = Buffer;
     type Program = Loaded<E>;
     type Kernel = Loaded<E>;
+
+    fn attach(&mut self, _: &'static Ring, device: &Device) {
+        self.allocator.compute_units.set(device.compute_units as usize);
+    }
 
     fn create_queue(&mut self, create: &CreateQueue) -> Result<(), Failure> {
         if create.strict_bounds {
@@ -72,8 +114,8 @@ impl<E: Executor> Backend for HostMemory<E> {
         let size = reservation.size();
         let address = (create.address != 0).then(|| saturate(create.address));
         let mut pages = match self.executor.allocate(size, create.on_chip)? {
-            Some(block) => Pages::of_device(block, size, reservation),
-            None => self.allocator.allocate(size, address, reservation)?,
+            Some(block) => Pages::of_device(block, reservation),
+            None => self.allocator.allocate(address, reservation)?,
         };
         if create.track_changes {
             pages.track_changes();
@@ -114,20 +156,12 @@ impl<E: Executor> Backend for HostMemory<E> {
         reports: &mut Reports,
     ) -> Result<(), Error> {
         match what {
-            Operation::Launch(launch) => {
-                if self.running.is_empty() {
-                    daemon::show_launch(Some((command.event, command.queue_id(), &launch.kernel.info.name)));
-                }
-                let outcome = run_launch(&mut self.executor, command, &launch, self.largest_shared_bytes, reports);
-                if let Ok(Progress::Running) = outcome {
-                    self.running.insert(command.event, (command.queue_id(), launch));
-                }
-                self.show_oldest_launch();
-                outcome?;
-            }
+            Operation::Launch(launch) => self.launch(command, launch, reports)?,
             Operation::Copy(regions) => buffer::copy(&regions),
             Operation::Fill(target, pattern) => buffer::fill(&target, &pattern),
-            Operation::ReadChanges(source) => buffer::send_changes(&source, command.event, reports)?,
+            Operation::ReadChanges(source) => {
+                buffer::send_changes(&source, !self.running.is_empty(), command.event, reports)?;
+            }
             Operation::FromFile(_) | Operation::ToFile(_) => return Err(Failure::unsupported().into()),
         }
         Ok(())
@@ -138,16 +172,30 @@ impl<E: Executor> Backend for HostMemory<E> {
     }
 
     fn poll(&mut self, wait: Wait, reports: &mut Reports) -> Result<(), Fatal> {
-        let (printed, ended) = self.executor.poll(wait);
-        reports.print(&printed)?;
-        for Ended { launch, outcome } in ended {
-            let _held = self.running.remove(&launch);
-            self.show_oldest_launch();
-            reports.finish(launch, outcome, None);
-            // Dropping the launch may unload its program, which can be slow.
-            reports.flush()?;
+        let mut may_wait = !matches!(wait, Wait::No);
+        while let Some(Finished { ended, printed, times }) = self.jobs.collect(may_wait) {
+            reports.print(&printed)?;
+            self.finish(ended, times, reports)?;
+            may_wait = false;
         }
-        Ok(())
+        let (printed, ended) = self.executor.poll(if may_wait { wait } else { Wait::No });
+        reports.print(&printed)?;
+        ended.into_iter().try_for_each(|ended| {
+            running::end(ended.launch);
+            self.finish(ended, None, reports)
+        })
+    }
+
+    fn take_job(&mut self) -> Option<Job> {
+        self.jobs.take()
+    }
+
+    fn has_lent_jobs(&self) -> bool {
+        self.jobs.has_lent()
+    }
+
+    fn is_in_use(&self, buffer: &Buffer) -> bool {
+        self.running.values().flat_map(|launch| &launch.buffers).any(|used| Rc::ptr_eq(&used.pages, &buffer.pages))
     }
 
     fn share(&mut self, buffer: &Buffer, _: usize, file: &OwnedFd) -> Result<(), Failure> {

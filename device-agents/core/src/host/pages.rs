@@ -1,29 +1,34 @@
 //! Zeroed memory for buffers. Each ends where its pages do, so that an overrun meets a guard page.
 
-use std::cell::{Cell, RefCell};
-use std::ops::{Deref, DerefMut};
+use std::cell::Cell;
+use std::ops::{Deref, DerefMut, Range};
 use std::os::fd::OwnedFd;
 use std::rc::Rc;
 use std::{io, slice};
 
-use ferricl_ipc::file::BUFFER_ALIGNMENT;
-use foldhash::HashMap;
+use ferricl_ipc::file::{self, HUGE_PAGE, Layout};
 use opencl_sys::CL_MEM_OBJECT_ALLOCATION_FAILURE;
-use rustix::mm::{self, Advice, MapFlags, MremapFlags, ProtFlags};
+use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 
 use super::changes::Changes;
-use super::mapping::{HUGE_PAGE, Mapping};
+use super::mapping::Mapping;
+use super::spare;
 use crate::failure::Failure;
 use crate::memory::Reservation;
 use crate::size::page_size;
 
-/// Freed mappings up to this size are kept, because clearing one is cheaper than mapping afresh.
-const LARGEST_KEPT: usize = 1 << 20;
-const TOTAL_KEPT: usize = 8 << 20;
+/// One thread clears a mapping that is used again, but all of a kernel's threads share the faults of a new one, and
+/// each gets pages on its own NUMA node. So the largest that is kept has this size divided by the number of compute
+/// units, or else the least.
+const KEPT_BYTES_TIMES_UNITS: usize = 128 << 20;
+const LEAST_KEPT_BYTES: usize = 4 << 20;
+
 /// An old kernel spends two of a process's 65,530 mappings on each guarded buffer. Past this many
 /// buffers, it gives new ones no guard.
 const MOST_PROTECTED: usize = 24_000;
-const MADV_COLLAPSE: libc::c_int = 25;
+
+/// A read of a file's page makes Linux map this many bytes around it. A write maps only that page.
+const FAULT_AROUND_BYTES: usize = 64 << 10;
 
 /// Part of a device's memory that is mapped into the worker. It is freed when dropped.
 ///
@@ -38,57 +43,73 @@ pub unsafe trait DeviceBlock {
 #[derive(Default)]
 pub struct Allocator {
     live: Cell<usize>,
-    /// Freed mappings, by usable size.
-    kept: RefCell<HashMap<usize, Vec<Mapping>>>,
-    kept_bytes: Cell<usize>,
+    pub compute_units: Cell<usize>,
 }
 
 impl Allocator {
     /// With an `address`, which must be aligned to a page, the bytes start there.
-    pub fn allocate(
-        self: &Rc<Self>,
-        size: usize,
-        address: Option<usize>,
-        reservation: Reservation,
-    ) -> Result<Pages, Failure> {
-        let usable = size.next_multiple_of(page_size());
-        let kept = self.kept.borrow_mut().get_mut(&usable).filter(|_| address.is_none()).and_then(Vec::pop);
-        let reused = kept.is_some();
-        let mapping = kept.map_or_else(|| Mapping::new(usable, address, self.live.get() < MOST_PROTECTED), Ok);
+    pub fn allocate(self: &Rc<Self>, address: Option<usize>, reservation: Reservation) -> Result<Pages, Failure> {
+        let size = reservation.size();
+        let Layout { length, lead } = Layout::of(size, page_size());
+        let spare = address.is_none().then(|| spare::take(length)).flatten();
+        let is_stale = spare.is_some();
+        let mapping = spare.map_or_else(|| Mapping::new(length, address, self.live.get() < MOST_PROTECTED), Ok);
         let mapping = mapping.map_err(|cause| {
             Failure::new(CL_MEM_OBJECT_ALLOCATION_FAILURE, format!("the server cannot allocate {size} bytes: {cause}"))
         })?;
         self.live.update(|live| live + 1);
-        let (origin, lead) = match address {
-            Some(_) => (Origin::Placed, 0),
-            None => (Origin::Free, usable - size.next_multiple_of(BUFFER_ALIGNMENT)),
-        };
-        let (start, mapping) = (mapping.start().wrapping_add(lead), Some((mapping, Rc::clone(self))));
-        let mut pages = Pages { start, size, changes: None, origin, mapping, block: None, _reservation: reservation };
-        if reused {
-            self.kept_bytes.update(|kept| kept - usable);
-            pages.fill(0);
+        let (origin, lead) = if address.is_some() { (Origin::Placed, 0) } else { (Origin::Free, lead) };
+        if is_stale {
+            // SAFETY: the mapping has these bytes, which lie on both sides of the buffer's.
+            unsafe {
+                mapping.start().write_bytes(0, lead);
+                mapping.start().add(lead + size).write_bytes(0, length - lead - size);
+            }
         }
-        Ok(pages)
+        let (start, mapping) = (mapping.start().wrapping_add(lead), Some((mapping, Rc::clone(self))));
+        Ok(Pages { start, size, used: 0, is_stale, changes: None, origin, mapping, _block: None, reservation })
+    }
+
+    fn largest_kept(&self) -> usize {
+        (KEPT_BYTES_TIMES_UNITS / self.compute_units.get().max(1)).max(LEAST_KEPT_BYTES)
     }
 }
 
-/// One allocation's bytes.
+/// One allocation's bytes. [`Self::prepare`] or [`Self::prepare_to_overwrite`] comes before any use of them.
 pub struct Pages {
     start: *mut u8,
     size: usize,
+    /// No command has used the bytes from here on.
+    used: usize,
+    /// Those bytes are still an earlier buffer's. They are cleared only if a command could see them.
+    is_stale: bool,
     changes: Option<Changes>,
     origin: Origin,
     /// One of these two owns the bytes.
     mapping: Option<(Mapping, Rc<Allocator>)>,
-    block: Option<Box<dyn DeviceBlock>>,
-    _reservation: Reservation,
+    _block: Option<Box<dyn DeviceBlock>>,
+    reservation: Reservation,
 }
 
 impl Pages {
-    pub fn of_device(block: Box<dyn DeviceBlock>, size: usize, _reservation: Reservation) -> Self {
-        let start = block.start();
-        Self { start, size, changes: None, origin: Origin::Free, mapping: None, block: Some(block), _reservation }
+    pub fn of_device(block: Box<dyn DeviceBlock>, reservation: Reservation) -> Self {
+        let (start, size, origin, _block) = (block.start(), reservation.size(), Origin::Free, Some(block));
+        Self { start, size, used: 0, is_stale: false, changes: None, origin, mapping: None, _block, reservation }
+    }
+
+    /// Makes every byte that has not been written a zero.
+    pub fn prepare(&mut self) {
+        self.prepare_to_overwrite(self.size..self.size);
+    }
+
+    /// The same for the bytes before `run`, which the caller is about to replace.
+    pub fn prepare_to_overwrite(&mut self, run: Range<usize>) -> &mut [u8] {
+        let used = self.used;
+        if self.is_stale && used < run.start {
+            self[used..run.start].fill(0);
+        }
+        self.used = used.max(run.end);
+        &mut self[run]
     }
 
     /// For a kernel, which may use it while no slice of these pages exists.
@@ -100,13 +121,9 @@ impl Pages {
         self.origin == Origin::File
     }
 
-    /// If so, kernels may be writing these bytes while the worker reads them.
-    pub fn is_on_device(&self) -> bool {
-        self.block.is_some()
-    }
-
     /// Starts to track how these bytes, which are still zeros, come to differ from the client's copy.
     pub fn track_changes(&mut self) {
+        self.prepare();
         let protection = self.mapping.as_ref().and_then(|(mapping, _)| mapping.protection());
         self.changes = Some(Changes::new(self.address()..self.address() + self.size, protection));
     }
@@ -117,31 +134,32 @@ impl Pages {
         Some((unsafe { slice::from_raw_parts(self.start, self.size) }, self.changes.as_mut()?))
     }
 
-    /// Copies the bytes into `file`, which then takes their place at the same address.
+    /// Copies the bytes into `file`, which is zeros, and which then takes their place at the same address. No kernel may
+    /// be using them.
     pub fn move_into(&mut self, file: &OwnedFd) -> io::Result<()> {
         let is_free = self.origin == Origin::Free && self.changes.is_none();
         let (mapping, _) = self.mapping.as_ref().filter(|_| is_free).ok_or(io::ErrorKind::Unsupported)?;
-        let usable = self.size.next_multiple_of(page_size());
-        let draft = Mapping::new(usable, None, false)?;
-        let (old, new) = (mapping.start(), draft.start());
+        let (old, length) = (mapping.start(), mapping.size());
+        let (draft, used) = (Mapping::new(length, None, false)?, self.start.addr() - old.addr() + self.used);
         let (access, flags) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED | MapFlags::FIXED);
         // SAFETY: both ranges are the usable bytes of mappings that are ours, and no slice of either exists. The client
         // may write to the file at any time, but these bytes are only ever copied, or given to its own kernels.
         unsafe {
-            mm::mmap(new.cast(), usable, access, flags, file, 0)?;
+            mm::mmap(draft.start().cast(), length, access, flags, file, 0)?;
             // A part at a time, so that the buffer never takes twice its size.
-            for offset in (0..usable).step_by(HUGE_PAGE) {
-                let (old, new, count) = (old.add(offset), new.add(offset), HUGE_PAGE.min(usable - offset));
-                // Linux gives shared memory huge pages only when asked like this, and only where a page has been
-                // touched.
-                new.write_volatile(0);
-                libc::madvise(new.cast(), count - count % HUGE_PAGE, MADV_COLLAPSE);
-                new.copy_from_nonoverlapping(old, count);
+            for offset in (0..length).step_by(HUGE_PAGE) {
+                let (old, new, count) = (old.add(offset), draft.start().add(offset), HUGE_PAGE.min(length - offset));
+                if count == HUGE_PAGE {
+                    file::make_huge(new);
+                }
+                new.copy_from_nonoverlapping(old, count.min(used.saturating_sub(offset)));
                 mm::madvise(old.cast(), count, Advice::LinuxDontNeed)?;
             }
-            mm::mremap_fixed(new.cast(), usable, usable, MremapFlags::MAYMOVE, old.cast())?;
+            drop(draft);
+            mm::mmap(old.cast(), length, access, flags, file, 0)?;
+            (0..length).step_by(FAULT_AROUND_BYTES).for_each(|offset| _ = old.add(offset).read_volatile());
         }
-        self.origin = Origin::File;
+        (self.origin, self.is_stale) = (Origin::File, false);
         Ok(())
     }
 }
@@ -168,10 +186,8 @@ impl Drop for Pages {
         self.changes = None;
         let Some((mapping, allocator)) = self.mapping.take() else { return };
         allocator.live.update(|live| live - 1);
-        let usable = self.size.next_multiple_of(page_size());
-        if usable <= LARGEST_KEPT && allocator.kept_bytes.get() + usable <= TOTAL_KEPT && self.origin == Origin::Free {
-            allocator.kept_bytes.update(|kept| kept + usable);
-            allocator.kept.borrow_mut().entry(usable).or_default().push(mapping);
+        if self.origin == Origin::Free && mapping.size() <= allocator.largest_kept() {
+            spare::keep(mapping, self.reservation.take_charge());
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::os::fd::OwnedFd;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use ferricl_proto::v1::enqueue::Operation as Given;
@@ -11,7 +12,7 @@ use opencl_sys as cl;
 use super::run::{Runner, Work};
 use super::schedule::QueueOrder;
 use super::write::PendingWrite;
-use crate::backend::{Backend, ImageBytes, Operation};
+use crate::backend::{Backend, ImageBytes, Operation, Wait};
 use crate::daemon;
 use crate::failure::{Failure, Fatal, require};
 use crate::image;
@@ -27,11 +28,11 @@ pub struct Queue<Q> {
     pub compute_units: u32,
 }
 
-pub struct Program<P>(P, Vec<Rc<KernelInfo>>);
+pub struct Program<P>(P, Vec<Arc<KernelInfo>>);
 
 impl<P> Program<P> {
     pub fn new((handle, info): (P, v1::ProgramInfo)) -> Self {
-        Self(handle, info.kernels.into_iter().map(Rc::new).collect())
+        Self(handle, info.kernels.into_iter().map(Arc::new).collect())
     }
 }
 
@@ -90,7 +91,7 @@ impl<B: Backend> Tables<B> {
         let (Program(program, kernels), name) = (self.programs.get(create.program)?, &create.name);
         let missing = || Failure::new(cl::CL_INVALID_KERNEL_NAME, format!("the program has no kernel `{name:.200}`"));
         let index = kernels.iter().position(|kernel| kernel.name == *name).ok_or_else(missing)?;
-        let info = Rc::clone(&kernels[index]);
+        let info = Arc::clone(&kernels[index]);
         Ok(Rc::new(Kernel {
             handle: backend.create_kernel(program, &info)?,
             info,
@@ -99,7 +100,7 @@ impl<B: Backend> Tables<B> {
         }))
     }
 
-    pub fn share(&self, id: u64, file: Option<OwnedFd>, backend: &mut B) -> Result<(), Fatal> {
+    pub fn share(&self, id: u64, file: Option<OwnedFd>, runner: &mut Runner<B>) -> Result<(), Fatal> {
         let file = file.ok_or_else(|| Fatal::Malformed("no file came with `ShareMemory`".into()))?;
         // If the buffer was never made, whatever uses it will say why.
         let Ok(Memory { storage, size, image }) = self.memories.get(id) else { return Ok(()) };
@@ -107,7 +108,10 @@ impl<B: Backend> Tables<B> {
         if image.is_some() || storage.has_file() {
             return Err(refuse("it is an image, or has a file already".into()));
         }
-        backend.share(storage, *size, &file).map_err(|failure| refuse(failure.reason))
+        while runner.backend.is_in_use(storage) {
+            runner.advance(Wait::ForWork)?;
+        }
+        runner.backend.share(storage, *size, &file).map_err(|failure| refuse(failure.reason))
     }
 
     /// Takes a command's operation, and turns it into work that the backend can trust.

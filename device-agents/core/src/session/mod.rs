@@ -1,11 +1,13 @@
 //! One client's session, on any backend.
 //!
-//! One thread does everything. It reads a command, validates it (`check`), parks it until its dependencies allow
-//! (`schedule`), and gives it to the backend (`run`). It stops reading when the client is too far ahead of the device.
+//! One thread at a time serves it (`threads`). That thread reads a command, validates it (`check`), parks it until its
+//! dependencies allow (`schedule`), and gives it to the backend (`run`). It stops reading when the client is too far
+//! ahead of the device.
 
 mod check;
 mod run;
 mod schedule;
+pub mod threads;
 mod write;
 
 use std::collections::VecDeque;
@@ -20,7 +22,7 @@ use ferricl_proto::v1::{self, CreateQueue, Device, Enqueue, Marker};
 use self::check::{Program, Tables};
 use self::run::{Runner, Task, Work};
 use self::schedule::Dependencies;
-use crate::backend::{Backend, Wait};
+use crate::backend::{Backend, Job, Wait};
 use crate::daemon::{self, budget};
 use crate::failure::{Failure, Fatal};
 use crate::inbox::{Inbox, Incoming, Payload, Source};
@@ -43,6 +45,20 @@ pub struct Session<B: Backend> {
     /// Launches that have been validated, and not yet scheduled. See [`Backend::LAUNCH_BATCH`].
     batch: VecDeque<(Enqueue, Work<B>)>,
     runner: Runner<B>,
+    /// The commands that have been read since the backend was polled.
+    unpolled: u32,
+    has_out_of_order_queue: bool,
+}
+
+/// Why a session has stopped handling commands.
+enum Next {
+    /// The caller must run this, and then have the session go on.
+    Job(Job),
+    /// Other threads are running jobs. Nothing can be done until one ends or, with `for_command`, the doorbell rings.
+    Wait {
+        for_command: bool,
+    },
+    End,
 }
 
 impl<B: Backend> Session<B> {
@@ -52,47 +68,77 @@ impl<B: Backend> Session<B> {
             default_queue: backend.create_queue(&CreateQueue::default())?,
             batch: VecDeque::new(),
             runner: Runner::new(backend, reports),
+            unpolled: 0,
+            has_out_of_order_queue: false,
         })
     }
 
-    /// Handles commands until their stream ends.
+    /// Gives the session its client.
+    pub fn attach(&mut self, source: Source) -> Inbox {
+        source.ring().inspect(|ring| self.runner.backend.attach(ring, &self.tables.device));
+        Inbox::new(source)
+    }
+
+    /// Handles commands until their stream ends, all on this thread.
     pub fn serve(&mut self, source: Source) -> Result<(), Fatal> {
-        let (ring, mut inbox, mut unpolled) = (source.ring(), Inbox::new(source), 0);
-        ring.inspect(|ring| self.runner.backend.attach(ring, &self.tables.device));
+        let mut inbox = self.attach(source);
+        while let Next::Job(job) = self.serve_until_job(&mut inbox)? {
+            job();
+        }
+        Ok(())
+    }
+
+    /// Whether no command of a queue can pass another.
+    fn is_serial(&self) -> bool {
+        self.tables.queues.count() <= 1 && !self.has_out_of_order_queue
+    }
+
+    fn serve_until_job(&mut self, inbox: &mut Inbox) -> Result<Next, Fatal> {
+        let ring = inbox.ring();
+        self.runner.advance(Wait::No)?;
+        self.unpolled = 0;
         loop {
-            while (!self.batch.is_empty() || self.runner.is_busy()) && inbox.is_idle()? {
+            self.show_usage();
+            if let Some(job) = self.runner.backend.take_job() {
+                return Ok(Next::Job(job));
+            }
+            let is_paused = self.must_pause()?;
+            if is_paused || (!self.batch.is_empty() || self.runner.is_busy()) && inbox.is_idle()? {
+                if self.runner.awaits_only_jobs() {
+                    return Ok(Next::Wait { for_command: !is_paused });
+                }
                 self.schedule_batch()?;
                 self.show_usage();
-                self.runner.advance(ring.map_or(Wait::No, Wait::ForWorkOrCommand))?;
-                unpolled = 0;
+                self.runner.advance(if is_paused {
+                    Wait::ForWork
+                } else {
+                    ring.map_or(Wait::No, Wait::ForWorkOrCommand)
+                })?;
+                self.unpolled = 0;
+                continue;
             }
-            self.show_usage();
             let incoming = inbox.next()?;
             let joins_batch = matches!(&incoming, Some(Incoming::Command(command)) if Self::joins_batch(command));
             if !joins_batch {
                 self.schedule_batch()?;
             }
             match incoming {
-                None => break,
+                None => return self.runner.wait_until_idle().map(|()| Next::End),
                 Some(Incoming::Command(command)) => self.handle(command, joins_batch, ring)?,
                 Some(Incoming::Data(event, payload)) => {
                     self.runner.receive(event, payload)?;
-                    unpolled = COMMANDS_BETWEEN_POLLS;
+                    self.unpolled = COMMANDS_BETWEEN_POLLS;
                 }
             }
             self.show_usage();
             self.runner.run_ready()?;
-            while self.must_pause()? {
-                self.runner.advance(Wait::ForWork)?;
-            }
-            unpolled += 1;
-            let is_urgent = unpolled >= COMMANDS_BETWEEN_URGENT_POLLS && self.runner.blocks_dependents();
-            if is_urgent || unpolled > COMMANDS_BETWEEN_POLLS {
-                unpolled = 0;
+            self.unpolled += 1;
+            let is_urgent = self.unpolled >= COMMANDS_BETWEEN_URGENT_POLLS && self.runner.blocks_dependents();
+            if is_urgent || self.unpolled > COMMANDS_BETWEEN_POLLS {
+                self.unpolled = 0;
                 self.runner.advance(Wait::No)?;
             }
         }
-        self.runner.wait_until_idle()
     }
 
     /// Whether the session must stop reading until the device has done some work: it holds too many commands or bytes,
@@ -126,6 +172,7 @@ impl<B: Backend> Session<B> {
             Command::Enqueue(enqueue) => self.enqueue(enqueue, joins_batch),
             Command::Data(data) => runner.receive(data.event, Payload::of(&data.bytes)),
             Command::CreateQueue(create) => {
+                self.has_out_of_order_queue |= create.out_of_order;
                 tables.queues.insert(create.queue, tables.queue(&create, &mut runner.backend))
             }
             Command::CreateBuffer(create) => {
@@ -150,9 +197,7 @@ impl<B: Backend> Session<B> {
             Command::CreateUserEvent(create) => runner.scheduler.add_user_event(create.event),
             Command::SetUserEvent(set) => runner.scheduler.set_user_event(set),
             Command::ReleaseHostAccess(event) => runner.release_host_access(event),
-            Command::ShareMemory(share) => {
-                tables.share(share.memory, ring.and_then(Ring::take_file), &mut runner.backend)
-            }
+            Command::ShareMemory(share) => tables.share(share.memory, ring.and_then(Ring::take_file), runner),
             Command::Release(release) => match release.object {
                 Some(Object::Queue(id)) => tables.queues.release(id),
                 Some(Object::Memory(id)) => tables.memories.release(id),

@@ -85,6 +85,11 @@ impl<B: Backend> Runner<B> {
         self.running > 0 || !self.reads.is_empty() || !self.compiling.is_empty()
     }
 
+    /// Whether nothing but the end of a job that another thread runs could let a command go on.
+    pub fn awaits_only_jobs(&self) -> bool {
+        self.backend.has_lent_jobs() && self.compiling.is_empty()
+    }
+
     /// Waits for some work to end, and runs what that allows.
     pub fn advance(&mut self, wait: Wait) -> Result<(), Fatal> {
         let wait = if self.continue_reads()? || self.await_code(wait)? { Wait::No } else { wait };
