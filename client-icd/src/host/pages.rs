@@ -3,10 +3,8 @@
 use std::io;
 use std::os::fd::OwnedFd;
 
-use ferricl_ipc::file::{self, Layout};
+use ferricl_ipc::file::{self, HUGE_PAGE, Layout};
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
-
-pub const HUGE_PAGE: usize = 2 << 20;
 
 /// Pages of zeros.
 pub struct Pages {
@@ -41,12 +39,19 @@ impl Pages {
     /// Bytes of a new file, laid out as `ShareMemory` says.
     pub fn in_file(size: usize) -> io::Result<(Self, OwnedFd)> {
         let Layout { length, lead } = Layout::of(size, rustix::param::page_size());
+        // A huge page costs less than half as many small ones. The device asks for those that its bytes fill.
+        let has_huge_tail = length % HUGE_PAGE >= HUGE_PAGE / 2;
+        let length = if has_huge_tail { length.next_multiple_of(HUGE_PAGE) } else { length };
         let file = file::sealed("ferricl-buffer", length as u64)?;
         let mut pages = Self::new(length + HUGE_PAGE)?;
         let start = pages.address.next_multiple_of(HUGE_PAGE);
         let (access, flags) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED | MapFlags::FIXED);
         // SAFETY: it replaces a part of `pages`, which nothing uses yet.
         unsafe { mm::mmap(std::ptr::with_exposed_provenance_mut(start), length, access, flags, &file, 0) }?;
+        if has_huge_tail {
+            // SAFETY: that is the end of the file.
+            unsafe { file::make_huge(std::ptr::with_exposed_provenance_mut(start + length - HUGE_PAGE)) };
+        }
         pages.lead = start - pages.address + lead;
         Ok((pages, file))
     }

@@ -10,9 +10,10 @@ use std::slice::from_raw_parts_mut;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use ferricl_ipc::file::HUGE_PAGE;
 
 use super::copy;
-use super::pages::{HUGE_PAGE, Pages};
+use super::pages::Pages;
 use crate::layout::{Layout, overlap};
 
 /// Something that must live for as long as a region is in use.

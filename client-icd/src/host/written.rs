@@ -5,7 +5,8 @@ use std::ops::Range;
 
 use rustix::param::page_size;
 
-use super::pages::HUGE_PAGE;
+use ferricl_ipc::file::HUGE_PAGE;
+
 use super::protection::WriteProtection;
 
 /// With fewer pages than this, comparing them is as quick as asking Linux.

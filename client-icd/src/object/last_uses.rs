@@ -19,6 +19,12 @@ struct Command {
     event: u64,
 }
 
+impl Command {
+    fn has_ended(&self) -> bool {
+        self.queue.upgrade().is_some_and(|queue| queue.has_finished(self.event))
+    }
+}
+
 impl LastUses {
     pub fn note(&mut self, queue: &Arc<Queue>, event: u64) {
         let same = self.0.iter_mut().find(|known| queue.is_in_order() && known.queue.as_ptr() == Arc::as_ptr(queue));
@@ -35,6 +41,11 @@ impl LastUses {
         self.0.push(Command { queue: Arc::downgrade(queue), session: queue.session.clone(), event });
     }
 
+    /// Whether the program is known to have waited for them all.
+    pub fn have_ended(&self) -> bool {
+        self.0.iter().all(Command::has_ended)
+    }
+
     /// Events that have all ended once the commands have.
     pub fn events(&self, context: &Arc<Context>) -> Vec<Arc<Event>> {
         self.markers(context).filter_map(|(session, marker)| Event::submit(context, &session, marker).ok()).collect()
@@ -43,9 +54,8 @@ impl LastUses {
     /// For each session, a command that waits for those of its commands which are not known to have ended.
     fn markers(&self, context: &Context) -> impl Iterator<Item = (Arc<Session>, Submission)> {
         context.sessions.iter().filter_map(|session| {
-            let may_run = |it: &&Command| !it.queue.upgrade().is_some_and(|queue| queue.has_finished(it.event));
             let here = self.0.iter().filter(|command| Arc::ptr_eq(&command.session, session));
-            let wait_for: Vec<_> = here.filter(may_run).map(|command| command.event).collect();
+            let wait_for: Vec<_> = here.filter(|command| !command.has_ended()).map(|command| command.event).collect();
             let marker = Submission { queue: 0, wait_for, work: Work::Nothing, listener: None };
             (!marker.wait_for.is_empty()).then(|| (session.clone(), marker))
         })

@@ -79,7 +79,7 @@ impl Memory {
         let copied = matches!(backing, Backing::Copied(_));
         let borrowed = copied && attributes.size > SNAPSHOT_BYTES;
         let on_chip = attributes.flags & ferricl_proto::ti::MEMORY_ON_CHIP != 0;
-        let store = Arc::new(Store::new(attributes.size, attributes.image.clone(), on_chip, backing));
+        let store = Arc::new(Store::new(&context, attributes.size, attributes.image.clone(), on_chip, backing));
         let (destructors, identity) = Default::default();
         let memory = Arc::new(Self { destructors, identity, attributes, view: None, store, start: 0, context });
         if borrowed || (copied && !memory.context.is_distributed()) {

@@ -23,6 +23,7 @@ mod residency;
 mod results;
 mod sampler;
 mod shadow;
+mod spare;
 pub mod spirv;
 mod stale;
 mod store;

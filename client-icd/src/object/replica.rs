@@ -27,6 +27,11 @@ impl Replicas {
         Self { id: next_id(), kind, sessions: Lock::default() }
     }
 
+    /// Gives the counterparts to another owner.
+    pub fn take(&mut self) -> Self {
+        Self { id: self.id, kind: self.kind, sessions: std::mem::take(&mut self.sessions) }
+    }
+
     /// Sends `create` to `session`, unless the object is there already.
     pub fn ensure(&self, session: &Arc<Session>, create: impl FnOnce(u64) -> Command) -> u64 {
         let mut sessions = self.sessions.lock();

@@ -1,21 +1,24 @@
 //! The bytes behind a buffer or an image, which its sub-buffers and other views share: where they are, how they reach
 //! a device that lacks them, and where they appear on the host when mapped.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
+use ferricl_ipc::file::HUGE_PAGE;
 use ferricl_proto::v1::command::Command;
+use ferricl_proto::v1::enqueue::Operation;
 use ferricl_proto::v1::region::Start;
 use ferricl_proto::v1::release::Object;
-use ferricl_proto::v1::{CreateBuffer, Region, Triple};
+use ferricl_proto::v1::{CreateBuffer, Fill, Region, Triple};
 
 use super::last_uses::LastUses;
 use super::migrate::Migration;
 use super::replica::Replicas;
 use super::residency::{self, Holder, Residency};
 use super::shadow::{Results, Shadow};
+use super::spare::{self, SharedBuffer, Spare};
 use super::{Context, Event, Image};
 use crate::error::Result;
 use crate::host::pages::Pages;
@@ -27,7 +30,11 @@ use crate::lock::Lock;
 /// Below this size, copying a buffer at each map is as quick as the round trip that the map needs anyway.
 const MIN_SHARED_BYTES: usize = 64 << 10;
 
-/// Moving a buffer into a file costs about what is saved on transfers of this many times its size.
+/// Buffers of these sizes are shared at their first long write. A smaller file gets no huge page, and so costs more to
+/// make than private memory does to fill. A larger one would add much to the program's own resident memory.
+const SHARED_AT_ONCE_BYTES: RangeInclusive<usize> = HUGE_PAGE / 2..=128 << 20;
+
+/// Moving a larger buffer into a file costs about what is saved on transfers of this many times its size.
 const TRANSFERS_BEFORE_SHARING: u64 = 3;
 
 /// `CL_MEM_COPY_HOST_PTR` copies this much at most. Larger contents are sent from the program's memory while it waits.
@@ -52,6 +59,8 @@ pub struct Store {
     pub last_uses: Lock<LastUses>,
     /// Present if the mirror is the program's own memory.
     host_pointer: Option<HostPointer>,
+    /// For a plain buffer whose only device can work in shared memory, that device's session.
+    sharer: Option<Arc<Session>>,
 }
 
 struct HostPointer {
@@ -82,6 +91,8 @@ enum Shape {
 struct Contents {
     /// What the bytes start as, if not zeros.
     first: Option<HostRegion>,
+    /// The device's buffer is a spare, which still holds another buffer's bytes.
+    is_stale: bool,
     residency: Residency<Arc<Session>, Arc<Event>>,
 }
 
@@ -98,22 +109,59 @@ pub struct Mapping {
 }
 
 impl Store {
-    pub fn new(size: usize, image: Option<Image>, on_chip: bool, backing: Backing) -> Self {
+    pub fn new(context: &Context, size: usize, image: Option<Image>, on_chip: bool, backing: Backing) -> Self {
         let layout = image.as_ref().map_or(Layout::of_range(0..size), |image| image.whole);
         let host_pointer = matches!(backing, Backing::Host(_))
             .then(|| HostPointer { shadows: Lock::default(), pixels: Replicas::new(Object::Memory) });
-        let (first, mirror, address) = match backing {
-            Backing::Zeros => (None, None, 0),
-            Backing::Copied(host) if size > SNAPSHOT_BYTES => (Some(host.region(layout)), None, 0),
-            Backing::Copied(host) => (Some(host.region(layout).snapshot()), None, 0),
-            Backing::Host(host) => (Some(host.region(layout)), Some(host), 0),
-            Backing::Shared(host) => (None, Some(host.clone()), host.address()),
+        let is_plain = image.is_none() && matches!(backing, Backing::Zeros | Backing::Copied(_));
+        let sharer = match &*context.sessions {
+            [only] if is_plain && size >= MIN_SHARED_BYTES && only.device.description.shares_memory => {
+                Some(only.clone())
+            }
+            _ => None,
+        };
+        let (spare, has_hint) = match spare::note_created(size, sharer.as_ref()) {
+            Some(Spare::Buffer(buffer)) => (Some(buffer), false),
+            hint => (None, hint.is_some()),
+        };
+        let is_stale = spare.is_some() && matches!(backing, Backing::Zeros);
+        let (replicas, file) = spare.map_or((Replicas::new(Object::Memory), None), |it| (it.replicas, Some(it.memory)));
+        let shared = AtomicBool::new(file.is_some());
+        let (first, mirror, address) = match (backing, file) {
+            (Backing::Zeros, file) => (None, file, 0),
+            (Backing::Copied(host), Some(file)) => {
+                file.region(layout).copy_from(&host.region(layout));
+                (None, Some(file), 0)
+            }
+            (Backing::Copied(host), None) if size > SNAPSHOT_BYTES => (Some(host.region(layout)), None, 0),
+            (Backing::Copied(host), None) => (Some(host.region(layout).snapshot()), None, 0),
+            (Backing::Host(host), _) => (Some(host.region(layout)), Some(host), 0),
+            (Backing::Shared(host), _) => (None, Some(host.clone()), host.address()),
         };
         let shape = image.map_or(Shape::Linear { address, on_chip }, Shape::Image);
-        let contents = Lock::new(Contents { first, residency: Residency::new(size) });
-        let (replicas, mirror) = (Replicas::new(Object::Memory), Lock::new(mirror));
-        let (shared, transferred, mappings, last_uses) = Default::default();
-        Self { replicas, size, shape, contents, mirror, shared, transferred, mappings, last_uses, host_pointer }
+        let is_long_upload = first.is_some() && SHARED_AT_ONCE_BYTES.contains(&size);
+        let transferred = AtomicU64::new(if is_long_upload { size as u64 } else { 0 });
+        let shares_now = has_hint || sharer.is_some() && is_long_upload && size > SNAPSHOT_BYTES;
+        let (contents, mirror) =
+            (Lock::new(Contents { first, is_stale, residency: Residency::new(size) }), Lock::new(mirror));
+        let (mappings, last_uses) = Default::default();
+        let store = Self {
+            replicas,
+            size,
+            shape,
+            contents,
+            mirror,
+            shared,
+            transferred,
+            mappings,
+            last_uses,
+            host_pointer,
+            sharer,
+        };
+        if shares_now {
+            store.share_with_device(context, size);
+        }
+        store
     }
 
     pub fn is_shared_virtual(&self) -> bool {
@@ -205,11 +253,16 @@ impl Store {
         self.shared.load(Ordering::Relaxed)
     }
 
-    /// Notes a long transfer, and shares the memory once there have been enough.
+    /// Notes a long transfer. The memory is shared once there have been enough, or at once if it is still unused, so
+    /// that there is nothing to move.
     pub fn note_transfer(&self, context: &Context, bytes: usize) {
         let before = self.transferred.fetch_add(bytes as u64, Ordering::Relaxed);
-        if before >= TRANSFERS_BEFORE_SHARING * self.size as u64 {
+        let is_unused = || self.contents.lock().residency.spans(&(0..self.size)).iter().all(|it| it.holders.is_empty());
+        let times = if self.size > *SHARED_AT_ONCE_BYTES.end() { TRANSFERS_BEFORE_SHARING } else { 1 };
+        if before >= times * self.size as u64 {
             self.share_with_device(context, self.size);
+        } else if SHARED_AT_ONCE_BYTES.contains(&self.size) && is_unused() {
+            self.share_with_device(context, bytes);
         }
     }
 
@@ -243,7 +296,7 @@ impl Store {
         let whole = 0..self.size;
         let in_parts = context.is_distributed() && matches!(self.shape, Shape::Linear { .. });
         let (range, overwrite) = if in_parts { (range, overwrite) } else { (&whole, overwrite && *range == whole) };
-        let Contents { first, residency } = &mut *self.contents.lock();
+        let Contents { first, is_stale, residency } = &mut *self.contents.lock();
         residency.tidy(|event| event.status() == opencl_sys::CL_COMPLETE, |event| event.has_ended());
         for span in residency.spans(range) {
             // A transfer that failed is tried again while there is a source, and forgotten once its bytes are replaced.
@@ -257,10 +310,23 @@ impl Store {
             }
             let arrival = match &*first {
                 _ if overwrite => None,
+                None if span.pristine && *is_stale => {
+                    let zeros = Fill { target: Some(self.region(&span.range)), pattern: vec![0].into() };
+                    Some(Event::run(context, session, Work::Device(Operation::Fill(zeros)), &[])?)
+                }
                 None if span.pristine => None,
                 Some(first) if span.pristine => {
                     let bytes = if in_parts { first.part(span.range.clone()) } else { first.clone() };
-                    let write = Work::Write(self.region(&span.range), bytes.keeping(user.clone()));
+                    let (region, source) = (self.region(&span.range), bytes.keeping(user.clone()));
+                    let write =
+                        match self.is_shared_with_device() && self.sharer.is_some() && self.size > SNAPSHOT_BYTES {
+                            true => Work::HostAccess {
+                                region,
+                                source,
+                                target: self.mirror()?.region(Layout::of_range(whole.clone())),
+                            },
+                            false => Work::Write(region, source),
+                        };
                     Some(Event::run(context, session, write, &[])?)
                 }
                 _ => Some(self.migrate((context, user), span, session)?),
@@ -309,5 +375,24 @@ impl Store {
                 Region { memory, size: Some(triple(image.size)), start: Some(Start::Pixel(Triple::default())) }
             }
         }
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        let spare = self.sharer.take().and_then(|session| {
+            let spare = match self.mirror.get_mut().take().filter(|_| *self.shared.get_mut()) {
+                Some(memory) => {
+                    let (replicas, last_uses) = (self.replicas.take(), std::mem::take(self.last_uses.get_mut()));
+                    Spare::Buffer(SharedBuffer { replicas, memory, last_uses })
+                }
+                None if *self.transferred.get_mut() >= self.size as u64 && self.size <= *SHARED_AT_ONCE_BYTES.end() => {
+                    Spare::Hint
+                }
+                None => return None,
+            };
+            session.ring.is_attached().then_some((session, spare))
+        });
+        spare::note_released(self.size, spare);
     }
 }
