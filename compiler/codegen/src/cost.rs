@@ -147,3 +147,6 @@ pub const MAX_ADDRESS_TERMS: usize = 48;
 pub const MAX_ALIAS_SCOPES: usize = 64;
 /// A loop this short, with no plain access or call, is taken to be there only to poll.
 pub const POLLING_LOOP_INSTRUCTIONS: usize = 16;
+
+/// In a group of this many work-items, a loop with a barrier is not unrolled.
+pub const ITEMS_FOR_ROLLED_BARRIERS: u64 = 1024;

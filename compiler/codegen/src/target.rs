@@ -36,6 +36,8 @@ impl Target {
             c"-indvars-widen-indvars=false",
             // Code that has lost its source line must not pass for the line before, which a fault would then name.
             c"-use-unknown-locations=Enable",
+            // The newer way of tracking variables walks every instruction, even in code that has only line tables.
+            c"-experimental-debug-variable-locations=false",
             // Processors reorder instructions themselves, and scheduling twice is quadratic in a block's stores.
             c"-post-RA-scheduler=false",
             // The DSP has no global pointer.

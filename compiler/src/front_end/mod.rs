@@ -28,6 +28,7 @@ const BASE_HEADER: (&str, &str) = ("opencl-c-base.h", include_str!(concat!(env!(
 const COMMON_ARGUMENTS: &[&str] = &[
     "-O2",
     "-disable-llvm-passes",
+    "-disable-llvm-verifier",
     "-discard-value-names",
     "-nostdsysteminc",
     "-nobuiltininc",
