@@ -1,4 +1,4 @@
-//! The compiler's process: it warms up once, and then forks the confined children that do the jobs.
+//! The compiler's process: it warms up once, and forks the confined children that do the jobs.
 //!
 //! For each child the daemon sends two sockets. The child exchanges `ToCompiler` and `FromCompiler`
 //! messages on the first. The second is its standard error, to which the parent adds how it ended;
@@ -88,7 +88,6 @@ pub fn serve_compiler<C: Compiler>(start: impl FnOnce() -> Result<C, String>) ->
         let control = confine::control_socket()?;
         confine::die_with(process::getppid())?;
         let mut compiler = start()?;
-        compiler.warm_up()?;
         confine::isolate()?;
         syscalls::restrict(Policy::Zygote).map_err(Error::from)?;
         Ok(fork_jobs(control, &mut compiler)?)
@@ -111,7 +110,7 @@ struct Child {
 }
 
 fn fork_jobs(control: UnixStream, compiler: &mut impl Compiler) -> io::Result<()> {
-    let mut children: Vec<Child> = Vec::new();
+    let (mut children, mut is_warm): (Vec<Child>, _) = (Vec::new(), false);
     loop {
         let mut watched = vec![PollFd::new(&control, PollFlags::IN)];
         for child in &children {
@@ -146,6 +145,11 @@ fn fork_jobs(control: UnixStream, compiler: &mut impl Compiler) -> io::Result<()
             },
         }
         drop(held);
+        // The first child does not wait for this, because a program may need it as soon as the daemon has started.
+        if !std::mem::replace(&mut is_warm, true) {
+            drop(job);
+            compiler.warm_up().map_err(io::Error::other)?;
+        }
     }
 }
 
