@@ -64,19 +64,17 @@ async fn a_kernel_cannot_open_a_file_make_a_socket_start_a_process_or_signal_the
     let mut worker = Command::new(built("ferricl-cpu-worker")).stdin(OwnedFd::from(theirs)).spawn().unwrap();
     descriptors::send(&control, files.each_ref().map(AsFd::as_fd)).unwrap();
     drop(files);
-    let commands = [grpc::buffer(1, 8 * RESULTS)].into_iter().chain(grpc::launch(1, binary)).chain([grpc::read(
-        2,
-        1,
-        0,
-        8 * RESULTS,
-    )]);
+    let v1::command::Command::Enqueue(read) = grpc::read(2, 1, 0, 8 * RESULTS) else { panic!() };
+    let read = v1::command::Command::Enqueue(v1::Enqueue { wait_for: vec![1], ..read });
+    let commands = [grpc::buffer(1, 8 * RESULTS)].into_iter().chain(grpc::launch(1, binary)).chain([read]);
     let commands = commands.map(|command| v1::Command { command: Some(command) }).collect();
     frame::write(&mut &ring, &CommandBatch { commands, ..Default::default() }).and_then(|()| (&ring).flush()).unwrap();
     ring.close();
     while let Some(FromWorker { message: Some(message) }) = frame::read(&mut control).unwrap() {
         let message = Some(match message {
             from_worker::Message::Ready(_) => to_worker::Message::Start(SessionLimits::default()),
-            from_worker::Message::Code(_) => {
+            from_worker::Message::Prefetch(_) => continue,
+            from_worker::Message::Collect(_) => {
                 let code = KernelCode { object: std::fs::read(&object).unwrap().into(), ..Default::default() };
                 to_worker::Message::Code(CodeResult { result: Some(code_result::Result::Code(code)) })
             }
