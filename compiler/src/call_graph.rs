@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use ferricl_llvm::{Function, Module, Value};
+use ferricl_llvm::{Function, Module, Value, reach};
 
 /// For each function, the first call of each of its callees.
 pub struct CallGraph(HashMap<Function, Vec<(Value, Function)>>);
@@ -24,15 +24,7 @@ impl CallGraph {
 
     /// The roots, and all that they call directly or not, each once.
     pub fn reachable(&self, roots: &[Function]) -> Vec<Function> {
-        let mut found = roots.to_vec();
-        let mut seen: HashSet<_> = roots.iter().copied().collect();
-        let mut next = 0;
-        while let Some(&function) = found.get(next) {
-            let callees = self.calls(function).iter().map(|&(_, callee)| callee);
-            found.extend(callees.filter(|&callee| seen.insert(callee)));
-            next += 1;
-        }
-        found
+        reach(roots.iter().copied(), |function| self.calls(function).iter().map(|&(_, callee)| callee)).collect()
     }
 
     /// A call, reachable from the roots, of a function that is already running.

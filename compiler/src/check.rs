@@ -1,14 +1,11 @@
 //! Finds, at build time, what would stop a kernel's code from being made at its first launch.
 
 use ferricl_abi::language::MAX_VARIABLE_BYTES;
+use ferricl_codegen::{BODY_PREFIX, GLOBAL};
 use ferricl_llvm::{Function, Module, Opcode, Value};
 
 use crate::builtins;
 use crate::call_graph::{self, CallGraph};
-use crate::describe::GLOBAL_SPACE;
-
-/// Clang puts a kernel's body in a function of its own, whose name starts so.
-const BODY_PREFIX: &str = "__clang_ocl_kern_imp_";
 
 /// Lines for the build log. Only an `executable` must define everything that it uses, but for the
 /// functions that are `provided`.
@@ -74,7 +71,7 @@ fn check_variables(module: &Module, errors: &mut Vec<String>) {
             continue;
         }
         let bytes = module.layout().size(variable.value_type());
-        if variable.ty().address_space() == GLOBAL_SPACE && bytes > MAX_VARIABLE_BYTES {
+        if variable.ty().address_space() == GLOBAL && bytes > MAX_VARIABLE_BYTES {
             let limit = MAX_VARIABLE_BYTES;
             errors.push(error(None, &format!("`{name}` takes {bytes} bytes; the limit is {limit}")));
         }

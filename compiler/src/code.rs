@@ -2,13 +2,12 @@
 
 use ferricl_abi::binary::Binary;
 use ferricl_abi::language::MAX_WORK_GROUP_SIZE;
-use ferricl_codegen::Target;
+use ferricl_codegen::{CONSTANT, GLOBAL, Target};
 use ferricl_llvm::{AttributeIndex, Linkage, Module, Value};
 use ferricl_proto::agent::Compiled;
 use ferricl_proto::agent::v1::{CodeRequest, KernelCode, Variant, variant::Groups};
 use ferricl_proto::v1::{BuildJob, KernelInfo, Triple};
 
-use crate::describe::{CONSTANT_SPACE, GLOBAL_SPACE};
 use crate::{builtins, narrow_sizes};
 
 pub fn generate(request: &CodeRequest, target: &Target) -> Result<Compiled, String> {
@@ -81,7 +80,7 @@ fn extract(binary: &Binary, kernel: Option<&str>) -> Result<Module, String> {
     ferricl_codegen::rename_definitions(&program, kernel);
     let wanted = |definition: Value| match kernel {
         Some(name) => definition.name() == name,
-        None => [GLOBAL_SPACE, CONSTANT_SPACE].contains(&definition.ty().address_space()),
+        None => [GLOBAL, CONSTANT].contains(&definition.ty().address_space()),
     };
     let functions = program.functions().into_iter().map(|function| function.0);
     let variables = program.globals().into_iter().map(|variable| variable.0);

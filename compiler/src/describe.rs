@@ -3,17 +3,13 @@
 use std::collections::{HashMap, HashSet};
 
 use ferricl_abi::language::{MAX_WORK_GROUP_SIZE, PREFERRED_SIZE_MULTIPLE};
-use ferricl_codegen::Effects;
+use ferricl_codegen::{Effects, GLOBAL, LOCAL};
 use ferricl_llvm::{Function, Global, Layout, Module, Opcode, Type, Value};
 use ferricl_proto::v1::{BinaryType, KernelInfo, ParameterInfo, ParameterKind, ProgramInfo};
 use opencl_sys as cl;
 
 use crate::call_graph::{self, CallGraph};
 use crate::only_read::is_only_read;
-
-pub const GLOBAL_SPACE: u32 = 1;
-pub const LOCAL_SPACE: u32 = 3;
-pub const CONSTANT_SPACE: u32 = 4;
 
 pub fn program(
     module: &Module,
@@ -25,7 +21,7 @@ pub fn program(
     let in_space =
         |space: u32| module.globals().into_iter().filter(move |variable| variable.ty().address_space() == space);
     let mut local_variables: HashMap<Function, HashSet<Global>> = HashMap::new();
-    for variable in in_space(LOCAL_SPACE) {
+    for variable in in_space(LOCAL) {
         for user in call_graph::uses(*variable) {
             local_variables.entry(user.block().function()).or_default().insert(variable);
         }
@@ -58,7 +54,7 @@ pub fn program(
     ProgramInfo {
         binary_type: binary_type.into(),
         kernels: call_graph::kernels(module).into_iter().map(describe).collect(),
-        variable_bytes: total_bytes(in_space(GLOBAL_SPACE).filter(|v| !v.is_declaration()), layout),
+        variable_bytes: total_bytes(in_space(GLOBAL).filter(|v| !v.is_declaration()), layout),
     }
 }
 
@@ -99,8 +95,8 @@ fn parameters(kernel: Function, layout: Layout) -> Vec<ParameterInfo> {
             None => ParameterKind::Value,
             _ if access_qualifier != cl::CL_KERNEL_ARG_ACCESS_NONE => ParameterKind::Image,
             _ if label(&base_types) == "sampler_t" => ParameterKind::Sampler,
-            Some(GLOBAL_SPACE) => ParameterKind::Global,
-            Some(LOCAL_SPACE) => ParameterKind::Local,
+            Some(GLOBAL) => ParameterKind::Global,
+            Some(LOCAL) => ParameterKind::Local,
             Some(_) => ParameterKind::Constant,
         };
         let size = if kind == ParameterKind::Value { layout.size(ty) } else { 0 };

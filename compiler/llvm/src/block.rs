@@ -27,6 +27,10 @@ impl Block {
         Value(ffi!(LLVMGetBasicBlockTerminator(self.0)))
     }
 
+    pub fn predecessors(self) -> Vec<Self> {
+        self.value().users().into_iter().map(Value::block).collect()
+    }
+
     /// For a conditional branch, the block for true comes first.
     pub fn successors(self) -> Vec<Self> {
         let end = self.terminator().0;

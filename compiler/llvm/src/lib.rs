@@ -19,6 +19,7 @@ mod instruction;
 mod link;
 mod machine;
 mod module;
+mod reach;
 mod types;
 mod value;
 
@@ -32,3 +33,4 @@ pub use llvm_sys::{
 };
 pub use machine::{Machine, set_options};
 pub use module::Layout;
+pub use reach::reach;

@@ -73,10 +73,6 @@ impl Type {
         self.kind() == Kind::LLVMStructTypeKind
     }
 
-    pub fn is_metadata(self) -> bool {
-        self.kind() == Kind::LLVMMetadataTypeKind
-    }
-
     /// The width of an integer type.
     pub fn bits(self) -> u32 {
         ffi!(LLVMGetIntTypeWidth(self.0))

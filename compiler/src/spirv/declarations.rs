@@ -1,11 +1,11 @@
 //! Everything that comes before a module's functions.
 
+use ferricl_codegen::{CONSTANT, LOCAL};
 use ferricl_llvm::{Linkage, Opcode, Type, Value};
 use spirv::{AddressingModel, Capability, Decoration, ExecutionMode, LinkageType, MemoryModel, Op, StorageClass};
 
 use super::reader::Reader;
 use super::stream::{self, Id, Instruction, Result};
-use crate::describe::{CONSTANT_SPACE, LOCAL_SPACE};
 
 const CAPABILITIES: &[Capability] = &[
     Capability::Addresses,
@@ -119,10 +119,10 @@ impl<'a> Reader<'a> {
         let variable = self.module.add_global("", ty, space);
         variable.aligned(self.alignment(id, ty));
         if !self.link(id, *variable) {
-            let unset = if space == LOCAL_SPACE { ty.undefined() } else { ty.zero() };
+            let unset = if space == LOCAL { ty.undefined() } else { ty.zero() };
             variable.set_initializer(Some(self.values(instruction.from(3))?.first().copied().unwrap_or(unset)));
         }
-        if space == CONSTANT_SPACE {
+        if space == CONSTANT {
             variable.set_read_only();
         }
         self.define(instruction, *variable)

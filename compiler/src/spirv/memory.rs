@@ -1,5 +1,6 @@
 //! Pointers, loads and stores, atomics and barriers.
 
+use ferricl_codegen::{GLOBAL, LOCAL};
 use ferricl_llvm::{Opcode, Type, Value};
 use spirv::{MemoryAccess, MemorySemantics, Op, Scope};
 
@@ -7,7 +8,6 @@ use super::calls::Argument;
 use super::calls::Sign::{Signed, Unsigned};
 use super::reader::{Reader, Shape};
 use super::stream::{Id, Instruction, Result};
-use crate::describe::{GLOBAL_SPACE, LOCAL_SPACE};
 
 /// OpenCL C's `CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE`.
 const ALL_MEMORY: usize = 3;
@@ -65,8 +65,8 @@ impl Reader<'_> {
             }
             Op::GenericCastToPtrExplicit => {
                 let name = match ty()?.address_space() {
-                    GLOBAL_SPACE => "__to_global",
-                    LOCAL_SPACE => "__to_local",
+                    GLOBAL => "__to_global",
+                    LOCAL => "__to_local",
                     _ => "__to_private",
                 };
                 builder.call(self.module.declare(name, ty()?.function(&[Type::pointer(0)])), &[operand(2)?])
@@ -92,7 +92,7 @@ impl Reader<'_> {
             Op::AtomicFlagTestAndSet => self.truth(update("exchange", Signed.of(Value::i32(1)))?),
             Op::AtomicCompareExchange | Op::AtomicCompareExchangeWeak => {
                 let pointer = operand(2)?;
-                let space = if pointer.ty().address_space() == LOCAL_SPACE { LOCAL_SPACE } else { GLOBAL_SPACE };
+                let space = if pointer.ty().address_space() == LOCAL { LOCAL } else { GLOBAL };
                 let code = format!("PU3AS{space}V{}", Signed.mangle(ty()?));
                 let pointer = Argument(builder.cast_pointer(pointer, Type::pointer(space)), code);
                 self.call("atom_cmpxchg", ty()?, &[pointer, Signed.of(operand(7)?), Signed.of(operand(6)?)])

@@ -1,18 +1,18 @@
 //! SPIR-V's types.
 
+use ferricl_codegen::{CONSTANT, GLOBAL, LOCAL};
 use ferricl_llvm::Type;
 use spirv::{Decoration, Dim, Op, StorageClass};
 
 use super::reader::{Reader, Shape};
 use super::stream::{Id, Instruction, Result};
-use crate::describe::{CONSTANT_SPACE, GLOBAL_SPACE, LOCAL_SPACE};
 
 pub fn address_space(class: u32) -> Result<u32> {
     match StorageClass::from_u32(class) {
         Some(StorageClass::Function | StorageClass::Generic | StorageClass::Input) => Ok(0),
-        Some(StorageClass::CrossWorkgroup) => Ok(GLOBAL_SPACE),
-        Some(StorageClass::Workgroup) => Ok(LOCAL_SPACE),
-        Some(StorageClass::UniformConstant) => Ok(CONSTANT_SPACE),
+        Some(StorageClass::CrossWorkgroup) => Ok(GLOBAL),
+        Some(StorageClass::Workgroup) => Ok(LOCAL),
+        Some(StorageClass::UniformConstant) => Ok(CONSTANT),
         _ => Err(format!("storage class {class} is not OpenCL's")),
     }
 }
@@ -79,10 +79,10 @@ impl Reader<'_> {
             Op::TypePointer => (Type::pointer(address_space(word(1)?)?), Shape::Pointer(word(2)?)),
             Op::TypeForwardPointer => (Type::pointer(address_space(word(1)?)?), Shape::Plain),
             Op::TypeEvent => (Type::pointer(0), Shape::Plain),
-            Op::TypeImage => (Type::pointer(GLOBAL_SPACE), image_shape(instruction)?),
-            Op::TypeSampler => (Type::pointer(CONSTANT_SPACE), Shape::Sampler),
+            Op::TypeImage => (Type::pointer(GLOBAL), image_shape(instruction)?),
+            Op::TypeSampler => (Type::pointer(CONSTANT), Shape::Sampler),
             Op::TypeSampledImage => {
-                let parts = [GLOBAL_SPACE, CONSTANT_SPACE].map(Type::pointer);
+                let parts = [GLOBAL, CONSTANT].map(Type::pointer);
                 (Type::structure(&parts), Shape::SampledImage(word(1)?))
             }
             _ => return Ok(false),

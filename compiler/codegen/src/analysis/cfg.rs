@@ -1,7 +1,7 @@
 //! A function's blocks, numbered so that every edge but a loop's back edge goes up, and every loop is a range.
 
 use crate::ir::edit;
-use ferricl_llvm::{Block, Function};
+use ferricl_llvm::{Block, Function, reach};
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 pub struct Cfg {
@@ -67,13 +67,7 @@ pub fn is_irreducible(function: Function) -> bool {
 
 /// The header, and the blocks that reach the latch without passing it.
 fn body(latch: Block, header: Block) -> HashSet<Block> {
-    let (mut body, mut unvisited) = (HashSet::from([header]), vec![latch]);
-    while let Some(block) = unvisited.pop() {
-        if body.insert(block) {
-            unvisited.extend(block.value().users().into_iter().map(|branch| branch.block()));
-        }
-    }
-    body
+    reach([header, latch], |block| if block == header { Vec::new() } else { block.predecessors() }).collect()
 }
 
 pub(super) fn number(blocks: &[Block]) -> HashMap<Block, usize> {

@@ -2,7 +2,7 @@
 //! nothing.
 
 use super::cfg::{number, reverse_postorder};
-use ferricl_llvm::{Block, Function, Value};
+use ferricl_llvm::{Block, Function, Value, reach};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 /// The blocks of every cycle whose first block, in reverse postorder, is one header.
@@ -28,12 +28,9 @@ pub fn cycles(function: Function) -> Vec<Cycle> {
         }
     }
     let cycle = |(header, latches): (usize, BTreeSet<usize>)| {
-        let (mut body, mut unvisited) = (BTreeSet::from([header]), Vec::from_iter(latches.iter().copied()));
-        while let Some(block) = unvisited.pop() {
-            if block > header && body.insert(block) {
-                unvisited.extend(&predecessors[block]);
-            }
-        }
+        let earlier =
+            |block: usize| predecessors[block].iter().copied().filter(move |&from| block > header && from > header);
+        let body = BTreeSet::from_iter(reach(latches.iter().copied().chain([header]), earlier));
         let [blocks, latches] = [body, latches].map(|set| set.into_iter().map(|block| order[block]).collect());
         Cycle::new(blocks, latches)
     };
@@ -62,9 +59,9 @@ impl Cycle {
 
     /// Whether every iteration passes a block that `is_wanted`.
     pub fn always_passes(&self, is_wanted: impl Fn(Block) -> bool) -> bool {
-        !self
-            .reach(vec![0], |block| self.blocks.get(block).is_some_and(|&block| is_wanted(block)))
-            .contains(&self.end())
+        let goes_on = |&block: &usize| block < self.end() && !is_wanted(self.blocks[block]);
+        let next = |block| Some(block).filter(goes_on).into_iter().flat_map(|block| self.successors[block].clone());
+        !reach([0], next).any(|block| block == self.end())
     }
 
     /// The blocks that run or not as `branch` decides, among iterations that go on, and the block where its ways meet
@@ -114,15 +111,5 @@ impl Cycle {
         let mut path: Vec<usize> = back.collect();
         path.reverse();
         path
-    }
-
-    fn reach(&self, mut unvisited: Vec<usize>, is_blocked: impl Fn(usize) -> bool) -> BTreeSet<usize> {
-        let mut seen = BTreeSet::new();
-        while let Some(block) = unvisited.pop() {
-            if seen.insert(block) && !is_blocked(block) {
-                unvisited.extend(self.successors.get(block).into_iter().flatten());
-            }
-        }
-        seen
     }
 }

@@ -14,7 +14,7 @@ use super::cycles::{Cycle, cycles};
 use crate::cost;
 use crate::ir::memory::{self, Change, Object, origin};
 use crate::ir::primitive::Primitive;
-use ferricl_llvm::{AtomicOperation, Block, Function, IntPredicate, Opcode, Value};
+use ferricl_llvm::{AtomicOperation, Block, Function, IntPredicate, Opcode, Value, reach};
 use std::collections::{HashMap, HashSet};
 
 #[derive(Default)]
@@ -87,16 +87,9 @@ fn asks_if_first(count: Value) -> bool {
 
 /// Whether a value is computed from the work-item's local id.
 fn is_items_own(value: Value) -> bool {
-    let (mut seen, mut unvisited) = (HashSet::new(), vec![value]);
-    while let Some(value) = unvisited.pop().filter(|_| seen.len() < cost::SEARCH_LIMIT) {
-        if matches!(Primitive::called_by(value), Some(Primitive::LocalId(_))) {
-            return true;
-        }
-        if value.is_instruction() && seen.insert(value) {
-            unvisited.extend(value.operands());
-        }
-    }
-    false
+    let sources = reach([value], |value| if value.is_instruction() { value.operands() } else { Vec::new() });
+    let mut callees = sources.filter(|value| value.is_instruction()).take(cost::SEARCH_LIMIT).map(Primitive::called_by);
+    callees.any(|callee| matches!(callee, Some(Primitive::LocalId(_))))
 }
 
 fn without_casts(mut value: Value) -> Value {
@@ -249,14 +242,9 @@ impl Loop<'_> {
     }
 
     /// These values, and those in the loop that are computed from them.
-    fn derived_from(&self, mut unvisited: Vec<Value>) -> HashSet<Value> {
-        let mut seen = HashSet::new();
-        while let Some(value) = unvisited.pop() {
-            if self.cycle.defines(value) && seen.insert(value) {
-                unvisited.extend(value.users());
-            }
-        }
-        seen
+    fn derived_from(&self, roots: Vec<Value>) -> HashSet<Value> {
+        let within = |values: Vec<Value>| values.into_iter().filter(|&value| self.cycle.defines(value));
+        reach(within(roots), |value| within(value.users())).collect()
     }
 
     /// Follows the polls through operands, branches and memory.

@@ -4,8 +4,7 @@
 
 use crate::cost;
 use crate::ir::entry::is_argument_pointer;
-use ferricl_llvm::{AttributeIndex, Opcode, Value};
-use std::collections::HashSet;
+use ferricl_llvm::{AttributeIndex, Opcode, Value, reach};
 
 /// The front end's numbers for OpenCL's address spaces.
 pub const GLOBAL: u32 = 1;
@@ -115,19 +114,15 @@ impl Object {
 
 /// The one pointer that an address is an offset from, whichever way the code goes.
 pub fn origin(address: Value) -> Option<Value> {
-    let (mut seen, mut unvisited, mut found) = (HashSet::from([address]), vec![address], None);
-    while let Some(pointer) = unvisited.pop() {
-        let sources = match pointer.is_instruction().then(|| pointer.opcode()) {
-            _ if seen.len() > cost::SEARCH_LIMIT => return None,
-            Some(Opcode::LLVMGetElementPtr | Opcode::LLVMAddrSpaceCast) => vec![pointer.operand(0)],
-            Some(Opcode::LLVMSelect) => pointer.operands().split_off(1),
-            Some(Opcode::LLVMPHI) => pointer.operands(),
-            _ if found.replace(pointer).is_some() => return None,
-            _ => Vec::new(),
-        };
-        unvisited.extend(sources.into_iter().filter(|&source| seen.insert(source)));
-    }
-    found
+    let sources = |pointer: Value| match pointer.is_instruction().then(|| pointer.opcode()) {
+        Some(Opcode::LLVMGetElementPtr | Opcode::LLVMAddrSpaceCast) => vec![pointer.operand(0)],
+        Some(Opcode::LLVMSelect) => pointer.operands().split_off(1),
+        Some(Opcode::LLVMPHI) => pointer.operands(),
+        _ => Vec::new(),
+    };
+    let pointers = Vec::from_iter(reach([address], sources).take(cost::SEARCH_LIMIT + 1));
+    let mut origins = pointers.iter().copied().filter(|&pointer| sources(pointer).is_empty());
+    origins.next().filter(|_| pointers.len() <= cost::SEARCH_LIMIT && origins.next().is_none())
 }
 
 /// The domain of the alias scopes that `mark_noalias` gives to the kernel's arguments.

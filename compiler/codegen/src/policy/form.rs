@@ -6,8 +6,8 @@ use crate::analysis::{self, Analysis, Shape};
 use crate::cost;
 use crate::kernel::Kernel;
 use crate::plan::VectorPlan;
-use ferricl_llvm::{Module, Value};
-use std::collections::{HashMap, HashSet};
+use ferricl_llvm::{Module, Value, reach};
+use std::collections::HashMap;
 
 /// Why a kernel will run one work-item at a time in every launch, if it will. Its sub-groups then hold one.
 pub fn scalar_reason(module: &Module, kernel: &str) -> Option<String> {
@@ -68,14 +68,8 @@ fn chases_pointers(analysis: &Analysis) -> bool {
     cfg.loops.iter().any(|found| {
         let is_inside =
             |value: &Value| value.is_instruction() && (found.header..=found.latch).contains(&cfg.number(value.block()));
-        let comes_round = |load: Value| {
-            let (mut seen, mut unvisited) = (HashSet::new(), vec![load]);
-            while let Some(value) = unvisited.pop() {
-                unvisited
-                    .extend(value.operands().into_iter().filter(|operand| is_inside(operand) && seen.insert(*operand)));
-            }
-            seen.contains(&load)
-        };
+        let sources = |value: Value| value.operands().into_iter().filter(is_inside);
+        let comes_round = |load: Value| reach(sources(load), sources).any(|source| source == load);
         let instructions = cfg.blocks[found.header..=found.latch].iter().flat_map(|block| block.instructions());
         instructions.filter(|&value| analysis.is_gather(value)).take(cost::MAX_INTERLEAVE).any(comes_round)
     })

@@ -6,7 +6,7 @@ use crate::ir::symbols::own_name;
 use crate::kernel::Kernel;
 
 /// Clang moves a kernel's body to a function with this before its name, and leaves a stub that calls it.
-const BODY_PREFIX: &str = "__clang_ocl_kern_imp_";
+pub const BODY_PREFIX: &str = "__clang_ocl_kern_imp_";
 
 pub fn run(kernel: &mut Kernel) -> Result<()> {
     let body = kernel.module.function(&own_name(&format!("{BODY_PREFIX}{}", kernel.info.name)));

@@ -7,8 +7,7 @@ use crate::error::Result;
 use crate::ir::symbols::is_own;
 use crate::kernel::Kernel;
 use ferricl_abi::print::PRINTF_SYMBOL;
-use ferricl_llvm::{Linkage, Opcode, Value};
-use std::collections::HashSet;
+use ferricl_llvm::{Linkage, Opcode, Value, reach};
 
 pub fn run(kernel: &mut Kernel) -> Result<()> {
     let mut constants = kernel.module.globals();
@@ -27,14 +26,8 @@ pub fn run(kernel: &mut Kernel) -> Result<()> {
 }
 
 fn shows_address(constant: Value) -> bool {
-    let (mut seen, mut pointers) = (HashSet::from([constant]), vec![constant]);
-    while let Some(pointer) = pointers.pop() {
-        for user in pointer.users() {
-            let Some(derived) = follow(pointer, user) else { return true };
-            pointers.extend(derived.into_iter().filter(|&derived| seen.insert(derived)));
-        }
-    }
-    false
+    let uses = |pointer: Value| pointer.users().into_iter().map(move |user| follow(pointer, user));
+    reach([constant], |pointer| uses(pointer).flatten().flatten()).flat_map(uses).any(|derived| derived.is_none())
 }
 
 /// The pointers that `user` derives from `pointer`. `None` if it does more with it than that, or than read through it.

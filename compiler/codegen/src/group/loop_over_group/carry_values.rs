@@ -73,7 +73,7 @@ fn uses_past_barriers(value: Value, resumes: &HashSet<Block>) -> Vec<Use> {
             if resumes.contains(&block) {
                 return true;
             }
-            unvisited.extend(block.value().users().into_iter().map(Value::block));
+            unvisited.extend(block.predecessors());
         }
         clear.extend(seen);
         false

@@ -10,8 +10,8 @@ use crate::assumptions::Assumptions;
 use crate::cost;
 use crate::ir::primitive::Primitive;
 use crate::plan::VectorPlan;
-use ferricl_llvm::{Block, Builder, IntPredicate, Opcode, Type, Value};
-use std::collections::{BTreeSet, HashMap, HashSet};
+use ferricl_llvm::{Block, Builder, IntPredicate, Opcode, Type, Value, reach};
+use std::collections::{BTreeSet, HashMap};
 
 pub struct Regions<'a> {
     pub setup: Block,
@@ -109,15 +109,11 @@ impl Looper<'_> {
         let sizes: HashMap<Block, usize> = body.iter().map(|&block| (block, block.instructions().len())).collect();
         let mut budget = cost::REGION_GROWTH * sizes.values().sum::<usize>();
         let extent = |&entry: &Block| {
-            let (mut blocks, mut seen, mut unvisited) = (Vec::new(), HashSet::from([entry]), vec![entry]);
-            while let Some(block) = unvisited.pop() {
-                budget = budget.checked_sub(sizes[&block])?;
-                blocks.push(block);
-                if !self.stops.contains_key(&block) {
-                    unvisited.extend(block.successors().into_iter().filter(|&next| seen.insert(next)));
-                }
-            }
-            Some(blocks)
+            let blocks =
+                reach([entry], |block| if self.stops.contains_key(&block) { Vec::new() } else { block.successors() });
+            blocks
+                .map(|block| budget.checked_sub(sizes[&block]).inspect(|&left| budget = left).map(|_| block))
+                .collect()
         };
         entries.iter().map(extent).collect()
     }

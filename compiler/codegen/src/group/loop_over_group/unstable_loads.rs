@@ -6,7 +6,7 @@
 use super::cuts::Cut;
 use crate::analysis::{Divergence, Shape};
 use crate::ir::memory::Object;
-use ferricl_llvm::{Block, Function, Opcode, Value};
+use ferricl_llvm::{Block, Function, Opcode, Value, reach};
 use std::collections::HashSet;
 
 /// The uniform loads of memory that their own region may write.
@@ -14,13 +14,8 @@ pub fn unstable_loads(function: Function, cuts: &[Cut], divergence: &Divergence,
     let stops: HashSet<Block> = cuts.iter().map(|cut| cut.stop).collect();
     let mut unstable = HashSet::new();
     for start in cuts.iter().map(|cut| cut.resume).chain([function.entry()]) {
-        let (mut seen, mut unvisited, mut region) = (HashSet::from([start]), vec![start], Vec::new());
-        while let Some(block) = unvisited.pop() {
-            region.extend(block.instructions());
-            if !stops.contains(&block) {
-                unvisited.extend(block.successors().into_iter().filter(|&next| seen.insert(next)));
-            }
-        }
+        let blocks = reach([start], |block| if stops.contains(&block) { Vec::new() } else { block.successors() });
+        let region = Vec::from_iter(blocks.flat_map(Block::instructions));
         let written: HashSet<Object> = region.iter().filter_map(|&value| Object::written_by(value, noalias)).collect();
         let may_change = |load: &Value| {
             load.is(Opcode::LLVMLoad)
