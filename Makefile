@@ -109,6 +109,7 @@ lint:
 bench: build $(addprefix $(TARGET)/,clbench load split wire)
 	@scripts/install-packages bench real-programs
 	bench/compare --ferricl $(FERRICL) --clbench $(TARGET)/clbench --wire $(TARGET)/wire --chart $(TARGET)/performance.svg $(ARGS)
+	$(if $(ARGS),,bench/programs --ferricl $(FERRICL))
 	$(if $(ARGS),,bench/conditions $(TARGET))
 
 # Ten minutes on each target. For some: make fuzz ARGS="60 ring unit"

@@ -1,18 +1,18 @@
 """Develops a raw picture in darktable with OpenCL and without, and compares the two exports.
 
-With `--again`, it then times the whole of another export with OpenCL, whose kernels are cached.
+Its first time is that of a whole export, with every program built. Its warm time is the next export's pixel pipeline.
 """
 
 import re
 import struct
 import subprocess
-import sys
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import numpy.typing as npt
+import timing
 
 WIDTH, HEIGHT = 900, 600
 
@@ -105,11 +105,12 @@ with tempfile.TemporaryDirectory() as scratch:
     assert "on GPU" not in log, "the first export used OpenCL"
     (device,) = re.findall(r"CANONICAL NAME: +(\w+)", log)
     enabled = f"cldevice_v4_{device}=0 0 0 16 16 128 0 0 1.0 0.0"
-    actual, log = export(directory, "opencl", "opencl=TRUE", "opencl_checksum=OFF", enabled)
-    if "--again" in sys.argv:
-        start = time.monotonic()
-        export(directory, "again", "opencl=TRUE", "opencl_checksum=OFF", enabled)
-        print(f"again: {1000 * (time.monotonic() - start):.0f} ms")
+    with_opencl = partial(export, directory, "opencl", "opencl=TRUE", "opencl_checksum=OFF", enabled)
+    (actual, log), first = timing.clock(with_opencl)
+    if timing.IS_TIMED:
+        actual, log = with_opencl()
+        (seconds,) = re.findall(r"pixel pipeline processing took ([\d.]+) secs", log)
+        timing.report("export", first, 1000 * float(seconds))
 
 places = re.findall(r"processed `.*' on (\w+)", log)
 assert len(places) > len(EDITS) and set(places) == {"GPU"}, f"the modules ran on {places}"

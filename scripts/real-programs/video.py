@@ -1,12 +1,15 @@
 """ffmpeg's OpenCL filters, each checked against a plain filter that does the same."""
 
+import re
+import statistics
 import subprocess
 import sys
 
 import numpy as np
+import timing
 from numpy.typing import NDArray
 
-WIDTH, HEIGHT, FRAMES = 320, 240, 3
+WIDTH, HEIGHT, FRAMES = (1280, 720, 10) if timing.IS_TIMED else (320, 240, 3)
 SHARPEN = "0 -1 0 -1 5 -1 0 -1 0"
 
 # The two kinds of filter treat a picture's edges differently.
@@ -29,27 +32,39 @@ FILTERS = [
     # The plain filter divides the distance between colours by the root of 3.
     ("rgba", "colorkey_opencl=red:0.5196", "colorkey=red:0.3", 0.01),
     ("yuv420p", "[second]overlay_opencl=40:30", "[second]overlay=40:30", 0),
-    ("yuv444p", "[second]xfade_opencl=wipeleft:duration=0.12", "[second]xfade=wipeleft:duration=0.12", 0.6),
+    ("yuv444p", "[second]xfade_opencl=wipeleft:duration=0.4", "[second]xfade=wipeleft:duration=0.4", 0.6),
 ]
 
 
-def render(pixels: str, before: str, chain: str, after: str) -> NDArray[np.uint8]:
-    """The first plane of each frame, or all of a packed format."""
-    source = f"size={WIDTH}x{HEIGHT},format={pixels}{before}"
-    graph = f"testsrc2={source}[first];[first]{chain}{after},format={pixels}"
+def render(pixels: str, before: str, chain: str, after: str) -> tuple[NDArray[np.uint8], list[float]]:
+    """The first plane of each frame, or all of a packed format, and the milliseconds that each took."""
+    source = f"size={WIDTH}x{HEIGHT},format={pixels}"
+    graph = f"testsrc2={source},bench=start{before}[first];[first]{chain}{after},format={pixels},bench=stop"
     if "[second]" in chain:
-        graph = f"testsrc={source}[second];{graph}"
-    command = ["ffmpeg", "-v", "error", "-init_hw_device", "opencl", "-filter_complex", graph]
-    raw = subprocess.check_output([*command, "-frames:v", str(FRAMES), "-f", "rawvideo", "-"])
+        graph = f"testsrc={source},bench=start{before}[second];{graph}"
+    command = ["ffmpeg", "-hide_banner", "-init_hw_device", "opencl", "-filter_complex", graph]
+    command += ["-frames:v", str(FRAMES), "-f", "rawvideo", "-"]
+    ended = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    log = ended.stderr.decode(errors="replace")
+    assert ended.returncode == 0 and "ferricl:" not in log, log
+    raw, times = ended.stdout, [1000 * float(seconds) for seconds in re.findall(r"\] t:([\d.]+)", log)]
     row = WIDTH * (4 if pixels == "rgba" else 1)
     planes = np.frombuffer(raw, np.uint8).reshape(FRAMES, -1)[:, : row * HEIGHT].reshape(FRAMES, HEIGHT, row)
-    return planes[:, BORDER:-BORDER, BORDER:-BORDER]
+    return planes[:, BORDER:-BORDER, BORDER:-BORDER], times
 
 
 def main() -> None:
     wrong = 0
     for pixels, accelerated, plain, tolerance in FILTERS:
-        ours, theirs = render(pixels, ",hwupload", accelerated, ",hwdownload"), render(pixels, "", plain, "")
+        (name,) = re.findall(r"(\w+)_opencl", accelerated)[:1]
+        if not timing.is_chosen(name):
+            continue
+        (ours, times), (theirs, _) = (
+            render(pixels, ",hwupload", accelerated, ",hwdownload"),
+            render(pixels, "", plain, ""),
+        )
+        if timing.IS_TIMED:
+            timing.report(name, times[0], statistics.median(times[FRAMES // 2 :]))
         difference = np.abs(ours.astype(int) - theirs).mean()
         wrong += difference > tolerance
         print(f"{accelerated}: differs by {difference:.3g}, and may by {tolerance}", flush=True)

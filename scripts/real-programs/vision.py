@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 # OpenCV uses a CPU device only when told to, and otherwise hides a failed kernel by running its plain code.
@@ -11,6 +12,7 @@ os.environ["OPENCV_OPENCL_RAISE_ERROR"] = "1"
 
 import cv2
 import numpy as np
+import timing
 
 WIDTH, HEIGHT = 640, 480
 
@@ -34,10 +36,26 @@ INPUTS = {
     "x": columns + 8 * np.sin(rows / 40),
     "y": rows + 8 * np.cos(columns / 40),
 }
+INPUTS["moved"] = np.roll(INPUTS["grey"], (2, 3), (0, 1))
 STENCIL = random.random((5, 5), dtype=np.float32) / 12
 SQUARE = np.ones((5, 5), np.uint8)
 TURN = cv2.getRotationMatrix2D((WIDTH / 2, HEIGHT / 2), 20, 1.6)
 TILT = np.array([[1.3, 0.1, -90], [0.05, 1.4, -80], [1e-4, 0, 1]])
+
+
+def features(image: Any) -> float:
+    """The two implementations rank the weakest corners differently, so this counts them."""
+    return len(cv2.ORB_create(nfeatures=300).detect(image, None))
+
+
+def foreground(*frames: Any) -> Any:
+    model = cv2.createBackgroundSubtractorMOG2()
+    return [cv2.mean(model.apply(frame))[0] for frame in frames]
+
+
+def motion(before: Any, after: Any) -> Any:
+    return cv2.mean(cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_FAST).calc(before, after, None))
+
 
 # Each operation with its inputs, and how far a value may be from the plain one. Integers may round the other way.
 OPERATIONS: dict[str, tuple[Callable[..., Any], str, float]] = {
@@ -101,6 +119,9 @@ OPERATIONS: dict[str, tuple[Callable[..., Any], str, float]] = {
     "matchTemplate": (lambda a, b: cv2.matchTemplate(a, b, cv2.TM_CCORR), "real patch", 1e-3),
     "cornerHarris": (lambda a: cv2.cornerHarris(a, 3, 3, 0.04), "real", 1e-7),
     "Canny": (lambda a: cv2.Canny(a, 40, 80), "grey", 0),
+    "ORB": (features, "grey", 10),
+    "MOG2": (foreground, "grey grey moved other", 0.5),
+    "DIS flow": (motion, "grey moved", 0.2),
 }
 
 
@@ -108,18 +129,26 @@ def values(result: Any) -> Any:
     return np.asarray(result.get() if isinstance(result, cv2.UMat) else result, np.float64).ravel()
 
 
+def finished(operation: Callable[..., Any], inputs: list[Any]) -> Any:
+    result = operation(*inputs)
+    cv2.ocl.finish()
+    return result
+
+
 def main() -> None:
     if not cv2.ocl.useOpenCL():
         sys.exit("OpenCV has found no OpenCL device")
     wrong = 0
-    for name, (operation, inputs, tolerance) in OPERATIONS.items():
+    for name in filter(timing.is_chosen, OPERATIONS):
+        operation, inputs, tolerance = OPERATIONS[name]
         arrays = [INPUTS[key] for key in inputs.split()]
-        difference = np.abs(values(operation(*map(cv2.UMat, arrays))) - values(operation(*arrays))).max()
+        results = timing.measure(name, partial(finished, operation, [cv2.UMat(array) for array in arrays]))
+        difference = np.abs(np.array([values(result) for result in results]) - values(operation(*arrays))).max()
         wrong += not difference <= tolerance
         print(f"{name}: differs by {difference:.3g}, and may by {tolerance}", flush=True)
     if wrong:
         sys.exit(f"{wrong} operations are wrong")
-    print(f"all correct: {len(OPERATIONS)} operations")
+    print("all correct")
 
 
 main()
