@@ -30,6 +30,31 @@ typedef constant Descriptor *Image;
 DESCRIPTORS(read_only)
 DESCRIPTORS(write_only)
 
+// Whether the code is being made for this image's format. The image then spans less than 2 GiB.
+__attribute__((const)) bool __ferricl_is_format_known(Image);
+// A constant descriptor that holds the format if so, and otherwise the image's own.
+__attribute__((const)) Image __ferricl_format_of(Image);
+#define format_of __ferricl_format_of
+
+// A pixel's channels as one value, aligned as a single channel is.
+#define PIXEL_TYPES(T)                                                                             \
+    typedef T T##_1;                                                                               \
+    typedef T##2 __attribute__((aligned(sizeof(T)))) T##_2;                                        \
+    typedef T##4 __attribute__((aligned(sizeof(T)))) T##_4;
+PIXEL_TYPES(uchar)
+PIXEL_TYPES(ushort)
+PIXEL_TYPES(uint)
+#define FOR_PIXEL_TYPE(format, F)                                                                  \
+    if (format->channel_bytes == 1) FOR_CHANNELS(format, F, uchar)                                 \
+    else if (format->channel_bytes == 2) FOR_CHANNELS(format, F, ushort)                           \
+    else FOR_CHANNELS(format, F, uint)
+#define FOR_CHANNELS(format, F, T)                                                                 \
+    {                                                                                              \
+        if (format->channel_count == 1) F(T, 1, x, (T), (uint));                                   \
+        else if (format->channel_count == 2) F(T, 2, xy, convert_##T##2, convert_uint2);           \
+        else F(T, 4, xyzw, convert_##T##4, convert_uint4);                                         \
+    }
+
 // Coordinates with zeros in the dimensions that they lack.
 #define WIDEN(T)                                                                                   \
     HELPER T##3 widen(T at) { return (T##3)(at, 0, 0); }                                           \
@@ -46,6 +71,12 @@ HELPER bool is_inside(Image image, int3 at, int axes) {
 }
 
 HELPER global uchar *pixel_address(Image image, int3 at, int axes) {
+    if (__ferricl_is_format_known(image)) {
+        Image format = format_of(image);
+        int offset = 0;
+        EACH_ELEMENT(axis, 3) offset += axis > 0 && axis < axes ? at[axis] * (int)image->pitch[axis] : 0;
+        return (global uchar *)image->address + (offset + at.x * (int)(format->channel_bytes * format->channel_count));
+    }
     // Pixels and rows are less than 4 GiB apart, and SIMD units multiply 32-bit numbers best.
     ulong offset = axes == 3 ? (uint)at.z * image->pitch[2] : 0;
     EACH_ELEMENT(axis, 2) offset += axis < axes ? (ulong)(uint)at[axis] * (uint)image->pitch[axis] : 0;

@@ -10,8 +10,8 @@
 
 #define ANY_IMAGE(T)                                                                               \
     QUERY(int, width, T, image->size[0])                                                           \
-    QUERY(int, channel_order, T, image->channel_order)                                             \
-    QUERY(int, channel_data_type, T, image->channel_type)
+    QUERY(int, channel_order, T, format_of(image)->channel_order)                                             \
+    QUERY(int, channel_data_type, T, format_of(image)->channel_type)
 ANY_IMAGE(image1d_t)
 ANY_IMAGE(image1d_buffer_t)
 ANY_IMAGE(image1d_array_t)

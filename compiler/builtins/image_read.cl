@@ -29,48 +29,66 @@ __attribute__((const)) uint __ferricl_sampler_bits(sampler_t);
 
 #define ADDRESSING(sampler) (sampler & 14)
 
-// The channels that hold red, green, blue and alpha, each in the top bits of a word. A pixel
-// is whole aligned words or lies within one, so loading words suits every format.
-HELPER uint4 fetch(Image image, int3 at) {
-    bool inside = is_inside(image, at, AXES);
-    ulong pixel = (ulong)pixel_address(image, inside ? at : 0, AXES);
+#define LOAD(T, N, lanes, to_channels, to_words) channels.lanes = to_words(*(global T##_##N *)pixel)
+
+// The channels that hold red, green, blue and alpha, each in the top bits of a word. `checks` is false where `at` is sure
+// to lie inside.
+HELPER uint4 fetch(Image image, int3 at, bool checks) {
+    bool inside = !checks | is_inside(image, at, AXES);
+    EACH_ELEMENT(axis, AXES) at[axis] = checks ? __builtin_elementwise_min((uint)at[axis], (uint)image->size[axis] - 1) : at[axis];
+    global uchar *pixel = pixel_address(image, at, AXES);
+    Image format = format_of(image);
     uint4 words;
-    EACH_ELEMENT(i, 4) {
-        uint offset = __builtin_elementwise_max(image->channel_of[i], 0) * image->channel_bytes;
-        uint word = ((global uint *)(pixel & ~3UL))[offset / 4] >> 8 * ((uint)pixel & 3);
-        word <<= 8 * (4 - image->channel_bytes - offset % 4);
-        words[i] = word & -inside & ~(image->channel_of[i] >> 31);
+    if (__ferricl_is_format_known(image)) {
+        uint4 channels = 0;
+        FOR_PIXEL_TYPE(format, LOAD)
+        EACH_ELEMENT(i, 4) words[i] = channels[format->channel_of[i] & 3] << 8 * (4 - format->channel_bytes);
+    } else {
+        // A pixel is whole aligned words or lies within one, so loading words suits every format.
+        EACH_ELEMENT(i, 4) {
+            uint offset = __builtin_elementwise_max(image->channel_of[i], 0) * image->channel_bytes;
+            uint word = ((global uint *)((ulong)pixel & ~3UL))[offset / 4] >> 8 * ((ulong)pixel & 3);
+            words[i] = word << 8 * (4 - image->channel_bytes - offset % 4);
+        }
     }
+    EACH_ELEMENT(i, 4) words[i] &= -inside & ~(format->channel_of[i] >> 31);
     return words;
 }
 
-HELPER int unused_bits(Image image) { return 32 - 8 * image->channel_bytes; }
+HELPER int unused_bits(Image format) { return 32 - 8 * format->channel_bytes; }
 
 // Where the format has no alpha it is one, in the border too.
-#define WITH_ALPHA(color) (color.w = image->channel_of[3] < 0 ? 1 : color.w, color)
+#define WITH_ALPHA(color) (color.w = format_of(image)->channel_of[3] < 0 ? 1 : color.w, color)
 
-HELPER uint4 pixel_ui(Image image, int3 at) {
-    uint4 color = fetch(image, at) >> unused_bits(image);
+HELPER uint4 pixel_ui(Image image, int3 at, bool checks) {
+    uint4 color = fetch(image, at, checks) >> unused_bits(format_of(image));
     return WITH_ALPHA(color);
 }
 
-HELPER int4 pixel_i(Image image, int3 at) {
-    int4 color = as_int4(fetch(image, at)) >> unused_bits(image);
+HELPER int4 pixel_i(Image image, int3 at, bool checks) {
+    int4 color = as_int4(fetch(image, at, checks)) >> unused_bits(format_of(image));
     return WITH_ALPHA(color);
 }
 
-HELPER float4 pixel_f(Image image, int3 at) {
-    uint4 words = fetch(image, at);
+HELPER float4 pixel_f(Image image, int3 at, bool checks) {
+    Image format = format_of(image);
+    uint4 words = fetch(image, at, checks);
     float4 color = as_float4(words);
-    if (image->encoding == HALF_FLOAT) {
+    if (format->encoding == HALF_FLOAT) {
         ushort4 halves = __builtin_convertvector(words >> 16, ushort4);
         color = vload_half4(0, (half *)&halves);
-    } else if (image->encoding != FLOAT) {
-        int4 numbers = as_int4(words) >> unused_bits(image);
-        numbers &= image->encoding == UNORM ? (int)image->channel_max : -1;
-        color = max(__builtin_convertvector(numbers, float4) / (float)image->channel_max, -1.0f);
+    } else if (format->encoding != FLOAT) {
+        int4 numbers = as_int4(words) >> unused_bits(format);
+        numbers &= format->encoding == UNORM ? (int)format->channel_max : -1;
+        color = __builtin_convertvector(numbers, float4) / (float)format->channel_max;
+        color = format->encoding == UNORM ? color : max(color, -1.0f);
     }
     return WITH_ALPHA(color);
+}
+
+// Whether `address` may leave an index outside the image.
+HELPER bool may_stray(uint sampler) {
+    return ADDRESSING(sampler) == CLK_ADDRESS_CLAMP | ADDRESSING(sampler) == CLK_ADDRESS_REPEAT;
 }
 
 // A coordinate in pixels, within the image where the sampler repeats it.
@@ -129,7 +147,7 @@ HELPER float4 filter(Image image, uint sampler, float3 at) {
             index[axis] = corner >> axis & 1 ? second[axis] : first[axis];
             weight *= corner >> axis & 1 ? fraction[axis] : 1 - fraction[axis];
         }
-        float4 pixel = pixel_f(image, index);
+        float4 pixel = pixel_f(image, index, may_stray(sampler));
         color = linear ? color + weight * pixel : pixel;
     }
     return color;
@@ -138,12 +156,13 @@ HELPER float4 filter(Image image, uint sampler, float3 at) {
 #define UNFILTERED(suffix, Color, T)                                                               \
     BUILTIN Color read_image##suffix(IMAGE handle, sampler_t sampler, COORDINATES(T) at) {         \
         Image image = descriptor(handle);                                                          \
-        return pixel_##suffix(image, nearest(image, __ferricl_sampler_bits(sampler), widen(at)));  \
+        uint bits = __ferricl_sampler_bits(sampler);                                               \
+        return pixel_##suffix(image, nearest(image, bits, widen(at)), may_stray(bits));            \
     }
 #define READS(suffix, Color)                                                                       \
     UNFILTERED(suffix, Color, int)                                                                 \
     BUILTIN Color read_image##suffix(IMAGE handle, COORDINATES(int) at) {                          \
-        return pixel_##suffix(descriptor(handle), widen(at));                                      \
+        return pixel_##suffix(descriptor(handle), widen(at), true);                                \
     }
 READS(f, float4)
 READS(i, int4)

@@ -6,10 +6,19 @@ HELPER uint component(uint4 color, uint index) {
     return index == 0 ? color.x : index == 1 ? color.y : index == 2 ? color.z : color.w;
 }
 
+#define STORE(T, N, lanes, to_channels, to_words) *(global T##_##N *)pixel = to_channels(channels.lanes)
+
 HELPER void store(Image image, int3 at, int axes, uint4 color) {
     if (!is_inside(image, at, axes))
         return;
     global uchar *pixel = pixel_address(image, at, axes);
+    if (__ferricl_is_format_known(image)) {
+        Image format = format_of(image);
+        uint4 channels;
+        EACH_ELEMENT(channel, 4) channels[channel] = component(color, format->component_of[channel]);
+        FOR_PIXEL_TYPE(format, STORE)
+        return;
+    }
     _Pragma("nounroll") for (uint channel = 0; channel < image->channel_count; channel++) {
         uint bits = component(color, image->component_of[channel]);
         if (image->channel_bytes == 4)
@@ -21,35 +30,36 @@ HELPER void store(Image image, int3 at, int axes, uint4 color) {
     }
 }
 
-HELPER uint4 encode(Image image, float4 color) {
-    if (image->encoding == FLOAT)
+HELPER uint4 encode(Image format, float4 color) {
+    if (format->encoding == FLOAT)
         return as_uint4(color);
-    if (image->encoding == HALF_FLOAT) {
+    if (format->encoding == HALF_FLOAT) {
         ushort4 halves;
         vstore_half4(color, 0, (half *)&halves);
         return __builtin_convertvector(halves, uint4);
     }
-    int high = image->channel_max, low = image->encoding == SNORM ? ~high : 0;
+    int high = format->channel_max, low = format->encoding == SNORM ? ~high : 0;
     return as_uint4(clamp(convert_int4_sat_rte(color * high), low, high));
 }
 
-HELPER uint4 encode(Image image, int4 color) {
-    return as_uint4(clamp(color, (int)~image->channel_max, (int)image->channel_max));
+HELPER uint4 encode(Image format, int4 color) {
+    return as_uint4(clamp(color, (int)~format->channel_max, (int)format->channel_max));
 }
 
-HELPER uint4 encode(Image image, uint4 color) { return min(color, image->channel_max); }
+HELPER uint4 encode(Image format, uint4 color) { return min(color, format->channel_max); }
 
 #define WRITE(name, Color, T, Coordinates, axes)                                                   \
     BUILTIN void name(write_only T handle, Coordinates at, Color color) {                          \
         Image image = descriptor(handle);                                                          \
-        store(image, widen(at), axes, encode(image, color));                                       \
+        store(image, widen(at), axes, encode(format_of(image), color));                            \
     }
 // For SPIR-V, whose integers have no sign: the image's format decides.
 #define WRITE_INTEGERS(T, Coordinates, axes)                                                       \
     BUILTIN void write_image_integers(write_only T handle, Coordinates at, int4 color) {           \
         Image image = descriptor(handle);                                                          \
-        bool is_signed = image->channel_type <= CLK_SIGNED_INT32;                                  \
-        uint4 bits = is_signed ? encode(image, color) : encode(image, as_uint4(color));            \
+        Image format = format_of(image);                                                           \
+        bool is_signed = format->channel_type <= CLK_SIGNED_INT32;                                 \
+        uint4 bits = is_signed ? encode(format, color) : encode(format, as_uint4(color));          \
         store(image, widen(at), axes, bits);                                                       \
     }
 #define WRITES(...)                                                                                \

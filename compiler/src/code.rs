@@ -17,7 +17,8 @@ pub fn generate(request: &CodeRequest, target: &Target) -> Result<Compiled, Stri
         return variables(&binary, target).map(Compiled::Code);
     }
     let info = binary.info.kernels.iter().find(|kernel| kernel.name == *name).ok_or_else(|| no_kernel(name))?;
-    kernel(&binary, info, &request.variant.unwrap_or_default(), target)
+    let (module, variant) = (complete(&binary, info)?, request.variant.unwrap_or_default());
+    ferricl_codegen::generate(&module, info, &variant, &request.constants, target).map_err(|error| error.to_string())
 }
 
 pub fn variables(binary: &Binary, target: &Target) -> Result<KernelCode, String> {
@@ -26,7 +27,8 @@ pub fn variables(binary: &Binary, target: &Target) -> Result<KernelCode, String>
 }
 
 pub fn kernel(binary: &Binary, info: &KernelInfo, variant: &Variant, target: &Target) -> Result<Compiled, String> {
-    ferricl_codegen::generate(&complete(binary, info)?, info, variant, target).map_err(|error| error.to_string())
+    ferricl_codegen::generate(&complete(binary, info)?, info, variant, &Default::default(), target)
+        .map_err(|error| error.to_string())
 }
 
 /// The assembly, explanation or IR that `job` asks for, of each OpenCL C kernel.

@@ -41,7 +41,7 @@ impl Compiler for Jobs {
             return Err(format!("a trivial program does not build: {}", built.log));
         }
         let variant = Some(Variant { groups: Some(Groups::Fixed(Triple { x: 16, y: 4, z: 1 })), ..Variant::default() });
-        self.code(CodeRequest { binary: built.binary, kernel: "warm_up".into(), variant })?;
+        self.code(CodeRequest { binary: built.binary, kernel: "warm_up".into(), variant, ..CodeRequest::default() })?;
         self.reset();
         Ok(())
     }

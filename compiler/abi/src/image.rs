@@ -110,6 +110,21 @@ impl Descriptor {
     }
 }
 
+/// A format as the constant that a kernel's code is made for.
+pub fn format_bits(format: ImageFormat) -> u64 {
+    u64::from(format.channel_order) << 32 | u64::from(format.channel_type)
+}
+
+/// The 32-bit words of a [`Descriptor`] that holds only the format with these bits.
+pub fn format_words(bits: u64) -> Option<Vec<u32>> {
+    let [channel_order, channel_type] = [bits >> 32, bits & 0xffff_ffff].map(|half| half.try_into().unwrap_or(0));
+    let it = Descriptor::new(0, ImageFormat { channel_order, channel_type }, [0; 3], [0; 3])?;
+    let mut words = vec![0; std::mem::offset_of!(Descriptor, channel_order) / 4];
+    words.extend([channel_order, channel_type, it.encoding as u32, it.channel_bytes, it.channel_count, it.channel_max]);
+    words.extend(it.channel_of.map(i32::cast_unsigned).into_iter().chain(it.component_of));
+    Some(words)
+}
+
 /// The value that OpenCL C's `CLK_` constants would give this sampler.
 pub fn sampler_bits(sampler: &Sampler) -> u64 {
     let addressing = match sampler.addressing_mode {

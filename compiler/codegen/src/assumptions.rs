@@ -11,6 +11,9 @@ use std::mem::offset_of;
 const LARGEST_GROUP: u64 = 1 << 24;
 const SMALL_IDS: u64 = 1 << 31;
 
+/// The arguments that are the same in every launch, by index: a sampler's bits, or an image's format.
+pub type Constants = std::collections::BTreeMap<u32, u64>;
+
 /// What the code may take for granted about its launches.
 pub struct Assumptions {
     /// The size of a group, after [`Self::join_rows`].
@@ -35,6 +38,7 @@ pub struct Assumptions {
     pub may_interchange: bool,
     /// The kernel must run one work-item at a time.
     pub scalar: bool,
+    pub constants: Constants,
 }
 
 impl Assumptions {
@@ -58,6 +62,7 @@ impl Assumptions {
             coalesced: variant.coalesced,
             may_interchange: variant.may_interchange,
             scalar: variant.scalar,
+            constants: Constants::new(),
             interchanged_axis: (variant.interchanged_axis as usize).min(2),
         }
     }

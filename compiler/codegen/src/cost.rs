@@ -18,6 +18,8 @@ pub struct CostModel {
     pub nontemporal_stores: bool,
     /// Conversions from floating point to integers saturate by themselves.
     pub saturating_conversions: bool,
+    /// A kernel with more blocks is called from the loop over the group, and not written into it.
+    pub max_blocks_in_loop: usize,
 }
 
 pub const SSE2: CostModel = CostModel {
@@ -28,6 +30,7 @@ pub const SSE2: CostModel = CostModel {
     fast_gathers: false,
     nontemporal_stores: true,
     saturating_conversions: false,
+    max_blocks_in_loop: 300,
 };
 pub const AVX2: CostModel = CostModel { lanes: 8, masked_words: true, ..SSE2 };
 /// AMD's gathers are slow. So are Intel's before Sapphire Rapids, whose microcode guards against a leak.
@@ -59,6 +62,8 @@ pub const TRIP_COUNT: f64 = 8.0;
 pub const MASKED_LANE_ACCESS: f64 = 4.5;
 /// An access for each lane, where one vector access counts 1.
 pub const GATHER: f64 = 6.0;
+/// A scalar branch on data, which is often mispredicted.
+pub const DATA_BRANCH: f64 = 8.0;
 pub const INTEGER_DIVISION: f64 = 8.0;
 pub const SATURATING_CONVERSION: f64 = 4.0;
 /// The factor on a divergent loop, which goes on until its last lane has left.
@@ -72,10 +77,15 @@ pub const UNSKIPPED_BLOCK: usize = 8;
 pub const INTERCHANGE_GAIN: f64 = 0.5;
 /// A group must be this long in a dimension for that to be vectorised in preference to a later one.
 pub const MIN_LANES: u64 = 4;
+/// The most lanes in a vector of bytes or shorts.
+pub const MAX_LANES: usize = 32;
 /// Spilling costs little until the live values need this many times the registers.
 pub const TOLERATED_PRESSURE: usize = 2;
 /// The factor by which keeping a kernel's own vectors whole may raise its count of instructions.
 pub const TOLERATED_WORK: f64 = 1.5;
+/// A kernel whose gathers come to more accesses than this runs scalar, unless it has this many instructions for each.
+pub const MAX_LANE_ACCESSES: usize = 1_600;
+pub const WORK_FOR_EACH_GATHER: usize = 12;
 /// With more private memory than this, one copy for each lane would only evict the others from the caches.
 pub const MAX_VECTORISED_PRIVATE_BYTES: u64 = 1 << 20;
 

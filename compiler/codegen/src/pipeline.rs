@@ -1,6 +1,7 @@
 //! The passes, and the order in which they run.
 
 use crate::analysis::Effects;
+use crate::assumptions::Constants;
 use crate::error::Result;
 use crate::kernel::Kernel;
 use crate::policy;
@@ -22,8 +23,8 @@ macro_rules! passes {
 }
 
 const ENTER: &[Pass] = passes!(prepare: retarget, unpack_arguments, copy_by_value, tidy, describe_for_debugger);
-const SIMPLIFY: &[Pass] = passes!(prepare: trust_qualifiers, define_undefined_behaviour, inline, mark_noalias,
-    pass_queries, place_local_variables, answer_queries, simplify);
+const SIMPLIFY: &[Pass] = passes!(prepare: trust_qualifiers, define_undefined_behaviour, specialise_images, inline, mark_noalias,
+    pass_queries, place_local_variables, answer_queries, simplify, recognise_atomic_adds);
 const SHARE: &[Pass] = passes!(prepare: yield_in_spins, share_constants);
 const NORMALISE: &[Pass] = passes!(vectorise: normalise_control_flow);
 const KEEP_VECTORS: &[Pass] = passes!(vectorise: join_components, normalise_control_flow);
@@ -31,8 +32,8 @@ const SPLIT_VECTORS: &[Pass] = passes!(vectorise: split_vectors, normalise_contr
 const MERGE: &[Pass] = passes!(vectorise: unroll_row_loops, merge_accesses);
 const WIDEN: &[Pass] = passes!(vectorise: replicate_private, widen);
 const LOOPS_ONLY: &[Pass] = passes!(vectorise: vectorise_loops);
-const GROUP: &[Pass] = passes!(group: loop_over_group, relax_local_atomics);
-const FINISH: &[Pass] = passes!(finish: optimise, lower_for_hexagon, widen_masks, realign_stack);
+const GROUP: &[Pass] = passes!(group: outline_large_body, loop_over_group, relax_local_atomics);
+const FINISH: &[Pass] = passes!(finish: optimise, lower_for_hexagon, widen_masks, extract_by_words, realign_stack);
 
 /// Every pass. Some come more than once.
 pub fn all_passes() -> impl Iterator<Item = &'static Pass> {
@@ -106,14 +107,14 @@ impl Pipeline<'_, '_> {
             }
         }
         self.run(SPLIT_VECTORS)?;
-        if policy::is_better_scalar(&self.kernel, one_vector) {
-            let reason = "each work-item's loop has a length of its own, and does little but scattered accesses";
+        if let Some(reason) = policy::prefers_scalar(&self.kernel, one_vector) {
             self.kernel.remarks.scalar_reason = Some(reason.into());
             return Ok(());
         }
         self.kernel.plan = one_vector;
         self.run(MERGE)?;
-        self.kernel.plan = policy::interleave(&self.kernel);
+        self.kernel.plan = policy::widen_for_arithmetic(&self.kernel, one_vector);
+        self.kernel.plan = policy::join_columns(&self.kernel, policy::interleave(&self.kernel));
         Ok(())
     }
 
@@ -131,8 +132,15 @@ impl Pipeline<'_, '_> {
 }
 
 /// Makes the code of one kernel, or advice on which variant to ask for instead. It uses up `module`.
-pub fn generate(module: &Module, info: &KernelInfo, variant: &Variant, target: &Target) -> Result<Compiled> {
+pub fn generate(
+    module: &Module,
+    info: &KernelInfo,
+    variant: &Variant,
+    constants: &Constants,
+    target: &Target,
+) -> Result<Compiled> {
     let mut pipeline = Pipeline { kernel: Kernel::new(module, info, variant, target), observer: &mut |_, _| {} };
+    pipeline.kernel.assumed.constants = constants.clone();
     if let Some(advice) = pipeline.compile()? {
         return Ok(Compiled::Advice(advice));
     }

@@ -7,6 +7,8 @@
 //! | `; local: X Y Z` | the local size |
 //! | `; plan: LANES COLUMNS` | the vector plan |
 //! | `; parameters: KIND...` | the kinds of the parameters of the kernel, which is named `kernel` |
+//! | `; constants: NUMBER...` | the values of its first arguments |
+//! | `; blocks: COUNT` | the most blocks that stay in the loop over the group |
 //! | `; with: WORD...` | any of `noalias`, `coalesced` and `debug` |
 //!
 //! `FERRICL_TEST_REWRITE=1` writes the outputs anew, to be reviewed as a diff.
@@ -88,6 +90,10 @@ fn run(input: &str) -> Result<String, String> {
     let mut kernel = Kernel::new(&module, &info, &variant, &target);
     target.adopt(&module);
     kernel.debug = with("debug");
+    kernel.assumed.constants = (0..).zip(numbers(input, "constants")).collect();
+    if let [blocks] = numbers(input, "blocks")[..] {
+        kernel.costs.max_blocks_in_loop = blocks;
+    }
     if let [lanes, columns] = numbers(input, "plan")[..] {
         kernel.plan = VectorPlan { lanes, columns, ..VectorPlan::SCALAR };
     }

@@ -1,5 +1,6 @@
 use crate::ffi::{UNNAMED, context, count};
-use crate::{Block, Function, IntPredicate, Opcode, RealPredicate, Type, Value};
+use crate::{AtomicOperation, Block, Function, IntPredicate, Opcode, Ordering, RealPredicate, Type, Value};
+use llvm_sys::LLVMInlineAsmDialect::LLVMInlineAsmDialectATT;
 use llvm_sys::prelude::LLVMBuilderRef;
 
 /// Inserts instructions. It folds those whose operands are all constants.
@@ -145,6 +146,18 @@ impl Builder {
         Value(ffi!(LLVMBuildStore(self.0, value.0, address.0)))
     }
 
+    /// An `atomicrmw` with the ordering of the `cmpxchg` that it stands for.
+    pub fn atomic_update(&self, operation: AtomicOperation, address: Value, operand: Value, exchange: Value) -> Value {
+        let ordering = ffi!(LLVMGetCmpXchgSuccessOrdering(exchange.0));
+        Value(ffi!(LLVMBuildAtomicRMW(self.0, operation, address.0, operand.0, ordering, 0)))
+    }
+
+    /// A `cmpxchg` with the ordering of the `atomicrmw` that it stands for.
+    pub fn compare_exchange(&self, address: Value, expected: Value, new: Value, update: Value) -> Value {
+        let (ordering, relaxed) = (ffi!(LLVMGetOrdering(update.0)), Ordering::LLVMAtomicOrderingMonotonic);
+        Value(ffi!(LLVMBuildAtomicCmpXchg(self.0, address.0, expected.0, new.0, ordering, relaxed, 0)))
+    }
+
     /// A `getelementptr` that promises nothing about bounds.
     pub fn gep(&self, ty: Type, base: Value, indices: &[Value]) -> Value {
         Value(ffi!(LLVMBuildGEP2(
@@ -195,6 +208,14 @@ impl Builder {
     pub fn call(&self, function: Function, arguments: &[Value]) -> Value {
         let (list, length) = (arguments.as_ptr().cast_mut().cast(), count(arguments.len()));
         Value(ffi!(LLVMBuildCall2(self.0, function.value_type().0, function.0.0, list, length, UNNAMED)))
+    }
+
+    /// The same integer, in a register about which LLVM knows nothing.
+    pub fn opaque(&self, mut integer: Value) -> Value {
+        let (ty, operands) = (integer.ty().function(&[integer.ty()]).0, c"=r,0");
+        let (text, length) = (operands.as_ptr(), operands.count_bytes());
+        let empty = ffi!(LLVMGetInlineAsm(ty, UNNAMED, 0, text, length, 0, 0, LLVMInlineAsmDialectATT, 0));
+        Value(ffi!(LLVMBuildCall2(self.0, ty, empty, &raw mut integer.0, 1, UNNAMED)))
     }
 
     /// Calls "llvm.`name`", in its overload for `types`.

@@ -59,6 +59,11 @@ impl Value {
         if attribute.is_null() { 1 } else { ffi!(LLVMGetEnumAttributeValue(attribute)) }
     }
 
+    pub fn add_call_attribute(self, place: AttributeIndex, name: &str) {
+        let attribute = ffi!(LLVMCreateEnumAttribute(context(), attribute_kind(name), 0));
+        ffi!(LLVMAddCallSiteAttribute(self.0, place.index(), attribute));
+    }
+
     pub fn remove_call_attribute(self, place: AttributeIndex, name: &str) {
         ffi!(LLVMRemoveCallSiteEnumAttribute(self.0, place.index(), attribute_kind(name)));
     }

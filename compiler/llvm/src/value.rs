@@ -51,6 +51,11 @@ impl Value {
         !ffi!(LLVMIsAArgument(self.0)).is_null()
     }
 
+    /// The function of a parameter.
+    pub fn parent_function(self) -> Function {
+        Function(Self(ffi!(LLVMGetParamParent(self.0))))
+    }
+
     pub fn as_function(self) -> Option<Function> {
         (!ffi!(LLVMIsAFunction(self.0)).is_null()).then_some(Function(self))
     }

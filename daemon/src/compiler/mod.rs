@@ -18,6 +18,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use bytes::Bytes;
 use ferricl_proto::agent::v1::{CodeRequest, CodeResult, code_result};
 use ferricl_proto::v1::build_request::Request;
 use ferricl_proto::v1::build_response::Response;
@@ -112,8 +113,8 @@ impl Compiler {
     }
 
     fn code_key(&self, request: &CodeRequest, user: &User) -> Key {
-        let variant = request.variant.unwrap_or_default().encode_to_vec();
-        self.key_of(user).then(b"code").then(&request.binary).then(request.kernel.as_bytes()).then(&variant)
+        let rest = CodeRequest { binary: Bytes::new(), ..request.clone() }.encode_to_vec();
+        self.key_of(user).then(b"code").then(&request.binary).then(&rest)
     }
 
     pub async fn code(&self, request: CodeRequest, requester: Requester<'_>) -> CodeResult {

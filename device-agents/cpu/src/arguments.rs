@@ -48,6 +48,18 @@ impl Arguments {
     }
 }
 
+/// By the arguments' indices.
+pub type Constants = std::collections::BTreeMap<u32, u64>;
+
+/// The formats of a launch's images, and its samplers. Code for them is shorter and faster than general code.
+pub fn constants<'a>(launch: &'a Launch<'_>) -> impl Iterator<Item = (u32, u64)> + 'a {
+    (0..).zip(launch.arguments).filter_map(|(index, argument)| match argument {
+        Argument::Image(image) if image.bytes() < 1 << 31 => Some((index, image::format_bits(image.format))),
+        Argument::Sampler(sampler) => Some((index, image::sampler_bits(sampler))),
+        _ => None,
+    })
+}
+
 fn describe(image: &Image) -> Result<Descriptor, Failure> {
     Descriptor::new(image.address, image.format, image.size, [image.pixel_bytes, image.row_pitch, image.slice_pitch])
         .ok_or_else(|| Failure::new(CL_IMAGE_FORMAT_NOT_SUPPORTED, "kernels cannot use an image of this format"))

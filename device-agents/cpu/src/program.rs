@@ -9,9 +9,13 @@ use ferricl_core::{Failure, Host, Launch};
 use ferricl_proto::agent::Compiled;
 use ferricl_proto::agent::v1::{Advice, CodeRequest, KernelCode, Variant};
 
+use crate::arguments::{Constants, constants};
 use crate::estimate::Estimate;
 use crate::load::Loaded;
 use crate::plan::{Basis, Plan};
+
+/// A kernel gets code of its own for this many combinations of image formats and samplers, and then general code.
+const MOST_FORMATS: usize = 6;
 
 pub struct Program {
     binary: Bytes,
@@ -36,6 +40,8 @@ struct Kernel {
 /// One variant of a kernel.
 pub struct Code {
     variant: Variant,
+    /// The formats and samplers that it was made for. With none, it suits any.
+    constants: Constants,
     pub loaded: Loaded,
     pub entry: Entry,
     pub layout: ArgumentLayout,
@@ -59,7 +65,11 @@ impl Program {
     pub(crate) fn prepare(&mut self, launch: &Launch<'_>, host: &mut dyn Host) -> Result<(Plan, &Arc<Code>), Failure> {
         let basis = Basis::of(launch);
         let (plan, index) = match self.kernels[launch.kernel_index].last {
-            Some((last, plan, index)) if last == basis => (plan, index),
+            Some((last, plan, index))
+                if last == basis && self.kernels[launch.kernel_index].codes[index].suits(launch) =>
+            {
+                (plan, index)
+            }
             _ => {
                 let (plan, index) = self.plan(launch, host)?;
                 self.kernels[launch.kernel_index].last = Some((basis, plan, index));
@@ -100,15 +110,22 @@ impl Program {
     fn load(&mut self, launch: &Launch<'_>, variant: Variant, host: &mut dyn Host) -> Result<Option<usize>, Failure> {
         // Code that could have been interchanged, and was not, serves a launch that could not be.
         let serves = |code: &Arc<Code>| {
-            code.variant
-                == Variant { may_interchange: code.variant.may_interchange || variant.may_interchange, ..variant }
+            let may_interchange = code.variant.may_interchange || variant.may_interchange;
+            code.variant == Variant { may_interchange, ..variant } && code.suits(launch)
         };
         if let Some(index) = self.kernels[launch.kernel_index].codes.iter().position(serves) {
             return Ok(Some(index));
         }
         let request = CodeRequest { binary: self.binary.clone(), ..CodeRequest::default() };
         let kernel = &mut self.kernels[launch.kernel_index];
-        let wanted = CodeRequest { kernel: launch.kernel.name.clone(), variant: Some(variant), ..request.clone() };
+        let is_settled = kernel.codes.iter().filter(|code| code.variant == variant).count() < MOST_FORMATS;
+        let constants: Constants = constants(launch).filter(|_| is_settled).collect();
+        let wanted = CodeRequest {
+            kernel: launch.kernel.name.clone(),
+            variant: Some(variant),
+            constants: constants.clone(),
+            ..request.clone()
+        };
         let made = match host.code(wanted)? {
             Compiled::Code(code) => code,
             Compiled::Advice(advice) => return kernel.follow(advice, variant).map(|()| None),
@@ -121,12 +138,19 @@ impl Program {
                     Failure::out_of_resources(format!("cannot load the program's variables: {error}"))
                 })?);
         }
-        let (code, codes) = (self.link(launch, variant, made)?, &mut self.kernels[launch.kernel_index].codes);
+        let code = self.link(launch, variant, constants, made)?;
+        let codes = &mut self.kernels[launch.kernel_index].codes;
         codes.push(Arc::new(code));
         Ok(Some(codes.len() - 1))
     }
 
-    fn link(&self, launch: &Launch<'_>, variant: Variant, mut needs: KernelCode) -> Result<Code, Failure> {
+    fn link(
+        &self,
+        launch: &Launch<'_>,
+        variant: Variant,
+        constants: Constants,
+        mut needs: KernelCode,
+    ) -> Result<Code, Failure> {
         let name = &launch.kernel.name;
         let failure =
             |cause: &dyn std::fmt::Display| Failure::out_of_resources(format!("cannot load kernel `{name}`: {cause}"));
@@ -138,6 +162,7 @@ impl Program {
         let layout = ArgumentLayout::of(&launch.kernel.parameters);
         Ok(Code {
             variant,
+            constants,
             loaded,
             entry,
             layout,
@@ -164,6 +189,10 @@ impl Kernel {
 }
 
 impl Code {
+    fn suits(&self, launch: &Launch<'_>) -> bool {
+        self.constants.is_empty() || constants(launch).eq(self.constants.iter().map(|(&index, &bits)| (index, bits)))
+    }
+
     /// The private memory of a group of this size.
     pub fn private_bytes(&self, local_size: [u64; 3]) -> u64 {
         if self.needs.private_bytes_per_iteration == 0 {

@@ -53,3 +53,41 @@ fn c11_atomics_return_what_was_there() {
         ],
     );
 }
+
+#[test]
+fn every_way_of_adding_floats_loses_nothing_and_returns_what_it_found() {
+    let source = "
+    #define ADD(space) \\
+        float reload_##space(volatile space float *p, float x) { \\
+            union { uint bits; float value; } old, sum; \\
+            do { old.value = *p; sum.value = old.value + x; } \\
+            while (atomic_cmpxchg((volatile space uint *)p, old.bits, sum.bits) != old.bits); \\
+            return old.value; \\
+        }
+    ADD(global) ADD(local)
+    void subtract(volatile global float *p, float x) {
+        float now = *p, old;
+        do old = now, now = as_float(atomic_cmpxchg((volatile global uint *)p, as_uint(old), as_uint(old - x)));
+        while (as_uint(now) != as_uint(old));
+    }
+    kernel void run(global float *sums, global uint *tickets) {
+        uint i = get_global_id(0);
+        local float in_group;
+        if (get_local_id(0) == 0) in_group = 0;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        reload_local(&in_group, 0.25f);
+        if (i % 3) reload_global(sums, i & 7);
+        subtract(sums + 1, 2);
+        reload_global(sums + 4 + i * 7 % 4, 1);
+        tickets[(uint)reload_global(sums + 2, 1)]++;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (get_local_id(0) == 0) reload_global(sums + 3, in_group);
+    }";
+    let cl = Cl::new();
+    let (sums, tickets) = (cl.buffer(&[0.0_f32; 8]), cl.buffer(&vec![0_u32; ITEMS]));
+    let kernel = Kernel::create(&cl.build(source, "-cl-std=CL1.2"), "run").unwrap();
+    cl.run(&kernel, &[sums.arg(), tickets.arg()], &[ITEMS], &[64]);
+    let masked = (0..=u16::MAX).filter(|i| i % 3 != 0).map(|i| f32::from(i & 7)).sum();
+    assert_eq!(cl.read(&sums), [masked, -131_072.0, 65536.0, 16384.0, 16384.0, 16384.0, 16384.0, 16384.0]);
+    assert!(cl.read(&tickets).iter().all(|&count| count == 1));
+}

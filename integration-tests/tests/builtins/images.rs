@@ -1,6 +1,7 @@
 //! Reading, sampling and writing images in kernels.
 
 use bytemuck::Pod;
+use ferricl_integration_tests::opencl3::kernel::Kernel;
 use ferricl_integration_tests::opencl3::memory::{ClMem, Image, Sampler};
 use ferricl_integration_tests::{Arg, Cl};
 use opencl_sys as cl;
@@ -157,4 +158,55 @@ fn hundreds_of_reads_from_two_images_in_every_lane() {
     let term = |x: u16, n: u16| f32::from((x + n).saturating_sub(100).min(49) << (n % 2 * 6));
     let sum = |x: u16| (0..READS).filter(|n| n % 3 != x % 3).map(|n| term(x, n)).sum::<f32>();
     assert_eq!(cl.read(&out), Vec::from_iter((0..37).map(sum)));
+}
+
+/// A kernel gets code of its own for its images' formats, unless it is unoptimised or has met too many.
+#[test]
+fn code_for_one_format_gives_the_general_codes_bits() {
+    const SIZE: [usize; 3] = [37, 5, 1];
+    let cl = Cl::new();
+    let (float, signed, unsigned) = (("f", "float"), ("i", "int"), ("ui", "uint"));
+    let cases = [
+        (
+            float,
+            &[[cl::CL_R, cl::CL_UNORM_INT8], [cl::CL_BGRA, cl::CL_UNORM_INT8], [cl::CL_RG, cl::CL_SNORM_INT16]][..],
+        ),
+        (float, &[[cl::CL_RA, cl::CL_SNORM_INT8], [cl::CL_INTENSITY, cl::CL_UNORM_INT16]]),
+        (float, &[[cl::CL_RGBA, cl::CL_HALF_FLOAT], [cl::CL_RGBA, cl::CL_FLOAT], [cl::CL_A, cl::CL_FLOAT]]),
+        (signed, &[[cl::CL_RG, cl::CL_SIGNED_INT32], [cl::CL_RGBA, cl::CL_SIGNED_INT8]]),
+        (unsigned, &[[cl::CL_RGBA, cl::CL_UNSIGNED_INT16]]),
+    ];
+    // These bytes make no NaN and no infinity, as halves or as floats.
+    let mut random = fastrand::Rng::with_seed(1);
+    let bytes = Vec::from_iter((0..16 * 37 * 5).map(|_| random.u8(..) & 0xbf));
+    let mut kernels = std::collections::HashMap::new();
+    for ((suffix, ty), &format) in cases.iter().flat_map(|(kind, formats)| formats.iter().map(move |it| (*kind, it))) {
+        let source = format!(
+            "{ty}4 read(image2d_t im, sampler_t sampler, int2 at) {{ return read_image{suffix}(im, sampler, at); }}
+            kernel void run(image2d_t im, write_only image2d_t copy, global {ty}4 *out) {{
+                const sampler_t border = CLK_ADDRESS_CLAMP, edge = CLK_ADDRESS_CLAMP_TO_EDGE;
+                const sampler_t repeat = CLK_NORMALIZED_COORDS_TRUE | CLK_ADDRESS_REPEAT;
+                int2 at = (int2)(get_global_id(0), get_global_id(1));
+                out += 4 * (at.y * 37 + at.x);
+                out[0] = read(im, border, at - 2);
+                out[1] = read(im, edge, at + 2);
+                out[2] = read_image{suffix}(im, edge, at.yx * 3);
+                out[3] = read_image{suffix}(im, repeat, convert_float2(at) / 16 - 1);
+                if (at.x % 5) write_image{suffix}(copy, at + (int2)(1, 0), read_image{suffix}(im, at));
+            }}"
+        );
+        let results = ["", "-cl-opt-disable"].map(|options| {
+            let build = || Kernel::create(&cl.build(&source, options), "run").unwrap();
+            let kernel = kernels.entry((suffix, options)).or_insert_with(build);
+            let images = [(); 2].map(|()| image(&cl, cl::CL_MEM_OBJECT_IMAGE2D, format, SIZE, &bytes));
+            let out = cl.blank::<[u32; 4]>(4 * 37 * 5);
+            // The second launch reads what the first has written.
+            [[0, 1], [1, 0]].map(|order| {
+                let [from, to] = order.map(|index| Arg::Memory(images[index].get()));
+                cl.run(kernel, &[from, to, out.arg()], &SIZE[..2], &[]);
+                cl.read(&out)
+            })
+        });
+        assert!(results[0] == results[1] && results[0][0] != results[0][1], "{format:x?}");
+    }
 }

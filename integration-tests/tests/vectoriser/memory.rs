@@ -33,6 +33,16 @@ fn narrow_index_wraps_within_a_vector() {
 }
 
 #[test]
+fn masked_indices_of_a_gather_stay_apart() {
+    let source = "kernel void run(global uint *out) {
+        constant uint table[8] = {3, 1, 4, 1, 5, 9, 2, 6};
+        uint id = get_global_id(0);
+        out[id] = table[(out[id] + id * id + id / 2) % 8];
+    }";
+    check_each_item(source, |id, _| [3, 1, 4, 1, 5, 9, 2, 6][(id * id + id / 2) as usize % 8]);
+}
+
+#[test]
 fn bounds_test_keeps_accesses_off_the_page_after_a_buffer() {
     let source = "kernel void run(global uchar *bytes, global float *words, int count) {
         int id = get_global_id(0) - 3;

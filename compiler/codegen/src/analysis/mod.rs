@@ -20,6 +20,6 @@ pub use divergence::Divergence;
 pub use effects::Effects;
 pub use frequency::frequencies;
 pub use lanes::Analysis;
-pub use schedule::Schedule;
+pub use schedule::{Schedule, branches_on_data};
 pub use shape::{Rules, Shape};
 pub use usual_stride::usual_stride;

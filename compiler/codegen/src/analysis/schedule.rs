@@ -22,6 +22,9 @@ pub struct Step {
     pub skip: Option<usize>,
     /// Where to go next: one block for each successor, or one in all after a divergent branch.
     pub next: Vec<usize>,
+    /// Which lanes are here may depend on their data. Otherwise only a test of their ids keeps any away, as at the edge
+    /// of a range, so nearly every iteration has them all.
+    pub is_often_partial: bool,
     may_be_empty: bool,
 }
 
@@ -56,7 +59,25 @@ impl Schedule {
                 schedule.steps[next].may_be_empty = true;
             }
         }
+        schedule.mark_often_partial(cfg, divergence);
         schedule
+    }
+
+    fn mark_often_partial(&mut self, cfg: &Cfg, divergence: &Divergence) {
+        let depends_on_data = |block| branches_on_data(cfg, divergence, block);
+        // Where lanes were already waiting at the branch that has parted them, until they have all met again.
+        let mut parted: Option<BTreeSet<usize>> = None;
+        for (block, step) in self.steps.iter_mut().enumerate() {
+            parted.take_if(|before| step.waiting.is_subset(before));
+            let entered = cfg.loop_with_header(block).filter(|&index| divergence.loops[index]).map(|it| &cfg.loops[it]);
+            if let Some(found) = entered.filter(|it| parted.is_none() && (it.header..it.latch).any(depends_on_data)) {
+                parted = Some(&step.waiting - &found.exits);
+            }
+            step.is_often_partial = parted.is_some();
+            if parted.is_none() && depends_on_data(block) {
+                parted = Some(step.waiting.clone());
+            }
+        }
     }
 
     /// Picks the block to visit once the work-items in `from` have moved on to `targets`.
@@ -68,6 +89,27 @@ impl Schedule {
         self.steps[next].may_be_empty |= targets != [next];
         next
     }
+}
+
+/// Whether a block's branch parts the lanes by more than a test of their ids.
+pub fn branches_on_data(cfg: &Cfg, divergence: &Divergence, block: usize) -> bool {
+    divergence.branches[block]
+        && !cfg.blocks[block].terminator().condition().is_some_and(|it| tests_ids(divergence, it))
+}
+
+/// Whether a condition only compares values that are linear in the ids.
+fn tests_ids(divergence: &Divergence, condition: Value) -> bool {
+    let (mut unvisited, mut steps) = (vec![condition], 0..cost::SEARCH_LIMIT);
+    while let Some(value) = unvisited.pop() {
+        if divergence.shape(value) == Shape::Varying {
+            let is_logic = value.is_instruction() && value.ty() == condition.ty() && !value.is(Opcode::LLVMPHI);
+            if !is_logic || value.is(Opcode::LLVMLoad) || value.is(Opcode::LLVMCall) || steps.next().is_none() {
+                return false;
+            }
+            unvisited.extend(value.operands());
+        }
+    }
+    true
 }
 
 /// Whether a block is short, and has no effect when no work-item is in it.

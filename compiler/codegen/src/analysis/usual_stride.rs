@@ -67,6 +67,11 @@ impl Guesser<'_> {
                 (Opcode::LLVMMul, &[left, 0]) => left.checked_mul(constant()?),
                 (Opcode::LLVMShl, &[left, 0]) => left.checked_mul(shifted()?),
                 (Opcode::LLVMURem | Opcode::LLVMSRem, &[left, 0]) if is_long(constant()) => Some(left),
+                (Opcode::LLVMUDiv | Opcode::LLVMSDiv, &[left, 0])
+                    if constant().and_then(|it| left.checked_rem(it)) == Some(0) =>
+                {
+                    left.checked_div(constant()?)
+                }
                 (Opcode::LLVMUDiv | Opcode::LLVMSDiv, [_, 0]) if is_long(constant()) => Some(0),
                 (Opcode::LLVMLShr | Opcode::LLVMAShr, &[left, 0]) => match shifted() {
                     Some(divisor) if left.checked_rem(divisor)? == 0 => left.checked_div(divisor),

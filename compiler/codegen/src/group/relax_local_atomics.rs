@@ -27,6 +27,7 @@ fn relax_update(builder: &Builder, atomic: Value) {
     let new = match atomic.atomic_operation() {
         AtomicOperation::LLVMAtomicRMWBinOpXchg => operand,
         AtomicOperation::LLVMAtomicRMWBinOpAdd => binary(Opcode::LLVMAdd),
+        AtomicOperation::LLVMAtomicRMWBinOpFAdd => binary(Opcode::LLVMFAdd),
         AtomicOperation::LLVMAtomicRMWBinOpSub => binary(Opcode::LLVMSub),
         AtomicOperation::LLVMAtomicRMWBinOpAnd => binary(Opcode::LLVMAnd),
         AtomicOperation::LLVMAtomicRMWBinOpOr => binary(Opcode::LLVMOr),

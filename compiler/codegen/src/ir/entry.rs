@@ -42,3 +42,13 @@ pub fn is_argument_pointer(function: Function, value: Value) -> bool {
             && value.metadata("invariant.load").is_some()
             && block(value.operand(0)) == Parameter::Arguments.of(function)
 }
+
+/// The offset in the block of arguments that this loads from, if it is the entry's load of an argument.
+pub fn argument_offset(entry: Function, load: Value) -> Option<usize> {
+    let address = (load.is(Opcode::LLVMLoad) && load.metadata("invariant.load").is_some()).then(|| load.operand(0))?;
+    let block = Parameter::Arguments.of(entry);
+    if address == block {
+        return Some(0);
+    }
+    (address.is(Opcode::LLVMGetElementPtr) && address.operand(0) == block).then(|| address.operand(1).as_index())?
+}

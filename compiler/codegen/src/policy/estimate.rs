@@ -1,6 +1,6 @@
 //! Estimates what a kernel costs, by the numbers in [`cost`]: each instruction's cost, times how often its block runs.
 
-use crate::analysis::{Analysis, Shape, frequencies, usual_stride};
+use crate::analysis::{Analysis, Shape, branches_on_data, frequencies, usual_stride};
 use crate::cost;
 use crate::ir::memory::is_near;
 use crate::kernel::Kernel;
@@ -16,19 +16,63 @@ pub enum Form {
 
 /// The instructions that one work-item takes in each block, with the block's frequency counted in.
 pub fn instructions(kernel: &Kernel, analysis: &Analysis, form: Form) -> Vec<f64> {
+    let (shares, lanes) = (active_shares(analysis), analysis.plan.lanes);
     let of_block = |(block, frequency): (usize, f64)| {
-        let diverges = form == Form::Vectorised && analysis.is_in_divergent_loop(block);
+        let (share, is_vector) = (shares[block], form == Form::Vectorised);
+        let diverges = is_vector && analysis.is_in_divergent_loop(block);
         // A uniform value outside loops is computed once for the group.
         let counts = |&value: &Value| frequency > 1.0 || analysis.divergence.shape(value) != Shape::Uniform;
-        // Outside divergent loops, a gather's loads make up for their instructions by overlapping.
-        let of = |value| match diverges && analysis.is_gather(value) {
+        // With all lanes active, a gather's loads make up for their instructions by overlapping.
+        let of = |value| match diverges && analysis.is_gather(value)
+            || is_vector && share < 1.0 && is_far(kernel, analysis, value)
+        {
             true => cost::MASKED_LANE_ACCESS,
-            false => instruction(kernel, value, analysis.plan.lanes, form),
+            false => instruction(kernel, value, lanes, form),
         };
         let total: f64 = analysis.cfg.blocks[block].instructions().into_iter().filter(counts).map(of).sum();
-        frequency * total * if diverges { cost::DIVERGENT_LOOP } else { 1.0 }
+        match form {
+            Form::Scalar => frequency * (total + if parts_lanes(analysis, block) { cost::DATA_BRANCH } else { 0.0 }),
+            // Vector code runs a block if any lane needs it.
+            Form::Vectorised => {
+                let waste = (1.0 - (1.0 - share).powf(number(lanes))) / share;
+                frequency * total * waste * if diverges { cost::DIVERGENT_LOOP } else { 1.0 }
+            }
+        }
     };
     frequencies(&analysis.cfg).into_iter().enumerate().map(of_block).collect()
+}
+
+/// Whether a block ends in an `if` on the work-items' data. The exits of loops are weighed apart.
+fn parts_lanes(Analysis { cfg, divergence, .. }: &Analysis, block: usize) -> bool {
+    let is_exit = || {
+        cfg.loops
+            .iter()
+            .any(|it| (it.header..it.latch).contains(&block) && cfg.successors[block].iter().any(|&to| to > it.latch))
+    };
+    branches_on_data(cfg, divergence, block) && !is_exit()
+}
+
+/// A guess at the share of the lanes that are active in each block, where each such `if` halves them.
+fn active_shares(analysis: &Analysis) -> Vec<f64> {
+    let mut shares = vec![0.0_f64; analysis.cfg.blocks.len()];
+    shares[0] = 1.0;
+    for (block, successors) in analysis.cfg.successors.iter().enumerate() {
+        let share = (shares[block] / if parts_lanes(analysis, block) { 2.0 } else { 1.0 }).max(f64::from(f32::EPSILON));
+        successors
+            .iter()
+            .filter(|&&next| next > block)
+            .for_each(|&next| shares[next] = (shares[next] + share).min(1.0));
+    }
+    shares
+}
+
+/// Whether this is an access that is usually made lane by lane.
+pub fn is_far(kernel: &Kernel, analysis: &Analysis, value: Value) -> bool {
+    let layout = kernel.module.layout();
+    value.accessed_address().is_some_and(|address| {
+        let stride = usual_stride(layout, &analysis.divergence, address);
+        !stride.is_some_and(|stride| is_near(value, layout.size(value.accessed_type()), stride))
+    })
 }
 
 fn instruction(kernel: &Kernel, value: Value, lanes: usize, form: Form) -> f64 {
@@ -60,14 +104,10 @@ fn instruction(kernel: &Kernel, value: Value, lanes: usize, form: Form) -> f64 {
 
 /// The cost of the loads and stores alone, in vector accesses. This is what depends on the axis.
 pub fn accesses(kernel: &Kernel, analysis: &Analysis) -> f64 {
-    let layout = kernel.module.layout();
-    let of = |access: Value| {
-        let stride = usual_stride(layout, &analysis.divergence, access.accessed_address()?);
-        match stride.is_some_and(|stride| is_near(access, layout.size(access.accessed_type()), stride)) {
-            // The loads of the arguments are the same along any axis.
-            true => access.metadata("invariant.load").is_none().then_some(1.0),
-            false => Some(cost::GATHER),
-        }
+    let of = |access: Value| match is_far(kernel, analysis, access) {
+        true => Some(cost::GATHER),
+        // The loads of the arguments are the same along any axis.
+        false => access.accessed_address().filter(|_| access.metadata("invariant.load").is_none()).map(|_| 1.0),
     };
     let blocks = analysis.cfg.blocks.iter().zip(frequencies(&analysis.cfg));
     blocks.map(|(block, frequency)| frequency * block.instructions().into_iter().filter_map(of).sum::<f64>()).sum()

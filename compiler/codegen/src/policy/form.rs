@@ -54,11 +54,21 @@ pub fn keep_vectors(kernel: &Kernel, one_vector: VectorPlan) -> Option<VectorPla
     })
 }
 
-/// Whether work-items run faster one at a time, as when each goes through a list of its own length and does little.
-pub fn is_better_scalar(kernel: &Kernel, one_vector: VectorPlan) -> bool {
+/// Why work-items had better run one at a time, if they had.
+pub fn prefers_scalar(kernel: &Kernel, one_vector: VectorPlan) -> Option<&'static str> {
     let analysis = kernel.analyse(one_vector);
+    if kernel.effects.synchronises() || chases_pointers(&analysis) {
+        return None;
+    }
     let total = |form| estimate::instructions(kernel, &analysis, form).into_iter().sum::<f64>();
-    !kernel.effects.synchronises() && !chases_pointers(&analysis) && total(Form::Vectorised) > total(Form::Scalar)
+    if total(Form::Vectorised) > total(Form::Scalar) {
+        return Some("its work-items take different paths, and do little on them but scattered accesses");
+    }
+    let all = analysis.function.instructions();
+    let gathers = all.iter().filter(|&&it| analysis.is_gather(it) && estimate::is_far(kernel, &analysis, it)).count();
+    let is_long = !kernel.costs.fast_gathers && gathers * one_vector.lanes > cost::MAX_LANE_ACCESSES;
+    (is_long && gathers * cost::WORK_FOR_EACH_GATHER > all.len())
+        .then_some("it is mostly gathers, whose vector code would gain little and take long to compile")
 }
 
 /// Whether a loop's next address depends on what it last loaded. One work-item would wait for each load, where lanes

@@ -4,7 +4,9 @@ mod axis;
 mod estimate;
 mod form;
 mod interleaving;
+mod width;
 
 pub use axis::{better_axis, may_interchange, one_vector};
-pub use form::{forbids_vectorising, has_wide_vectors, is_better_scalar, keep_vectors, scalar_reason};
+pub use form::{forbids_vectorising, has_wide_vectors, keep_vectors, prefers_scalar, scalar_reason};
 pub use interleaving::interleave;
+pub use width::{join_columns, widen_for_arithmetic};

@@ -5,12 +5,17 @@ use super::widener::Widener;
 use crate::analysis::Shape;
 use crate::ir::components;
 use crate::ir::memory::LOCAL;
-use ferricl_llvm::{AtomicOperation, Opcode, Type, Value};
+use ferricl_llvm::{AtomicOperation, Opcode, Ordering, Type, Value};
 
 impl Widener<'_> {
     /// Where all lanes update one word, they do it together.
     pub fn update(&mut self, atomic: Value) -> Vec<Value> {
         let (builder, address, ty) = (&self.builder, atomic.operand(0), self.wide(atomic.ty()));
+        let adds_floats = atomic.atomic_operation() == AtomicOperation::LLVMAtomicRMWBinOpFAdd;
+        if adds_floats && self.shape(address) == Shape::Uniform && !atomic.is_used() {
+            self.add_floats(atomic);
+            return vec![ty.poison(); self.plan.interleave()];
+        }
         if self.shape(address) != Shape::Uniform || !atomic.ty().is_int() {
             return self.update_in_turn(atomic);
         }
@@ -38,6 +43,35 @@ impl Widener<'_> {
         let total = builder.intrinsic(&format!("vector.reduce.{name}"), &[all.ty()], &[all]);
         self.copy(atomic, [self.uniform(address), total]);
         vec![ty.poison(); self.plan.interleave()]
+    }
+
+    /// Adds the lanes one after another, which rounds as their own updates would, and stores the total in one exchange.
+    fn add_floats(&self, atomic: Value) {
+        let (builder, address, ty) = (&self.builder, self.uniform(atomic.operand(0)), atomic.ty());
+        let bits = Type::int(if ty == Type::double() {
+            64
+        } else if ty == Type::float() {
+            32
+        } else {
+            16
+        });
+        let neutral = builder.splat(ty.float_constant(-0.0), self.plan.lanes);
+        let parts = self.vectors(atomic.operand(1)).into_iter().enumerate();
+        let addends = Vec::from_iter(parts.map(|(part, vector)| builder.select(self.active(part), vector, neutral)));
+        let first = builder.load(bits, address);
+        first.set_ordering(Ordering::LLVMAtomicOrderingMonotonic);
+
+        let (before, done, retry) = (builder.block(), builder.add_block(), builder.add_block());
+        builder.jump(retry);
+        builder.move_to(retry);
+        let old = builder.phi(bits);
+        let add = |sum, addend: Value| builder.intrinsic("vector.reduce.fadd", &[addend.ty()], &[sum, addend]);
+        let sum = addends.into_iter().fold(builder.bit_cast(old, ty), add);
+        let result = builder.compare_exchange(address, old, builder.bit_cast(sum, bits), atomic);
+        old.add_incoming(first, before);
+        old.add_incoming(builder.extract_value(result, 0), retry);
+        builder.branch(builder.extract_value(result, 1), done, retry);
+        builder.move_to(done);
     }
 
     fn active_operands(&self, atomic: Value, neutral: i64) -> Vec<Value> {

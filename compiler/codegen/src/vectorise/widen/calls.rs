@@ -6,7 +6,7 @@ use crate::analysis::Shape;
 use crate::ir::components;
 use crate::ir::intrinsics::element_wise;
 use crate::ir::primitive::Primitive;
-use ferricl_llvm::{Function, Opcode, RealPredicate, Type, Value};
+use ferricl_llvm::{Function, Opcode, Type, Value};
 
 /// Intrinsics that only inform the optimiser, about one work-item.
 const HINTS: &[&str] = &["assume", "lifetime.start", "lifetime.end", "experimental.noalias.scope.decl", "prefetch"];
@@ -101,22 +101,6 @@ impl Widener<'_> {
             builder.intrinsic(name, &types, &operands).with_fast_math(call.fast_math())
         };
         Some((0..vectors[0].len()).map(widen_one).collect())
-    }
-
-    /// LLVM would convert the lanes one at a time.
-    fn saturate(&self, real: Value, ty: Type, signed: bool) -> Value {
-        let builder = &self.builder;
-        let value_bits = ty.scalar().bits() - u32::from(signed);
-        let limit = f64::from(value_bits).exp2();
-        let compare = |predicate, bound| builder.compare_floats(predicate, real, real.ty().float_constant(bound));
-        let highest = builder.binary(Opcode::LLVMLShr, ty.ones(), ty.constant(signed.into()));
-        let mut result = builder.cast(if signed { Opcode::LLVMFPToSI } else { Opcode::LLVMFPToUI }, real, ty);
-        result = builder.select(compare(RealPredicate::LLVMRealOGE, limit), highest, result);
-        if signed {
-            result = builder.select(compare(RealPredicate::LLVMRealOLT, -limit), builder.not(highest), result);
-        }
-        let counts = compare(if signed { RealPredicate::LLVMRealORD } else { RealPredicate::LLVMRealOGT }, 0.0);
-        builder.select(counts, result, ty.zero())
     }
 
     fn reduce(&self, operation: &str, vector: Value) -> Option<Vec<Value>> {

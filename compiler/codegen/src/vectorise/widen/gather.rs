@@ -125,7 +125,7 @@ impl Widener<'_> {
         by_lane: impl Fn(&mut Self) -> Vec<Value>,
         at_once: Option<impl FnOnce(&mut Self) -> Vec<Value>>,
     ) -> Vec<Value> {
-        let is_often_full = self.is_evenly_spaced(access);
+        let is_often_full = self.is_evenly_spaced(access) || self.expects_all_lanes();
         match at_once {
             Some(at_once) if self.kernel.costs.fast_gathers => at_once(self),
             _ if self.mask.is_none() => by_lane(self),

@@ -77,7 +77,7 @@ impl Lineariser<'_, '_> {
             builder.branch(mask.any(builder), body, self.blocks[skip]);
             builder.move_to(body);
         }
-        self.widener.mask = mask;
+        (self.widener.mask, self.widener.is_often_partial) = (mask, step.is_often_partial);
         phis.into_iter().for_each(|(phi, parts)| self.widener.define(phi, parts));
     }
 

@@ -27,13 +27,36 @@ impl Widener<'_> {
 
     pub fn store_partly(&mut self, access: Access, parts: &[Value]) -> Vec<Value> {
         let whole = |this: &mut Self| this.store_strided(access, &this.strided(access.address), parts);
-        if !self.can_mask(access) {
+        if !self.can_mask(access) && self.is_often_partial {
+            self.if_all_active(whole, |this| this.store_without_branches(access, parts))
+        } else if !self.can_mask(access) {
             self.if_all_active(whole, |this| this.scalarise(access.instruction))
         } else if self.kernel.costs.mask_registers && self.has_cheap_starts(access) {
             self.store_masked(access, parts)
         } else {
             self.if_all_active(whole, |this| this.store_masked(access, parts))
         }
+    }
+
+    /// A loop over the active lanes would often be mispredicted, so every lane stores, an inactive one to a dummy
+    /// address.
+    fn store_without_branches(&mut self, access: Access, parts: &[Value]) -> Vec<Value> {
+        let (dummy, builder) =
+            (self.dummy_address(access.ty.array(self.plan.lanes as u64), access.address), &self.builder);
+        for (part, start) in self.starts(access).into_iter().enumerate() {
+            let bits = mask::bits(builder, self.active(part));
+            let address = |lane: usize| {
+                let is_active = builder.compare(
+                    IntPredicate::LLVMIntNE,
+                    builder.and(bits, bits.ty().constant(1 << lane)),
+                    bits.ty().zero(),
+                );
+                let offset = Type::int(64).constant(access.bytes() * (lane as u64).cast_signed());
+                (lane, builder.offset(builder.select(is_active, start, dummy), offset))
+            };
+            self.store_each(access, (0..self.plan.lanes).map(address), &of_part(parts, part, self.plan.interleave()));
+        }
+        Vec::new()
     }
 
     fn can_mask(&self, access: Access) -> bool {

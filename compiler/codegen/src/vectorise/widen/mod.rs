@@ -12,6 +12,7 @@ mod linearise;
 mod mask;
 mod masked;
 mod memory;
+mod saturate;
 mod scalarise;
 mod transpose;
 mod untransposed;

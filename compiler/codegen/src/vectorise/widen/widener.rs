@@ -36,6 +36,8 @@ pub struct Widener<'a> {
     pub builder: Builder,
     /// The lanes that run the current block: all of them, if absent. At least one does, unless it only computes.
     pub mask: Option<Mask>,
+    /// The mask may depend on the work-items' data, so it cannot be expected to be full.
+    pub is_often_partial: bool,
     pub divergence: &'a Divergence,
     entry: Block,
     /// The parts of the parameters, and of the current block's values.
@@ -58,6 +60,7 @@ impl<'a> Widener<'a> {
             plan: analysis.plan,
             builder: Builder::at_end(entry),
             mask: None,
+            is_often_partial: false,
             divergence: &analysis.divergence,
             entry,
             parts,
@@ -97,6 +100,11 @@ impl<'a> Widener<'a> {
     /// The lanes of a part that run the current block.
     pub fn active(&self, part: usize) -> Value {
         self.mask.as_ref().map_or(self.wide(Type::int(1)).ones(), |active| active.0[part])
+    }
+
+    /// A function that was not inlined cannot know what its callers' masks depend on.
+    pub fn expects_all_lanes(&self) -> bool {
+        !self.is_often_partial && self.current.is_some_and(|block| block.function() == self.kernel.entry())
     }
 
     pub fn shape(&self, value: Value) -> Shape {
