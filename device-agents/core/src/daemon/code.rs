@@ -43,7 +43,8 @@ pub fn is_prefetched(event: u64) -> bool {
     prefetches().pending.iter().any(|(launch, _)| *launch == event)
 }
 
-/// Waits a moment for a launch's code, which [`fetch_code`] then finds. The launch is no longer prefetched once it has come.
+/// Waits a moment for a launch's code, which [`fetch_code`] then finds.
+/// Once that has come, [`is_prefetched`] is false.
 pub fn collect_code(event: u64) {
     let result = match ask(Message::Collect(event)) {
         Some(to_worker::Message::Code(CodeResult { result: None })) => return,
