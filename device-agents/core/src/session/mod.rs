@@ -126,7 +126,7 @@ impl<B: Backend> Session<B> {
                 None => return self.runner.wait_until_idle().map(|()| Next::End),
                 Some(Incoming::Command(command)) => self.handle(command, joins_batch, ring)?,
                 Some(Incoming::Data(event, payload)) => {
-                    self.runner.receive(event, payload)?;
+                    self.runner.receive(event, payload, self.is_serial())?;
                     self.unpolled = COMMANDS_BETWEEN_POLLS;
                 }
             }
@@ -167,10 +167,11 @@ impl<B: Backend> Session<B> {
     }
 
     fn handle(&mut self, command: v1::Command, joins_batch: bool, ring: Option<&Ring>) -> Result<(), Fatal> {
+        let is_serial = self.is_serial();
         let Self { tables, runner, .. } = self;
         match command.command.ok_or_else(|| Fatal::Malformed("an unknown command".into()))? {
             Command::Enqueue(enqueue) => self.enqueue(enqueue, joins_batch),
-            Command::Data(data) => runner.receive(data.event, Payload::of(&data.bytes)),
+            Command::Data(data) => runner.receive(data.event, Payload::of(&data.bytes), is_serial),
             Command::CreateQueue(create) => {
                 self.has_out_of_order_queue |= create.out_of_order;
                 tables.queues.insert(create.queue, tables.queue(&create, &mut runner.backend))

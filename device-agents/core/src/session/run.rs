@@ -264,10 +264,11 @@ impl<B: Backend> Runner<B> {
         self.writes.insert(event, (write, None));
     }
 
-    /// Takes the next bytes of a write.
-    pub fn receive(&mut self, event: u64, mut payload: Payload<'_>) -> Result<(), Fatal> {
+    /// Takes the next bytes of a write. If the session `is_serial`, no later command could pass the write.
+    pub fn receive(&mut self, event: u64, mut payload: Payload<'_>, is_serial: bool) -> Result<(), Fatal> {
         // A write that waits behind a long read or a compilation will soon start, so its bytes can wait in the network.
-        while !(self.reads.is_empty() && self.compiling.is_empty())
+        // So can those of one behind a kernel, unless that would hold up other queues.
+        while (!self.reads.is_empty() || !self.compiling.is_empty() || is_serial && self.running > 0)
             && matches!(self.writes.get(&event), Some((_, None)))
         {
             self.advance(Wait::ForWork)?;

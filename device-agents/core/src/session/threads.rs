@@ -170,6 +170,11 @@ impl<B: Backend + 'static> Threads<B> {
             self.due.store(NEVER, Relaxed);
             let (session, inbox) = &mut *guard;
             let awaits_command = match session.serve_until_job(inbox) {
+                // With no queue, commands run in the order of their stream.
+                Ok(Next::Job(job)) if session.tables.queues.count() == 0 => {
+                    job();
+                    continue;
+                }
                 Ok(Next::Job(job)) => {
                     let delay = if session.is_serial() { SERIAL_TAKEOVER_DELAY } else { TAKEOVER_DELAY };
                     let (now, unserved) = (clock(), if session.is_serial() { 0 } else { self.unserved.load(Relaxed) });
