@@ -66,6 +66,14 @@ pub fn prepare(
     }))
 }
 
+/// Lends the helpers, if no launch has them. They share the indices out as they would a kernel's groups, so each is
+/// likely to get the bytes that it will next work on.
+pub fn for_each(count: usize, threads: usize, task: &(dyn Fn(usize) + Sync)) {
+    let Ok(mut pool) = POOL.try_lock() else { return (0..count).for_each(task) };
+    let shares = Shares::of(0..count as u64, threads as u64);
+    pool.run(shares.threads(), &|thread| shares.pieces(thread).flatten().map(saturate).for_each(task));
+}
+
 struct Job<'a> {
     launch: &'a Launch<'a>,
     code: &'a Code,

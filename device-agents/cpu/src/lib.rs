@@ -18,7 +18,7 @@ mod workspace;
 
 use bytes::Bytes;
 use ferricl_abi::binary::Binary;
-use ferricl_core::host::{Executor, HostMemory};
+use ferricl_core::host::{Executor, ForEach, HostMemory};
 use ferricl_core::{Failure, Host, Launch, Progress, Started};
 use ferricl_proto::v1::{BinaryType, Device, ProgramInfo};
 use opencl_sys::{CL_INVALID_BINARY, CL_INVALID_PROGRAM_EXECUTABLE};
@@ -50,6 +50,7 @@ impl Executor for Cpu {
     type Program = Program;
 
     const DEFERS: bool = true;
+    const FOR_EACH: Option<ForEach> = Some(launch::for_each);
 
     fn load_program(&mut self, bytes: Bytes) -> Result<(Program, ProgramInfo), Failure> {
         let binary = Binary::read(&bytes).map_err(|error| Failure::new(CL_INVALID_BINARY, error.to_string()))?;

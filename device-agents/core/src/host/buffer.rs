@@ -77,7 +77,9 @@ pub fn copy([source, target]: &[Region<Buffer>; 2]) {
         if Rc::ptr_eq(from_pages, &target.storage.pages) {
             to_pages.copy_within(from..from + count, to);
         } else {
-            to_pages.prepare_to_overwrite(to..to + count).copy_from_slice(&from_pages.borrow()[from..from + count]);
+            let bytes = &from_pages.borrow()[from..from + count];
+            let copy = |at: usize, piece: &mut [u8]| piece.copy_from_slice(&bytes[at..][..piece.len()]);
+            to_pages.parallel().change(to_pages.prepare_to_overwrite(to..to + count), 1, copy);
         }
     }
 }
@@ -86,10 +88,9 @@ pub fn fill(target: &Region<Buffer>, pattern: &[u8]) {
     let block = pattern.repeat((target.extent.size[0].min(FILL_BLOCK_BYTES) / pattern.len()).max(1));
     let mut pages = target.storage.pages.borrow_mut();
     for run in runs(target, 0..target.extent.bytes()) {
-        pages
-            .prepare_to_overwrite(run)
-            .chunks_mut(block.len())
-            .for_each(|chunk| chunk.copy_from_slice(&block[..chunk.len()]));
+        pages.parallel().change(pages.prepare_to_overwrite(run), block.len(), |_, piece| {
+            piece.chunks_mut(block.len()).for_each(|chunk| chunk.copy_from_slice(&block[..chunk.len()]));
+        });
     }
 }
 

@@ -13,6 +13,7 @@ use ferricl_proto::agent::v1::CodeRequest;
 use ferricl_proto::v1::{KernelInfo, ProgramInfo};
 
 use super::pages::DeviceBlock;
+use super::parallel::ForEach;
 use super::running;
 use crate::backend::{Progress, Wait};
 use crate::daemon;
@@ -28,6 +29,9 @@ pub trait Executor {
 
     /// It [`defer`](Host::defer)s every launch, so a kernel's time does not start in [`launch`](Self::launch).
     const DEFERS: bool = false;
+
+    /// Threads of its own, which long fills and copies can use.
+    const FOR_EACH: Option<ForEach> = None;
 
     /// Loads a binary that the client sent, which may be damaged or hostile.
     fn load_program(&mut self, binary: Bytes) -> Result<(Self::Program, ProgramInfo), Failure>;

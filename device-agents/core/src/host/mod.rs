@@ -1,6 +1,6 @@
 //! The backend for devices whose buffers the worker can address: the CPU, and the DSP with its shared memory.
 //!
-//! The worker's own thread does the transfers. An [`Executor`] supplies the rest, which is running kernels.
+//! The worker itself does the transfers. An [`Executor`] supplies the rest, which is running kernels.
 
 mod buffer;
 mod changes;
@@ -8,6 +8,7 @@ mod executor;
 mod jobs;
 mod mapping;
 mod pages;
+mod parallel;
 mod running;
 mod spare;
 
@@ -30,6 +31,8 @@ use self::jobs::{Finished, Jobs};
 pub use self::mapping::{Resumed, expect_resumed_faults, resume_after_fault};
 pub use self::pages::DeviceBlock;
 use self::pages::{Allocator, Pages};
+pub use self::parallel::ForEach;
+use self::parallel::Parallel;
 use crate::backend::{Backend, Command, Job, Operation, Progress, Transfer, Wait};
 use crate::failure::{Error, Failure, Fatal};
 use crate::inbox::Payload;
@@ -100,7 +103,9 @@ impl<E: Executor> Backend for HostMemory<E> {
     type Kernel = Loaded<E>;
 
     fn attach(&mut self, _: &'static Ring, device: &Device) {
-        self.allocator.compute_units.set(device.compute_units as usize);
+        if let Some(for_each) = E::FOR_EACH {
+            self.allocator.parallel.set(Parallel { for_each, threads: device.compute_units as usize });
+        }
     }
 
     fn create_queue(&mut self, create: &CreateQueue) -> Result<(), Failure> {

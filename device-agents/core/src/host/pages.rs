@@ -12,16 +12,11 @@ use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 
 use super::changes::Changes;
 use super::mapping::Mapping;
+use super::parallel::Parallel;
 use super::spare;
 use crate::failure::Failure;
 use crate::memory::Reservation;
 use crate::size::page_size;
-
-/// One thread clears a mapping that is used again, but all of a kernel's threads share the faults of a new one, and
-/// each gets pages on its own NUMA node. So the largest that is kept has this size divided by the number of compute
-/// units, or else the least.
-const KEPT_BYTES_TIMES_UNITS: usize = 128 << 20;
-const LEAST_KEPT_BYTES: usize = 4 << 20;
 
 /// An old kernel spends two of a process's 65,530 mappings on each guarded buffer. Past this many
 /// buffers, it gives new ones no guard.
@@ -43,7 +38,7 @@ pub unsafe trait DeviceBlock {
 #[derive(Default)]
 pub struct Allocator {
     live: Cell<usize>,
-    pub compute_units: Cell<usize>,
+    pub parallel: Cell<Parallel>,
 }
 
 impl Allocator {
@@ -69,10 +64,6 @@ impl Allocator {
         let (start, mapping) = (mapping.start().wrapping_add(lead), Some((mapping, Rc::clone(self))));
         Ok(Pages { start, size, used: 0, is_stale, changes: None, origin, mapping, _block: None, reservation })
     }
-
-    fn largest_kept(&self) -> usize {
-        (KEPT_BYTES_TIMES_UNITS / self.compute_units.get().max(1)).max(LEAST_KEPT_BYTES)
-    }
 }
 
 /// One allocation's bytes. [`Self::prepare`] or [`Self::prepare_to_overwrite`] comes before any use of them.
@@ -97,6 +88,10 @@ impl Pages {
         Self { start, size, used: 0, is_stale: false, changes: None, origin, mapping: None, _block, reservation }
     }
 
+    pub fn parallel(&self) -> Parallel {
+        self.mapping.as_ref().map(|(_, allocator)| allocator.parallel.get()).unwrap_or_default()
+    }
+
     /// Makes every byte that has not been written a zero.
     pub fn prepare(&mut self) {
         self.prepare_to_overwrite(self.size..self.size);
@@ -106,7 +101,7 @@ impl Pages {
     pub fn prepare_to_overwrite(&mut self, run: Range<usize>) -> &mut [u8] {
         let used = self.used;
         if self.is_stale && used < run.start {
-            self[used..run.start].fill(0);
+            self.parallel().change(&mut self[used..run.start], 1, |_, piece| piece.fill(0));
         }
         self.used = used.max(run.end);
         &mut self[run]
@@ -186,7 +181,7 @@ impl Drop for Pages {
         self.changes = None;
         let Some((mapping, allocator)) = self.mapping.take() else { return };
         allocator.live.update(|live| live - 1);
-        if self.origin == Origin::Free && mapping.size() <= allocator.largest_kept() {
+        if self.origin == Origin::Free {
             spare::keep(mapping, self.reservation.take_charge());
         }
     }
