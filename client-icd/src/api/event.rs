@@ -110,7 +110,7 @@ pub fn set_callback(
         _ => with_results(&event).when_ended(call),
     }
     if awaited != cl::CL_SUBMITTED {
-        event.context.event_loop().hand_over();
+        event.context.event_loop().expect_callback();
     }
     Ok(())
 }

@@ -41,6 +41,39 @@ struct Threads {
     spin: Spin,
     /// When a thread that was polling a ring last ran the runtime.
     last_run: Option<Instant>,
+    callbacks: Callbacks,
+}
+
+/// Learns whether the program waits soon after it sets a callback. If it does, it will see the command end by itself, and
+/// waking the background thread would only take a core from the device.
+#[derive(Default)]
+struct Callbacks {
+    /// When the first was set since the program last waited.
+    set_at: Option<Instant>,
+    /// How many times in a row it has then waited soon.
+    prompt_waits: u32,
+    /// How many times that guess has been wrong, and so has delayed a callback. The first few make it slower to guess again.
+    mistakes: u32,
+}
+
+impl Callbacks {
+    fn expects_wait(&self) -> bool {
+        self.prompt_waits >= 4_u32.pow(self.mistakes.min(3) + 1)
+    }
+
+    fn note_wait(&mut self) {
+        if let Some(set_at) = self.set_at.take() {
+            self.prompt_waits = if set_at.elapsed() < TAKEOVER_DELAY { self.prompt_waits.saturating_add(1) } else { 0 };
+        }
+    }
+
+    /// The background thread has taken over without being called.
+    fn note_pause(&mut self) {
+        if self.set_at.take().is_some() {
+            self.mistakes += u32::from(self.expects_wait());
+            self.prompt_waits = 0;
+        }
+    }
 }
 
 #[derive(Default)]
@@ -178,6 +211,7 @@ impl EventLoop {
     fn enter(&self) -> (Inside<'_>, Spin) {
         let mut threads = self.threads.lock();
         threads.inside += 1;
+        threads.callbacks.note_wait();
         if let Background::Running(waker) = &threads.background {
             waker.wake_by_ref();
         }
@@ -200,7 +234,17 @@ impl EventLoop {
         }
     }
 
-    /// Has the background thread take over now, because the program expects a callback and may never wait.
+    /// Notes that the program expects an event's callback, and may never wait.
+    pub fn expect_callback(&self) {
+        let mut threads = self.threads.lock();
+        threads.callbacks.set_at.get_or_insert_with(Instant::now);
+        if !threads.callbacks.expects_wait() {
+            drop(threads);
+            self.hand_over();
+        }
+    }
+
+    /// Has the background thread take over now.
     pub fn hand_over(&self) {
         let mut threads = self.threads.lock();
         if threads.inside == 0 && matches!(threads.background, Background::Watching) {
@@ -231,7 +275,8 @@ impl EventLoop {
             threads = self.changed.wait_timeout(threads, TAKEOVER_DELAY).unwrap_or_else(PoisonError::into_inner).0;
             match (threads.waits == seen, threads.inside) {
                 (false, _) => {}
-                (true, 0) => return,
+                (true, 0) if matches!(threads.background, Background::Called) => return,
+                (true, 0) => return threads.callbacks.note_pause(),
                 (true, _) => {
                     threads.background = Background::Asleep;
                     let asleep = |threads: &mut Threads| matches!(threads.background, Background::Asleep);

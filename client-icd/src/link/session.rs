@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::task::{Poll, Waker};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use ferricl_proto::PROTOCOL_VERSION;
 use ferricl_proto::v1::command::Command;
@@ -27,6 +27,9 @@ use crate::log;
 const GRPC_SEND_WEIGHT: usize = 256 * COMMAND_WEIGHT;
 const RING_SEND_WEIGHT: usize = 32 * COMMAND_WEIGHT;
 
+/// A command goes into a ring at once if none has for this long, so that the device works while the program does.
+const RING_SEND_INTERVAL: Duration = Duration::from_micros(20);
+
 /// How many parcels may be on their way to one session.
 const MAX_PARCELS: usize = 4;
 
@@ -37,6 +40,7 @@ pub struct Session {
     pub parcels: Arc<Semaphore>,
     shared: Arc<Shared>,
     started: AtomicBool,
+    last_send: Lock<Instant>,
 }
 
 /// Defines methods that take the lock and call the `SessionState` method of the same name.
@@ -61,7 +65,8 @@ impl Session {
         }
         let (shared, parcels) = (Arc::new(Shared::new(device)), Arc::new(Semaphore::new(MAX_PARCELS)));
         let ring = RingTransport::new(shared.clone());
-        let session = Arc::new(Self { device, event_loop, ring, parcels, shared, started: false.into() });
+        let (started, last_send) = (false.into(), Lock::new(Instant::now()));
+        let session = Arc::new(Self { device, event_loop, ring, parcels, shared, started, last_send });
         sessions.push(session.clone());
         Ok(session)
     }
@@ -97,6 +102,9 @@ impl Session {
         let has_ring = self.ring.is_attached();
         let weight = if has_ring { RING_SEND_WEIGHT } else { GRPC_SEND_WEIGHT };
         if !self.shared.with(|state, _| state.outbox.take_due(weight)) {
+            if has_ring && self.is_time_to_send() {
+                self.ring.pump();
+            }
             return;
         }
         if !has_ring {
@@ -111,6 +119,13 @@ impl Session {
                 Poll::Pending
             })
         });
+    }
+
+    fn is_time_to_send(&self) -> bool {
+        let (mut last_send, now) = (self.last_send.lock(), Instant::now());
+        let is_time = now - *last_send >= RING_SEND_INTERVAL;
+        *last_send = if is_time { now } else { *last_send };
+        is_time
     }
 
     /// Sends and receives what it can without waiting.

@@ -47,3 +47,22 @@ fn failure_that_a_callback_was_told_of_does_not_fail_finish() {
     cl.queue.finish().unwrap();
     eventually("the callback hears of the failure", || (STATUS.load(SeqCst) == 5).then_some(()));
 }
+
+#[test]
+fn a_callback_runs_unaided_in_a_program_that_has_always_waited() {
+    static CALLS: AtomicU32 = AtomicU32::new(0);
+    extern "C" fn count(_: cl_event, _: i32, _: *mut c_void) {
+        CALLS.fetch_add(1, SeqCst);
+    }
+    let cl = Cl::new();
+    let (kernel, word) = (cl.kernel("kernel void k(global int *p) { ++*p; }", "k"), cl.buffer(&[0]));
+    for round in 1..=600 {
+        let launch = cl.try_launch(&kernel, &[word.arg()], &[1], &[]).unwrap();
+        launch.set_callback(CL_COMPLETE, count, std::ptr::null_mut()).unwrap();
+        if round % 300 == 0 {
+            eventually("every callback has run", || (CALLS.load(SeqCst) == round).then_some(()));
+        } else {
+            cl.queue.finish().unwrap();
+        }
+    }
+}
