@@ -1,6 +1,7 @@
 //! What every `clEnqueue*` call has: a queue, a wait list, and perhaps an event to return.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use ferricl_proto::v1::enqueue::Operation;
 use ferricl_proto::v1::{Copy, Fill, Region, Write};
@@ -13,9 +14,9 @@ use crate::layout::overlap;
 use crate::link::Work;
 use crate::object::enqueue::{EnqueueOptions, enqueue, enqueue_on_host};
 use crate::object::handle::{self, Handle};
-use crate::object::{Event, Image, Memory, MemoryRegion, Queue, Use, wait, with_results};
+use crate::object::{Event, Image, MIN_SHARED_BYTES, Memory, MemoryRegion, Queue, Use, wait, with_results};
 
-/// A shorter transfer goes through the ring, so that the device need not wait for this process.
+/// A shorter transfer goes through the ring, so that the device need not wait for this process, unless it blocks.
 const MIN_HOST_ACCESS_BYTES: usize = 512 << 10;
 
 pub type Events = In<Handle<Event>>;
@@ -161,27 +162,39 @@ impl Command {
         if self.works_in(area) && area.mirror()?.is_same(&target) {
             return self.refresh(area, true, false);
         }
-        let work = match self.shared_bytes(area, &target) {
-            Some(source) => Work::HostAccess { region: area.region, source, target },
-            None => Work::Read(area.region, target),
-        };
-        self.transfer(area, work, &[area.read()])
+        match self.shared_bytes(area, &target) {
+            Some(source) => self.copy_on_host(area, [source, target], area.read()),
+            None => self.transfer(area, Work::Read(area.region, target), &[area.read()]),
+        }
     }
 
     pub fn write(self, area: &MemoryRegion, source: HostRegion) -> Result {
         if self.works_in(area) && area.mirror()?.is_same(&source) {
             return self.discard(area);
         }
-        let work = match self.shared_bytes(area, &source) {
-            Some(target) => Work::HostAccess { region: area.region, source, target },
-            None => Work::Write(area.region, source),
-        };
-        self.transfer(area, work, &[area.written()])
+        match self.shared_bytes(area, &source) {
+            Some(target) => self.copy_on_host(area, [source, target], area.written()),
+            None => self.transfer(area, Work::Write(area.region, source), &[area.written()]),
+        }
+    }
+
+    /// Copies to or from the shared file of `area`. If the command's turn has come, and the program will see nothing of
+    /// it but its bytes, the device need not hear of it.
+    fn copy_on_host(self, area: &MemoryRegion, [source, target]: [HostRegion; 2], used: Use) -> Result {
+        let (is_in_file, blocking) = (&area.memory.store.is_in_file, self.blocking);
+        let is_next = self.options.after.is_empty() && self.queue.is_idle();
+        if blocking && is_next && self.event.is_null() && is_in_file.load(Ordering::Acquire) {
+            return wait::check_earlier_commands(&self.queue).map(|()| target.copy_from(&source));
+        }
+        self.submit(Work::HostAccess { region: area.region, source, target }, &[used])?;
+        is_in_file.fetch_or(blocking, Ordering::Release);
+        Ok(())
     }
 
     /// The bytes of `area` in the buffer's shared file, if the client should itself copy between those and `host`.
     fn shared_bytes(&self, area: &MemoryRegion, host: &HostRegion) -> Option<HostRegion> {
-        let is_long_run = host.bytes() >= MIN_HOST_ACCESS_BYTES && host.is_contiguous() && area.layout.is_contiguous();
+        let least = if self.blocking { MIN_SHARED_BYTES } else { MIN_HOST_ACCESS_BYTES };
+        let is_long_run = host.bytes() >= least && host.is_contiguous() && area.layout.is_contiguous();
         if !is_long_run || area.memory.attributes.image.is_some() || !self.queue.device.description().shares_memory {
             return None;
         }

@@ -41,4 +41,4 @@ pub use program::{Binary, Origin, Program};
 pub use queue::Queue;
 pub use results::with_results;
 pub use sampler::Sampler;
-pub use store::{Backing, Mapping};
+pub use store::{Backing, MIN_SHARED_BYTES, Mapping};

@@ -63,6 +63,12 @@ impl Queue {
         self.finished.fetch_max(event, Ordering::Relaxed);
     }
 
+    /// Whether the program has waited for all its commands, and has their results. Another thread's wait may have seen
+    /// them end without fetching those.
+    pub fn is_idle(&self) -> bool {
+        self.has_finished(self.newest.load(Ordering::Relaxed)) && self.context.stale.is_empty()
+    }
+
     pub(super) fn has_finished(&self, event: u64) -> bool {
         event <= self.finished.load(Ordering::Relaxed)
     }

@@ -28,13 +28,13 @@ use crate::link::{Session, Work};
 use crate::lock::Lock;
 
 /// Below this size, copying a buffer at each map is as quick as the round trip that the map needs anyway.
-const MIN_SHARED_BYTES: usize = 64 << 10;
+pub const MIN_SHARED_BYTES: usize = 64 << 10;
 
 /// Buffers of these sizes are shared at their first long write. A smaller file gets no huge page, and so costs more to
 /// make than private memory does to fill. A larger one would add much to the program's own resident memory.
 const SHARED_AT_ONCE_BYTES: RangeInclusive<usize> = HUGE_PAGE / 2..=128 << 20;
 
-/// Moving a larger buffer into a file costs about what is saved on transfers of this many times its size.
+/// Moving any other buffer into a file costs about what is saved on transfers of this many times its size.
 const TRANSFERS_BEFORE_SHARING: u64 = 3;
 
 /// `CL_MEM_COPY_HOST_PTR` copies this much at most. Larger contents are sent from the program's memory while it waits.
@@ -53,6 +53,8 @@ pub struct Store {
     mirror: Lock<Option<HostMemory>>,
     /// The mirror is a file that the device has too.
     shared: AtomicBool,
+    /// The device works in that file, and has given it its first contents.
+    pub is_in_file: AtomicBool,
     /// The total size of the transfers that a shared file would have made quicker.
     transferred: AtomicU64,
     pub mappings: Lock<Vec<Mapping>>,
@@ -144,7 +146,7 @@ impl Store {
         let shares_now = has_hint || sharer.is_some() && is_long_upload && size > SNAPSHOT_BYTES;
         let (contents, mirror) =
             (Lock::new(Contents { first, is_stale, residency: Residency::new(size) }), Lock::new(mirror));
-        let (mappings, last_uses) = Default::default();
+        let (is_in_file, mappings, last_uses) = Default::default();
         let store = Self {
             replicas,
             size,
@@ -152,6 +154,7 @@ impl Store {
             contents,
             mirror,
             shared,
+            is_in_file,
             transferred,
             mappings,
             last_uses,
@@ -258,7 +261,7 @@ impl Store {
     pub fn note_transfer(&self, context: &Context, bytes: usize) {
         let before = self.transferred.fetch_add(bytes as u64, Ordering::Relaxed);
         let is_unused = || self.contents.lock().residency.spans(&(0..self.size)).iter().all(|it| it.holders.is_empty());
-        let times = if self.size > *SHARED_AT_ONCE_BYTES.end() { TRANSFERS_BEFORE_SHARING } else { 1 };
+        let times = if SHARED_AT_ONCE_BYTES.contains(&self.size) { 1 } else { TRANSFERS_BEFORE_SHARING };
         if before >= times * self.size as u64 {
             self.share_with_device(context, self.size);
         } else if SHARED_AT_ONCE_BYTES.contains(&self.size) && is_unused() {

@@ -25,17 +25,20 @@ fn without_acknowledging(event: &Arc<Event>) -> Result {
 
 /// Waits for a blocking command. If an earlier one has failed unseen, the result cannot be trusted either.
 pub fn for_blocking_command(queue: &Queue, event: &Arc<Event>) -> Result {
-    let outcome = for_event(event);
+    for_event(event).and(check_earlier_commands(queue))
+}
+
+/// Fails if a command of `queue` has failed unseen, or its session is lost.
+pub fn check_earlier_commands(queue: &Queue) -> Result {
     // Not the earlier command's own code: pyopencl retries after `CL_OUT_OF_RESOURCES`, and would then succeed.
     let inherit =
         |cause| error!(CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST, "an earlier command failed with {cause}");
-    outcome.and(queue.session.take_failure(queue.id).map_err(inherit)).and_then(|()| queue.session.check())
+    queue.session.take_failure(queue.id).map_err(inherit).and_then(|()| queue.session.check())
 }
 
 pub fn finish(queue: &Arc<Queue>) -> Result {
     let mut reached = Ok(());
-    // Another thread's wait may have seen this one's commands end, without fetching their results.
-    if !queue.has_finished(queue.newest.load(Ordering::Relaxed)) || !queue.context.stale.is_empty() {
+    if !queue.is_idle() {
         let marker = Event::marker(queue)?;
         // The marker is not the program's command, so a failure that it inherits is not a new one.
         reached =

@@ -1,10 +1,10 @@
 //! What the compiler accepts and refuses, how the CPU device runs kernels, and how one that goes wrong is explained.
 
+mod buffers;
 mod concurrency;
 mod definitions;
 mod faults;
 mod features;
-mod new_buffers;
 mod options;
 mod refusals;
 mod spirv;

@@ -1,4 +1,4 @@
-//! A new buffer on the CPU device is zeros, even if it has the memory of one that was just released.
+//! The CPU device's buffers. A new one is zeros, even if it has the memory of one that was just released.
 
 use std::ptr::null_mut;
 
@@ -74,5 +74,40 @@ fn a_released_buffer_is_not_used_again_while_a_command_may_still_use_it() {
         let new = cl.buffer(&vec![2_u8; size]);
         set_user_event_status(gate, 0).unwrap();
         assert!(cl.read(&copy) == vec![1; size] && cl.read(&new) == vec![2; size]);
+    }
+}
+
+#[test]
+fn long_fills_and_copies_reach_every_byte_and_no_other() {
+    let cl = Cl::new();
+    let (words, pattern) = (800_003, [[1_u32, 2, 3, 4]]);
+    let (mut first, mut second) =
+        (cl.blank::<[u32; 4]>(words), cl.buffer(&Vec::from_iter((0..).map(|at| [at; 4]).take(words))));
+    // SAFETY: the fill copies its pattern, and the copy involves no host memory.
+    unsafe {
+        cl.queue.enqueue_copy_buffer(&second.memory, &mut first.memory, 16, 32, 16 * (words - 3), &[]).unwrap();
+        cl.queue.enqueue_fill_buffer(&mut second.memory, &pattern, 16, 16 * (words - 2), &[]).unwrap();
+    }
+    let (copied, filled) = (cl.read(&first), cl.read(&second));
+    assert!(copied[2..words - 1].iter().zip(1..).all(|(word, at)| *word == [at; 4]));
+    assert!(filled[1..words - 1].iter().all(|word| *word == pattern[0]));
+    assert_eq!([copied[1], copied[words - 1], filled[0], filled[words - 1]], [[0; 4], [0; 4], [0; 4], [800_002; 4]]);
+}
+
+#[test]
+fn blocking_transfers_keep_their_place_among_launches_once_a_buffer_is_shared() {
+    let cl = Cl::new();
+    let add = cl.kernel("kernel void k(global uchar *p) { p[get_global_id(0)] += 2; }", "k");
+    for size in SIZES {
+        let mut bytes = cl.blank::<u8>(size);
+        for round in 0..6 {
+            cl.write(&mut bytes, &vec![round; size]);
+            assert!(cl.read(&bytes) == vec![round; size]);
+            let launch = cl.try_launch(&add, &[bytes.arg()], &[size], &[]).unwrap();
+            if round % 2 == 0 {
+                launch.wait().unwrap();
+            }
+            assert!(cl.read(&bytes) == vec![round + 2; size]);
+        }
     }
 }
