@@ -72,13 +72,15 @@ $(CHECKS:%=check-%): check-%: deb $(TARGET)/clbench
 test piglit piglit-sample: export FERRICL_CONNECT_SECONDS := 120
 
 # The integration tests run over a Unix socket, and those that do not choose their own connections over TCP too.
-# Then the vectoriser's run without masked accesses, as on ARM, the rest on PoCL's device, and some on the toy agent's.
+# Then the vectoriser's run without masked accesses, as on ARM, and some without instructions for halves. The rest run
+# on PoCL's device, and some on the toy agent's.
 test:
 	@scripts/install-packages build test
 	cargo build --locked
 	cargo test --locked
 	FERRICL_TEST_TRANSPORT=tcp cargo test --locked $(addprefix --test ,api builtins daemon dsp language passthrough vectoriser)
 	[ "$$(uname -m)" != x86_64 ] || FERRICL_CPU_TARGET=x86-64 cargo test --locked --test vectoriser
+	[ "$$(uname -m)" != x86_64 ] || FERRICL_CPU_TARGET=x86-64 cargo test --locked --test builtins -- halves::arith halves::conv dot_
 	scripts/test-passthrough
 	FERRICL_TEST_AGENT=toy cargo test --locked --test api -- event:: image:: map:: memory:: queue::
 	$(MAKE) --no-print-directory $(addprefix $(TARGET)/,mandelbrot split clbench)

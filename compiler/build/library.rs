@@ -10,16 +10,27 @@ use crate::tools::{Llvm, Result, output};
 
 const INTEGERS: &[&str] = &["char", "uchar", "short", "ushort", "int", "uint", "long", "ulong"];
 const REALS: &[&str] = &["float", "double"];
-const SHAPES: &[&str] = &["image1d", "image1d_buffer", "image1d_array", "image2d", "image2d_array", "image3d"];
+const SHAPES: &[&str] = &[
+    "image1d",
+    "image1d_buffer",
+    "image1d_array",
+    "image2d",
+    "image2d_array",
+    "image2d_depth",
+    "image2d_array_depth",
+    "image3d",
+];
 
 /// The sources whose functions ask about the running item, or deal with other items. The rest only compute.
-const WITH_EFFECTS: &[&str] = &["async_copy", "atomic", "atomic_c11", "collective", "sub_group", "work_item"];
+const WITH_EFFECTS: &[&str] =
+    &["async_copy", "atomic", "atomic_c11", "atomic_float", "collective", "sub_group", "work_item"];
 
 /// The sources whose functions take dozens of operations for each element.
 const LONG: &[&str] = &[
     "error_function",
     "exponential",
     "gamma",
+    "half_transcendental",
     "inverse_trigonometric",
     "logarithm",
     "native",
@@ -28,7 +39,7 @@ const LONG: &[&str] = &[
     "trigonometric",
 ];
 
-const FEATURES: &str = "-cl-ext=-all,+cl_khr_fp16,+cl_khr_fp64,+__opencl_c_fp64,\
+const FEATURES: &str = "-cl-ext=-all,+cl_khr_depth_images,+cl_khr_fp16,+cl_khr_fp64,+__opencl_c_fp64,\
     +cl_khr_int64_base_atomics,+cl_khr_int64_extended_atomics,+__opencl_c_int64,+__opencl_c_subgroups,\
     +__opencl_c_generic_address_space,+__opencl_c_images,+cl_khr_3d_image_writes,\
     +__opencl_c_3d_image_writes,+__opencl_c_atomic_order_acq_rel,+__opencl_c_atomic_order_seq_cst,\
@@ -45,7 +56,8 @@ const SPECULATION: &[&str] = &[
 /// The macro that a source is written in terms of, and the values to compile it with.
 fn variants(source: &str) -> Vec<Option<String>> {
     let (name, values) = match source {
-        "async_copy" | "shuffle" | "vector_data" => ("TYPE", [INTEGERS, REALS].concat()),
+        "async_copy" | "shuffle" | "vector_data" => ("TYPE", [INTEGERS, REALS, &["half"]].concat()),
+        "relational" => ("TYPE", [REALS, &["half"]].concat()),
         "convert_to_integer" => ("TYPE", INTEGERS.to_vec()),
         "convert_to_real"
         | "error_function"

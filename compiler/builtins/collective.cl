@@ -34,8 +34,7 @@ __attribute__((const)) local ulong *__ferricl_group_slots(void);
         return scan_##name(x, false), SLOT(T, place_in_group());                                   \
     }
 
-#define COLLECTIVES(T, lowest, highest)                                                            \
-    COMBINE(T, add, 0) COMBINE(T, min, highest) COMBINE(T, max, lowest)                            \
+#define BROADCASTS(T)                                                                              \
     BUILTIN T work_group_broadcast(T value, size_t x, size_t y, size_t z) {                        \
         __ferricl_barrier();                                                                       \
         if (place_in_group() == place_in_group(x, y, z))                                           \
@@ -47,7 +46,24 @@ __attribute__((const)) local ulong *__ferricl_group_slots(void);
         return work_group_broadcast(value, x, y, 0);                                               \
     }                                                                                              \
     BUILTIN T work_group_broadcast(T value, size_t x) { return work_group_broadcast(value, x, 0); }
+
+#define COLLECTIVES(T, lowest, highest)                                                            \
+    COMBINE(T, add, 0) COMBINE(T, min, highest) COMBINE(T, max, lowest) BROADCASTS(T)
 EACH_COLLECTIVE_TYPE(COLLECTIVES)
 
 BUILTIN int work_group_all(int predicate) { return work_group_reduce_min(predicate != 0); }
 BUILTIN int work_group_any(int predicate) { return work_group_reduce_max(predicate != 0); }
+
+// A running sum in `half` would stop growing at 2,048 times the size of its terms.
+#define IN_FLOAT(name)                                                                             \
+    BUILTIN half work_group_reduce_##name(half x) { return work_group_reduce_##name((float)x); }   \
+    BUILTIN half work_group_scan_inclusive_##name(half x) {                                        \
+        return work_group_scan_inclusive_##name((float)x);                                         \
+    }                                                                                              \
+    BUILTIN half work_group_scan_exclusive_##name(half x) {                                        \
+        return work_group_scan_exclusive_##name((float)x);                                         \
+    }
+IN_FLOAT(add)
+IN_FLOAT(min)
+IN_FLOAT(max)
+BROADCASTS(half)

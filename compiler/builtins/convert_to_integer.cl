@@ -40,3 +40,12 @@ CONVERSIONS(_rtn, __builtin_elementwise_floor)
 EACH_INTEGER(FROM_INTEGER, _rte)
 TO_NEAREST(float, 0x1.8p23f)
 TO_NEAREST(double, 0x1.8p52)
+
+#define FROM_HALF(suffix)                                                                          \
+    BUILTIN TYPE NAME(suffix)(half x) { return NAME(suffix)((float)x); }                           \
+    BUILTIN TYPE NAME(_sat##suffix)(half x) { return NAME(suffix)(x); }
+FROM_HALF()
+FROM_HALF(_rte)
+FROM_HALF(_rtz)
+FROM_HALF(_rtp)
+FROM_HALF(_rtn)

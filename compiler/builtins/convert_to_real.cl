@@ -23,7 +23,8 @@
     }
 
 #define CONVERSIONS(suffix, rounding)                                                              \
-    EACH_INTEGER(FROM_INTEGER, suffix, rounding) EACH_REAL(FROM_REAL, suffix, rounding)
+    EACH_INTEGER(FROM_INTEGER, suffix, rounding) EACH_REAL(FROM_REAL, suffix, rounding)            \
+    BUILTIN real NAME(suffix)(half x) { return x; }
 CONVERSIONS(, RTE)
 CONVERSIONS(_rte, RTE)
 CONVERSIONS(_rtz, RTZ)

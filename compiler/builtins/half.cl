@@ -1,6 +1,5 @@
 // Loads and stores of halves, through pointers into the address space `SPACE`.
 
-#pragma OPENCL EXTENSION cl_khr_fp16 : enable
 #include "library.h"
 #include "rounding.h"
 
@@ -19,19 +18,6 @@ BUILTIN float vloada_half(size_t offset, const SPACE half *p) { return p[offset]
         return vload_half##N(0, p + offset * STRIDE(N));                                           \
     }
 EACH_WIDTH(float, LOADS)
-
-HELPER half to_half(float x, Rounding rounding) {
-    half nearest = x;
-    int step = correction(rounding, as_int(x) < 0, nearest > x, nearest < x);
-    return as_half((short)(as_short(nearest) + step));
-}
-
-// By way of a float that is rounded to odd, which makes the second rounding right.
-HELPER half to_half(double x, Rounding rounding) {
-    float nearest = x;
-    int truncated = as_int(nearest) + correction(RTZ, as_long(x) < 0, nearest > x, nearest < x);
-    return to_half(as_float(truncated | (nearest != x)), rounding);
-}
 
 #define VECTOR_STORES(T, N, suffix, rounding)                                                      \
     BUILTIN void vstore_half##N##suffix(T##N data, size_t offset, SPACE half *p) {                 \

@@ -2,7 +2,7 @@
 
 #include "library.h"
 
-enum { UNORM, SNORM, INTEGER, HALF_FLOAT, FLOAT };
+enum { UNORM, SNORM, INTEGER, HALF_FLOAT, FLOAT, SRGB };
 
 typedef struct {
     ulong address;
@@ -26,7 +26,8 @@ typedef constant Descriptor *Image;
 #define DESCRIPTORS(access)                                                                        \
     DESCRIPTOR(access image1d_t) DESCRIPTOR(access image1d_buffer_t)                               \
     DESCRIPTOR(access image1d_array_t) DESCRIPTOR(access image2d_t)                                \
-    DESCRIPTOR(access image2d_array_t) DESCRIPTOR(access image3d_t)
+    DESCRIPTOR(access image2d_array_t) DESCRIPTOR(access image3d_t)                                \
+    DESCRIPTOR(access image2d_depth_t) DESCRIPTOR(access image2d_array_depth_t)
 DESCRIPTORS(read_only)
 DESCRIPTORS(write_only)
 

@@ -11,6 +11,10 @@
 #define LAYOUT_image2d 2, 0
 #define LAYOUT_image2d_array 2, 1
 #define LAYOUT_image3d 3, 0
+#define LAYOUT_image2d_depth 2, 0
+#define LAYOUT_image2d_array_depth 2, 1
+#define IS_DEPTH_image2d_depth 1
+#define IS_DEPTH_image2d_array_depth 1
 #define APPLY(F, arguments) F(arguments)
 #define FIRST(dimensions, layered) dimensions
 #define SUM(dimensions, layered) (dimensions + layered)
@@ -70,6 +74,14 @@ HELPER int4 pixel_i(Image image, int3 at, bool checks) {
     return WITH_ALPHA(color);
 }
 
+// Within two parts in a million. The curve is t^2.4, and the polynomial gives t^0.4 from t's root.
+HELPER float3 from_srgb(float3 c) {
+    float3 t = c * (1 / 1.055f) + (1 - 1 / 1.055f), s = __builtin_elementwise_sqrt(t) - 1;
+    float3 slope = ((0x1.26cacap-3f * s + 0x1.f48522p-3f) * s + 0x1.a24f34p-3f) * s + 0x1.d67d04p-5f;
+    slope = ((slope * s + 0x1.81875p-5f) * s - 0x1.41e492p-4f) * s + 0x1.999f7ap-1f;
+    return c <= 0.04045f ? c * (1 / 12.92f) : t * t * (slope * s + 1);
+}
+
 HELPER float4 pixel_f(Image image, int3 at, bool checks) {
     Image format = format_of(image);
     uint4 words = fetch(image, at, checks);
@@ -79,9 +91,12 @@ HELPER float4 pixel_f(Image image, int3 at, bool checks) {
         color = vload_half4(0, (half *)&halves);
     } else if (format->encoding != FLOAT) {
         int4 numbers = as_int4(words) >> unused_bits(format);
-        numbers &= format->encoding == UNORM ? (int)format->channel_max : -1;
+        bool is_unsigned = format->encoding == UNORM | format->encoding == SRGB;
+        numbers &= is_unsigned ? (int)format->channel_max : -1;
         color = __builtin_convertvector(numbers, float4) / (float)format->channel_max;
-        color = format->encoding == UNORM ? color : max(color, -1.0f);
+        color = is_unsigned ? color : max(color, -1.0f);
+        if (RARELY(format->encoding == SRGB))
+            color.xyz = from_srgb(color.xyz);
     }
     return WITH_ALPHA(color);
 }
@@ -153,23 +168,34 @@ HELPER float4 filter(Image image, uint sampler, float3 at) {
     return color;
 }
 
-#define UNFILTERED(suffix, Color, T)                                                               \
-    BUILTIN Color read_image##suffix(IMAGE handle, sampler_t sampler, COORDINATES(T) at) {         \
+// `finish` makes the result of what `pixel` gives.
+#define UNFILTERED(name, Color, finish, pixel, T)                                                  \
+    BUILTIN Color name(IMAGE handle, sampler_t sampler, COORDINATES(T) at) {                       \
         Image image = descriptor(handle);                                                          \
         uint bits = __ferricl_sampler_bits(sampler);                                               \
-        return pixel_##suffix(image, nearest(image, bits, widen(at)), may_stray(bits));            \
+        return finish(pixel(image, nearest(image, bits, widen(at)), may_stray(bits)));             \
     }
-#define READS(suffix, Color)                                                                       \
-    UNFILTERED(suffix, Color, int)                                                                 \
-    BUILTIN Color read_image##suffix(IMAGE handle, COORDINATES(int) at) {                          \
-        return pixel_##suffix(descriptor(handle), widen(at), true);                                \
+#define READS(name, Color, finish, pixel)                                                          \
+    UNFILTERED(name, Color, finish, pixel, int)                                                    \
+    BUILTIN Color name(IMAGE handle, COORDINATES(int) at) {                                        \
+        return finish(pixel(descriptor(handle), widen(at), true));                                 \
     }
-READS(f, float4)
-READS(i, int4)
-READS(ui, uint4)
-UNFILTERED(i, int4, float)
-UNFILTERED(ui, uint4, float)
+#define INTEGER_READS(name, Color, pixel)                                                          \
+    READS(name, Color, , pixel) UNFILTERED(name, Color, , pixel, float)
+#define REAL_READS(name, Color, finish)                                                            \
+    READS(name, Color, finish, pixel_f)                                                            \
+    BUILTIN Color name(IMAGE handle, sampler_t sampler, COORDINATES(float) at) {                   \
+        return finish(filter(descriptor(handle), __ferricl_sampler_bits(sampler), widen(at)));     \
+    }
 
-BUILTIN float4 read_imagef(IMAGE handle, sampler_t sampler, COORDINATES(float) at) {
-    return filter(descriptor(handle), __ferricl_sampler_bits(sampler), widen(at));
-}
+#define RED(color) (color).x
+#define HALVES(color) __builtin_convertvector(color, half4)
+
+#if JOIN(IS_DEPTH_, SHAPE)
+REAL_READS(read_imagef, float, RED)
+#else
+REAL_READS(read_imagef, float4, )
+REAL_READS(read_imageh, half4, HALVES)
+INTEGER_READS(read_imagei, int4, pixel_i)
+INTEGER_READS(read_imageui, uint4, pixel_ui)
+#endif

@@ -30,6 +30,14 @@ HELPER void store(Image image, int3 at, int axes, uint4 color) {
     }
 }
 
+// Within a hundredth of an 8-bit step. The polynomial gives c^(1 / 2.4) from c's fourth root.
+HELPER float3 to_srgb(float3 c) {
+    float3 s = __builtin_elementwise_sqrt(__builtin_elementwise_sqrt(c > 1 ? 1 : c)) - 1;
+    float3 slope = (-0x1.34612p-4f * s - 0x1.1b39dep-4f) * s - 0x1.bfab1cp-4f;
+    slope = (slope * s + 0x1.17034cp-1f) * s + 0x1.aa7788p0f;
+    return c > 0.0031308f ? slope * s * 1.055f + 1 : c * 12.92f;
+}
+
 HELPER uint4 encode(Image format, float4 color) {
     if (format->encoding == FLOAT)
         return as_uint4(color);
@@ -38,9 +46,17 @@ HELPER uint4 encode(Image format, float4 color) {
         vstore_half4(color, 0, (half *)&halves);
         return __builtin_convertvector(halves, uint4);
     }
+    if (RARELY(format->encoding == SRGB))
+        color.xyz = to_srgb(color.xyz);
     int high = format->channel_max, low = format->encoding == SNORM ? ~high : 0;
     return as_uint4(clamp(convert_int4_sat_rte(color * high), low, high));
 }
+
+HELPER uint4 encode(Image format, half4 color) {
+    return encode(format, __builtin_convertvector(color, float4));
+}
+
+HELPER uint4 encode(Image format, float depth) { return encode(format, (float4)depth); }
 
 HELPER uint4 encode(Image format, int4 color) {
     return as_uint4(clamp(color, (int)~format->channel_max, (int)format->channel_max));
@@ -64,6 +80,7 @@ HELPER uint4 encode(Image format, uint4 color) { return min(color, format->chann
     }
 #define WRITES(...)                                                                                \
     WRITE(write_imagef, float4, __VA_ARGS__)                                                       \
+    WRITE(write_imageh, half4, __VA_ARGS__)                                                        \
     WRITE(write_imagei, int4, __VA_ARGS__)                                                         \
     WRITE(write_imageui, uint4, __VA_ARGS__)                                                       \
     WRITE_INTEGERS(__VA_ARGS__)
@@ -73,3 +90,5 @@ WRITES(image1d_array_t, int2, 2)
 WRITES(image2d_t, int2, 2)
 WRITES(image2d_array_t, int4, 3)
 WRITES(image3d_t, int4, 3)
+WRITE(write_imagef, float, image2d_depth_t, int2, 2)
+WRITE(write_imagef, float, image2d_array_depth_t, int4, 3)

@@ -1,8 +1,10 @@
-// Comparisons and selections. Truth is 1 in a scalar, and all bits set in a vector's element.
+// Comparisons of the floating-point type `TYPE`. Truth is 1 in a scalar, and all bits set in a
+// vector's element.
 
 #include "library.h"
 
 #define FABS __builtin_elementwise_abs
+#define SMALLEST_half HALF_MIN
 #define SMALLEST_float FLT_MIN
 #define SMALLEST_double DBL_MIN
 
@@ -21,40 +23,8 @@
     BUILTIN Truth isinf(T##N x) { return FABS(x) == (T)INFINITY; }                                 \
     BUILTIN Truth isfinite(T##N x) { return FABS(x) < (T)INFINITY; }                               \
     BUILTIN Truth isnormal(T##N x) { return isfinite(x) & (FABS(x) >= SMALLEST_##T); }             \
-    BUILTIN Truth signbit(T##N x) { return __builtin_astype(x, JOIN(SIGNED(T), N)) < 0; }
+    BUILTIN Truth signbit(T##N x) { return __builtin_astype(x, JOIN(SIGNED(T), N)) < (SIGNED(T))0; }
 #define VECTOR_COMPARISONS(T, N, ...) COMPARISONS(T, N, JOIN(SIGNED(T), N))
-COMPARISONS(float, , int)
-COMPARISONS(double, , int)
-EACH_REAL(EACH_WIDTH, VECTOR_COMPARISONS)
-
-#define SCALAR_SELECTIONS(T, ...)                                                                  \
-    BUILTIN T select(T a, T b, SIGNED(T) c) { return c ? b : a; }                                  \
-    BUILTIN T select(T a, T b, UNSIGNED(T) c) { return c ? b : a; }                                \
-    BUILTIN T bitselect(T a, T b, T c) {                                                           \
-        SIGNED(T) x = __builtin_astype(a, SIGNED(T)), y = __builtin_astype(b, SIGNED(T));          \
-        return __builtin_astype((SIGNED(T))(x ^ ((x ^ y) & __builtin_astype(c, SIGNED(T)))), T);   \
-    }
-EACH_TYPE(SCALAR_SELECTIONS)
-
-#define VECTOR_SELECTIONS(T, N, ...)                                                               \
-    BUILTIN T##N select(T##N a, T##N b, JOIN(SIGNED(T), N) c) { return c ? b : a; }                \
-    BUILTIN T##N select(T##N a, T##N b, JOIN(UNSIGNED(T), N) c) {                                  \
-        return __builtin_astype(c, JOIN(SIGNED(T), N)) ? b : a;                                    \
-    }
-EACH_TYPE(EACH_WIDTH, VECTOR_SELECTIONS)
-
-#define VECTOR_SIGNS(T, N, ...)                                                                    \
-    BUILTIN int any(T##N x) {                                                                      \
-        T bits = 0;                                                                                \
-        EACH_ELEMENT(i, N) bits |= x[i];                                                           \
-        return bits < 0;                                                                           \
-    }                                                                                              \
-    BUILTIN int all(T##N x) { return !any(~x); }
-#define SIGNS(T)                                                                                   \
-    BUILTIN int any(T x) { return x < 0; }                                                         \
-    BUILTIN int all(T x) { return x < 0; }                                                         \
-    EACH_WIDTH(T, VECTOR_SIGNS)
-SIGNS(char)
-SIGNS(short)
-SIGNS(int)
-SIGNS(long)
+#define SCALAR_COMPARISONS(T) COMPARISONS(T, , int)
+SCALAR_COMPARISONS(TYPE)
+EACH_WIDTH(TYPE, VECTOR_COMPARISONS)

@@ -64,3 +64,7 @@ HELPER long from_lane(long bits, uint lane) {
     }                                                                                              \
     SCANS(T, add, 0) SCANS(T, min, highest) SCANS(T, max, lowest)
 EACH_COLLECTIVE_TYPE(COLLECTIVES)
+
+HELPER short from_lane(short bits, uint lane) { return from_lane((int)bits, lane); }
+OPERATIONS(half)
+COLLECTIVES(half, -INFINITY, INFINITY)

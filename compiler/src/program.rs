@@ -111,7 +111,7 @@ impl Build<'_> {
 
     fn explain(&self, mut failure: Failure) -> Failure {
         if let (Failure::Program(lines), PARTIAL_VERSION) = (&mut failure, self.options.version) {
-            let lacking = "pipes, blocks, device-side enqueue and depth images";
+            let lacking = "pipes, blocks and device-side enqueue";
             lines.push(format!("note: this device has OpenCL C 2.0 without {lacking}"));
         }
         failure

@@ -129,6 +129,12 @@ impl Image {
             self.format.channel_order,
             self.format.channel_type
         );
+        ensure!(
+            self.format.channel_order != cl::CL_DEPTH
+                || matches!(self.image_type, ImageType::Plane | ImageType::PlaneArray),
+            CL_IMAGE_FORMAT_NOT_SUPPORTED,
+            "a depth image must be 2D, or an array of 2D images"
+        );
         Ok(())
     }
 

@@ -19,6 +19,9 @@ const ORDERS: &[(u32, &[u32])] = &[
     (cl::CL_ARGB, &[ALPHA, RED, GREEN, BLUE]),
     (cl::CL_INTENSITY, &[RED]),
     (cl::CL_LUMINANCE, &[RED]),
+    (cl::CL_DEPTH, &[RED]),
+    (cl::CL_sRGBA, &[RED, GREEN, BLUE, ALPHA]),
+    (cl::CL_sBGRA, &[BLUE, GREEN, RED, ALPHA]),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +32,8 @@ enum Encoding {
     Integer,
     HalfFloat,
     Float,
+    /// As `Unorm`, with sRGB's curve on all but alpha.
+    Srgb,
 }
 
 /// Each channel type, with its encoding, its bytes and its largest value as an integer.
@@ -50,9 +55,11 @@ const TYPES: &[(u32, Encoding, u32, u32)] = &[
 /// The formats that kernels can read and write.
 pub fn formats() -> impl Iterator<Item = ImageFormat> {
     ORDERS.iter().flat_map(|&(channel_order, _)| {
-        let allowed = TYPES.iter().filter(move |&&(_, encoding, bytes, _)| match channel_order {
+        let allowed = TYPES.iter().filter(move |&&(channel_type, encoding, bytes, _)| match channel_order {
             cl::CL_BGRA | cl::CL_ARGB => bytes == 1,
             cl::CL_INTENSITY | cl::CL_LUMINANCE => encoding != Encoding::Integer,
+            cl::CL_DEPTH => matches!(channel_type, cl::CL_UNORM_INT16 | cl::CL_FLOAT),
+            cl::CL_sRGBA | cl::CL_sBGRA => channel_type == cl::CL_UNORM_INT8,
             _ => true,
         });
         allowed.map(move |&(channel_type, ..)| ImageFormat { channel_order, channel_type })
@@ -100,7 +107,7 @@ impl Descriptor {
             size: [width?, height?, depth?],
             channel_order,
             channel_type,
-            encoding,
+            encoding: if matches!(channel_order, cl::CL_sRGBA | cl::CL_sBGRA) { Encoding::Srgb } else { encoding },
             channel_bytes,
             channel_count: components.len().try_into().ok()?,
             channel_max,

@@ -5,6 +5,7 @@
 pub mod binary;
 pub mod call;
 pub mod dsp;
+pub mod host_features;
 pub mod image;
 pub mod language;
 pub mod precompiled;

@@ -21,8 +21,8 @@ const X86_64: &str = "x86_64-unknown-linux-gnu";
 pub const PROCESSORS: [Processor; 4] = [
     Processor { name: "aarch64", triple: "aarch64-unknown-linux-gnu", cpu: "generic", features: "+neon" },
     Processor { name: "x86-64", triple: X86_64, cpu: "x86-64", features: "" },
-    Processor { name: "x86-64-v3", triple: X86_64, cpu: "x86-64-v3", features: "+avx" },
-    Processor { name: "x86-64-v4", triple: X86_64, cpu: "x86-64-v4", features: "+avx,+avx512bw" },
+    Processor { name: "x86-64-v3", triple: X86_64, cpu: "x86-64-v3", features: "+avx,+avx2,+f16c" },
+    Processor { name: "x86-64-v4", triple: X86_64, cpu: "x86-64-v4", features: "+avx,+avx2,+f16c,+avx512bw" },
 ];
 
 impl Processor {

@@ -13,6 +13,7 @@ mod error;
 mod explain;
 mod finish;
 mod group;
+mod instructions;
 mod ir;
 mod kernel;
 mod pipeline;

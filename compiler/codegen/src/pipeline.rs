@@ -24,7 +24,7 @@ macro_rules! passes {
 
 const ENTER: &[Pass] = passes!(prepare: retarget, unpack_arguments, copy_by_value, tidy, describe_for_debugger);
 const SIMPLIFY: &[Pass] = passes!(prepare: trust_qualifiers, define_undefined_behaviour, specialise_images, inline, mark_noalias,
-    pass_queries, place_local_variables, answer_queries, simplify, recognise_atomic_adds);
+    pass_queries, place_local_variables, answer_queries, simplify, recognise_atomic_adds, find_local_atomics);
 const SHARE: &[Pass] = passes!(prepare: yield_in_spins, share_constants);
 const NORMALISE: &[Pass] = passes!(vectorise: normalise_control_flow);
 const KEEP_VECTORS: &[Pass] = passes!(vectorise: join_components, normalise_control_flow);
@@ -33,7 +33,8 @@ const MERGE: &[Pass] = passes!(vectorise: unroll_row_loops, merge_accesses);
 const WIDEN: &[Pass] = passes!(vectorise: replicate_private, widen);
 const LOOPS_ONLY: &[Pass] = passes!(vectorise: vectorise_loops);
 const GROUP: &[Pass] = passes!(group: outline_large_body, loop_over_group, relax_local_atomics);
-const FINISH: &[Pass] = passes!(finish: optimise, lower_for_hexagon, widen_masks, extract_by_words, realign_stack);
+const FINISH: &[Pass] = passes!(finish: lower_dot_products, optimise, lower_halves, lower_for_hexagon, widen_masks,
+    extract_by_words, realign_stack);
 
 /// Every pass. Some come more than once.
 pub fn all_passes() -> impl Iterator<Item = &'static Pass> {

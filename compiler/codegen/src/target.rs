@@ -2,12 +2,14 @@
 
 use crate::cost::{self, CostModel};
 use crate::error::{Error, Result};
+use crate::instructions::Instructions;
 use ferricl_llvm::{Machine, Module};
 
 pub struct Target {
     optimising: Machine,
     debugging: Machine,
     pub(crate) costs: CostModel,
+    pub(crate) instructions: Instructions,
     pub(crate) is_hexagon: bool,
 }
 
@@ -20,7 +22,8 @@ pub enum Output {
 impl Target {
     pub fn host() -> Result<Self> {
         let [triple, cpu, features] = Machine::describe_host();
-        Self::new(&triple, &cpu, &features)
+        let features = [vec![features.as_str()], ferricl_abi::host_features::detect()].concat();
+        Self::new(&triple, &cpu, &features.join(","))
     }
 
     pub fn hexagon() -> Result<Self> {
@@ -48,7 +51,7 @@ impl Target {
             c"-rdf-opt=false",
             c"-disable-hexagon-amodeopt",
         ]);
-        let has = |feature| features.split(',').any(|listed| listed == feature);
+        let has = |feature: &str| features.split(',').any(|listed| listed == feature);
         let is_hexagon = triple.starts_with("hexagon");
         let costs = match triple.starts_with("x86_64") {
             true if has("+avx512bw") && cpu.ends_with("rapids") => cost::SAPPHIRE_RAPIDS,
@@ -59,7 +62,8 @@ impl Target {
             false => cost::NEON,
         };
         let machine = |optimise| Machine::new(triple, cpu, features, optimise).map_err(failed_in("target"));
-        Ok(Self { optimising: machine(true)?, debugging: machine(false)?, costs, is_hexagon })
+        let instructions = Instructions::of(triple, has);
+        Ok(Self { optimising: machine(true)?, debugging: machine(false)?, costs, instructions, is_hexagon })
     }
 
     /// The size of a sub-group in a vectorised kernel.

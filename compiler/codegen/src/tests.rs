@@ -4,6 +4,7 @@
 //! | --- | --- |
 //! | `; run: PASS...` | the passes to run, or one of the analyses that `print` knows |
 //! | `; target: NAME` | a processor of `ferricl compile --target`, or `hexagon`. The default is `x86-64` |
+//! | `; features: FEATURE...` | what that processor has besides, in LLVM's words |
 //! | `; local: X Y Z` | the local size |
 //! | `; plan: LANES COLUMNS` | the vector plan |
 //! | `; parameters: KIND...` | the kinds of the parameters of the kernel, which is named `kernel` |
@@ -74,7 +75,8 @@ fn run(input: &str) -> Result<String, String> {
         "hexagon" => Target::hexagon(),
         name => {
             let processor = PROCESSORS.iter().find(|processor| processor.name == name).unwrap();
-            Target::new(processor.triple, processor.cpu, processor.features)
+            let features = [vec![processor.features], option(input, "features")].concat().join(",");
+            Target::new(processor.triple, processor.cpu, &features)
         }
     };
     let (target, with) = (target.unwrap(), |word| option(input, "with").contains(&word));

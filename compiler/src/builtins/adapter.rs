@@ -20,7 +20,7 @@ pub fn define(module: &Module, function: Function, symbol: &str, signature: &Sig
         .any(|(value, wanted)| value.ty().is_vector() && !matches!(wanted, Parameter::Vector(..)));
     // A pointer would keep its variable in memory.
     let outlines = is_long
-        && module.layout().size(result) >= OUTLINED_VECTOR_BYTES
+        && working_bytes(module, result) >= OUTLINED_VECTOR_BYTES
         && !parameters.iter().any(|parameter| parameter.ty().is_pointer());
 
     let call = |lane: usize, result: Type| {
@@ -49,6 +49,11 @@ pub fn define(module: &Module, function: Function, symbol: &str, signature: &Sig
     function.add_attribute(AttributeIndex::Function, "alwaysinline", 0);
 }
 
+/// A long function computes a `half` as a `float`.
+fn working_bytes(module: &Module, result: Type) -> u64 {
+    module.layout().size(if result.scalar() == Type::half() { result.with_scalar(Type::float()) } else { result })
+}
+
 /// A function that calls `callee`, and is never inlined.
 fn outlined(module: &Module, callee: Function) -> Function {
     let function = module.declare(&format!("{OUTLINED}{}", callee.name()), callee.value_type());
@@ -63,7 +68,11 @@ fn outlined(module: &Module, callee: Function) -> Function {
     function
 }
 
-/// Functions that work on each element store only `int`, `float` and `double`.
+/// Functions that work on each element store only `int` and the floating-point types.
 fn element_bytes(element: &Parameter) -> usize {
-    if matches!(element, Parameter::Named(code) if code == "d") { 8 } else { 4 }
+    match element {
+        Parameter::Named(code) if code == "Dh" => 2,
+        Parameter::Named(code) if code == "d" => 8,
+        _ => 4,
+    }
 }

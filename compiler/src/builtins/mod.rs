@@ -103,7 +103,7 @@ fn overload(wanted: &Signature) -> Option<&'static str> {
 mod tests {
     use std::process::Command;
 
-    use ferricl_abi::language::{EXTENSIONS, FEATURES};
+    use ferricl_abi::language::{EARLY_MACROS, EXTENSIONS, FEATURES};
     use ferricl_codegen::Effects;
     use ferricl_llvm::Module;
 
@@ -125,12 +125,12 @@ mod tests {
         for version in [&["-cl-std=CL1.2"][..], &["-cl-std=CL3.0", &features]] {
             let mut clang = Command::new(env!("CLANG"));
             clang.args(["-cc1", "-triple=nvptx64", "-xcl", "-ast-dump=json", "-finclude-default-header", &extensions]);
+            clang.args(EARLY_MACROS.iter().map(|name| format!("-D{name}")));
             let output = clang.args(version).args(["-internal-isystem", env!("CLANG_HEADERS"), "/dev/null"]).output();
             let tree = String::from_utf8(output.unwrap().stdout).unwrap();
             let names =
                 tree.lines().filter_map(|line| line.trim().strip_prefix(r#""mangledName": ""#)?.split('"').next());
-            // The header declares functions for depth images even where their extension is absent.
-            let symbols: Vec<_> = names.filter(|name| name.starts_with("_Z") && !name.contains("_depth_")).collect();
+            let symbols: Vec<_> = names.filter(|name| name.starts_with("_Z")).collect();
             assert!(symbols.len() > 9000, "only {} declarations", symbols.len());
             let missing: Vec<_> = symbols.into_iter().filter(|symbol| super::find(symbol).is_none()).collect();
             assert!(missing.is_empty(), "{missing:?}");

@@ -55,6 +55,14 @@ const OPENCL_ARGUMENTS: &[&str] = &[
     "/<built-in>/opencl-c-base.h",
 ];
 
+/// How some extensions' functions start. A source that has its own use for such a name, as an FFT has for a table
+/// `bit_reverse`, is read without that extension.
+const UNRESERVED_NAMES: &[(&str, &str)] = &[
+    ("bit_reverse", "cl_khr_extended_bit_ops"),
+    ("bitfield_", "cl_khr_extended_bit_ops"),
+    ("clock_read_", "cl_khr_kernel_clock"),
+];
+
 /// The device that a source is for, and how strictly it is read.
 #[derive(Clone, Copy)]
 pub enum Dialect<'a> {
@@ -81,7 +89,17 @@ pub fn compile(
         built_in.extend(ferricl_dsp_monitor::HEADERS.iter().copied().chain([("leniency.h", leniency.as_str())]));
     }
     let source = SourceFile { path: path.into(), contents: Some(source) };
-    run(arguments(options, dialect, !headers.is_empty()), &source, headers, &built_in, client)
+    let arguments = arguments(options, dialect, !headers.is_empty());
+    let (module, log) = run(arguments.clone(), &source, headers, &built_in, client);
+    let clashing = UNRESERVED_NAMES.iter().filter(|(start, _)| module.is_none() && log.contains(&format!("'{start}")));
+    let hidden = Vec::from_iter(clashing.map(|(_, extension)| OsString::from(format!("-U{extension}"))));
+    if hidden.is_empty() {
+        return (module, log);
+    }
+    match run([arguments, hidden].concat(), &source, headers, &built_in, client) {
+        (None, _) => (None, log),
+        built => built,
+    }
 }
 
 /// Runs clang on a source of any language.
@@ -114,7 +132,7 @@ fn arguments(options: &Options, dialect: Dialect, has_headers: bool) -> Vec<OsSt
     let mut add = |words: &[&str]| arguments.extend(words.iter().map(|&word| word.to_owned()));
     let (mut version, extensions, features) = match dialect {
         Dialect::Cpu => {
-            add(&["-triple=nvptx64", "-D__IMAGE_SUPPORT__=1", "-D__OPENCL_VERSION__=300"]);
+            add(&["-triple=nvptx64", "-D__IMAGE_SUPPORT__=1", "-D__OPENCL_VERSION__=300", "-DCL_VERSION_3_1=310"]);
             (options.version, language::EXTENSIONS, language::FEATURES)
         }
         Dialect::Dsp | Dialect::Ti(_) => {
@@ -136,10 +154,12 @@ fn arguments(options: &Options, dialect: Dialect, has_headers: bool) -> Vec<OsSt
     let variadic = if let Dialect::Ti(_) = dialect { ",+__cl_clang_variadic_functions" } else { "" };
     if let Dialect::Ti(_) = dialect {
         version = (3, 0);
-    } else if version == PARTIAL_VERSION {
-        // Version 3.0 is 2.0 with its parts made optional, so this leaves out just what the device lacks.
+    } else if version == PARTIAL_VERSION || version > (3, 0) {
+        // Version 3.0 is 2.0 with its parts made optional, so this leaves out just what the device lacks. Version 3.1,
+        // which Clang does not know, adds only the functions of extensions that the device has.
+        let number = 100 * version.0 + 10 * version.1;
+        arguments.extend(["-U__OPENCL_C_VERSION__".into(), format!("-D__OPENCL_C_VERSION__={number}")]);
         version = (3, 0);
-        arguments.extend(["-U__OPENCL_C_VERSION__", "-D__OPENCL_C_VERSION__=200"].map(String::from));
     }
     arguments.push(format!("-cl-std=CL{}.{}", version.0, version.1));
     arguments.push(format!("-cl-ext=-all,+{}{variadic}", extensions.join(",+")));
@@ -149,6 +169,7 @@ fn arguments(options: &Options, dialect: Dialect, has_headers: bool) -> Vec<OsSt
         arguments.push(format!("-DCL_DEVICE_MAX_GLOBAL_VARIABLE_SIZE={limit}"));
     }
     if let Dialect::Cpu = dialect {
+        arguments.extend(language::EARLY_MACROS.iter().map(|name| format!("-D{name}")));
         // Line tables let a fault name its line.
         let detail = if options.debug { "standalone" } else { "line-tables-only" };
         arguments.push(format!("-debug-info-kind={detail}"));

@@ -9,6 +9,18 @@ use super::stream::{self, Id, Instruction, Result};
 
 const CAPABILITIES: &[Capability] = &[
     Capability::Addresses,
+    Capability::AtomicFloat16AddEXT,
+    Capability::AtomicFloat16MinMaxEXT,
+    Capability::AtomicFloat32AddEXT,
+    Capability::AtomicFloat32MinMaxEXT,
+    Capability::AtomicFloat64AddEXT,
+    Capability::AtomicFloat64MinMaxEXT,
+    Capability::BitInstructions,
+    Capability::DotProduct,
+    Capability::DotProductInput4x8Bit,
+    Capability::DotProductInput4x8BitPacked,
+    Capability::ExpectAssumeKHR,
+    Capability::Float16,
     Capability::Float16Buffer,
     Capability::Float64,
     Capability::GenericPointer,
@@ -26,6 +38,7 @@ const CAPABILITIES: &[Capability] = &[
     Capability::LiteralSampler,
     Capability::Sampled1D,
     Capability::SampledBuffer,
+    Capability::ShaderClockKHR,
     Capability::SubgroupDispatch,
     Capability::Vector16,
 ];

@@ -55,7 +55,6 @@ impl Reader<'_> {
             return Err("it needs five operands after its scope".into());
         };
         let element = self.target_of(instruction.word(3)?)?;
-        let element = if element.scalar() == Type::half() { element.with_scalar(Type::int(16)) } else { element };
         // This overload is found by its exact name, in which a second vector type refers back to the first.
         let code = Signed.mangle(element);
         let again = if element.is_vector() { "S_" } else { &code };

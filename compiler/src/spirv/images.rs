@@ -15,6 +15,13 @@ struct Image {
     arguments: Vec<Argument>,
 }
 
+impl Image {
+    /// Its pixels are single floats, which some compilers put in vectors all the same.
+    fn is_depth(&self) -> bool {
+        self.shape.ends_with("_depth")
+    }
+}
+
 impl Reader<'_> {
     pub fn evaluate_image(&self, instruction: Instruction<'_>) -> Result<Value> {
         let (builder, int) = (&self.builder, Type::int(32));
@@ -27,8 +34,12 @@ impl Reader<'_> {
                 let (image, ty) = (image()?, ty()?);
                 let arguments = [&image.arguments[..], &[self.coordinates(operand(3)?)]].concat();
                 let read = |name| self.call(name, ty, &arguments);
+                if image.is_depth() {
+                    let depth = self.call("read_imagef", Type::float(), &arguments);
+                    return Ok(if ty.is_vector() { builder.splat(depth, ty.lanes()) } else { depth });
+                }
                 if ty.scalar().is_floating_point() {
-                    return Ok(read("read_imagef"));
+                    return Ok(read(if ty.scalar() == Type::half() { "read_imageh" } else { "read_imagef" }));
                 }
                 builder.select(self.is_signed(&image), read("read_imagei"), read("read_imageui"))
             }
@@ -38,7 +49,7 @@ impl Reader<'_> {
             Op::ImageQueryOrder => builder.sub(self.query(&image()?, "channel_order"), int.constant(cl::CL_R.into())),
             Op::ImageQuerySize | Op::ImageQuerySizeLod => {
                 let (image, ty) = (image()?, ty()?);
-                let axes: &[&str] = match image.shape {
+                let axes: &[&str] = match image.shape.trim_end_matches("_depth") {
                     "image1d_array" => &["width", "array_size"],
                     "image2d" => &["width", "height"],
                     "image2d_array" => &["width", "height", "array_size"],
@@ -52,9 +63,15 @@ impl Reader<'_> {
     }
 
     pub fn write_image(&self, instruction: Instruction<'_>) -> Result<()> {
-        let (mut arguments, color) = (self.image(instruction.word(0)?)?.arguments, self.operand(instruction, 2)?);
+        let (image, color) = (self.image(instruction.word(0)?)?, self.operand(instruction, 2)?);
+        let color = if image.is_depth() { self.elements(color)[0] } else { color };
+        let mut arguments = image.arguments;
         arguments.extend([self.coordinates(self.operand(instruction, 1)?), Signed.of(color)]);
-        let name = if color.ty().scalar().is_floating_point() { "write_imagef" } else { "write_image_integers" };
+        let name = match color.ty().scalar() {
+            ty if ty == Type::half() => "write_imageh",
+            ty if ty.is_floating_point() => "write_imagef",
+            _ => "write_image_integers",
+        };
         self.call(name, Type::void(), &arguments);
         Ok(())
     }

@@ -37,6 +37,7 @@ impl Reader<'_> {
                 self.call(&name, Type::void(), &[Unsigned.of(Value::i32(ALL_MEMORY))]);
             }
             Op::GroupWaitEvents => drop(self.call("barrier", Type::void(), &[Unsigned.of(Value::i32(ALL_MEMORY))])),
+            Op::AssumeTrueKHR => self.assume(instruction)?,
             Op::ImageWrite => self.write_image(instruction)?,
             _ => return Ok(false),
         }
@@ -80,11 +81,11 @@ impl Reader<'_> {
             Op::AtomicExchange => update("exchange", Signed.of(operand(5)?))?,
             Op::AtomicIIncrement => update("fetch_add", Signed.of(ty()?.constant(1)))?,
             Op::AtomicIDecrement => update("fetch_sub", Signed.of(ty()?.constant(1)))?,
-            Op::AtomicIAdd => update("fetch_add", Signed.of(operand(5)?))?,
+            Op::AtomicIAdd | Op::AtomicFAddEXT => update("fetch_add", Signed.of(operand(5)?))?,
             Op::AtomicISub => update("fetch_sub", Signed.of(operand(5)?))?,
-            Op::AtomicSMin => update("fetch_min", Signed.of(operand(5)?))?,
+            Op::AtomicSMin | Op::AtomicFMinEXT => update("fetch_min", Signed.of(operand(5)?))?,
             Op::AtomicUMin => update("fetch_min", Unsigned.of(operand(5)?))?,
-            Op::AtomicSMax => update("fetch_max", Signed.of(operand(5)?))?,
+            Op::AtomicSMax | Op::AtomicFMaxEXT => update("fetch_max", Signed.of(operand(5)?))?,
             Op::AtomicUMax => update("fetch_max", Unsigned.of(operand(5)?))?,
             Op::AtomicAnd => update("fetch_and", Signed.of(operand(5)?))?,
             Op::AtomicOr => update("fetch_or", Signed.of(operand(5)?))?,

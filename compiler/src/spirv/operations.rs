@@ -44,6 +44,14 @@ impl Reader<'_> {
             }
             Op::VectorTimesScalar => self.arithmetic(Opcode::LLVMFMul, a?, builder.splat(b?, ty?.lanes())),
             Op::BitCount => builder.resize(builder.intrinsic("ctpop", &[a.clone()?.ty()], &[a?]), ty?, false),
+            Op::BitFieldInsert | Op::BitFieldSExtract | Op::BitFieldUExtract | Op::BitReverse => {
+                self.bit_field(instruction)?
+            }
+            Op::UDot | Op::SDot | Op::SUDot | Op::UDotAccSat | Op::SDotAccSat | Op::SUDotAccSat => {
+                self.dot_product(instruction)?
+            }
+            Op::ExpectKHR => self.expect(instruction)?,
+            Op::ReadClockKHR => self.reinterpret(self.call("clock_read_device", Type::int(64), &[]), ty?),
             Op::Any => self.fold(Opcode::LLVMOr, self.elements(a?)),
             Op::All => self.fold(Opcode::LLVMAnd, self.elements(a?)),
             Op::IsNan => self.classify("isnan", a?),

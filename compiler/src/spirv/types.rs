@@ -112,10 +112,13 @@ fn number_type(op: Op, bits: u32) -> Result<Type> {
 }
 
 fn image_shape(instruction: Instruction<'_>) -> Result<Shape> {
-    let [_, _, dimensions, 0, arrayed, 0, _, _, access] = *instruction.operands else {
-        return Err("depth and multisampled images are not supported".into());
+    let [_, _, dimensions, depth, arrayed, 0, _, _, access] = *instruction.operands else {
+        return Err("multisampled images are not supported".into());
     };
     let name = match (Dim::from_u32(dimensions), arrayed) {
+        (Some(Dim::Dim2D), 0) if depth == 1 => "image2d_depth",
+        (Some(Dim::Dim2D), _) if depth == 1 => "image2d_array_depth",
+        _ if depth == 1 => return Err("a depth image must have two dimensions".into()),
         (Some(Dim::Dim1D), 0) => "image1d",
         (Some(Dim::Dim1D), _) => "image1d_array",
         (Some(Dim::Dim2D), 0) => "image2d",

@@ -127,6 +127,10 @@ impl Reader<'_> {
                 result()?.is_int() && of(2)?.is_pointer()
             }
             Op::AtomicCompareExchange | Op::AtomicCompareExchangeWeak => of(2)?.is_pointer(),
+            Op::AtomicFAddEXT | Op::AtomicFMinEXT | Op::AtomicFMaxEXT => {
+                of(5)?.is_floating_point() && self.target_of(instruction.word(2)?)? == of(5)?
+            }
+            Op::ReadClockKHR => has_ints(result()?) && self.can_reinterpret(Type::int(64), result()?),
             Op::AtomicFlagTestAndSet => self.target_of(instruction.word(2)?)?.is_int(),
             Op::GenericCastToPtrExplicit => result()?.is_pointer(),
             Op::GroupAll | Op::GroupAny => of(3)?.is_int(),

@@ -73,7 +73,11 @@ impl Conversion {
         word.get_mut(..element.len())?.copy_from_slice(element);
         let bits = u64::from_le_bytes(word);
         let unused = 64 - 8 * self.bytes.min(element.len());
-        let real = element.try_into().map_or(f64::from_bits(bits), |bytes| f32::from_le_bytes(bytes).into());
+        let real = match *element {
+            [low, high] => half::f16::from_le_bytes([low, high]).to_f64(),
+            [a, b, c, d] => f32::from_le_bytes([a, b, c, d]).into(),
+            _ => f64::from_bits(bits),
+        };
         let (format, string) =
             (self.for_c.as_ptr(), if self.specifier == b's' { string_at(bits)? } else { CString::default() });
         // SAFETY: each argument has the type that its conversion takes.

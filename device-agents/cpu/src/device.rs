@@ -8,6 +8,7 @@ use ferricl_proto::v1::{AddressRange, Device, DeviceKind, NameVersion, NameVersi
 use opencl_sys as cl;
 
 use crate::machine::Machine;
+use crate::numbers;
 
 const LOCAL_MEMORY_BYTES: u64 = 256 << 10;
 const MAX_IMAGE_PIXELS: u64 = 1 << 30;
@@ -20,7 +21,7 @@ pub const SHARED_ADDRESSES: AddressRange = if cfg!(target_arch = "x86_64") {
 };
 
 /// Extensions that add nothing to the language.
-const API_EXTENSIONS: &[&str] = &["cl_khr_image2d_from_buffer"];
+const API_EXTENSIONS: &[&str] = &["cl_khr_expect_assume", "cl_khr_image2d_from_buffer"];
 
 pub fn describe(machine: &Machine) -> Device {
     // The rest is left to the system and to the programs themselves.
@@ -28,7 +29,7 @@ pub fn describe(machine: &Machine) -> Device {
     let max_allocation_bytes = global_memory_bytes / 2;
     let supported = |format| SupportedImageFormat { format: Some(format), read: true, write: true, read_write: true };
     let properties = [hardware(machine, max_allocation_bytes), language(), images(max_allocation_bytes), runtime()];
-    let properties = properties.into_iter().flatten().chain(vector_widths(machine));
+    let properties = properties.into_iter().flatten().chain(numbers::properties(machine));
     Device {
         kind: DeviceKind::Cpu.into(),
         name: machine.model.clone(),
@@ -40,7 +41,7 @@ pub fn describe(machine: &Machine) -> Device {
         local_memory_bytes: LOCAL_MEMORY_BYTES,
         max_work_group_size: language::MAX_WORK_GROUP_SIZE,
         max_work_item_sizes: vec![language::MAX_WORK_GROUP_SIZE; 3],
-        extensions: language::EXTENSIONS.iter().chain(API_EXTENSIONS).map(|name| named(name, (1, 0))).collect(),
+        extensions: language::EXTENSIONS.iter().chain(API_EXTENSIONS).map(|name| extension(name)).collect(),
         image_formats: image::formats().map(supported).collect(),
         properties: properties.map(|(name, value)| (name, Property { value: Some(value) })).collect(),
         shared_addresses: Some(SHARED_ADDRESSES),
@@ -56,8 +57,6 @@ fn hardware(machine: &Machine, max_allocation_bytes: u64) -> Vec<(u32, Value)> {
         _ => 0,
     };
     let alignment = u32::try_from(ALIGNMENT).expect("the alignment is small");
-    let rounding = cl::CL_FP_ROUND_TO_NEAREST | cl::CL_FP_ROUND_TO_ZERO | cl::CL_FP_ROUND_TO_INF;
-    let ieee = cl::CL_FP_DENORM | cl::CL_FP_INF_NAN | cl::CL_FP_FMA | rounding;
     vec![
         (cl::CL_DEVICE_VENDOR_ID, Word(pci_vendor)),
         (cl::CL_DEVICE_MAX_CLOCK_FREQUENCY, Word(machine.megahertz)),
@@ -71,27 +70,8 @@ fn hardware(machine: &Machine, max_allocation_bytes: u64) -> Vec<(u32, Value)> {
         (cl::CL_DEVICE_MAX_CONSTANT_BUFFER_SIZE, Long(max_allocation_bytes.min(16 << 20))),
         (cl::CL_DEVICE_MEM_BASE_ADDR_ALIGN, Word(8 * alignment)),
         (cl::CL_DEVICE_MIN_DATA_TYPE_ALIGN_SIZE, Word(alignment)),
-        (cl::CL_DEVICE_SINGLE_FP_CONFIG, Long(ieee | cl::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT)),
-        (cl::CL_DEVICE_DOUBLE_FP_CONFIG, Long(ieee)),
         (cl::CL_DEVICE_PREFERRED_WORK_GROUP_SIZE_MULTIPLE, Size(language::PREFERRED_SIZE_MULTIPLE)),
     ]
-}
-
-/// Scalar code is preferred, since work-items fill the SIMD lanes.
-fn vector_widths(machine: &Machine) -> impl Iterator<Item = (u32, Value)> {
-    let widths = [
-        (cl::CL_DEVICE_PREFERRED_VECTOR_WIDTH_CHAR, cl::CL_DEVICE_NATIVE_VECTOR_WIDTH_CHAR, Some(1)),
-        (cl::CL_DEVICE_PREFERRED_VECTOR_WIDTH_SHORT, cl::CL_DEVICE_NATIVE_VECTOR_WIDTH_SHORT, Some(2)),
-        (cl::CL_DEVICE_PREFERRED_VECTOR_WIDTH_INT, cl::CL_DEVICE_NATIVE_VECTOR_WIDTH_INT, Some(4)),
-        (cl::CL_DEVICE_PREFERRED_VECTOR_WIDTH_LONG, cl::CL_DEVICE_NATIVE_VECTOR_WIDTH_LONG, Some(8)),
-        (cl::CL_DEVICE_PREFERRED_VECTOR_WIDTH_FLOAT, cl::CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT, Some(4)),
-        (cl::CL_DEVICE_PREFERRED_VECTOR_WIDTH_DOUBLE, cl::CL_DEVICE_NATIVE_VECTOR_WIDTH_DOUBLE, Some(8)),
-        (cl::CL_DEVICE_PREFERRED_VECTOR_WIDTH_HALF, cl::CL_DEVICE_NATIVE_VECTOR_WIDTH_HALF, None),
-    ];
-    widths.into_iter().flat_map(|(preferred, native, bytes)| {
-        let width = bytes.map_or(0, |bytes| (machine.vector_bytes / bytes).min(16));
-        [(preferred, Word(width.min(1))), (native, Word(width))]
-    })
 }
 
 fn language() -> Vec<(u32, Value)> {
@@ -167,6 +147,10 @@ fn runtime() -> Vec<(u32, Value)> {
         (cl::CL_DEVICE_PROFILING_TIMER_RESOLUTION, Size(1)),
         (cl::CL_DEVICE_PREFERRED_INTEROP_USER_SYNC, Word(cl::CL_TRUE)),
     ]
+}
+
+fn extension(name: &str) -> NameVersion {
+    named(name, if name == "cl_khr_integer_dot_product" { (2, 0) } else { (1, 0) })
 }
 
 fn named(name: &str, (major, minor): (u32, u32)) -> NameVersion {

@@ -8,6 +8,7 @@ mod guarded;
 mod launch;
 mod load;
 mod machine;
+mod numbers;
 mod plan;
 mod pool;
 mod printf;

@@ -6,10 +6,20 @@ use ferricl_integration_tests::opencl3::memory::{ClMem, Image, Sampler};
 use ferricl_integration_tests::{Arg, Cl};
 use opencl_sys as cl;
 
-use crate::kernel;
+use crate::{HALVES, kernel};
+
+pub fn image<T: Pod>(cl: &Cl, image_type: u32, format: [u32; 2], size: [usize; 3], data: &[T]) -> Image {
+    try_image(cl, image_type, format, size, data).unwrap()
+}
 
 /// `size` is the width, the height, and the depth or the number of layers.
-fn image<T: Pod>(cl: &Cl, image_type: u32, [order, data_type]: [u32; 2], size: [usize; 3], data: &[T]) -> Image {
+pub fn try_image<T: Pod>(
+    cl: &Cl,
+    image_type: u32,
+    [order, data_type]: [u32; 2],
+    size: [usize; 3],
+    data: &[T],
+) -> Result<Image, i32> {
     let format = cl::cl_image_format { image_channel_order: order, image_channel_data_type: data_type };
     let description = cl::cl_image_desc {
         image_type,
@@ -25,13 +35,14 @@ fn image<T: Pod>(cl: &Cl, image_type: u32, [order, data_type]: [u32; 2], size: [
     };
     let (flags, data) = (cl::CL_MEM_READ_WRITE | cl::CL_MEM_COPY_HOST_PTR, data.as_ptr().cast_mut().cast());
     // SAFETY: each caller passes as many pixels as `size` says, and they are only read.
-    unsafe { Image::create(&cl.context, flags, &raw const format, &raw const description, data) }.unwrap()
+    unsafe { Image::create(&cl.context, flags, &raw const format, &raw const description, data) }
+        .map_err(|error| error.0)
 }
 
 /// The colours that expressions give, after `setup`, for an image `im` of this OpenCL C type.
-fn colors(cl: &Cl, ty: &str, image: &Image, setup: &str, expressions: &[&str]) -> Vec<[f32; 4]> {
+pub fn colors(cl: &Cl, ty: &str, image: &Image, setup: &str, expressions: &[&str]) -> Vec<[f32; 4]> {
     let stores: String = expressions.iter().map(|color| format!("*out++ = convert_float4({color});\n")).collect();
-    let source = format!("kernel void run({ty} im, global float4 *out) {{ {setup}\n{stores} }}");
+    let source = format!("{HALVES}kernel void run({ty} im, global float4 *out) {{ {setup}\n{stores} }}");
     let out = cl.blank(expressions.len());
     cl.run(&kernel(cl, &source), &[Arg::Memory(image.get()), out.arg()], &[1], &[]);
     cl.read(&out)

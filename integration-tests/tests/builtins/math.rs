@@ -17,9 +17,9 @@ unsafe extern "C" {
     safe fn remainder(x: f64, y: f64) -> f64;
 }
 
-type Case = (&'static str, f64, fn(f64, f64) -> f64);
+pub type Case = (&'static str, f64, fn(f64, f64) -> f64);
 
-const CASES: &[Case] = &[
+pub const CASES: &[Case] = &[
     ("exp(x)", 3.0, |x, _| x.exp()),
     ("exp2(x)", 3.0, |x, _| x.exp2()),
     ("exp10(x)", 3.0, |x, _| exp10(x)),

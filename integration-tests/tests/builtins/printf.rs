@@ -2,14 +2,14 @@
 
 use ferricl_integration_tests::{Cl, another_client, role};
 
-use crate::kernel;
+use crate::{HALVES, kernel};
 
 /// Runs the statements in a client of its own, for the lines that it printed.
 fn printed(statements: &str, items: usize) -> Option<Vec<String>> {
     if role().is_some() {
         let cl = Cl::new();
         println!("\nbegin");
-        cl.run(&kernel(&cl, &format!("kernel void run() {{ {statements} }}")), &[], &[items], &[]);
+        cl.run(&kernel(&cl, &format!("{HALVES}kernel void run() {{ {statements} }}")), &[], &[items], &[]);
         println!("end");
         return None;
     }
@@ -34,6 +34,14 @@ fn conversions_follow_c_and_vectors_are_joined_by_commas() {
         "-1",
     ];
     assert_eq!(lines, expected);
+}
+
+#[test]
+fn halves_sizes_and_differences() {
+    let statements = r#"half3 v = (half3)(0.1h, -2, 0x1p-24h);
+        printf("%.4f %v3hg %zx %td\n", v.x, v, (size_t)1 << 40, (ptrdiff_t)-1 << 33);"#;
+    let Some(lines) = printed(statements, 1) else { return };
+    assert_eq!(lines, ["0.1000 0.0999756,-2,5.96046e-08 10000000000 -8589934592"]);
 }
 
 #[test]

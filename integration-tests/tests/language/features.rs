@@ -18,9 +18,11 @@ fn what_the_device_advertises_is_defined_as_macros() {
         cl.device.opencl_c_features().unwrap().into_iter().map(|feature| {
             String::from_utf8(feature.name.into_iter().take_while(|&byte| byte != 0).collect()).unwrap()
         });
-    let names = features.chain(["cl_khr_fp64", "__IMAGE_SUPPORT__", "__ENDIAN_LITTLE__"].map(str::to_owned));
+    let names =
+        features.chain(["cl_khr_fp16", "cl_khr_fp64", "__IMAGE_SUPPORT__", "__ENDIAN_LITTLE__"].map(str::to_owned));
     let mut source: String = names.map(|name| format!("#ifndef {name}\n#error {name}\n#endif\n")).collect();
-    source += "#if defined cl_khr_fp16 || defined __opencl_c_pipes || defined __NVPTX__ || defined __CUDA_ARCH__
+    source +=
+        "#if defined cl_khr_mipmap_image || defined __opencl_c_pipes || defined __NVPTX__ || defined __CUDA_ARCH__
         #error absent
         #endif
         kernel void run(global int *out) { out[0] = __OPENCL_VERSION__; out[1] = __OPENCL_C_VERSION__; }";
@@ -38,6 +40,19 @@ fn a_programs_functions_do_not_replace_the_librarys() {
         inline int memcpy(int x) { return x + 1; }
         kernel void run(global int *out) { out[0] = sqrt(4.0f); out[1] = asinh(sinh(3.0f)) + 0.5f; out[2] = memcpy(1); }";
     assert_eq!(results(source, "", 3), [7, 3, 2]);
+}
+
+#[test]
+fn a_program_keeps_names_that_extensions_have_taken() {
+    for (definition, value) in [
+        ("constant int bit_reverse[] = {0, 2, 1, 3};", "bit_reverse[1]"),
+        ("int bit_reverse(uint x) { return 2 * x; }", "bit_reverse(get_global_size(0))"),
+        ("uint bit_reverse(uint x) { return 2 * x; }", "bit_reverse(get_global_size(0))"),
+        ("enum { bitfield_insert = 2 };", "bitfield_insert"),
+    ] {
+        let source = format!("{definition} kernel void run(global int *out) {{ *out = {value}; }}");
+        assert_eq!(["", "-cl-std=CL3.0"].map(|options| results(&source, options, 1)), [[2], [2]], "{definition}");
+    }
 }
 
 #[test]

@@ -8,3 +8,4 @@ mod features;
 mod options;
 mod refusals;
 mod spirv;
+mod spirv_numbers;

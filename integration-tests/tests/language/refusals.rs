@@ -72,9 +72,8 @@ fn the_log_names_what_opencl_c_2_0_lacks() {
     for source in [
         "kernel void k(read_only pipe int p) {}",
         "kernel void k() { enqueue_kernel(get_default_queue(), 0, ndrange_1D(1), ^{}); }",
-        "kernel void k(read_only image2d_depth_t image, global float *p) { *p = read_imagef(image, (int2)0); }",
     ] {
-        assert_refused(source, "-cl-std=CL2.0", "without pipes, blocks, device-side enqueue and depth images");
+        assert_refused(source, "-cl-std=CL2.0", "without pipes, blocks and device-side enqueue");
     }
 }
 

@@ -8,7 +8,7 @@ use ferricl_integration_tests::opencl3::program::{Program, set_program_specializ
 use ferricl_integration_tests::{Arg, Cl};
 
 /// `body` is the code of a kernel `run(global uint *%out, uint %n)`. It finds its item's word at `%word`.
-fn module(capabilities: &str, annotations: &str, declarations: &str, body: &str) -> Vec<u8> {
+pub fn module(capabilities: &str, annotations: &str, declarations: &str, body: &str) -> Vec<u8> {
     let text = format!(
         r#"OpCapability Addresses OpCapability Kernel OpCapability Int64 {capabilities}
         %std = OpExtInstImport "OpenCL.std"
@@ -49,7 +49,7 @@ fn run(cl: &Cl, mut program: Program) -> Result<Vec<u32>, String> {
     Ok(cl.read(&out))
 }
 
-fn results(module: &[u8]) -> Result<Vec<u32>, String> {
+pub fn results(module: &[u8]) -> Result<Vec<u32>, String> {
     let cl = Cl::new();
     run(&cl, Program::create_from_il(&cl.context, module).unwrap())
 }

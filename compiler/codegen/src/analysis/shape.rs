@@ -1,6 +1,7 @@
 //! How a value differs between the work-items of one iteration.
 
 use super::address::offset_of;
+use crate::ir::dot_product::DotProduct;
 use crate::ir::symbols::is_outlined;
 use ferricl_llvm::{AttributeIndex, Layout, Opcode, Value};
 
@@ -79,14 +80,20 @@ pub struct Rules<'a> {
 fn is_pure(call: Value) -> bool {
     call.callee().is_some_and(|callee| {
         callee.attribute_value(AttributeIndex::Function, "memory") == Some(0)
-            && (callee.is_intrinsic() || is_outlined(callee))
+            && (callee.is_intrinsic() || is_outlined(callee) || DotProduct::of(callee).is_some())
     })
+}
+
+/// The lanes of a vector run at the same moment.
+fn reads_clock(call: Value) -> bool {
+    call.callee().is_some_and(|callee| callee.name() == "llvm.readcyclecounter")
 }
 
 /// The shape of an instruction other than a phi, given those of its operands.
 pub fn infer(instruction: Value, shape_of: impl Fn(Value) -> Shape, rules: &Rules) -> Shape {
     let each_item_acts = match instruction.opcode() {
         Opcode::LLVMAtomicRMW | Opcode::LLVMAtomicCmpXchg => true,
+        Opcode::LLVMCall if reads_clock(instruction) => return Shape::PER_VECTOR,
         Opcode::LLVMCall => !is_pure(instruction),
         _ => false,
     };

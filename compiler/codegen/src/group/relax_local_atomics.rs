@@ -36,6 +36,8 @@ fn relax_update(builder: &Builder, atomic: Value) {
         AtomicOperation::LLVMAtomicRMWBinOpMin => extreme("smin"),
         AtomicOperation::LLVMAtomicRMWBinOpUMax => extreme("umax"),
         AtomicOperation::LLVMAtomicRMWBinOpUMin => extreme("umin"),
+        AtomicOperation::LLVMAtomicRMWBinOpFMax => extreme("maxnum"),
+        AtomicOperation::LLVMAtomicRMWBinOpFMin => extreme("minnum"),
         _ => return old.erase(),
     };
     builder.store(new, address);

@@ -1,6 +1,7 @@
 //! Our conventions in LLVM IR, and the edits that several passes make.
 
 pub mod components;
+pub mod dot_product;
 pub mod edit;
 pub mod entry;
 pub mod intrinsics;

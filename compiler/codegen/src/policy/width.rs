@@ -2,6 +2,7 @@
 
 use crate::analysis::{Analysis, Shape};
 use crate::cost;
+use crate::instructions::Halves;
 use crate::kernel::Kernel;
 use crate::plan::VectorPlan;
 use ferricl_llvm::{Type, Value};
@@ -12,7 +13,7 @@ pub fn widen_for_arithmetic(kernel: &Kernel, plan: VectorPlan) -> VectorPlan {
     let is_arithmetic = |value: &Value| value.is_binary() || value.callee().is_some();
     let mut work = analysis.function.instructions();
     work.retain(|value| is_arithmetic(value) && analysis.divergence.shape(*value) == Shape::Varying);
-    let narrow = work.iter().filter(|value| is_narrow(value.ty())).count();
+    let narrow = work.iter().filter(|value| is_narrow(kernel, value.ty())).count();
     if 2 * narrow > work.len() { with_lanes(kernel, &analysis, plan, 2 * plan.lanes) } else { plan }
 }
 
@@ -21,7 +22,7 @@ pub fn join_columns(kernel: &Kernel, plan: VectorPlan) -> VectorPlan {
     let analysis = kernel.analyse(plan.one_part());
     let moves_narrow = |value: Value| {
         let stride = value.accessed_address().and_then(|address| analysis.divergence.shape(address).stride());
-        stride.is_some_and(|stride| stride != 0) && is_narrow(value.accessed_type())
+        stride.is_some_and(|stride| stride != 0) && is_narrow(kernel, value.accessed_type())
     };
     let lanes = (plan.lanes << plan.columns.trailing_zeros()).min(cost::MAX_LANES);
     let all = analysis.function.instructions();
@@ -33,8 +34,10 @@ pub fn join_columns(kernel: &Kernel, plan: VectorPlan) -> VectorPlan {
     VectorPlan { columns: plan.columns * plan.lanes / wider.lanes, ..wider }
 }
 
-fn is_narrow(ty: Type) -> bool {
+/// A half is as wide as a `float`, unless the processor computes on it as it is.
+fn is_narrow(kernel: &Kernel, ty: Type) -> bool {
     ty.is_int() && [8, 16].contains(&ty.bits())
+        || ty == Type::half() && kernel.target.instructions.halves == Halves::Arithmetic
 }
 
 /// Changes nothing if rows would not fill the wider vectors, or an access would become a gather.

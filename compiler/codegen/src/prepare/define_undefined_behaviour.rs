@@ -2,7 +2,7 @@
 
 use crate::error::Result;
 use crate::kernel::Kernel;
-use ferricl_llvm::{Builder, IntPredicate, Opcode, Value};
+use ferricl_llvm::{Builder, IntPredicate, Opcode, Type, Value};
 
 pub fn run(kernel: &mut Kernel) -> Result<()> {
     for instruction in kernel.definitions().flat_map(|function| function.instructions()) {
@@ -38,6 +38,10 @@ fn guard_divisor(division: Value, signed: bool) {
 
 /// GPUs saturate, and kernels have come to rely on it.
 fn saturate(conversion: Value, intrinsic: &str) {
-    let source = conversion.operand(0);
-    conversion.replace(Builder::before(conversion).intrinsic(intrinsic, &[conversion.ty(), source.ty()], &[source]));
+    let (builder, mut source) = (Builder::before(conversion), conversion.operand(0));
+    if source.ty().scalar() == Type::half() {
+        // A half cannot hold the bounds.
+        source = builder.cast(Opcode::LLVMFPExt, source, source.ty().with_scalar(Type::float()));
+    }
+    conversion.replace(builder.intrinsic(intrinsic, &[conversion.ty(), source.ty()], &[source]));
 }

@@ -4,6 +4,7 @@ pub mod answer_queries;
 pub mod copy_by_value;
 pub mod define_undefined_behaviour;
 pub mod describe_for_debugger;
+pub mod find_local_atomics;
 pub mod inline;
 pub mod mark_noalias;
 pub mod pass_queries;

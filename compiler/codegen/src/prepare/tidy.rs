@@ -4,5 +4,9 @@ use crate::error::Result;
 use crate::kernel::Kernel;
 
 pub fn run(kernel: &mut Kernel) -> Result<()> {
-    kernel.run_llvm(if kernel.debug { "globaldce" } else { "globaldce,function(sroa,early-cse,simplifycfg)" })
+    kernel.run_llvm(if kernel.debug {
+        "globaldce"
+    } else {
+        "globaldce,function(lower-expect,sroa,early-cse,simplifycfg)"
+    })
 }

@@ -11,9 +11,13 @@ impl Widener<'_> {
     /// Where all lanes update one word, they do it together.
     pub fn update(&mut self, atomic: Value) -> Vec<Value> {
         let (builder, address, ty) = (&self.builder, atomic.operand(0), self.wide(atomic.ty()));
-        let adds_floats = atomic.atomic_operation() == AtomicOperation::LLVMAtomicRMWBinOpFAdd;
-        if adds_floats && self.shape(address) == Shape::Uniform && !atomic.is_used() {
-            self.add_floats(atomic);
+        if atomic.ty().is_floating_point() && self.shape(address) == Shape::Uniform && !atomic.is_used() {
+            match atomic.atomic_operation() {
+                AtomicOperation::LLVMAtomicRMWBinOpFAdd => self.add_floats(atomic),
+                AtomicOperation::LLVMAtomicRMWBinOpFMin => self.keep_extreme(atomic, "minnum"),
+                AtomicOperation::LLVMAtomicRMWBinOpFMax => self.keep_extreme(atomic, "maxnum"),
+                _ => return self.scalarise(atomic),
+            }
             return vec![ty.poison(); self.plan.interleave()];
         }
         if self.shape(address) != Shape::Uniform || !atomic.ty().is_int() {
@@ -72,6 +76,20 @@ impl Widener<'_> {
         old.add_incoming(builder.extract_value(result, 0), retry);
         builder.branch(builder.extract_value(result, 1), done, retry);
         builder.move_to(done);
+    }
+
+    /// Updates the float with the least or the greatest of the lanes. A NaN counts for nothing in that.
+    fn keep_extreme(&self, atomic: Value, intrinsic: &str) {
+        let (builder, lanes) = (&self.builder, self.plan.lanes);
+        let neutral = builder.splat(atomic.ty().float_constant(f64::NAN), lanes);
+        let parts = self.vectors(atomic.operand(1)).into_iter().enumerate();
+        let parts = parts.map(|(part, vector)| builder.select(self.active(part), vector, neutral));
+        let choose = |a: Value, b| builder.intrinsic(intrinsic, &[a.ty()], &[a, b]);
+        let mut left = parts.reduce(choose).expect("a plan has a part");
+        while let half @ 1.. = left.ty().lanes() / 2 {
+            left = choose(builder.pick(left, 0..half), builder.pick(left, half..2 * half));
+        }
+        self.copy(atomic, [self.uniform(atomic.operand(0)), builder.extract(left, Value::i32(0))]);
     }
 
     fn active_operands(&self, atomic: Value, neutral: i64) -> Vec<Value> {

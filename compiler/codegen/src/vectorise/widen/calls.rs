@@ -4,6 +4,7 @@ use super::mask::{self, Mask};
 use super::widener::{Context, Widener, by_component, of_part};
 use crate::analysis::Shape;
 use crate::ir::components;
+use crate::ir::dot_product::DotProduct;
 use crate::ir::intrinsics::element_wise;
 use crate::ir::primitive::Primitive;
 use ferricl_llvm::{Function, Opcode, Type, Value};
@@ -28,6 +29,10 @@ impl Widener<'_> {
         }
         if let Some(&version) = self.context.versions.get(&callee).filter(|_| self.shape(call) == Shape::Varying) {
             return self.call_version(call, callee, version);
+        }
+        if let Some(product) = DotProduct::of(callee).filter(|_| self.shape(call) == Shape::Varying) {
+            let pairs = self.vectors(call.operand(0)).into_iter().zip(self.vectors(call.operand(1)));
+            return pairs.map(|(a, b)| product.build(&self.builder, self.kernel.target.instructions, [a, b])).collect();
         }
         let name = callee.intrinsic_name().unwrap_or_default();
         match self.shape(call) {

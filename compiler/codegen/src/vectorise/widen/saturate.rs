@@ -11,7 +11,7 @@ impl Widener<'_> {
         let constant = |number| floats.ty().float_constant(number);
         let compare = |predicate, value, bound| builder.compare_floats(predicate, value, constant(bound));
         let is_number = || compare(RealPredicate::LLVMRealORD, floats, 0.0);
-        if ty.scalar().bits() <= 16 && floats.ty().scalar() != Type::half() {
+        if ty.scalar().bits() <= 16 {
             // Both bounds are exact, and each choice is one instruction. The first also replaces NaN.
             let (lowest, highest) = (if signed { -limit } else { 0.0 }, limit - 1.0);
             let raised = builder.select(compare(RealPredicate::LLVMRealOGT, floats, lowest), floats, constant(lowest));
