@@ -1,6 +1,6 @@
 //! A kernel's arguments. The build said what each parameter is, so nothing is guessed from a size.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 use ferricl_proto::v1::{ParameterInfo, ParameterKind};
@@ -108,14 +108,15 @@ fn check_svm(kernel: &Kernel) -> Result {
     Ok(())
 }
 
-pub fn set_svm_pointer(kernel: Handle<Kernel>, index: u32, pointer: Opaque) -> Result {
+/// Takes SVM and unified shared memory alike.
+pub fn set_pointer(kernel: Handle<Kernel>, index: u32, pointer: Opaque) -> Result {
     let kernel = kernel.get()?;
     check_svm(&kernel)?;
     let value = match (parameter(&kernel, index)?.kind(), svm::find(&kernel.program.context, pointer.0)) {
         (ParameterKind::Global | ParameterKind::Constant, found) => match found {
             Some((memory, offset)) => Ok(Value::Pointer(Arc::downgrade(&memory), offset)),
             None if pointer.0 == 0 => Ok(Value::Null),
-            None => Err(error!(CL_INVALID_ARG_VALUE, "{:#x} is not SVM of this context", pointer.0)),
+            None => Err(error!(CL_INVALID_ARG_VALUE, "{:#x} is in no allocation of this context", pointer.0)),
         },
         _ => Err(error!(CL_INVALID_ARG_VALUE, "it is not a pointer to global or constant memory")),
     };
@@ -124,23 +125,34 @@ pub fn set_svm_pointer(kernel: Handle<Kernel>, index: u32, pointer: Opaque) -> R
 
 pub fn set_exec_info(kernel: Handle<Kernel>, name: u32, size: usize, value: In<u8>) -> Result {
     let kernel = kernel.get()?;
-    check_svm(&kernel)?;
-    ensure!(!value.is_null() || size == 0, CL_INVALID_VALUE, "param_value is NULL");
+    let flag = || {
+        ensure!(size == size_of::<u32>(), CL_INVALID_VALUE, "param_value_size is not that of a cl_bool");
+        Ok(value.cast::<u32>().require("param_value")? != cl::CL_FALSE)
+    };
+    // The first three are taken on any device, because SYCL's runtime sets them whenever the platform has USM's functions.
     match name {
-        cl::CL_KERNEL_EXEC_INFO_SVM_PTRS => {
-            ensure!(size.is_multiple_of(size_of::<usize>()), CL_INVALID_VALUE, "{size} bytes are not whole pointers");
-            let pointers = value.cast::<usize>().items().take(size / size_of::<usize>());
-            let found = pointers.filter_map(|address| svm::find(&kernel.program.context, address));
-            let reachable = found.map(|(memory, _)| Arc::downgrade(&memory)).collect();
-            kernel.settings().reachable = reachable;
-        }
+        cl::CL_KERNEL_EXEC_INFO_INDIRECT_HOST_ACCESS_INTEL => kernel.settings().indirect.host = flag()?,
+        cl::CL_KERNEL_EXEC_INFO_INDIRECT_SHARED_ACCESS_INTEL => kernel.settings().indirect.shared = flag()?,
+        cl::CL_KERNEL_EXEC_INFO_INDIRECT_DEVICE_ACCESS_INTEL => kernel.settings().indirect.device = flag()?,
+        cl::CL_KERNEL_EXEC_INFO_USM_PTRS_INTEL => kernel.settings().reachable_usm = allocations(&kernel, size, value)?,
+        cl::CL_KERNEL_EXEC_INFO_SVM_PTRS => kernel.settings().reachable = allocations(&kernel, size, value)?,
         cl::CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM => {
-            ensure!(size == size_of::<u32>(), CL_INVALID_VALUE, "param_value_size is not that of a cl_bool");
-            ensure!(value.cast().get() == Some(cl::CL_FALSE), CL_INVALID_OPERATION, "no device has system SVM");
+            check_svm(&kernel)?;
+            ensure!(!flag()?, CL_INVALID_OPERATION, "no device has system SVM");
         }
         _ => bail!(CL_INVALID_VALUE, "{name:#x} is not execution information"),
     }
     Ok(())
+}
+
+/// The allocations that a list of pointers lead into.
+fn allocations(kernel: &Kernel, size: usize, list: In<u8>) -> Result<Vec<Weak<Memory>>> {
+    check_svm(kernel)?;
+    ensure!(!list.is_null() || size == 0, CL_INVALID_VALUE, "param_value is NULL");
+    ensure!(size.is_multiple_of(size_of::<usize>()), CL_INVALID_VALUE, "{size} bytes are not whole pointers");
+    let pointers = list.cast::<usize>().items().take(size / size_of::<usize>());
+    let found = pointers.filter_map(|address| svm::find(&kernel.program.context, address));
+    Ok(found.map(|(memory, _)| Arc::downgrade(&memory)).collect())
 }
 
 pub fn get_info(kernel: Handle<Kernel>, index: u32, name: u32) -> Result<Info> {

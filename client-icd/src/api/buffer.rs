@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use ferricl_ipc::file::BUFFER_ALIGNMENT;
 use ferricl_proto::ti;
 use opencl_sys as cl;
 
@@ -29,12 +30,14 @@ pub fn create_with_properties(
     memory::check_flags(if has_on_chip { flags & !ti::MEMORY_ON_CHIP } else { flags })?;
     let most = max_allocation(&context);
     ensure!((1..=most).contains(&(size as u64)), CL_INVALID_BUFFER_SIZE, "size is {size}, not from 1 to {most}");
-    let backing = memory::backing(flags, host)?;
+    let backing = memory::backing(&context, flags, host)?;
     let attributes = Attributes { flags, size, image: None, properties };
     if let Some((shared, offset)) = svm::find(&context, host.address()) {
         let room = shared.attributes.size - offset;
-        ensure!(size <= room, CL_INVALID_BUFFER_SIZE, "size is {size}, and the SVM allocation has {room} bytes left");
-        if matches!(backing, Backing::Host(_)) {
+        ensure!(size <= room, CL_INVALID_BUFFER_SIZE, "size is {size}, and the allocation has {room} bytes left");
+        // A sub-buffer must be aligned. Unified memory that is not is taken as any other host pointer.
+        let is_aligned = shared.allocation.is_none() || offset.is_multiple_of(BUFFER_ALIGNMENT);
+        if matches!(backing, Backing::Host(_)) && is_aligned {
             return Ok(shared.view(offset, attributes));
         }
     }

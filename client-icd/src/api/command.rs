@@ -14,7 +14,8 @@ use crate::layout::overlap;
 use crate::link::Work;
 use crate::object::enqueue::{EnqueueOptions, enqueue, enqueue_on_host};
 use crate::object::handle::{self, Handle};
-use crate::object::{Event, Image, MIN_SHARED_BYTES, Memory, MemoryRegion, Queue, Use, wait, with_results};
+use crate::object::heap::Indirect;
+use crate::object::{Event, Image, MIN_SHARED_BYTES, Memory, MemoryRegion, Queue, Use, svm, wait, with_results};
 
 /// A shorter transfer goes through the ring, so that the device need not wait for this process, unless it blocks.
 const MIN_HOST_ACCESS_BYTES: usize = 512 << 10;
@@ -37,13 +38,19 @@ impl Command {
         let handles = list.optional_list(count, "event_wait_list").map_err(invalid)?;
         let after = handles.into_iter().map(Handle::get).collect::<Result<Vec<_>>>().map_err(invalid)?;
         after.iter().try_for_each(|event| queue.context.check_owns("an event of event_wait_list", &event.context))?;
-        let options = EnqueueOptions { command_type, after, wants_event: !event.is_null() };
+        let options =
+            EnqueueOptions { command_type, after, wants_event: !event.is_null(), indirect: Indirect::default() };
         Ok(Self { queue, options, blocking: false, event })
     }
 
     pub fn blocking(mut self, blocking: cl::cl_bool) -> Self {
         self.blocking = blocking != cl::CL_FALSE;
         self.options.wants_event |= self.blocking;
+        self
+    }
+
+    pub fn reaching(mut self, indirect: Indirect) -> Self {
+        self.options.indirect = indirect;
         self
     }
 
@@ -150,11 +157,30 @@ impl Command {
 
     /// Checks and enqueues a `clEnqueueRead*` or a `clEnqueueWrite*`, whichever this command is.
     pub fn read_or_write(self, area: &MemoryRegion, host: HostRegion) -> Result {
-        match self.options.command_type {
-            cl::CL_COMMAND_READ_BUFFER | cl::CL_COMMAND_READ_BUFFER_RECT | cl::CL_COMMAND_READ_IMAGE => {
-                area.memory.check_host_access(true, false).and_then(|()| self.read(area, host))
+        let reads = matches!(
+            self.options.command_type,
+            cl::CL_COMMAND_READ_BUFFER | cl::CL_COMMAND_READ_BUFFER_RECT | cl::CL_COMMAND_READ_IMAGE
+        );
+        area.memory.check_host_access(reads, !reads)?;
+        match self.unified(&host)? {
+            Some(own) if own.overlaps(area) && own.layout == area.layout => self.refresh(area, reads, false),
+            Some(other) if reads => self.copy(area, &other),
+            Some(other) => self.copy(&other, area),
+            None if reads => self.read(area, host),
+            None => self.write(area, host),
+        }
+    }
+
+    /// Where `host` is on the device, if it is unified memory. An earlier kernel may not have written it yet.
+    fn unified(&self, host: &HostRegion) -> Result<Option<MemoryRegion>> {
+        match svm::find(&self.queue.context, host.memory().address()) {
+            Some((memory, offset)) if memory.allocation.is_some() && self.queue.device.has_usm() => {
+                MemoryRegion::bytes(memory, host.layout_from(offset)).map(Some)
             }
-            _ => area.memory.check_host_access(false, true).and_then(|()| self.write(area, host)),
+            Some((memory, _)) if memory.is_only_on_device() => {
+                bail!(CL_INVALID_VALUE, "ptr is in another device's memory")
+            }
+            _ => Ok(None),
         }
     }
 

@@ -1,5 +1,7 @@
 //! Finding and querying devices.
 
+use std::collections::BTreeMap;
+use std::ffi::CString;
 use std::sync::Arc;
 
 use ferricl_proto::v1::NameVersion;
@@ -12,6 +14,7 @@ use crate::error::Result;
 use crate::ffi::info::Info;
 use crate::ffi::pointer::Out;
 use crate::host;
+use crate::lock::Lock;
 use crate::object::handle::Handle;
 use crate::object::{Context, Device, Event, Platform, Queue, wait};
 
@@ -54,9 +57,30 @@ pub fn get_ids(
 /// The device's own extensions, and those that this library adds.
 pub fn extensions(device: &Device) -> Vec<NameVersion> {
     let mut extensions = device.description().extensions.clone();
-    let added = ["cl_khr_device_uuid", "cl_khr_icd"].into_iter().filter(|name| !device.has_extension(name));
-    extensions.extend(added.map(|name| NameVersion { name: name.to_owned(), version: cl::make_version(1, 0, 0) }));
+    let added = added_extensions(device).filter(|(name, _)| !device.has_extension(name));
+    extensions.extend(added.map(|(name, version)| NameVersion { name: name.to_owned(), version }));
     extensions
+}
+
+/// A daemon does not name these, because an older library lacks their functions or their queries.
+fn added_extensions(device: &Device) -> impl Iterator<Item = (&'static str, cl::cl_version)> {
+    let first = cl::make_version(1, 0, 0);
+    let all = [
+        ("cl_khr_device_uuid", first, true),
+        ("cl_khr_icd", first, true),
+        ("cl_khr_spirv_queries", first, device.property(cl::CL_DEVICE_SPIRV_CAPABILITIES).is_some()),
+        ("cl_intel_unified_shared_memory", first, device.has_usm()),
+    ];
+    all.into_iter().filter_map(|(name, version, is_offered)| is_offered.then_some((name, version)))
+}
+
+/// The addresses of the words of `text` as C strings, which stay valid for good.
+fn word_addresses(text: &'static str) -> Vec<usize> {
+    static WORDS: Lock<BTreeMap<&str, CString>> = Lock::new(BTreeMap::new());
+    let mut words = WORDS.lock();
+    let address =
+        |word| words.entry(word).or_insert_with(|| CString::new(word).unwrap_or_default()).as_ptr().expose_provenance();
+    text.split_whitespace().map(address).collect()
 }
 
 /// Programs put the limit in a `size_t`, which may have fewer bits than the device's.
@@ -89,7 +113,20 @@ pub fn get_info(handle: Handle<Device>, name: u32) -> Result<Info> {
         cl::CL_DEVICE_EXTENSIONS => Info::text(extension_names(&extensions(&device))),
         cl::CL_DEVICE_EXTENSIONS_WITH_VERSION => Info::list(&extensions(&device)),
         cl::CL_DEVICE_SVM_CAPABILITIES => {
-            Info::of(if device.has_svm() { cl::CL_DEVICE_SVM_COARSE_GRAIN_BUFFER } else { 0 })
+            let fine = if device.has_usm() { cl::CL_DEVICE_SVM_FINE_GRAIN_BUFFER } else { 0 };
+            Info::of(if device.has_svm() { cl::CL_DEVICE_SVM_COARSE_GRAIN_BUFFER | fine } else { 0 })
+        }
+        // A kernel's atomics work, but a running kernel and the program need not see each other's writes.
+        cl::CL_DEVICE_HOST_MEM_CAPABILITIES_INTEL..=cl::CL_DEVICE_CROSS_DEVICE_SHARED_MEM_CAPABILITIES_INTEL
+            if device.has_usm() =>
+        {
+            Info::of(cl::CL_UNIFIED_SHARED_MEMORY_ACCESS_INTEL | cl::CL_UNIFIED_SHARED_MEMORY_ATOMIC_ACCESS_INTEL)
+        }
+        cl::CL_DEVICE_SHARED_SYSTEM_MEM_CAPABILITIES_INTEL if device.has_usm() => Info::of(0_u64),
+        cl::CL_DEVICE_SPIRV_EXTENDED_INSTRUCTION_SETS | cl::CL_DEVICE_SPIRV_EXTENSIONS
+            if device.property(name).is_some() =>
+        {
+            Info::list(&word_addresses(device.text(name)))
         }
 
         cl::CL_DEVICE_PARENT_DEVICE => Info::of(device.parent.as_ref().map_or(Handle::NULL, Handle::of)),

@@ -16,6 +16,7 @@ use crate::ffi::pointer::In;
 use crate::layout::triple;
 use crate::link::Work;
 use crate::object::handle::Handle;
+use crate::object::heap::Indirect;
 use crate::object::{Access, Device, Kernel, Memory, Use, Value};
 
 /// The sizes of a launch, with 1 in the dimensions that it does not use.
@@ -82,7 +83,9 @@ fn launch(command: Command, kernel: &Kernel, mut size: WorkSize) -> Result {
         local_size: size.local.map(triple),
         timeout_ms: if queue.flags & ti::QUEUE_TIMEOUT == 0 { 0 } else { kernel.settings().timeout_ms },
     };
-    command.submit(Work::Device(Operation::Launch(launch)), &uses)
+    // SYCL's runtime asks for indirect access on every device of a platform that has the extension's functions.
+    let indirect = if queue.device.has_usm() { kernel.settings().indirect } else { Indirect::default() };
+    command.reaching(indirect).submit(Work::Device(Operation::Launch(launch)), &uses)
 }
 
 impl WorkSize {
@@ -134,7 +137,8 @@ fn arguments(command: &Command, kernel: &Kernel, uses: &mut Vec<Use>) -> Result<
         let argument = encode(command, value.as_ref(), parameter, uses).map_err(|error| about(kernel, index, error))?;
         arguments.push(Argument { argument: Some(argument) });
     }
-    uses.extend(settings.reachable.iter().filter_map(Weak::upgrade).map(|memory| memory.used(Access::Write)));
+    let reachable = settings.reachable.iter().chain(&settings.reachable_usm).filter_map(Weak::upgrade);
+    uses.extend(reachable.map(|memory| memory.used(Access::Write)));
     ensure!(
         uses.iter().all(|used| !used.memory.store.is_shared_virtual() || command.queue.device.has_svm()),
         CL_INVALID_OPERATION,

@@ -29,6 +29,7 @@ pub mod sub_group;
 pub mod svm;
 pub mod ti;
 pub mod transfer;
+pub mod usm;
 
 /// A device's size as the host's, which may be narrower.
 fn host_size(size: u64) -> usize {

@@ -1,4 +1,6 @@
-//! Coarse-grained shared virtual memory.
+//! Shared virtual memory. Its copies and fills serve unified shared memory too.
+
+use opencl_sys as cl;
 
 use super::command::Command;
 use super::memory::{self, KERNEL_ACCESS};
@@ -10,6 +12,7 @@ use crate::ffi::pointer::{HostPointer, In, Opaque};
 use crate::layout::{Layout, overlap};
 use crate::log;
 use crate::object::handle::Handle;
+use crate::object::heap::{self, Request};
 use crate::object::{Access, Context, Device, MemoryRegion, Queue, svm};
 
 /// How many bytes the host fills at a time.
@@ -18,12 +21,10 @@ const PIECE_BYTES: usize = 64 << 10;
 pub fn alloc(context: Handle<Context>, flags: u64, size: usize, alignment: u32) -> Result<Opaque> {
     let context = context.get()?;
     ensure!(context.any_device(Device::has_svm), CL_INVALID_OPERATION, "no device of the context has SVM");
-    ensure!(
-        flags & !KERNEL_ACCESS == 0,
-        CL_INVALID_VALUE,
-        "flags is {flags:#x}, and only coarse-grained SVM is offered"
-    );
-    memory::check_flags(flags)?;
+    let home = context.devices.iter().find(|device| device.has_usm()).and_then(|device| context.session_of(device));
+    let unknown = flags & !(KERNEL_ACCESS | home.map_or(0, |_| cl::CL_MEM_SVM_FINE_GRAIN_BUFFER));
+    ensure!(unknown == 0, CL_INVALID_VALUE, "no device of the context has SVM with the flags {unknown:#x}");
+    memory::check_flags(flags & KERNEL_ACCESS)?;
     let most = context.devices.iter().map(|device| device.description().max_allocation_bytes).min().unwrap_or(0);
     ensure!((1..=most).contains(&(size as u64)), CL_INVALID_VALUE, "size is {size}, not from 1 to {most}");
     ensure!(
@@ -32,12 +33,16 @@ pub fn alloc(context: Handle<Context>, flags: u64, size: usize, alignment: u32) 
         "alignment is {alignment}, not a power of two up to {}",
         svm::GRAIN
     );
-    svm::allocate(&context, flags, size).map(Opaque)
+    let Some(home) = home.filter(|_| flags & cl::CL_MEM_SVM_FINE_GRAIN_BUFFER != 0) else {
+        return svm::allocate(&context, flags, size).map(Opaque);
+    };
+    let (kind, alignment) = (cl::CL_MEM_TYPE_UNKNOWN_INTEL, alignment as usize);
+    heap::allocate(&context, home, Request { kind, device: None, hints: 0, flags, size, alignment }).map(Opaque)
 }
 
 pub fn free(context: Handle<Context>, pointer: Opaque) -> Result<Void> {
     if pointer.0 != 0 {
-        svm::free(&*context.get()?, pointer.0)?;
+        heap::free(&context.get()?, pointer.0, true, false)?;
     }
     Ok(Void)
 }
@@ -47,14 +52,17 @@ fn check_device(command: &Command) -> Result {
     Ok(())
 }
 
-/// The `size` bytes at `address`, if it is shared virtual memory.
+/// The `size` bytes at `address`, unless it is the program's own memory.
 fn find(command: &Command, address: usize, size: usize) -> Result<Option<MemoryRegion>> {
-    let found = svm::find(&command.queue.context, address);
-    found.map(|(memory, offset)| MemoryRegion::bytes(memory, Layout::linear(offset, size)?)).transpose()
+    match svm::find(&command.queue.context, address) {
+        Some((memory, offset)) => MemoryRegion::bytes(memory, Layout::linear(offset, size)?).map(Some),
+        None => svm::check_foreign(address).map(|()| None),
+    }
 }
 
-fn require(command: &Command, address: usize, size: usize) -> Result<MemoryRegion> {
-    find(command, address, size)?.ok_or_else(|| error!(CL_INVALID_VALUE, "{address:#x} is not SVM of this context"))
+pub fn require(command: &Command, address: usize, size: usize) -> Result<MemoryRegion> {
+    find(command, address, size)?
+        .ok_or_else(|| error!(CL_INVALID_VALUE, "{address:#x} is in no allocation of this context"))
 }
 
 pub fn enqueue_free(
@@ -71,7 +79,7 @@ pub fn enqueue_free(
         Some(free) => free(Handle::of(&kept), count(pointers.len()), pointers.as_mut_ptr(), user_data),
         None => {
             for pointer in pointers.iter().filter(|pointer| pointer.0 != 0) {
-                svm::free(&kept.context, pointer.0).unwrap_or_else(log::warn);
+                heap::free(&kept.context, pointer.0, true, false).unwrap_or_else(log::warn);
             }
         }
     })
@@ -105,13 +113,16 @@ pub fn enqueue_fill(
     size: usize,
 ) -> Result {
     check_device(&command)?;
-    let host = target.require("svm_ptr")?.region(Layout::of_range(0..size));
-    let pattern = check_pattern(pattern, pattern_size, target.address(), size)?;
+    fill(command, target, check_pattern(pattern, pattern_size, target.address(), size)?, size)
+}
+
+pub fn fill(command: Command, target: HostPointer, pattern: Vec<u8>, size: usize) -> Result {
+    let host = target.require("the pointer to fill")?.region(Layout::of_range(0..size));
     if let Some(target) = find(&command, target.address(), size)? {
         return command.fill(&target, pattern);
     }
     const { assert!(PIECE_BYTES.is_multiple_of(LARGEST_TYPE_BYTES)) };
-    let piece = pattern.repeat(PIECE_BYTES / pattern_size);
+    let piece = pattern.repeat(PIECE_BYTES / pattern.len());
     command.submit_on_host(move || (0..size).step_by(PIECE_BYTES).for_each(|at| host.store(at, &piece)))
 }
 
@@ -120,6 +131,7 @@ pub fn enqueue_map(command: Command, blocking: u32, flags: u64, pointer: Opaque,
     let command = command.blocking(blocking);
     ensure!(size > 0, CL_INVALID_VALUE, "size is 0");
     let area = require(&command, pointer.0, size)?;
+    ensure!(!area.memory.is_only_on_device(), CL_INVALID_VALUE, "a device allocation cannot be mapped");
     map::map(command, &area, flags).map(drop)
 }
 

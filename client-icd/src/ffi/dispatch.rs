@@ -3,6 +3,7 @@
 
 use std::sync::LazyLock;
 
+use opencl_sys as cl;
 use opencl_sys::cl_icd::cl_icd_dispatch;
 
 use super::adapters::{Absent, Create, Enqueue, Query};
@@ -10,7 +11,7 @@ use super::entry::{Call, Name};
 use super::pointer::{In, Opaque};
 use crate::api::{
     absent, argument, buffer, build, context, device, event, image, image_transfer, kernel, launch, map, memory,
-    partition, platform, program, queue, reference, sampler, sub_group, svm, ti, transfer,
+    partition, platform, program, queue, reference, sampler, sub_group, svm, ti, transfer, usm,
 };
 use crate::error::Result;
 use crate::object::handle::{self, Handle};
@@ -60,14 +61,48 @@ fn extension_function(name: In<u8>) -> Result<Opaque> {
         b"clCreateCommandQueueWithPropertiesKHR" => {
             table.clCreateCommandQueueWithProperties.map(|function| function as usize)
         }
-        b"__ti_set_kernel_timeout_ms" => {
-            let function: Option<unsafe extern "C" fn(opencl_sys::cl_kernel, u32) -> i32> =
-                table!(@slot __ti_set_kernel_timeout_ms Call::call::<Slot>, ti::set_kernel_timeout);
-            function.map(|function| function as usize)
-        }
-        _ => None,
+        name => outside_table(name),
     };
     Ok(Opaque(address.unwrap_or(0)))
+}
+
+/// Finds an extension's function that has no slot in the table. Each is given with its C type, and the kind of its slot.
+macro_rules! extensions {
+    ($wanted:expr; $($name:ident: $type:ty = $kind:ident$(($command:ident))? $function:path,)+) => {{
+        $(if $wanted == stringify!($name).as_bytes() {
+            let function: $type = extensions!(@slot $name $kind $($command)?, $function);
+            return function.map(|function| function as usize);
+        })+
+        None
+    }};
+    (@slot $name:ident call, $function:expr) => { table!(@slot $name Call::call::<Slot>, $function) };
+    (@slot $name:ident query, $function:expr) => { table!(@slot $name Query::query::<Slot>, $function) };
+    (@slot $name:ident create, $function:expr) => { table!(@slot $name Create::create::<Slot>, $function) };
+    (@slot $name:ident enqueue $command:ident, $function:expr) => {
+        table!(@slot $name Enqueue::<{ cl::$command }, _, _>::enqueue::<Slot>, $function)
+    };
+}
+
+fn outside_table(name: &[u8]) -> Option<usize> {
+    type SetTimeout = Option<unsafe extern "C" fn(cl::cl_kernel, u32) -> i32>;
+    extensions! { name;
+        __ti_set_kernel_timeout_ms: SetTimeout = call ti::set_kernel_timeout,
+
+        clHostMemAllocINTEL: cl::clHostMemAllocINTEL_t = create usm::alloc_host,
+        clDeviceMemAllocINTEL: cl::clDeviceMemAllocINTEL_t = create usm::alloc_device,
+        clSharedMemAllocINTEL: cl::clSharedMemAllocINTEL_t = create usm::alloc_shared,
+        clMemFreeINTEL: cl::clMemFreeINTEL_t = call usm::free,
+        clMemBlockingFreeINTEL: cl::clMemBlockingFreeINTEL_t = call usm::free_blocking,
+        clGetMemAllocInfoINTEL: cl::clGetMemAllocInfoINTEL_t = query usm::get_info,
+        clSetKernelArgMemPointerINTEL: cl::clSetKernelArgMemPointerINTEL_t = call argument::set_pointer,
+        clEnqueueMemcpyINTEL: cl::clEnqueueMemcpyINTEL_t = enqueue(CL_COMMAND_MEMCPY_INTEL) usm::enqueue_memcpy,
+        clEnqueueMemFillINTEL: cl::clEnqueueMemFillINTEL_t = enqueue(CL_COMMAND_MEMFILL_INTEL) usm::enqueue_fill,
+        clEnqueueMemsetINTEL: cl::clEnqueueMemsetINTEL_t = enqueue(CL_COMMAND_MEMFILL_INTEL) usm::enqueue_memset,
+        clEnqueueMigrateMemINTEL: cl::clEnqueueMigrateMemINTEL_t =
+            enqueue(CL_COMMAND_MIGRATEMEM_INTEL) usm::enqueue_migrate,
+        clEnqueueMemAdviseINTEL: cl::clEnqueueMemAdviseINTEL_t =
+            enqueue(CL_COMMAND_MEMADVISE_INTEL) usm::enqueue_advise,
+    }
 }
 
 fn extension_function_for(platform: Handle<Platform>, name: In<u8>) -> Result<Opaque> {
@@ -127,7 +162,7 @@ fn fill() -> cl_icd_dispatch {
             clGetKernelSubGroupInfo: sub_group::get_info,
             clGetKernelSubGroupInfoKHR: sub_group::get_info,
             clSetKernelArg: argument::set,
-            clSetKernelArgSVMPointer: argument::set_svm_pointer,
+            clSetKernelArgSVMPointer: argument::set_pointer,
             clSetKernelExecInfo: argument::set_exec_info,
 
             clRetainEvent: Handle::<Event>::retain,

@@ -4,7 +4,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 
 use ferricl_ipc::file::{self, HUGE_PAGE, Layout};
-use rustix::mm::{self, Advice, MapFlags, ProtFlags};
+use rustix::mm::{self, Advice, MapFlags, MprotectFlags, ProtFlags};
 
 /// Pages of zeros.
 pub struct Pages {
@@ -16,7 +16,7 @@ pub struct Pages {
 
 impl Pages {
     pub fn new(size: usize) -> io::Result<Self> {
-        Self::map(0, size, MapFlags::empty())
+        Self::map(0, size, ProtFlags::READ | ProtFlags::WRITE, MapFlags::empty())
     }
 
     /// For pages that will all be used.
@@ -29,11 +29,36 @@ impl Pages {
         Ok(pages)
     }
 
-    /// Fails with `AlreadyExists` if the program has something there.
+    /// Pages that fault until they are opened. Fails with `AlreadyExists` if the program has something there.
     pub fn at(address: usize, size: usize) -> io::Result<Self> {
-        let pages = Self::map(address, size, MapFlags::FIXED_NOREPLACE)?;
+        let pages = Self::map(address, size, ProtFlags::empty(), MapFlags::FIXED_NOREPLACE)?;
         // Kernels before 4.17 take the address as a hint.
         if pages.address == address { Ok(pages) } else { Err(io::ErrorKind::AlreadyExists.into()) }
+    }
+
+    pub fn open(&mut self) -> io::Result<()> {
+        let start = std::ptr::with_exposed_provenance_mut(self.address);
+        // SAFETY: the mapping is ours, and only gains access.
+        Ok(unsafe { mm::mprotect(start, self.size, MprotectFlags::READ | MprotectFlags::WRITE) }?)
+    }
+
+    pub fn open_huge(&mut self) -> io::Result<()> {
+        // SAFETY: the advice changes no byte.
+        let _ = unsafe {
+            mm::madvise(std::ptr::with_exposed_provenance_mut(self.address), self.size, Advice::LinuxHugepage)
+        };
+        self.open()
+    }
+
+    /// Opens unused pages, and puts a new file in the place of their first `size` bytes.
+    pub fn open_in_file(&mut self, size: usize) -> io::Result<OwnedFd> {
+        let length = size.next_multiple_of(rustix::param::page_size());
+        assert!(length <= self.size);
+        let file = file::sealed("ferricl-unified", length as u64)?;
+        let (access, flags) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED | MapFlags::FIXED);
+        // SAFETY: it replaces a part of our own mapping, which nothing uses yet.
+        unsafe { mm::mmap(std::ptr::with_exposed_provenance_mut(self.address), length, access, flags, &file, 0) }?;
+        self.open().map(|()| file)
     }
 
     /// Bytes of a new file, laid out as `ShareMemory` says.
@@ -56,8 +81,8 @@ impl Pages {
         Ok((pages, file))
     }
 
-    fn map(address: usize, size: usize, flags: MapFlags) -> io::Result<Self> {
-        let (hint, access) = (std::ptr::without_provenance_mut(address), ProtFlags::READ | ProtFlags::WRITE);
+    fn map(address: usize, size: usize, access: ProtFlags, flags: MapFlags) -> io::Result<Self> {
+        let hint = std::ptr::without_provenance_mut(address);
         // SAFETY: without `MAP_FIXED`, the call replaces nothing.
         let mapped = unsafe { mm::mmap_anonymous(hint, size, access, flags | MapFlags::PRIVATE) }?;
         Ok(Self { address: mapped.expose_provenance(), size, lead: 0 })

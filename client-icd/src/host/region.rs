@@ -72,6 +72,15 @@ impl HostRegion {
         self.layout.bytes()
     }
 
+    /// Its box, in a memory where its own starts at `start`.
+    pub fn layout_from(&self, start: usize) -> Layout {
+        self.layout.moved(start)
+    }
+
+    pub fn memory(&self) -> &HostMemory {
+        &self.memory
+    }
+
     pub fn addresses(&self) -> Range<usize> {
         let range = self.layout.range();
         self.memory.address.wrapping_add(range.start)..self.memory.address.wrapping_add(range.end)

@@ -12,13 +12,19 @@ use crate::log;
 
 pub type Callback = Box<dyn FnOnce() + Send>;
 
+const THREAD_NAME: &str = "ferricl-notify";
+
+pub fn is_current_thread() -> bool {
+    std::thread::current().name() == Some(THREAD_NAME)
+}
+
 /// Has `callback` run on the callback thread, after those posted before it.
 pub fn post(callback: impl FnOnce() + Send + 'static) {
     static THREAD: PerProcess<Result<Sender<Callback>>> = PerProcess::new();
     let start = || {
         let (sender, callbacks) = channel::<Callback>();
         let run = move || callbacks.into_iter().for_each(|callback| drop(catch_unwind(AssertUnwindSafe(callback))));
-        thread::spawn("ferricl-notify", run).map(|()| sender)
+        thread::spawn(THREAD_NAME, run).map(|()| sender)
     };
     match THREAD.get_or_init(start) {
         Ok(thread) => drop(thread.send(Box::new(callback))),

@@ -99,6 +99,11 @@ impl Device {
         self.description().shared_addresses.is_some() && self.description().address_bits == usize::BITS
     }
 
+    /// Unified shared memory, and with it fine-grained SVM.
+    pub fn has_usm(&self) -> bool {
+        self.has_svm() && self.description().has_unified_memory
+    }
+
     /// The most sub-devices that this one can be split into: one for each compute unit, unless the device says fewer.
     pub fn max_sub_devices(&self) -> u32 {
         let allowed = match self.property(cl::CL_DEVICE_PARTITION_MAX_SUB_DEVICES) {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::coherence::HostUses;
+use super::heap::{self, Indirect};
 use super::results::with_results;
 use super::{Access, Event, Queue, Use, callbacks};
 use crate::error::Result;
@@ -14,18 +15,26 @@ pub struct EnqueueOptions {
     pub command_type: opencl_sys::cl_command_type,
     pub after: Vec<Arc<Event>>,
     pub wants_event: bool,
+    /// The unified memory that a kernel may use, beyond what its command lists.
+    pub indirect: Indirect,
 }
 
 /// Enqueues `work`, after moving the memory that it uses to the queue's device. Returns an event if one is needed.
 pub fn enqueue(queue: &Arc<Queue>, options: EnqueueOptions, work: Work, uses: &[Use]) -> Result<Option<Arc<Event>>> {
-    let EnqueueOptions { command_type, mut after, wants_event } = options;
+    let EnqueueOptions { command_type, mut after, wants_event, indirect } = options;
     let placement = queue.context.order_placement();
     // A command that waits for an event may never run, and then the old bytes must still be there.
     let sure_to_run = after.is_empty();
     let mut host = HostUses::default();
-    for used in uses {
+    let is_indirect = indirect != Indirect::default();
+    let reached = if is_indirect { heap::reached(queue, indirect) } else { Vec::new() };
+    let uses = || uses.iter().chain(&reached);
+    for used in uses() {
         let overwrite = sure_to_run && used.access == Access::Overwrite;
-        if let Some(shadow) = used.memory.prepare_on(&queue.session, &used.layout.range(), overwrite, &mut after)? {
+        let is_in_reached_segment = indirect.reaches_shadows() && used.memory.allocation.is_some();
+        if let Some(shadow) = used.memory.prepare_on(&queue.session, &used.layout.range(), overwrite, &mut after)?
+            && !is_in_reached_segment
+        {
             host.add(shadow, used, &work);
         }
     }
@@ -36,8 +45,8 @@ pub fn enqueue(queue: &Arc<Queue>, options: EnqueueOptions, work: Work, uses: &[
 
     let is_placed =
         |used: &&Use| placement.is_some() && used.access != Access::Read && !used.memory.store.has_shadows();
-    let mut written = uses.iter().filter(is_placed).peekable();
-    let watched: Vec<_> = uses.iter().filter(|used| used.memory.is_watched()).map(|it| it.memory.clone()).collect();
+    let mut written = uses().filter(is_placed).peekable();
+    let watched: Vec<_> = uses().filter(|used| used.memory.is_watched()).map(|it| it.memory.clone()).collect();
     let needs_event = wants_event || written.peek().is_some() || !watched.is_empty() || is_held || host.writes();
     let event = needs_event.then(|| Event::new(&queue.context, Some(queue), command_type));
 
@@ -55,7 +64,10 @@ pub fn enqueue(queue: &Arc<Queue>, options: EnqueueOptions, work: Work, uses: &[
     let submitted = queue.session.submit(Submission { queue: queue.id, wait_for, work, listener });
     let id = submitted.inspect_err(|loss| _ = event.as_ref().map(|event| event.end(Err(loss.clone()))))?;
     queue.newest.fetch_max(id, Ordering::Relaxed);
-    uses.iter().for_each(|used| used.memory.store.last_uses.lock().note(queue, id));
+    uses().for_each(|used| used.memory.last_uses().lock().note(queue, id));
+    if is_indirect {
+        heap::note_use(queue, id);
+    }
     if let Some(event) = &event {
         event.set_home(&queue.session, id);
         written.for_each(|used| used.memory.store.note_write(&queue.session, &used.layout.range(), event));
@@ -77,11 +89,11 @@ pub fn enqueue_on_host(
     options: EnqueueOptions,
     task: impl FnOnce() + Send + 'static,
 ) -> Result<Option<Arc<Event>>> {
-    let EnqueueOptions { command_type, after, wants_event } = options;
-    let turn = enqueue(queue, EnqueueOptions { command_type, after, wants_event: true }, Work::Nothing, &[])?;
+    let wants_event = options.wants_event;
+    let turn = enqueue(queue, EnqueueOptions { wants_event: true, ..options }, Work::Nothing, &[])?;
     let done = Event::user(&queue.context);
     let event =
-        enqueue(queue, EnqueueOptions { command_type, after: vec![done.clone()], wants_event }, Work::Nothing, &[])?;
+        enqueue(queue, EnqueueOptions { after: vec![done.clone()], wants_event, ..options }, Work::Nothing, &[])?;
     if let Some(turn) = turn {
         let turn = with_results(&turn).clone();
         turn.clone()

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use ferricl_proto::v1::{KernelInfo, ParameterInfo, Sampler};
 
 use super::handle::{Identity, object};
+use super::heap::Indirect;
 use super::program::Executables;
 use super::{Binary, Device, Memory, Program};
 use crate::error::Result;
@@ -24,11 +25,14 @@ pub struct Kernel {
 
 object!(Kernel, "kernel", CL_INVALID_KERNEL);
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Settings {
     pub arguments: Vec<Option<Value>>,
     /// Shared virtual memory that the kernel reaches through pointers stored elsewhere.
     pub reachable: Vec<Weak<Memory>>,
+    /// The same for unified shared memory, which has a list of its own.
+    pub reachable_usm: Vec<Weak<Memory>>,
+    pub indirect: Indirect,
     /// It applies on a queue that has timeouts. Zero is no limit.
     pub timeout_ms: u32,
 }
@@ -39,7 +43,7 @@ pub enum Value {
     Bytes(Bytes),
     Null,
     Memory(Weak<Memory>),
-    /// Shared virtual memory, and an offset into it.
+    /// Shared virtual memory or unified shared memory, and an offset into it.
     Pointer(Weak<Memory>, usize),
     Local(usize),
     Sampler(Sampler),
@@ -63,8 +67,7 @@ impl Kernel {
             CL_INVALID_KERNEL_DEFINITION,
             "`{name}` does not have the same parameters on every device"
         );
-        let settings =
-            Lock::new(Settings { arguments: vec![None; parameters.len()], reachable: Vec::new(), timeout_ms: 0 });
+        let settings = Lock::new(Settings { arguments: vec![None; parameters.len()], ..Settings::default() });
         let (identity, executables, program) = (Identity::default(), executables.clone(), program.clone());
         Ok(Arc::new(Self { identity, functions, first, settings, executables, program }))
     }

@@ -1,6 +1,7 @@
 //! The commands that may still be using a store, most of which have no event.
 //!
-//! They matter when the program sets a destructor callback, which must not run before they have ended.
+//! They matter when the program sets a destructor callback, which must not run before they have ended, and
+//! when it frees unified memory.
 
 use std::sync::{Arc, Weak};
 
@@ -10,9 +11,10 @@ use crate::link::{Session, Submission, Work};
 /// Past this many, as on an out-of-order queue, they are replaced by one marker that waits for them.
 const MAX_COMMANDS: usize = 64;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct LastUses(Vec<Command>);
 
+#[derive(Clone)]
 struct Command {
     queue: Weak<Queue>,
     session: Arc<Session>,
@@ -39,6 +41,11 @@ impl LastUses {
             self.0 = self.markers(&queue.context).filter_map(marked).collect();
         }
         self.0.push(Command { queue: Arc::downgrade(queue), session: queue.session.clone(), event });
+    }
+
+    /// Leaves out some that have ended.
+    pub fn forget(&mut self, ended: &Self) {
+        self.0.retain(|own| !ended.0.iter().any(|it| it.event == own.event && it.session == own.session));
     }
 
     /// Whether the program is known to have waited for them all.

@@ -11,14 +11,16 @@ use opencl_sys as cl;
 
 use super::callbacks::Destructors;
 use super::handle::{Identity, object};
+use super::last_uses::LastUses;
 use super::replica::Replicas;
 use super::shadow::Shadow;
 use super::store::{Backing, SNAPSHOT_BYTES, Store};
-use super::{Context, Event, Image, results};
+use super::{Context, Device, Event, Image, results};
 use crate::error::Result;
 use crate::host::region::{HostRegion, Owner};
 use crate::layout::{Layout, triple};
 use crate::link::Session;
+use crate::lock::Lock;
 
 pub struct Memory {
     destructors: Destructors,
@@ -29,6 +31,8 @@ pub struct Memory {
     pub store: Arc<Store>,
     /// Where it starts in the store.
     start: usize,
+    /// Present if it is unified shared memory or fine-grained SVM.
+    pub allocation: Option<Box<Allocation>>,
     pub context: Arc<Context>,
 }
 
@@ -41,6 +45,19 @@ pub struct Attributes {
     pub size: usize,
     pub image: Option<Image>,
     pub properties: Vec<u64>,
+}
+
+/// A part of a heap's segment.
+pub struct Allocation {
+    /// As in `heap::Request`, and so are the next two.
+    pub kind: u32,
+    pub device: Option<Arc<Device>>,
+    pub hints: u64,
+    /// The program can read and write it.
+    pub is_on_host: bool,
+    /// With its padding.
+    pub(super) taken: Range<usize>,
+    pub(super) last_uses: Lock<LastUses>,
 }
 
 struct View {
@@ -80,8 +97,8 @@ impl Memory {
         let borrowed = copied && attributes.size > SNAPSHOT_BYTES;
         let on_chip = attributes.flags & ferricl_proto::ti::MEMORY_ON_CHIP != 0;
         let store = Arc::new(Store::new(&context, attributes.size, attributes.image.clone(), on_chip, backing));
-        let (destructors, identity) = Default::default();
-        let memory = Arc::new(Self { destructors, identity, attributes, view: None, store, start: 0, context });
+        let (destructors, identity, view, start, allocation) = Default::default();
+        let memory = Arc::new(Self { destructors, identity, attributes, view, store, start, allocation, context });
         if borrowed || (copied && !memory.context.is_distributed()) {
             memory.upload(borrowed)?;
         }
@@ -112,6 +129,15 @@ impl Memory {
 
     /// A sub-buffer or an image that starts `offset` bytes into this object.
     pub fn view(self: &Arc<Self>, offset: usize, attributes: Attributes) -> Arc<Self> {
+        self.part(offset, attributes, None)
+    }
+
+    /// The same, for a heap's segment.
+    pub(super) fn allocation(self: &Arc<Self>, offset: usize, attributes: Attributes, it: Allocation) -> Arc<Self> {
+        self.part(offset, attributes, Some(Box::new(it)))
+    }
+
+    fn part(self: &Arc<Self>, offset: usize, attributes: Attributes, allocation: Option<Box<Allocation>>) -> Arc<Self> {
         Arc::new(Self {
             destructors: Destructors::default(),
             identity: Identity::default(),
@@ -119,6 +145,7 @@ impl Memory {
             view: Some(View { replicas: Replicas::new(Object::Memory), parent: self.clone(), offset }),
             store: self.store.clone(),
             start: self.start + offset,
+            allocation,
             context: self.context.clone(),
         })
     }
@@ -130,8 +157,32 @@ impl Memory {
     /// The object that the program made this one from, and the offset into it. A buffer made on shared virtual memory
     /// has none.
     pub fn parent(&self) -> Option<(&Arc<Self>, usize)> {
-        let view = self.view.as_ref().filter(|view| view.parent.view.is_some() || !self.store.is_shared_virtual())?;
+        let view = self.view.as_ref().filter(|view| !view.parent.is_pointer())?;
         Some((&view.parent, view.offset))
+    }
+
+    /// Whether the program knows it by an address, and has no handle to it.
+    fn is_pointer(&self) -> bool {
+        self.allocation.is_some() || (self.view.is_none() && self.store.is_shared_virtual())
+    }
+
+    pub fn is_usm(&self) -> bool {
+        self.allocation.as_ref().is_some_and(|allocation| allocation.kind != cl::CL_MEM_TYPE_UNKNOWN_INTEL)
+    }
+
+    /// Whether it is unified memory that the program cannot touch.
+    pub fn is_only_on_device(&self) -> bool {
+        self.allocation.as_ref().is_some_and(|allocation| !allocation.is_on_host)
+    }
+
+    /// The commands that may be using it, and perhaps others. An allocation has a list of its own, so that freeing it
+    /// does not wait for its neighbours' commands.
+    pub(super) fn last_uses(&self) -> &Lock<LastUses> {
+        match (&self.allocation, &self.view) {
+            (Some(allocation), _) => &allocation.last_uses,
+            (None, Some(view)) => view.parent.last_uses(),
+            (None, None) => &self.store.last_uses,
+        }
     }
 
     /// Where it lies in its store.
@@ -159,7 +210,7 @@ impl Memory {
     /// Has `callback` run when the object is deleted, which is after the commands that already use it.
     pub fn add_destructor(self: &Arc<Self>, callback: impl FnOnce() + Send + 'static) {
         self.destructors.push(callback);
-        let uses = self.store.last_uses.lock().events(&self.context);
+        let uses = self.last_uses().lock().events(&self.context);
         for event in uses {
             let kept = self.clone();
             event.when_ended(move |_| drop(kept));
@@ -187,7 +238,8 @@ impl Memory {
         }
     }
 
-    fn create_on(&self, session: &Arc<Session>) -> u64 {
+    /// Creates it on `session`, unless it is there already, and returns its id. No bytes move.
+    pub fn create_on(&self, session: &Arc<Session>) -> u64 {
         let Some(view) = &self.view else { return self.store.create_on(session) };
         view.replicas.ensure(session, |memory| {
             let parent = view.parent.create_on(session);

@@ -1,6 +1,6 @@
 //! OpenCL's objects. The `api` layer has checked every argument that reaches them, so they are always valid.
 //!
-//! From the bottom up, the layers are `context`, `queue`, `event`, `shadow`, `store`, `memory` and `enqueue`.
+//! From the bottom up, the layers are `context`, `queue`, `event`, `shadow`, `store`, `memory`, `heap` and `enqueue`.
 
 pub mod callbacks;
 mod coherence;
@@ -9,6 +9,7 @@ mod device;
 pub mod enqueue;
 mod event;
 pub mod handle;
+pub mod heap;
 mod image;
 mod kernel;
 mod last_uses;
@@ -22,6 +23,7 @@ mod replica;
 mod residency;
 mod results;
 mod sampler;
+mod segment;
 mod shadow;
 mod spare;
 pub mod spirv;

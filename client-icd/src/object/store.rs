@@ -2,7 +2,7 @@
 //! a device that lacks them, and where they appear on the host when mapped.
 
 use std::ops::{Range, RangeInclusive};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
@@ -81,6 +81,8 @@ pub enum Backing {
     Host(HostMemory),
     /// Shared virtual memory, at the same address on the host and the devices.
     Shared(HostMemory),
+    /// The same, but the program uses it without a map, as it may a host pointer. It starts as zeros.
+    Unified(HostMemory),
 }
 
 enum Shape {
@@ -113,7 +115,7 @@ pub struct Mapping {
 impl Store {
     pub fn new(context: &Context, size: usize, image: Option<Image>, on_chip: bool, backing: Backing) -> Self {
         let layout = image.as_ref().map_or(Layout::of_range(0..size), |image| image.whole);
-        let host_pointer = matches!(backing, Backing::Host(_))
+        let host_pointer = matches!(backing, Backing::Host(_) | Backing::Unified(_))
             .then(|| HostPointer { shadows: Lock::default(), pixels: Replicas::new(Object::Memory) });
         let is_plain = image.is_none() && matches!(backing, Backing::Zeros | Backing::Copied(_));
         let sharer = match &*context.sessions {
@@ -138,7 +140,7 @@ impl Store {
             (Backing::Copied(host), None) if size > SNAPSHOT_BYTES => (Some(host.region(layout)), None, 0),
             (Backing::Copied(host), None) => (Some(host.region(layout).snapshot()), None, 0),
             (Backing::Host(host), _) => (Some(host.region(layout)), Some(host), 0),
-            (Backing::Shared(host), _) => (None, Some(host.clone()), host.address()),
+            (Backing::Shared(host) | Backing::Unified(host), _) => (None, Some(host.clone()), host.address()),
         };
         let shape = image.map_or(Shape::Linear { address, on_chip }, Shape::Image);
         let is_long_upload = first.is_some() && SHARED_AT_ONCE_BYTES.contains(&size);
@@ -284,6 +286,13 @@ impl Store {
             *mirror = Some(HostMemory::owned(pages));
             self.shared.store(true, Ordering::Relaxed);
         }
+    }
+
+    /// Gives `session` the file that the mirror of an unused store is already mapped from. Returns whether it was sent.
+    pub fn share_own_file(&self, session: &Arc<Session>, file: BorrowedFd<'_>) -> bool {
+        let is_sent = session.ring.share(self.create_on(session), file);
+        self.shared.store(is_sent, Ordering::Relaxed);
+        is_sent
     }
 
     /// Starts whatever transfers `session` needs to hold the newest bytes of `range`, and adds to `after` the events

@@ -1,10 +1,11 @@
-//! Coarse-grained shared virtual memory: a buffer that has one address on the host and on every device, so that the
-//! pointers stored in it mean the same everywhere. Mapping it moves the bytes, as for any other buffer.
+//! Memory that has one address on the host and on every device, so that the pointers stored in it mean the same everywhere.
+//!
+//! This module chooses those addresses, and finds the allocation that holds one. It also makes coarse-grained SVM, which is
+//! a buffer whose bytes move when it is mapped. The `heap` module makes every other kind.
 
 use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, MutexGuard};
 
 use super::{Attributes, Backing, Context, Memory};
@@ -17,8 +18,12 @@ use crate::lock::Lock;
 /// Allocations start at multiples of this, with as much free after each.
 pub const GRAIN: usize = 64 << 10;
 
-/// Where the next search starts. Addresses are not reused at once, since a device may still hold a buffer that has been freed here.
-static NEXT: AtomicUsize = AtomicUsize::new(0);
+/// The latest stretch of addresses that were reserved one after another, with none of the program's own among them.
+/// The next search starts at its end: addresses are not reused at once, since a device may still hold a freed buffer.
+fn stretch() -> MutexGuard<'static, Range<usize>> {
+    static STRETCH: PerProcess<Lock<Range<usize>>> = PerProcess::new();
+    STRETCH.get_or_init(Lock::default).lock()
+}
 
 /// The allocations of every context, by address.
 fn allocations() -> MutexGuard<'static, BTreeMap<usize, Arc<Memory>>> {
@@ -27,26 +32,51 @@ fn allocations() -> MutexGuard<'static, BTreeMap<usize, Arc<Memory>>> {
 }
 
 pub fn allocate(context: &Arc<Context>, flags: u64, size: usize) -> Result<usize> {
-    let pages = reserve(&window(context), size)
+    let pages = reserve(context, size, GRAIN)
+        .and_then(|mut pages| pages.open().map(|()| pages))
         .map_err(|cause| error!(CL_OUT_OF_HOST_MEMORY, "cannot allocate {size} shared bytes: {cause}"))?;
     let address = pages.address();
     let attributes = Attributes { flags, size, ..Attributes::default() };
-    let memory = Memory::new(context.clone(), attributes, Backing::Shared(HostMemory::owned(pages)))?;
-    allocations().insert(address, memory);
+    register(address, Memory::new(context.clone(), attributes, Backing::Shared(HostMemory::owned(pages)))?);
     Ok(address)
 }
 
-pub fn free(context: &Context, address: usize) -> Result {
-    let freed = find(context, address).and_then(|_| allocations().remove(&address));
-    freed.map(drop).ok_or_else(|| error!(CL_INVALID_VALUE, "{address:#x} did not come from clSVMAlloc in this context"))
+pub(super) fn register(address: usize, memory: Arc<Memory>) {
+    allocations().insert(address, memory);
+}
+
+/// Forgets the allocation that starts at `address`, which must be SVM or else USM, as `is_svm` says.
+pub(super) fn unregister(context: &Context, address: usize, is_svm: bool) -> Result<Arc<Memory>> {
+    let mut allocations = allocations();
+    let is_known =
+        allocations.get(&address).is_some_and(|it| std::ptr::eq(&*it.context, context) && it.is_usm() != is_svm);
+    let kind = if is_svm { "SVM" } else { "unified shared memory" };
+    let unknown = || error!(CL_INVALID_VALUE, "{address:#x} is not the start of any {kind} of this context");
+    is_known.then(|| allocations.remove(&address)).flatten().ok_or_else(unknown)
 }
 
 /// The allocation that holds `address` or ends there, and the offset into it.
 pub fn find(context: &Context, address: usize) -> Option<(Arc<Memory>, usize)> {
+    if !window(context).contains(&address) {
+        return None;
+    }
     let allocations = allocations();
     let (start, memory) = allocations.range(..=address).next_back()?;
     let is_found = std::ptr::eq(&*memory.context, context) && address - start <= memory.attributes.size;
     is_found.then(|| (memory.clone(), address - start))
+}
+
+/// Fails unless the program can touch `address`, which no allocation of its own context holds. Otherwise the library would
+/// fault on it, or overwrite a later allocation.
+pub fn check_foreign(address: usize) -> Result {
+    let holds = |(start, it): (&usize, &Arc<Memory>)| address - start < it.attributes.size && !it.is_only_on_device();
+    let was_reserved = stretch().contains(&address);
+    ensure!(
+        !was_reserved || allocations().range(..=address).next_back().is_some_and(holds),
+        CL_INVALID_VALUE,
+        "{address:#x} has been freed, is past the end of an allocation, or is in another context's device memory"
+    );
+    Ok(())
 }
 
 /// The addresses that every device with shared virtual memory offers.
@@ -58,16 +88,19 @@ fn window(context: &Context) -> Range<usize> {
     usize::try_from(start).unwrap_or(usize::MAX)..usize::try_from(end).unwrap_or(usize::MAX)
 }
 
-/// Maps host pages within `window`. The host's own map of memory tells which addresses are taken.
-fn reserve(window: &Range<usize>, size: usize) -> io::Result<Pages> {
-    let span = size.next_multiple_of(GRAIN) + GRAIN;
-    for from in [NEXT.load(Ordering::Relaxed).max(window.start), window.start] {
-        let mut skip = span;
-        let mut address = from.checked_next_multiple_of(GRAIN);
+/// Takes addresses that the devices share, for pages that the host cannot touch yet. The host's own map of memory tells
+/// which are taken.
+pub(super) fn reserve(context: &Context, size: usize, alignment: usize) -> io::Result<Pages> {
+    let (window, span) = (window(context), size.next_multiple_of(GRAIN) + GRAIN);
+    let mut stretch = stretch();
+    for from in [stretch.end.max(window.start), window.start] {
+        let mut skip = span.next_multiple_of(alignment);
+        let mut address = from.checked_next_multiple_of(alignment);
         while let Some(start) = address.filter(|start| start.checked_add(span).is_some_and(|end| end <= window.end)) {
             match Pages::at(start, span) {
                 Ok(pages) => {
-                    NEXT.store(start + span, Ordering::Relaxed);
+                    let goes_on = start == stretch.end.next_multiple_of(alignment);
+                    *stretch = if goes_on { stretch.start } else { start }..start + span;
                     return Ok(pages);
                 }
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {

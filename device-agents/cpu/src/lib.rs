@@ -41,7 +41,9 @@ impl Cpu {
 
     /// Closes the sandbox, and starts to catch kernels' faults.
     pub fn start(self) -> Started<HostMemory<Self>> {
-        let ready = ferricl_core::confine(Device { shares_memory: true, tracks_changes: true, ..self.device.clone() })?;
+        let device =
+            Device { shares_memory: true, tracks_changes: true, has_unified_memory: true, ..self.device.clone() };
+        let ready = ferricl_core::confine(device)?;
         catch_faults().map_err(|error| format!("cannot catch kernels' faults: {error}"))?;
         Ok((HostMemory::new(self), ready))
     }

@@ -62,6 +62,17 @@ macro_rules! query {
     }};
 }
 
+/// Calls an extension's function, which is named by its type.
+macro_rules! extension {
+    ($type:ident($($argument:expr),* $(,)?)) => {{
+        let name = std::ffi::CString::new(stringify!($type).trim_end_matches("_t")).unwrap();
+        let platform = ferricl_integration_tests::platform().id();
+        let address = call!(clGetExtensionFunctionAddressForPlatform(platform, name.as_ptr()));
+        // SAFETY: the function has that type, and the test answers for its arguments.
+        unsafe { std::mem::transmute::<$crate::calls::Object, opencl_sys::$type>(address).unwrap()($($argument),*) }
+    }};
+}
+
 pub struct Answer(pub Result<Vec<u8>, i32>);
 
 impl Answer {

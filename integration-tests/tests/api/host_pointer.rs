@@ -32,6 +32,11 @@ impl Host {
         Self(&raw mut room[start..start + bytes.len()])
     }
 
+    /// Bytes that the library has allocated.
+    pub fn at(start: Object, size: usize) -> Self {
+        Self(std::ptr::slice_from_raw_parts_mut(start.cast(), size))
+    }
+
     pub fn pointer(self) -> Object {
         self.0.cast()
     }

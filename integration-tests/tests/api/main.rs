@@ -22,3 +22,4 @@ mod servers;
 mod svm;
 mod traffic;
 mod untrusted;
+mod usm;

@@ -88,10 +88,12 @@ fn work_on_the_host_keeps_its_place_in_the_queue() {
 }
 
 #[test]
-fn what_is_not_coarse_grained_is_refused() {
+fn atomics_and_wrong_pointers_are_refused() {
     let cl = Cl::new();
     let (context, queue, shared) = (cl.context.get(), cl.queue.get(), allocate(&cl, 8));
-    for (flags, size, alignment) in [(cl::CL_MEM_SVM_FINE_GRAIN_BUFFER, 4, 0), (0, 0, 0), (0, 4, 3)] {
+    for (flags, size, alignment) in
+        [(cl::CL_MEM_SVM_FINE_GRAIN_BUFFER | cl::CL_MEM_SVM_ATOMICS, 4, 0), (0, 0, 0), (0, 4, 3)]
+    {
         assert_eq!(call!(clSVMAlloc(context, flags, size, alignment)), NULL);
     }
     assert_eq!(enqueue!(clEnqueueSVMMap(queue, cl::CL_TRUE, cl::CL_MAP_READ, shared, 9)), Err(cl::CL_INVALID_VALUE));

@@ -11,8 +11,9 @@ use std::thread;
 use ferricl_integration_tests::{Cl, Daemon, Running, Transport, platform, rerun_as, role};
 use opencl_sys as cl;
 
-use crate::calls::{NULL, buffer, build, contents, kernel, launch, noise, program, set_argument, source};
+use crate::calls::{NULL, buffer, build, contents, kernel, launch, noise, program, set_argument, source, wait};
 use crate::host_pointer::{Host, QUIET_ROUNDS};
+use crate::usm;
 
 #[derive(Clone, Copy, Default, Debug)]
 struct Traffic {
@@ -226,4 +227,39 @@ fn only_a_host_pointers_changed_bytes_cross_and_only_once() {
         run(1, 1);
     });
     assert_eq!(copies(written), [1, 0]);
+}
+
+#[test]
+fn a_launch_that_changes_one_page_of_unified_memory_moves_little_more() {
+    const SIZE: usize = 256 << 20;
+    if is_parent(1) {
+        return;
+    }
+    let cl = Cl::new();
+    let (context, queue) = (cl.context.get(), cl.queue.get());
+    let mut host = Host::at(usm::allocate(context, usm::SHARED, SIZE), SIZE);
+    let add = usm::indirect_kernel(context, usm::ADD, host.pointer().wrapping_byte_add(SIZE / 2));
+    for round in 1..=3 {
+        host[SIZE - 1] = round;
+        let Traffic { sent, received, .. } = during(|| _ = wait(launch(queue, add, 4096, &[]).unwrap()));
+        assert!(sent + received < 64 << 10, "{sent} bytes were sent, and {received} received");
+        assert_eq!([host[SIZE / 2], host[SIZE / 2 + 4095], host[SIZE - 1]], [round; 3]);
+    }
+}
+
+#[test]
+fn a_launch_with_indirect_access_sends_nothing_for_each_allocation() {
+    if is_parent(1) {
+        return;
+    }
+    let cl = Cl::new();
+    let (context, queue) = (cl.context.get(), cl.queue.get());
+    let kinds = [usm::HOST, usm::DEVICE, usm::SHARED].repeat(2000);
+    let pointers: Vec<_> = kinds.into_iter().map(|kind| usm::allocate(context, kind, 1000)).collect();
+    let follow = usm::indirect_kernel(context, usm::FOLLOW, usm::table_of(context, &pointers[5999..]));
+    let run = || assert_eq!(wait(launch(queue, follow, 1, &[]).unwrap()), 0);
+    run();
+    let traffic = during(run);
+    assert!(traffic.sent < 1000 && traffic.received < 6000, "{traffic:?}");
+    assert_eq!(Host::at(pointers[5999], 1)[0], 2);
 }

@@ -132,8 +132,8 @@ impl Pages {
     /// Copies the bytes into `file`, which is zeros, and which then takes their place at the same address. No kernel may
     /// be using them.
     pub fn move_into(&mut self, file: &OwnedFd) -> io::Result<()> {
-        let is_free = self.origin == Origin::Free && self.changes.is_none();
-        let (mapping, _) = self.mapping.as_ref().filter(|_| is_free).ok_or(io::ErrorKind::Unsupported)?;
+        let may_move = self.origin != Origin::File && self.changes.is_none();
+        let (mapping, _) = self.mapping.as_ref().filter(|_| may_move).ok_or(io::ErrorKind::Unsupported)?;
         let (old, length) = (mapping.start(), mapping.size());
         let (draft, used) = (Mapping::new(length, None, false)?, self.start.addr() - old.addr() + self.used);
         let (access, flags) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::SHARED | MapFlags::FIXED);
