@@ -27,8 +27,9 @@ use crate::log;
 const GRPC_SEND_WEIGHT: usize = 256 * COMMAND_WEIGHT;
 const RING_SEND_WEIGHT: usize = 32 * COMMAND_WEIGHT;
 
-/// A command goes into a ring at once if none has for this long, so that the device works while the program does.
-const RING_SEND_INTERVAL: Duration = Duration::from_micros(20);
+/// A command that comes this long after the last goes into a ring at once, so that the device works while the program
+/// does. Those of a quick series are cheaper to send together.
+const PAUSE: Duration = Duration::from_micros(10);
 
 /// How many parcels may be on their way to one session.
 const MAX_PARCELS: usize = 4;
@@ -40,7 +41,7 @@ pub struct Session {
     pub parcels: Arc<Semaphore>,
     shared: Arc<Shared>,
     started: AtomicBool,
-    last_send: Lock<Instant>,
+    last_command: Lock<Instant>,
 }
 
 /// Defines methods that take the lock and call the `SessionState` method of the same name.
@@ -65,8 +66,8 @@ impl Session {
         }
         let (shared, parcels) = (Arc::new(Shared::new(device)), Arc::new(Semaphore::new(MAX_PARCELS)));
         let ring = RingTransport::new(shared.clone());
-        let (started, last_send) = (false.into(), Lock::new(Instant::now()));
-        let session = Arc::new(Self { device, event_loop, ring, parcels, shared, started, last_send });
+        let (started, last_command) = (false.into(), Lock::new(Instant::now()));
+        let session = Arc::new(Self { device, event_loop, ring, parcels, shared, started, last_command });
         sessions.push(session.clone());
         Ok(session)
     }
@@ -102,7 +103,7 @@ impl Session {
         let has_ring = self.ring.is_attached();
         let weight = if has_ring { RING_SEND_WEIGHT } else { GRPC_SEND_WEIGHT };
         if !self.shared.with(|state, _| state.outbox.take_due(weight)) {
-            if has_ring && self.is_time_to_send() {
+            if has_ring && self.follows_a_pause() {
                 self.ring.pump();
             }
             return;
@@ -121,11 +122,9 @@ impl Session {
         });
     }
 
-    fn is_time_to_send(&self) -> bool {
-        let (mut last_send, now) = (self.last_send.lock(), Instant::now());
-        let is_time = now - *last_send >= RING_SEND_INTERVAL;
-        *last_send = if is_time { now } else { *last_send };
-        is_time
+    fn follows_a_pause(&self) -> bool {
+        let now = Instant::now();
+        now - std::mem::replace(&mut *self.last_command.lock(), now) >= PAUSE
     }
 
     /// Sends and receives what it can without waiting.

@@ -56,11 +56,20 @@ impl<Q> Submission<Q> {
 
 /// The time in nanoseconds, for a device that has no clock of its own.
 pub(crate) fn clock() -> u64 {
+    read_clock(libc::CLOCK_MONOTONIC)
+}
+
+/// The same, but up to 10 ms behind, and several times quicker to read.
+pub(crate) fn coarse_clock() -> u64 {
+    read_clock(libc::CLOCK_MONOTONIC_COARSE)
+}
+
+fn read_clock(clock: libc::clockid_t) -> u64 {
     // The sandbox keeps rustix from finding the vDSO, so its version would be a system call.
     // SAFETY: zeros are a valid time, and the call only fills it in.
     let time = unsafe {
         let mut time: libc::timespec = std::mem::zeroed();
-        libc::clock_gettime(libc::CLOCK_MONOTONIC, &raw mut time);
+        libc::clock_gettime(clock, &raw mut time);
         time
     };
     let [seconds, nanoseconds] = [time.tv_sec, time.tv_nsec].map(|count| u64::try_from(count).unwrap_or(0));

@@ -18,7 +18,7 @@ use super::{Next, Session};
 use crate::backend::{Backend, Job};
 use crate::failure::Fatal;
 use crate::inbox::Inbox;
-use crate::submission::clock;
+use crate::submission::{clock, coarse_clock};
 
 // Times are in nanoseconds, as `clock` gives them.
 
@@ -176,13 +176,15 @@ impl<B: Backend + 'static> Threads<B> {
                     continue;
                 }
                 Ok(Next::Job(job)) => {
-                    let delay = if session.is_serial() { SERIAL_TAKEOVER_DELAY } else { TAKEOVER_DELAY };
-                    let (now, unserved) = (clock(), if session.is_serial() { 0 } else { self.unserved.load(Relaxed) });
+                    let (now, delay, unserved) = match session.is_serial() {
+                        true => (coarse_clock(), SERIAL_TAKEOVER_DELAY, 0),
+                        false => (clock(), TAKEOVER_DELAY, self.unserved.load(Relaxed)),
+                    };
                     self.latest_job.iter().zip([now, delay]).for_each(|(field, time)| field.store(time, Relaxed));
-                    // A series of jobs is noticed when the standby next wakes, which saves waking it.
+                    // The standby is woken only if it would not soon wake anyway.
                     self.due.store(now + delay.saturating_sub(unserved), SeqCst);
                     drop(guard);
-                    self.wake_standby_by(now + delay);
+                    self.wake_standby_by(now + 2 * delay);
                     return Unlocked::Job(job);
                 }
                 Ok(Next::Wait { for_command }) => for_command,
