@@ -130,6 +130,11 @@ impl Inbox {
         self.batch.get_ref().get_ref().ring()
     }
 
+    /// Whether more bytes have already been taken from the stream.
+    pub fn has_more(&self) -> bool {
+        !self.batch.get_ref().buffer().is_empty()
+    }
+
     /// Whether no command has begun to arrive, in which case the ring's doorbell is armed. It skips whatever is not a
     /// command, such as a client's count of the bytes that it has received.
     pub fn is_idle(&mut self) -> Result<bool, Fatal> {

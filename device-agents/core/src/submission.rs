@@ -9,6 +9,8 @@ pub struct Submission<Q> {
     /// Names the command. It is never zero, and never the same twice.
     pub event: u64,
     pub(crate) ticket: Ticket,
+    /// The session has a backlog of commands, none of which could pass this one, so making it a job would only cost time.
+    pub(crate) is_in_backlog: bool,
 }
 
 /// What the session needs to report a command's end.

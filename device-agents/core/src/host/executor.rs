@@ -179,6 +179,13 @@ impl Request {
         ended
     }
 
+    /// The same, on the thread that serves the session.
+    pub fn run_here(&self, task: Task, reports: &mut Reports) -> Result<(), Error> {
+        let (printed, outcome) = self.run(task);
+        reports.print(&printed)?;
+        Ok(outcome?)
+    }
+
     fn begin(&self) {
         running::begin(self.event, self.queue, &self.kernel);
     }
@@ -199,9 +206,7 @@ pub fn run_launch<E: Executor, Q, S>(
 ) -> Result<(), Error> {
     let request = Request::new(command, &mut launch, 0);
     let (_, task) = request.start((executor, &mut launch.kernel.handle.borrow_mut()), command, reports)?;
-    let (printed, outcome) = task.map_or((Vec::new(), Ok(())), |task| request.run(task));
-    reports.print(&printed)?;
-    Ok(outcome?)
+    task.map_or(Ok(()), |task| request.run_here(task, reports))
 }
 
 /// The first thing that an executor would ask the daemon for, if it were given this launch now.

@@ -75,6 +75,9 @@ impl<E: Executor> HostMemory<E> {
         let (progress, task) =
             request.start((&mut self.executor, &mut launch.kernel.handle.borrow_mut()), command, reports)?;
         if let Some(task) = task {
+            if command.is_in_backlog {
+                return request.run_here(task, reports);
+            }
             self.jobs.add(request, task, command.queued_at());
         }
         if let Progress::Running = progress {

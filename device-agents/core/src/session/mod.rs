@@ -32,6 +32,9 @@ use crate::submission::{Submission, Ticket, clock};
 const COMMANDS_BETWEEN_POLLS: u32 = 64;
 const COMMANDS_BETWEEN_URGENT_POLLS: u32 = 8;
 
+/// A session has a backlog once this many commands in a row have each found another behind them.
+const BACKLOG_COMMANDS: u32 = 256;
+
 /// The most commands that are read while the device works on earlier ones.
 const MOST_AHEAD: u64 = 8192;
 
@@ -47,6 +50,8 @@ pub struct Session<B: Backend> {
     runner: Runner<B>,
     /// The commands that have been read since the backend was polled.
     unpolled: u32,
+    /// See [`BACKLOG_COMMANDS`].
+    backlog: u32,
     has_out_of_order_queue: bool,
 }
 
@@ -69,6 +74,7 @@ impl<B: Backend> Session<B> {
             batch: VecDeque::new(),
             runner: Runner::new(backend, reports),
             unpolled: 0,
+            backlog: 0,
             has_out_of_order_queue: false,
         })
     }
@@ -124,7 +130,10 @@ impl<B: Backend> Session<B> {
             }
             match incoming {
                 None => return self.runner.wait_until_idle().map(|()| Next::End),
-                Some(Incoming::Command(command)) => self.handle(command, joins_batch, ring)?,
+                Some(Incoming::Command(command)) => {
+                    self.backlog = if inbox.has_more() { self.backlog.saturating_add(1) } else { 0 };
+                    self.handle(command, joins_batch, ring)?;
+                }
                 Some(Incoming::Data(event, payload)) => {
                     self.runner.receive(event, payload, self.is_serial())?;
                     self.unpolled = COMMANDS_BETWEEN_POLLS;
@@ -255,8 +264,9 @@ impl<B: Backend> Session<B> {
         };
         let inheritance = dependencies.inheritance(acknowledged);
         let ticket = Ticket { queue_id, report, report_start, makes_parcel: false, inheritance, times, failure: None };
-        let command = Submission { queue, event, ticket };
+        let mut command = Submission { queue, event, ticket, is_in_backlog: false };
         if self.runner.scheduler.start_alone(event, &mut dependencies)? {
+            command.is_in_backlog = self.backlog >= BACKLOG_COMMANDS && self.is_serial();
             self.show_usage();
             return self.runner.run(Task { command, wait_for, work });
         }
