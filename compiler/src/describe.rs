@@ -4,12 +4,15 @@ use std::collections::{HashMap, HashSet};
 
 use ferricl_abi::language::{MAX_WORK_GROUP_SIZE, PREFERRED_SIZE_MULTIPLE};
 use ferricl_codegen::{Effects, GLOBAL, LOCAL};
-use ferricl_llvm::{Function, Global, Layout, Module, Opcode, Type, Value};
+use ferricl_llvm::{Block, Function, Global, Layout, Module, Opcode, Type, Value};
 use ferricl_proto::v1::{BinaryType, KernelInfo, ParameterInfo, ParameterKind, ProgramInfo};
 use opencl_sys as cl;
 
 use crate::call_graph::{self, CallGraph};
+use crate::factors::Ids;
 use crate::only_read::is_only_read;
+
+const FEW_ITERATIONS: i64 = 8;
 
 pub fn program(
     module: &Module,
@@ -27,11 +30,13 @@ pub fn program(
         }
     }
     let frames: HashMap<_, _> = module.functions().into_iter().map(|f| (f, frame_bytes(f, layout))).collect();
+    let ids = Ids::of(module);
+    let looping: HashSet<_> = module.functions().into_iter().filter(|&function| has_long_loop(function)).collect();
 
     let describe = |kernel: Function| {
         let reachable = graph.reachable(&[kernel]);
         let locals: HashSet<_> = reachable.iter().filter_map(|f| local_variables.get(f)).flatten().copied().collect();
-        let parameters = parameters(kernel, layout);
+        let parameters = parameters(kernel, layout, &ids);
         let required_local_size = sizes(kernel, "reqd_work_group_size");
         KernelInfo {
             name: kernel.name(),
@@ -47,6 +52,7 @@ pub fn program(
             observes_groups: !locals.is_empty()
                 || parameters.iter().any(|parameter| parameter.kind() == ParameterKind::Local)
                 || effects[&kernel.name()].observes_groups(),
+            is_brief: !reachable.iter().any(|function| looping.contains(function)),
             parameters,
             ..KernelInfo::default()
         }
@@ -56,6 +62,19 @@ pub fn program(
         kernels: call_graph::kernels(module).into_iter().map(describe).collect(),
         variable_bytes: total_bytes(in_space(GLOBAL).filter(|v| !v.is_declaration()), layout),
     }
+}
+
+/// It goes by the form in which front ends write loops: a jump back to an earlier block, which tests the counter.
+fn has_long_loop(function: Function) -> bool {
+    let is_short = |header: Block| {
+        let test = header.terminator().condition().filter(|test| test.is(Opcode::LLVMICmp));
+        test.and_then(|test| test.operand(1).as_int()).is_some_and(|limit| (1..=FEW_ITERATIONS).contains(&limit))
+    };
+    let mut earlier = HashSet::new();
+    function.blocks().into_iter().any(|block| {
+        earlier.insert(block);
+        block.successors().into_iter().any(|next| earlier.contains(&next) && !is_short(next))
+    })
 }
 
 fn total_bytes(variables: impl Iterator<Item = Global>, layout: Layout) -> u64 {
@@ -72,7 +91,7 @@ fn frame_bytes(function: Function, layout: Layout) -> u64 {
     types.map(|ty| layout.size(ty)).fold(0, u64::saturating_add)
 }
 
-fn parameters(kernel: Function, layout: Layout) -> Vec<ParameterInfo> {
+fn parameters(kernel: Function, layout: Layout, ids: &Ids) -> Vec<ParameterInfo> {
     let labels = |kind| kernel.function_metadata(kind).into_iter().map(Value::metadata_text).collect();
     let [names, type_names, base_types, accesses, qualifiers]: [Vec<String>; 5] = [
         "kernel_arg_name",
@@ -108,6 +127,7 @@ fn parameters(kernel: Function, layout: Layout) -> Vec<ParameterInfo> {
             access_qualifier,
             type_qualifiers: label(&qualifiers).split(' ').map(type_qualifier).sum(),
             only_read: kind == ParameterKind::Global && is_only_read(parameter),
+            scales_ids: ids.are_scaled_by(parameter),
         }
     };
     kernel.parameters().into_iter().enumerate().map(describe).collect()

@@ -10,6 +10,7 @@ mod code;
 mod describe;
 mod dsp;
 mod effects;
+mod factors;
 mod front_end;
 mod narrow_sizes;
 mod only_read;

@@ -89,6 +89,11 @@ pub const WORK_FOR_EACH_GATHER: usize = 12;
 /// With more private memory than this, one copy for each lane would only evict the others from the caches.
 pub const MAX_VECTORISED_PRIVATE_BYTES: u64 = 1 << 20;
 
+/// A longer kernel gets no second copy for the interior of its range. Nor does one with more vector instructions than
+/// this for each access, which would gain too little for the longer compilation.
+pub const MAX_VERSIONED_INSTRUCTIONS: usize = 600;
+pub const VERSIONED_WORK_FOR_EACH_ACCESS: f64 = 8.0;
+
 // Choosing the interleave count.
 
 /// Enough independent vectors to fill two pipelines of four cycles, where a loop carries a single chain.
@@ -122,6 +127,8 @@ pub const MAX_UNROLLED_WORDS: u64 = 8;
 /// The steps from an index to its address that each lane of a gather repeats.
 pub const MAX_ADDRESS_STEPS: usize = 4;
 pub const PREFETCH_DISTANCE_BYTES: usize = 1024;
+/// Much else is read before a grid-stride loop comes back to the same stream, so this is only just ahead.
+pub const GRID_STRIDE_PREFETCH_BYTES: usize = 256;
 /// Shuffles are cheapest within blocks of this size, or of whole blocks.
 pub const SHUFFLE_BLOCK_BYTES: usize = 16;
 

@@ -29,6 +29,7 @@ const SHARE: &[Pass] = passes!(prepare: yield_in_spins, share_constants);
 const NORMALISE: &[Pass] = passes!(vectorise: normalise_control_flow);
 const KEEP_VECTORS: &[Pass] = passes!(vectorise: join_components, normalise_control_flow);
 const SPLIT_VECTORS: &[Pass] = passes!(vectorise: split_vectors, normalise_control_flow);
+const VERSION: &[Pass] = passes!(vectorise: version_interior);
 const MERGE: &[Pass] = passes!(vectorise: unroll_row_loops, merge_accesses);
 const WIDEN: &[Pass] = passes!(vectorise: replicate_private, widen);
 const LOOPS_ONLY: &[Pass] = passes!(vectorise: vectorise_loops);
@@ -38,7 +39,9 @@ const FINISH: &[Pass] = passes!(finish: lower_dot_products, optimise, lower_halv
 
 /// Every pass. Some come more than once.
 pub fn all_passes() -> impl Iterator<Item = &'static Pass> {
-    [ENTER, SIMPLIFY, SHARE, KEEP_VECTORS, SPLIT_VECTORS, MERGE, WIDEN, LOOPS_ONLY, GROUP, FINISH].into_iter().flatten()
+    [ENTER, SIMPLIFY, SHARE, KEEP_VECTORS, SPLIT_VECTORS, VERSION, MERGE, WIDEN, LOOPS_ONLY, GROUP, FINISH]
+        .into_iter()
+        .flatten()
 }
 
 pub fn pass_names() -> Vec<&'static str> {
@@ -113,6 +116,8 @@ impl Pipeline<'_, '_> {
             return Ok(());
         }
         self.kernel.plan = one_vector;
+        self.kernel.code.strays_from_rows = policy::strays_from_rows(&self.kernel);
+        self.run(VERSION)?;
         self.run(MERGE)?;
         self.kernel.plan = policy::widen_for_arithmetic(&self.kernel, one_vector);
         self.kernel.plan = policy::join_columns(&self.kernel, policy::interleave(&self.kernel));

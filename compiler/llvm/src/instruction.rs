@@ -13,6 +13,15 @@ impl Value {
         self.is_instruction() && self.opcode() == opcode
     }
 
+    pub fn is_division(self) -> bool {
+        matches!(self.opcode(), Opcode::LLVMSDiv | Opcode::LLVMUDiv | Opcode::LLVMSRem | Opcode::LLVMURem)
+    }
+
+    /// Whether this divides integers, and not by a positive constant.
+    pub fn may_trap(self) -> bool {
+        self.is_division() && self.operand(1).as_int().is_none_or(|divisor| divisor <= 0)
+    }
+
     pub fn is_cast(self) -> bool {
         !ffi!(LLVMIsACastInst(self.0)).is_null()
     }

@@ -58,10 +58,11 @@ pub struct WorkSize {
 #[derive(Clone, Debug)]
 pub enum Argument {
     Value(Bytes),
-    /// A buffer's start, aligned to 128 bytes, or a shared pointer into it; and the size of the
-    /// whole buffer. Both numbers are zero for the null pointer.
+    /// A buffer's start, aligned to 128 bytes, or a shared pointer `offset` bytes into it; and the size of
+    /// the whole buffer. All are zero for the null pointer.
     Buffer {
         address: usize,
+        offset: usize,
         size: usize,
     },
     /// The size of a local argument: never zero.
@@ -199,7 +200,7 @@ fn argument<S: Storage>(
             require!(given == wanted, cl::CL_INVALID_ARG_SIZE, "it has {wanted} bytes, not {given}");
             Ok(Argument::Value(bytes))
         }
-        (Global | Constant, Some(Given::Memory(0))) => Ok(Argument::Buffer { address: 0, size: 0 }),
+        (Global | Constant, Some(Given::Memory(0))) => Ok(Argument::Buffer { address: 0, offset: 0, size: 0 }),
         (Global | Constant, Some(Given::Memory(id))) => pointer(hold(id)?, 0),
         (Global | Constant, Some(Given::Pointer(at))) => pointer(hold(at.memory)?, saturate(at.offset)),
         (Image, Some(Given::Memory(id))) => hold(id)?
@@ -231,5 +232,5 @@ fn pointer(memory: &Memory<impl Storage>, offset: usize) -> Result<Argument, Fai
     let size = memory.size;
     require!(memory.image.is_none(), cl::CL_INVALID_MEM_OBJECT, "it is not a buffer");
     require!(offset <= size, cl::CL_INVALID_ARG_VALUE, "offset {offset} is outside a buffer of {size} bytes");
-    Ok(Argument::Buffer { address: memory.storage.address() + offset, size })
+    Ok(Argument::Buffer { address: memory.storage.address() + offset, offset, size })
 }

@@ -51,11 +51,21 @@ impl Arguments {
 /// By the arguments' indices.
 pub type Constants = std::collections::BTreeMap<u32, u64>;
 
-/// The formats of a launch's images, and its samplers. Code for them is shorter and faster than general code.
+/// With a stride up to this, neighbouring work-items' elements can still be loaded as whole vectors.
+const LARGEST_FACTOR: u8 = 4;
+
+/// The formats of a launch's images, its samplers, and its small strides. Code for them is shorter and faster than
+/// general code.
 pub fn constants<'a>(launch: &'a Launch<'_>) -> impl Iterator<Item = (u32, u64)> + 'a {
-    (0..).zip(launch.arguments).filter_map(|(index, argument)| match argument {
+    (0_u32..).zip(launch.arguments).filter_map(|(index, argument)| match argument {
         Argument::Image(image) if image.bytes() < 1 << 31 => Some((index, image::format_bits(image.format))),
         Argument::Sampler(sampler) => Some((index, image::sampler_bits(sampler))),
+        Argument::Value(bytes) if launch.kernel.parameters[index as usize].scales_ids => match **bytes {
+            [factor @ 1..=LARGEST_FACTOR, ref rest @ ..] if rest.iter().all(|&byte| byte == 0) => {
+                Some((index, factor.into()))
+            }
+            _ => None,
+        },
         _ => None,
     })
 }

@@ -114,7 +114,8 @@ fn describe_access(out: &mut fmt::Formatter<'_>, launch: &Launch<'_>, access: &s
         return write!(out, "{access} outside {name}");
     }
     let buffers = launch.arguments.iter().zip(&launch.kernel.parameters).filter_map(|pair| match pair {
-        (&Argument::Buffer { address: start, size }, parameter) => {
+        (&Argument::Buffer { address: pointer, offset, size }, parameter) => {
+            let start = pointer - offset;
             let distance = start.saturating_sub(address).max(address.saturating_sub(start + size));
             Some((distance, &parameter.name, address.wrapping_sub(start).cast_signed(), size))
         }

@@ -20,6 +20,8 @@ const OBSERVED_GROUP_ITEMS: u64 = 256;
 const UNOBSERVED_GROUP_ITEMS: u64 = 1024;
 /// Rows shorter than this leave SIMD lanes idle.
 const SHORTEST_ROW: u64 = 64;
+/// Rows of this many items are long enough for the processor to prefetch along.
+const PREFETCHED_ROW: u64 = 256;
 /// Enough groups for each thread to even out their speeds.
 const GROUPS_PER_THREAD: u64 = 8;
 
@@ -140,6 +142,17 @@ impl Plan {
         })
     }
 
+    /// For code whose accesses stray from its rows: blocks as tall as the program asked for, if the same code runs them.
+    pub fn in_blocks(self, launch: &Launch<'_>) -> Self {
+        let WorkSize { global_size, local_size, .. } = interchange(launch.size, self.variant.interchanged_axis);
+        let takes_any_rows = matches!(self.variant.groups, Some(Groups::RowMultiple(_) | Groups::UsualRow(_)));
+        let Some([_, rows @ (2..), _]) = local_size.filter(|_| takes_any_rows && !launch.kernel.observes_groups) else {
+            return self;
+        };
+        let local_size = [SHORTEST_ROW, rows.min(UNOBSERVED_GROUP_ITEMS / SHORTEST_ROW), 1];
+        Self { local_size, group_count: [0, 1, 2].map(|axis| global_size[axis].div_ceil(local_size[axis])), ..self }
+    }
+
     /// The id of the group that is run `index`th. Threads take runs of consecutive indices.
     pub fn group_at(&self, index: u64) -> [u64; 3] {
         let [columns, rows, _] = self.group_count;
@@ -154,12 +167,13 @@ pub fn interchange(mut size: WorkSize, axis: u32) -> WorkSize {
     size
 }
 
-/// Groups whose rows would leave lanes idle are joined, if the kernel never asks about them and every core keeps work.
+/// Groups are joined into long rows if the kernel never asks about them, and every core keeps work. That pays where their
+/// rows would leave lanes idle, and where a brief kernel would read memory in pieces too short to be prefetched.
 fn is_worth_regrouping(launch: &Launch<'_>, [row, ..]: [u64; 3]) -> bool {
-    !launch.kernel.observes_groups
-        && !row.is_multiple_of(launch.kernel.preferred_size_multiple)
-        && launch.size.global_size[0] >= SHORTEST_ROW
-        && has_plenty(launch)
+    let (kernel, columns) = (launch.kernel, launch.size.global_size[0]);
+    let idles = !row.is_multiple_of(kernel.preferred_size_multiple) && columns >= SHORTEST_ROW;
+    let streams = kernel.is_brief && row < PREFETCHED_ROW && columns >= PREFETCHED_ROW;
+    !kernel.observes_groups && (idles || streams) && has_plenty(launch)
 }
 
 fn has_plenty(launch: &Launch<'_>) -> bool {
@@ -210,10 +224,8 @@ fn is_noalias(launch: &Launch<'_>) -> bool {
     let reach = |(argument, parameter): (&Argument, &ParameterInfo)| {
         let is_constant = parameter.kind() == ParameterKind::Constant;
         match *argument {
-            Argument::Buffer { address, size } => {
-                // A shared pointer may be anywhere in its allocation.
-                let before = if shared.contains(&(address as u64)) { size } else { 0 };
-                Some((address.saturating_sub(before)..address + size, parameter.only_read || is_constant))
+            Argument::Buffer { address, offset, size } => {
+                Some((address - offset..address - offset + size, parameter.only_read || is_constant))
             }
             Argument::Image(ref image) => {
                 let [columns, rows, slices] = image.size.map(|count| count.saturating_sub(1));

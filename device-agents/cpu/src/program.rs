@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use ferricl_abi::binary::Binary;
 use ferricl_abi::call::{ArgumentLayout, ENTRY_SYMBOL, Entry};
-use ferricl_core::{Failure, Host, Launch};
+use ferricl_core::{Argument, Failure, Host, Launch};
 use ferricl_proto::agent::Compiled;
 use ferricl_proto::agent::v1::{Advice, CodeRequest, KernelCode, Variant};
 
@@ -40,7 +40,7 @@ struct Kernel {
 /// One variant of a kernel.
 pub struct Code {
     variant: Variant,
-    /// The formats and samplers that it was made for. With none, it suits any.
+    /// The formats, samplers and strides that it was made for. It suits any others.
     constants: Constants,
     pub loaded: Loaded,
     pub entry: Entry,
@@ -101,7 +101,8 @@ impl Program {
             if let Some(index) = self.load(launch, plan.variant, host)?
                 && may_wait == self.kernels[launch.kernel_index].may_wait
             {
-                return Ok((plan, index));
+                let strays = self.kernels[launch.kernel_index].codes[index].needs.strays_from_rows && !may_wait;
+                return Ok((if strays { plan.in_blocks(launch) } else { plan }, index));
             }
         }
     }
@@ -118,8 +119,13 @@ impl Program {
         }
         let request = CodeRequest { binary: self.binary.clone(), ..CodeRequest::default() };
         let kernel = &mut self.kernels[launch.kernel_index];
-        let is_settled = kernel.codes.iter().filter(|code| code.variant == variant).count() < MOST_FORMATS;
-        let constants: Constants = constants(launch).filter(|_| is_settled).collect();
+        let earlier = kernel.codes.iter().filter(|code| code.variant == variant).count();
+        // A stride that has changed once will go on changing.
+        let is_settled = |index: u32| match launch.arguments[index as usize] {
+            Argument::Value(_) => earlier == 0,
+            _ => earlier < MOST_FORMATS,
+        };
+        let constants: Constants = constants(launch).filter(|&(index, _)| is_settled(index)).collect();
         let wanted = CodeRequest {
             kernel: launch.kernel.name.clone(),
             variant: Some(variant),
@@ -190,7 +196,8 @@ impl Kernel {
 
 impl Code {
     fn suits(&self, launch: &Launch<'_>) -> bool {
-        self.constants.is_empty() || constants(launch).eq(self.constants.iter().map(|(&index, &bits)| (index, bits)))
+        let matches = |(index, value): &(u32, u64)| self.constants.get(index) == Some(value);
+        self.constants.is_empty() || constants(launch).filter(matches).count() == self.constants.len()
     }
 
     /// The private memory of a group of this size.

@@ -78,3 +78,29 @@ fn sub_groups_that_only_some_local_sizes_use_lie_along_x() {
     }
     assert!(cl.read(&out).into_iter().step_by(128).take(4).eq(0..4));
 }
+
+#[test]
+fn regrouped_ranges_run_each_item_once() {
+    let source = "kernel void run(global uint *straight, global uint *transposed) {
+        uint x = get_global_id(0), y = get_global_id(1), z = get_global_id(2);
+        uint width = get_global_size(0), height = get_global_size(1), id = (z * height + y) * width + x;
+        straight[id] += id;
+        transposed[PLACE] += id;
+    }";
+    let cl = Cl::new();
+    for transposes in [false, true] {
+        let options = if transposes { "-DPLACE=(z*width+x)*height+y" } else { "-DPLACE=id" };
+        let kernel = Kernel::create(&cl.build(source, options), "run").unwrap();
+        for ([width, height, depth], local) in [([320, 72, 1], [16, 24, 1]), ([1048, 20, 4], [8, 4, 2])] {
+            let count = width * height * depth;
+            let [straight, transposed] = [(); 2].map(|()| cl.buffer(&vec![0_u32; count]));
+            cl.run(&kernel, &[straight.arg(), transposed.arg()], &[width, height, depth], &local);
+            let (straight, transposed) = (cl.read(&straight), cl.read(&transposed));
+            for id in 0..count {
+                let (x, y, z) = (id % width, id / width % height, id / width / height);
+                let place = if transposes { (z * width + x) * height + y } else { id };
+                assert_eq!([straight[id] as usize, transposed[place] as usize], [id; 2]);
+            }
+        }
+    }
+}

@@ -4,6 +4,7 @@ mod addresses;
 mod barriers;
 mod coalesced;
 mod control_flow;
+mod edges;
 mod explain;
 mod generated;
 mod interchanged;

@@ -139,6 +139,8 @@ fn loops_on_atomics_that_end_by_themselves_keep_their_vectors() {
         "uint old, now = *out; do old = now, now = atomic_cmpxchg(out, old, old * n); while (now != old);",
         "global atomic_float *sum = (global atomic_float *)out; float old = atomic_load(sum);
          while (!atomic_compare_exchange_weak(sum, &old, old + n));",
+        "uint2 old, now = vload2(0, out);
+         do old = now, now.x = atomic_cmpxchg(out, old.x, as_uint(dot(as_float2(old), n))); while (now.x != old.x);",
         "for (uint old = *out, now; old < n; old = now) if ((now = atomic_cmpxchg(out, old, n)) == old) break;",
         &format!(
             "while (n % 7) {{ n = out[n]; {add} if (n % 3) {{ uint i = atomic_inc(out + 1); if (i < 9) out[i] = n; }} }}"

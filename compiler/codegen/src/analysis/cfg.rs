@@ -1,6 +1,7 @@
 //! A function's blocks, numbered so that every edge but a loop's back edge goes up, and every loop is a range.
 
 use crate::ir::edit;
+use crate::ir::primitive::Primitive;
 use ferricl_llvm::{Block, Function, reach};
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -43,6 +44,19 @@ impl Cfg {
         let loops: Vec<Loop> = back_edges.iter().map(as_loop).collect();
         let ends = loops.iter().enumerate().flat_map(|(index, found)| [(found.header, index), (found.latch, index)]);
         Self { loop_by_end: ends.collect(), blocks, successors, loops, numbers }
+    }
+
+    /// By block: whether it runs only near the edges of the range, since `version_interior` has given the rest a copy.
+    pub fn edge_blocks(&self) -> Vec<bool> {
+        let check = self.blocks[0].terminator().condition().filter(|check| check.is_instruction());
+        let mut is_edge = vec![false; self.blocks.len()];
+        if check.and_then(Primitive::called_by) == Some(Primitive::AllItems) {
+            for side in [1, 0] {
+                let blocks = reach([self.successors[0][side]], |block| self.successors[block].clone());
+                blocks.for_each(|block| is_edge[block] = side == 1);
+            }
+        }
+        is_edge
     }
 
     pub fn number(&self, block: Block) -> usize {

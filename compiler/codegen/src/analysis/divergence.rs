@@ -3,6 +3,7 @@
 use super::cfg::Cfg;
 use super::shape::{self, Rules, Shape};
 use crate::cost;
+use crate::ir::primitive::Primitive;
 use ferricl_llvm::{Block, Opcode, Value};
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -66,6 +67,35 @@ impl Divergence {
                     _ => false,
                 };
             if !keeps_spacing || seen.len() > cost::SEARCH_LIMIT {
+                return false;
+            }
+            unvisited.extend(value.operands().into_iter().filter(|&operand| seen.insert(operand)));
+        }
+        true
+    }
+
+    /// Whether a linear value keeps its stride from one vector to the one beside it too, modulo 2³².
+    pub fn is_linear_across_vectors(&self, value: Value) -> bool {
+        let (mut seen, mut unvisited) = (HashSet::from([value]), vec![value]);
+        while let Some(value) = unvisited.pop() {
+            let id = value.is_instruction().then(|| Primitive::called_by(value)).flatten();
+            let shape = self.shape(value);
+            if shape == Shape::Uniform || matches!(id, Some(Primitive::LocalId(_))) {
+                continue;
+            }
+            let is_extension =
+                || value.operand(0).is(Opcode::LLVMShl) && value.operand(0).operand(1).as_int() == Some(32);
+            let keeps_stride = (value.ty().is_pointer() || value.ty().is_int() && value.ty().bits() >= 32)
+                && match value.opcode() {
+                    Opcode::LLVMAdd | Opcode::LLVMSub | Opcode::LLVMGetElementPtr | Opcode::LLVMPHI => true,
+                    Opcode::LLVMSExt | Opcode::LLVMZExt | Opcode::LLVMTrunc | Opcode::LLVMAddrSpaceCast => true,
+                    Opcode::LLVMMul | Opcode::LLVMShl => true,
+                    Opcode::LLVMOr => value.is_disjoint(),
+                    Opcode::LLVMAShr | Opcode::LLVMLShr => is_extension(),
+                    Opcode::LLVMAnd => value.operand(1).as_int() == Some(u32::MAX.into()),
+                    _ => false,
+                };
+            if shape == Shape::Varying || !value.is_instruction() || !keeps_stride || seen.len() > cost::SEARCH_LIMIT {
                 return false;
             }
             unvisited.extend(value.operands().into_iter().filter(|&operand| seen.insert(operand)));

@@ -45,6 +45,18 @@ impl Analysis {
         address.is_some_and(|address| self.divergence.shape(address) == Shape::Varying)
     }
 
+    /// All but those that only the edges of the range run, in the order of the blocks.
+    pub fn usual_instructions(&self) -> Vec<Value> {
+        let usual = self.cfg.blocks.iter().zip(self.cfg.edge_blocks()).filter(|&(_, is_edge)| !is_edge);
+        usual.flat_map(|(block, _)| block.instructions()).collect()
+    }
+
+    /// Whether a loop steps through a buffer by the size of the range, with neighbouring work-items side by side.
+    pub fn is_grid_stride(&self, index: usize) -> bool {
+        let counts_items = |phi: &Value| phi.ty().is_int() && self.divergence.shape(*phi).stride() == Some(1);
+        self.divergence.loops[index] && self.cfg.blocks[self.cfg.loops[index].header].phis().iter().any(counts_items)
+    }
+
     pub fn is_in_divergent_loop(&self, block: usize) -> bool {
         let mut loops = self.cfg.loops.iter().zip(&self.divergence.loops);
         loops.any(|(found, &diverges)| diverges && (found.header..=found.latch).contains(&block))

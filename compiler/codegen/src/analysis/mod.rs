@@ -5,6 +5,7 @@ mod calls;
 mod cfg;
 mod cycles;
 mod divergence;
+mod edge_cases;
 mod effects;
 mod frequency;
 mod lanes;
@@ -15,8 +16,9 @@ mod waiting;
 
 pub use address::{Sum, offset_of};
 pub use calls::{callees_first, private_bytes};
-pub use cfg::{Cfg, is_irreducible};
+pub use cfg::{Cfg, Loop, is_irreducible};
 pub use divergence::Divergence;
+pub use edge_cases::{can_run_early, edge_cases};
 pub use effects::Effects;
 pub use frequency::frequencies;
 pub use lanes::Analysis;

@@ -25,6 +25,8 @@ pub struct Step {
     /// Which lanes are here may depend on their data. Otherwise only a test of their ids keeps any away, as at the edge
     /// of a range, so nearly every iteration has them all.
     pub is_often_partial: bool,
+    /// It runs only near the edges of the range, so a check for the usual case would mostly fail.
+    pub is_edge: bool,
     may_be_empty: bool,
 }
 
@@ -60,6 +62,7 @@ impl Schedule {
             }
         }
         schedule.mark_often_partial(cfg, divergence);
+        schedule.steps.iter_mut().zip(cfg.edge_blocks()).for_each(|(step, is_edge)| step.is_edge = is_edge);
         schedule
     }
 

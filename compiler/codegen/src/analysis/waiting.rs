@@ -316,21 +316,30 @@ impl Loop<'_> {
     }
 
     fn expects_latest(&self, exchange: Value) -> bool {
-        let (mut seen, mut unvisited) = (HashSet::new(), vec![exchange.operand(1)]);
+        // The word may be a component of a vector, whose index then goes with it.
+        let (mut seen, mut unvisited) = (HashSet::new(), vec![(exchange.operand(1), None)]);
         let mut reads = false;
-        while let Some(value) = unvisited.pop().map(without_casts) {
+        while let Some((value, component)) = unvisited.pop() {
+            let value = if component.is_some() { value } else { without_casts(value) };
             if !self.cycle.defines(value) {
                 return false;
-            } else if !seen.insert(value) {
+            } else if !seen.insert((value, component)) {
                 continue;
             }
             if value.is(Opcode::LLVMPHI) {
                 // A loop's first guess may be anything.
                 let latches = self.headers.get(&value.block());
                 let later = value.incoming().into_iter().filter(|(_, from)| latches.is_none_or(|it| it.contains(from)));
-                unvisited.extend(later.map(|(value, _)| value));
+                unvisited.extend(later.map(|(value, _)| (value, component)));
             } else if value.is(Opcode::LLVMSelect) {
-                unvisited.extend(&value.operands()[1..]);
+                unvisited.extend([1, 2].map(|side| (value.operand(side), component)));
+            } else if value.is(Opcode::LLVMExtractElement) && value.operand(1).is_constant() {
+                unvisited.push((value.operand(0), value.operand(1).as_index()));
+            } else if value.is(Opcode::LLVMInsertElement)
+                && component.is_some()
+                && value.operand(2).as_index() == component
+            {
+                unvisited.push((value.operand(1), None));
             } else {
                 let address = address_of(exchange_of(value, 0).unwrap_or(value));
                 if address.is_none_or(|address| origin(address) != origin(exchange.operand(0))) {

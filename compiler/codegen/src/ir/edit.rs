@@ -1,6 +1,7 @@
 //! Changes to a function's blocks that LLVM's C API lacks.
 
 use ferricl_llvm::{Block, Builder, Opcode, Value};
+use std::collections::{HashMap, HashSet};
 
 /// Moves what comes before `instruction` into a new block, which is returned. The new block takes over the old
 /// one's predecessors and jumps to it, so no phi elsewhere changes.
@@ -64,7 +65,7 @@ pub struct Use {
 
 /// The uses of `value` by instructions.
 pub fn uses(value: Value) -> Vec<Use> {
-    let mut seen = std::collections::HashSet::new();
+    let mut seen = HashSet::new();
     let users = value.users().into_iter().filter(|&user| user.is_instruction() && seen.insert(user));
     let of_user = |user: Value| {
         let incoming = user.is(Opcode::LLVMPHI).then(|| user.incoming());
@@ -78,8 +79,36 @@ pub fn uses(value: Value) -> Vec<Use> {
 /// Gives each of `uses` a value that `make` builds just before it. Uses at one point share a value, as the
 /// entries of a phi for one block must.
 pub fn replace_each(uses: impl IntoIterator<Item = Use>, mut make: impl FnMut(&Builder) -> Value) {
-    let mut made = std::collections::HashMap::new();
+    let mut made = HashMap::new();
     for Use { user, operand, point } in uses {
         user.set_operand(operand, *made.entry(point).or_insert_with(|| make(&Builder::before(point))));
     }
+}
+
+/// Adds a copy of some blocks to their function, and gives the twin of each block and instruction. A phi's twin has only
+/// the edges from the other twins.
+pub fn copy_blocks(blocks: &[Block]) -> HashMap<Value, Value> {
+    let (mut twins, mut pairs) = (HashMap::new(), Vec::new());
+    for block in blocks {
+        let builder = Builder::at_end(block.function().add_block());
+        twins.insert(block.value(), builder.block().value());
+        for old in block.instructions() {
+            let new = if old.is(Opcode::LLVMPHI) { builder.phi(old.ty()) } else { builder.insert(old.duplicate()) };
+            twins.insert(old, new);
+            pairs.push((old, new));
+        }
+    }
+    let twin = |value| twins.get(&value).copied().unwrap_or(value);
+    for (old, new) in pairs {
+        if old.is(Opcode::LLVMPHI) {
+            for (value, from) in old.incoming() {
+                if let Some(from) = twins.get(&from.value()).and_then(|from| from.as_block()) {
+                    new.add_incoming(twin(value), from);
+                }
+            }
+        } else {
+            old.operands().into_iter().enumerate().for_each(|(index, operand)| new.set_operand(index, twin(operand)));
+        }
+    }
+    twins
 }

@@ -1,5 +1,6 @@
 //! The parameters of the function that a worker calls, whose signature is [`ferricl_abi::call::Entry`].
 
+use super::memory::CONSTANT;
 use ferricl_abi::call::ENTRY_SYMBOL;
 use ferricl_llvm::{AttributeIndex, Builder, Function, Opcode, Type, Value};
 
@@ -51,4 +52,18 @@ pub fn argument_offset(entry: Function, load: Value) -> Option<usize> {
         return Some(0);
     }
     (address.is(Opcode::LLVMGetElementPtr) && address.operand(0) == block).then(|| address.operand(1).as_index())?
+}
+
+/// Whether an address is a field of the launch's blocks, or of an image's descriptor. These can be read at any time.
+pub fn is_launch_data(address: Value) -> bool {
+    if address.is(Opcode::LLVMGetElementPtr) {
+        return address.operands()[1..].iter().all(|index| index.is_constant()) && is_launch_data(address.operand(0));
+    }
+    if address.is(Opcode::LLVMAddrSpaceCast) {
+        // Only the image functions make a constant pointer of a global one.
+        return address.ty().address_space() == CONSTANT
+            && is_argument_pointer(address.block().function(), address.operand(0));
+    }
+    let blocks = [Parameter::Arguments, Parameter::Range, Parameter::Group];
+    address.is_parameter() && blocks.iter().any(|block| block.of(address.parent_function()) == address)
 }

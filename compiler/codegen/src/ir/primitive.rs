@@ -27,6 +27,10 @@ pub enum Primitive {
     SubGroupBallot,
     /// The work-item's position among those of its iteration.
     Lane,
+    /// The value that the iteration's first work-item passes.
+    FirstItem,
+    /// Whether all of the iteration's work-items pass `true`.
+    AllItems,
 }
 
 impl Primitive {
@@ -52,6 +56,8 @@ impl Primitive {
             ("sub_group_shuffle", _) => Self::SubGroupShuffle,
             ("sub_group_ballot", _) => Self::SubGroupBallot,
             ("lane", _) => Self::Lane,
+            ("all_items", _) => Self::AllItems,
+            (name, _) if name.starts_with("first_item.") => Self::FirstItem,
             _ => return None,
         })
     }
@@ -102,7 +108,7 @@ impl Primitive {
 
     /// Whether it takes no arguments, and gives a work-item the same answer wherever it asks.
     pub fn is_query(self) -> bool {
-        !self.is_collective() && !matches!(self, Self::IsLocal | Self::IsPrivate)
+        !self.is_collective() && !matches!(self, Self::IsLocal | Self::IsPrivate | Self::FirstItem | Self::AllItems)
     }
 
     /// Whether any code in the module calls a primitive of this kind.
@@ -112,7 +118,11 @@ impl Primitive {
 }
 
 fn declare_query(module: &Module, name: &str) -> Function {
-    let function = module.declare(&format!("{PREFIX}{name}"), Type::int(64).function(&[]));
+    declare_pure(module, name, Type::int(64).function(&[]))
+}
+
+fn declare_pure(module: &Module, name: &str, ty: Type) -> Function {
+    let function = module.declare(&format!("{PREFIX}{name}"), ty);
     for attribute in ["memory", "nounwind", "willreturn", "speculatable"] {
         function.add_attribute(ferricl_llvm::AttributeIndex::Function, attribute, 0);
     }
@@ -131,4 +141,13 @@ pub fn yield_now(module: &Module, builder: &Builder) {
 
 pub fn lane(module: &Module, builder: &Builder) -> Value {
     builder.call(declare_query(module, "lane"), &[])
+}
+
+pub fn first_item(module: &Module, builder: &Builder, integer: Value) -> Value {
+    let ty = integer.ty();
+    builder.call(declare_pure(module, &format!("first_item.i{}", ty.bits()), ty.function(&[ty])), &[integer])
+}
+
+pub fn all_items(module: &Module, builder: &Builder, condition: Value) -> Value {
+    builder.call(declare_pure(module, "all_items", condition.ty().function(&[condition.ty()])), &[condition])
 }

@@ -2,9 +2,11 @@
 
 use super::estimate;
 use crate::cost;
+use crate::ir::memory::GLOBAL;
 use crate::ir::primitive::Primitive;
 use crate::kernel::Kernel;
 use crate::plan::VectorPlan;
+use ferricl_llvm::Value;
 
 /// A plan of one vector, unless groups hold a single work-item.
 pub fn one_vector(kernel: &Kernel) -> Option<VectorPlan> {
@@ -36,6 +38,21 @@ pub fn better_axis(kernel: &Kernel) -> Option<u32> {
     let limit = along(0).1 * cost::INTERCHANGE_GAIN;
     let others = [1, 2].into_iter().filter(|&axis| uses_axis(kernel, axis)).map(along);
     others.filter(|&(_, cost)| cost < limit).min_by(|one, other| one.1.total_cmp(&other.1)).map(|(axis, _)| axis)
+}
+
+/// Whether lanes access global memory far apart, where the work-items of other rows may use the same cache lines.
+pub fn strays_from_rows(kernel: &Kernel) -> bool {
+    let is_global = |access: &Value| access.accessed_address().is_some_and(|it| it.ty().address_space() == GLOBAL);
+    let strays = || {
+        let analysis = kernel.analyse(kernel.plan);
+        analysis
+            .function
+            .instructions()
+            .into_iter()
+            .filter(is_global)
+            .any(|access| estimate::is_far(kernel, &analysis, access))
+    };
+    kernel.info.is_brief && !kernel.info.observes_groups && uses_axis(kernel, 1) && strays()
 }
 
 fn uses_axis(kernel: &Kernel, axis: u32) -> bool {

@@ -1,6 +1,7 @@
 //! Chooses whether work-items go in SIMD lanes, keep their own vectors whole, or run one at a time.
 
 use super::estimate::{self, Form};
+use super::interior::has_clamped_loop;
 use super::interleaving;
 use crate::analysis::{self, Analysis, Shape};
 use crate::cost;
@@ -61,7 +62,7 @@ pub fn prefers_scalar(kernel: &Kernel, one_vector: VectorPlan) -> Option<&'stati
         return None;
     }
     let total = |form| estimate::instructions(kernel, &analysis, form).into_iter().sum::<f64>();
-    if total(Form::Vectorised) > total(Form::Scalar) {
+    if total(Form::Vectorised) > total(Form::Scalar) && !has_clamped_loop(kernel, one_vector) {
         return Some("its work-items take different paths, and do little on them but scattered accesses");
     }
     let all = analysis.function.instructions();

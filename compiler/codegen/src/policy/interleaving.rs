@@ -1,6 +1,6 @@
 //! Chooses how many vectors to interleave.
 
-use crate::analysis::{self, Analysis, Cfg, Divergence, Shape};
+use crate::analysis::{self, Analysis, Cfg, Divergence, Loop, Shape};
 use crate::cost;
 use crate::ir::components;
 use crate::kernel::Kernel;
@@ -68,10 +68,7 @@ fn most_for_registers(kernel: &Kernel, analysis: &Analysis) -> usize {
             + 2 * usize::from(diverges)
     });
     match carried.max() {
-        None | Some(0) => {
-            let instructions: Vec<Value> = cfg.blocks.iter().flat_map(|block| block.instructions()).collect();
-            enough_to_fill_pipelines(&instructions, divergence)
-        }
+        None | Some(0) => enough_to_fill_pipelines(&analysis.usual_instructions(), divergence),
         Some(1) => cost::MAX_INTERLEAVE,
         // A quarter of the registers is left for temporaries.
         Some(carried) => kernel.costs.registers * 3 / 4 / carried,
@@ -86,7 +83,8 @@ fn read_within(cfg: &Cfg, blocks: RangeInclusive<usize>) -> HashSet<Value> {
 }
 
 /// Two things in a divergent loop make more than two parts slower. With mask registers, each vector of 64-bit values
-/// takes two of the seven. Without them, many masked loads at once defeat the prefetcher.
+/// takes two of the seven. Without them, many masked loads at once defeat the prefetcher. A grid-stride loop
+/// gains more than that from reading several cache lines side by side.
 fn most_under_masks(kernel: &Kernel, analysis: &Analysis) -> usize {
     let Analysis { cfg, divergence, .. } = analysis;
     let is_costly = |value: Value| match kernel.costs.mask_registers {
@@ -99,16 +97,22 @@ fn most_under_masks(kernel: &Kernel, analysis: &Analysis) -> usize {
             value.is(Opcode::LLVMLoad) && divergence.shape(value.operand(0)).stride().is_some_and(|stride| stride >= 4)
         }
     };
-    let divergent = cfg.loops.iter().zip(&divergence.loops).filter(|&(_, &diverges)| diverges);
-    let blocks = divergent.flat_map(|(found, _)| &cfg.blocks[found.header..=found.latch]);
+    let divergent = cfg.loops.iter().enumerate().filter(|&(index, _)| divergence.loops[index]);
+    let body = |(index, found): (usize, &Loop)| {
+        let is_grid_stride = analysis.is_grid_stride(index);
+        cfg.blocks[found.header..=found.latch]
+            .iter()
+            .flat_map(|block| block.instructions())
+            .map(move |value| (value, is_grid_stride))
+    };
     let is_gathered =
         |value: Value| kernel.costs.mask_registers && value.is(Opcode::LLVMLoad) && !value.ty().is_vector();
-    let limit = |value| match analysis.is_gather(value) && !is_gathered(value) {
+    let limit = |(value, is_grid_stride): (Value, bool)| match analysis.is_gather(value) && !is_gathered(value) {
         true => cost::MAX_IDLE_LANES / kernel.costs.lanes,
-        false if is_costly(value) => 2,
+        false if is_costly(value) && !is_grid_stride => 2,
         false => cost::MAX_INTERLEAVE,
     };
-    blocks.flat_map(|block| block.instructions()).map(limit).min().unwrap_or(cost::MAX_INTERLEAVE)
+    divergent.flat_map(body).map(limit).min().unwrap_or(cost::MAX_INTERLEAVE)
 }
 
 /// Compares a work-item's work with its longest chain of dependent operations.

@@ -3,10 +3,12 @@
 mod axis;
 mod estimate;
 mod form;
+mod interior;
 mod interleaving;
 mod width;
 
-pub use axis::{better_axis, may_interchange, one_vector};
+pub use axis::{better_axis, may_interchange, one_vector, strays_from_rows};
 pub use form::{forbids_vectorising, has_wide_vectors, keep_vectors, prefers_scalar, scalar_reason};
+pub use interior::edge_cases_to_check;
 pub use interleaving::interleave;
 pub use width::{join_columns, widen_for_arithmetic};

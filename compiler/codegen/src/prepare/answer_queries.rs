@@ -60,7 +60,7 @@ pub fn run(kernel: &mut Kernel) -> Result<()> {
             Primitive::SubGroupShuffle if alone => call.operand(0),
             Primitive::SubGroupBallot if alone => builder.resize(call.operand(0), call.ty(), false),
             Primitive::SubGroupShuffle | Primitive::SubGroupBallot | Primitive::Lane => continue,
-            Primitive::Barrier | Primitive::Yield => continue,
+            Primitive::Barrier | Primitive::Yield | Primitive::FirstItem | Primitive::AllItems => continue,
         });
     }
     Ok(())

@@ -1,5 +1,6 @@
 //! Moves a kernel's body into a function with the signature of [`ferricl_abi::call::Entry`].
 
+use crate::assumptions::Constants;
 use crate::error::{Error, Result};
 use crate::ir::entry::Parameter;
 use crate::ir::memory::LOCAL;
@@ -9,7 +10,7 @@ use ferricl_abi::call::{ALIGNMENT, ArgumentLayout, ENTRY_SYMBOL, Group, Range};
 use ferricl_llvm::{AttributeIndex, Builder, Function, Module, Type, Value};
 use ferricl_proto::v1::{KernelInfo, ParameterKind};
 
-pub fn run(&mut Kernel { module, info, .. }: &mut Kernel) -> Result<()> {
+pub fn run(&mut Kernel { module, info, ref assumed, .. }: &mut Kernel) -> Result<()> {
     let kernel = module.function(&info.name).filter(|kernel| !kernel.is_declaration());
     let kernel = kernel.ok_or_else(|| Error::NoKernel(info.name.clone()))?;
     if kernel.parameters().len() != info.parameters.len() {
@@ -20,7 +21,7 @@ pub fn run(&mut Kernel { module, info, .. }: &mut Kernel) -> Result<()> {
     if kernel.is_used() {
         // Another kernel calls this one, and may yet be among the functions that are kept.
         let builder = Builder::at_end(entry.add_block());
-        let arguments = load_arguments(module, &builder, kernel, info, &layout);
+        let arguments = load_arguments(module, &builder, kernel, info, &layout, &assumed.constants);
         builder.call(kernel, &arguments);
         builder.ret(None);
         kernel.set_name(&own_name(&info.name));
@@ -28,7 +29,8 @@ pub fn run(&mut Kernel { module, info, .. }: &mut Kernel) -> Result<()> {
     }
     kernel.blocks().into_iter().for_each(|block| block.move_into(entry));
     entry.take_debug_info(kernel);
-    let arguments = load_arguments(module, &Builder::at_start(entry.entry()), kernel, info, &layout);
+    let arguments =
+        load_arguments(module, &Builder::at_start(entry.entry()), kernel, info, &layout, &assumed.constants);
     kernel.parameters().into_iter().zip(arguments).for_each(|(parameter, argument)| parameter.replace_uses(argument));
     kernel.erase();
     Ok(())
@@ -61,8 +63,10 @@ fn load_arguments(
     kernel: Function,
     info: &KernelInfo,
     layout: &ArgumentLayout,
+    constants: &Constants,
 ) -> Vec<Value> {
     let entry = builder.block().function();
+    let known = |index: usize| constants.get(&index.try_into().ok()?).copied();
     let load = |(index, parameter): (usize, Value)| {
         let offset = layout.offsets[index];
         if let Some(ty) = kernel.by_value_type(index) {
@@ -73,6 +77,8 @@ fn load_arguments(
             copy
         } else if info.parameters[index].kind() == ParameterKind::Local {
             builder.offset(Parameter::Local.of(entry), Parameter::Arguments.load(builder, offset, Type::int(64)))
+        } else if let Some(value) = known(index).filter(|_| parameter.ty().is_int()) {
+            parameter.ty().constant(value.cast_signed())
         } else {
             Parameter::Arguments.load(builder, offset, parameter.ty())
         }

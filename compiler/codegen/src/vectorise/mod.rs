@@ -7,4 +7,5 @@ pub mod replicate_private;
 pub mod split_vectors;
 pub mod unroll_row_loops;
 pub mod vectorise_loops;
+pub mod version_interior;
 pub mod widen;

@@ -30,8 +30,11 @@ fn mark_row_loops(kernel: &Kernel, Analysis { cfg, divergence, .. }: &Analysis) 
             continue;
         }
         let accesses = body.iter().filter_map(|&instruction| Access::of(kernel, divergence, instruction));
-        let along_rows =
-            accesses.filter(|access| access.spread && step(kernel, &access.sum, header, latch) == Some(access.bytes));
+        let along_rows = accesses.filter(|access| {
+            access.spread
+                && step(kernel, &access.sum, header, latch)
+                    .is_some_and(|step| [access.bytes, -access.bytes].contains(&step))
+        });
         let Some(mut count) = along_rows.map(|access| access.most_merged()).max() else { continue };
         while count * body.len() > cost::MAX_UNROLLED_INSTRUCTIONS {
             count /= 2;

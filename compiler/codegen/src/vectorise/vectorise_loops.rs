@@ -1,8 +1,18 @@
-//! For work-items that run one at a time: LLVM's own vectoriser, which works along their loops.
+//! For work-items that run one at a time: LLVM's own vectoriser, which works along their loops, and its unroller.
 
 use crate::error::Result;
 use crate::kernel::{COMBINE, Kernel};
+use ferricl_llvm::{Opcode, Value, reach};
 
 pub fn run(kernel: &mut Kernel) -> Result<()> {
-    kernel.run_llvm(&format!("function(simplifycfg,loop-vectorize,{COMBINE},simplifycfg)"))
+    // A loop whose length comes from memory, as over a sparse row, is usually too short to repay a remainder loop.
+    let unroll = if branches_on_memory(kernel) { "" } else { "loop-unroll<O2;runtime;no-peeling>," };
+    kernel.run_llvm(&format!("function(simplifycfg,loop-vectorize,{unroll}{COMBINE},simplifycfg)"))
+}
+
+fn branches_on_memory(kernel: &Kernel) -> bool {
+    let conditions = kernel.entry().blocks().into_iter().filter_map(|block| block.terminator().condition());
+    let mut sources =
+        reach(conditions, |value: Value| if value.is_instruction() { value.operands() } else { Vec::new() });
+    sources.any(|value| value.is(Opcode::LLVMLoad) && value.metadata("invariant.load").is_none())
 }

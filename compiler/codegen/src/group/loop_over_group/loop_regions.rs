@@ -8,6 +8,7 @@ use super::cuts::Cut;
 use super::private::{PrivateBytes, PrivateMemory};
 use crate::assumptions::Assumptions;
 use crate::cost;
+use crate::ir::edit;
 use crate::ir::primitive::Primitive;
 use crate::plan::VectorPlan;
 use ferricl_llvm::{Block, Builder, IntPredicate, Opcode, Type, Value, reach};
@@ -78,7 +79,8 @@ pub fn loop_regions(
 
     if let Some(extents) = looper.extents(&entries, &body) {
         for (region, blocks) in extents.iter().enumerate() {
-            let copies = looper.copy(blocks);
+            let twins = edit::copy_blocks(blocks);
+            let copies = Vec::from_iter(blocks.iter().filter_map(|block| twins[&block.value()].as_block()));
             looper.wrap(&[(region, copies[0])], blocks, &copies);
         }
         erase(&body);
@@ -116,38 +118,6 @@ impl Looper<'_> {
                 .collect()
         };
         entries.iter().map(extent).collect()
-    }
-
-    fn copy(&self, blocks: &[Block]) -> Vec<Block> {
-        let function = self.regions.setup.function();
-        let copies: Vec<Block> = blocks.iter().map(|_| function.add_block()).collect();
-        let mut twins: HashMap<Value, Value> =
-            blocks.iter().zip(&copies).map(|(a, b)| (a.value(), b.value())).collect();
-        let mut pairs = Vec::new();
-        for (block, &copy) in blocks.iter().zip(&copies) {
-            let builder = Builder::at_end(copy);
-            for old in block.instructions() {
-                let new = if old.is(Opcode::LLVMPHI) { builder.phi(old.ty()) } else { builder.insert(old.duplicate()) };
-                twins.insert(old, new);
-                pairs.push((old, new));
-            }
-        }
-        let twin = |value| twins.get(&value).copied().unwrap_or(value);
-        for (old, new) in pairs {
-            if old.is(Opcode::LLVMPHI) {
-                for (value, from) in old.incoming() {
-                    if let Some(from) = twins.get(&from.value()).and_then(|from| from.as_block()) {
-                        new.add_incoming(twin(value), from);
-                    }
-                }
-            } else {
-                old.operands()
-                    .into_iter()
-                    .enumerate()
-                    .for_each(|(index, operand)| new.set_operand(index, twin(operand)));
-            }
-        }
-        copies
     }
 
     /// Builds one loop over the group, for the regions that start at `entries`. `blocks` are the ones that it runs,

@@ -27,7 +27,7 @@ impl Widener<'_> {
             if instruction.is(Opcode::LLVMOr) && instruction.is_disjoint() {
                 return self.builder.add(operands[0], operands[1]);
             }
-            if let Some(active) = self.mask.as_ref().filter(|_| may_trap(instruction)) {
+            if let Some(active) = self.mask.as_ref().filter(|_| instruction.may_trap()) {
                 let runs = mask::any(&self.builder, active.0[part]);
                 operands[1] = self.builder.select(runs, operands[1], operands[1].ty().constant(1));
             }
@@ -79,7 +79,7 @@ impl Widener<'_> {
                 let repacked = self.repack(&self.vectors(operand(0)), instruction.ty());
                 repacked.unwrap_or_else(|| self.scalarise(instruction))
             }
-            _ if may_trap(instruction) && instruction.ty() == Type::int(64) => self.divide_longs(instruction),
+            _ if instruction.may_trap() && instruction.ty() == Type::int(64) => self.divide_longs(instruction),
             _ => self.element_wise(instruction).unwrap_or_else(|| self.scalarise(instruction)),
         }
     }
@@ -97,7 +97,7 @@ impl Widener<'_> {
         let widen_one = |(index, ty): (usize, Type)| {
             // An operand of one component, such as a scalar condition, serves every component of the result.
             let operands: Vec<Value> = operands.iter().map(|parts| parts[index % parts.len()]).collect();
-            if may_trap(instruction) {
+            if instruction.may_trap() {
                 let is_uniform = self.shape(instruction.operand(1)) == Shape::Uniform;
                 return Some(self.divide(
                     opcode,
@@ -240,10 +240,4 @@ impl Widener<'_> {
         let starts = (0..).step_by(to as usize).take(ty.lanes());
         Some(starts.flat_map(|start| self.parts().map(move |part| widen_one(start, part))).collect())
     }
-}
-
-/// Whether this is a division that would trap on the values of a lane that is not active.
-fn may_trap(instruction: Value) -> bool {
-    matches!(instruction.opcode(), Opcode::LLVMSDiv | Opcode::LLVMUDiv | Opcode::LLVMSRem | Opcode::LLVMURem)
-        && instruction.operand(1).as_int().is_none_or(|divisor| divisor <= 0)
 }

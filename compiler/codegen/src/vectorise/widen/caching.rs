@@ -2,21 +2,22 @@
 
 use super::memory::Access;
 use super::widener::{Widener, of_part};
-use crate::analysis::Cfg;
+use crate::analysis::Analysis;
 use crate::cost::{self, CostModel};
 use crate::ir::entry::Parameter;
 use crate::ir::memory::{self, Change, GLOBAL, buffer_of};
 use crate::ir::primitive::Primitive;
 use ferricl_abi::call::Range;
 use ferricl_llvm::{IntPredicate, Opcode, Type, Value};
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::mem::offset_of;
 
 #[allow(clippy::cast_possible_truncation, reason = "it is small")]
 const LINE_BYTES: usize = cost::CACHE_LINE_BYTES as usize;
 
-/// The stores that may bypass the caches, and the loads that should prefetch.
-pub fn choose(costs: &CostModel, cfg: &Cfg) -> (HashSet<Value>, HashSet<Value>) {
+/// The stores that may bypass the caches, and the loads that should prefetch, each with its distance in bytes.
+pub fn choose(costs: &CostModel, analysis: &Analysis) -> (HashSet<Value>, HashMap<Value, usize>) {
+    let cfg = &analysis.cfg;
     let all = cfg.blocks[0].function().instructions();
     let in_loop = |block: usize| cfg.loops.iter().any(|found| (found.header..=found.latch).contains(&block));
     let once = |opcode| {
@@ -31,9 +32,17 @@ pub fn choose(costs: &CostModel, cfg: &Cfg) -> (HashSet<Value>, HashSet<Value>) 
     let is_only_written = |store: &Value| buffer_of(*store).is_some_and(|buffer| !read.contains(&buffer));
     // A loop keeps the processor from reaching the next iteration's loads early by itself.
     let is_global = |load: &Value| load.operand(0).ty().address_space() == GLOBAL;
+    let before_loops = once(Opcode::LLVMLoad).filter(|_| !cfg.loops.is_empty()).filter(is_global);
+    // In a grid-stride loop, each iteration reads a stream of its own, and those are too many for the processor to follow.
+    let grid_strides = cfg.loops.iter().enumerate().filter(|&(index, _)| analysis.is_grid_stride(index));
+    let blocks = grid_strides.flat_map(|(_, found)| &cfg.blocks[found.header..found.latch]);
+    let streams = blocks.flat_map(|block| block.instructions()).filter(|it| it.is(Opcode::LLVMLoad) && is_global(it));
+    let prefetched = before_loops
+        .map(|load| (load, cost::PREFETCH_DISTANCE_BYTES))
+        .chain(streams.map(|load| (load, cost::GRID_STRIDE_PREFETCH_BYTES)));
     (
         once(Opcode::LLVMStore).filter(|_| costs.nontemporal_stores && is_plain).filter(is_only_written).collect(),
-        once(Opcode::LLVMLoad).filter(|_| !cfg.loops.is_empty()).filter(is_global).collect(),
+        prefetched.collect(),
     )
 }
 
@@ -43,12 +52,11 @@ impl Widener<'_> {
     }
 
     /// For a load of consecutive work-items.
-    pub fn prefetch_next(&self, access: Access) {
+    pub fn prefetch_next(&self, access: Access, distance: usize) {
         let (builder, bytes) = (&self.builder, self.part_bytes(access) * self.plan.columns);
         for &first in self.first_lanes(access.address).iter().step_by(self.plan.columns) {
             for line in (0..bytes).step_by(LINE_BYTES) {
-                let address =
-                    builder.offset(first, Value::i64((bytes.max(cost::PREFETCH_DISTANCE_BYTES) + line) as u64));
+                let address = builder.offset(first, Value::i64((bytes.max(distance) + line) as u64));
                 let [read, to_nearest_cache, data] = [0, 3, 1].map(Value::i32);
                 builder.intrinsic("prefetch", &[address.ty()], &[address, read, to_nearest_cache, data]);
             }
@@ -64,10 +72,14 @@ impl Widener<'_> {
         otherwise: impl FnOnce(&mut Self) -> Vec<Value>,
     ) -> Vec<Value> {
         let (builder, bytes, word) = (&self.builder, self.part_bytes(access), Type::int(64));
-        if !bytes.is_power_of_two() || bytes < 16 || !(bytes * self.plan.columns).is_multiple_of(LINE_BYTES) {
+        if self.is_edge
+            || !bytes.is_power_of_two()
+            || bytes < 16
+            || !(bytes * self.plan.columns).is_multiple_of(LINE_BYTES)
+        {
             return otherwise(self);
         }
-        let first_lanes = self.first_lanes(access.address);
+        let first_lanes = self.strided(access.address).first_lanes;
         let skew = first_lanes.iter().enumerate().fold(word.zero(), |skew, (part, &first)| {
             let alignment = if part % self.plan.columns == 0 { LINE_BYTES } else { bytes.min(LINE_BYTES) };
             builder.or(

@@ -46,6 +46,8 @@ impl Widener<'_> {
     fn primitive(&mut self, call: Value, primitive: Primitive) -> Vec<Value> {
         let builder = &self.builder;
         match primitive {
+            Primitive::FirstItem => vec![builder.extract(self.vectors(call.operand(0))[0], Value::i32(0))],
+            Primitive::AllItems => vec![Mask(self.vectors(call.operand(0))).all(builder)],
             _ if self.shape(call) == Shape::Uniform => vec![self.copy_uniform(call)],
             Primitive::LocalId(axis) => {
                 let first = self.copy_uniform(call);

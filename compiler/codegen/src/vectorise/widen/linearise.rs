@@ -77,7 +77,8 @@ impl Lineariser<'_, '_> {
             builder.branch(mask.any(builder), body, self.blocks[skip]);
             builder.move_to(body);
         }
-        (self.widener.mask, self.widener.is_often_partial) = (mask, step.is_often_partial);
+        (self.widener.mask, self.widener.is_often_partial, self.widener.is_edge) =
+            (mask, step.is_often_partial, step.is_edge);
         phis.into_iter().for_each(|(phi, parts)| self.widener.define(phi, parts));
     }
 

@@ -88,7 +88,8 @@ impl Widener<'_> {
                 let distance = builder.resize(builder.sub(to, from), Type::int(32), false);
                 builder.offset(anchor, builder.resize(distance, word, true))
             };
-            return self.first_lanes(access.address).into_iter().map(nearest).collect();
+            return self
+                .side_by_side(access.address, self.first_lanes(access.address).into_iter().map(nearest).collect());
         }
         let count_back = |(part, addresses): (usize, Value)| {
             let bits = builder.resize(mask::bits(builder, self.active(part)), word, false);

@@ -9,6 +9,9 @@ use crate::ir::components;
 use crate::ir::memory::{self, Change};
 use ferricl_llvm::{Builder, Type, Value};
 
+/// An iteration then spans half of the 64 KiB by which a small buffer falls short of 2 GiB.
+const MAX_SIDE_BY_SIDE_STRIDE: u64 = 512;
+
 /// What one work-item loads or stores.
 #[derive(Clone, Copy)]
 pub struct Access {
@@ -70,8 +73,8 @@ impl Widener<'_> {
         }
         let Some(access) = self.access(load, address, load.ty()) else { return self.scalarise(load) };
         let contiguous = self.shape(address).stride() == Some(access.bytes());
-        if contiguous && self.context.prefetched.contains(&load) {
-            self.prefetch_next(access);
+        if let Some(&distance) = self.context.prefetched.get(&load).filter(|_| contiguous) {
+            self.prefetch_next(access, distance);
         }
         let parts = if self.shape(address) == Shape::Varying {
             self.gather(access)
@@ -173,8 +176,24 @@ impl Widener<'_> {
 
     pub fn strided(&self, address: Value) -> Strided {
         Strided {
-            first_lanes: self.first_lanes(address),
+            first_lanes: self.side_by_side(address, self.first_lanes(address)),
             stride: self.shape(address).stride().expect("the address is not varying"),
+        }
+    }
+
+    /// Gives the parts of a row constant offsets from its first, where they have them. That saves each the extension of
+    /// its own 32-bit index. It holds for a part with an active lane, since a small buffer ends well short of 2 GiB.
+    pub fn side_by_side(&self, address: Value, starts: Vec<Value>) -> Vec<Value> {
+        let (shape, columns) = (self.shape(address), self.plan.columns);
+        let stride = shape.stride().filter(|stride| stride.unsigned_abs() <= MAX_SIDE_BY_SIDE_STRIDE);
+        match stride.filter(|_| columns > 1 && shape.is_modular() && self.divergence.is_linear_across_vectors(address))
+        {
+            Some(stride) => {
+                let start =
+                    |part: usize| self.along(starts[part - part % columns], stride, part % columns * self.plan.lanes);
+                self.parts().map(start).collect()
+            }
+            None => starts,
         }
     }
 

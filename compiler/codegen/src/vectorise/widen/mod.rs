@@ -32,7 +32,7 @@ pub fn run(kernel: &mut Kernel) -> Result<()> {
     let functions: Vec<Analysis> = callers_first.map(|function| analyse(kernel, &mut context, function)).collect();
     let (entry, callees) = functions.split_first().expect("the entry is among them");
     let schedule = Schedule::of(&entry.cfg, &entry.divergence);
-    (context.streamed, context.prefetched) = caching::choose(&kernel.costs, &entry.cfg);
+    (context.streamed, context.prefetched) = caching::choose(&kernel.costs, entry);
     context.untransposed = untransposed::find(kernel, entry, &schedule);
 
     for callee in callees.iter().rev().filter(|callee| deserves_version(callee.function)) {

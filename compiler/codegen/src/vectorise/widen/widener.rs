@@ -23,8 +23,8 @@ pub struct Context {
     pub varying: HashSet<Value>,
     /// Stores that may bypass the caches.
     pub streamed: HashSet<Value>,
-    /// Loads that prefetch for the next iteration.
-    pub prefetched: HashSet<Value>,
+    /// Loads that prefetch for the next iteration, and how many bytes ahead.
+    pub prefetched: HashMap<Value, usize>,
     /// Accesses of vector types that leave their components in memory's order.
     pub untransposed: HashSet<Value>,
 }
@@ -38,6 +38,8 @@ pub struct Widener<'a> {
     pub mask: Option<Mask>,
     /// The mask may depend on the work-items' data, so it cannot be expected to be full.
     pub is_often_partial: bool,
+    /// The block runs only near the edges of the range. Its code should be short, more than fast.
+    pub is_edge: bool,
     pub divergence: &'a Divergence,
     entry: Block,
     /// The parts of the parameters, and of the current block's values.
@@ -61,6 +63,7 @@ impl<'a> Widener<'a> {
             builder: Builder::at_end(entry),
             mask: None,
             is_often_partial: false,
+            is_edge: false,
             divergence: &analysis.divergence,
             entry,
             parts,
@@ -104,7 +107,9 @@ impl<'a> Widener<'a> {
 
     /// A function that was not inlined cannot know what its callers' masks depend on.
     pub fn expects_all_lanes(&self) -> bool {
-        !self.is_often_partial && self.current.is_some_and(|block| block.function() == self.kernel.entry())
+        !self.is_often_partial
+            && !self.is_edge
+            && self.current.is_some_and(|block| block.function() == self.kernel.entry())
     }
 
     pub fn shape(&self, value: Value) -> Shape {
@@ -258,7 +263,7 @@ impl<'a> Widener<'a> {
 
     /// Tells the user what an instruction costs in the usual case.
     pub fn remark(&self, instruction: Value, text: impl FnOnce() -> String) {
-        if !self.is_fallback {
+        if !self.is_fallback && !self.is_edge {
             self.kernel.remarks.note(instruction, text);
         }
     }
