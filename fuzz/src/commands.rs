@@ -5,6 +5,7 @@ use ferricl_ipc::frame;
 use ferricl_proto::v1::argument::Argument;
 use ferricl_proto::v1::command::Command;
 use ferricl_proto::v1::enqueue::Operation;
+use ferricl_proto::v1::record::Operation as Recorded;
 use ferricl_proto::v1::region::Start;
 use ferricl_proto::v1::release::Object;
 use ferricl_proto::v1::{self, BufferLayout, Region, Triple};
@@ -34,6 +35,11 @@ pub fn seeds() -> Vec<Vec<u8>> {
         timeout_ms: 1,
     };
     let changes = bytes(1, 0).map(|region| v1::Region { size: triple(1024, 1, 1), ..region });
+    let recorded = [
+        Recorded::Launch(launch.clone()),
+        Recorded::Copy(v1::Copy { source: pixels, target: bytes(2, 3) }),
+        Recorded::Fill(v1::Fill { target: bytes(2, 0), pattern: vec![9].into() }),
+    ];
     let operations = [
         Operation::Write(v1::Write { target: bytes(1, 0), data: vec![7; 8].into(), ..Default::default() }),
         Operation::Write(v1::Write {
@@ -46,6 +52,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
         Operation::Launch(launch),
         Operation::Copy(v1::Copy { source: bytes(2, 3), target: pixels }),
         Operation::Fill(v1::Fill { target: pixels, pattern: vec![9; 4].into() }),
+        Operation::Replay(v1::Replay { command_buffer: 1 }),
         Operation::Marker(v1::Marker { barrier: true }),
         Operation::Read(v1::Read { source: bytes(1, 5), ..Default::default() }),
     ];
@@ -83,7 +90,9 @@ pub fn seeds() -> Vec<Vec<u8>> {
         Command::CreateProgram(v1::CreateProgram { program: 1, binary: "p".into() }),
         Command::CreateKernel(v1::CreateKernel { kernel: 1, program: 1, name: "k".into() }),
         Command::CreateUserEvent(v1::CreateUserEvent { event: 1 }),
+        Command::CreateCommandBuffer(v1::CreateCommandBuffer { command_buffer: 1 }),
     ];
+    commands.extend(recorded.map(|it| Command::Record(v1::Record { command_buffer: 1, operation: Some(it) })));
     commands.extend(operations.into_iter().zip(2..).map(enqueue));
     commands.extend([
         Command::Release(v1::Release { object: Some(Object::Memory(1)) }),

@@ -1,4 +1,5 @@
-//! What every `clEnqueue*` call has: a queue, a wait list, and perhaps an event to return.
+//! What every `clEnqueue*` call has: a queue, a wait list, and perhaps an event to return. A `clCommand*` call has a
+//! command buffer instead, and perhaps a sync point to return.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -15,7 +16,9 @@ use crate::link::Work;
 use crate::object::enqueue::{EnqueueOptions, enqueue, enqueue_on_host};
 use crate::object::handle::{self, Handle};
 use crate::object::heap::Indirect;
-use crate::object::{Event, Image, MIN_SHARED_BYTES, Memory, MemoryRegion, Queue, Use, svm, wait, with_results};
+use crate::object::{
+    CommandBuffer, Event, Image, MIN_SHARED_BYTES, Memory, MemoryRegion, Queue, Use, svm, wait, with_results,
+};
 
 /// A shorter transfer goes through the ring, so that the device need not wait for this process, unless it blocks.
 const MIN_HOST_ACCESS_BYTES: usize = 512 << 10;
@@ -29,6 +32,8 @@ pub struct Command {
     options: EnqueueOptions,
     blocking: bool,
     event: EventOut,
+    /// Where it is recorded, if it is not enqueued.
+    recording: Option<(Arc<CommandBuffer>, Out<u32>)>,
 }
 
 impl Command {
@@ -40,7 +45,18 @@ impl Command {
         after.iter().try_for_each(|event| queue.context.check_owns("an event of event_wait_list", &event.context))?;
         let options =
             EnqueueOptions { command_type, after, wants_event: !event.is_null(), indirect: Indirect::default() };
-        Ok(Self { queue, options, blocking: false, event })
+        Ok(Self { queue, options, blocking: false, event, recording: None })
+    }
+
+    pub fn recorded(buffer: Arc<CommandBuffer>, sync_point: Out<u32>) -> Self {
+        let (command_type, indirect) = (cl::CL_COMMAND_COMMAND_BUFFER_KHR, Indirect::default());
+        let options = EnqueueOptions { command_type, after: Vec::new(), wants_event: false, indirect };
+        let queue = buffer.queue.clone();
+        Self { queue, options, blocking: false, event: Out::NULL, recording: Some((buffer, sync_point)) }
+    }
+
+    pub fn command_buffer(&self) -> Option<&CommandBuffer> {
+        self.recording.as_ref().map(|(buffer, _)| &**buffer)
     }
 
     pub fn blocking(mut self, blocking: cl::cl_bool) -> Self {
@@ -90,7 +106,10 @@ impl Command {
     }
 
     pub fn submit(self, work: Work, uses: &[Use]) -> Result {
-        self.submit_with(|queue, options| enqueue(queue, options, work, uses))
+        match &self.recording {
+            Some((buffer, sync_point)) => buffer.record(work, uses, self.options.indirect).map(|it| sync_point.set(it)),
+            None => self.submit_with(|queue, options| enqueue(queue, options, work, uses)),
+        }
     }
 
     /// Whether the device seems to work in the host memory where `area` is mapped.

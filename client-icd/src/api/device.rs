@@ -66,9 +66,11 @@ pub fn extensions(device: &Device) -> Vec<NameVersion> {
 fn added_extensions(device: &Device) -> impl Iterator<Item = (&'static str, cl::cl_version)> {
     let first = cl::make_version(1, 0, 0);
     let all = [
+        ("cl_khr_command_buffer", cl::make_version(0, 9, 8), device.description().records_commands),
         ("cl_khr_device_uuid", first, true),
         ("cl_khr_icd", first, true),
         ("cl_khr_spirv_queries", first, device.property(cl::CL_DEVICE_SPIRV_CAPABILITIES).is_some()),
+        ("cl_khr_suggested_local_work_size", first, device.description().answers_local_size_queries),
         ("cl_intel_unified_shared_memory", first, device.has_usm()),
     ];
     all.into_iter().filter_map(|(name, version, is_offered)| is_offered.then_some((name, version)))
@@ -123,6 +125,13 @@ pub fn get_info(handle: Handle<Device>, name: u32) -> Result<Info> {
             Info::of(cl::CL_UNIFIED_SHARED_MEMORY_ACCESS_INTEL | cl::CL_UNIFIED_SHARED_MEMORY_ATOMIC_ACCESS_INTEL)
         }
         cl::CL_DEVICE_SHARED_SYSTEM_MEM_CAPABILITIES_INTEL if device.has_usm() => Info::of(0_u64),
+        cl::CL_DEVICE_COMMAND_BUFFER_CAPABILITIES_KHR if description.records_commands => {
+            Info::of(cl::CL_COMMAND_BUFFER_CAPABILITY_KERNEL_PRINTF_KHR)
+        }
+        cl::CL_DEVICE_COMMAND_BUFFER_SUPPORTED_QUEUE_PROPERTIES_KHR if description.records_commands => {
+            Info::of(device.number(cl::CL_DEVICE_QUEUE_ON_HOST_PROPERTIES))
+        }
+        cl::CL_DEVICE_COMMAND_BUFFER_REQUIRED_QUEUE_PROPERTIES_KHR if description.records_commands => Info::of(0_u64),
         cl::CL_DEVICE_SPIRV_EXTENDED_INSTRUCTION_SETS | cl::CL_DEVICE_SPIRV_EXTENSIONS
             if device.property(name).is_some() =>
         {

@@ -5,19 +5,19 @@ use std::sync::Weak;
 use ferricl_proto::ti;
 use ferricl_proto::v1::argument::Argument as Kind;
 use ferricl_proto::v1::enqueue::Operation;
-use ferricl_proto::v1::{Argument, KernelInfo, Launch, ParameterInfo, ParameterKind, Pointer};
+use ferricl_proto::v1::{Argument, KernelInfo, Launch, ParameterInfo, ParameterKind, Pointer, QueryLocalSize};
 use opencl_sys as cl;
 
 use super::argument::about;
 use super::command::Command;
-use super::host_size;
+use super::{host_size, query};
 use crate::error::Result;
-use crate::ffi::pointer::In;
+use crate::ffi::pointer::{In, Out};
 use crate::layout::triple;
 use crate::link::Work;
 use crate::object::handle::Handle;
 use crate::object::heap::Indirect;
-use crate::object::{Access, Device, Kernel, Memory, Use, Value};
+use crate::object::{Access, Device, Kernel, Memory, Queue, Suggestion, Use, Value};
 
 /// The sizes of a launch, with 1 in the dimensions that it does not use.
 struct WorkSize {
@@ -36,32 +36,65 @@ pub fn enqueue_nd_range(
     local: In<usize>,
 ) -> Result {
     let kernel = kernel.get()?;
-    ensure!((1..=3).contains(&dimensions), CL_INVALID_WORK_DIMENSION, "work_dim is {dimensions}, not from 1 to 3");
-    let read = |sizes: In<usize>, rest| {
-        let mut given = sizes.items().take(dimensions as usize);
-        (!sizes.is_null()).then(|| std::array::from_fn(|_| given.next().unwrap_or(rest)))
-    };
-    let global = read(global, 1).unwrap_or_default();
-    launch(command, &kernel, WorkSize { dimensions, offset: read(offset, 0), global, local: read(local, 1) })
+    launch(command, &kernel, WorkSize::read(dimensions, offset, global, local)?)
 }
 
 pub fn enqueue_task(command: Command, kernel: Handle<Kernel>) -> Result {
     launch(command, &*kernel.get()?, WorkSize { dimensions: 1, offset: None, global: [1; 3], local: Some([1; 3]) })
 }
 
-fn launch(command: Command, kernel: &Kernel, mut size: WorkSize) -> Result {
+pub fn get_suggested_local_size(
+    queue: Handle<Queue>,
+    kernel: Handle<Kernel>,
+    dimensions: u32,
+    offset: In<usize>,
+    global: In<usize>,
+    suggested: Out<usize>,
+) -> Result {
+    let command = Command::new(queue, cl::CL_COMMAND_NDRANGE_KERNEL, (0, In::NULL, Out::NULL))?;
+    let (queue, kernel, mut uses) = (&command.queue, kernel.get()?, Vec::new());
+    let size = WorkSize::read(dimensions, offset, global, In::NULL)?;
+    let question = (queue.id, size.global);
+    let launch = describe(&command, &kernel, size, &mut uses)?;
+    ensure!(launch.is_some(), CL_INVALID_GLOBAL_WORK_SIZE, "global_work_size is NULL or has a zero");
+    ensure!(!suggested.is_null(), CL_INVALID_VALUE, "suggested_local_work_size is NULL");
+    let known = kernel.settings().last_suggestion.clone().filter(|last| last.question == question);
+    let answer = match known {
+        Some(last) => last.answer,
+        None => {
+            let is_offered = queue.device.description().answers_local_size_queries;
+            ensure!(is_offered, CL_INVALID_OPERATION, "the queue's device does not suggest local sizes");
+            uses.iter().for_each(|used| _ = used.memory.create_on(&queue.session));
+            let query = Operation::QueryLocalSize(QueryLocalSize { launch, queue: queue.id });
+            query::ask(&queue.context, &queue.session, query, 3)?
+        }
+    };
+    suggested.set_all(&answer[..answer.len().min(dimensions as usize)]);
+    kernel.settings().last_suggestion = Some(Suggestion { question, answer });
+    Ok(())
+}
+
+fn launch(command: Command, kernel: &Kernel, size: WorkSize) -> Result {
+    let mut uses = Vec::new();
+    let Some(launch) = describe(&command, kernel, size, &mut uses)? else { return command.pass() };
+    // SYCL's runtime asks for indirect access on every device of a platform that has the extension's functions.
+    let indirect = if command.queue.device.has_usm() { kernel.settings().indirect } else { Indirect::default() };
+    command.reaching(indirect).submit(Work::Device(Operation::Launch(launch)), &uses)
+}
+
+/// Checks a launch, and lists the memory that it uses. `None` if it has no work-items.
+fn describe(command: &Command, kernel: &Kernel, mut size: WorkSize, uses: &mut Vec<Use>) -> Result<Option<Launch>> {
     let queue = &command.queue;
     queue.context.check_owns("the kernel", &kernel.program.context)?;
     let Some((binary, index)) = kernel.function_on(&queue.device) else {
         bail!(CL_INVALID_PROGRAM_EXECUTABLE, "`{}` is not built for the queue's device", kernel.info().name);
     };
     let info = &binary.kernels()[index];
-    let mut uses = Vec::new();
-    let arguments = arguments(&command, kernel, &mut uses)?;
+    let arguments = arguments(command, kernel, uses)?;
     if size.global.contains(&0) {
         let allowed = queue.device.version() >= (2, 1);
         ensure!(allowed, CL_INVALID_GLOBAL_WORK_SIZE, "global_work_size is NULL or has a zero");
-        return command.pass();
+        return Ok(None);
     }
     if let (None, &[x, y, z]) = (size.local, info.required_local_size.as_slice()) {
         size.local = Some([x, y, z].map(host_size));
@@ -74,7 +107,7 @@ fn launch(command: Command, kernel: &Kernel, mut size: WorkSize) -> Result {
         "`{}` needs {local_bytes} bytes of local memory, of {most}",
         info.name
     );
-    let launch = Launch {
+    Ok(Some(Launch {
         kernel: binary.kernel_on(index, &queue.session),
         arguments,
         dimensions: size.dimensions,
@@ -82,13 +115,24 @@ fn launch(command: Command, kernel: &Kernel, mut size: WorkSize) -> Result {
         global_size: Some(triple(size.global)),
         local_size: size.local.map(triple),
         timeout_ms: if queue.flags & ti::QUEUE_TIMEOUT == 0 { 0 } else { kernel.settings().timeout_ms },
-    };
-    // SYCL's runtime asks for indirect access on every device of a platform that has the extension's functions.
-    let indirect = if queue.device.has_usm() { kernel.settings().indirect } else { Indirect::default() };
-    command.reaching(indirect).submit(Work::Device(Operation::Launch(launch)), &uses)
+    }))
 }
 
 impl WorkSize {
+    fn read(dimensions: u32, offset: In<usize>, global: In<usize>, local: In<usize>) -> Result<Self> {
+        ensure!((1..=3).contains(&dimensions), CL_INVALID_WORK_DIMENSION, "work_dim is {dimensions}, not from 1 to 3");
+        let read = |sizes: In<usize>, rest| {
+            let mut given = sizes.items().take(dimensions as usize);
+            (!sizes.is_null()).then(|| std::array::from_fn(|_| given.next().unwrap_or(rest)))
+        };
+        Ok(Self {
+            dimensions,
+            offset: read(offset, 0),
+            global: read(global, 1).unwrap_or_default(),
+            local: read(local, 1),
+        })
+    }
+
     fn check(&self, device: &Device, kernel: &KernelInfo) -> Result {
         let (description, global, offset) = (device.description(), self.global, self.offset.unwrap_or_default());
         let bits = description.address_bits.clamp(1, 64);

@@ -1,20 +1,16 @@
 //! What sub-groups a kernel would have.
 
-use std::sync::Arc;
-
 use ferricl_proto::v1::enqueue::Operation;
 use ferricl_proto::v1::{KernelInfo, QuerySubGroups};
 use opencl_sys as cl;
 
 use super::kernel::function_on;
-use super::{count, host_size};
+use super::{count, host_size, query};
 use crate::error::Result;
 use crate::ffi::info::Info;
 use crate::ffi::pointer::{In, Out};
-use crate::link::{Session, Work};
-use crate::lock::Lock;
 use crate::object::handle::Handle;
-use crate::object::{Context, Device, Event, Kernel};
+use crate::object::{Device, Kernel};
 
 pub fn get_info(
     kernel: Handle<Kernel>,
@@ -49,20 +45,12 @@ pub fn get_info(
     let answer = match context.session_of(&device).filter(|_| device.description().answers_sub_group_queries) {
         Some(session) => {
             let (kernel, input) = (binary.kernel_on(index, session), input.iter().map(|&size| size as u64).collect());
-            ask(context, session, QuerySubGroups { kernel, name, input, outputs: count(outputs) })?
+            let query = Operation::QuerySubGroups(QuerySubGroups { kernel, name, input, outputs: count(outputs) });
+            query::ask(context, session, query, outputs)?
         }
         None => work_out(built, name, &input, outputs),
     };
     Info::list(&answer).give(size, value, size_ret)
-}
-
-fn ask(context: &Arc<Context>, session: &Arc<Session>, query: QuerySubGroups) -> Result<Vec<usize>> {
-    let (answer, bytes) = (Arc::new(Lock::new(Vec::new())), query.outputs as usize * size_of::<u64>());
-    let filled = answer.clone();
-    let sink = Arc::new(move |_, piece: &[u8]| filled.lock().extend_from_slice(piece));
-    Event::run(context, session, Work::Fetch { operation: Operation::QuerySubGroups(query), bytes, sink }, &[])?
-        .wait_for_command()?;
-    Ok(answer.lock().as_chunks().0.iter().map(|size| host_size(u64::from_le_bytes(*size))).collect())
 }
 
 /// For a device that cuts a group's items, in the order of their linear ids, into sub-groups of one size.

@@ -9,6 +9,7 @@ use super::{count, map};
 use crate::error::Result;
 use crate::ffi::entry::Void;
 use crate::ffi::pointer::{HostPointer, In, Opaque};
+use crate::host::region::HostRegion;
 use crate::layout::{Layout, overlap};
 use crate::log;
 use crate::object::handle::Handle;
@@ -60,6 +61,15 @@ fn find(command: &Command, address: usize, size: usize) -> Result<Option<MemoryR
     }
 }
 
+/// The same for one side of a copy or a fill. A recorded command runs wholly on the device, so it is given some even for
+/// the program's own memory.
+fn on_device(command: &Command, host: &HostRegion, access: Access) -> Result<Option<MemoryRegion>> {
+    match (find(command, host.addresses().start, host.bytes())?, command.command_buffer()) {
+        (None, Some(buffer)) if host.bytes() > 0 => buffer.host_pointer(host, access).map(Some),
+        (found, _) => Ok(found),
+    }
+}
+
 pub fn require(command: &Command, address: usize, size: usize) -> Result<MemoryRegion> {
     find(command, address, size)?
         .ok_or_else(|| error!(CL_INVALID_VALUE, "{address:#x} is in no allocation of this context"))
@@ -97,7 +107,8 @@ pub fn enqueue_memcpy(
     let bytes = Layout::of_range(0..size);
     let (to, from) = (target.require("dst_ptr")?.region(bytes), source.require("src_ptr")?.region(bytes));
     ensure!(!overlap(&to.addresses(), &from.addresses()), CL_MEM_COPY_OVERLAP, "dst_ptr and src_ptr overlap");
-    match (find(&command, source.address(), size)?, find(&command, target.address(), size)?) {
+    match (on_device(&command, &from, Access::Read)?, on_device(&command, &to, Access::Write)?) {
+        _ if size == 0 => command.pass(),
         (Some(source), Some(target)) => command.copy(&source, &target),
         (Some(source), None) => command.read(&source, to),
         (None, Some(target)) => command.write(&target, from),
@@ -118,7 +129,10 @@ pub fn enqueue_fill(
 
 pub fn fill(command: Command, target: HostPointer, pattern: Vec<u8>, size: usize) -> Result {
     let host = target.require("the pointer to fill")?.region(Layout::of_range(0..size));
-    if let Some(target) = find(&command, target.address(), size)? {
+    if size == 0 {
+        return command.pass();
+    }
+    if let Some(target) = on_device(&command, &host, Access::Write)? {
         return command.fill(&target, pattern);
     }
     const { assert!(PIECE_BYTES.is_multiple_of(LARGEST_TYPE_BYTES)) };

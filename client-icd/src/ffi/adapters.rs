@@ -1,4 +1,5 @@
-//! Handles the arguments that whole families of calls share: `errcode_ret`, a wait list and an event, or a query's result.
+//! Handles the arguments that whole families of calls share: `errcode_ret`, a wait list and an event, a query's result,
+//! or a command buffer and its sync points.
 
 use std::ffi::c_void;
 use std::sync::Arc;
@@ -9,6 +10,7 @@ use super::entry::{Call, Name, Returned, conjure, explain};
 use super::info::Info;
 use super::pointer::{Opaque, Out};
 use crate::api::command::Command;
+use crate::api::command_buffer;
 use crate::error::Result;
 use crate::object::handle::{self, Object};
 
@@ -51,6 +53,11 @@ pub trait Enqueue<const COMMAND_TYPE: u32, F, Arguments> {
     fn enqueue<N: Name>(function: F) -> Self;
 }
 
+/// A `clCommand*` function. Its first three arguments and its last four become a [`Command`] that is recorded.
+pub trait Record<F, Arguments> {
+    fn record<N: Name>(function: F) -> Self;
+}
+
 /// A slot that ends with `param_value_size`, `param_value` and `param_value_size_ret`. Its function returns an [`Info`].
 pub trait Query<F, Arguments> {
     fn query<N: Name>(function: F) -> Self;
@@ -81,6 +88,19 @@ macro_rules! arities {
             fn enqueue<N: Name>(_: F) -> Self {
                 Self::call::<N>(|queue, $($value: $A,)* count, list, event| {
                     conjure::<F>()(Command::new(queue, TYPE, (count, list, event))?, $($value),*)
+                })
+            }
+        }
+
+        impl<F: Fn(Command, $($A),*) -> Result + Copy, $($A, $C),*> Record<F, ($($A,)*)>
+            for Option<unsafe extern "C" fn(
+                *mut c_void, cl_command_queue, *const u64, $($C,)* u32, *const u32, *mut u32, *mut *mut c_void
+            ) -> cl_int>
+        {
+            fn record<N: Name>(_: F) -> Self {
+                Self::call::<N>(|buffer, queue, properties, $($value: $A,)* count, list, point, mutable| {
+                    let command = command_buffer::command((buffer, queue, properties), (count, list, point, mutable))?;
+                    conjure::<F>()(command, $($value),*)
                 })
             }
         }

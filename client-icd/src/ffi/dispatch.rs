@@ -6,16 +6,16 @@ use std::sync::LazyLock;
 use opencl_sys as cl;
 use opencl_sys::cl_icd::cl_icd_dispatch;
 
-use super::adapters::{Absent, Create, Enqueue, Query};
+use super::adapters::{Absent, Create, Enqueue, Query, Record};
 use super::entry::{Call, Name};
 use super::pointer::{In, Opaque};
 use crate::api::{
-    absent, argument, buffer, build, context, device, event, image, image_transfer, kernel, launch, map, memory,
-    partition, platform, program, queue, reference, sampler, sub_group, svm, ti, transfer, usm,
+    absent, argument, buffer, build, command_buffer, context, device, event, image, image_transfer, kernel, launch,
+    map, memory, partition, platform, program, queue, reference, sampler, sub_group, svm, ti, transfer, usm,
 };
 use crate::error::Result;
 use crate::object::handle::{self, Handle};
-use crate::object::{Context, Event, Kernel, Memory, Platform, Program, Queue, Sampler};
+use crate::object::{CommandBuffer, Context, Event, Kernel, Memory, Platform, Program, Queue, Sampler};
 
 macro_rules! table {
     (
@@ -58,6 +58,9 @@ fn extension_function(name: In<u8>) -> Result<Opaque> {
         b"clGetPlatformInfo" => table.clGetPlatformInfo.map(|function| function as usize),
         b"clCreateProgramWithILKHR" => table.clCreateProgramWithIL.map(|function| function as usize),
         b"clGetKernelSubGroupInfoKHR" => table.clGetKernelSubGroupInfoKHR.map(|function| function as usize),
+        b"clGetKernelSuggestedLocalWorkSizeKHR" => {
+            table.clGetKernelSuggestedLocalWorkSize.map(|function| function as usize)
+        }
         b"clCreateCommandQueueWithPropertiesKHR" => {
             table.clCreateCommandQueueWithProperties.map(|function| function as usize)
         }
@@ -78,6 +81,7 @@ macro_rules! extensions {
     (@slot $name:ident call, $function:expr) => { table!(@slot $name Call::call::<Slot>, $function) };
     (@slot $name:ident query, $function:expr) => { table!(@slot $name Query::query::<Slot>, $function) };
     (@slot $name:ident create, $function:expr) => { table!(@slot $name Create::create::<Slot>, $function) };
+    (@slot $name:ident record, $function:expr) => { table!(@slot $name Record::record::<Slot>, $function) };
     (@slot $name:ident enqueue $command:ident, $function:expr) => {
         table!(@slot $name Enqueue::<{ cl::$command }, _, _>::enqueue::<Slot>, $function)
     };
@@ -102,6 +106,27 @@ fn outside_table(name: &[u8]) -> Option<usize> {
             enqueue(CL_COMMAND_MIGRATEMEM_INTEL) usm::enqueue_migrate,
         clEnqueueMemAdviseINTEL: cl::clEnqueueMemAdviseINTEL_t =
             enqueue(CL_COMMAND_MEMADVISE_INTEL) usm::enqueue_advise,
+
+        clCreateCommandBufferKHR: cl::clCreateCommandBufferKHR_t = create command_buffer::create,
+        clRetainCommandBufferKHR: cl::clRetainCommandBufferKHR_t = call Handle::<CommandBuffer>::retain,
+        clReleaseCommandBufferKHR: cl::clReleaseCommandBufferKHR_t = call Handle::<CommandBuffer>::release,
+        clFinalizeCommandBufferKHR: cl::clFinalizeCommandBufferKHR_t = call command_buffer::finalize,
+        clEnqueueCommandBufferKHR: cl::clEnqueueCommandBufferKHR_t = call command_buffer::enqueue,
+        clGetCommandBufferInfoKHR: cl::clGetCommandBufferInfoKHR_t = query command_buffer::get_info,
+        clCommandBarrierWithWaitListKHR: cl::clCommandBarrierWithWaitListKHR_t =
+            record queue::enqueue_barrier_with_wait_list,
+        clCommandCopyBufferKHR: cl::clCommandCopyBufferKHR_t = record transfer::enqueue_copy,
+        clCommandCopyBufferRectKHR: cl::clCommandCopyBufferRectKHR_t = record transfer::enqueue_copy_rect,
+        clCommandFillBufferKHR: cl::clCommandFillBufferKHR_t = record transfer::enqueue_fill,
+        clCommandCopyImageKHR: cl::clCommandCopyImageKHR_t = record image_transfer::enqueue_copy,
+        clCommandCopyImageToBufferKHR: cl::clCommandCopyImageToBufferKHR_t =
+            record image_transfer::enqueue_copy_to_buffer,
+        clCommandCopyBufferToImageKHR: cl::clCommandCopyBufferToImageKHR_t =
+            record image_transfer::enqueue_copy_from_buffer,
+        clCommandFillImageKHR: cl::clCommandFillImageKHR_t = record image_transfer::enqueue_fill,
+        clCommandSVMMemcpyKHR: cl::clCommandSVMMemcpyKHR_t = record command_buffer::record_svm_memcpy,
+        clCommandSVMMemFillKHR: cl::clCommandSVMMemFillKHR_t = record svm::enqueue_fill,
+        clCommandNDRangeKernelKHR: cl::clCommandNDRangeKernelKHR_t = record launch::enqueue_nd_range,
     }
 }
 
@@ -161,6 +186,7 @@ fn fill() -> cl_icd_dispatch {
             clReleaseKernel: Handle::<Kernel>::release,
             clGetKernelSubGroupInfo: sub_group::get_info,
             clGetKernelSubGroupInfoKHR: sub_group::get_info,
+            clGetKernelSuggestedLocalWorkSize: launch::get_suggested_local_size,
             clSetKernelArg: argument::set,
             clSetKernelArgSVMPointer: argument::set_pointer,
             clSetKernelExecInfo: argument::set_exec_info,
@@ -246,7 +272,7 @@ fn fill() -> cl_icd_dispatch {
             clCreateProgramWithBuiltInKernels: ti::create_program_with_built_in_kernels,
         }
         absent {
-            clCreateSubDevicesEXT clRetainDeviceEXT clReleaseDeviceEXT clGetKernelSuggestedLocalWorkSize
+            clCreateSubDevicesEXT clRetainDeviceEXT clReleaseDeviceEXT
 
             clCreateFromGLBuffer clCreateFromGLTexture clCreateFromGLTexture2D clCreateFromGLTexture3D
             clCreateFromGLRenderbuffer clGetGLObjectInfo clGetGLTextureInfo clGetGLContextInfoKHR

@@ -108,4 +108,5 @@ macro_rules! arities {
 arities! {
     a A0 C0  b A1 C1  c A2 C2  d A3 C3  e A4 C4  f A5 C5  g A6 C6
     h A7 C7  i A8 C8  j A9 C9  k A10 C10  l A11 C11  m A12 C12  n A13 C13  o A14 C14
+    p A15 C15  q A16 C16  r A17 C17
 }

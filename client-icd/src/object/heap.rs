@@ -43,6 +43,10 @@ impl Indirect {
     pub fn reaches_shadows(self) -> bool {
         self.host || self.shared
     }
+
+    pub fn or(self, other: Self) -> Self {
+        Self { host: self.host || other.host, shared: self.shared || other.shared, device: self.device || other.device }
+    }
 }
 
 #[derive(Default)]

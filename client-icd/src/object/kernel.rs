@@ -35,6 +35,15 @@ pub struct Settings {
     pub indirect: Indirect,
     /// It applies on a queue that has timeouts. Zero is no limit.
     pub timeout_ms: u32,
+    pub last_suggestion: Option<Suggestion>,
+}
+
+/// A local size that a device has suggested.
+#[derive(Clone)]
+pub struct Suggestion {
+    /// The queue's id and the global size.
+    pub question: (u64, [usize; 3]),
+    pub answer: Vec<usize>,
 }
 
 /// An argument. It keeps no memory object alive, as the specification requires.

@@ -4,6 +4,7 @@
 
 pub mod callbacks;
 mod coherence;
+mod command_buffer;
 mod context;
 mod device;
 pub mod enqueue;
@@ -32,11 +33,12 @@ mod store;
 pub mod svm;
 pub mod wait;
 
+pub use command_buffer::CommandBuffer;
 pub use context::{Context, Notify};
 pub use device::Device;
 pub use event::Event;
 pub use image::{Image, ImageType};
-pub use kernel::{Kernel, Value};
+pub use kernel::{Kernel, Suggestion, Value};
 pub use memory::{Access, Attributes, Memory, MemoryRegion, Use};
 pub use platform::Platform;
 pub use program::{Binary, Origin, Program};

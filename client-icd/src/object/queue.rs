@@ -16,7 +16,7 @@ use crate::link::Session;
 
 pub struct Queue {
     identity: Identity,
-    pub(super) id: u64,
+    pub id: u64,
     pub session: Arc<Session>,
     pub flags: cl::cl_command_queue_properties,
     pub properties: Vec<u64>,

@@ -23,7 +23,8 @@ use crate::submission::Submission;
 ///
 /// A command reaches the backend in three steps, once its dependencies allow: [`begin`](Self::begin), its operation,
 /// and [`submit`](Self::submit). A marker or an invalid command has no operation, and a long transfer has one for each
-/// piece, with other commands between the pieces.
+/// piece, with other commands between the pieces. With `records_commands`, a replay has an operation and a `submit` for each
+/// recorded command, all with its own event, and then a last `submit`.
 ///
 /// The defaults suit a device that finishes each operation before it returns, and has no optional features.
 #[allow(unused_variables, reason = "the defaults name their parameters for the reader")]
@@ -129,7 +130,7 @@ pub trait Backend: Sized {
         false
     }
 
-    // Each of the last two is for a device whose description has the flag that it names.
+    // Each of the last three is for a device whose description has the flag that it names.
 
     /// `shares_memory` or `mirrors_memory`: gives a buffer a file that the client has mapped.
     fn share(&mut self, buffer: &Self::Buffer, size: usize, file: &OwnedFd) -> Result<(), Failure> {
@@ -138,6 +139,11 @@ pub trait Backend: Sized {
 
     /// `answers_sub_group_queries`: `clGetKernelSubGroupInfo`.
     fn query_sub_groups(&self, kernel: &Self::Kernel, query: &QuerySubGroups) -> Result<Vec<usize>, Failure> {
+        Err(Failure::unsupported())
+    }
+
+    /// `answers_local_size_queries`: the local size that a launch would get. It is one that the launch could ask for.
+    fn query_local_size(&mut self, launch: &KernelLaunch<Self::Kernel, Self::Buffer>) -> Result<[u64; 3], Failure> {
         Err(Failure::unsupported())
     }
 }
@@ -159,6 +165,19 @@ pub enum Operation<B: Backend> {
     ToFile(Region<B::Buffer>),
     /// Only with `tracks_changes`: a read that sends just the blocks that differ from the client's copy.
     ReadChanges(Region<B::Buffer>),
+}
+
+impl<B: Backend> Clone for Operation<B> {
+    fn clone(&self) -> Self {
+        match self {
+            Self::Launch(launch) => Self::Launch(launch.clone()),
+            Self::Copy(regions) => Self::Copy(regions.clone()),
+            Self::Fill(target, pattern) => Self::Fill(target.clone(), pattern.clone()),
+            Self::FromFile(region) => Self::FromFile(region.clone()),
+            Self::ToFile(region) => Self::ToFile(region.clone()),
+            Self::ReadChanges(region) => Self::ReadChanges(region.clone()),
+        }
+    }
 }
 
 /// A part of a read or a write.

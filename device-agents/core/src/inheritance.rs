@@ -18,6 +18,7 @@ pub struct QueueFailures {
 }
 
 /// One command's link to the failures of its queue.
+#[derive(Clone)]
 pub enum Inheritance {
     /// It neither inherits a failure nor passes one on.
     None,

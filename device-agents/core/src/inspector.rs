@@ -68,6 +68,7 @@ fn device() -> v1::Device {
         image_formats: vec![v1::SupportedImageFormat { format: Some(RGBA8), ..Default::default() }],
         shared_addresses: Some(v1::AddressRange { start: SHARED_START, size: 1 << 20 }),
         tracks_changes: true,
+        records_commands: true,
         ..Default::default()
     }
 }

@@ -40,6 +40,17 @@ pub struct KernelLaunch<K, S> {
     pub timeout: Option<Duration>,
 }
 
+impl<K, S: Clone> Clone for KernelLaunch<K, S> {
+    fn clone(&self) -> Self {
+        Self {
+            kernel: Rc::clone(&self.kernel),
+            arguments: self.arguments.clone(),
+            buffers: self.buffers.clone(),
+            ..*self
+        }
+    }
+}
+
 /// In unused dimensions, sizes are 1 and offsets 0. No size is zero, and neither the product of
 /// the global sizes nor any `global_offset + global_size` overflows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -52,6 +52,16 @@ impl<T> Objects<T> {
         self.entries.get_mut(&id)?.as_mut().ok()
     }
 
+    /// Changes an object. If that fails, the object is dropped, and its id is poisoned with the reason.
+    pub fn change(&mut self, id: u64, change: impl FnOnce(&mut T) -> Result<(), Failure>) -> Result<(), Fatal> {
+        let missing = || Fatal::Malformed(format!("there is no {} {id}", self.kind));
+        let entry = self.entries.get_mut(&id).ok_or_else(missing)?;
+        if let Ok(Err(failure)) = entry.as_mut().map(change) {
+            *entry = Err(failure);
+        }
+        Ok(())
+    }
+
     pub fn release(&mut self, id: u64) -> Result<(), Fatal> {
         match self.entries.remove(&id) {
             Some(_) => Ok(()),

@@ -13,6 +13,7 @@ use crate::size::{components, saturate};
 const MOST_PATTERN_BYTES: usize = 128;
 
 /// The box that a transfer reads or writes. A *part* of it is a range of its bytes, counted row after row with no gaps.
+#[derive(Clone)]
 pub struct Region<S> {
     pub storage: S,
     pub extent: Extent,

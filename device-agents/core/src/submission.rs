@@ -6,7 +6,7 @@ use crate::inheritance::Inheritance;
 /// What a backend is told of a command, apart from its operation.
 pub struct Submission<Q> {
     pub queue: Q,
-    /// Names the command. It is never zero, and never the same twice.
+    /// Names the command. It is never zero, and only the steps of one replay share it.
     pub event: u64,
     pub(crate) ticket: Ticket,
     /// The session has a backlog of commands, none of which could pass this one, so making it a job would only cost time.
@@ -46,6 +46,16 @@ impl<Q> Submission<Q> {
     /// When it was queued, if it is being profiled.
     pub(crate) fn queued_at(&self) -> Option<u64> {
         self.ticket.times.map(|[queued, _]| queued)
+    }
+
+    /// One step of a replay. Its success is not reported, and its failure is that of the whole.
+    pub(crate) fn step(&self) -> Self
+    where
+        Q: Clone,
+    {
+        let inheritance = self.ticket.inheritance.clone();
+        let ticket = Ticket { report: false, inheritance, times: None, failure: None, ..self.ticket };
+        Self { queue: self.queue.clone(), ticket, ..*self }
     }
 
     /// Makes this moment the start of its profiled time.

@@ -41,8 +41,14 @@ impl Cpu {
 
     /// Closes the sandbox, and starts to catch kernels' faults.
     pub fn start(self) -> Started<HostMemory<Self>> {
-        let device =
-            Device { shares_memory: true, tracks_changes: true, has_unified_memory: true, ..self.device.clone() };
+        let device = Device {
+            shares_memory: true,
+            tracks_changes: true,
+            has_unified_memory: true,
+            records_commands: true,
+            answers_local_size_queries: true,
+            ..self.device.clone()
+        };
         let ready = ferricl_core::confine(device)?;
         catch_faults().map_err(|error| format!("cannot catch kernels' faults: {error}"))?;
         Ok((HostMemory::new(self), ready))
@@ -68,6 +74,21 @@ impl Executor for Cpu {
 
     fn prepare(&mut self, program: &mut Program, launch: &Launch<'_>, host: &mut dyn Host) {
         drop(program.prepare(launch, host));
+    }
+
+    fn local_size(
+        &mut self,
+        program: &mut Program,
+        launch: &Launch<'_>,
+        host: &mut dyn Host,
+    ) -> Result<[u64; 3], Failure> {
+        let (plan, _) = program.prepare(launch, host)?;
+        let mut size = plan.local_size;
+        size.swap(0, plan.variant.interchanged_axis as usize);
+        // A kernel that cannot tell gets groups of any size, but its program may ask only for those that its build allows.
+        let allows = |global: u64, size: u64| launch.kernel.non_uniform_groups || global.is_multiple_of(size);
+        let nearest = |axis: usize| (1..=size[axis]).rfind(|&size| allows(launch.size.global_size[axis], size));
+        Ok(launch.size.local_size.unwrap_or([0, 1, 2].map(|axis| nearest(axis).unwrap_or(1))))
     }
 
     fn launch(&mut self, program: &mut Program, launch: &Launch<'_>, host: &mut dyn Host) -> Result<Progress, Failure> {

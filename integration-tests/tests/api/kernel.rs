@@ -131,3 +131,28 @@ fn printed_text_comes_before_the_launch_ends() {
     let child = daemon.client("client");
     assert_eq!([child.line("said: "), child.line("said: ")], ["kernel", "host"]);
 }
+
+#[test]
+fn the_suggested_local_size_is_the_one_that_a_launch_gets_and_may_ask_for() {
+    let cl = Cl::new();
+    let (context, queue, sizes) = (cl.context.get(), cl.queue.get(), buffer(cl.context.get(), 0, &[0; 16]));
+    let suggest = |kernel, global: [usize; 2]| {
+        let mut local = [0; 3];
+        let (sizes, answer) = (global.as_ptr(), local.as_mut_ptr());
+        let status = extension!(clGetKernelSuggestedLocalWorkSizeKHR_t(queue, kernel, 2, null(), sizes, answer));
+        if status == 0 { Ok(local) } else { Err(status) }
+    };
+    let tell = "p[0] = get_local_size(0); p[1] = get_local_size(1);";
+    for (attribute, body) in [("", tell), ("", ""), ("__attribute__((reqd_work_group_size(3, 1, 1)))", tell)] {
+        let kernel = kernel(context, &format!("kernel {attribute} void k(global ulong *p) {{ {body} }}"));
+        assert_eq!(suggest(kernel, [3, 1]), Err(cl::CL_INVALID_KERNEL_ARGS));
+        set_argument(kernel, 0, &sizes);
+        assert_eq!(suggest(kernel, [3, 0]), Err(cl::CL_INVALID_GLOBAL_WORK_SIZE));
+        for global in [[6, 10], [3 * 10_007, 2]] {
+            let [x, y, untouched] = suggest(kernel, global).unwrap();
+            assert_eq!((global[0] % x, global[1] % y, untouched), (0, 0, 0));
+            enqueue!(clEnqueueNDRangeKernel(queue, kernel, 2, null(), global.as_ptr(), null())).unwrap();
+            assert!(body.is_empty() || contents(queue, sizes) == [x, y].map(usize::to_ne_bytes).concat());
+        }
+    }
+}

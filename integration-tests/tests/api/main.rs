@@ -4,6 +4,7 @@
 mod calls;
 
 mod callback_order;
+mod command_buffer;
 mod context;
 mod device;
 mod disconnection;
@@ -18,6 +19,7 @@ mod memory;
 mod platform;
 mod program;
 mod queue;
+mod recording;
 mod servers;
 mod svm;
 mod traffic;

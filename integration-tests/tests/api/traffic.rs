@@ -13,6 +13,7 @@ use opencl_sys as cl;
 
 use crate::calls::{NULL, buffer, build, contents, kernel, launch, noise, program, set_argument, source, wait};
 use crate::host_pointer::{Host, QUIET_ROUNDS};
+use crate::recording::Recording;
 use crate::usm;
 
 #[derive(Clone, Copy, Default, Debug)]
@@ -262,4 +263,28 @@ fn a_launch_with_indirect_access_sends_nothing_for_each_allocation() {
     let traffic = during(run);
     assert!(traffic.sent < 1000 && traffic.received < 6000, "{traffic:?}");
     assert_eq!(Host::at(pointers[5999], 1)[0], 2);
+}
+
+#[test]
+fn replaying_a_hundred_launches_sends_under_a_hundredth_of_their_bytes() {
+    const ROUNDS: usize = 20;
+    if is_parent(1) {
+        return;
+    }
+    let cl = Cl::new();
+    let (context, queue, recording) = (cl.context.get(), cl.queue.get(), Recording::new(cl.queue.get()));
+    let add = kernel(context, "kernel void k(global int *sum, global const int *step, int n) { *sum += *step * n; }");
+    let [sum, step] = [0_i32, 1].map(|first| buffer(context, 0, &first.to_ne_bytes()));
+    assert_eq!([set_argument(add, 0, &sum), set_argument(add, 1, &step), set_argument(add, 2, &1)], [0; 3]);
+    (0..100).for_each(|_| _ = recording.launch(add, [1, 1], &[]).unwrap());
+    assert_eq!(wait(recording.finalize().replay(&[]).unwrap()), 0);
+    let enqueued = during(|| {
+        for _ in 0..ROUNDS {
+            (0..100).for_each(|_| ok!(clEnqueueTask(queue, add, 0, null(), NULL.cast())));
+            ok!(clFinish(queue));
+        }
+    });
+    let replayed = during(|| (0..ROUNDS).for_each(|_| assert_eq!(wait(recording.replay(&[]).unwrap()), 0)));
+    assert!(replayed.sent * 100 < enqueued.sent, "{replayed:?} {enqueued:?}");
+    assert_eq!(contents(queue, sum), u32::try_from(100 + 200 * ROUNDS).unwrap().to_ne_bytes());
 }

@@ -11,6 +11,9 @@ mod graph;
 #[path = "../daemon/grpc.rs"]
 mod grpc;
 mod parcels;
+#[allow(dead_code)]
+#[path = "../api/recording.rs"]
+mod recording;
 mod relay;
 mod resume;
 

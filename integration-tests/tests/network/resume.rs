@@ -23,6 +23,7 @@ use tonic::codegen::http::Response;
 
 use crate::calls::{NULL, buffer, contents, kernel, launch, noise, set_argument, source, target};
 use crate::grpc::{self, Session};
+use crate::recording::Recording;
 use crate::relay::Relay;
 use crate::{go_on, pause, serve};
 
@@ -40,6 +41,8 @@ fn check_results_until_told_to_stop() {
     const SIZE: usize = 1 << 17;
     const MIX: &str = "kernel void k(global uchar *p, uchar n) { size_t i = get_global_id(0); p[i] = p[i] * 3 + n; }";
     let (cl, mut random, mut model) = (Cl::new(), fastrand::Rng::with_seed(4), noise(SIZE));
+    let has_command_buffers = cl.device.extensions().unwrap().contains("cl_khr_command_buffer");
+    let mut recorded = None::<(Recording, [u8; 2])>;
     let (context, queue, fresh) = (cl.context.get(), cl.queue.get(), noise(2 * SIZE));
     let (bytes, mut mix) = (buffer(context, 0, &model), kernel(context, MIX));
     println!("\npaused");
@@ -50,7 +53,22 @@ fn check_results_until_told_to_stop() {
         let (offset, from) = (random.usize(..=SIZE - size), &fresh[random.usize(..SIZE)..][..size]);
         match random.u8(..20) {
             0 => mix = kernel(context, MIX),
-            1..10 => {
+            1 if has_command_buffers => {
+                let (recording, added) = (Recording::new(queue), [byte, random.u8(..)]);
+                for byte in added {
+                    assert_eq!([set_argument(mix, 0, &bytes), set_argument(mix, 1, &byte)], [0; 2]);
+                    recording.launch(mix, [4096, 0], &[]).unwrap();
+                }
+                recorded = Some((recording.finalize(), added));
+            }
+            2..4 => {
+                let Some((recording, added)) = recorded else { continue };
+                recording.replay(&[]).unwrap();
+                for byte in added {
+                    model[..4096].iter_mut().for_each(|it| *it = it.wrapping_mul(3).wrapping_add(byte));
+                }
+            }
+            1 | 4..10 => {
                 assert_eq!([set_argument(mix, 0, &bytes), set_argument(mix, 1, &byte)], [0; 2]);
                 launch(queue, mix, 4096, &[]).unwrap();
                 model[..4096].iter_mut().for_each(|it| *it = it.wrapping_mul(3).wrapping_add(byte));

@@ -94,6 +94,24 @@ async fn commands_that_wait_are_limited_and_those_that_run_are_not() {
 }
 
 #[tokio::test]
+async fn recorded_commands_are_limited_until_their_buffer_is_released() {
+    use command::Command::{CreateCommandBuffer, Record, Release};
+    let daemon = Daemon::start(Transport::Tls);
+    let mut session = open(&mut client(&token(&daemon, "alice --queued-commands 10")).await, "cpu0").await.unwrap();
+    let fill = v1::record::Operation::Fill(v1::Fill { target: grpc::range(1, 0, 4), pattern: vec![1].into() });
+    session.send([grpc::buffer(1, 4)]).await;
+    let refusal = "the session is at its limit of 10 recorded commands";
+    for (id, count, reason) in [(1, 6, ""), (2, 5, refusal), (3, 4, ""), (4, 6, "")] {
+        let first = Release(v1::Release { object: Some(release::Object::CommandBuffer(1)) });
+        let create = CreateCommandBuffer(v1::CreateCommandBuffer { command_buffer: id });
+        let records = vec![Record(v1::Record { command_buffer: id, operation: Some(fill.clone()) }); count];
+        let replay = grpc::enqueue(id, Operation::Replay(v1::Replay { command_buffer: id }));
+        session.send((id == 4).then_some(first).into_iter().chain([create]).chain(records).chain([replay])).await;
+        assert_eq!(session.completion(id).await.unwrap().reason, reason);
+    }
+}
+
+#[tokio::test]
 async fn a_kernel_that_runs_too_long_ends_its_session_on_either_device() {
     let daemon = Daemon::start(Transport::Tls);
     let mut alice = client(&token(&daemon, "alice --kernel-time 200ms")).await;

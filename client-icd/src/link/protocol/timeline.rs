@@ -41,7 +41,10 @@ impl Timeline {
                     Some(Operation::AcquireHostAccess(it)) => transfer("copy in shared memory", &it.region),
                     Some(Operation::Copy(copy)) => transfer("copy", &copy.source),
                     Some(Operation::Fill(fill)) => transfer("fill", &fill.target),
-                    Some(Operation::Marker(_) | Operation::QuerySubGroups(_)) | None => return,
+                    Some(Operation::Replay(_)) => ("kernel", "command buffer", None),
+                    Some(Operation::Marker(_) | Operation::QuerySubGroups(_) | Operation::QueryLocalSize(_)) | None => {
+                        return;
+                    }
                 };
                 let Triple { x, y, z } = size.unwrap_or_default();
                 let span = DeviceSpan { category, name: name.into(), size: [x, y, z], times: [now; 2] };

@@ -69,8 +69,13 @@ pub fn show_usage(usage: Usage) {
 /// Names the launch that has run longest, by its event, its queue and its kernel. The daemon limits its time, and a
 /// fault fails it.
 pub fn show_launch(launch: Option<(u64, u64, &str)>) {
+    show_numbered_launch(launch.map_or(0, |(event, ..)| event), launch);
+}
+
+/// The same, where launches may share an event. The daemon starts its clock again whenever `number` changes.
+pub fn show_numbered_launch(number: u64, launch: Option<(u64, u64, &str)>) {
     fault::set_running(launch.unwrap_or_default());
-    show(|status_page| status_page.show_launch(launch.map(|(event, _, kernel)| (event, kernel))));
+    show(|status_page| status_page.show_launch(launch.map(|(_, _, kernel)| (number, kernel))));
 }
 
 fn show(write: impl FnOnce(&StatusPage)) {

@@ -10,4 +10,4 @@ pub(crate) use self::control::{
     await_session, buffers_take_server_memory, check_parcel, deposit_parcel, most_objects, most_queued_commands,
     reserve, send, show_usage, unpack_parcel, unreserve,
 };
-pub use self::control::{make_room, show_launch, times_kernels};
+pub use self::control::{make_room, show_launch, show_numbered_launch, times_kernels};

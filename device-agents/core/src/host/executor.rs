@@ -40,6 +40,11 @@ pub trait Executor {
     /// ahead of the launch, with a host that only notes the request and refuses it.
     fn prepare(&mut self, _program: &mut Self::Program, _launch: &Launch<'_>, _host: &mut dyn Host) {}
 
+    /// With `answers_local_size_queries`: the local size that a launch would get. It is one that the launch could ask for.
+    fn local_size(&mut self, _: &mut Self::Program, _: &Launch<'_>, _: &mut dyn Host) -> Result<[u64; 3], Failure> {
+        Err(Failure::unsupported())
+    }
+
     /// Runs a kernel to its end, or leaves it [`Progress::Running`], on the device or with [`Host::defer`]. If it
     /// faults in this process, call [`report_fault`](crate::report_fault).
     fn launch(
@@ -215,21 +220,40 @@ pub(super) fn missing_code<E: Executor, S>(
     launch: &KernelLaunch<Rc<RefCell<E::Program>>, S>,
     largest_shared_bytes: usize,
 ) -> Option<CodeRequest> {
-    let (mut program, mut host) = (launch.kernel.handle.try_borrow_mut().ok()?, NotingHost(None));
-    let KernelLaunch { ref kernel, ref arguments, size, compute_units, timeout, .. } = *launch;
-    let (kernel_index, kernel) = (kernel.index, &*kernel.info);
-    let launch =
-        Launch { id: 0, queue: 0, kernel_index, kernel, arguments, largest_shared_bytes, size, compute_units, timeout };
-    executor.prepare(&mut program, &launch, &mut host);
-    host.0
+    let (mut program, mut wanted) = (launch.kernel.handle.try_borrow_mut().ok()?, None);
+    let mut refuse = PlanningHost(|request| {
+        wanted.get_or_insert(request);
+        Err(Failure::unsupported())
+    });
+    executor.prepare(&mut program, &Launch::ahead(launch, largest_shared_bytes), &mut refuse);
+    wanted
 }
 
-struct NotingHost(Option<CodeRequest>);
+/// This may fetch the launch's code, because what the compiler finds bears on the choice.
+pub(super) fn local_size<E: Executor, S>(
+    executor: &mut E,
+    launch: &KernelLaunch<Rc<RefCell<E::Program>>, S>,
+    largest_shared_bytes: usize,
+) -> Result<[u64; 3], Failure> {
+    let (mut program, mut host) = (launch.kernel.handle.borrow_mut(), PlanningHost(daemon::fetch_code));
+    executor.local_size(&mut program, &Launch::ahead(launch, largest_shared_bytes), &mut host)
+}
 
-impl Host for NotingHost {
+impl<'a> Launch<'a> {
+    /// A launch that is only being planned, and so has no event and no queue.
+    fn ahead<K, S>(launch: &'a KernelLaunch<K, S>, largest_shared_bytes: usize) -> Self {
+        let KernelLaunch { ref kernel, ref arguments, size, compute_units, timeout, .. } = *launch;
+        let (kernel_index, kernel) = (kernel.index, &*kernel.info);
+        Self { id: 0, queue: 0, kernel_index, kernel, arguments, largest_shared_bytes, size, compute_units, timeout }
+    }
+}
+
+/// For such a launch. Its function answers the requests for code.
+struct PlanningHost<F: FnMut(CodeRequest) -> Result<Compiled, Failure>>(F);
+
+impl<F: FnMut(CodeRequest) -> Result<Compiled, Failure>> Host for PlanningHost<F> {
     fn code(&mut self, request: CodeRequest) -> Result<Compiled, Failure> {
-        self.0.get_or_insert(request);
-        Err(Failure::unsupported())
+        (self.0)(request)
     }
 
     fn print(&mut self, _: &[u8]) {}

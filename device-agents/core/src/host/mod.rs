@@ -206,6 +206,10 @@ impl<E: Executor> Backend for HostMemory<E> {
         self.running.values().flat_map(|launch| &launch.buffers).any(|used| Rc::ptr_eq(&used.pages, &buffer.pages))
     }
 
+    fn query_local_size(&mut self, launch: &KernelLaunch<Loaded<E>, Buffer>) -> Result<[u64; 3], Failure> {
+        executor::local_size(&mut self.executor, launch, self.largest_shared_bytes)
+    }
+
     fn share(&mut self, buffer: &Buffer, _: usize, file: &OwnedFd) -> Result<(), Failure> {
         buffer.pages.borrow_mut().move_into(file).map_err(|cause| Failure::new(CL_INVALID_OPERATION, cause.to_string()))
     }

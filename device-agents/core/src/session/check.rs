@@ -1,14 +1,17 @@
 //! A client's objects, and the validation of each command against them. This is the trust boundary.
 
+use std::cell::Cell;
 use std::os::fd::OwnedFd;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use ferricl_proto::v1::enqueue::Operation as Given;
-use ferricl_proto::v1::{self, Device, KernelInfo, QuerySubGroups};
+use ferricl_proto::v1::record::Operation as Recorded;
+use ferricl_proto::v1::{self, Device, KernelInfo, QueryLocalSize, QuerySubGroups};
 use opencl_sys as cl;
 
+use super::replay::{Recording, Replay};
 use super::run::{Runner, Work};
 use super::schedule::QueueOrder;
 use super::write::PendingWrite;
@@ -16,10 +19,12 @@ use crate::backend::{Backend, ImageBytes, Operation, Wait};
 use crate::daemon;
 use crate::failure::{Failure, Fatal, require};
 use crate::image;
-use crate::launch::{self, Kernel};
+use crate::launch::{self, Kernel, KernelLaunch};
 use crate::memory::{self, Memory, Quota, Storage};
 use crate::objects::Objects;
 use crate::region::Region;
+
+type Launch<B> = KernelLaunch<<B as Backend>::Kernel, <B as Backend>::Buffer>;
 
 pub struct Queue<Q> {
     pub handle: Q,
@@ -43,6 +48,9 @@ pub struct Tables<B: Backend> {
     pub memories: Objects<Memory<B::Buffer>>,
     pub programs: Objects<Program<B::Program>>,
     pub kernels: Objects<Rc<Kernel<B::Kernel>>>,
+    pub command_buffers: Objects<Rc<Recording<B>>>,
+    /// How many commands those hold, with those that have been released and are still being replayed.
+    recorded: Rc<Cell<usize>>,
 }
 
 impl<B: Backend> Tables<B> {
@@ -54,6 +62,8 @@ impl<B: Backend> Tables<B> {
             memories: Objects::new("memory object", cl::CL_INVALID_MEM_OBJECT),
             programs: Objects::new("program", cl::CL_INVALID_PROGRAM),
             kernels: Objects::new("kernel", cl::CL_INVALID_KERNEL),
+            command_buffers: Objects::new("command buffer", cl::CL_INVALID_COMMAND_BUFFER_KHR),
+            recorded: Rc::default(),
         }
     }
 
@@ -100,6 +110,22 @@ impl<B: Backend> Tables<B> {
         }))
     }
 
+    pub fn command_buffer(&self) -> Result<Rc<Recording<B>>, Failure> {
+        self.device.records_commands.then(|| Recording::new(&self.recorded)).ok_or_else(Failure::unsupported)
+    }
+
+    pub fn record(&mut self, record: v1::Record) -> Result<(), Fatal> {
+        let operation = match record.operation {
+            Some(Recorded::Launch(launch)) => {
+                self.launch(launch, self.device.compute_units).map(|it| it.map(Operation::Launch))
+            }
+            Some(Recorded::Copy(copy)) => self.copy(copy).map(Some),
+            Some(Recorded::Fill(fill)) => self.fill(fill).map(Some),
+            None => Err(Failure::unsupported()),
+        };
+        self.command_buffers.change(record.command_buffer, |buffer| operation?.map_or(Ok(()), |it| buffer.push(it)))
+    }
+
     pub fn share(&self, id: u64, file: Option<OwnedFd>, runner: &mut Runner<B>) -> Result<(), Fatal> {
         let file = file.ok_or_else(|| Fatal::Malformed("no file came with `ShareMemory`".into()))?;
         // If the buffer was never made, whatever uses it will say why.
@@ -117,19 +143,14 @@ impl<B: Backend> Tables<B> {
     /// Takes a command's operation, and turns it into work that the backend can trust.
     pub fn check(&self, enqueue: &mut v1::Enqueue, runner: &mut Runner<B>) -> Result<Work<B>, Failure> {
         let device = &self.device;
-        let compute_units = match enqueue.queue {
-            0 => device.compute_units,
-            id => self.queues.get(id)?.compute_units,
-        };
+        let compute_units = self.compute_units(enqueue.queue)?;
         if let Some(unknown) = enqueue.wait_for.iter().find(|&&id| !runner.scheduler.has_passed(id)) {
             let reason = format!("there is no event {unknown} to wait for");
             return Err(Failure::new(cl::CL_INVALID_EVENT_WAIT_LIST, reason));
         }
         Ok(match enqueue.operation.take().ok_or_else(Failure::unsupported)? {
             Given::Launch(launch) => {
-                let kernel = self.kernels.get(launch.kernel)?;
-                let launch = launch::check(launch, kernel, compute_units, device, &self.memories)?;
-                launch.map(Operation::Launch).map_or(Work::Nothing, Work::Execute)
+                self.launch(launch, compute_units)?.map(Operation::Launch).map_or(Work::Nothing, Work::Execute)
             }
             Given::Write(write) if !write.runs.is_empty() && !device.tracks_changes => {
                 return Err(Failure::new(cl::CL_INVALID_OPERATION, "the device writes only whole regions"));
@@ -153,22 +174,49 @@ impl<B: Backend> Tables<B> {
             Given::AcquireHostAccess(access) if device.shares_memory => {
                 self.region_in_file(access.region).map(|_| Work::HostAccess)?
             }
-            Given::Copy(copy) => {
-                let (source, target) = (self.region(copy.source)?, self.region(copy.target)?);
-                source.extent.check_copy_to(&target.extent)?;
-                Work::Execute(Operation::Copy(Box::new([source, target])))
-            }
-            Given::Fill(fill) => {
-                let target = self.region(fill.target)?;
-                target.extent.check_pattern(fill.pattern.len())?;
-                Work::Execute(Operation::Fill(target, fill.pattern))
+            Given::Copy(copy) => Work::Execute(self.copy(copy)?),
+            Given::Fill(fill) => Work::Execute(self.fill(fill)?),
+            Given::Replay(replay) => {
+                Work::Replay(Replay::new(self.command_buffers.get(replay.command_buffer)?, compute_units))
             }
             Given::Marker(_) => Work::Nothing,
             Given::QuerySubGroups(query) if device.answers_sub_group_queries => {
                 Work::Answer(self.answer(&query, &runner.backend)?)
             }
-            Given::AcquireHostAccess(_) | Given::QuerySubGroups(_) => return Err(Failure::unsupported()),
+            Given::QueryLocalSize(query) if device.answers_local_size_queries => {
+                Work::Answer(self.local_size(query, &mut runner.backend)?)
+            }
+            Given::AcquireHostAccess(_) | Given::QuerySubGroups(_) | Given::QueryLocalSize(_) => {
+                return Err(Failure::unsupported());
+            }
         })
+    }
+
+    fn compute_units(&self, queue: u64) -> Result<u32, Failure> {
+        Ok(if queue == 0 { self.device.compute_units } else { self.queues.get(queue)?.compute_units })
+    }
+
+    fn launch(&self, launch: v1::Launch, compute_units: u32) -> Result<Option<Launch<B>>, Failure> {
+        let kernel = self.kernels.get(launch.kernel)?;
+        launch::check(launch, kernel, compute_units, &self.device, &self.memories)
+    }
+
+    fn copy(&self, copy: v1::Copy) -> Result<Operation<B>, Failure> {
+        let (source, target) = (self.region(copy.source)?, self.region(copy.target)?);
+        source.extent.check_copy_to(&target.extent)?;
+        Ok(Operation::Copy(Box::new([source, target])))
+    }
+
+    fn fill(&self, fill: v1::Fill) -> Result<Operation<B>, Failure> {
+        let target = self.region(fill.target)?;
+        target.extent.check_pattern(fill.pattern.len())?;
+        Ok(Operation::Fill(target, fill.pattern))
+    }
+
+    fn local_size(&self, query: QueryLocalSize, backend: &mut B) -> Result<Bytes, Failure> {
+        let launch = self.launch(query.launch.unwrap_or_default(), self.compute_units(query.queue)?)?;
+        let empty = || Failure::new(cl::CL_INVALID_GLOBAL_WORK_SIZE, "the launch has no work-items");
+        Ok(backend.query_local_size(&launch.ok_or_else(empty)?)?.into_iter().flat_map(u64::to_le_bytes).collect())
     }
 
     fn file_transfer(

@@ -5,6 +5,7 @@
 //! ahead of the device.
 
 mod check;
+mod replay;
 mod run;
 mod schedule;
 pub mod threads;
@@ -204,6 +205,10 @@ impl<B: Backend> Session<B> {
             Command::CreateKernel(create) => {
                 tables.kernels.insert(create.kernel, tables.kernel(&create, &mut runner.backend))
             }
+            Command::CreateCommandBuffer(create) => {
+                tables.command_buffers.insert(create.command_buffer, tables.command_buffer())
+            }
+            Command::Record(record) => tables.record(record),
             Command::CreateUserEvent(create) => runner.scheduler.add_user_event(create.event),
             Command::SetUserEvent(set) => runner.scheduler.set_user_event(set),
             Command::ReleaseHostAccess(event) => runner.release_host_access(event),
@@ -213,6 +218,7 @@ impl<B: Backend> Session<B> {
                 Some(Object::Memory(id)) => tables.memories.release(id),
                 Some(Object::Program(id)) => tables.programs.release(id),
                 Some(Object::Kernel(id)) => tables.kernels.release(id),
+                Some(Object::CommandBuffer(id)) => tables.command_buffers.release(id),
                 Some(Object::Event(id)) => {
                     runner.scheduler.release(id);
                     Ok(())

@@ -9,6 +9,7 @@ use ferricl_proto::v1::Data;
 use ferricl_proto::v1::report::Report;
 use foldhash::HashMap;
 
+use super::replay::Replay;
 use super::schedule::Scheduler;
 use super::write::PendingWrite;
 use crate::backend::{Backend, Command, Operation, Progress, Transfer, Wait};
@@ -27,6 +28,7 @@ type Write<B> = PendingWrite<<B as Backend>::Buffer>;
 /// What a validated command does.
 pub enum Work<B: Backend> {
     Execute(Operation<B>),
+    Replay(Replay<B>),
     /// Its state is in `Runner::writes`, because its bytes may arrive before it starts.
     Write,
     /// With the name of the parcel that its bytes make, or an empty one.
@@ -65,14 +67,16 @@ pub struct Runner<B: Backend> {
     compiling: VecDeque<Task<B>>,
     /// Those that the client has acquired, and not yet released.
     host_accesses: HashMap<u64, Command<B>>,
+    /// Those that wait for the end of one of their steps.
+    replays: HashMap<u64, (Command<B>, Replay<B>)>,
     running: usize,
 }
 
 impl<B: Backend> Runner<B> {
     pub fn new(backend: B, stream: Box<dyn io::Write>) -> Self {
-        let (scheduler, writes, early_bytes, reads, compiling, host_accesses, running) = Default::default();
+        let (scheduler, writes, early_bytes, reads, compiling, host_accesses, replays, running) = Default::default();
         let reports = Reports::new(stream);
-        Self { backend, scheduler, reports, writes, early_bytes, reads, compiling, host_accesses, running }
+        Self { backend, scheduler, reports, writes, early_bytes, reads, compiling, host_accesses, replays, running }
     }
 
     /// Whether some work will end without the client's help.
@@ -124,11 +128,16 @@ impl<B: Backend> Runner<B> {
     }
 
     pub fn run_ready(&mut self) -> Result<(), Fatal> {
+        let mut resumed = Vec::new();
         loop {
             for (event, succeeded) in self.reports.ended.drain(..) {
                 self.running -= 1;
-                self.scheduler.complete(event, succeeded);
+                match self.replays.remove(&event) {
+                    Some(replay) if succeeded => resumed.push(replay),
+                    _ => self.scheduler.complete(event, succeeded),
+                }
             }
+            resumed.drain(..).try_for_each(|(command, replay)| self.continue_replay(command, replay))?;
             let next = (self.running < MOST_RUNNING).then(|| self.scheduler.start_next()).flatten();
             let Some((mut task, failed_wait)) = next else { return Ok(()) };
             if let Some(wait) = failed_wait {
@@ -177,6 +186,7 @@ impl<B: Backend> Runner<B> {
                 }
                 backend.execute(&mut command, operation, reports)
             }
+            Work::Replay(replay) => return self.continue_replay(command, replay),
             Work::Write => return self.start_write(command),
             Work::Read(source, parcel) => {
                 if !parcel.is_empty() {
@@ -201,6 +211,23 @@ impl<B: Backend> Runner<B> {
             }
         };
         self.submit(command, outcome)
+    }
+
+    /// Runs a replay's steps until one is left running. If that one fails, its own report ends the command.
+    fn continue_replay(&mut self, command: Command<B>, mut replay: Replay<B>) -> Result<(), Fatal> {
+        while let Some(operation) = replay.next() {
+            let mut step = command.step();
+            if let Err(error) = self.backend.execute(&mut step, operation, &mut self.reports) {
+                return self.submit(command, Err(error));
+            }
+            if let Progress::Running = self.backend.submit(&step) {
+                self.running += 1;
+                self.reports.await_end(command.event, step.ticket, true);
+                self.replays.insert(command.event, (command, replay));
+                return Ok(());
+            }
+        }
+        self.submit(command, Ok(()))
     }
 
     /// Closes a command. Its report leaves at once, because the next command may take any length of time.
