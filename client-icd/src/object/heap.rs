@@ -6,7 +6,7 @@
 use std::sync::{Arc, MutexGuard};
 use std::time::Duration;
 
-use ferricl_ipc::file::{BUFFER_ALIGNMENT, HUGE_PAGE};
+use ferricl_ipc::file::{self, BUFFER_ALIGNMENT, HUGE_PAGE};
 use rustc_hash::FxHashMap;
 
 use super::last_uses::LastUses;
@@ -84,7 +84,9 @@ pub struct Request {
 /// The allocation starts on `home`.
 pub fn allocate(context: &Arc<Context>, home: &Arc<Session>, request: Request) -> Result<usize> {
     let Request { kind, device, hints, flags, size, alignment } = request;
-    let sharing = if !context.is_distributed() && home.device.description.shares_memory && home.can_share() {
+    let fits_file = || file::check_length(size.max(MOST_SEGMENT_BYTES) as u64 + HUGE_PAGE as u64).is_ok();
+    let may_share = !context.is_distributed() && home.device.description.shares_memory;
+    let sharing = if may_share && home.can_share() && fits_file() {
         Sharing::File
     } else if kind == opencl_sys::CL_MEM_TYPE_DEVICE_INTEL {
         Sharing::DeviceOnly(home.clone())

@@ -297,6 +297,26 @@ fn wrong_pointers_and_wrong_frees_are_refused() {
 }
 
 #[test]
+fn an_allocation_that_does_not_fit_fails_at_once_and_freed_memory_makes_room() {
+    if role().is_none() {
+        let daemon = Daemon::start(Transport::Tls);
+        let token = Running::start(&mut daemon.manage("token add small --memory 8MiB")).line("ferricl:");
+        return Running::start(&mut rerun_as("client", &format!("ferricl:{token}"))).expect_success();
+    }
+    let cl = Cl::new();
+    let (context, queue) = (cl.context.get(), cl.queue.get());
+    for kind in [DEVICE, SHARED] {
+        let large = allocate(context, kind, (8 << 20) - 8192);
+        assert_eq!(try_allocate(context, kind, &[], 1 << 20, 0), Err(cl::CL_OUT_OF_RESOURCES));
+        let small = allocate(context, kind, 100);
+        assert_eq!(copy(queue, cl::CL_TRUE, small, source(&7_u8), 1), 0);
+        assert_eq!(read(queue, small, 1), [7]);
+        assert_eq!([large, small].map(|pointer| free(context, pointer)), [0; 2]);
+        assert_eq!(free(context, allocate(context, kind, 8 << 20)), 0);
+    }
+}
+
+#[test]
 fn fine_grained_svm_needs_no_map() {
     let cl = Cl::new();
     let (context, queue) = (cl.context.get(), cl.queue.get());
