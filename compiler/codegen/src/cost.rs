@@ -64,6 +64,8 @@ pub const MASKED_LANE_ACCESS: f64 = 4.5;
 pub const GATHER: f64 = 6.0;
 /// A scalar branch on data, which is often mispredicted.
 pub const DATA_BRANCH: f64 = 8.0;
+/// One lane's compare-and-exchange in a loop, which goes round again for each other lane that has the same address.
+pub const RETRIED_EXCHANGE: f64 = 12.0;
 pub const INTEGER_DIVISION: f64 = 8.0;
 pub const SATURATING_CONVERSION: f64 = 4.0;
 /// The factor on a divergent loop, which goes on until its last lane has left.
@@ -83,6 +85,8 @@ pub const MAX_LANES: usize = 32;
 pub const TOLERATED_PRESSURE: usize = 2;
 /// The factor by which keeping a kernel's own vectors whole may raise its count of instructions.
 pub const TOLERATED_WORK: f64 = 1.5;
+/// A kernel with a smaller share of scattered accesses is vectorised however much it branches.
+pub const COHERENT_FAR_SHARE: f64 = 0.3;
 /// A kernel whose gathers come to more accesses than this runs scalar, unless it has this many instructions for each.
 pub const MAX_LANE_ACCESSES: usize = 1_600;
 pub const WORK_FOR_EACH_GATHER: usize = 12;
@@ -158,6 +162,8 @@ pub const STACK_VARIABLE_BYTES: u64 = 16 << 10;
 
 /// How many values, branches or accesses an analysis follows before it gives its safe answer.
 pub const SEARCH_LIMIT: usize = 64;
+/// In longer scalar code, operations on a vector's components are not joined again.
+pub const MAX_REJOINED_INSTRUCTIONS: usize = 3_000;
 /// An address is taken apart into at most this many terms.
 pub const MAX_ADDRESS_TERMS: usize = 48;
 /// The most buffers that get an alias scope. Each one's accesses list all the others.

@@ -27,6 +27,7 @@ pub fn instructions(kernel: &Kernel, analysis: &Analysis, form: Form) -> Vec<f64
             || is_vector && share < 1.0 && is_far(kernel, analysis, value)
         {
             true => cost::MASKED_LANE_ACCESS,
+            false if diverges && value.is(Opcode::LLVMAtomicCmpXchg) => cost::RETRIED_EXCHANGE,
             false => instruction(kernel, value, lanes, form),
         };
         let total: f64 = analysis.cfg.blocks[block].instructions().into_iter().filter(counts).map(of).sum();
@@ -111,6 +112,20 @@ pub fn accesses(kernel: &Kernel, analysis: &Analysis) -> f64 {
     };
     let blocks = analysis.cfg.blocks.iter().zip(frequencies(&analysis.cfg));
     blocks.map(|(block, frequency)| frequency * block.instructions().into_iter().filter_map(of).sum::<f64>()).sum()
+}
+
+/// The share of the accesses that differ between work-items which are usually made lane by lane.
+pub fn far_share(kernel: &Kernel, analysis: &Analysis) -> f64 {
+    let (mut far, mut all) = (0.0, f64::MIN_POSITIVE);
+    for (block, frequency) in analysis.cfg.blocks.iter().zip(frequencies(&analysis.cfg)) {
+        let differs =
+            |value: &Value| value.accessed_address().is_some_and(|it| analysis.divergence.shape(it) != Shape::Uniform);
+        for access in block.instructions().into_iter().filter(differs) {
+            all += frequency;
+            far += if is_far(kernel, analysis, access) { frequency } else { 0.0 };
+        }
+    }
+    far / all
 }
 
 /// How much of a vector register one work-item's value fills. A component takes a 32-bit lane at least.

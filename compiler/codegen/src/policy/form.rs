@@ -7,7 +7,7 @@ use crate::analysis::{self, Analysis, Shape};
 use crate::cost;
 use crate::kernel::Kernel;
 use crate::plan::VectorPlan;
-use ferricl_llvm::{Module, Value, reach};
+use ferricl_llvm::{Module, Opcode, Value, reach};
 use std::collections::HashMap;
 
 /// Why a kernel will run one work-item at a time in every launch, if it will. Its sub-groups then hold one.
@@ -62,10 +62,14 @@ pub fn prefers_scalar(kernel: &Kernel, one_vector: VectorPlan) -> Option<&'stati
         return None;
     }
     let total = |form| estimate::instructions(kernel, &analysis, form).into_iter().sum::<f64>();
-    if total(Form::Vectorised) > total(Form::Scalar) && !has_clamped_loop(kernel, one_vector) {
+    let all = analysis.function.instructions();
+    // Neighbours that work on neighbouring data, such as pixels, mostly take the same paths.
+    let is_coherent = analysis.cfg.blocks.len() <= kernel.costs.max_blocks_in_loop
+        && estimate::far_share(kernel, &analysis) < cost::COHERENT_FAR_SHARE
+        && !all.iter().any(|value| value.is(Opcode::LLVMAtomicCmpXchg));
+    if !is_coherent && total(Form::Vectorised) > total(Form::Scalar) && !has_clamped_loop(kernel, one_vector) {
         return Some("its work-items take different paths, and do little on them but scattered accesses");
     }
-    let all = analysis.function.instructions();
     let gathers = all.iter().filter(|&&it| analysis.is_gather(it) && estimate::is_far(kernel, &analysis, it)).count();
     let is_long = !kernel.costs.fast_gathers && gathers * one_vector.lanes > cost::MAX_LANE_ACCESSES;
     (is_long && gathers * cost::WORK_FOR_EACH_GATHER > all.len())
