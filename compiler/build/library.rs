@@ -22,8 +22,18 @@ const SHAPES: &[&str] = &[
 ];
 
 /// The sources whose functions ask about the running item, or deal with other items. The rest only compute.
-const WITH_EFFECTS: &[&str] =
-    &["async_copy", "atomic", "atomic_c11", "atomic_float", "collective", "sub_group", "work_item"];
+const WITH_EFFECTS: &[&str] = &[
+    "async_copy",
+    "atomic",
+    "atomic_c11",
+    "atomic_float",
+    "collective",
+    "sub_group",
+    "sub_group_arithmetic",
+    "sub_group_block",
+    "sub_group_shuffle",
+    "work_item",
+];
 
 /// The sources whose functions take dozens of operations for each element.
 const LONG: &[&str] = &[

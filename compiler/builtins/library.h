@@ -3,6 +3,7 @@
 // A function that works on each element alone is written for scalars only, and one that takes a
 // pointer for the generic address space only: the compiler derives the other overloads.
 
+#pragma once
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
 #pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
 #pragma OPENCL EXTENSION cl_khr_int64_extended_atomics : enable

@@ -12,6 +12,9 @@ use crate::call_graph::{self, CallGraph};
 use crate::factors::Ids;
 use crate::only_read::is_only_read;
 
+/// The attribute, and the metadata that Clang makes of it.
+pub const REQUIRED_SUB_GROUP_SIZE: &str = "intel_reqd_sub_group_size";
+
 const FEW_ITERATIONS: i64 = 8;
 
 pub fn program(
@@ -148,6 +151,10 @@ fn sizes(kernel: Function, attribute: &str) -> Vec<u64> {
     sizes.map(|size| size.cast_unsigned() & u64::from(u32::MAX)).collect()
 }
 
+pub fn required_sub_group_size(kernel: Function) -> Option<u64> {
+    sizes(kernel, REQUIRED_SUB_GROUP_SIZE).pop()
+}
+
 fn attributes(kernel: Function) -> String {
     let mut attributes = Vec::new();
     for name in ["reqd_work_group_size", "work_group_size_hint"] {
@@ -155,6 +162,7 @@ fn attributes(kernel: Function) -> String {
             attributes.push(format!("{name}({x},{y},{z})"));
         }
     }
+    attributes.extend(required_sub_group_size(kernel).map(|size| format!("{REQUIRED_SUB_GROUP_SIZE}({size})")));
     if let [example, signed] = kernel.function_metadata("vec_type_hint")[..] {
         let name = type_name(example.ty(), signed.as_int() != Some(0));
         attributes.push(format!("vec_type_hint({name})"));

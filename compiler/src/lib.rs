@@ -18,6 +18,7 @@ mod options;
 mod precompile;
 mod program;
 mod spirv;
+mod sub_groups;
 
 pub use code::generate;
 pub use precompile::own_target;

@@ -15,7 +15,7 @@ use crate::call_graph::CallGraph;
 use crate::dsp::{self, Objects};
 use crate::front_end::{self, Dialect, as_path};
 use crate::options::{Options, PARTIAL_VERSION, Purpose};
-use crate::{builtins, check, code, describe, effects, narrow_sizes, precompile, spirv};
+use crate::{builtins, check, code, describe, effects, narrow_sizes, precompile, spirv, sub_groups};
 
 enum Failure {
     Options(String),
@@ -69,7 +69,7 @@ fn run(job: &BuildJob, host: &Target, client: Client, log: &mut String) -> Resul
     } else {
         let mut binary = build.make(host).map_err(|failure| build.explain(failure))?;
         let named = (!job.target.is_empty()).then(|| precompile::target(&job.target)).transpose().map_err(error)?;
-        set_sub_group_sizes(&mut binary, build.hexagon.as_ref().or(named.as_ref()).unwrap_or(host));
+        sub_groups::set_sizes(&mut binary, build.hexagon.as_ref().or(named.as_ref()).unwrap_or(host));
         // Machine code that it came with was made for other sub-group sizes.
         let precompiled = named.as_ref().map(|target| precompile::precompile(&binary, &job.target, target));
         binary.precompiled = precompiled.transpose().map_err(error)?;
@@ -240,29 +240,8 @@ impl Build<'_> {
             dsp::finish(&mut binary, std::mem::take(&mut self.objects), target).map_err(error)?;
             return Ok(binary);
         }
-        for index in 0..binary.info.kernels.len() {
-            let kernel = &binary.info.kernels[index];
-            let (name, effects) = (&kernel.name, &effects[&kernel.name]);
-            let mut reason = ferricl_codegen::scalar_reason(module, name);
-            // Other kernels that spin are found at their launch. This one's program may ask for its sub-groups' size.
-            let is_in_doubt = executable && !binary.is_scalar() && effects.uses_sub_groups && effects.signals;
-            if reason.is_none() && is_in_doubt && code::may_spin(&binary, kernel, host).map_err(error)? {
-                reason = Some("its work-items may wait for each other".into());
-            }
-            if let Some(reason) = reason {
-                self.log.push_str(&format!("note: kernel `{name}` runs one work-item at a time: {reason}\n"));
-                binary.info.kernels[index].sub_group_size = 1;
-            }
-        }
+        sub_groups::settle(&mut binary, module, &effects, host, self.log).map_err(error)?;
         Ok(binary)
-    }
-}
-
-/// A binary may come from a machine with other vectors. A size of one, which marks a scalar kernel, stays.
-fn set_sub_group_sizes(binary: &mut Binary, target: &Target) {
-    let size = if binary.is_scalar() { 1 } else { target.sub_group_size() as u64 };
-    for kernel in binary.info.kernels.iter_mut().filter(|kernel| kernel.sub_group_size != 1) {
-        kernel.sub_group_size = size;
     }
 }
 

@@ -71,6 +71,7 @@ fn added_extensions(device: &Device) -> impl Iterator<Item = (&'static str, cl::
         ("cl_khr_icd", first, true),
         ("cl_khr_spirv_queries", first, device.property(cl::CL_DEVICE_SPIRV_CAPABILITIES).is_some()),
         ("cl_khr_suggested_local_work_size", first, device.description().answers_local_size_queries),
+        ("cl_intel_required_subgroup_size", first, device.property(cl::CL_DEVICE_SUB_GROUP_SIZES_INTEL).is_some()),
         ("cl_intel_unified_shared_memory", first, device.has_usm()),
     ];
     all.into_iter().filter_map(|(name, version, is_offered)| is_offered.then_some((name, version)))
@@ -175,6 +176,10 @@ pub fn get_info(handle: Handle<Device>, name: u32) -> Result<Info> {
             Value::Size(size) => Info::of(host_size(*size)),
             Value::Text(text) => Info::text(text),
             Value::NameVersions(list) => Info::list(&list.items),
+            // The daemon's sizes have eight bytes, whatever the program's have.
+            Value::Raw(bytes) if name == cl::CL_DEVICE_SUB_GROUP_SIZES_INTEL => {
+                Info::list(&sizes(&Vec::from_iter(bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes))))
+            }
             Value::Raw(bytes) => Info::bytes(bytes),
         },
     })

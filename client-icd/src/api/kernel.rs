@@ -65,7 +65,7 @@ pub fn function_on(kernel: &Kernel, device: Handle<Device>) -> Result<(Arc<Devic
 
 pub fn get_work_group_info(kernel: Handle<Kernel>, device: Handle<Device>, name: u32) -> Result<Info> {
     let kernel = kernel.get()?;
-    let (_, binary, index) = function_on(&kernel, device)?;
+    let (device, binary, index) = function_on(&kernel, device)?;
     let built = &binary.kernels()[index];
     let required = |axis: usize| built.required_local_size.get(axis).map_or(0, |&size| host_size(size));
     Ok(match name {
@@ -74,6 +74,10 @@ pub fn get_work_group_info(kernel: Handle<Kernel>, device: Handle<Device>, name:
         cl::CL_KERNEL_LOCAL_MEM_SIZE => Info::of(kernel.local_bytes(built)),
         cl::CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE => Info::of(host_size(built.preferred_size_multiple)),
         cl::CL_KERNEL_PRIVATE_MEM_SIZE => Info::of(built.private_memory_bytes),
+        // Zero would promise that nothing spills, and there is no machine code until the launch.
+        cl::CL_KERNEL_SPILL_MEM_SIZE_INTEL if device.property(cl::CL_DEVICE_SUB_GROUP_SIZES_INTEL).is_some() => {
+            Info::of(built.private_memory_bytes.max(1))
+        }
         cl::CL_KERNEL_GLOBAL_WORK_SIZE => bail!(CL_INVALID_VALUE, "only a built-in kernel has a global work size"),
         _ => return Err(Info::unknown(name)),
     })

@@ -40,6 +40,11 @@ pub fn get_info(
         cl::CL_KERNEL_LOCAL_SIZE_FOR_SUB_GROUP_COUNT if value.is_null() => (sizes(1)?, 3),
         cl::CL_KERNEL_LOCAL_SIZE_FOR_SUB_GROUP_COUNT => (sizes(1)?, (size / size_of::<usize>()).clamp(1, 3)),
         cl::CL_KERNEL_MAX_NUM_SUB_GROUPS | cl::CL_KERNEL_COMPILE_NUM_SUB_GROUPS => (Vec::new(), 1),
+        cl::CL_KERNEL_COMPILE_SUB_GROUP_SIZE_INTEL
+            if device.property(cl::CL_DEVICE_SUB_GROUP_SIZES_INTEL).is_some() =>
+        {
+            return Info::of(built.required_sub_group_size as usize).give(size, value, size_ret);
+        }
         _ => return Err(Info::unknown(name)),
     };
     let answer = match context.session_of(&device).filter(|_| device.description().answers_sub_group_queries) {
@@ -59,6 +64,7 @@ fn work_out(kernel: &KernelInfo, name: u32, input: &[usize], outputs: usize) -> 
     let product = |sizes: &[usize]| sizes.iter().copied().fold(1, usize::saturating_mul);
     let required = Vec::from_iter(kernel.required_local_size.iter().copied().map(host_size));
     match name {
+        cl::CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE if kernel.required_sub_group_size > 0 => vec![width],
         cl::CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE => vec![product(input).min(width)],
         cl::CL_KERNEL_SUB_GROUP_COUNT_FOR_NDRANGE => vec![product(input).div_ceil(width)],
         cl::CL_KERNEL_LOCAL_SIZE_FOR_SUB_GROUP_COUNT => {

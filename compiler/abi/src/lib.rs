@@ -6,6 +6,7 @@ pub mod binary;
 pub mod call;
 pub mod dsp;
 pub mod host_features;
+pub mod il;
 pub mod image;
 pub mod language;
 pub mod precompiled;

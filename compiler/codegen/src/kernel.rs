@@ -44,12 +44,13 @@ impl<'a> Kernel<'a> {
         let functions = module.function(&info.name).and_then(|kernel| analysis::callees_first(kernel).ok());
         let is_unoptimised =
             |function: Function| function.attribute_value(AttributeIndex::Function, "optnone").is_some();
+        let settled = usize::try_from(info.sub_group_size).ok().filter(|&size| size > 1);
         Self {
             module,
             info,
             target,
             costs: target.costs,
-            assumed: Assumptions::of(variant, target.sub_group_size()),
+            assumed: Assumptions::of(variant, settled.unwrap_or(target.sub_group_size())),
             debug: variant.scalar && functions.into_iter().flatten().any(is_unoptimised),
             effects: Effects::default(),
             plan: VectorPlan::SCALAR,

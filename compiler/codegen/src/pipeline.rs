@@ -79,7 +79,7 @@ impl Pipeline<'_, '_> {
 
     /// Returns whether the kernel uses sub-group functions at any local size. This one may have made them dead code.
     fn prepare(&mut self) -> Result<bool> {
-        if let Some(reason) = policy::scalar_reason(self.kernel.module, &self.kernel.info.name) {
+        if let Some(reason) = policy::scalar_reason(self.kernel.module, self.kernel.info) {
             self.kernel.assumed.make_scalar();
             self.kernel.remarks.scalar_reason = Some(reason);
         }

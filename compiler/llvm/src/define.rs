@@ -54,8 +54,9 @@ impl Function {
 
     pub fn set_metadata(self, kind: &str, items: &[Value]) {
         let kind = ffi!(LLVMGetMDKindIDInContext(context(), kind.as_ptr().cast(), count(kind.len())));
-        let node = Value::node(items);
-        let node = ffi!(LLVMValueAsMetadata(node.0));
+        // As a `Value`, a node of one constant would turn into that constant.
+        let mut items: Vec<_> = items.iter().map(|item| ffi!(LLVMValueAsMetadata(item.0))).collect();
+        let node = ffi!(LLVMMDNodeInContext2(context(), items.as_mut_ptr(), items.len()));
         ffi!(LLVMGlobalSetMetadata(self.0.0, kind, node));
     }
 

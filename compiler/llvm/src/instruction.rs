@@ -162,6 +162,13 @@ impl Value {
         ffi!(LLVMGetIsDisjoint(self.0)) != 0
     }
 
+    /// Does nothing unless it is an integer operation that can overflow.
+    pub fn promise_no_signed_wrap(self) {
+        if [Opcode::LLVMAdd, Opcode::LLVMSub, Opcode::LLVMMul, Opcode::LLVMShl].into_iter().any(|it| self.is(it)) {
+            ffi!(LLVMSetNSW(self.0, 1));
+        }
+    }
+
     /// Its fast-math flags, as `llvm_sys::LLVMFastMath*` bits.
     pub fn fast_math(self) -> u32 {
         let able = self.is_instruction() && ffi!(LLVMCanValueUseFastMathFlags(self.0)) != 0;

@@ -24,6 +24,7 @@ use files::{Files, normalise};
 const SOURCE_PATH: &str = "program.cl";
 const BUILT_IN_DIR: &str = "/<built-in>";
 const BASE_HEADER: (&str, &str) = ("opencl-c-base.h", include_str!(concat!(env!("CLANG_HEADERS"), "/opencl-c-base.h")));
+const INTEL_HEADER: (&str, &str) = ("intel_sub_groups.h", include_str!("intel_sub_groups.h"));
 
 const COMMON_ARGUMENTS: &[&str] = &[
     "-O2",
@@ -61,6 +62,9 @@ const UNRESERVED_NAMES: &[(&str, &str)] = &[
     ("bit_reverse", "cl_khr_extended_bit_ops"),
     ("bitfield_", "cl_khr_extended_bit_ops"),
     ("clock_read_", "cl_khr_kernel_clock"),
+    // In OpenCL C 1.2, this extension is what brings the plain sub-group functions.
+    ("get_sub_group_", "cl_intel_subgroups"),
+    ("sub_group_", "cl_intel_subgroups"),
 ];
 
 /// The device that a source is for, and how strictly it is read.
@@ -84,13 +88,18 @@ pub fn compile(
 ) -> (Option<Module>, String) {
     let path = if options.debug { language::debug_source_name(&source) } else { SOURCE_PATH.into() };
     let leniency = leniency(dialect);
-    let mut built_in = vec![BASE_HEADER];
+    let mut built_in = vec![BASE_HEADER, INTEL_HEADER];
     if !matches!(dialect, Dialect::Cpu) {
         built_in.extend(ferricl_dsp_monitor::HEADERS.iter().copied().chain([("leniency.h", leniency.as_str())]));
     }
     let source = SourceFile { path: path.into(), contents: Some(source) };
-    let arguments = arguments(options, dialect, !headers.is_empty());
-    let (module, log) = run(arguments.clone(), &source, headers, &built_in, client);
+    let mut arguments = arguments(options, dialect, !headers.is_empty());
+    let (mut module, mut log) = run(arguments.clone(), &source, headers, &built_in, client);
+    // Its hundreds of declarations would slow every build, so only a source that misses them gets them.
+    if module.is_none() && matches!(dialect, Dialect::Cpu) && log.contains("'intel_sub_group_") {
+        arguments.extend(["-include".into(), format!("{BUILT_IN_DIR}/{}", INTEL_HEADER.0).into()]);
+        (module, log) = run(arguments.clone(), &source, headers, &built_in, client);
+    }
     let clashing = UNRESERVED_NAMES.iter().filter(|(start, _)| module.is_none() && log.contains(&format!("'{start}")));
     let hidden = Vec::from_iter(clashing.map(|(_, extension)| OsString::from(format!("-U{extension}"))));
     if hidden.is_empty() {
@@ -133,6 +142,8 @@ fn arguments(options: &Options, dialect: Dialect, has_headers: bool) -> Vec<OsSt
     let (mut version, extensions, features) = match dialect {
         Dialect::Cpu => {
             add(&["-triple=nvptx64", "-D__IMAGE_SUPPORT__=1", "-D__OPENCL_VERSION__=300", "-DCL_VERSION_3_1=310"]);
+            // Clang has this extension's attribute, but not its name.
+            add(&["-Dcl_intel_required_subgroup_size"]);
             (options.version, language::EXTENSIONS, language::FEATURES)
         }
         Dialect::Dsp | Dialect::Ti(_) => {

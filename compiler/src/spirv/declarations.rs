@@ -1,67 +1,25 @@
 //! Everything that comes before a module's functions.
 
+use ferricl_abi::il;
 use ferricl_codegen::{CONSTANT, LOCAL};
 use ferricl_llvm::{Linkage, Opcode, Type, Value};
-use spirv::{AddressingModel, Capability, Decoration, ExecutionMode, LinkageType, MemoryModel, Op, StorageClass};
+use spirv::{AddressingModel, Decoration, ExecutionMode, LinkageType, MemoryModel, Op, StorageClass};
 
 use super::reader::Reader;
 use super::stream::{self, Id, Instruction, Result};
-
-const CAPABILITIES: &[Capability] = &[
-    Capability::Addresses,
-    Capability::AtomicFloat16AddEXT,
-    Capability::AtomicFloat16MinMaxEXT,
-    Capability::AtomicFloat32AddEXT,
-    Capability::AtomicFloat32MinMaxEXT,
-    Capability::AtomicFloat64AddEXT,
-    Capability::AtomicFloat64MinMaxEXT,
-    Capability::BitInstructions,
-    Capability::DotProduct,
-    Capability::DotProductInput4x8Bit,
-    Capability::DotProductInput4x8BitPacked,
-    Capability::ExpectAssumeKHR,
-    Capability::Float16,
-    Capability::Float16Buffer,
-    Capability::Float64,
-    Capability::GenericPointer,
-    Capability::Groups,
-    Capability::Image1D,
-    Capability::ImageBasic,
-    Capability::ImageBuffer,
-    Capability::ImageReadWrite,
-    Capability::Int16,
-    Capability::Int64,
-    Capability::Int64Atomics,
-    Capability::Int8,
-    Capability::Kernel,
-    Capability::Linkage,
-    Capability::LiteralSampler,
-    Capability::Sampled1D,
-    Capability::SampledBuffer,
-    Capability::ShaderClockKHR,
-    Capability::SubgroupDispatch,
-    Capability::Vector16,
-];
 
 impl<'a> Reader<'a> {
     pub fn declare(&mut self, instruction: Instruction<'a>) -> Result<()> {
         let word = |index| instruction.word(index);
         match instruction.op {
-            Op::Capability => match Capability::from_u32(word(0)?) {
-                Some(capability) if CAPABILITIES.contains(&capability) => {}
-                Some(capability) => return Err(format!("this device lacks {capability:?}")),
-                None => return Err(format!("capability {} is unknown", word(0)?)),
-            },
             Op::MemoryModel => {
                 if instruction.operands != [AddressingModel::Physical64 as u32, MemoryModel::OpenCL as u32] {
                     return Err("this device needs Physical64 and OpenCL".into());
                 }
             }
-            Op::ExtInstImport => match stream::text(instruction.from(1)).0 {
-                name if name == "OpenCL.std" => self.standard_set = Some(word(0)?),
-                name if name.starts_with("NonSemantic.") || name.to_lowercase().contains("debug") => {}
-                name => return Err(format!("the instruction set {name} is not supported")),
-            },
+            Op::ExtInstImport if stream::text(instruction.from(1)).0 == il::INSTRUCTION_SET => {
+                self.standard_set = Some(word(0)?);
+            }
             Op::ExecutionMode => self.contraction &= word(1)? != ExecutionMode::ContractionOff as u32,
             Op::Name => drop(self.names.insert(word(0)?, stream::text(instruction.from(1)).0)),
             Op::Decorate | Op::DecorateId => self.decorations.entry(word(0)?).or_default().push(instruction.from(1)),
@@ -77,11 +35,10 @@ impl<'a> Reader<'a> {
                 self.inputs.push((word(1)?, word(0)?));
             }
             Op::Variable => self.declare_variable(instruction)?,
-            // Kernels are made last, and the rest has no effect on the code.
-            Op::EntryPoint | Op::ExecutionModeId | Op::Extension | Op::DecorationGroup | Op::DecorateString => {}
-            Op::MemberDecorate | Op::MemberDecorateString | Op::GroupMemberDecorate | Op::MemberName => {}
-            Op::Source | Op::SourceContinued | Op::SourceExtension | Op::String | Op::ModuleProcessed => {}
-            Op::Line | Op::NoLine | Op::Nop | Op::ExtInst => {}
+            // Requirements are checked first, kernels are made last, and the rest has no effect on the code.
+            Op::Capability | Op::Extension | Op::ExtInstImport | Op::EntryPoint | Op::ExecutionModeId => {}
+            Op::DecorationGroup | Op::DecorateString | Op::ExtInst => {}
+            Op::MemberDecorate | Op::MemberDecorateString | Op::GroupMemberDecorate => {}
             _ if self.declare_type(instruction)? => {}
             _ => self.define(instruction, self.constant(instruction)?)?,
         }
@@ -154,6 +111,10 @@ impl<'a> Reader<'a> {
             return false;
         };
         definition.set_name(&name);
+        if kind == [LinkageType::LinkOnceODR as u32] {
+            // Unlike LLVM's `linkonce`, this stays for a module that is linked later.
+            definition.set_linkage(Linkage::LLVMWeakODRLinkage);
+        }
         kind == [LinkageType::Import as u32]
     }
 }

@@ -70,7 +70,7 @@ impl Reader<'_> {
         for &(id, pointer_type) in self.inputs.iter().filter(|(id, _)| used.contains(id)) {
             let ty = self.data_type(self.pointee(pointer_type)?)?;
             let name = work_item_function(self.decoration(id, Decoration::BuiltIn).and_then(<[u32]>::first))?;
-            let value = if ty.is_vector() {
+            let value = if ty.is_vector() && !name.ends_with("_mask") {
                 let ask = |axis| self.call(name, ty.scalar(), &[Unsigned.of(Value::i32(axis))]);
                 self.vector(ty, (0..ty.lanes()).map(ask))
             } else {
@@ -113,8 +113,7 @@ impl Reader<'_> {
                 }
                 self.define(instruction, variable)?;
             }
-            Op::LoopMerge | Op::SelectionMerge | Op::LifetimeStart | Op::LifetimeStop => {}
-            Op::Line | Op::NoLine | Op::Nop | Op::FunctionEnd => {}
+            Op::FunctionEnd => {}
             Op::ExtInst if Some(instruction.word(2)?) != self.standard_set => {}
             _ if self.perform(instruction)? => {}
             _ => self.define(instruction, self.evaluate(instruction)?)?,
@@ -168,6 +167,12 @@ fn work_item_function(built_in: Option<&u32>) -> Result<&'static str> {
         Some(BuiltIn::NumEnqueuedSubgroups) => "get_enqueued_num_sub_groups",
         Some(BuiltIn::SubgroupId) => "get_sub_group_id",
         Some(BuiltIn::SubgroupLocalInvocationId) => "get_sub_group_local_id",
-        _ => return Err("an input variable is not one of OpenCL's built-in ones".into()),
+        Some(BuiltIn::SubgroupEqMask) => "get_sub_group_eq_mask",
+        Some(BuiltIn::SubgroupGeMask) => "get_sub_group_ge_mask",
+        Some(BuiltIn::SubgroupGtMask) => "get_sub_group_gt_mask",
+        Some(BuiltIn::SubgroupLeMask) => "get_sub_group_le_mask",
+        Some(BuiltIn::SubgroupLtMask) => "get_sub_group_lt_mask",
+        Some(other) => return Err(format!("this device lacks the built-in variable {other:?}")),
+        None => return Err("an input variable is not one of OpenCL's built-in ones".into()),
     })
 }

@@ -1,40 +1,58 @@
 //! Instructions that the items of a work-group or a sub-group run together.
 
 use ferricl_llvm::{IntPredicate, Type, Value};
-use spirv::{Op, Scope};
+use spirv::{GroupOperation, Op, Scope};
 
 use super::calls::Argument;
-use super::calls::Sign::{Signed, Unsigned};
+use super::calls::Sign::{self, Signed, Unsigned};
 use super::reader::Reader;
 use super::stream::{Instruction, Result};
 
 impl Reader<'_> {
     pub fn evaluate_group(&self, instruction: Instruction<'_>) -> Result<Value> {
-        let (builder, int) = (&self.builder, Type::int(32));
-        let (ty, operand) = (|| self.result_type(instruction), |index| self.operand(instruction, index));
+        let (op, operand) = (instruction.op, |index| self.operand(instruction, index));
         let group = || self.group_name(instruction, 2);
-        let (operation, sign) = match instruction.op {
-            Op::GroupIAdd | Op::GroupFAdd => ("add", Signed),
-            Op::GroupSMin | Op::GroupFMin => ("min", Signed),
-            Op::GroupSMax | Op::GroupFMax => ("max", Signed),
-            Op::GroupUMin => ("min", Unsigned),
-            Op::GroupUMax => ("max", Unsigned),
+        if let Some((operation, sign)) = uniform_operation(op) {
+            return self.combine(instruction, group()?, operation, sign);
+        }
+        if let Some((operation, sign)) = non_uniform_operation(op) {
+            self.require_sub_group(instruction)?;
+            return self.combine(instruction, "sub_group_non_uniform", operation, sign);
+        }
+        match op {
             Op::GroupAll | Op::GroupAny => {
-                let name = format!("{}_{}", group()?, if instruction.op == Op::GroupAll { "all" } else { "any" });
-                return Ok(self.truth(self.call(&name, int, &[Signed.of(builder.resize(operand(3)?, int, false))])));
+                let name = format!("{}_{}", group()?, if op == Op::GroupAll { "all" } else { "any" });
+                Ok(self.truth(self.call(&name, Type::int(32), &[self.predicate(operand(3)?)?])))
             }
+            Op::GroupBroadcast if group()? == "sub_group" => self.exchange("sub_group_broadcast", instruction, 3..4),
             Op::GroupBroadcast => {
-                let id_type = if group()? == "sub_group" { int } else { Type::int(64) };
-                let ids = self.elements(operand(4)?).into_iter().map(|id| builder.resize(id, id_type, false));
-                let arguments: Vec<_> = [operand(3)?].into_iter().chain(ids).map(|value| Unsigned.of(value)).collect();
-                return Ok(self.call(&format!("{}_broadcast", group()?), ty()?, &arguments));
+                let value = self.as_number(operand(3)?)?;
+                let ids =
+                    self.elements(operand(4)?).into_iter().map(|id| self.builder.resize(id, Type::int(64), false));
+                let arguments: Vec<_> = [value].into_iter().chain(ids).map(|value| Unsigned.of(value)).collect();
+                Ok(self.restore(self.call("work_group_broadcast", value.ty(), &arguments), operand(3)?.ty()))
             }
-            Op::GroupAsyncCopy => return self.async_copy(instruction),
-            _ => return self.evaluate_image(instruction),
+            Op::GroupAsyncCopy => self.async_copy(instruction),
+            _ => self.evaluate_sub_group(instruction),
+        }
+    }
+
+    /// A reduction or a scan, by the functions that start with `prefix`.
+    fn combine(&self, instruction: Instruction<'_>, prefix: &str, operation: &str, sign: Sign) -> Result<Value> {
+        let given = self.operand(instruction, 4)?;
+        let value = self.as_number(given)?;
+        let mut arguments = vec![sign.of(value)];
+        let name = match GroupOperation::from_u32(instruction.word(3)?) {
+            Some(GroupOperation::Reduce) => format!("{prefix}_reduce"),
+            Some(GroupOperation::InclusiveScan) => format!("{prefix}_scan_inclusive"),
+            Some(GroupOperation::ExclusiveScan) => format!("{prefix}_scan_exclusive"),
+            Some(GroupOperation::ClusteredReduce) if prefix != "work_group" => {
+                arguments.push(self.word_argument(self.operand(instruction, 5)?)?);
+                "sub_group_clustered_reduce".into()
+            }
+            _ => return Err("this group operation is not supported".into()),
         };
-        let kind = ["reduce", "scan_inclusive", "scan_exclusive"].get(instruction.word(3)? as usize);
-        let name = format!("{}_{}_{operation}", group()?, kind.ok_or("this group operation is not supported")?);
-        Ok(self.call(&name, ty()?, &[sign.of(operand(4)?)]))
+        Ok(self.restore(self.call(&format!("{name}_{operation}"), value.ty(), &arguments), given.ty()))
     }
 
     /// How OpenCL C's functions for this execution scope start.
@@ -67,4 +85,34 @@ impl Reader<'_> {
         ];
         Ok(self.call("async_work_group_strided_copy", event.ty(), &arguments))
     }
+}
+
+fn uniform_operation(op: Op) -> Option<(&'static str, Sign)> {
+    Some(match op {
+        Op::GroupIAdd | Op::GroupFAdd => ("add", Signed),
+        Op::GroupIMulKHR | Op::GroupFMulKHR => ("mul", Signed),
+        Op::GroupSMin | Op::GroupFMin => ("min", Signed),
+        Op::GroupSMax | Op::GroupFMax => ("max", Signed),
+        Op::GroupUMin => ("min", Unsigned),
+        Op::GroupUMax => ("max", Unsigned),
+        Op::GroupBitwiseAndKHR | Op::GroupLogicalAndKHR => ("and", Unsigned),
+        Op::GroupBitwiseOrKHR | Op::GroupLogicalOrKHR => ("or", Unsigned),
+        Op::GroupBitwiseXorKHR | Op::GroupLogicalXorKHR => ("xor", Unsigned),
+        _ => return None,
+    })
+}
+
+fn non_uniform_operation(op: Op) -> Option<(&'static str, Sign)> {
+    Some(match op {
+        Op::GroupNonUniformIAdd | Op::GroupNonUniformFAdd => ("add", Signed),
+        Op::GroupNonUniformIMul | Op::GroupNonUniformFMul => ("mul", Signed),
+        Op::GroupNonUniformSMin | Op::GroupNonUniformFMin => ("min", Signed),
+        Op::GroupNonUniformSMax | Op::GroupNonUniformFMax => ("max", Signed),
+        Op::GroupNonUniformUMin => ("min", Unsigned),
+        Op::GroupNonUniformUMax => ("max", Unsigned),
+        Op::GroupNonUniformBitwiseAnd | Op::GroupNonUniformLogicalAnd => ("and", Unsigned),
+        Op::GroupNonUniformBitwiseOr | Op::GroupNonUniformLogicalOr => ("or", Unsigned),
+        Op::GroupNonUniformBitwiseXor | Op::GroupNonUniformLogicalXor => ("xor", Unsigned),
+        _ => return None,
+    })
 }

@@ -76,6 +76,11 @@ impl Reader<'_> {
         Ok(())
     }
 
+    /// The arguments that name a place in an image.
+    pub fn image_at(&self, image: Id, at: Value) -> Result<Vec<Argument>> {
+        Ok([self.image(image)?.arguments, vec![self.coordinates(at)]].concat())
+    }
+
     fn image(&self, id: Id) -> Result<Image> {
         let (mut value, mut ty) = self.typed_value(id)?;
         let mut sampler = None;

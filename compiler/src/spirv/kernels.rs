@@ -6,9 +6,10 @@ use ferricl_llvm::{Builder, Function, Type, Value};
 use spirv::{Decoration, ExecutionMode, FunctionParameterAttribute, Op};
 
 use super::functions::parameters;
+use super::hints::is_hint_mode;
 use super::reader::{Reader, Shape, within};
 use super::stream::{self, Id, Instruction, Result};
-use crate::describe::type_name;
+use crate::describe::{REQUIRED_SUB_GROUP_SIZE, type_name};
 
 impl Reader<'_> {
     pub fn define_kernels<'b>(
@@ -94,9 +95,13 @@ impl Reader<'_> {
             Some(ExecutionMode::LocalSizeId) => ("reqd_work_group_size", self.values(instruction.from(2))?),
             Some(ExecutionMode::LocalSizeHint) => ("work_group_size_hint", literals()),
             Some(ExecutionMode::LocalSizeHintId) => ("work_group_size_hint", self.values(instruction.from(2))?),
-            Some(ExecutionMode::VecTypeHint | ExecutionMode::ContractionOff) => return Ok(()),
+            Some(ExecutionMode::SubgroupSize) => {
+                kernel.set_metadata(REQUIRED_SUB_GROUP_SIZE, &[Type::int(32).constant(instruction.word(2)?.into())]);
+                return Ok(());
+            }
+            Some(mode) if mode == ExecutionMode::ContractionOff || is_hint_mode(mode) => return Ok(()),
             Some(mode) => return Err(format!("the mode {mode:?} is not supported")),
-            None => return Err("the mode is unknown".into()),
+            None => return Err(format!("mode {} is unknown", instruction.word(1)?)),
         };
         if sizes.len() != 3 || sizes.iter().any(|size| size.as_int().is_none()) {
             return Err("it needs three constant sizes".into());

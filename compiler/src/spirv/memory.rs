@@ -30,7 +30,9 @@ impl Reader<'_> {
             Op::AtomicFlagClear => drop(self.atomic("store", instruction, 0, Some(Signed.of(Value::i32(0))))?),
             Op::MemoryBarrier => self.fence(instruction, 0),
             Op::ControlBarrier => {
-                if [Scope::Device as u32, Scope::CrossDevice as u32].contains(&self.constant_operand(instruction, 1)?) {
+                // Unoptimised code computes the scope, which may then be any.
+                let scope = self.constant_operand(instruction, 1).unwrap_or(Scope::Device as u32);
+                if [Scope::Device as u32, Scope::CrossDevice as u32].contains(&scope) {
                     self.fence(instruction, 1);
                 }
                 let name = format!("{}_barrier", self.group_name(instruction, 0)?);
@@ -38,6 +40,7 @@ impl Reader<'_> {
             }
             Op::GroupWaitEvents => drop(self.call("barrier", Type::void(), &[Unsigned.of(Value::i32(ALL_MEMORY))])),
             Op::AssumeTrueKHR => self.assume(instruction)?,
+            Op::SubgroupBlockWriteINTEL | Op::SubgroupImageBlockWriteINTEL => self.write_block(instruction)?,
             Op::ImageWrite => self.write_image(instruction)?,
             _ => return Ok(false),
         }
@@ -130,10 +133,14 @@ impl Reader<'_> {
         Ok(self.call(&format!("atomic_{name}_explicit"), if name == "store" { Type::void() } else { ty }, &arguments))
     }
 
-    /// The operands from `first` on are the scope, which is taken to be the device, and the semantics.
+    /// The operands from `first` on are the scope and the semantics.
     fn fence(&self, instruction: Instruction<'_>, first: usize) {
+        const WORK_GROUP_SCOPE: usize = 1;
         const DEVICE_SCOPE: usize = 2;
-        let scope = Argument::named(Value::i32(DEVICE_SCOPE), "memory_scope");
+        let scope = self.constant_operand(instruction, first).ok().and_then(Scope::from_u32);
+        let is_narrow = matches!(scope, Some(Scope::Workgroup | Scope::Subgroup | Scope::Invocation));
+        let scope =
+            Argument::named(Value::i32(if is_narrow { WORK_GROUP_SCOPE } else { DEVICE_SCOPE }), "memory_scope");
         let arguments = [Unsigned.of(Value::i32(ALL_MEMORY)), self.order(instruction, first + 1), scope];
         self.call("atomic_work_item_fence", Type::void(), &arguments);
     }

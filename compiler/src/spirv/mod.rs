@@ -14,7 +14,9 @@ mod kernels;
 mod memory;
 mod operations;
 mod reader;
+mod requirements;
 mod stream;
+mod sub_groups;
 mod types;
 mod validate;
 
@@ -32,7 +34,10 @@ const LAYOUT: &str = "e-p6:32:32-i64:64-i128:128-i256:256-v16:16-v32:32-n16:32:6
 
 pub fn translate(input: &SpirvModule) -> Result<Module> {
     let words = stream::words(&input.words)?;
-    let instructions = stream::instructions(&words)?;
+    let (mut instructions, is_whole) = stream::instructions(&words);
+    // A missing capability explains an unknown instruction better than its opcode does.
+    requirements::check(&instructions).and(is_whole)?;
+    instructions.retain(|instruction| !hints::is_skipped(instruction.op));
     let first_function = instructions.iter().position(|instruction| instruction.op == Op::Function);
     let (declarations, functions) = instructions.split_at(first_function.unwrap_or(instructions.len()));
     let functions: Vec<_> = functions.split_inclusive(|instruction| instruction.op == Op::FunctionEnd).collect();

@@ -5,12 +5,10 @@ use spirv::{Decoration, Op};
 
 use super::calls::Sign::{self, Signed, Unsigned};
 use super::calls::rounding_suffix;
+use super::hints::CONTRACT;
 use super::reader::Reader;
 use super::stream::{Instruction, Result};
 use crate::describe::type_name;
-
-/// LLVM's fast-math flag that allows fusing.
-const CONTRACT: u32 = 1 << 5;
 
 impl Reader<'_> {
     /// Builds an instruction that has a result.
@@ -21,7 +19,7 @@ impl Reader<'_> {
             let (a, b) = (a?, b?);
             // A shift's count may have another width.
             let b = if b.ty() == a.ty() { b } else { builder.resize(b, a.ty(), false) };
-            return Ok(self.arithmetic(opcode, a, b));
+            return Ok(self.relax(instruction.word(1)?, self.arithmetic(opcode, a, b)));
         }
         if let Some(predicate) = int_predicate(op) {
             return Ok(builder.compare(predicate, a?, b?));
@@ -32,6 +30,7 @@ impl Reader<'_> {
         Ok(match op {
             Op::Undef => ty?.undefined(),
             Op::CopyObject | Op::CopyLogical => a?,
+            Op::ArithmeticFenceEXT => builder.freeze(a?),
             Op::SNegate => builder.sub(ty?.zero(), a?),
             Op::FNegate => builder.negate_float(a?),
             Op::Not | Op::LogicalNot => builder.not(a?),
@@ -153,7 +152,7 @@ impl Reader<'_> {
         Ok(self.builder.cast(opcode, value, ty))
     }
 
-    fn reinterpret(&self, value: Value, ty: Type) -> Value {
+    pub fn reinterpret(&self, value: Value, ty: Type) -> Value {
         let (builder, address) = (&self.builder, Type::int(64));
         match (value.ty().is_pointer(), ty.is_pointer()) {
             (true, _) if !ty.is_vector() => builder.cast_pointer(value, ty),

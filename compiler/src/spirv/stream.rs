@@ -1,6 +1,6 @@
 //! Splits a SPIR-V module into instructions, and reads their operands.
 
-use ferricl_abi::language::SPIRV_VERSIONS;
+use ferricl_abi::il;
 use spirv::Op;
 
 pub type Result<T> = std::result::Result<T, String>;
@@ -27,22 +27,25 @@ pub fn words(bytes: &[u8]) -> Result<Vec<u32>> {
         return Err("it is cut short".into());
     }
     let (major, minor) = (read(words[1]) >> 16, read(words[1]) >> 8 & 0xff);
-    if !SPIRV_VERSIONS.contains(&(major, minor)) {
+    if !il::VERSIONS.contains(&(major, minor)) {
         return Err(format!("version {major}.{minor} is not supported"));
     }
     Ok(words[HEADER_WORDS..].iter().map(|&word| read(word)).collect())
 }
 
-pub fn instructions(mut words: &[u32]) -> Result<Vec<Instruction<'_>>> {
+/// The instructions before any that is unknown or cut short, and the error that says so.
+pub fn instructions(mut words: &[u32]) -> (Vec<Instruction<'_>>, Result<()>) {
     let mut instructions = Vec::new();
     while let Some(&first) = words.first() {
         let (length, code) = ((first >> 16) as usize, first & 0xffff);
-        let op = Op::from_u32(code).ok_or_else(|| format!("opcode {code} is unknown"))?;
-        let operands = words.get(1..length).ok_or_else(|| format!("Op{op:?} is cut short"))?;
-        instructions.push(Instruction { op, operands });
+        match (Op::from_u32(code), words.get(1..length)) {
+            (Some(op), Some(operands)) => instructions.push(Instruction { op, operands }),
+            (Some(op), None) => return (instructions, Err(format!("Op{op:?} is cut short"))),
+            (None, _) => return (instructions, Err(format!("opcode {code} is unknown"))),
+        }
         words = &words[length..];
     }
-    Ok(instructions)
+    (instructions, Ok(()))
 }
 
 impl<'a> Instruction<'a> {

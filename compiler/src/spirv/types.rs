@@ -13,7 +13,8 @@ pub fn address_space(class: u32) -> Result<u32> {
         Some(StorageClass::CrossWorkgroup) => Ok(GLOBAL),
         Some(StorageClass::Workgroup) => Ok(LOCAL),
         Some(StorageClass::UniformConstant) => Ok(CONSTANT),
-        _ => Err(format!("storage class {class} is not OpenCL's")),
+        Some(other) => Err(format!("this device lacks the storage class {other:?}")),
+        None => Err(format!("storage class {class} is unknown")),
     }
 }
 

@@ -27,7 +27,7 @@ fn has_numbers(ty: Type) -> bool {
 
 /// Each block must end in a branch or a return, before anything asks for its successors.
 pub fn check_blocks(body: &[Instruction<'_>]) -> Result<()> {
-    let ops: Vec<_> = body.iter().map(|it| it.op).filter(|op| !matches!(op, Op::Line | Op::NoLine | Op::Nop)).collect();
+    let ops: Vec<_> = body.iter().map(|it| it.op).collect();
     let ends = [Op::Branch, Op::BranchConditional, Op::Switch, Op::Return, Op::ReturnValue, Op::Unreachable];
     let is_sound = |pair: &[Op]| ends.contains(&pair[0]) == matches!(pair[1], Op::Label | Op::FunctionEnd);
     let is_whole = ops.last() == Some(&Op::FunctionEnd) && ops.windows(2).all(is_sound);
@@ -63,6 +63,7 @@ impl Reader<'_> {
             Op::ConstantSampler => result()?.is_pointer(),
             Op::SNegate => has_ints(of(2)?) && of(2)? == result()?,
             Op::Not | Op::LogicalNot | Op::Any | Op::All => has_ints(of(2)?),
+            Op::ArithmeticFenceEXT => has_reals(of(2)?),
             Op::FNegate | Op::IsNan | Op::IsInf | Op::IsFinite | Op::IsNormal | Op::SignBitSet => has_reals(of(2)?),
             Op::SMod => alike(has_ints)?,
             Op::FMod | Op::FRem | Op::Dot => alike(has_reals)?,

@@ -1,7 +1,7 @@
 //! The device's answers to `clGetDeviceInfo`.
 
 use ferricl_abi::call::ALIGNMENT;
-use ferricl_abi::{image, language};
+use ferricl_abi::{il, image, language};
 use ferricl_core::printf;
 use ferricl_proto::v1::property::Value::{self, Long, Size, Text, Word};
 use ferricl_proto::v1::{AddressRange, Device, DeviceKind, NameVersion, NameVersions, Property, SupportedImageFormat};
@@ -21,7 +21,14 @@ pub const SHARED_ADDRESSES: AddressRange = if cfg!(target_arch = "x86_64") {
 };
 
 /// Extensions that add nothing to the language.
-const API_EXTENSIONS: &[&str] = &["cl_khr_expect_assume", "cl_khr_image2d_from_buffer"];
+const API_EXTENSIONS: &[&str] = &[
+    "cl_intel_spirv_subgroups",
+    "cl_khr_expect_assume",
+    "cl_khr_il_program",
+    "cl_khr_image2d_from_buffer",
+    "cl_khr_spirv_linkonce_odr",
+    "cl_khr_spirv_no_integer_wrap_decoration",
+];
 
 pub fn describe(machine: &Machine) -> Device {
     // The rest is left to the system and to the programs themselves.
@@ -78,9 +85,10 @@ fn language() -> Vec<(u32, Value)> {
     let list = |items| Value::NameVersions(NameVersions { items });
     let versions = language::VERSIONS.iter().map(|&version| named("OpenCL C", version)).collect();
     let features = language::FEATURES.iter().map(|name| named(name, (3, 0))).collect();
-    let ils = language::SPIRV_VERSIONS.iter().map(|&version| named("SPIR-V", version)).collect();
-    let il_names: Vec<_> =
-        language::SPIRV_VERSIONS.iter().map(|(major, minor)| format!("SPIR-V_{major}.{minor}")).collect();
+    let ils = il::VERSIONS.iter().map(|&version| named("SPIR-V", version)).collect();
+    let il_names: Vec<_> = il::VERSIONS.iter().map(|(major, minor)| format!("SPIR-V_{major}.{minor}")).collect();
+    let capabilities = il::CAPABILITIES.iter().flat_map(|&capability| (capability as u32).to_le_bytes());
+    let sub_group_sizes = language::SUB_GROUP_SIZES.iter().flat_map(|size| size.to_le_bytes());
     let most_sub_groups = u32::try_from(language::MAX_WORK_GROUP_SIZE).expect("work-groups are not that large");
     let atomics = cl::CL_DEVICE_ATOMIC_ORDER_RELAXED
         | cl::CL_DEVICE_ATOMIC_ORDER_ACQ_REL
@@ -96,6 +104,9 @@ fn language() -> Vec<(u32, Value)> {
         (cl::CL_DEVICE_OPENCL_C_FEATURES, list(features)),
         (cl::CL_DEVICE_IL_VERSION, Text(il_names.join(" "))),
         (cl::CL_DEVICE_ILS_WITH_VERSION, list(ils)),
+        (cl::CL_DEVICE_SPIRV_EXTENDED_INSTRUCTION_SETS, Text(il::INSTRUCTION_SET.into())),
+        (cl::CL_DEVICE_SPIRV_EXTENSIONS, Text(il::EXTENSIONS.join(" "))),
+        (cl::CL_DEVICE_SPIRV_CAPABILITIES, Value::Raw(capabilities.collect())),
         (cl::CL_DEVICE_BUILT_IN_KERNELS, Text(String::new())),
         (cl::CL_DEVICE_BUILT_IN_KERNELS_WITH_VERSION, list(Vec::new())),
         (cl::CL_DEVICE_MAX_PARAMETER_SIZE, Size(4096)),
@@ -112,6 +123,7 @@ fn language() -> Vec<(u32, Value)> {
         (cl::CL_DEVICE_WORK_GROUP_COLLECTIVE_FUNCTIONS_SUPPORT, Word(cl::CL_TRUE)),
         (cl::CL_DEVICE_GENERIC_ADDRESS_SPACE_SUPPORT, Word(cl::CL_TRUE)),
         (cl::CL_DEVICE_MAX_NUM_SUB_GROUPS, Word(most_sub_groups)),
+        (cl::CL_DEVICE_SUB_GROUP_SIZES_INTEL, Value::Raw(sub_group_sizes.collect())),
         (cl::CL_DEVICE_SUB_GROUP_INDEPENDENT_FORWARD_PROGRESS, Word(cl::CL_FALSE)),
     ]
 }

@@ -8,4 +8,7 @@ mod features;
 mod options;
 mod refusals;
 mod spirv;
+mod spirv_hints;
 mod spirv_numbers;
+mod sub_group_sizes;
+mod sub_groups;

@@ -3,12 +3,12 @@
 use crate::spirv::{module, results};
 
 /// What each item stores as `%result`, in a module with these capabilities.
-fn stored(capabilities: &[&str], annotations: &str, declarations: &str, body: &str) -> Result<Vec<u32>, String> {
+pub fn stored(capabilities: &[&str], annotations: &str, declarations: &str, body: &str) -> Result<Vec<u32>, String> {
     let capabilities: String = capabilities.iter().map(|name| format!("OpCapability {name} ")).collect();
     results(&module(&capabilities, annotations, declarations, &format!("{body}  OpStore %word %result")))
 }
 
-fn each(expected: impl Fn(u32) -> u32) -> Result<Vec<u32>, String> {
+pub fn each(expected: impl Fn(u32) -> u32) -> Result<Vec<u32>, String> {
     Ok((0..40).map(expected).collect())
 }
 

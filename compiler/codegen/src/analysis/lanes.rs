@@ -31,7 +31,7 @@ impl Analysis {
             Some(Primitive::LocalId(axis)) if axis == plan.row_axis() && plan.rows > 1 => Some(Shape::PER_VECTOR),
             Some(Primitive::Lane) => Some(index),
             Some(Primitive::SubGroupBallot) => Some(Shape::PER_VECTOR),
-            Some(Primitive::SubGroupShuffle) => Some(Shape::Varying),
+            Some(Primitive::SubGroupShuffle) => None,
             Some(_) => Some(Shape::Uniform),
         };
         let (cfg, rules) =

@@ -2,6 +2,7 @@
 
 use super::address::offset_of;
 use crate::ir::dot_product::DotProduct;
+use crate::ir::primitive::Primitive;
 use crate::ir::symbols::is_outlined;
 use ferricl_llvm::{AttributeIndex, Layout, Opcode, Value};
 
@@ -89,11 +90,17 @@ fn reads_clock(call: Value) -> bool {
     call.callee().is_some_and(|callee| callee.name() == "llvm.readcyclecounter")
 }
 
+/// Whether this is a shuffle in which all of a sub-group asks for the same lane.
+fn is_broadcast(call: Value, shape_of: impl Fn(Value) -> Shape) -> bool {
+    Primitive::called_by(call) == Some(Primitive::SubGroupShuffle) && shape_of(call.operand(1)).is_vector_uniform()
+}
+
 /// The shape of an instruction other than a phi, given those of its operands.
 pub fn infer(instruction: Value, shape_of: impl Fn(Value) -> Shape, rules: &Rules) -> Shape {
     let each_item_acts = match instruction.opcode() {
         Opcode::LLVMAtomicRMW | Opcode::LLVMAtomicCmpXchg => true,
         Opcode::LLVMCall if reads_clock(instruction) => return Shape::PER_VECTOR,
+        Opcode::LLVMCall if is_broadcast(instruction, &shape_of) => return Shape::PER_VECTOR,
         Opcode::LLVMCall => !is_pure(instruction),
         _ => false,
     };

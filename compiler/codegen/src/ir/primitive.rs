@@ -23,6 +23,7 @@ pub enum Primitive {
     IsLocal,
     IsPrivate,
     SubGroupSize,
+    RequiredSubGroupSize,
     SubGroupShuffle,
     SubGroupBallot,
     /// The work-item's position among those of its iteration.
@@ -53,6 +54,7 @@ impl Primitive {
             ("is_local", _) => Self::IsLocal,
             ("is_private", _) => Self::IsPrivate,
             ("sub_group_size", _) => Self::SubGroupSize,
+            ("required_sub_group_size", _) => Self::RequiredSubGroupSize,
             ("sub_group_shuffle", _) => Self::SubGroupShuffle,
             ("sub_group_ballot", _) => Self::SubGroupBallot,
             ("lane", _) => Self::Lane,

@@ -10,7 +10,7 @@ const SUFFIX: &str = ".cl";
 /// Starts the names of the vectoriser's own stack slots, which hold nothing from one instruction to the next.
 pub const SCRATCH: &str = "scratch";
 
-/// Starts the names of the built-in library's functions that are not worth inlining. They only compute.
+/// Starts the names of the built-in library's functions that are not worth inlining. They ask nothing of the work-item.
 pub const OUTLINED: &str = "outlined.";
 
 /// `kernel` keeps its name. Every object of one program gets the same names, by which they share its variables.

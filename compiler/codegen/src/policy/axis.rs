@@ -12,12 +12,13 @@ use ferricl_llvm::Value;
 pub fn one_vector(kernel: &Kernel) -> Option<VectorPlan> {
     let widest = kernel.costs.lanes;
     let (axis, lanes) = match kernel.assumed.local_size {
-        Some(size) if !kernel.effects.uses_sub_groups => {
+        _ if kernel.effects.uses_sub_groups => (0, kernel.assumed.sub_group_size),
+        Some(size) => {
             // Neighbours in x usually touch neighbouring memory, which is worth more than width.
             let axis = (0..3).find(|&axis| size[axis] >= cost::MIN_LANES).or((0..3).find(|&axis| size[axis] > 1))?;
             (axis, widest.min(usize::try_from(size[axis].next_power_of_two()).unwrap_or(widest)))
         }
-        _ => (0, widest),
+        None => (0, widest),
     };
     let masks_tail = !kernel.assumed.size_divisor(axis).is_multiple_of(lanes as u64);
     Some(VectorPlan { axis, lanes, masks_tail, ..VectorPlan::SCALAR })

@@ -8,11 +8,14 @@ use crate::cost;
 use crate::kernel::Kernel;
 use crate::plan::VectorPlan;
 use ferricl_llvm::{Module, Opcode, Value, reach};
+use ferricl_proto::v1::KernelInfo;
 use std::collections::HashMap;
 
-/// Why a kernel will run one work-item at a time in every launch, if it will. Its sub-groups then hold one.
-pub fn scalar_reason(module: &Module, kernel: &str) -> Option<String> {
-    let functions = analysis::callees_first(module.function(kernel)?).ok()?;
+/// Why a kernel will run one work-item at a time in every launch, if it will. Its sub-groups then hold one, so
+/// one that requires more never does.
+pub fn scalar_reason(module: &Module, kernel: &KernelInfo) -> Option<String> {
+    let function = module.function(&kernel.name).filter(|_| kernel.required_sub_group_size == 0)?;
+    let functions = analysis::callees_first(function).ok()?;
     let bytes: u64 = functions.into_iter().map(|function| analysis::private_bytes(module.layout(), function)).sum();
     let limit = cost::MAX_VECTORISED_PRIVATE_BYTES;
     (bytes > limit).then(|| format!("it has {bytes} bytes of private memory, and the vectoriser's limit is {limit}"))

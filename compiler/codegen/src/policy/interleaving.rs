@@ -11,6 +11,10 @@ use std::ops::RangeInclusive;
 
 /// Extends the kernel's plan of one vector.
 pub fn interleave(kernel: &Kernel) -> VectorPlan {
+    // Interleaved vectors run in step, so one could not wait for another.
+    if kernel.effects.may_spin() {
+        return kernel.plan;
+    }
     let (plan, analysis) = (kernel.plan, kernel.analyse(kernel.plan));
     let most = most_affordable(kernel, &analysis);
     if kernel.has_row_loops {

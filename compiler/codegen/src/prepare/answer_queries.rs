@@ -57,6 +57,7 @@ pub fn run(kernel: &mut Kernel) -> Result<()> {
                 lies_in(builder, call, offset_of!(Group, stack)),
             ),
             Primitive::SubGroupSize => Value::i32(assumed.sub_group_size),
+            Primitive::RequiredSubGroupSize => call.ty().constant(kernel.info.required_sub_group_size.into()),
             Primitive::SubGroupShuffle if alone => call.operand(0),
             Primitive::SubGroupBallot if alone => builder.resize(call.operand(0), call.ty(), false),
             Primitive::SubGroupShuffle | Primitive::SubGroupBallot | Primitive::Lane => continue,

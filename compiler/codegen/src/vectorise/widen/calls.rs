@@ -63,6 +63,12 @@ impl Widener<'_> {
                 };
                 self.vectors(call.operand(0)).into_iter().enumerate().map(ballot).collect()
             }
+            Primitive::SubGroupShuffle if self.shape(call) == Shape::PER_VECTOR => {
+                let last = Value::i32(self.plan.lanes - 1);
+                let pick =
+                    |(values, lane)| builder.extract(builder.freeze(values), builder.and(builder.freeze(lane), last));
+                self.vectors(call.operand(0)).into_iter().zip(self.first_lanes(call.operand(1))).map(pick).collect()
+            }
             Primitive::SubGroupShuffle => {
                 let shuffle = |(values, sources): (Value, Value)| {
                     let last = builder.splat(Value::i32(self.plan.lanes - 1), self.plan.lanes);
