@@ -61,6 +61,14 @@ fn run_starts_only_the_agent_that_is_needed() {
 }
 
 #[test]
+fn run_shows_its_devices_to_sycl_unless_the_user_has_chosen() {
+    const VARIABLE: &str = "SYCL_DEVICE_ALLOWLIST";
+    let seen = |command: &mut Command| finish(command.args(["run", "--", "printenv", VARIABLE])).output;
+    assert_eq!(seen(ferricl().env_remove(VARIABLE)).trim(), "BackendName:opencl");
+    assert_eq!(seen(ferricl().env(VARIABLE, "DeviceType:gpu")).trim(), "DeviceType:gpu");
+}
+
+#[test]
 #[cfg(target_arch = "x86_64")]
 fn the_cpu_acts_as_the_processor_that_is_named() {
     let run = |target, command: &[&str]| {

@@ -83,6 +83,9 @@ pub async fn run(options: Options) -> anyhow::Result<ExitStatus> {
     .await?
 }
 
+/// DPC++'s runtime hides every processor that is not run by Intel's driver, unless this says otherwise.
+const SYCL_VARIABLE: &str = "SYCL_DEVICE_ALLOWLIST";
+
 async fn run_command(
     options: &Options,
     servers: &str,
@@ -103,6 +106,7 @@ async fn run_command(
         // Only a directory suits both loaders, and old Khronos ones need its final slash.
         .env("OCL_ICD_VENDORS", vendors.join(""))
         .env_remove("OCL_ICD_FILENAMES")
+        .envs(std::env::var_os(SYCL_VARIABLE).is_none().then_some((SYCL_VARIABLE, "BackendName:opencl")))
         .spawn()
         .context("cannot start the command")?;
     let _forwarding = signals.forward_to(&child);
