@@ -1,4 +1,10 @@
-//! SPIR-V's halves, bit fields, dot products, float atomics, clocks and hints.
+//! SPIR-V's halves, bit fields, dot products, float atomics, clocks, hints and depth images.
+
+use ferricl_integration_tests::opencl3::kernel::Kernel;
+use ferricl_integration_tests::opencl3::memory::{ClMem, Image};
+use ferricl_integration_tests::opencl3::program::Program;
+use ferricl_integration_tests::{Arg, Cl};
+use opencl_sys as cl;
 
 use crate::spirv::{module, results};
 
@@ -63,4 +69,36 @@ fn clocks_and_hints() {
         %forward = OpULessThanEqual %bool %before %after  %same = OpExpectKHR %uint %i %zero
         %small = OpULessThan %bool %zero %n  OpAssumeTrueKHR %small  %result = OpSelect %uint %forward %same %n";
     assert_eq!(stored(&["ShaderClockKHR", "ExpectAssumeKHR"], "", "%uint2 = OpTypeVector %uint 2", body), each(|i| i));
+}
+
+#[test]
+fn a_depth_image_is_copied_into_halves() {
+    let capabilities = "OpCapability ImageBasic OpCapability ImageReadWrite OpCapability Float16";
+    let kernel = "%half = OpTypeFloat 16  %half4 = OpTypeVector %half 4  %uint2 = OpTypeVector %uint 2
+        %depths = OpTypeImage %void 2D 1 0 0 0 Unknown ReadWrite  %colours = OpTypeImage %void 2D 0 0 0 0 Unknown ReadWrite
+        %origin = OpConstantNull %uint2  %given = OpConstant %float 0.75
+        %takes_images = OpTypeFunction %void %depths %colours %global_uint
+        %copy = OpFunction %void None %takes_images
+        %from = OpFunctionParameter %depths  %to = OpFunctionParameter %colours  %bits = OpFunctionParameter %global_uint
+        %start = OpLabel
+        OpImageWrite %from %origin %given  %depth = OpImageRead %float %from %origin  %short = OpFConvert %half %depth
+        %grey = OpCompositeConstruct %half4 %short %short %short %short  OpImageWrite %to %origin %grey
+        %colour = OpImageRead %half4 %to %origin  %all = OpBitcast %ulong %colour  %low = OpUConvert %uint %all
+        OpStore %bits %low  OpReturn OpFunctionEnd";
+    let module = module(capabilities, r#"OpEntryPoint Kernel %copy "copy""#, kernel, "");
+    let cl = Cl::new();
+    let program = Program::create_and_build_from_il(&cl.context, &module, "").unwrap();
+    let images = [cl::CL_DEPTH, cl::CL_RG].map(|image_channel_order| {
+        let format = cl::cl_image_format { image_channel_order, image_channel_data_type: cl::CL_FLOAT };
+        // SAFETY: zeros are a valid description, and there is no host pointer.
+        unsafe {
+            let (image_type, nothing) = (cl::CL_MEM_OBJECT_IMAGE2D, std::mem::zeroed());
+            let description = cl::cl_image_desc { image_type, image_width: 1, image_height: 1, ..nothing };
+            Image::create(&cl.context, 0, &raw const format, &raw const description, std::ptr::null_mut()).unwrap()
+        }
+    });
+    let bits = cl.blank::<u16>(2);
+    let arguments = [Arg::Memory(images[0].get()), Arg::Memory(images[1].get()), bits.arg()];
+    cl.run(&Kernel::create(&program, "copy").unwrap(), &arguments, &[1], &[]);
+    assert_eq!(cl.read(&bits), [0x3a00; 2]);
 }
