@@ -98,13 +98,16 @@ fn mathematics_is_within_a_unit_for_every_half() {
     }
 }
 
-const MODES: [(&str, fn(f64) -> f64); 4] =
+/// Text for the kernel, and what it means.
+type Meaning<T> = (&'static str, fn(T) -> f64);
+
+const MODES: [Meaning<f64>; 4] =
     [("rte", f64::round_ties_even), ("rtz", f64::trunc), ("rtp", f64::ceil), ("rtn", f64::floor)];
 
 #[test]
 fn conversions_round_in_each_direction() {
     let rows = rows();
-    let sources: [(&str, fn([u16; 3]) -> f64); 4] = [
+    let sources: [Meaning<[u16; 3]>; 4] = [
         ("(float)a * b", |[a, b, _]| value(a) * value(b)),
         // Just past a tie, by less than a float can hold.
         ("a * (1 + 0x1p-11 + 0x1p-40)", |[a, ..]| value(a) * (1.0 + 0.5_f64.powi(11) + 0.5_f64.powi(40))),
