@@ -1,7 +1,7 @@
 //! The OpenCL C that the compiler accepts, which is what the CPU device advertises.
 
 /// Versions of OpenCL C, as (major, minor).
-pub const VERSIONS: &[(u32, u32)] = &[(1, 0), (1, 1), (1, 2), (3, 0)];
+pub const VERSIONS: &[(u32, u32)] = &[(1, 0), (1, 1), (1, 2), (3, 0), (3, 1)];
 
 /// The extensions that a kernel can see.
 pub const EXTENSIONS: &[&str] = &[

@@ -23,7 +23,14 @@ use files::{Files, normalise};
 /// What diagnostics and line tables call the program's source.
 const SOURCE_PATH: &str = "program.cl";
 const BUILT_IN_DIR: &str = "/<built-in>";
-const BASE_HEADER: (&str, &str) = ("opencl-c-base.h", include_str!(concat!(env!("CLANG_HEADERS"), "/opencl-c-base.h")));
+const BASE_HEADER: (&str, &str) = (
+    "opencl-c-base.h",
+    concat!(
+        include_str!(concat!(env!("CLANG_HEADERS"), "/opencl-c-base.h")),
+        // Intel's compiler needs no pragma for halves, so programs such as OpenCV leave it out.
+        "#ifdef cl_khr_fp16\n#pragma OPENCL EXTENSION cl_khr_fp16 : enable\n#endif\n",
+    ),
+);
 const INTEL_HEADER: (&str, &str) = ("intel_sub_groups.h", include_str!("intel_sub_groups.h"));
 
 const COMMON_ARGUMENTS: &[&str] = &[

@@ -11,8 +11,7 @@ const GROUP: usize = 100;
 /// so do the eight of the group's own that are named `near`.
 fn words_after(ty: &str, body: &str) -> Vec<f32> {
     let source = format!(
-        "#pragma OPENCL EXTENSION cl_khr_fp16 : enable
-        #define RELAXED memory_order_relaxed, memory_scope_device
+        "#define RELAXED memory_order_relaxed, memory_scope_device
         typedef {ty} T;
         kernel void run(global atomic_{ty} *far, global float *out, int step) {{
             local atomic_{ty} near[8];

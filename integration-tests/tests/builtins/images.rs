@@ -6,7 +6,7 @@ use ferricl_integration_tests::opencl3::memory::{ClMem, Image, Sampler};
 use ferricl_integration_tests::{Arg, Cl};
 use opencl_sys as cl;
 
-use crate::{HALVES, kernel};
+use crate::kernel;
 
 pub fn image<T: Pod>(cl: &Cl, image_type: u32, format: [u32; 2], size: [usize; 3], data: &[T]) -> Image {
     try_image(cl, image_type, format, size, data).unwrap()
@@ -42,7 +42,7 @@ pub fn try_image<T: Pod>(
 /// The colours that expressions give, after `setup`, for an image `im` of this OpenCL C type.
 pub fn colors(cl: &Cl, ty: &str, image: &Image, setup: &str, expressions: &[&str]) -> Vec<[f32; 4]> {
     let stores: String = expressions.iter().map(|color| format!("*out++ = convert_float4({color});\n")).collect();
-    let source = format!("{HALVES}kernel void run({ty} im, global float4 *out) {{ {setup}\n{stores} }}");
+    let source = format!("kernel void run({ty} im, global float4 *out) {{ {setup}\n{stores} }}");
     let out = cl.blank(expressions.len());
     cl.run(&kernel(cl, &source), &[Arg::Memory(image.get()), out.arg()], &[1], &[]);
     cl.read(&out)

@@ -18,9 +18,6 @@ use bytemuck::Pod;
 use ferricl_integration_tests::Cl;
 use ferricl_integration_tests::opencl3::kernel::Kernel;
 
-/// Lets a source compute on halves, if the device can.
-const HALVES: &str = "#ifdef cl_khr_fp16\n#pragma OPENCL EXTENSION cl_khr_fp16 : enable\n#endif\n";
-
 /// A type that OpenCL C has too.
 trait Scalar: Pod {
     const NAME: &str;
@@ -50,7 +47,7 @@ fn evaluate_with<I: Scalar, O: Scalar>(options: &str, expressions: &[&str], rows
     let (input, output, count) = (I::NAME, O::NAME, rows.len());
     let stores = expressions.iter().enumerate().map(|(n, value)| format!("out[{n} * {count} + i] = {value};\n"));
     let source = format!(
-        "{HALVES}kernel void run(global const {input} *in, global {output} *out) {{
+        "kernel void run(global const {input} *in, global {output} *out) {{
             size_t i = get_global_id(0);
             {input} x = in[3 * i], y = in[3 * i + 1], z = in[3 * i + 2];
             {}
@@ -68,7 +65,7 @@ fn evaluate_with<I: Scalar, O: Scalar>(options: &str, expressions: &[&str], rows
 #[track_caller]
 fn assert_in_kernel(setup: &str, conditions: &[&str]) {
     let stores: String = conditions.iter().enumerate().map(|(n, truth)| format!("out[{n}] = {truth};\n")).collect();
-    let source = format!("{HALVES}kernel void run(global int *out) {{ volatile int one = 1; {setup}\n{stores} }}");
+    let source = format!("kernel void run(global int *out) {{ volatile int one = 1; {setup}\n{stores} }}");
     let cl = Cl::new();
     let out = cl.blank::<i32>(conditions.len());
     cl.run(&kernel(&cl, &source), &[out.arg()], &[1], &[]);

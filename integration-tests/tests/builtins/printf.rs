@@ -2,14 +2,14 @@
 
 use ferricl_integration_tests::{Cl, another_client, role};
 
-use crate::{HALVES, kernel};
+use crate::kernel;
 
 /// Runs the statements in a client of its own, for the lines that it printed.
 fn printed(statements: &str, items: usize) -> Option<Vec<String>> {
     if role().is_some() {
         let cl = Cl::new();
         println!("\nbegin");
-        cl.run(&kernel(&cl, &format!("{HALVES}kernel void run() {{ {statements} }}")), &[], &[items], &[]);
+        cl.run(&kernel(&cl, &format!("kernel void run() {{ {statements} }}")), &[], &[items], &[]);
         println!("end");
         return None;
     }

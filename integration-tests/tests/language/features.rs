@@ -30,6 +30,19 @@ fn what_the_device_advertises_is_defined_as_macros() {
 }
 
 #[test]
+fn version_3_1_has_what_it_made_core() {
+    let source = "kernel void run(global int *out) {
+        out[0] = __OPENCL_C_VERSION__ + 1000 * (__OPENCL_C_VERSION__ == CL_VERSION_3_1);
+        out[1] = bitfield_extract_unsigned(0x1234, 4, 8) + dot_acc_sat((char4)2, (uchar4)3, 100);
+        out[2] = sub_group_shuffle(5, 0) + sub_group_rotate(6, 0) + sub_group_shuffle_up(7, 0) + sub_group_reduce_add((char)8);
+        out[3] = work_group_reduce_add(to_global((int *)out) != NULL);
+    }";
+    assert_eq!(results(source, "-cl-std=CL3.1", 4), [1310, 0x23 + 124, 26, 1]);
+    let versions = Cl::new().device.opencl_c_all_versions().unwrap();
+    assert!(versions.iter().any(|listed| listed.version == opencl_sys::make_version(3, 1, 0)));
+}
+
+#[test]
 fn the_default_version_is_1_2() {
     assert_eq!(results("kernel void run(global int *out) { *out = __OPENCL_C_VERSION__ + N; }", "-D N=1", 1), [121]);
 }
