@@ -96,10 +96,10 @@ fn regrouped_ranges_run_each_item_once() {
             let [straight, transposed] = [(); 2].map(|()| cl.buffer(&vec![0_u32; count]));
             cl.run(&kernel, &[straight.arg(), transposed.arg()], &[width, height, depth], &local);
             let (straight, transposed) = (cl.read(&straight), cl.read(&transposed));
-            for id in 0..count {
+            for (id, found) in straight.into_iter().enumerate() {
                 let (x, y, z) = (id % width, id / width % height, id / width / height);
                 let place = if transposes { (z * width + x) * height + y } else { id };
-                assert_eq!([straight[id] as usize, transposed[place] as usize], [id; 2]);
+                assert_eq!([found as usize, transposed[place] as usize], [id; 2]);
             }
         }
     }
