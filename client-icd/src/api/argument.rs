@@ -6,6 +6,7 @@ use bytes::Bytes;
 use ferricl_proto::v1::{ParameterInfo, ParameterKind};
 use opencl_sys as cl;
 
+use super::version::minor_of_platform;
 use crate::error::{Error, Result};
 use crate::ffi::info::Info;
 use crate::ffi::pointer::{In, Opaque};
@@ -48,7 +49,7 @@ fn check(kernel: &Kernel, parameter: &ParameterInfo, size: usize, value: In<u8>)
         }
         ParameterKind::Local => {
             ensure!(value.is_null(), CL_INVALID_ARG_VALUE, "arg_value must be NULL for local memory");
-            ensure!(size > 0, CL_INVALID_ARG_SIZE, "arg_size is 0");
+            ensure!(size > 0 || minor_of_platform() > 0, CL_INVALID_ARG_SIZE, "arg_size is 0, which needs OpenCL 3.1");
             Ok(Value::Local(size))
         }
         ParameterKind::Sampler => {

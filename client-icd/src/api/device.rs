@@ -9,7 +9,7 @@ use ferricl_proto::v1::property::Value;
 use opencl_sys as cl;
 use uuid::Uuid;
 
-use super::{count, host_size};
+use super::{count, host_size, version};
 use crate::error::Result;
 use crate::ffi::info::Info;
 use crate::ffi::pointer::Out;
@@ -103,6 +103,13 @@ pub fn get_info(handle: Handle<Device>, name: u32) -> Result<Info> {
         cl::CL_DEVICE_VENDOR => Info::text(&description.vendor),
         cl::CL_DEVICE_UUID_KHR => Info::bytes(&description.uuid),
         cl::CL_DEVICE_PLATFORM => Info::of(Platform::get().map_or(Handle::NULL, Handle::of)),
+        cl::CL_DEVICE_VERSION if device.version().0 == 3 => {
+            let vendors = device.text(name).splitn(3, ' ').nth(2).unwrap_or_default();
+            Info::text(format!("OpenCL 3.{} {vendors}", version::minor_of_device(&device)))
+        }
+        cl::CL_DEVICE_NUMERIC_VERSION if device.version().0 == 3 => {
+            Info::of(cl::make_version(3, version::minor_of_device(&device), 0))
+        }
         cl::CL_DEVICE_AVAILABLE => Info::of(true),
         cl::CL_DEVICE_MAX_COMPUTE_UNITS => Info::of(device.compute_units),
         cl::CL_DEVICE_ADDRESS_BITS => Info::of(description.address_bits),

@@ -209,7 +209,8 @@ fn encode(command: &Command, value: Option<&Value>, parameter: &ParameterInfo, u
         Value::Null => Kind::Memory(0),
         Value::Memory(memory) => Kind::Memory(id_of(memory)?),
         Value::Pointer(memory, offset) => Kind::Pointer(Pointer { memory: id_of(memory)?, offset: *offset as u64 }),
-        Value::Local(bytes) => Kind::LocalBytes(*bytes as u64),
+        // The protocol has no empty local argument, and neither has a driver from before OpenCL 3.1.
+        Value::Local(bytes) => Kind::LocalBytes((*bytes).max(1) as u64),
         Value::Sampler(sampler) => Kind::Sampler(*sampler),
     })
 }

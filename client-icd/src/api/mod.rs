@@ -32,6 +32,7 @@ pub mod svm;
 pub mod ti;
 pub mod transfer;
 pub mod usm;
+mod version;
 
 /// A device's size as the host's, which may be narrower.
 fn host_size(size: u64) -> usize {

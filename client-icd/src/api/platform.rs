@@ -4,6 +4,7 @@ use ferricl_proto::v1::NameVersion;
 use opencl_sys as cl;
 
 use super::device::{extension_names, extensions};
+use super::version::minor_of_platform;
 use crate::error::Result;
 use crate::ffi::info::Info;
 use crate::ffi::pointer::Out;
@@ -23,8 +24,10 @@ pub fn get_info(platform: Handle<Platform>, name: u32) -> Result<Info> {
     let platform = Platform::resolve(platform)?;
     Ok(match name {
         cl::CL_PLATFORM_PROFILE => Info::text("FULL_PROFILE"),
-        cl::CL_PLATFORM_VERSION => Info::text(concat!("OpenCL 3.0 ferricl ", env!("CARGO_PKG_VERSION"))),
-        cl::CL_PLATFORM_NUMERIC_VERSION => Info::of(cl::make_version(3, 0, 0)),
+        cl::CL_PLATFORM_VERSION => {
+            Info::text(format!("OpenCL 3.{} ferricl {}", minor_of_platform(), env!("CARGO_PKG_VERSION")))
+        }
+        cl::CL_PLATFORM_NUMERIC_VERSION => Info::of(cl::make_version(3, minor_of_platform(), 0)),
         cl::CL_PLATFORM_NAME | cl::CL_PLATFORM_VENDOR => Info::text("ferricl"),
         cl::CL_PLATFORM_ICD_SUFFIX_KHR => Info::text("FERRICL"),
         cl::CL_PLATFORM_EXTENSIONS => Info::text(extension_names(&common_extensions(&platform))),

@@ -148,7 +148,7 @@ fn arguments(options: &Options, dialect: Dialect, has_headers: bool) -> Vec<OsSt
     let mut add = |words: &[&str]| arguments.extend(words.iter().map(|&word| word.to_owned()));
     let (mut version, extensions, features) = match dialect {
         Dialect::Cpu => {
-            add(&["-triple=nvptx64", "-D__IMAGE_SUPPORT__=1", "-D__OPENCL_VERSION__=300", "-DCL_VERSION_3_1=310"]);
+            add(&["-triple=nvptx64", "-D__IMAGE_SUPPORT__=1", "-D__OPENCL_VERSION__=310", "-DCL_VERSION_3_1=310"]);
             // Clang has this extension's attribute, but not its name.
             add(&["-Dcl_intel_required_subgroup_size"]);
             (options.version, language::EXTENSIONS, language::FEATURES)

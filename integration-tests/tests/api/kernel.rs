@@ -34,7 +34,6 @@ fn arguments_are_checked_against_their_parameters() {
         (3, 4, value, cl::CL_INVALID_ARG_INDEX),
         (0, 4, value, cl::CL_INVALID_ARG_SIZE),
         (1, 4, value, cl::CL_INVALID_ARG_VALUE),
-        (1, 0, NULL, cl::CL_INVALID_ARG_SIZE),
         (2, 8, value, cl::CL_INVALID_ARG_SIZE),
         (2, 4, NULL, cl::CL_INVALID_ARG_VALUE),
         (0, size_of::<usize>(), NULL, 0),
@@ -155,4 +154,22 @@ fn the_suggested_local_size_is_the_one_that_a_launch_gets_and_may_ask_for() {
             assert!(body.is_empty() || contents(queue, sizes) == [x, y].map(usize::to_ne_bytes).concat());
         }
     }
+}
+
+#[test]
+fn the_cpu_has_opencl_3_1_whose_local_arguments_may_be_empty() {
+    let cl = Cl::new();
+    let (device, platform) = (cl.device.id(), cl.device.platform().unwrap());
+    assert_eq!(query!(clGetDeviceInfo(device, cl::CL_DEVICE_VERSION)).text(), "OpenCL 3.1 ferricl");
+    assert_eq!(
+        query!(clGetDeviceInfo(device, cl::CL_DEVICE_NUMERIC_VERSION)).value::<u32>(),
+        cl::make_version(3, 1, 0)
+    );
+    assert!(query!(clGetPlatformInfo(platform, cl::CL_PLATFORM_VERSION)).text().starts_with("OpenCL 3.1 "));
+    let (context, queue) = (cl.context.get(), cl.queue.get());
+    let (out, tell) =
+        (buffer(context, 0, &[0]), kernel(context, "kernel void k(global char *p, local int *l) { *p = 7; }"));
+    assert_eq!([set_argument(tell, 0, &out), call!(clSetKernelArg(tell, 1, 0, NULL))], [0; 2]);
+    launch(queue, tell, 1, &[]).unwrap();
+    assert_eq!(contents(queue, out), [7]);
 }

@@ -14,8 +14,8 @@ fn the_platform_describes_itself() {
     let text = |name| query!(clGetPlatformInfo(platform, name)).text();
     assert_eq!(text(cl::CL_PLATFORM_NAME), "ferricl");
     assert_eq!(text(cl::CL_PLATFORM_PROFILE), "FULL_PROFILE");
-    assert!(text(cl::CL_PLATFORM_VERSION).starts_with("OpenCL 3.0 "));
-    assert_eq!(query!(clGetPlatformInfo(platform, cl::CL_PLATFORM_NUMERIC_VERSION)).value::<u32>(), 3 << 22);
+    let version = query!(clGetPlatformInfo(platform, cl::CL_PLATFORM_NUMERIC_VERSION)).value::<u32>();
+    assert!(text(cl::CL_PLATFORM_VERSION).starts_with(&format!("OpenCL 3.{} ", cl::version_minor(version))));
 
     let records = query!(clGetPlatformInfo(platform, cl::CL_PLATFORM_EXTENSIONS_WITH_VERSION)).0.unwrap();
     let name = |record: &[u8]| std::ffi::CStr::from_bytes_until_nul(&record[4..]).unwrap().to_str().unwrap().to_owned();

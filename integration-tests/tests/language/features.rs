@@ -26,7 +26,7 @@ fn what_the_device_advertises_is_defined_as_macros() {
         #error absent
         #endif
         kernel void run(global int *out) { out[0] = __OPENCL_VERSION__; out[1] = __OPENCL_C_VERSION__; }";
-    assert_eq!(results(&source, "-cl-std=CL3.0", 2), [300, 300]);
+    assert_eq!(results(&source, "-cl-std=CL3.0", 2), [310, 300]);
 }
 
 #[test]
