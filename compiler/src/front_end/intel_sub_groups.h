@@ -14,9 +14,7 @@ __EACH_WIDTH(__SHUFFLES, float)
 __SHUFFLES(long)
 __SHUFFLES(ulong)
 __SHUFFLES(double)
-#pragma OPENCL EXTENSION cl_khr_fp16 : enable
 __SHUFFLES(half)
-#pragma OPENCL EXTENSION cl_khr_fp16 : disable
 
 #define __BROADCAST(T) __BUILTIN T intel_sub_group_broadcast(T, uint);
 #define __SCANS(T, operation)                                                                      \

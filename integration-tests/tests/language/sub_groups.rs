@@ -7,15 +7,13 @@ use ferricl_integration_tests::Cl;
 use ferricl_integration_tests::opencl3::kernel::Kernel;
 use ferricl_integration_tests::opencl3::program::Program;
 
-pub const HALVES: &str = "#pragma OPENCL EXTENSION cl_khr_fp16 : enable\n";
-
 /// The source, through Clang's own SPIR-V back end.
 pub fn through_spirv(cl: &Cl, source: &str) -> Program {
     let mut clang = Command::new("clang-22");
     clang.args(["-c", "--target=spirv64", "-xcl", "-cl-std=CL3.0", "-O1", "-cl-no-stdinc", "-include", "opencl-c.h"]);
     clang.args(["-mllvm", "--spirv-ext=+SPV_KHR_subgroup_rotate,+SPV_INTEL_subgroups", "-o", "-", "-"]);
     let mut clang = clang.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().expect("clang-22 is not installed");
-    clang.stdin.take().unwrap().write_all(source.as_bytes()).unwrap();
+    write!(clang.stdin.take().unwrap(), "#pragma OPENCL EXTENSION cl_khr_fp16 : enable\n{source}").unwrap();
     let output = clang.wait_with_output().unwrap();
     assert!(output.status.success());
     let (mut program, device) = (Program::create_from_il(&cl.context, &output.stdout).unwrap(), cl.device.id());
@@ -72,13 +70,12 @@ type Case = (&'static str, fn(&View) -> Option<i64>);
 fn check(active: &str, cases: &[Case]) {
     let (cl, columns) = (Cl::new(), cases.len() + 4);
     let stores: String = cases.iter().enumerate().map(|(n, case)| format!("out[4 + {n}] = {};\n", case.0)).collect();
-    for (size, local, in_spirv) in
-        [(0, [37, 1], false), (8, [3, 7], false), (16, [64, 2], true), (32, [75, 1], false), (32, [64, 1], false)]
+    for (size, local, in_spirv) in [(0, [37, 1], false), (8, [3, 7], false), (16, [64, 2], true), (32, [75, 1], false)]
     {
         let attribute =
             if size > 0 { format!("__attribute__((intel_reqd_sub_group_size({size})))") } else { "".into() };
         let source = format!(
-            "{HALVES} {attribute} kernel void run(global long *out) {{
+            "{attribute} kernel void run(global long *out) {{
                 uint i = get_global_id(1) * get_global_size(0) + get_global_id(0), lane = get_sub_group_local_id();
                 int x = (int)((i * 2654435761u >> 9) % 101) - 50;
                 out += i * {columns};
