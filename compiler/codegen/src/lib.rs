@@ -29,7 +29,7 @@ mod vectorise;
 pub use analysis::Effects;
 pub use error::Error;
 pub use explain::inspect;
-pub use ir::memory::{CONSTANT, GLOBAL, LOCAL};
+pub use ir::address_space::{CONSTANT, GLOBAL, LOCAL};
 pub use ir::symbols::{OUTLINED, rename_definitions};
 pub use pipeline::{generate, generate_c, generate_variables, may_spin, pass_names};
 pub use policy::scalar_reason;

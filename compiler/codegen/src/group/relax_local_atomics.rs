@@ -1,7 +1,7 @@
 //! Makes atomics on local memory plain: one thread runs the whole group, a work-item at a time where it matters.
 
 use crate::error::Result;
-use crate::ir::memory::LOCAL;
+use crate::ir::address_space::LOCAL;
 use crate::kernel::Kernel;
 use ferricl_llvm::{AtomicOperation, Builder, IntPredicate, Opcode, Value};
 

@@ -1,6 +1,6 @@
 //! The parameters of the function that a worker calls, whose signature is [`ferricl_abi::call::Entry`].
 
-use super::memory::CONSTANT;
+use super::address_space::CONSTANT;
 use ferricl_abi::call::ENTRY_SYMBOL;
 use ferricl_llvm::{AttributeIndex, Builder, Function, Opcode, Type, Value};
 

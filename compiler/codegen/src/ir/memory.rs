@@ -3,13 +3,9 @@
 //! LLVM's passes follow the same rule, as long as ours keep `volatile` and promise no more than it allows.
 
 use crate::cost;
+use crate::ir::address_space::{CONSTANT, GLOBAL, LOCAL};
 use crate::ir::entry::is_argument_pointer;
 use ferricl_llvm::{AttributeIndex, Opcode, Value, reach};
-
-/// The front end's numbers for OpenCL's address spaces.
-pub const GLOBAL: u32 = 1;
-pub const LOCAL: u32 = 3;
-pub const CONSTANT: u32 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Change {

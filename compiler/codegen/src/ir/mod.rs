@@ -1,5 +1,6 @@
 //! Our conventions in LLVM IR, and the edits that several passes make.
 
+pub mod address_space;
 pub mod components;
 pub mod dot_product;
 pub mod edit;

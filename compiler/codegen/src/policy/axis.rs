@@ -2,7 +2,7 @@
 
 use super::estimate;
 use crate::cost;
-use crate::ir::memory::GLOBAL;
+use crate::ir::address_space::GLOBAL;
 use crate::ir::primitive::Primitive;
 use crate::kernel::Kernel;
 use crate::plan::VectorPlan;

@@ -2,7 +2,7 @@
 
 use crate::analysis::{self, Analysis, Shape, frequencies};
 use crate::cost;
-use crate::ir::memory::CONSTANT;
+use crate::ir::address_space::CONSTANT;
 use crate::kernel::Kernel;
 use crate::plan::VectorPlan;
 use ferricl_llvm::{Opcode, Type, Value, reach};

@@ -1,7 +1,7 @@
 //! Lets a debugger find the kernel by its name, once for each work-item, and see its local variables.
 
 use crate::error::Result;
-use crate::ir::memory::LOCAL;
+use crate::ir::address_space::LOCAL;
 use crate::ir::symbols::own_name;
 use crate::kernel::Kernel;
 

@@ -3,7 +3,8 @@
 //! Such an update then needs no lock: see `relax_local_atomics`.
 
 use crate::error::Result;
-use crate::ir::memory::{LOCAL, Object};
+use crate::ir::address_space::LOCAL;
+use crate::ir::memory::Object;
 use crate::kernel::Kernel;
 use ferricl_llvm::{Builder, Opcode, Type, Value};
 

@@ -3,7 +3,7 @@
 use crate::analysis;
 use crate::cost;
 use crate::error::Result;
-use crate::ir::memory::{CONSTANT, LOCAL};
+use crate::ir::address_space::{CONSTANT, LOCAL};
 use crate::ir::primitive::Primitive;
 use crate::ir::symbols::is_outlined;
 use crate::kernel::Kernel;

@@ -5,9 +5,9 @@ use crate::error::Result;
 use crate::kernel::Kernel;
 use std::collections::HashMap;
 
+use crate::ir::address_space::LOCAL;
 use crate::ir::edit;
 use crate::ir::entry::Parameter;
-use crate::ir::memory::LOCAL;
 use ferricl_llvm::{Builder, Opcode, Value};
 
 pub fn run(kernel: &mut Kernel) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Moves a module from the front end's neutral target to the real one.
 
 use crate::error::Result;
-use crate::ir::memory::GLOBAL;
+use crate::ir::address_space::GLOBAL;
 use crate::ir::primitive::Primitive;
 use crate::kernel::Kernel;
 use crate::target::Target;

@@ -5,7 +5,7 @@
 
 use crate::cost;
 use crate::error::Result;
-use crate::ir::memory::CONSTANT;
+use crate::ir::address_space::CONSTANT;
 use crate::kernel::Kernel;
 use ferricl_abi::call::ArgumentLayout;
 use ferricl_abi::image::format_words;

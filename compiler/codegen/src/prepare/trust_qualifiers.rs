@@ -1,7 +1,8 @@
 //! Decides how far LLVM may rely on `restrict` and `constant`.
 
 use crate::error::Result;
-use crate::ir::memory::{self, CONSTANT, Change};
+use crate::ir::address_space::CONSTANT;
+use crate::ir::memory::{self, Change};
 use crate::kernel::Kernel;
 use ferricl_llvm::{AttributeIndex, Function, Module, Opcode, Value};
 use ferricl_proto::v1::ParameterKind;

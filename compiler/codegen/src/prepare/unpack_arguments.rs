@@ -2,8 +2,8 @@
 
 use crate::assumptions::Constants;
 use crate::error::{Error, Result};
+use crate::ir::address_space::LOCAL;
 use crate::ir::entry::Parameter;
-use crate::ir::memory::LOCAL;
 use crate::ir::symbols::own_name;
 use crate::kernel::Kernel;
 use ferricl_abi::call::{ALIGNMENT, ArgumentLayout, ENTRY_SYMBOL, Group, Range};

@@ -7,8 +7,9 @@ use super::normalise_control_flow;
 use crate::analysis::{self, Analysis, Divergence, Sum};
 use crate::cost;
 use crate::error::Result;
+use crate::ir::address_space::{CONSTANT, GLOBAL, LOCAL};
 use crate::ir::components;
-use crate::ir::memory::{self, CONSTANT, Change, GLOBAL, LOCAL, Object, is_near};
+use crate::ir::memory::{self, Change, Object, is_near};
 use crate::kernel::Kernel;
 use ferricl_llvm::{Builder, Opcode, Type, Value};
 

@@ -3,8 +3,8 @@
 use super::gather::Indexed;
 use super::widener::Widener;
 use crate::analysis::Shape;
+use crate::ir::address_space::LOCAL;
 use crate::ir::components;
-use crate::ir::memory::LOCAL;
 use ferricl_llvm::{AtomicOperation, Opcode, Ordering, Type, Value};
 
 impl Widener<'_> {
