@@ -37,6 +37,7 @@ INPUTS = {
     "y": rows + 8 * np.cos(columns / 40),
 }
 INPUTS["moved"] = np.roll(INPUTS["grey"], (2, 3), (0, 1))
+INPUTS["square"] = INPUTS["real"][:, :HEIGHT].copy()
 STENCIL = random.random((5, 5), dtype=np.float32) / 12
 SQUARE = np.ones((5, 5), np.uint8)
 TURN = cv2.getRotationMatrix2D((WIDTH / 2, HEIGHT / 2), 20, 1.6)
@@ -88,7 +89,7 @@ OPERATIONS: dict[str, tuple[Callable[..., Any], str, float]] = {
     "countNonZero": (cv2.countNonZero, "grey", 0),
     "norm": (lambda a, b, mask: cv2.norm(a, b, mask=mask), "real weights other", 1e-2),
     "reduce": (lambda a: cv2.reduce(a, 1, cv2.REDUCE_SUM, dtype=cv2.CV_32S), "grey", 0),
-    "gemm": (lambda a, b: cv2.gemm(a, b, 1, None, 0, flags=cv2.GEMM_2_T), "real weights", 1e-3),
+    "gemm": (lambda a, b, c: cv2.gemm(a, b, 1, c, 0.5, flags=cv2.GEMM_2_T), "real weights square", 1e-3),
     "dft": (lambda a: cv2.dft(a, flags=cv2.DFT_SCALE | cv2.DFT_COMPLEX_OUTPUT), "real", 1e-6),
     "cvtColor to grey": (lambda a: cv2.cvtColor(a, cv2.COLOR_BGR2GRAY), "colour", 1),
     "cvtColor to YUV": (lambda a: cv2.cvtColor(a, cv2.COLOR_BGR2YUV), "colour", 1),
