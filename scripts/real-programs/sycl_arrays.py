@@ -14,11 +14,11 @@ queue = dpctl.SyclQueue(device)
 random = np.random.default_rng(1)
 
 
-def check(name: str, operation: Callable[..., Any], *arrays: Any, tolerance: float = 0, memory: str = "device") -> None:
+def check(name: str, operation: Callable[..., Any], *arrays: Any, tolerance: float = 0) -> None:
     """`operation` takes the library, and then the arrays."""
     if not timing.is_chosen(name):
         return
-    on_device = [dpnp.asarray(array, usm_type=memory, sycl_queue=queue) for array in arrays]
+    on_device = [dpnp.asarray(array, sycl_queue=queue) for array in arrays]
 
     def run() -> Any:
         result = operation(dpnp, *on_device)
@@ -32,10 +32,10 @@ def check(name: str, operation: Callable[..., Any], *arrays: Any, tolerance: flo
 a, b = (random.random((300, 1001), np.float32) + 0.5 for _ in range(2))
 counts = random.integers(-1000, 1000, 300_007, np.int32)
 
-# For a CPU device, oneMKL computes these in the program itself. Over TCP, it cannot reach device memory.
-check("arithmetic", lambda xp, x, y: (x + y) * y - x / y, a, b, tolerance=1e-6, memory="shared")
-check("exp and sin", lambda xp, x: xp.sin(xp.exp(x)), a, tolerance=1e-5, memory="shared")
-check("matrix product", lambda xp, x, y: x @ y.T, a, b, tolerance=1e-5, memory="shared")
+# For a CPU device, oneMKL computes these in the program itself, straight on the device allocations.
+check("arithmetic", lambda xp, x, y: (x + y) * y - x / y, a, b, tolerance=1e-6)
+check("exp and sin", lambda xp, x: xp.sin(xp.exp(x)), a, tolerance=1e-5)
+check("matrix product", lambda xp, x, y: x @ y.T, a, b, tolerance=1e-5)
 
 check("broadcast", lambda xp, x, y: x.T[::2] + y[:, 0], a, b)
 check("strided exp", lambda xp, x: xp.exp(x[:, ::2]), a, tolerance=1e-6)

@@ -30,7 +30,7 @@ pub fn create_with_properties(
     memory::check_flags(if has_on_chip { flags & !ti::MEMORY_ON_CHIP } else { flags })?;
     let most = max_allocation(&context);
     ensure!((1..=most).contains(&(size as u64)), CL_INVALID_BUFFER_SIZE, "size is {size}, not from 1 to {most}");
-    let backing = memory::backing(&context, flags, host)?;
+    let backing = memory::backing(flags, host)?;
     let attributes = Attributes { flags, size, image: None, properties };
     if let Some((shared, offset)) = svm::find(&context, host.address()) {
         let room = shared.attributes.size - offset;

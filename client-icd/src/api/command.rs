@@ -196,8 +196,8 @@ impl Command {
             Some((memory, offset)) if memory.allocation.is_some() && self.queue.device.has_usm() => {
                 MemoryRegion::bytes(memory, host.layout_from(offset)).map(Some)
             }
-            Some((memory, _)) if memory.is_only_on_device() => {
-                bail!(CL_INVALID_VALUE, "ptr is in another device's memory")
+            _ if svm::is_only_on_device(host.memory().address()) => {
+                bail!(CL_INVALID_VALUE, "ptr is in the device memory of another device or context")
             }
             _ => Ok(None),
         }

@@ -118,7 +118,7 @@ fn make(
     let parent = parent.map(Handle::get).transpose();
     let parent = parent.map_err(|error| Error { code: cl::CL_INVALID_IMAGE_DESCRIPTOR, ..error })?;
     let inherited = parent.as_ref().map(|parent| memory::inherit_flags(flags, parent)).transpose()?;
-    let backing = memory::backing(&context, flags, host)?;
+    let backing = memory::backing(flags, host)?;
     let mut image = describe(format, &description, parent.is_some() || host.get().is_some())?;
 
     let capable = || context.devices.iter().filter(|device| device.has_images());

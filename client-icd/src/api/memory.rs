@@ -9,7 +9,7 @@ use crate::ffi::info::Info;
 use crate::ffi::pointer::{HostPointer, In, Opaque};
 use crate::link::Work;
 use crate::object::handle::Handle;
-use crate::object::{Access, Backing, Context, Memory, Use, svm};
+use crate::object::{Access, Backing, Memory, Use, svm};
 
 pub const KERNEL_ACCESS: u64 = cl::CL_MEM_READ_WRITE | cl::CL_MEM_WRITE_ONLY | cl::CL_MEM_READ_ONLY;
 const HOST_ACCESS: u64 = cl::CL_MEM_HOST_WRITE_ONLY | cl::CL_MEM_HOST_READ_ONLY | cl::CL_MEM_HOST_NO_ACCESS;
@@ -50,12 +50,8 @@ pub fn inherit_flags(flags: u64, parent: &Memory) -> Result<u64> {
     Ok(kernel | choose(HOST_ACCESS, 0, cl::CL_MEM_HOST_NO_ACCESS)? | inherited & STORAGE)
 }
 
-pub fn backing(context: &Context, flags: u64, host: HostPointer) -> Result<Backing> {
-    ensure!(
-        !svm::find(context, host.address()).is_some_and(|(memory, _)| memory.is_only_on_device()),
-        CL_INVALID_HOST_PTR,
-        "host_ptr is in a device's memory"
-    );
+pub fn backing(flags: u64, host: HostPointer) -> Result<Backing> {
+    ensure!(!svm::is_only_on_device(host.address()), CL_INVALID_HOST_PTR, "host_ptr is in a device's memory");
     match (flags & (cl::CL_MEM_USE_HOST_PTR | cl::CL_MEM_COPY_HOST_PTR), host.get()) {
         (0, None) => Ok(Backing::Zeros),
         (0, Some(_)) => bail!(CL_INVALID_HOST_PTR, "host_ptr needs CL_MEM_USE_HOST_PTR or CL_MEM_COPY_HOST_PTR"),

@@ -83,6 +83,13 @@ impl<T> PerProcess<T> {
         Self { current: AtomicPtr::new(std::ptr::null_mut()), shared: PhantomData }
     }
 
+    /// It allocates nothing, so a signal handler may call it.
+    pub fn get(&self) -> Option<&T> {
+        // SAFETY: the pointer is null or from a box that is never freed.
+        let (made_in, value) = unsafe { self.current.load(Ordering::Acquire).as_ref() }?;
+        value.get().filter(|_| *made_in == generation())
+    }
+
     pub fn get_or_init(&self, make: impl FnOnce() -> T) -> &T {
         loop {
             let current = self.current.load(Ordering::Acquire);

@@ -3,6 +3,7 @@
 mod allocator;
 mod copy;
 pub mod diff;
+pub mod faults;
 pub mod fork;
 pub mod pages;
 mod protection;

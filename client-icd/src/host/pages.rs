@@ -1,10 +1,12 @@
 //! Host memory of the library's own, which costs nothing until it is touched.
 
 use std::io;
+use std::ops::Range;
 use std::os::fd::OwnedFd;
+use std::sync::Arc;
 
 use ferricl_ipc::file::{self, HUGE_PAGE, Layout};
-use rustix::mm::{self, Advice, MapFlags, MprotectFlags, ProtFlags};
+use rustix::mm::{self, Advice, MapFlags, MprotectFlags, MremapFlags, ProtFlags};
 
 /// Pages of zeros.
 pub struct Pages {
@@ -97,5 +99,51 @@ impl Drop for Pages {
     fn drop(&mut self) {
         // SAFETY: the mapping is ours, and every region within it keeps it alive.
         unsafe { libc::munmap(std::ptr::with_exposed_provenance_mut(self.address), self.size) };
+    }
+}
+
+/// Some bytes in the place of pages that were never opened. Those fault again once this is dropped.
+pub struct Overlay {
+    addresses: Range<usize>,
+    _pages: Arc<Pages>,
+}
+
+impl Overlay {
+    /// All of `bytes` appear at once, so no thread of the program sees a part of them. `offset` is that of a page.
+    pub fn new(pages: Arc<Pages>, offset: usize, bytes: &[u8]) -> io::Result<Self> {
+        let (start, length) = (pages.address + offset, bytes.len());
+        assert!(offset + length <= pages.size);
+        let draft = Pages::map(0, length, ProtFlags::READ | ProtFlags::WRITE, MapFlags::POPULATE)?;
+        let [from, to] = [draft.address, start].map(std::ptr::with_exposed_provenance_mut::<u8>);
+        // SAFETY: the draft has room for the bytes, and then replaces a part of `pages` to which we hold no reference.
+        unsafe {
+            from.copy_from_nonoverlapping(bytes.as_ptr(), length);
+            mm::mremap_fixed(from.cast(), length, length, MremapFlags::MAYMOVE, to.cast())?;
+        }
+        std::mem::forget(draft);
+        Ok(Self { addresses: start..start + length, _pages: pages })
+    }
+
+    pub fn addresses(&self) -> Range<usize> {
+        self.addresses.clone()
+    }
+
+    /// The bytes, as they are once the program's writes to them fault.
+    pub fn freeze(&self) -> &[u8] {
+        let start = std::ptr::with_exposed_provenance_mut::<u8>(self.addresses.start);
+        // SAFETY: the pages are ours, and stay readable for as long as this value lives.
+        unsafe {
+            let _ = mm::mprotect(start.cast(), self.addresses.len(), MprotectFlags::READ);
+            std::slice::from_raw_parts(start, self.addresses.len())
+        }
+    }
+}
+
+impl Drop for Overlay {
+    fn drop(&mut self) {
+        let (start, flags) =
+            (std::ptr::with_exposed_provenance_mut(self.addresses.start), MapFlags::PRIVATE | MapFlags::FIXED);
+        // SAFETY: it replaces only this value's own pages.
+        let _ = unsafe { mm::mmap_anonymous(start, self.addresses.len(), ProtFlags::empty(), flags) };
     }
 }

@@ -35,7 +35,11 @@ impl HostMemory {
     }
 
     pub fn owned(pages: Pages) -> Self {
-        Self { address: pages.address(), _owner: Some(Arc::new(pages)) }
+        Self::shared(Arc::new(pages))
+    }
+
+    pub fn shared(pages: Arc<Pages>) -> Self {
+        Self { address: pages.address(), _owner: Some(pages) }
     }
 
     pub fn zeroed(size: usize) -> io::Result<Self> {

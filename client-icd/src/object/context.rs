@@ -5,6 +5,7 @@ use std::sync::{Arc, MutexGuard, Weak};
 use super::Device;
 use super::callbacks::{self, Destructors};
 use super::handle::{Identity, object};
+use super::host_cache::HostCache;
 use super::stale::StaleIndex;
 use crate::error::{Error, Result};
 use crate::link::event_loop::EventLoop;
@@ -23,6 +24,7 @@ pub struct Context {
     /// One for each root device. Sub-devices share their root's session, and so its memory.
     pub sessions: Vec<Arc<Session>>,
     pub(super) stale: StaleIndex,
+    pub(super) host_cache: HostCache,
     notify: Option<Notify>,
     placement: Lock<()>,
 }
@@ -45,6 +47,7 @@ impl Context {
             properties,
             sessions,
             stale: StaleIndex::default(),
+            host_cache: HostCache::default(),
             notify,
             placement: Lock::default(),
         });

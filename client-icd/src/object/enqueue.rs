@@ -23,6 +23,7 @@ pub struct EnqueueOptions {
 pub fn enqueue(queue: &Arc<Queue>, options: EnqueueOptions, work: Work, uses: &[Use]) -> Result<Option<Arc<Event>>> {
     let EnqueueOptions { command_type, mut after, wants_event, indirect } = options;
     let placement = queue.context.order_placement();
+    queue.context.host_cache.empty();
     // A command that waits for an event may never run, and then the old bytes must still be there.
     let sure_to_run = after.is_empty();
     let mut host = HostUses::default();

@@ -206,9 +206,11 @@ impl Event {
             state.held = !(state.handlers.is_empty() && state.start_handlers.is_empty());
             state.held
         };
+        self.context.host_cache.empty();
         let (ended, event) = (self.end(outcome), self.clone());
         if ended && held {
             callbacks::post(move || {
+                event.context.host_cache.empty();
                 let mut state = event.state.lock();
                 state.held = false;
                 state.set_proxies();
@@ -275,6 +277,7 @@ impl Listener for Event {
     }
 
     fn complete(&self, outcome: Result<Option<Times>>) {
+        self.context.host_cache.empty();
         self.end(outcome);
     }
 }

@@ -14,8 +14,9 @@ use super::memory::Allocation;
 use super::results::{settle, when_all};
 use super::segment::{Segment, Sharing};
 use super::shadow::Shadow;
-use super::{Attributes, Context, Device, Event, Memory, Queue, Use, callbacks, svm};
+use super::{Attributes, Context, Device, Event, Memory, Queue, Use, callbacks, paging, svm};
 use crate::error::Result;
+use crate::host::faults::{self, Fault};
 use crate::host::fork::PerProcess;
 use crate::link::Session;
 use crate::lock::Lock;
@@ -100,13 +101,16 @@ pub fn allocate(context: &Arc<Context>, home: &Arc<Session>, request: Request) -
         let (is_on_host, last_uses) = (!matches!(sharing, Sharing::DeviceOnly(_)), Lock::default());
         let allocation = Allocation { kind, device: device.clone(), hints, is_on_host, taken, last_uses };
         let attributes = Attributes { flags, size, ..Attributes::default() };
-        Some((segment.address + offset, segment.memory.allocation(offset, attributes, allocation)))
+        Some((segment.pages.address() + offset, segment.memory.allocation(offset, attributes, allocation)))
     };
     let found = heaps().get_mut(&key(context)).and_then(|heap| heap.segments.iter_mut().find_map(cut));
     let (address, memory) = match found {
         Some(found) => found,
         None => {
             let mut segment = grow(context, home, &sharing, padded)?;
+            if let Sharing::DeviceOnly(_) = sharing {
+                faults::watch(&segment.addresses(), serve_fault)?;
+            }
             let made = cut(&mut segment).expect("a new segment has room");
             heaps().entry(key(context)).or_default().segments.push(segment);
             made
@@ -114,6 +118,16 @@ pub fn allocate(context: &Arc<Context>, home: &Arc<Session>, request: Request) -
     };
     svm::register(address, memory);
     Ok(address)
+}
+
+/// A fault outside the segments that have device allocations is the program's own.
+fn serve_fault(fault: Fault) {
+    let holds = |it: &&Segment| it.addresses().contains(&fault.address) && it.empty_since.is_none();
+    let parts = |it: &Segment| (it.memory.clone(), it.pages.clone(), it.sharing.clone());
+    let found = heaps().values().flat_map(|heap| &heap.segments).find(holds).map(parts);
+    if let Some((memory, pages, Sharing::DeviceOnly(home))) = found {
+        paging::page_in(fault, memory, pages, home);
+    }
 }
 
 /// Makes a segment for an allocation of `size`. If the device is nearly full, that gets no more than it needs.

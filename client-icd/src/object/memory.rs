@@ -53,7 +53,7 @@ pub struct Allocation {
     pub kind: u32,
     pub device: Option<Arc<Device>>,
     pub hints: u64,
-    /// The program can read and write it.
+    /// The host has all its bytes. The library itself must not touch any other kind, since it could not serve that fault.
     pub is_on_host: bool,
     /// With its padding.
     pub(super) taken: Range<usize>,
@@ -170,7 +170,7 @@ impl Memory {
         self.allocation.as_ref().is_some_and(|allocation| allocation.kind != cl::CL_MEM_TYPE_UNKNOWN_INTEL)
     }
 
-    /// Whether it is unified memory that the program cannot touch.
+    /// Whether it is unified memory that comes to the host only when the program touches it.
     pub fn is_only_on_device(&self) -> bool {
         self.allocation.as_ref().is_some_and(|allocation| !allocation.is_on_host)
     }

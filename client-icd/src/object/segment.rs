@@ -12,6 +12,7 @@ use range_alloc::RangeAllocator;
 
 use super::{Access, Attributes, Backing, Context, Event, Memory, Use, svm};
 use crate::error::Result;
+use crate::host::pages::Pages;
 use crate::host::region::HostMemory;
 use crate::layout::Layout;
 use crate::link::{Session, Work};
@@ -23,13 +24,13 @@ pub enum Sharing {
     File,
     /// Each side has a copy, and their changes are exchanged as a host pointer's are.
     Shadowed,
-    /// The program cannot touch it. It is for the device of this session.
+    /// It is on the device of this session. What the program touches of it is fetched then, by the `paging` module.
     DeviceOnly(Arc<Session>),
 }
 
 pub struct Segment {
     pub memory: Arc<Memory>,
-    pub address: usize,
+    pub pages: Arc<Pages>,
     pub sharing: Sharing,
     /// It holds one allocation at a time, so that a small one cannot keep all of it from being freed.
     is_single: bool,
@@ -55,7 +56,8 @@ impl Segment {
             Sharing::Shadowed => pages.open_huge().map(|()| None).map_err(no_memory)?,
             Sharing::DeviceOnly(_) => None,
         };
-        let (address, host) = (pages.address(), HostMemory::owned(pages));
+        let pages = Arc::new(pages);
+        let host = HostMemory::shared(pages.clone());
         let backing = if sharing == Sharing::Shadowed { Backing::Unified(host) } else { Backing::Shared(host) };
         let memory = Memory::new(context.clone(), Attributes { size, ..Attributes::default() }, backing)?;
         if let Some(file) = file {
@@ -67,11 +69,15 @@ impl Segment {
         let made = Event::run(context, session, Work::Device(probe), &[])?.wait_for_command();
         made.map_err(|cause| error!(CL_OUT_OF_RESOURCES, "{}", cause.reason))?;
         let free = RangeAllocator::new(0..size);
-        Ok(Self { memory, address, sharing, is_single, free, end: 0, empty_since: None })
+        Ok(Self { memory, pages, sharing, is_single, free, end: 0, empty_since: None })
     }
 
     pub fn size(&self) -> usize {
         self.memory.attributes.size
+    }
+
+    pub fn addresses(&self) -> Range<usize> {
+        self.pages.address()..self.pages.address() + self.size()
     }
 
     /// Takes room for `size` bytes, if it has some that suits.
@@ -87,10 +93,12 @@ impl Segment {
     }
 
     pub fn give_back(&mut self, taken: Range<usize>) {
+        let mut freed = self.pages.address() + taken.start..self.pages.address() + taken.end;
         self.free.free_range(taken);
         if self.free.is_empty() {
-            (self.end, self.empty_since) = (0, Some(Instant::now()));
+            (self.end, self.empty_since, freed) = (0, Some(Instant::now()), self.addresses());
         }
+        self.memory.context.host_cache.forget(freed);
     }
 
     /// What a kernel that may reach any allocation does to it.

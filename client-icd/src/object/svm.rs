@@ -66,13 +66,20 @@ pub fn find(context: &Context, address: usize) -> Option<(Arc<Memory>, usize)> {
     is_found.then(|| (memory.clone(), address - start))
 }
 
-/// Fails unless the program can touch `address`, which no allocation of its own context holds. Otherwise the library would
+/// Whether `address` is in an allocation, of any context, that is only on its device.
+pub fn is_only_on_device(address: usize) -> bool {
+    let holds = |(start, it): (&usize, &Arc<Memory>)| address - start < it.attributes.size && it.is_only_on_device();
+    allocations().range(..=address).next_back().is_some_and(holds)
+}
+
+/// Fails unless the library can touch `address`, which no allocation of its own context holds. Otherwise the library would
 /// fault on it, or overwrite a later allocation.
 pub fn check_foreign(address: usize) -> Result {
-    let holds = |(start, it): (&usize, &Arc<Memory>)| address - start < it.attributes.size && !it.is_only_on_device();
+    let holds = |(start, it): (&usize, &Arc<Memory>)| address - start < it.attributes.size;
     let was_reserved = stretch().contains(&address);
     ensure!(
-        !was_reserved || allocations().range(..=address).next_back().is_some_and(holds),
+        !is_only_on_device(address)
+            && (!was_reserved || allocations().range(..=address).next_back().is_some_and(holds)),
         CL_INVALID_VALUE,
         "{address:#x} has been freed, is past the end of an allocation, or is in another context's device memory"
     );

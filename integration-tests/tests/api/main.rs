@@ -7,6 +7,7 @@ mod callback_order;
 mod command_buffer;
 mod context;
 mod device;
+mod device_memory;
 mod disconnection;
 mod event;
 mod failure;

@@ -249,6 +249,28 @@ fn a_launch_that_changes_one_page_of_unified_memory_moves_little_more() {
 }
 
 #[test]
+fn only_what_the_program_touches_of_a_device_allocation_moves() {
+    const SIZE: usize = 16 << 20;
+    if is_parent(1) {
+        return;
+    }
+    let cl = Cl::new();
+    let (context, queue) = (cl.context.get(), cl.queue.get());
+    let mut host = Host::at(usm::allocate(context, usm::DEVICE, SIZE), SIZE);
+    let add = usm::indirect_kernel(context, usm::ADD, host.pointer());
+    let run = || assert_eq!(wait(launch(queue, add, SIZE, &[]).unwrap()), 0);
+    run();
+    let touched = during(|| {
+        host[SIZE / 2] += 10;
+        run();
+    });
+    let untouched = during(run);
+    assert!(touched.sent < 1000 && touched.received < 70_000, "{touched:?}");
+    assert!(untouched.sent + untouched.received < 1000, "{untouched:?}");
+    assert_eq!(host[SIZE / 2 - 1..][..2], [3, 13]);
+}
+
+#[test]
 fn a_launch_with_indirect_access_sends_nothing_for_each_allocation() {
     if is_parent(1) {
         return;

@@ -37,7 +37,7 @@ pub fn allocate(context: Object, kind: u32, size: usize) -> Object {
     try_allocate(context, kind, &[], size, 0).unwrap()
 }
 
-fn free(context: Object, pointer: Object) -> i32 {
+pub fn free(context: Object, pointer: Object) -> i32 {
     extension!(clMemBlockingFreeINTEL_t(context, pointer))
 }
 
@@ -45,7 +45,7 @@ fn copy(queue: Object, blocking: u32, to: Object, from: Object, size: usize) -> 
     extension!(clEnqueueMemcpyINTEL_t(queue, blocking, to, from, size, 0, null(), NULL.cast()))
 }
 
-fn read(queue: Object, pointer: Object, size: usize) -> Vec<u8> {
+pub fn read(queue: Object, pointer: Object, size: usize) -> Vec<u8> {
     let mut bytes = vec![0; size];
     assert_eq!(copy(queue, cl::CL_TRUE, target(&mut *bytes), pointer, size), 0);
     bytes
@@ -156,7 +156,7 @@ fn match_a_model(context: Object, queues: &[Object], kinds: &[u32]) {
             continue;
         }
         random.shuffle(&mut live);
-        let [(pointer, kind, model), (other, _, others), ..] = &mut live[..] else { unreachable!() };
+        let [(pointer, _, model), (other, _, others), ..] = &mut live[..] else { unreachable!() };
         let (start, byte) = (random.usize(..model.len()), random.u8(..));
         let size = random.usize(1..=(model.len() - start).min(others.len()).min(100_000));
         let (at, part) = (pointer.wrapping_byte_add(start), &mut model[start..start + size]);
@@ -175,7 +175,7 @@ fn match_a_model(context: Object, queues: &[Object], kinds: &[u32]) {
                 assert_eq!(set_pointer(add, at), 0);
                 launch(queue, add, size, &[]).unwrap();
             }
-            4 if *kind != DEVICE => {
+            4 => {
                 ok!(clFinish(queue));
                 assert!(*Host::at(at, size) == *part, "step {step}");
                 part.fill(byte);
