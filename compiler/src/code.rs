@@ -31,6 +31,11 @@ pub fn kernel(binary: &Binary, info: &KernelInfo, variant: &Variant, target: &Ta
         .map_err(|error| error.to_string())
 }
 
+/// The DSP's code is made at the build, so it assumes nothing about a launch.
+pub fn dsp_variant() -> Variant {
+    Variant { large: true, scalar: true, ..Variant::default() }
+}
+
 /// The assembly, explanation or IR that `job` asks for, of each OpenCL C kernel.
 pub fn inspect(binary: &Binary, job: &BuildJob, target: &Target) -> Result<String, String> {
     let passes = ferricl_codegen::pass_names();
@@ -46,6 +51,7 @@ pub fn inspect(binary: &Binary, job: &BuildJob, target: &Target) -> Result<Strin
         let [x, y, z] = [0, 1, 2].map(|axis| size.get(axis).copied().unwrap_or(1));
         let groups = Some(if size.is_empty() { Groups::RowMultiple(64) } else { Groups::Fixed(Triple { x, y, z }) });
         let variant = match info.sub_group_size {
+            _ if binary.dsp.is_some() => dsp_variant(),
             1 => Variant { scalar: true, ..Variant::default() },
             _ => Variant { groups, noalias: true, may_interchange: true, ..Variant::default() },
         };

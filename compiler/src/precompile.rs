@@ -8,6 +8,8 @@ use ferricl_proto::v1::BinaryType;
 
 use crate::code;
 
+pub const ONLY_LINKED: &str = "only a linked program for the CPU can have that target";
+
 /// The CPU device's.
 pub fn own_target() -> Result<Target, String> {
     Processor::chosen()?.map_or_else(|| Target::host().map_err(|error| error.to_string()), |chosen| target(chosen.name))
@@ -22,7 +24,7 @@ pub fn target(name: &str) -> Result<Target, String> {
 
 pub fn precompile(binary: &Binary, processor: &str, target: &Target) -> Result<Precompiled, String> {
     if binary.dsp.is_some() || binary.info.binary_type() != BinaryType::Executable {
-        return Err("only a linked program for the CPU can have a target".into());
+        return Err(ONLY_LINKED.into());
     }
     let mut codes = Vec::new();
     for kernel in &binary.info.kernels {

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use bytes::Bytes;
-use ferricl_abi::binary::{Binary, FLUSH_OPTION, REVISION};
-use ferricl_abi::dsp::ARCHITECTURE;
+use ferricl_abi::binary::{Binary, DspCode, FLUSH_OPTION, REVISION};
+use ferricl_abi::dsp::Processor;
 use ferricl_codegen::{Output, Target};
 use ferricl_llvm::{Function, Module};
 use ferricl_proto::v1::build_input::Input;
@@ -50,16 +50,25 @@ pub fn build(job: &BuildJob, target: &Target, client: &mut dyn FnMut(&Path) -> O
 fn run(job: &BuildJob, host: &Target, client: Client, log: &mut String) -> Result<BuildResult, Failure> {
     let reads_source = job.inputs.iter().any(|input| matches!(input.input, Some(Input::Source(_))));
     let purpose = Purpose { makes_library: job.output() == BinaryType::Library, reads_source };
-    let options = Options::parse(&job.options, purpose).map_err(Failure::Options)?;
+    let mut options = Options::parse(&job.options, purpose).map_err(Failure::Options)?;
     log.extend(
         options.ignored.iter().map(|option| format!("note: `{option}` is not an OpenCL option, and is ignored\n")),
     );
-    let hexagon = match job.architecture.as_str() {
-        "" => None,
-        ARCHITECTURE => Some(Target::hexagon().map_err(error)?),
-        other => return Err(error(format!("the compiler has no target `{other}`"))),
+    let processor = (!job.architecture.is_empty()).then(|| Processor::named(&job.architecture)).transpose();
+    // A target that is a DSP's processor replaces the device's.
+    let (processor, cpu) = match (processor.map_err(error)?, Processor::named(&job.target)) {
+        (Some(_), Ok(named)) => (Some(named), ""),
+        (None, Ok(_)) => return Err(error(format!("`{}` is a target of the DSP: add `--device dsp`", job.target))),
+        (processor, Err(_)) => (processor, job.target.as_str()),
     };
-    let mut build = Build { job, options, client, log, hexagon, objects: Objects::default(), assembly: String::new() };
+    if !cpu.is_empty() && job.output() == BinaryType::CompiledObject {
+        return Err(error(precompile::ONLY_LINKED));
+    }
+    if processor.is_some_and(Processor::is_arm) {
+        options.for_clang.push("-D__DSP_ARM__".into());
+    }
+    let objects = Objects::new(processor.unwrap_or_default());
+    let mut build = Build { job, options, client, log, processor, objects, assembly: String::new() };
     build.check_options()?;
     let mut result = BuildResult::default();
     if let ([BuildInput { input: Some(Input::CSource(source)) }], BinaryType::CompiledObject) =
@@ -68,13 +77,15 @@ fn run(job: &BuildJob, host: &Target, client: Client, log: &mut String) -> Resul
         result.binary = build.compile_c(source)?;
     } else {
         let mut binary = build.make(host).map_err(|failure| build.explain(failure))?;
-        let named = (!job.target.is_empty()).then(|| precompile::target(&job.target)).transpose().map_err(error)?;
-        sub_groups::set_sizes(&mut binary, build.hexagon.as_ref().or(named.as_ref()).unwrap_or(host));
+        let named = (!cpu.is_empty()).then(|| precompile::target(cpu)).transpose().map_err(error)?;
+        let dsp = processor.filter(|processor| processor.runs_loaded_code()).map(Target::dsp);
+        let dsp = dsp.transpose().map_err(error)?;
+        let target = dsp.as_ref().or(named.as_ref()).unwrap_or(host);
+        sub_groups::set_sizes(&mut binary, target);
         // Machine code that it came with was made for other sub-group sizes.
-        let precompiled = named.as_ref().map(|target| precompile::precompile(&binary, &job.target, target));
+        let precompiled = named.as_ref().map(|target| precompile::precompile(&binary, cpu, target));
         binary.precompiled = precompiled.transpose().map_err(error)?;
         if job.inspects() {
-            let target = build.hexagon.as_ref().or(named.as_ref()).unwrap_or(host);
             build.assembly += &code::inspect(&binary, job, target).map_err(error)?;
         }
         (result.binary, result.info) = (binary.write(), Some(binary.info));
@@ -90,20 +101,25 @@ struct Build<'a> {
     client: Client<'a>,
     log: &'a mut String,
     /// Set in a job for the DSP.
-    hexagon: Option<Target>,
+    processor: Option<Processor>,
     objects: Objects,
     assembly: String,
 }
 
 impl Build<'_> {
     fn check_options(&self) -> Result<(), Failure> {
-        match (&self.hexagon, self.options.objects.first()) {
+        match (&self.processor, self.options.objects.first()) {
             (None, Some(path)) => Err(Failure::Options(format!(
                 "`{}` is an object, and only the DSP links those",
                 as_path(path).display()
             ))),
             (Some(_), _) if self.options.version > (1, 2) => {
                 Err(Failure::Options("the DSP has OpenCL C 1.2 at most".into()))
+            }
+            (Some(Processor::Other), _)
+                if !matches!(self.job.inputs[..], [BuildInput { input: Some(Input::Binary(_)) }]) =>
+            {
+                Err(error("there is no compiler for this core, which runs only the kernels in its firmware"))
             }
             _ => Ok(()),
         }
@@ -137,11 +153,17 @@ impl Build<'_> {
                         }
                         output = binary.info.binary_type();
                     }
-                    let mut objects = binary.dsp.into_iter().flat_map(|code| code.objects);
-                    objects.try_for_each(|object| self.objects.add(object)).map_err(Failure::Binary)?;
-                    Module::parse(&binary.bitcode).map_err(Failure::Binary)?
+                    let DspCode { objects, firmware, .. } = binary.dsp.unwrap_or_default();
+                    objects.into_iter().try_for_each(|object| self.objects.add(object)).map_err(Failure::Binary)?;
+                    let is_only_firmware = !firmware.is_empty() && binary.bitcode.is_empty();
+                    self.objects.firmware.extend(firmware);
+                    if is_only_firmware {
+                        Module::empty()
+                    } else {
+                        Module::parse(&binary.bitcode).map_err(Failure::Binary)?
+                    }
                 }
-                Some(Input::Spirv(_)) if self.hexagon.is_some() => return Err(error("the DSP does not read SPIR-V")),
+                Some(Input::Spirv(_)) if self.processor.is_some() => return Err(error("the DSP does not read SPIR-V")),
                 Some(Input::Spirv(module)) => spirv::translate(module)
                     .map_err(|problem| error(format!("cannot read the SPIR-V module: {problem}")))?,
                 Some(Input::CSource(_) | Input::Object(_)) => Module::empty(),
@@ -168,7 +190,7 @@ impl Build<'_> {
                 Input::CSource(source) => {
                     files.push(SourceFile { contents: Some(self.compile_c(source)?), ..source.clone() })
                 }
-                Input::Object(_) if self.hexagon.is_none() => return Err(error("only the DSP links objects")),
+                Input::Object(_) if self.processor.is_none() => return Err(error("only the DSP links objects")),
                 Input::Object(file) => files.push(file.clone()),
                 _ => {}
             }
@@ -182,12 +204,12 @@ impl Build<'_> {
     }
 
     fn compile_c(&mut self, source: &SourceFile) -> Result<Bytes, Failure> {
-        let target = self.hexagon.as_ref().ok_or_else(|| error("only the DSP runs standard C"))?;
+        let processor = self.processor.ok_or_else(|| error("only the DSP runs standard C"))?;
         if self.job.assembly {
-            let (text, _) = dsp::compile_c(source, &self.options, target, Output::Assembly, self.client);
+            let (text, _) = dsp::compile_c(source, &self.options, processor, Output::Assembly, self.client);
             self.assembly.push_str(&String::from_utf8_lossy(&text.unwrap_or_default()));
         }
-        let (object, diagnostics) = dsp::compile_c(source, &self.options, target, Output::Object, self.client);
+        let (object, diagnostics) = dsp::compile_c(source, &self.options, processor, Output::Object, self.client);
         self.log.push_str(&diagnostics);
         object.ok_or(Failure::Program(Vec::new()))
     }
@@ -195,9 +217,9 @@ impl Build<'_> {
     fn compile(&mut self, source: &Bytes) -> Result<Module, Failure> {
         let mut read =
             |dialect| front_end::compile(source.clone(), &self.options, dialect, &self.job.headers, self.client);
-        let (mut module, mut diagnostics) = read(if self.hexagon.is_some() { Dialect::Dsp } else { Dialect::Cpu });
+        let (mut module, mut diagnostics) = read(if self.processor.is_some() { Dialect::Dsp } else { Dialect::Cpu });
         let functions = self.objects.functions();
-        if self.hexagon.is_some()
+        if self.processor.is_some()
             && module.is_none()
             && let (Some(lenient), warnings) = read(Dialect::Ti(&functions))
         {
@@ -210,9 +232,7 @@ impl Build<'_> {
 
     fn read_binary(&self, bytes: &Bytes) -> Result<Binary, Failure> {
         let binary = Binary::read(bytes).map_err(|problem| Failure::Binary(problem.to_string()))?;
-        if binary.dsp.is_some() != self.hexagon.is_some() {
-            return Err(Failure::Binary("the program binary was built for another kind of device".into()));
-        }
+        binary.check_architecture(self.processor.map_or("", Processor::name)).map_err(Failure::Binary)?;
         Ok(binary)
     }
 
@@ -227,7 +247,7 @@ impl Build<'_> {
         // On the DSP, any plain name may be a C function. Linking will tell.
         let for_dsp =
             |function: Function| narrow_sizes::is_sized_builtin(function) || !function.name().starts_with("_Z");
-        let provided = |function| builtins::provides(function) || self.hexagon.is_some() && for_dsp(function);
+        let provided = |function| builtins::provides(function) || self.processor.is_some() && for_dsp(function);
         let errors = check::errors(module, &graph, executable, &provided);
         if !errors.is_empty() {
             return Err(Failure::Program(errors));
@@ -236,8 +256,8 @@ impl Build<'_> {
         let info = describe::program(module, &graph, &effects, output);
         let mut binary =
             Binary { info, options, bitcode: module.to_bitcode().into(), revision: REVISION, ..Binary::default() };
-        if let Some(target) = &self.hexagon {
-            dsp::finish(&mut binary, std::mem::take(&mut self.objects), target).map_err(error)?;
+        if let Some(processor) = self.processor {
+            dsp::finish(&mut binary, std::mem::take(&mut self.objects), processor).map_err(error)?;
             return Ok(binary);
         }
         sub_groups::settle(&mut binary, module, &effects, host, self.log).map_err(error)?;

@@ -6,7 +6,7 @@
 
 use bytes::Bytes;
 use ferricl_proto::agent::v1::KernelCode;
-use ferricl_proto::v1::ProgramInfo;
+use ferricl_proto::v1::{KernelInfo, ProgramInfo};
 use prost::Message;
 
 use crate::language::DEBUG_OPTION;
@@ -15,7 +15,7 @@ use crate::precompiled::Precompiled;
 const MAGIC: &[u8; 8] = b"ferricl\0";
 const VERSION: u32 = 1;
 
-/// It goes up when the compiler would describe an old program otherwise, or make other code for the DSP. The compiler
+/// It goes up when the compiler would describe an old program otherwise, or must replace its DSP code. The compiler
 /// does that again, from the IR, when it loads a binary of an earlier revision.
 pub const REVISION: u32 = 1;
 
@@ -54,6 +54,12 @@ pub struct DspCode {
     /// Relocatable objects of C code.
     #[prost(bytes = "bytes", repeated, tag = "2")]
     pub objects: Vec<Bytes>,
+    /// The name of the [`Processor`](crate::dsp::Processor). Empty stands for Hexagon.
+    #[prost(string, tag = "3")]
+    pub processor: String,
+    /// Kernels that are in the core's firmware. They come last in the description.
+    #[prost(message, repeated, tag = "4")]
+    pub firmware: Vec<KernelInfo>,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]

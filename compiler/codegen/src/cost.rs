@@ -38,8 +38,8 @@ pub const AVX512: CostModel = CostModel { lanes: 16, registers: 32, mask_registe
 pub const SAPPHIRE_RAPIDS: CostModel = CostModel { fast_gathers: true, ..AVX512 };
 pub const NEON: CostModel =
     CostModel { registers: 32, nontemporal_stores: false, saturating_conversions: true, ..SSE2 };
-/// The DSP's vector unit is not used.
-pub const HEXAGON: CostModel = CostModel { lanes: 1, ..NEON };
+/// A DSP's work-items run one at a time.
+pub const DSP: CostModel = CostModel { lanes: 1, ..NEON };
 
 impl CostModel {
     pub fn register_bytes(&self) -> u64 {

@@ -7,6 +7,7 @@ use crate::kernel::Kernel;
 use crate::policy;
 use crate::target::{Output, Target, failed_in};
 use crate::{finish, group, prepare, vectorise};
+use ferricl_abi::dsp::Processor;
 use ferricl_llvm::Module;
 use ferricl_proto::agent::Compiled;
 use ferricl_proto::agent::v1::{Advice, KernelCode, Variant};
@@ -34,8 +35,8 @@ const MERGE: &[Pass] = passes!(vectorise: unroll_row_loops, merge_accesses);
 const WIDEN: &[Pass] = passes!(vectorise: replicate_private, widen);
 const LOOPS_ONLY: &[Pass] = passes!(vectorise: vectorise_loops);
 const GROUP: &[Pass] = passes!(group: outline_large_body, loop_over_group, relax_local_atomics);
-const FINISH: &[Pass] = passes!(finish: lower_dot_products, optimise, lower_halves, lower_for_hexagon, widen_masks,
-    extract_by_words, realign_stack);
+const FINISH: &[Pass] = passes!(finish: lower_dot_products, optimise, lower_halves, lower_for_hexagon,
+    lower_for_arm, widen_masks, extract_by_words, realign_stack);
 
 /// Every pass. Some come more than once.
 pub fn all_passes() -> impl Iterator<Item = &'static Pass> {
@@ -172,8 +173,11 @@ pub fn generate_variables(module: &Module, target: &Target) -> Result<KernelCode
 }
 
 /// Compiles ordinary C code for the DSP.
-pub fn generate_c(module: &Module, target: &Target, output: Output) -> Result<Vec<u8>> {
+pub fn generate_c(module: &Module, processor: Processor, output: Output) -> Result<Vec<u8>> {
+    let target = &Target::dsp_for_c(processor)?;
     target.run_llvm(module, "default<O2>")?;
-    finish::lower_for_hexagon::lower(module, target)?;
+    if target.is_hexagon() {
+        finish::lower_for_hexagon::lower(module, target)?;
+    }
     target.emit(module, output, false)
 }

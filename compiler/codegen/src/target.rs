@@ -3,14 +3,18 @@
 use crate::cost::{self, CostModel};
 use crate::error::{Error, Result};
 use crate::instructions::Instructions;
-use ferricl_llvm::{Machine, Module};
+use ferricl_abi::dsp::Processor;
+use ferricl_llvm::{Description, Machine, Module};
+
+/// A board may map its shared memory as a device's, where every access must be aligned.
+const ARM_FEATURES: &str = "+strict-align";
 
 pub struct Target {
     optimising: Machine,
     debugging: Machine,
     pub(crate) costs: CostModel,
     pub(crate) instructions: Instructions,
-    pub(crate) is_hexagon: bool,
+    pub(crate) dsp: Option<Processor>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,12 +30,43 @@ impl Target {
         Self::new(&triple, &cpu, &features.join(","))
     }
 
-    pub fn hexagon() -> Result<Self> {
-        Self::new("hexagon-unknown-linux-musl", "hexagonv67", "-small-data")
+    /// For OpenCL C. Arm's usual ABI aligns a vector of 16 bytes to 8, which would move the members of a structure.
+    /// The variant `aapcs16` aligns it as OpenCL C does, and passes scalars and pointers as the usual one does.
+    pub fn dsp(processor: Processor) -> Result<Self> {
+        if processor.is_arm() {
+            Self::for_core(processor, ARM_FEATURES, "aapcs16")
+        } else {
+            Self::for_core(processor, "-small-data", "")
+        }
+    }
+
+    pub(crate) fn dsp_for_c(processor: Processor) -> Result<Self> {
+        Self::for_core(processor, if processor.is_arm() { ARM_FEATURES } else { "-small-data" }, "")
+    }
+
+    /// LLVM's triple and processor.
+    pub fn names_of(processor: Processor) -> [&'static str; 2] {
+        match processor {
+            Processor::Hexagon => ["hexagon-unknown-linux-musl", "hexagonv67"],
+            Processor::CortexR5 => ["thumbv7r-unknown-none-eabihf", "cortex-r5"],
+            Processor::CortexM4 => ["thumbv7em-unknown-none-eabihf", "cortex-m4"],
+            Processor::CortexM7 => ["thumbv7em-unknown-none-eabihf", "cortex-m7"],
+            Processor::Other => ["", ""],
+        }
+    }
+
+    fn for_core(processor: Processor, features: &str, abi: &str) -> Result<Self> {
+        let [triple, cpu] = Self::names_of(processor);
+        Self::with(Description { triple, cpu, features, abi, is_static: true }, Some(processor))
     }
 
     /// `features` is in LLVM's form, such as "+avx2,-avx512f".
     pub fn new(triple: &str, cpu: &str, features: &str) -> Result<Self> {
+        Self::with(Description { triple, cpu, features, abi: "", is_static: false }, None)
+    }
+
+    fn with(description: Description<'_>, dsp: Option<Processor>) -> Result<Self> {
+        let Description { triple, cpu, features, .. } = description;
         ferricl_llvm::set_options(&[
             // Kernels come from GPUs, whose compilers unroll freely to keep private arrays in registers.
             c"-unroll-threshold=400",
@@ -52,18 +87,21 @@ impl Target {
             c"-disable-hexagon-amodeopt",
         ]);
         let has = |feature: &str| features.split(',').any(|listed| listed == feature);
-        let is_hexagon = triple.starts_with("hexagon");
         let costs = match triple.starts_with("x86_64") {
             true if has("+avx512bw") && cpu.ends_with("rapids") => cost::SAPPHIRE_RAPIDS,
             true if has("+avx512bw") => cost::AVX512,
             true if has("+avx") => cost::AVX2,
             true => cost::SSE2,
-            false if is_hexagon => cost::HEXAGON,
+            false if dsp.is_some() => cost::DSP,
             false => cost::NEON,
         };
-        let machine = |optimise| Machine::new(triple, cpu, features, optimise).map_err(failed_in("target"));
+        let machine = |optimise| Machine::new(description, optimise).map_err(failed_in("target"));
         let instructions = Instructions::of(triple, has);
-        Ok(Self { optimising: machine(true)?, debugging: machine(false)?, costs, instructions, is_hexagon })
+        Ok(Self { optimising: machine(true)?, debugging: machine(false)?, costs, instructions, dsp })
+    }
+
+    pub(crate) fn is_hexagon(&self) -> bool {
+        self.dsp == Some(Processor::Hexagon)
     }
 
     /// The size of a sub-group in a vectorised kernel.

@@ -3,7 +3,7 @@
 //! | Option | Means |
 //! | --- | --- |
 //! | `; run: PASS...` | the passes to run, or one of the analyses that `print` knows |
-//! | `; target: NAME` | a processor of `ferricl compile --target`, or `hexagon`. The default is `x86-64` |
+//! | `; target: NAME` | a processor of `ferricl compile --target`, even a DSP's. The default is `x86-64` |
 //! | `; features: FEATURE...` | what that processor has besides, in LLVM's words |
 //! | `; local: X Y Z` | the local size |
 //! | `; plan: LANES COLUMNS` | the vector plan |
@@ -21,6 +21,7 @@ use crate::pipeline::{self, Pipeline};
 use crate::plan::VectorPlan;
 use crate::target::Target;
 use ferricl_abi::call::ENTRY_SYMBOL;
+use ferricl_abi::dsp::Processor;
 use ferricl_abi::precompiled::PROCESSORS;
 use ferricl_llvm::{Function, Module, Value};
 use ferricl_proto::agent::v1::{Variant, variant::Groups};
@@ -72,7 +73,7 @@ fn every_pass_has_a_file() {
 fn run(input: &str) -> Result<String, String> {
     let module = Module::parse(input.as_bytes())?;
     let target = match option(input, "target").first().copied().unwrap_or("x86-64") {
-        "hexagon" => Target::hexagon(),
+        name if Processor::named(name).is_ok() => Target::dsp(Processor::named(name)?),
         name => {
             let processor = PROCESSORS.iter().find(|processor| processor.name == name).unwrap();
             let features = [vec![processor.features], option(input, "features")].concat().join(",");

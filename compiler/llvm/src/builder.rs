@@ -206,8 +206,13 @@ impl Builder {
     }
 
     pub fn call(&self, function: Function, arguments: &[Value]) -> Value {
+        self.call_as(function.value_type(), function, arguments)
+    }
+
+    /// Calls a function as if it had been declared with this type.
+    pub fn call_as(&self, ty: Type, function: Function, arguments: &[Value]) -> Value {
         let (list, length) = (arguments.as_ptr().cast_mut().cast(), count(arguments.len()));
-        Value(ffi!(LLVMBuildCall2(self.0, function.value_type().0, function.0.0, list, length, UNNAMED)))
+        Value(ffi!(LLVMBuildCall2(self.0, ty.0, function.0.0, list, length, UNNAMED)))
     }
 
     /// The same integer, in a register about which LLVM knows nothing.

@@ -31,6 +31,6 @@ pub use llvm_sys::{
     LLVMAtomicOrdering as Ordering, LLVMAtomicRMWBinOp as AtomicOperation, LLVMIntPredicate as IntPredicate,
     LLVMLinkage as Linkage, LLVMOpcode as Opcode, LLVMRealPredicate as RealPredicate,
 };
-pub use machine::{Machine, set_options};
+pub use machine::{Description, Machine, set_options};
 pub use module::Layout;
 pub use reach::reach;

@@ -10,6 +10,17 @@ use std::sync::Once;
 /// A processor to optimise and emit code for.
 pub struct Machine(LLVMTargetMachineRef);
 
+#[derive(Clone, Copy)]
+pub struct Description<'a> {
+    pub triple: &'a str,
+    pub cpu: &'a str,
+    pub features: &'a str,
+    /// Empty for the triple's usual one.
+    pub abi: &'a str,
+    /// The code is linked at the address where it will run.
+    pub is_static: bool,
+}
+
 impl Machine {
     /// This computer's triple, processor and features.
     pub fn describe_host() -> [String; 3] {
@@ -20,7 +31,7 @@ impl Machine {
         ]
     }
 
-    pub fn new(triple: &str, cpu: &str, features: &str, optimise: bool) -> Result<Self, String> {
+    pub fn new(description: Description<'_>, optimise: bool) -> Result<Self, String> {
         static REGISTER: Once = Once::new();
         REGISTER.call_once(|| {
             ffi!(target::LLVMInitializeX86TargetInfo());
@@ -31,33 +42,38 @@ impl Machine {
             ffi!(target::LLVMInitializeAArch64Target());
             ffi!(target::LLVMInitializeAArch64TargetMC());
             ffi!(target::LLVMInitializeAArch64AsmPrinter());
+            ffi!(target::LLVMInitializeARMTargetInfo());
+            ffi!(target::LLVMInitializeARMTarget());
+            ffi!(target::LLVMInitializeARMTargetMC());
+            ffi!(target::LLVMInitializeARMAsmPrinter());
             ffi!(target::LLVMInitializeHexagonTargetInfo());
             ffi!(target::LLVMInitializeHexagonTarget());
             ffi!(target::LLVMInitializeHexagonTargetMC());
             ffi!(target::LLVMInitializeHexagonAsmPrinter());
             ffi!(target::LLVM_InitializeAllAsmParsers());
         });
-        // Hexagon code is linked at the address where it will run.
-        let relocation =
-            if triple.starts_with("hexagon") { LLVMRelocMode::LLVMRelocStatic } else { LLVMRelocMode::LLVMRelocPIC };
-        let [triple, cpu, features] = [triple, cpu, features].map(c_string);
+        let Description { triple, cpu, features, abi, is_static } = description;
+        let [triple, cpu, features, abi] = [triple, cpu, features, abi].map(c_string);
         let (mut target, mut message) = (ptr::null_mut(), ptr::null_mut());
         if ffi!(target_machine::LLVMGetTargetFromTriple(triple.as_ptr(), &raw mut target, &raw mut message)) != 0 {
             return Err(owned_text(message));
         }
-        Ok(Self(ffi!(target_machine::LLVMCreateTargetMachine(
-            target,
-            triple.as_ptr(),
-            cpu.as_ptr(),
-            features.as_ptr(),
-            if optimise {
-                LLVMCodeGenOptLevel::LLVMCodeGenLevelDefault
-            } else {
-                LLVMCodeGenOptLevel::LLVMCodeGenLevelNone
-            },
-            relocation,
-            LLVMCodeModel::LLVMCodeModelSmall,
-        ))))
+        let relocation = if is_static { LLVMRelocMode::LLVMRelocStatic } else { LLVMRelocMode::LLVMRelocPIC };
+        let level = if optimise {
+            LLVMCodeGenOptLevel::LLVMCodeGenLevelDefault
+        } else {
+            LLVMCodeGenOptLevel::LLVMCodeGenLevelNone
+        };
+        let options = ffi!(target_machine::LLVMCreateTargetMachineOptions());
+        ffi!(target_machine::LLVMTargetMachineOptionsSetCPU(options, cpu.as_ptr()));
+        ffi!(target_machine::LLVMTargetMachineOptionsSetFeatures(options, features.as_ptr()));
+        ffi!(target_machine::LLVMTargetMachineOptionsSetABI(options, abi.as_ptr()));
+        ffi!(target_machine::LLVMTargetMachineOptionsSetCodeGenOptLevel(options, level));
+        ffi!(target_machine::LLVMTargetMachineOptionsSetRelocMode(options, relocation));
+        ffi!(target_machine::LLVMTargetMachineOptionsSetCodeModel(options, LLVMCodeModel::LLVMCodeModelSmall));
+        let machine = ffi!(target_machine::LLVMCreateTargetMachineWithOptions(target, triple.as_ptr(), options));
+        ffi!(target_machine::LLVMDisposeTargetMachineOptions(options));
+        Ok(Self(machine))
     }
 
     /// Gives the module this machine's triple and data layout.

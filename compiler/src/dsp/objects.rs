@@ -4,15 +4,18 @@ use std::collections::{BTreeSet, HashSet};
 
 use bytes::Bytes;
 use ferricl_abi::call::ENTRY_SYMBOL;
-use ferricl_abi::dsp::{self, UNIT_SECTION, UnitKernel, UnitType};
+use ferricl_abi::dsp::{self, Processor, UNIT_SECTION};
 use ferricl_proto::agent::v1::KernelCode;
-use ferricl_proto::v1::{KernelInfo, ParameterInfo};
+use ferricl_proto::v1::KernelInfo;
 use object::read::archive::ArchiveFile;
-use object::{Architecture, Object, ObjectKind, ObjectSection, ObjectSymbol, SymbolKind};
+use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
 
 #[derive(Default)]
 pub struct Objects {
+    processor: Processor,
     members: Vec<Member>,
+    /// The kernels of the firmware that the program names.
+    pub firmware: Vec<KernelInfo>,
 }
 
 struct Member {
@@ -26,11 +29,8 @@ struct Member {
 }
 
 impl Member {
-    fn read(bytes: Bytes, is_optional: bool) -> Result<Self, String> {
-        let file = object::File::parse(&*bytes).ok();
-        let file =
-            file.filter(|file| (file.architecture(), file.kind()) == (Architecture::Hexagon, ObjectKind::Relocatable));
-        let file = file.ok_or("it is not a Hexagon object, such as `ferricl compile --device dsp -c` makes")?;
+    fn read(bytes: Bytes, is_optional: bool, processor: Processor) -> Result<Self, String> {
+        let file = ferricl_dsp_monitor::read_object(&bytes, processor)?;
         let (mut defines, mut functions, mut needs) = (Vec::new(), Vec::new(), Vec::new());
         for symbol in file.symbols().filter(|symbol| symbol.is_global()) {
             let name = symbol.name().map_err(|error| error.to_string())?.to_owned();
@@ -48,18 +48,22 @@ impl Member {
 }
 
 impl Objects {
+    pub fn new(processor: Processor) -> Self {
+        Self { processor, ..Self::default() }
+    }
+
     /// Adds an object, or an archive of them.
     pub fn add(&mut self, bytes: Bytes) -> Result<(), String> {
         if self.members.iter().any(|member| member.bytes == bytes) {
             return Ok(());
         }
         let Ok(archive) = ArchiveFile::parse(&*bytes) else {
-            self.members.push(Member::read(bytes, false)?);
+            self.members.push(Member::read(bytes, false, self.processor)?);
             return Ok(());
         };
         for member in archive.members() {
             let contents = member.and_then(|member| member.data(&*bytes)).map_err(|error| error.to_string())?;
-            self.members.push(Member::read(bytes.slice_ref(contents), true)?);
+            self.members.push(Member::read(bytes.slice_ref(contents), true, self.processor)?);
         }
         Ok(())
     }
@@ -77,11 +81,13 @@ impl Objects {
     pub fn needed_by(self, kernels: &[KernelCode]) -> Result<Vec<Bytes>, String> {
         let (mut optional, required): (Vec<_>, Vec<_>) =
             self.members.into_iter().partition(|member| member.is_optional);
-        let kernels =
-            kernels.iter().map(|kernel| Member::read(kernel.object.clone(), false)).collect::<Result<Vec<_>, _>>()?;
+        let kernels = kernels
+            .iter()
+            .map(|kernel| Member::read(kernel.object.clone(), false, self.processor))
+            .collect::<Result<Vec<_>, _>>()?;
         let first_object = kernels.len();
         let mut linked: Vec<Member> = kernels.into_iter().chain(required).collect();
-        let runtime = ferricl_dsp_monitor::exports();
+        let runtime = ferricl_dsp_monitor::exports(self.processor);
         let mut checked = 0;
         while let Some(needs) = linked.get(checked).map(|member| member.needs.clone()) {
             for name in needs {
@@ -113,27 +119,8 @@ pub fn unit_kernels(objects: &[Bytes]) -> Result<Vec<KernelInfo>, String> {
         let file = object::File::parse(&**bytes).map_err(|error| error.to_string())?;
         for section in file.sections().filter(|section| section.name() == Ok(UNIT_SECTION)) {
             let units = dsp::units(section.data().map_err(|error| error.to_string())?)?;
-            kernels.extend(units.into_iter().flat_map(|unit| unit.kernels).map(describe));
+            kernels.extend(units.into_iter().flat_map(|unit| unit.kernels).map(|kernel| kernel.info()));
         }
     }
     Ok(kernels)
-}
-
-fn describe(kernel: UnitKernel) -> KernelInfo {
-    let parameter = |(index, ty): (usize, UnitType)| ParameterInfo {
-        kind: ty.kind.into(),
-        size: ty.size,
-        name: format!("argument{index}"),
-        type_name: ty.name.into(),
-        access_qualifier: opencl_sys::CL_KERNEL_ARG_ACCESS_NONE,
-        ..ParameterInfo::default()
-    };
-    KernelInfo {
-        name: kernel.name,
-        parameters: kernel.types.into_iter().enumerate().map(parameter).collect(),
-        max_work_group_size: 1,
-        preferred_size_multiple: 1,
-        sub_group_size: 1,
-        ..KernelInfo::default()
-    }
 }

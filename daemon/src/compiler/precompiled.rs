@@ -30,9 +30,7 @@ pub fn code(request: &CodeRequest) -> Result<KernelCode, String> {
 
 fn load(bytes: &Bytes, architecture: &str) -> Result<Binary, String> {
     let binary = Binary::read(bytes).map_err(|error| error.to_string())?;
-    if binary.architecture() != architecture {
-        return Err("the program binary was built for another kind of device".into());
-    }
+    binary.check_architecture(architecture)?;
     if binary.info.binary_type() != BinaryType::Executable {
         return Err("the program has not been linked, and this daemon has no compiler".into());
     }

@@ -7,6 +7,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use ferricl_abi::dsp::UnitKernel;
 use ferricl_abi::print;
 use ferricl_core::host::Ended;
 use ferricl_core::{Failure, Wait, printf};
@@ -14,9 +15,9 @@ use ferricl_proto::ti;
 
 use crate::config::Config;
 use crate::job::Job;
-use crate::map::GRANULE;
+use crate::link::Runtime;
 use crate::memory::{ALIGNMENT, Block, Memory};
-use crate::message::{self, Reply, Request};
+use crate::message::{self, Reply, Request, Setup};
 
 /// What a set of cores must offer. On a real board, these are remoteproc and rpmsg.
 pub trait RemoteProcessors {
@@ -77,7 +78,9 @@ pub struct Cores {
     shared: [Block; 2],
     watchdog: Duration,
     last_poll: Instant,
-    /// Counts the times that code has been unloaded.
+    pub runtime: Runtime,
+    pub firmware_kernels: Vec<UnitKernel>,
+    /// Counts the times that code has been loaded.
     pub epoch: u32,
     jobs: BTreeMap<u64, Running>,
     next_job: u64,
@@ -92,14 +95,24 @@ impl Cores {
         let (place, sizes) = (&memory.map.place, &memory.map.sizes);
         let state = memory.allocate(&place.arguments, "the cores' shared state", message::HEAPS_BYTES, ALIGNMENT)?;
         let heap = memory.allocate(&place.heap, "the heap", sizes.heap.0.into(), ALIGNMENT)?;
+        let (runtime, guard) = (Runtime::load(memory).map_err(|failure| failure.to_string())?, memory.map.granule());
         let core = |number| {
-            let stack = u64::from(GRANULE) + u64::from(sizes.stack.0);
-            let stack = memory.allocate(&place.stack, &format!("the stack of core {number}"), stack, GRANULE)?;
+            let stack = u64::from(guard) + u64::from(sizes.stack.0);
+            let stack = memory.allocate(&place.stack, &format!("the stack of core {number}"), stack, guard)?;
             let local = u64::from(sizes.local.0) + crate::job::LOCAL_PADDING;
             let local =
                 memory.allocate(&place.local, &format!("the local memory of core {number}"), local, ALIGNMENT)?;
             let [heap_span, stack_span] = [&heap, &stack].map(|block| [block.address, block.size]);
-            let setup = message::setup(memory, number, config.megahertz, state.address, heap_span, stack_span);
+            let setup = Setup {
+                session: 0,
+                core: number,
+                megahertz: config.megahertz,
+                runtime: runtime.entry,
+                heaps: state.address,
+                heap: heap_span,
+                stack: stack_span,
+            }
+            .encode(&memory.map);
             Ok(Core { state: State::Off, setup, stack, local })
         };
         Ok(Self {
@@ -109,6 +122,8 @@ impl Cores {
             shared: [state, heap],
             watchdog: config.watchdog,
             last_poll: Instant::now(),
+            runtime,
+            firmware_kernels: Vec::new(),
             epoch: 0,
             jobs: BTreeMap::new(),
             next_job: 0,
@@ -262,10 +277,10 @@ impl Cores {
         };
         let (status, what, next) = match (self.cores[core].state, Reply::decode(&bytes)) {
             (State::Stopping { .. } | State::Off, _) => return Ok(()),
-            (State::Starting, Some(Reply::Ready)) => (0, None, State::Idle),
+            (State::Starting, Some(Reply::Ready { .. })) => (0, None, State::Idle),
             (State::Busy { .. }, Some(Reply::Print { format, arguments, size })) => {
-                let result = self.print(format, arguments, size).map_or(u32::MAX, |()| 0);
-                return self.remote.send(core, &message::encode([result]));
+                let succeeded = self.print(format, arguments, size).is_some();
+                return self.remote.send(core, &message::printed(succeeded));
             }
             (State::Busy { .. }, Some(Reply::Done)) => (0, None, State::Idle),
             (State::Busy { .. }, Some(Reply::Aborted)) => {
@@ -292,12 +307,12 @@ impl Cores {
     }
 
     fn describe_fault(&self, core: usize, reply: Option<Reply>) -> String {
-        let stack = &self.cores[core].stack;
+        let (stack, guard) = (&self.cores[core].stack, self.memory.map.granule());
         match reply {
-            Some(Reply::Fault { address, .. }) if (stack.address..stack.address + GRANULE).contains(&address) => {
-                format!("overflowed its stack of {} bytes", stack.size - GRANULE)
+            Some(Reply::Fault { address, .. }) if (stack.address..stack.address + guard).contains(&address) => {
+                format!("overflowed its stack of {} bytes", stack.size - guard)
             }
-            Some(Reply::Fault { signal, address }) if signal.cast_signed() == libc::SIGILL => {
+            Some(Reply::Fault { is_instruction: true, address }) => {
                 format!("reached an invalid instruction at {address:#x}")
             }
             Some(Reply::Fault { address, .. }) => format!("touched the invalid address {address:#x}"),

@@ -25,7 +25,7 @@ pub fn describe(config: &Config, memory: &Memory) -> Device {
     let properties = properties(config).into_iter().chain(vector_widths()).chain(images()).chain(ti_queries);
     Device {
         kind: DeviceKind::Accelerator.into(),
-        name: "Hexagon V67 DSP, emulated by qemu".into(),
+        name: format!("{}, emulated by qemu", memory.map.processor.title()),
         vendor: "ferricl".into(),
         emulated: true,
         compute_units: config.cores,

@@ -43,10 +43,16 @@ struct Channels {
     power: UnixStream,
 }
 
+fn emulated() -> Result<ferricl_dsp_monitor::Emulated, String> {
+    let processor = crate::config::Config::from_environment()?.map.processor;
+    ferricl_dsp_monitor::emulated(processor).ok_or("this processor cannot be emulated".into())
+}
+
 pub(crate) fn qemu() -> Result<PathBuf, String> {
+    let program = emulated()?.program;
     let chosen = std::env::var_os("FERRICL_DSP_QEMU").map(|path| vec![path.into()]);
     let places: Vec<PathBuf> =
-        chosen.unwrap_or(vec!["/usr/bin/qemu-hexagon".into(), "/usr/local/bin/qemu-hexagon".into()]);
+        chosen.unwrap_or(["/usr/bin", "/usr/local/bin"].map(|dir| PathBuf::from(dir).join(program)).into());
     let missing = format!("{} is missing: install qemu-user, or set FERRICL_DSP_QEMU", places[0].display());
     places.into_iter().find(|path| path.is_file()).ok_or(missing)
 }
@@ -146,9 +152,14 @@ fn supervise_core(link: &OwnedFd, mut power: UnixStream) -> io::Result<()> {
 pub fn become_core() -> Box<dyn Error> {
     let run = || -> Result<io::Error, Box<dyn Error>> {
         let (qemu, mut monitor) = (qemu()?, File::from(memfd_create("monitor", MemfdFlags::empty())?));
-        monitor.write_all(ferricl_dsp_monitor::IMAGE)?;
+        let emulated = emulated()?;
+        monitor.write_all(emulated.image)?;
         ferricl_sandbox::confine_emulator(&qemu)?;
-        Ok(Command::new(qemu).env_clear().arg(format!("/proc/self/fd/{}", monitor.as_raw_fd())).exec())
+        Ok(Command::new(qemu)
+            .env_clear()
+            .args(emulated.arguments)
+            .arg(format!("/proc/self/fd/{}", monitor.as_raw_fd()))
+            .exec())
     };
     run().map_or_else(|error| error, Into::into)
 }

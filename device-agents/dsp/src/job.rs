@@ -4,13 +4,13 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use ferricl_abi::call::ArgumentLayout;
-use ferricl_abi::dsp::{MOST_UNIT_ARGUMENTS, UnitType};
+use ferricl_abi::dsp::UnitType;
 use ferricl_core::{Argument, Failure, Launch, saturate};
 use ferricl_proto::agent::v1::KernelCode;
 use opencl_sys::CL_INVALID_GLOBAL_WORK_SIZE;
 
 use crate::memory::{ALIGNMENT, Block, Memory};
-use crate::message::{self, ARGUMENTS_OFFSET, Request};
+use crate::message::{self, ARGUMENTS_OFFSET, Request, Run};
 
 /// Local memory has this much beyond its stated size, for aligning each argument.
 pub const LOCAL_PADDING: u64 = 16 << 10;
@@ -25,6 +25,7 @@ const NO_LAUNCH: u64 = 0;
 pub enum Entry {
     Kernel { address: u32, needs: KernelCode },
     Function { address: u32, types: Vec<UnitType> },
+    Firmware { index: u32, types: Vec<UnitType> },
 }
 
 pub struct Job {
@@ -39,33 +40,34 @@ pub struct Job {
     request: Request,
     /// For each part.
     private: Vec<Block>,
-    /// The offsets in `block` of a call's local pointers, which depend on the core.
-    local_pointers: Vec<(u32, u32)>,
 }
 
 impl Job {
-    fn new(memory: &Rc<Memory>, name: String, function: u32, range: &[u64], arguments: &[u8]) -> Result<Self, Failure> {
-        // The monitor reads a call's longest list of arguments, however few there are.
-        let size = u64::from(ARGUMENTS_OFFSET) + arguments.len().max(8 * (MOST_UNIT_ARGUMENTS + 3)) as u64;
+    fn new(
+        memory: &Rc<Memory>,
+        name: String,
+        kind: Run,
+        function: u32,
+        range: &[u64],
+        arguments: &[u8],
+    ) -> Result<Self, Failure> {
+        // A word of zeros ends a call's arguments.
+        let size = u64::from(ARGUMENTS_OFFSET) + (arguments.len() + size_of::<u32>()) as u64;
         let block =
             memory.allocate(&memory.map.place.arguments, &name, size, ALIGNMENT).map_err(Failure::out_of_resources)?;
         block.write(0, &range.iter().flat_map(|number| number.to_le_bytes()).collect::<Vec<_>>());
         block.write(ARGUMENTS_OFFSET, arguments);
-        let request = Request { is_call: range.is_empty(), function, job: block.address, ..Request::default() };
-        let (private, local_pointers) = Default::default();
-        Ok(Self { launch: NO_LAUNCH, name, timeout: None, parts: 1, block, request, private, local_pointers })
+        let request = Request { kind, function, job: block.address, ..Request::default() };
+        Ok(Self { launch: NO_LAUNCH, name, timeout: None, parts: 1, block, request, private: Vec::new() })
     }
 
     /// Calls a function that takes nothing.
     pub fn call(memory: &Rc<Memory>, name: &str, function: u32) -> Result<Self, Failure> {
-        Self::new(memory, name.into(), function, &[], &[])
+        Self::new(memory, name.into(), Run::Function, function, &[], &[])
     }
 
     /// The message for a core that has its local memory at `local`.
     pub fn request(&self, part: u32, local: u32) -> Request {
-        for &(place, offset) in &self.local_pointers {
-            self.block.write(place, &message::encode([local + offset]));
-        }
         let private = self.private.get(part as usize).map_or(0, |block| block.address);
         Request { first_group: part, group_step: self.parts, local, private, ..self.request }
     }
@@ -75,7 +77,8 @@ pub fn for_launch(launch: &Launch<'_>, entry: &Entry, memory: &Rc<Memory>) -> Re
     let name = format!("kernel `{}`", launch.kernel.name);
     let job = match entry {
         Entry::Kernel { address, needs } => groups(launch, name, *address, needs, memory)?,
-        Entry::Function { address, types } => call(launch, name, *address, types, memory)?,
+        Entry::Function { address, types } => call(launch, name, Run::Function, *address, types, memory)?,
+        Entry::Firmware { index, types } => call(launch, name, Run::Kernel, *index, types, memory)?,
     };
     Ok(Job { launch: launch.id, timeout: launch.timeout, ..job })
 }
@@ -109,7 +112,7 @@ fn groups(
     let local_size = size.local_size.unwrap_or_else(|| choose_local_size(size.global_size, launch.compute_units));
     let counts = [0, 1, 2].map(|axis| size.global_size[axis].div_ceil(local_size[axis]));
     let range = [&[size.dimensions.into()][..], &size.global_offset, &size.global_size, &local_size, &counts].concat();
-    let mut job = Job::new(memory, name, address, &range, &bytes)?;
+    let mut job = Job::new(memory, name, Run::Groups, address, &range, &bytes)?;
     job.request.group_count = counts.iter().product::<u64>().try_into().unwrap_or(u32::MAX);
     job.parts = launch.compute_units.min(job.request.group_count);
     let private = needs
@@ -129,11 +132,12 @@ fn choose_local_size([x, y, z]: [u64; 3], cores: u32) -> [u64; 3] {
     [(1..=most).rfind(|&size| x.is_multiple_of(size)).unwrap_or(1), 1, 1]
 }
 
-/// Lays the arguments out in words, as Hexagon's calling convention does.
+/// Packs each argument with its type. The core puts them where its calling convention wants them.
 fn call(
     launch: &Launch<'_>,
     name: String,
-    address: u32,
+    kind: Run,
+    function: u32,
     types: &[UnitType],
     memory: &Rc<Memory>,
 ) -> Result<Job, Failure> {
@@ -143,24 +147,21 @@ fn call(
             format!("{name} is a C function, and runs only as a task"),
         ));
     }
-    let (mut bytes, mut local_bytes, mut local_pointers) = (Vec::new(), 0_usize, Vec::new());
+    let (mut bytes, mut local_bytes) = (Vec::new(), 0_usize);
     for (argument, ty) in launch.arguments.iter().zip(types) {
-        let mut word = match argument {
-            Argument::Value(value) => value.to_vec(),
+        let (size, mut value) = match argument {
+            Argument::Value(value) => (0, value.to_vec()),
             Argument::Local(size) => {
-                let place = ARGUMENTS_OFFSET + u32::try_from(bytes.len()).expect("there are few arguments");
                 let start = local_bytes.next_multiple_of(ALIGNMENT as usize);
                 local_bytes = start + size;
                 check_local_bytes(local_bytes, memory)?;
-                local_pointers.push((place, check_local_bytes(start, memory)?));
-                Vec::new()
+                (*size, message::encode([check_local_bytes(start, memory)?]))
             }
-            _ => message::encode([device_address(argument, memory)?]),
+            Argument::Buffer { size, .. } => (*size, message::encode([device_address(argument, memory)?])),
+            _ => return Err(Failure::out_of_resources("the DSP has no images")),
         };
-        let is_negative = ty.is_signed && word.last().is_some_and(|high| high & 0x80 != 0);
-        word.resize(word.len().max(size_of::<u32>()), if is_negative { 0xff } else { 0 });
-        bytes.resize(bytes.len().next_multiple_of(word.len()), 0);
-        bytes.extend(word);
+        value.resize(size_of::<u64>(), 0);
+        bytes.extend(message::encode([ty.code.into(), size.try_into().unwrap_or(u32::MAX)]).into_iter().chain(value));
     }
-    Ok(Job { local_pointers, ..Job::new(memory, name, address, &[], &bytes)? })
+    Job::new(memory, name, kind, function, &[], &bytes)
 }

@@ -7,6 +7,7 @@ mod config;
 mod cores;
 mod device;
 pub mod emulator;
+mod firmware;
 mod job;
 mod link;
 mod map;
@@ -82,19 +83,27 @@ impl Executor for Dsp {
 }
 
 /// Loads programs as a worker does, but with no cores.
-pub struct Linker(Rc<Memory>);
+pub struct Linker(Rc<Memory>, link::Runtime);
 
 impl Linker {
     pub fn new() -> Result<Self, Box<dyn Error>> {
-        Ok(Self(Memory::new(Config::from_environment()?.map)?))
+        let memory = Memory::new(Config::from_environment()?.map)?;
+        let runtime = link::Runtime::load(&memory).map_err(|failure| failure.to_string())?;
+        Ok(Self(memory, runtime))
     }
 
     pub fn check(&self, binary: &Bytes) -> Result<(), Failure> {
-        program::place(binary, &self.0).map(drop)
+        program::place(binary, &self.0, &self.1, &[]).map(drop)
     }
 }
 
-/// The configured memory map, as a linker script.
-pub fn linker_script() -> Result<String, String> {
-    Ok(Config::from_environment()?.map.linker_script())
+/// The configured memory map, as a linker script. For a board, that is the script of one core's firmware.
+pub fn linker_script(core: usize) -> Result<String, String> {
+    let map = Config::from_environment()?.map;
+    if map.is_board() || core > 0 { firmware::linker_script(&map, core) } else { Ok(map.linker_script()) }
+}
+
+/// Links the firmware of one core of the configured map.
+pub fn link_firmware(core: usize, port: Option<&str>, objects: &[Vec<u8>]) -> Result<Vec<u8>, String> {
+    firmware::build(&Config::from_environment()?.map, core, port, objects)
 }

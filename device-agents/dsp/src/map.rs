@@ -3,14 +3,18 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use ferricl_abi::dsp::Processor;
 use serde::Deserialize;
 
 const VERSION: u32 = 1;
 
-/// Sections are mapped one by one, and this is the largest page size.
-pub const GRANULE: u32 = 64 << 10;
-/// The monitor lies below this.
-const ADDRESSES: Range<u64> = 0x8000_0000..0xF000_0000;
+/// The emulator's monitor lies below these.
+const EMULATED_ADDRESSES: Range<u64> = 0x8000_0000..0xF000_0000;
+/// Zero is the null pointer, and the end of a section must have an address too.
+const BOARD_ADDRESSES: Range<u64> = 0x1000..0xFFFF_F000;
+/// An Arm core's runtime keeps its state in the stack's memory.
+const LEAST_ARM_STACK: u32 = 16 << 10;
+const MOST_CORES: usize = 32;
 /// As many as one message describes.
 pub const MOST_SECTIONS: usize = 24;
 
@@ -18,6 +22,14 @@ pub const MOST_SECTIONS: usize = 24;
 #[serde(deny_unknown_fields)]
 pub struct Map {
     version: u32,
+    #[serde(default, deserialize_with = "processor")]
+    pub processor: Processor,
+    /// A board's cores see each other's writes at once.
+    #[serde(default)]
+    coherent: bool,
+    /// A board's cores. With none, the cores are emulated.
+    #[serde(default)]
+    pub cores: Vec<Core>,
     pub sections: BTreeMap<String, Section>,
     pub place: Places,
     pub sizes: Sizes,
@@ -33,6 +45,26 @@ pub struct Section {
     pub length: Size,
     pub access: String,
     kind: Kind,
+    physical: Option<u64>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Core {
+    pub firmware: Firmware,
+}
+
+/// The memory that a core's firmware is linked for. Only remoteproc writes to it.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Firmware {
+    pub base: u32,
+    pub length: Size,
+    physical: Option<u32>,
+}
+
+fn processor<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Processor, D::Error> {
+    Processor::named(&String::deserialize(deserializer)?.trim().to_lowercase()).map_err(serde::de::Error::custom)
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Eq)]
@@ -96,6 +128,26 @@ impl Section {
     pub fn addresses(&self) -> Range<u64> {
         self.base.into()..u64::from(self.base) + u64::from(self.length.0)
     }
+
+    /// Where Linux sees it.
+    pub fn physical(&self) -> u64 {
+        self.physical.unwrap_or(self.base.into())
+    }
+}
+
+impl Firmware {
+    pub fn addresses(&self) -> Range<u64> {
+        self.base.into()..u64::from(self.base) + u64::from(self.length.0)
+    }
+
+    /// What the core adds to a physical address, modulo 2³².
+    pub fn physical_offset(&self) -> u32 {
+        self.base.wrapping_sub(self.physical.unwrap_or(self.base))
+    }
+
+    pub fn stack_top(&self) -> u32 {
+        self.base.wrapping_add(self.length.0)
+    }
 }
 
 impl Map {
@@ -106,10 +158,20 @@ impl Map {
         }
         map.check_sections()?;
         map.check_places()?;
+        map.check_cores()?;
         Ok(map)
     }
 
-    /// The same placement as a script for `ld.lld`, for inspecting a layout or linking for a board.
+    pub fn is_board(&self) -> bool {
+        !self.cores.is_empty()
+    }
+
+    /// Sections are mapped one by one, so each is whole pages. The emulator's are of the largest size.
+    pub fn granule(&self) -> u32 {
+        if self.is_board() { 4 << 10 } else { 64 << 10 }
+    }
+
+    /// The same placement as a script for `ld.lld`, for inspecting the layout of loaded code.
     pub fn linker_script(&self) -> String {
         let region = |(name, section): (&String, &Section)| {
             format!(
@@ -145,22 +207,70 @@ impl Map {
             if !name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_') {
                 return Err(format!("a section's name may have only letters, digits and `_`, unlike {name:?}"));
             }
-            if start < ADDRESSES.start || end > ADDRESSES.end {
-                return Err(format!("section {this} is not within {ADDRESSES:#x?}"));
+            let allowed = if self.is_board() { BOARD_ADDRESSES } else { EMULATED_ADDRESSES };
+            if start < allowed.start || end > allowed.end {
+                return Err(format!("section {this} is not within {allowed:#x?}"));
             }
-            if start == end || !(start | end).is_multiple_of(GRANULE.into()) {
-                return Err(format!("section {this} needs a base and a length that are multiples of 64KiB"));
+            if start == end || !(start | end | section.physical()).is_multiple_of(self.granule().into()) {
+                let granule = self.granule() >> 10;
+                return Err(format!("section {this} needs a base and a length that are multiples of {granule}KiB"));
             }
             if !["r", "rw", "rx", "rwx"].contains(&section.access.as_str()) {
                 return Err(format!("section `{name}` has the access {:?}, not r, rw, rx or rwx", section.access));
             }
         }
-        match in_order.windows(2).find(|pair| pair[0].1.addresses().end > pair[1].1.addresses().start) {
-            Some(&[(a, low), (b, high)]) => {
-                Err(format!("sections {} and {} overlap", describe(a, low), describe(b, high)))
+        for (index, &(a, low)) in in_order.iter().enumerate() {
+            for &(b, high) in &in_order[index + 1..] {
+                let physical =
+                    |section: &Section| section.physical()..section.physical().saturating_add(section.length.0.into());
+                let both = || format!("sections {} and {}", describe(a, low), describe(b, high));
+                if overlap(&low.addresses(), &high.addresses()) {
+                    return Err(format!("{} overlap", both()));
+                } else if overlap(&physical(low), &physical(high)) {
+                    return Err(format!("{} overlap in physical memory", both()));
+                }
             }
-            _ => Ok(()),
         }
+        Ok(())
+    }
+
+    fn check_cores(&self) -> Result<(), String> {
+        match self.processor {
+            Processor::Other if !self.is_board() => {
+                return Err("this processor cannot be emulated: add `[[cores]]`".into());
+            }
+            Processor::Hexagon if self.is_board() => {
+                return Err("a map with `[[cores]]` needs a `processor`, other than the emulated hexagon".into());
+            }
+            processor if processor.is_arm() && self.sizes.stack.0 < LEAST_ARM_STACK => {
+                return Err(format!("the stack has {} bytes, and needs {LEAST_ARM_STACK}", self.sizes.stack.0));
+            }
+            _ if self.cores.len() > MOST_CORES => {
+                return Err(format!("there are {} cores, and the limit is {MOST_CORES}", self.cores.len()));
+            }
+            _ if self.cores.len() > 1 && !self.coherent => {
+                return Err("cores that share a device must see each other's writes: if they are coherent or do not \
+                    cache these sections, set `coherent = true`, and otherwise list one core"
+                    .into());
+            }
+            _ => {}
+        }
+        for (number, Core { firmware }) in self.cores.iter().enumerate() {
+            let addresses = firmware.addresses();
+            if addresses.is_empty()
+                || addresses.end > BOARD_ADDRESSES.end
+                || !(addresses.start | addresses.end).is_multiple_of(self.granule().into())
+            {
+                return Err(format!(
+                    "the firmware of core {number} needs a base and a length that are multiples of 4KiB, below 4GiB"
+                ));
+            }
+            if let Some((name, _)) = self.sections.iter().find(|(_, section)| overlap(&section.addresses(), &addresses))
+            {
+                return Err(format!("the firmware of core {number} and section `{name}` overlap"));
+            }
+        }
+        Ok(())
     }
 
     fn check_places(&self) -> Result<(), String> {
@@ -168,9 +278,10 @@ impl Map {
         let writable = [("data", data), ("stack", stack), ("heap", heap), ("arguments", arguments), ("local", local)];
         let writable = writable.into_iter().chain([("buffers", buffers)]);
         let writable = writable.chain(on_chip_buffers.iter().map(|name| ("on_chip_buffers", name)));
+        let code_access = if self.processor.runs_loaded_code() { 'x' } else { 'r' };
         let custom = self.custom.iter().map(|(what, name)| (what.as_str(), name, 'r'));
         for (what, name, right) in
-            writable.map(|(what, name)| (what, name, 'w')).chain([("code", code, 'x')]).chain(custom)
+            writable.map(|(what, name)| (what, name, 'w')).chain([("code", code, code_access)]).chain(custom)
         {
             let section =
                 self.sections.get(name).ok_or(format!("`{what}` goes in `{name}`, which is not a section"))?;
@@ -183,4 +294,8 @@ impl Map {
         }
         Ok(())
     }
+}
+
+fn overlap(a: &Range<u64>, b: &Range<u64>) -> bool {
+    a.start < b.end && b.start < a.end
 }

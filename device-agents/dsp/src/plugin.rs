@@ -75,9 +75,15 @@ impl Plugin for DspPlugin {
         let settings: BTreeMap<String, Bytes> = configured.into_iter().filter_map(in_force).collect();
         let in_state_dir = (!request.state_dir.is_empty()).then(|| [&request.state_dir[..], b"/units"].concat().into());
         let self_test = request.self_test.then(|| (SELF_TEST_VARIABLE.into(), "1".into()));
+        // A worker reports what is wrong with a map.
+        let map = settings
+            .get("FERRICL_DSP_MEMORY_MAP")
+            .and_then(|path| std::fs::read_to_string(OsStr::from_bytes(path)).ok());
+        let processor =
+            map.and_then(|text| crate::map::Map::parse(&text).ok()).map(|map| map.processor).unwrap_or_default();
         let device = DeviceSpec {
             startups: vec![Startup { worker: self_test.into_iter().collect(), ..Startup::default() }],
-            architecture: ferricl_abi::dsp::ARCHITECTURE.into(),
+            architecture: processor.name().into(),
             ..DeviceSpec::default()
         };
         Ok(AgentDescription {

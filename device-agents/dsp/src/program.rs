@@ -6,7 +6,7 @@ use std::rc::Rc;
 use bytes::Bytes;
 use ferricl_abi::binary::Binary;
 use ferricl_abi::call::ENTRY_SYMBOL;
-use ferricl_abi::dsp::{self, UNIT_SECTION};
+use ferricl_abi::dsp::{self, UNIT_SECTION, UnitKernel};
 use ferricl_core::Failure;
 use ferricl_proto::agent::v1::KernelCode;
 use ferricl_proto::v1::{BinaryType, ProgramInfo};
@@ -14,7 +14,7 @@ use opencl_sys::CL_INVALID_PROGRAM_EXECUTABLE;
 
 use crate::cores::Cores;
 use crate::job::{Entry, Job};
-use crate::link::{self, Linked, invalid};
+use crate::link::{self, Loaded, Runtime, invalid};
 use crate::memory::Memory;
 
 pub struct Program {
@@ -24,7 +24,7 @@ pub struct Program {
     exits: Vec<u32>,
     memory: Rc<Memory>,
     cores: Rc<RefCell<Cores>>,
-    _linked: Linked,
+    _loaded: Loaded,
 }
 
 /// A program in the DSP's memory, of which nothing has run.
@@ -32,18 +32,30 @@ pub(crate) struct Placed {
     info: ProgramInfo,
     entries: Vec<Entry>,
     units: Vec<dsp::Unit>,
-    linked: Linked,
+    loaded: Loaded,
 }
 
-pub(crate) fn place(bytes: &Bytes, memory: &Rc<Memory>) -> Result<Placed, Failure> {
-    let Binary { info, dsp: code, .. } = Binary::read(bytes).map_err(invalid)?;
+/// `firmware` is the table that the cores have reported.
+pub(crate) fn place(
+    bytes: &Bytes,
+    memory: &Rc<Memory>,
+    runtime: &Runtime,
+    firmware: &[UnitKernel],
+) -> Result<Placed, Failure> {
+    let binary = Binary::read(bytes).map_err(invalid)?;
+    binary.check_architecture(memory.map.processor.name()).map_err(invalid)?;
+    let Binary { info, dsp: code, .. } = binary;
     let code = code.ok_or_else(|| invalid("the program was not built for the DSP"))?;
     if info.binary_type() != BinaryType::Executable {
         return Err(Failure::new(CL_INVALID_PROGRAM_EXECUTABLE, "the program has not been linked"));
     }
     let objects: Vec<&[u8]> =
         code.kernels.iter().map(|kernel| &*kernel.object).chain(code.objects.iter().map(|it| &**it)).collect();
-    let linked = link::link(&objects, memory)?;
+    if runtime.entry == 0 && !objects.is_empty() {
+        return Err(invalid("this core runs only the kernels in its firmware"));
+    }
+    let loaded = link::load(&objects, memory, &runtime.exports)?;
+    let linked = &loaded.linked;
 
     let mut entries = Vec::new();
     for (object, kernel) in code.kernels.into_iter().enumerate() {
@@ -54,10 +66,18 @@ pub(crate) fn place(bytes: &Bytes, memory: &Rc<Memory>) -> Result<Placed, Failur
     let units: Vec<_> = tables.into_iter().flatten().collect();
     let functions = units.iter().flat_map(|unit| &unit.kernels);
     entries.extend(functions.map(|kernel| Entry::Function { address: kernel.function, types: kernel.types.clone() }));
+    for wanted in &code.firmware {
+        let found =
+            firmware.iter().find(|kernel| kernel.name == wanted.name && kernel.info().parameters == wanted.parameters);
+        let found = found.ok_or_else(|| {
+            invalid(format!("the firmware has no kernel `{:.100}` with these arguments", wanted.name))
+        })?;
+        entries.push(Entry::Firmware { index: found.function, types: found.types.clone() });
+    }
     if entries.len() != info.kernels.len() {
         return Err(invalid("the program's description does not match its code"));
     }
-    Ok(Placed { info, entries, units, linked })
+    Ok(Placed { info, entries, units, loaded })
 }
 
 impl Program {
@@ -66,9 +86,11 @@ impl Program {
         memory: &Rc<Memory>,
         cores: &Rc<RefCell<Cores>>,
     ) -> Result<(Self, ProgramInfo), Failure> {
-        let Placed { info, entries, units, linked } = place(bytes, memory)?;
+        let Placed { info, entries, units, loaded } =
+            place(bytes, memory, &cores.borrow().runtime, &cores.borrow().firmware_kernels)?;
+        cores.borrow_mut().epoch += 1;
         let mut program =
-            Self { entries, exits: Vec::new(), memory: Rc::clone(memory), cores: Rc::clone(cores), _linked: linked };
+            Self { entries, exits: Vec::new(), memory: Rc::clone(memory), cores: Rc::clone(cores), _loaded: loaded };
         for unit in units {
             program.call("a unit's init function", unit.init)?;
             program.exits.push(unit.exit);
@@ -89,6 +111,5 @@ impl Drop for Program {
                 eprintln!("{failure}");
             }
         }
-        self.cores.borrow_mut().epoch += 1;
     }
 }

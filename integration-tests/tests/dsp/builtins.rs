@@ -28,7 +28,7 @@ fn dot_products_heed_each_operands_sign() {
 }
 
 #[test]
-fn each_dot_product_is_one_instruction() {
+fn each_dot_product_is_one_instruction_of_hexagons() {
     let workshop = Workshop::new();
     for (left, right, instruction) in
         [("uchar4", "uchar4", "vrmpybu("), ("char4", "uchar4", "vrmpybsu("), ("short2", "short2", "vrmpyh(")]
@@ -36,7 +36,7 @@ fn each_dot_product_is_one_instruction() {
         let opencl = format!("kernel void k(global int *out, {left} a, {right} b) {{ *out = dot(a, b); }}");
         let c = format!("#include <dsp_c.h>\nint k({left} a, {right} b) {{ return dot(a, b); }}");
         for source in [workshop.write("dot.cl", opencl), workshop.write("dot.c", c)] {
-            let assembly = output(workshop.compiler().arg("-S").arg(source));
+            let assembly = output(workshop.compiler().args(["--target", "hexagon", "-S"]).arg(source));
             assert!(assembly.matches("mpy").count() == 1 && assembly.contains(instruction), "{assembly}");
             assert!(!assembly.contains("call "), "{assembly}");
         }

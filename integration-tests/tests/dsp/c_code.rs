@@ -1,6 +1,6 @@
 use std::process::Command;
 
-use crate::{Workshop, dsp, errors_of, example, output};
+use crate::{Workshop, dsp, errors_of, example, is_hexagon, output};
 use ferricl_integration_tests::opencl3::kernel::Kernel;
 use ferricl_integration_tests::{Daemon, Transport, ferricl};
 
@@ -59,8 +59,8 @@ fn c_has_data_a_heap_function_pointers_and_its_own_sections() {
 #[test]
 fn tis_dialect_may_call_c_without_a_declaration() {
     let workshop = Workshop::new();
-    let object = workshop.object("set", "void set(int *p, int value) { *p = value; }");
-    assert_eq!(run_with("kernel void k(global int *p) { set((void *)p, 9); }", &object, 1), [9]);
+    let object = workshop.object("set", "void set(int *p, double a, int b) { *p = 10 * a + b; }");
+    assert_eq!(run_with("kernel void k(global int *p) { set((void *)p, 1.5, 9); }", &object, 1), [24]);
 }
 
 #[test]
@@ -74,7 +74,7 @@ fn link_errors_name_their_cause() {
         (String::new(), "undefined symbol `f`"),
         (format!("{one} {two}"), "`f` is defined twice"),
         ("absent.o".into(), "cannot link `absent.o`"),
-        (text, "not a Hexagon object"),
+        (text, if is_hexagon(&cl) { "not a Hexagon object" } else { "not an Arm object" }),
     ];
     for (options, reason) in cases {
         let log = cl.try_build(calls, &options).map(drop).unwrap_err();

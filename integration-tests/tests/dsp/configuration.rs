@@ -1,9 +1,7 @@
 use std::process::Command;
 
-use crate::{Workshop, errors_of, example, output};
+use crate::{DEFAULT_MAP, Workshop, errors_of, example, output};
 use ferricl_integration_tests::{built, ferricl};
-
-const DEFAULT_MAP: &str = include_str!("../../../device-agents/dsp/default-map.toml");
 
 fn with_map(workshop: &Workshop, from: &str, to: &str) -> Command {
     assert!(DEFAULT_MAP.contains(from), "{from}");

@@ -4,9 +4,16 @@ use ferricl_integration_tests::{Arg, Daemon, Transport, children_of, eventually,
 
 const MISBEHAVING: &str = "#include <stdint.h>
     static int deep(volatile int *outer) { volatile int frame[100]; frame[0] = *outer; return deep(frame) + frame[0]; }
+    #ifdef __hexagon__
+    enum { OPENAT = 56, SOCKET = 198, CLONE = 220 };
+    #define TRAP \"trap0(#1)\"
+    #else
+    enum { OPENAT = 322, SOCKET = 281, CLONE = 120 };
+    #define TRAP \"push {r7}; mov r7, r6; svc #0; pop {r7}\"
+    #endif
     static int32_t system_call(int32_t number, uint32_t a, uint32_t b, uint32_t c) {
         register uint32_t r0 __asm__(\"r0\") = a, r1 __asm__(\"r1\") = b, r2 __asm__(\"r2\") = c, r6 __asm__(\"r6\") = number;
-        __asm__ volatile(\"trap0(#1)\" : \"+r\"(r0) : \"r\"(r1), \"r\"(r2), \"r\"(r6) : \"memory\");
+        __asm__ volatile(TRAP : \"+r\"(r0) : \"r\"(r1), \"r\"(r2), \"r\"(r6) : \"memory\");
         return r0;
     }
     void act(volatile int *out, int how) {
@@ -14,7 +21,6 @@ const MISBEHAVING: &str = "#include <stdint.h>
         if (how == 2) deep(out);
         while (how == 3) *out;
         if (how == 4) {
-            enum { OPENAT = 56, SOCKET = 198, CLONE = 220 };
             out[1] = system_call(OPENAT, -100, (uintptr_t)\"/etc/ld.so.cache\", 0);
             out[2] = system_call(SOCKET, 1, 1, 0);
             out[3] = system_call(CLONE, 17, 0, 0);

@@ -1,12 +1,13 @@
 use crate::random;
-use crate::{dsp, status};
+use crate::{dsp, is_hexagon, status};
 use ferricl_integration_tests::opencl3::command_queue::{CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, CommandQueue};
-use ferricl_integration_tests::{Arg, Cl, Daemon, Transport, role};
+use ferricl_integration_tests::{Arg, Cl, another_client, role};
 
 #[test]
 fn device_is_a_32_bit_opencl_1_2_accelerator() {
     let cl = dsp();
-    assert!(cl.device.version().unwrap().starts_with("OpenCL 1.2 ") && cl.device.name().unwrap().contains("emulated"));
+    assert!(cl.device.version().unwrap().starts_with("OpenCL 1.2 "));
+    assert!(!is_hexagon(&cl) || cl.device.name().unwrap().contains("emulated"));
     assert!(!cl.device.image_support().unwrap() && cl.device.max_work_group_size().unwrap() >= 16_384);
     let out = cl.blank::<u32>(2);
     cl.run(
@@ -143,8 +144,7 @@ fn printf_reaches_the_client() {
             &[],
         );
     }
-    let daemon = Daemon::start(Transport::Tcp);
-    assert_eq!(daemon.client("printer").line("dsp: "), "text 1,-2 2.5 -1099511627776");
+    assert_eq!(another_client("printer").line("dsp: "), "text 1,-2 2.5 -1099511627776");
 }
 
 #[test]

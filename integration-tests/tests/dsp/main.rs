@@ -1,13 +1,16 @@
-//! The DSP device: Hexagon cores under qemu.
+//! The DSP device: Hexagon cores under qemu, or the cores of the map that `FERRICL_DSP_MEMORY_MAP` names.
 
 mod builtins;
 mod c_code;
 mod configuration;
 mod extensions;
 mod faults;
+mod firmware;
 mod kernels;
+mod processors;
 #[path = "../vectoriser/random/mod.rs"]
 mod random;
+mod remoteproc;
 mod units;
 
 use std::path::{Path, PathBuf};
@@ -18,6 +21,12 @@ use ferricl_integration_tests::opencl3::event::Event;
 use ferricl_integration_tests::opencl3::kernel::Kernel;
 use ferricl_integration_tests::{Cl, Running, ferricl, output, platform};
 use tempfile::TempDir;
+
+const DEFAULT_MAP: &str = include_str!("../../../device-agents/dsp/default-map.toml");
+
+fn is_hexagon(cl: &Cl) -> bool {
+    cl.device.name().unwrap().contains("Hexagon")
+}
 
 fn dsp() -> Cl {
     Cl::on(Device::new(platform().get_devices(CL_DEVICE_TYPE_ACCELERATOR).expect("is qemu-user installed?")[0]))

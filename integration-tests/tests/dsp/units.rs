@@ -63,6 +63,38 @@ fn arguments_of_every_type_arrive() {
 }
 
 #[test]
+fn arguments_beyond_the_registers_arrive() {
+    // A float fills the register that a double has skipped, until one of them goes on the stack.
+    let letters = "fdfifddldddfcdfilfsdi";
+    let ty = |letter| match letter {
+        'f' => ("float", "DSP_FLOAT", Arg::value(-1.5_f32), -1.5),
+        'd' => ("double", "DSP_DOUBLE", Arg::value(0.1), 0.1),
+        'l' => ("long long", "DSP_LONG_LONG", Arg::value(-5_i64 << 32), -5.0 * 32_f64.exp2()),
+        'c' => ("signed char", "DSP_CHAR", Arg::value(-3_i8), -3.0),
+        's' => ("short", "DSP_SHORT", Arg::value(-300_i16), -300.0),
+        _ => ("int", "DSP_INT", Arg::value(7), 7.0),
+    };
+    let (mut parameters, mut body, mut types) = (String::new(), String::new(), String::new());
+    for (index, (name, code, ..)) in letters.chars().map(ty).enumerate() {
+        parameters += &format!(", {name} a{index}");
+        body += &format!("out[{index}] = a{index};");
+        types += &format!(", {code}");
+    }
+    let source = format!(
+        "#include <dsp_unit.h>\nstatic void take(double *out{parameters}) {{ {body} }}
+        DSP_UNIT(NULL, NULL, DSP_KERNEL(\"take\", take, {}, DSP_GLOBAL_POINTER{types}));",
+        letters.len() + 1
+    );
+    let (cl, workshop) = (dsp(), Workshop::new());
+    let program = load(&cl, &fs::read(workshop.unit("take", &workshop.write("take.c", source))).unwrap()).unwrap();
+    let out = cl.blank::<f64>(letters.len());
+    let (values, wanted): (Vec<_>, Vec<_>) = letters.chars().map(ty).map(|(.., value, number)| (value, number)).unzip();
+    let arguments: Vec<_> = [out.arg()].into_iter().chain(values).collect();
+    cl.run(&Kernel::create(&program, "take").unwrap(), &arguments, &[1], &[1]);
+    assert_eq!(cl.read(&out), wanted);
+}
+
+#[test]
 fn installed_units_load_together_and_as_built_in_kernels() {
     if role().is_some() {
         let cl = dsp();

@@ -6,7 +6,7 @@ use crate::target::Target;
 use ferricl_llvm::{Builder, Function, Module, Opcode, Type};
 
 pub fn run(kernel: &mut Kernel) -> Result<()> {
-    if kernel.target.is_hexagon { lower(kernel.module, kernel.target) } else { Ok(()) }
+    if kernel.target.is_hexagon() { lower(kernel.module, kernel.target) } else { Ok(()) }
 }
 
 pub fn lower(module: &Module, target: &Target) -> Result<()> {

@@ -22,7 +22,7 @@ const TOO_LARGE: f32 = 65536.0;
 
 pub fn run(kernel: &mut Kernel) -> Result<()> {
     let halves = kernel.target.instructions.halves;
-    if halves == Halves::Arithmetic || kernel.target.is_hexagon {
+    if halves == Halves::Arithmetic || kernel.target.dsp.is_some() {
         return Ok(());
     }
     let half = Type::half();

@@ -2,6 +2,7 @@
 
 pub mod extract_by_words;
 pub mod lower_dot_products;
+pub mod lower_for_arm;
 pub mod lower_for_hexagon;
 pub mod lower_halves;
 pub mod optimise;

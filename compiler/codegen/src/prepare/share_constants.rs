@@ -13,7 +13,7 @@ pub fn run(kernel: &mut Kernel) -> Result<()> {
     let mut constants = kernel.module.globals();
     constants.retain(|constant| constant.is_read_only() && is_own(**constant) && shows_address(**constant));
     for constant in constants {
-        if kernel.target.is_hexagon {
+        if kernel.target.dsp.is_some() {
             // All of a program's objects are linked at once, so each has a weak definition and the linker picks one.
             constant.set_linkage(Linkage::LLVMWeakODRLinkage);
         } else {

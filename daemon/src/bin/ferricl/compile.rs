@@ -10,6 +10,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, bail, ensure};
 use bytes::Bytes;
+use ferricl_abi::dsp::{PORTS, Processor};
 use ferricl_abi::precompiled::PROCESSORS;
 use ferricl_daemon::agents::choice::AgentName;
 use ferricl_daemon::server::serve_privately;
@@ -30,15 +31,16 @@ use crate::table::explain;
 #[command(group = clap::ArgGroup::new("inspection").multiple(true))]
 pub struct Options {
     /// The agent whose device to build for, such as cpu or dsp
-    #[arg(long, value_name = "KIND", default_value = "cpu", default_value_if("linker_script", "true", "dsp"))]
+    #[arg(long, value_name = "KIND", default_value = "cpu", default_value_ifs([("linker_script", "true", "dsp"), ("firmware", "true", "dsp")]))]
     device: AgentName,
-    /// Include machine code for this CPU, so that a daemon with no compiler can run the program
-    #[arg(long, conflicts_with = "compile_only", value_parser = PROCESSORS.map(|processor| processor.name))]
+    /// Include machine code for this CPU, so that a daemon with no compiler can run the program. For the DSP, build for
+    /// this processor instead of the memory map's
+    #[arg(long, value_parser = targets())]
     target: Option<String>,
     /// Where to write the result [default with -S, --explain or --print-after: standard output]
     #[arg(short, long, value_name = "FILE", required_unless_present_any = ["inspection", "linker_script"])]
     output: Option<PathBuf>,
-    /// Compile without linking. One C file gives a plain Hexagon object
+    /// Compile without linking. One C file gives a plain ELF object
     #[arg(short = 'c')]
     compile_only: bool,
     /// Print the assembly instead
@@ -56,9 +58,18 @@ pub struct Options {
     /// Write C source that defines the result as an array of this name
     #[arg(long, value_name = "NAME", conflicts_with = "inspection")]
     embed: Option<String>,
-    /// Print the linker script for the DSP's memory map, and compile nothing
-    #[arg(long, conflicts_with_all = ["inputs", "output"])]
+    /// Print the linker script for the DSP's memory map, and compile nothing. For a board, it is that of a core's firmware
+    #[arg(long, group = "for_core", conflicts_with_all = ["inputs", "output"])]
     linker_script: bool,
+    /// Build a core's firmware from the monitor and these C files and objects, for the board of the DSP's memory map
+    #[arg(long, group = "for_core", conflicts_with_all = ["compile_only", "inspection", "embed", "target"])]
+    firmware: bool,
+    /// The core that those two are for, counted in the memory map's `[[cores]]`
+    #[arg(long, value_name = "N", default_value_t = 0, requires = "for_core")]
+    core: usize,
+    /// Link this port into the firmware [default: the files are the port]
+    #[arg(long, requires = "firmware", value_parser = PORTS)]
+    port: Option<String>,
     /// Define a macro
     #[arg(short = 'D', value_name = "NAME[=VALUE]")]
     macros: Vec<OsString>,
@@ -66,41 +77,85 @@ pub struct Options {
     #[arg(short = 'I', value_name = "DIR")]
     include_dirs: Vec<PathBuf>,
     /// OpenCL C (.cl) or SPIR-V (.spv); for the DSP also C (.c), objects (.o, .obj) and archives (.a, .lib)
-    #[arg(required_unless_present = "linker_script", value_name = "FILE")]
+    #[arg(required_unless_present_any = ["linker_script", "port"], value_name = "FILE")]
     inputs: Vec<PathBuf>,
     /// OpenCL build options
     #[arg(last = true, value_name = "OPTION")]
     options: Vec<OsString>,
 }
 
+fn targets() -> Vec<&'static str> {
+    let cores = Processor::ALL.into_iter().filter(|processor| processor.runs_loaded_code()).map(Processor::name);
+    PROCESSORS.iter().map(|processor| processor.name).chain(cores).collect()
+}
+
 pub async fn compile(options: Options) -> anyhow::Result<ExitCode> {
     if options.linker_script {
-        let status = std::process::Command::new(options.device.program()?).arg("linker-script").status()?;
+        let status = std::process::Command::new(options.device.program()?)
+            .args(["linker-script", &options.core.to_string()])
+            .status()?;
         return Ok(if status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE });
     }
     let job = job(&options)?;
-    let inspects = job.inspects();
     let dir = private::scratch_dir()?;
-    let device = options.device.to_string();
-    let result = serve_privately(dir.path(), &device, None, async |address, _| {
-        build(&mut connect(&address, connect_limit()).await?.client, job, |path| fs::read(path).ok()).await
-    });
-    let result = result.await??;
-    eprint!("{}", result.log);
-    if result.status != 0 {
-        return Ok(ExitCode::FAILURE);
-    }
-    let bytes = match &options.embed {
-        Some(name) => as_array(name, &result.binary).into(),
-        None if inspects => result.assembly.into(),
-        None => result.binary,
+    let made = if options.firmware {
+        firmware(&options, job, dir.path()).await?
+    } else {
+        let inspects = job.inspects();
+        run_jobs(&options, vec![job], dir.path()).await?.and_then(|mut results| results.pop()).map(|result| {
+            match &options.embed {
+                Some(name) => as_array(name, &result.binary).into(),
+                None if inspects => result.assembly.into(),
+                None => result.binary,
+            }
+        })
     };
+    let Some(bytes) = made else { return Ok(ExitCode::FAILURE) };
     match &options.output {
         Some(path) => fs::write(path, bytes).with_context(|| format!("cannot write {}", path.display()))?,
         // A reader that has seen enough, such as `head`, is no error.
         None => drop(io::stdout().write_all(&bytes)),
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// Prints each job's log. `None` if any has failed.
+async fn run_jobs(options: &Options, jobs: Vec<BuildJob>, dir: &Path) -> anyhow::Result<Option<Vec<BuildResult>>> {
+    let device = options.device.to_string();
+    let results = serve_privately(dir, &device, None, async |address, _| {
+        let (mut client, mut results) = (connect(&address, connect_limit()).await?.client, Vec::new());
+        for job in jobs {
+            results.push(build(&mut client, job, |path| fs::read(path).ok()).await?);
+        }
+        anyhow::Ok(results)
+    });
+    let results = results.await??;
+    results.iter().for_each(|result| eprint!("{}", result.log));
+    Ok(results.iter().all(|result| result.status == 0).then_some(results))
+}
+
+/// Compiles each C file alone, and has the agent link the objects. `None` if either has said why it failed.
+async fn firmware(options: &Options, job: BuildJob, dir: &Path) -> anyhow::Result<Option<Bytes>> {
+    let (mut jobs, mut objects) = (Vec::new(), Vec::new());
+    for (input, path) in job.inputs.iter().zip(&options.inputs) {
+        let output = BinaryType::CompiledObject.into();
+        match input.input {
+            Some(Input::CSource(_)) => jobs.push(BuildJob { inputs: vec![input.clone()], output, ..job.clone() }),
+            Some(Input::Object(_)) => objects.push(path.clone()),
+            _ => bail!("a firmware is made of C files and objects, and {} is neither", path.display()),
+        }
+    }
+    let compiled = if jobs.is_empty() { Some(Vec::new()) } else { run_jobs(options, jobs, dir).await? };
+    let Some(compiled) = compiled else { return Ok(None) };
+    for (index, result) in compiled.into_iter().enumerate() {
+        let path = dir.join(format!("{index}.o"));
+        fs::write(&path, result.binary).with_context(|| format!("cannot write {}", path.display()))?;
+        objects.push(path);
+    }
+    let mut linker = std::process::Command::new(options.device.program()?);
+    linker.args(["firmware", &options.core.to_string(), options.port.as_deref().unwrap_or_default()]).args(objects);
+    let linked = linker.stderr(std::process::Stdio::inherit()).output()?;
+    Ok(linked.status.success().then(|| linked.stdout.into()))
 }
 
 fn job(options: &Options) -> anyhow::Result<BuildJob> {

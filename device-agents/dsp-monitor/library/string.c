@@ -20,7 +20,9 @@ void *memmove(void *target, const void *source, size_t size) {
 }
 
 void *memcpy(void *restrict, const void *restrict, size_t) __attribute__((alias("memmove")));
+#ifdef __hexagon__
 void *__hexagon_memcpy_likely_aligned_min32bytes_mult8bytes(void *, const void *, size_t) __attribute__((alias("memmove")));
+#endif
 
 void *memset(void *target, int byte, size_t size) {
     unsigned char *to = target;

@@ -1,32 +1,18 @@
 // EdmaMgr, done by the calling core.
 
-#include "monitor.h"
+#include "runtime.h"
 #include <dsp_edmamgr.h>
 #include <string.h>
-
-enum { CHANNELS = 32, MOST_LINKS = 16 };
-
-struct shape {
-    int32_t bytes, lines, source_pitch, target_pitch;
-};
-
-static struct channel {
-    // Zero while it is free.
-    int32_t links;
-    bool ends_with_kernel;
-    struct shape last[MOST_LINKS];
-} channels[CHANNELS];
-
-static bool some_end_with_kernel;
 
 static EdmaMgr_Handle allocate(int32_t links, bool ends_with_kernel) {
     if (links < 1 || links > MOST_LINKS)
         return NULL;
-    for (struct channel *channel = channels; channel < channels + CHANNELS; channel++) {
+    struct core *core = this_core();
+    for (struct channel *channel = core->channels; channel < core->channels + CHANNELS; channel++) {
         if (channel->links == 0) {
             channel->links = links;
             channel->ends_with_kernel = ends_with_kernel;
-            some_end_with_kernel |= ends_with_kernel;
+            core->some_channels_end_with_kernel |= ends_with_kernel;
             return channel;
         }
     }
@@ -38,13 +24,15 @@ EdmaMgr_Handle __ocl_EdmaMgr_alloc_intrakernel(int32_t links) { return allocate(
 EdmaMgr_Handle __ocl_EdmaMgr_alloc_crosskernel(int32_t links) { return allocate(links, false); }
 
 void free_channels_of_kernel(void) {
-    for (struct channel *channel = channels; some_end_with_kernel && channel < channels + CHANNELS; channel++)
-        if (channel->ends_with_kernel)
-            channel->links = 0;
-    some_end_with_kernel = false;
+    struct core *core = this_core();
+    for (size_t index = 0; core->some_channels_end_with_kernel && index < CHANNELS; index++)
+        if (core->channels[index].ends_with_kernel)
+            core->channels[index].links = 0;
+    core->some_channels_end_with_kernel = false;
 }
 
 static bool is_allocated(const struct channel *channel) {
+    const struct channel *channels = this_core()->channels;
     return channel >= channels && channel < channels + CHANNELS && channel->links > 0;
 }
 

@@ -1,56 +1,10 @@
 // The floating-point operations that the processor lacks, rounded correctly.
 
-#include <math.h>
-#include <stdbool.h>
-#include <stdint.h>
+#include "parts.h"
 
 #define ALIAS(name, of) __typeof__(of) name __attribute__((alias(#of)));
 
-typedef unsigned _BitInt(128) wide;
-
-// A finite number other than zero: `digits` times two to `exponent`, with bit 52 the highest of `digits`.
-struct parts {
-    bool negative;
-    uint64_t digits;
-    int exponent;
-};
-
-static uint64_t bits_of(double x) { return (union { double real; uint64_t bits; }){.real = x}.bits; }
-
-static double from_bits(uint64_t bits) { return (union { double real; uint64_t bits; }){.bits = bits}.real; }
-
-static bool is_ordinary(double x) { return x != 0 && isfinite(x); }
-
-static struct parts take_apart(double x) {
-    uint64_t bits = bits_of(x), digits = bits & ((1ULL << 52) - 1);
-    int field = bits >> 52 & 0x7ff;
-    int shift = field ? 0 : __builtin_clzll(digits) - 11;
-    return (struct parts){bits >> 63, digits << shift | 1ULL << 52, (field ? field : 1) - 1075 - shift};
-}
-
-// The lowest bit of the result tells whether any that were shifted out was set.
-static wide shift_down(wide digits, int by) {
-    return by >= 128 ? digits != 0 : digits >> by | ((digits & (((wide)1 << by) - 1)) != 0);
-}
-
-// Rounds `digits` times two to `exponent` to a binary format, and gives its bits without the sign.
-static uint64_t round_to(int fraction_bits, int largest_exponent, wide digits, int exponent) {
-    uint64_t high = digits >> 64;
-    int top = exponent + (high ? 127 - __builtin_clzll(high) : 63 - __builtin_clzll((uint64_t)digits));
-    if (top > largest_exponent)
-        return (2ULL * largest_exponent + 1) << fraction_bits;
-    if (top < 1 - largest_exponent)
-        top = 1 - largest_exponent;
-    int excess = top - fraction_bits - 2 - exponent;
-    uint64_t guarded = excess > 0 ? shift_down(digits, excess) : digits << -excess;
-    return ((uint64_t)(top + largest_exponent - 1) << fraction_bits) + ((guarded + 1 + (guarded >> 2 & 1)) >> 2);
-}
-
-static double put_together(bool negative, wide digits, int exponent) {
-    return from_bits((uint64_t)negative << 63 | (digits ? round_to(52, 1023, digits, exponent) : 0));
-}
-
-double __hexagon_divdf3(double x, double y) {
+double divide_doubles(double x, double y) {
     if (!is_ordinary(x) || !is_ordinary(y))
         return x * __builtin_copysign(isnan(y) ? y : y == 0 ? INFINITY : isinf(y) ? 0 : 1, y);
     struct parts a = take_apart(x), b = take_apart(y);
@@ -63,6 +17,9 @@ double __hexagon_divdf3(double x, double y) {
     return put_together(a.negative != b.negative, quotient | (rest != 0), a.exponent - b.exponent - 56);
 }
 
+#if __ARM_FP & 8
+double sqrt(double x) { return __builtin_sqrt(x); }
+#else
 double sqrt(double x) {
     if (x < 0 || !is_ordinary(x))
         return x < 0 ? NAN : x + x;
@@ -76,6 +33,7 @@ double sqrt(double x) {
     }
     return put_together(false, root | (rest != 0), (a.exponent >> 1) - 30);
 }
+#endif
 
 double fma(double x, double y, double z) {
     if (!is_ordinary(x) || !is_ordinary(y))
@@ -146,16 +104,33 @@ float fminf(float x, float y) { return (float)fmin(x, y); }
 float fmaxf(float x, float y) { return (float)fmax(x, y); }
 float fmodf(float x, float y) { return (float)fmod(x, y); }
 float ldexpf(float x, int by) { return (float)ldexp(x, by > 400 ? 400 : by < -400 ? -400 : by); }
-float __hexagon_divsf3(float x, float y) { return (float)__hexagon_divdf3(x, y); }
-float fmaf(float x, float y, float z) { return __builtin_HEXAGON_F2_sffma(z, x, y); }
 
-uint16_t __truncdfhf2(double x) {
-    uint16_t sign = bits_of(x) >> 48 & 0x8000;
-    if (!is_ordinary(x))
-        return sign | (isnan(x) ? 0x7e00 : isinf(x) ? 0x7c00 : 0);
-    struct parts a = take_apart(x);
-    return sign | round_to(10, 15, a.digits, a.exponent);
+#if defined(__hexagon__)
+float fmaf(float x, float y, float z) { return __builtin_HEXAGON_F2_sffma(z, x, y); }
+#elif defined(__ARM_FEATURE_FMA)
+float fmaf(float x, float y, float z) { return __builtin_fmaf(x, y, z); }
+#else
+// The product is exact in a double. An inexact sum is rounded to odd, which then rounds to a float as the exact one would.
+float fmaf(float x, float y, float z) {
+    double product = (double)x * y, sum = product + z, share = sum - product;
+    double lost = (product - (sum - share)) + (z - share);
+    if (isfinite(sum) && lost != 0)
+        sum = from_bits((bits_of(sum) - ((lost < 0) != (sum < 0))) | 1);
+    return (float)sum;
 }
+#endif
+
+uint32_t narrow_double(double x, int fraction_bits, int exponent_bits) {
+    uint32_t sign = (uint32_t)(bits_of(x) >> 63) << (fraction_bits + exponent_bits);
+    uint32_t infinity = ((1U << exponent_bits) - 1) << fraction_bits;
+    uint64_t size = bits_of(x) << 1;
+    if (!is_ordinary(x))
+        return sign | (size == 0 ? 0 : infinity | (uint32_t)(size != 0x7ffULL << 53) << (fraction_bits - 1));
+    struct parts a = take_apart(x);
+    return sign | (uint32_t)round_to(fraction_bits, (1 << (exponent_bits - 1)) - 1, a.digits, a.exponent);
+}
+
+uint16_t __truncdfhf2(double x) { return (uint16_t)narrow_double(x, 10, 5); }
 
 uint16_t __truncsfhf2(float x) { return __truncdfhf2(x); }
 
@@ -165,6 +140,11 @@ float __extendhfsf2(uint16_t half) {
     return half & 0x8000 ? -size : size;
 }
 
+ALIAS(nearbyint, rint) ALIAS(roundeven, rint) ALIAS(nearbyintf, rintf) ALIAS(roundevenf, rintf)
+
+#ifdef __hexagon__
+double __hexagon_divdf3(double x, double y) { return divide_doubles(x, y); }
+float __hexagon_divsf3(float x, float y) { return (float)divide_doubles(x, y); }
 ALIAS(__hexagon_sqrtdf2, sqrt) ALIAS(__hexagon_fast2_sqrtdf2, sqrt) ALIAS(__hexagon_fast_divdf3, __hexagon_divdf3)
 ALIAS(__hexagon_sqrtf, sqrtf) ALIAS(__hexagon_fast2_sqrtf, sqrtf) ALIAS(__hexagon_fast_divsf3, __hexagon_divsf3)
-ALIAS(nearbyint, rint) ALIAS(roundeven, rint) ALIAS(nearbyintf, rintf) ALIAS(roundevenf, rintf)
+#endif

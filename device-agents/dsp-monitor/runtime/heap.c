@@ -1,6 +1,6 @@
 // First-fit heaps. Free neighbours are joined as a search passes them.
 
-#include "monitor.h"
+#include "runtime.h"
 #include <dsp_c.h>
 #include <string.h>
 
@@ -9,6 +9,8 @@ struct block {
     uint32_t size;
     uint32_t used;
 };
+
+static struct heaps *heaps(void) { return (struct heaps *)setup()->heaps; }
 
 static struct block *after(struct block *block) { return (struct block *)((char *)(block + 1) + block->size); }
 
@@ -64,8 +66,8 @@ static void *allocate(struct heap *heap, size_t alignment, size_t size) {
     if (size == 0 || size > INT32_MAX || alignment & (alignment - 1))
         return NULL;
     lock(heap);
-    if (!heap->first && heap == &setup.heaps->system)
-        heap->first = lay_out(setup.heap, setup.heap_size);
+    if (!heap->first && heap == &heaps()->system)
+        heap->first = lay_out((void *)setup()->heap, setup()->heap_size);
     void *bytes = heap->first ? search(heap->first, alignment < 8 ? 8 : alignment, round_up(size, 8)) : NULL;
     unlock(heap);
     return bytes;
@@ -102,16 +104,14 @@ static void *resize(struct heap *heap, void *old, size_t size) {
     void *prefix##calloc##suffix(size_t n, size_t size) { return allocate_zeros(heap, n, size); }  \
     void *prefix##realloc##suffix(void *block, size_t size) { return resize(heap, block, size); }  \
     void prefix##free##suffix(void *block) { release(heap, block); }
-FUNCTIONS(&setup.heaps->system, , )
-FUNCTIONS(&setup.heaps->ddr, __, _ddr)
-FUNCTIONS(&setup.heaps->msmc, __, _msmc)
+FUNCTIONS(&heaps()->system, , )
+FUNCTIONS(&heaps()->ddr, __, _ddr)
+FUNCTIONS(&heaps()->msmc, __, _msmc)
 
-void __heap_init_ddr(void *start, size_t size) { setup.heaps->ddr.first = lay_out(start, size); }
+void __heap_init_ddr(void *start, size_t size) { heaps()->ddr.first = lay_out(start, size); }
 
-void __heap_init_msmc(void *start, size_t size) { setup.heaps->msmc.first = lay_out(start, size); }
+void __heap_init_msmc(void *start, size_t size) { heaps()->msmc.first = lay_out(start, size); }
 
-static struct heap l2;
+void __heap_init_l2(void *start, size_t size) { this_core()->l2_heap.first = lay_out(start, size); }
 
-void __heap_init_l2(void *start, size_t size) { l2.first = lay_out(start, size); }
-
-void *__malloc_l2(size_t size) { return allocate(&l2, 0, size); }
+void *__malloc_l2(size_t size) { return allocate(&this_core()->l2_heap, 0, size); }

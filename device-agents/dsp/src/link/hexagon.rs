@@ -3,9 +3,6 @@
 //! An instruction's immediate is scattered over the bits of a mask. A 32-bit constant is split: an *extender* word
 //! holds its upper 26 bits, and the next instruction the other six, in a field that depends on that instruction.
 
-/// A call that cannot reach its target goes through a long jump, added to the end of its section.
-pub const SPACE_PER_RELOCATION: u64 = 12;
-
 const R_32: u32 = 6;
 const R_32_PCREL: u32 = 31;
 const R_B22_PCREL: u32 = 1;
@@ -20,9 +17,7 @@ const B9: u32 = 0x0030_00fe;
 const B7: u32 = 0x0000_1f18;
 
 /// `contents` is a section that will lie at `start`.
-pub fn apply(contents: &mut Vec<u8>, start: u32, offset: u64, kind: u32, mut target: u32) -> Result<(), String> {
-    let place = usize::try_from(offset).ok().filter(|&offset| offset < contents.len().saturating_sub(3));
-    let place = place.ok_or("a relocation is outside its section")?;
+pub fn apply(contents: &mut Vec<u8>, start: u32, place: usize, kind: u32, mut target: u32) -> Result<(), String> {
     let address = |offset: usize| start.wrapping_add(offset.try_into().unwrap_or(0));
     if matches!(kind, R_B22_PCREL | R_PLT_B22_PCREL) && branch(B22, target.wrapping_sub(address(place))).is_err() {
         target = add_long_jump(contents, start, place, target);
