@@ -36,7 +36,7 @@ const WIDEN: &[Pass] = passes!(vectorise: replicate_private, widen);
 const LOOPS_ONLY: &[Pass] = passes!(vectorise: vectorise_loops);
 const GROUP: &[Pass] = passes!(group: outline_large_body, loop_over_group, relax_local_atomics);
 const FINISH: &[Pass] = passes!(finish: lower_dot_products, optimise, lower_halves, lower_for_hexagon,
-    lower_for_arm, widen_masks, extract_by_words, realign_stack);
+    vectorise_for_hvx, lower_for_arm, widen_masks, extract_by_words, realign_stack);
 
 /// Every pass. Some come more than once.
 pub fn all_passes() -> impl Iterator<Item = &'static Pass> {

@@ -36,7 +36,7 @@ impl Target {
         if processor.is_arm() {
             Self::for_core(processor, ARM_FEATURES, "aapcs16")
         } else {
-            Self::for_core(processor, "-small-data", "")
+            Self::for_core(processor, "-small-data,+hvxv67,+hvx-length128b", "")
         }
     }
 
@@ -85,6 +85,9 @@ impl Target {
             // Its data-flow passes are quadratic in the number of calls.
             c"-rdf-opt=false",
             c"-disable-hexagon-amodeopt",
+            // Its loops may use HVX, but not masked loads, which read every lane.
+            c"-hexagon-autohvx",
+            c"-hexagon-masked-vmem=false",
         ]);
         let has = |feature: &str| features.split(',').any(|listed| listed == feature);
         let costs = match triple.starts_with("x86_64") {

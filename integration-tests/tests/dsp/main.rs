@@ -6,6 +6,7 @@ mod configuration;
 mod extensions;
 mod faults;
 mod firmware;
+mod hvx;
 mod kernels;
 mod processors;
 #[path = "../vectoriser/random/mod.rs"]

@@ -7,4 +7,5 @@ pub mod lower_for_hexagon;
 pub mod lower_halves;
 pub mod optimise;
 pub mod realign_stack;
+pub mod vectorise_for_hvx;
 pub mod widen_masks;
