@@ -113,8 +113,8 @@ SECTIONS {{
     .ARM.exidx : {{ *(.ARM.exidx*) }} > firmware
     .resource_table : ALIGN({PAGE}) {{ KEEP(*({RESOURCE_TABLE})) }} > firmware
     .data : ALIGN({ALIGNMENT}) {{ *(.data .data.*) }} > firmware
-    .bss : {{ *(.bss .bss.* COMMON) }} > firmware
-    .stack (NOLOAD) : {{ . += {STACK_TOP} - ABSOLUTE(.); }} > firmware
+    .bss : ALIGN({ALIGNMENT}) {{ *(.bss .bss.* COMMON) }} > firmware
+    .stack (NOLOAD) : {{ . = ABSOLUTE({STACK_TOP}); }} > firmware
     ASSERT(SIZEOF(.resource_table) > 0, \"there is no resource table: compile resource_table.c with -fdata-sections\")
     ASSERT(SIZEOF(.stack) >= {STACK_BYTES}, \"the firmware leaves too little for its stack\")
 }}

@@ -1,3 +1,4 @@
+use std::path::Path;
 use std::process::Command;
 
 use crate::{DEFAULT_MAP, Workshop, errors_of, example, output};
@@ -61,15 +62,18 @@ fn code_runs_wherever_the_map_puts_it_if_it_fits() {
     let workshop = Workshop::new();
     let (code, moved) = (r#"base = 0x8000_0000, length = "32MiB""#, r#"base = 0xE000_0000, length = "64KiB""#);
     let host = workshop.host_program(&example("hello.c"));
+    let unit = |source: &Path| {
+        output(workshop.compiler().args(["--target", "hexagon", "-o", "hello.unit"]).arg(source));
+        workshop.path("hello.unit")
+    };
     let hello = std::fs::read_to_string(example("hello_unit.c")).unwrap();
     let padded = workshop.write("padded.c", hello + r#"__asm__(".text\n.space 70000");"#);
     assert_eq!(
-        output(with_map(&workshop, code, moved).arg(&host).arg(workshop.unit("hello", &example("hello_unit.c")))),
+        output(with_map(&workshop, code, moved).arg(&host).arg(unit(&example("hello_unit.c")))),
         "Hello World\n"
     );
-    let mut too_large = ferricl_integration_tests::Running::start(
-        with_map(&workshop, code, moved).arg(&host).arg(workshop.unit("padded", &padded)),
-    );
+    let mut too_large =
+        ferricl_integration_tests::Running::start(with_map(&workshop, code, moved).arg(&host).arg(unit(&padded)));
     too_large.wait();
     assert!(
         too_large.errors().contains("in section `code`, which has 65536 of its 65536 free"),
@@ -81,9 +85,10 @@ fn code_runs_wherever_the_map_puts_it_if_it_fits() {
 #[test]
 fn linker_script_places_sections_as_the_map_does() {
     let workshop = Workshop::new();
-    let script = workshop.write("map.ld", output(workshop.compiler().arg("--linker-script")));
-    let object = workshop
-        .object("parts", r#"__attribute__((section(".fast"))) int fast = 1; int slow = 2; void _start(void) {}"#);
+    let script = output(workshop.compiler().env_remove("FERRICL_DSP_MEMORY_MAP").arg("--linker-script"));
+    let (script, object) = (workshop.write("map.ld", script), workshop.path("parts.o"));
+    workshop.write("parts.c", r#"__attribute__((section(".fast"))) int fast = 1; int slow = 2; void _start(void) {}"#);
+    output(workshop.compiler().args(["--target", "hexagon", "-c", "parts.c", "-o", "parts.o"]));
     let mut link = Command::new("ld.lld-22");
     let listing =
         output(link.arg("-T").arg(script).arg(object).args(["--print-map", "-o"]).arg(workshop.path("image")));

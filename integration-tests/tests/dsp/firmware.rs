@@ -102,6 +102,27 @@ fn monitor_builds_from_its_sources_with_the_printed_linker_script() {
 }
 
 #[test]
+fn firmware_takes_a_port_of_its_own_with_vectors_and_arm_code() {
+    let (workshop, monitor) = (Workshop::new(), in_source("device-agents/dsp-monitor"));
+    // The rest is Thumb code, so calls cross between the two instruction sets in both directions.
+    let mut clang = Command::new("clang-22");
+    clang.args("--target=armv7r-none-eabihf -mcpu=cortex-r5 -marm -O2 -ffreestanding -c -I".split(' '));
+    clang
+        .arg(monitor.join("monitor"))
+        .arg(monitor.join("ports/qemu/board.c"))
+        .arg(in_source("examples/firmware/kernels.c"));
+    output(clang.current_dir(workshop.path("")));
+    workshop.write("vectors.c", r#"__attribute__((section(".vectors"))) const int vectors[] = {0x5a5a, 7};"#);
+    let port = ["port.c", "coherent.c"].map(|name| monitor.join("ports/qemu").join(name));
+    output(
+        compiler(&workshop, MAP).args(["--firmware", "-o", "own.elf", "kernels.o", "board.o", "vectors.c"]).args(port),
+    );
+    let board = Board::boot(&workshop, &workshop.path("own.elf"));
+    assert_eq!(words(&board.read(0x9010_0000, 8)), [0x5a5a, 7]);
+    check_example(board);
+}
+
+#[test]
 fn simulated_cache_holds_writes_back_and_a_fault_is_reported() {
     let source = r#"#include <ferricl_monitor.h>
         static int32_t swap(const struct ferricl_argument *arguments) {
