@@ -1,23 +1,19 @@
-//! Asks an agent's program about itself. Each query is a short process of its own.
+//! Asks an agent's program about itself.
 
 use std::collections::BTreeSet;
 use std::env;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::time::Duration;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, ensure};
 use bytes::Bytes;
-use ferricl_proto::agent::QUERY_ARGUMENT;
 use ferricl_proto::agent::v1::agent_query::Query;
-use ferricl_proto::agent::v1::{AgentDescription, AgentQuery, AgentReply, DescribeAgent, DeviceSpec, WorkerReady};
-use tokio::time::timeout;
+use ferricl_proto::agent::v1::{AgentDescription, DescribeAgent, DeviceSpec, WorkerReady};
 
 use super::choice::{AgentName, Choice, ConfigText};
+use super::query::query;
 use super::supervisor::Supervisor;
 use crate::host::child::{self, Program};
-
-const QUERY_LIMIT: Duration = Duration::from_secs(60);
 
 pub struct Agent {
     pub name: AgentName,
@@ -51,7 +47,7 @@ impl Agent {
         let (mut startups, with) = (spec.startups.iter().cloned(), |it: &_| self.program.clone().with_variables(it));
         loop {
             let startup = startups.next().unwrap_or_default();
-            match Supervisor::start(with(&startup.worker)).await {
+            match Supervisor::start(with(&startup.worker), spec.turn_ms != 0).await {
                 Ok((workers, ready)) => return Ok((workers, ready, with(&startup.compiler))),
                 Err(error) if startups.len() == 0 => return Err(error),
                 Err(error) => tracing::info!("trying another way to start a device of `{}`: {error:#}", self.name),
@@ -74,17 +70,4 @@ impl Agent {
         }
         Ok(agents)
     }
-}
-
-pub async fn query(program: Program, query: Query) -> anyhow::Result<AgentReply> {
-    let program = Program { argument: Some(QUERY_ARGUMENT), ..program };
-    let ask = async {
-        let mut child = program.start()?;
-        drop(child::send(&mut child.control, &AgentQuery { query: Some(query) }).await);
-        match timeout(QUERY_LIMIT, child::receive(&mut child.control)).await? {
-            Ok(reply) => Ok(reply),
-            Err(_) => Err(anyhow!(child.end().await.1)),
-        }
-    };
-    ask.await.with_context(|| format!("{} fails", program.path.display()))
 }

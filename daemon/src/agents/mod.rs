@@ -3,5 +3,6 @@
 pub mod agent;
 pub mod choice;
 pub mod numbers;
+mod query;
 pub mod supervisor;
 pub mod units;

@@ -121,6 +121,11 @@ impl User {
         self.name.split_once(':').is_some_and(|(kind, _)| kind != "uid")
     }
 
+    /// Whether it is root or the daemon's own Unix user, who can do all that the daemon can.
+    pub fn is_owner(&self) -> bool {
+        [0, rustix::process::geteuid().as_raw()].iter().any(|uid| self.name == format!("uid:{uid}"))
+    }
+
     /// The user's name in messages. Only a token's name has no colon.
     fn title(&self) -> String {
         match self.name.split_once(':') {
@@ -157,6 +162,23 @@ impl User {
             return Ok(());
         }
         Err(Status::permission_denied(format!("{} may not use the device `{id:.100}`", self.title())))
+    }
+
+    /// For a device that has no memory protection.
+    pub fn check_own_code(&self, id: &str) -> Result<(), String> {
+        if self.is_owner() || self.limits.lock().own_code.iter().any(|granted| granted == id) {
+            return Ok(());
+        }
+        let remedy = match self.name.split_once(':') {
+            None => format!("`ferricl token update {} --own-code {id}`", self.name),
+            Some(("uid", uid)) => format!("`own_code` in the configuration's `[unix_users.{uid}]`"),
+            Some(_) => "a token that has `--own-code`".into(),
+        };
+        Err(format!(
+            "{} may run only installed units on {id}, which has no memory protection: an administrator can install \
+             this program with `ferricl unit install`, or allow any code with {remedy}",
+            self.title()
+        ))
     }
 
     pub fn memory_limit(&self) -> Option<u64> {

@@ -45,6 +45,9 @@ pub struct LimitOptions {
     /// Limit the memory of one build, to less than 4GiB
     #[arg(long, value_name = "SIZE")]
     build_memory: Option<Size>,
+    /// Let it run code of its own on these devices with no memory protection, and so control the server
+    #[arg(long, value_name = "ID", value_delimiter = ',')]
+    own_code: Vec<DeviceId>,
 }
 
 /// A field that is zero or empty takes its value from the configuration.
@@ -60,6 +63,8 @@ pub struct StoredLimits {
     kernel_milliseconds: u64,
     build_milliseconds: u64,
     build_memory_bytes: u64,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    own_code: Vec<String>,
 }
 
 impl From<&LimitOptions> for StoredLimits {
@@ -77,6 +82,7 @@ impl From<&LimitOptions> for StoredLimits {
             kernel_milliseconds: time(written.kernel_time),
             build_milliseconds: time(written.build_time),
             build_memory_bytes: bytes(written.build_memory),
+            own_code: written.own_code.iter().map(|id| id.0.clone()).collect(),
         }
     }
 }
@@ -103,6 +109,7 @@ impl TryFrom<Limits> for StoredLimits {
             kernel_milliseconds: kernel_time?,
             build_milliseconds: build_time?,
             build_memory_bytes,
+            own_code: limits.own_code,
         })
     }
 }
@@ -124,6 +131,7 @@ impl StoredLimits {
             kernel_time: time(self.kernel_milliseconds).or(defaults.kernel_time),
             build_time: time(self.build_milliseconds).or(defaults.build_time),
             build_memory_bytes: own_or(self.build_memory_bytes, &defaults.build_memory_bytes).min(MOST_BUILD_BYTES),
+            own_code: own_or(self.own_code, &defaults.own_code),
         }
     }
 }
@@ -170,6 +178,7 @@ pub fn built_in() -> Limits {
         kernel_time: Duration::from_secs(3600).try_into().ok(),
         build_time: DEFAULT_BUILD_TIME.try_into().ok(),
         build_memory_bytes: MOST_BUILD_BYTES,
+        own_code: Vec::new(),
     }
 }
 

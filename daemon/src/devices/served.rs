@@ -1,5 +1,6 @@
 //! The devices that have started: who may use each, and what state it is in.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
@@ -14,6 +15,7 @@ use tonic::Status;
 use crate::agents::supervisor::Supervisor;
 use crate::agents::units::Units;
 use crate::auth::User;
+use crate::auth::quota::Quota;
 use crate::compiler::Compiler;
 
 /// How long a probe of the devices may delay a request.
@@ -31,6 +33,14 @@ pub struct Served {
     pub missing_layers: Vec<String>,
     /// A drained device takes no new session.
     pub is_drained: AtomicBool,
+    /// Only an exclusive device's has a limit, which is one session.
+    pub turns: Quota,
+}
+
+impl Served {
+    pub(crate) fn check_own_code(&self, user: &User) -> Result<(), String> {
+        if self.spec.is_unprotected { user.check_own_code(&self.device.id) } else { Ok(()) }
+    }
 }
 
 #[derive(Default)]
@@ -57,8 +67,8 @@ impl Devices {
     /// The device, if this user may use it.
     pub fn allowed(&self, user: &User, id: &str) -> Result<&Served, Status> {
         user.check_device(id)?;
-        let (served, owners) = (self.find(id)?, [0, rustix::process::geteuid().as_raw()]);
-        if served.spec.is_unconfined && !owners.map(|uid| format!("uid:{uid}")).contains(&user.name) {
+        let served = self.find(id)?;
+        if served.spec.is_unconfined && !user.is_owner() {
             let reason = format!("only the daemon's own user may use {id}, because {UNCONFINED}");
             return Err(Status::permission_denied(reason));
         }
@@ -86,12 +96,19 @@ impl Devices {
                 continue;
             }
             let mut device = served.device.clone().with_memory_limit(user.memory_limit());
+            device.only_installed_units |= served.check_own_code(user).is_err();
             if let Some(units) = &served.units {
-                units.advertise(&mut device).await;
+                units.advertise(&mut device, &served.workers.resident_unit()).await;
             }
             offered.push(device);
         }
         (offered, withholds)
+    }
+
+    /// Why each broken device that this user may have is so, by its id.
+    pub fn failures_for(&self, user: &User) -> BTreeMap<String, String> {
+        let allowed = self.served.iter().filter(|served| self.allowed(user, &served.device.id).is_ok());
+        allowed.filter_map(|served| Some((served.device.id.clone(), served.workers.failure()?))).collect()
     }
 
     /// Finds out which devices work now. One that is slow to start keeps its old state until it has started.

@@ -16,6 +16,7 @@ use crate::agents::agent::Agent;
 use crate::agents::choice::{AgentName, Choice};
 use crate::agents::numbers;
 use crate::agents::units::Units;
+use crate::auth::quota::Quota;
 use crate::compiler::Compiler;
 use crate::compiler::cache::Cache;
 use crate::host::machine;
@@ -85,14 +86,21 @@ impl Starter<'_> {
         // The compiler warms up while the first worker starts.
         let own = || Arc::clone(self.compiler.get_or_init(|| Arc::new(Compiler::own(Arc::clone(self.cache)))));
         let own = spec.own_compiler.is_empty().then(own);
-        let (workers, WorkerReady { device, missing_layers, is_discrete }, builder) = agent.start(spec).await?;
+        let (workers, WorkerReady { device, missing_layers, is_discrete, .. }, builder) = agent.start(spec).await?;
         let device = device.context("the worker describes no device")?;
-        let mut device =
-            Device { id: id.into(), ..device.with_memory_limit((!is_discrete).then_some(self.memory_bytes)) };
+        let exclusive = spec.turn_ms != 0;
+        let mut device = Device {
+            id: id.into(),
+            exclusive,
+            ..device.with_memory_limit((!is_discrete).then_some(self.memory_bytes))
+        };
         if device.uuid.is_empty() {
             // The same each time that this machine serves the device. It does not reveal the machine's id.
             let url = format!("ferricl://{}/{id}", machine::id());
             device.uuid = Uuid::new_v5(&Uuid::NAMESPACE_URL, url.as_bytes()).as_bytes().to_vec().into();
+        }
+        if let Some(reason) = workers.failure().filter(|_| self.choice.is_server) {
+            tracing::warn!("{id} is broken: {reason}");
         }
         if spec.is_unconfined {
             tracing::warn!("{id} is served only to the daemon's own user and root, because {UNCONFINED}");
@@ -100,7 +108,7 @@ impl Starter<'_> {
         let version = format!("{:?}", (&device.name, device.properties.get(&CL_DRIVER_VERSION), &spec.own_compiler));
         let compiler =
             own.map_or_else(|| Compiler::of_agent(builder, &version, self.cache.clone()).map(Arc::new), Ok)?;
-        let (spec, units) = (spec.clone(), Units::of(agent));
-        Ok(Served { device, workers, compiler, spec, units, missing_layers, is_drained: false.into() })
+        let (spec, units, turns) = (spec.clone(), Units::of(agent), Quota::new(exclusive.into()));
+        Ok(Served { device, workers, compiler, spec, units, missing_layers, is_drained: false.into(), turns })
     }
 }

@@ -52,7 +52,8 @@ impl Admin {
     }
 
     fn check_devices(&self, limits: Option<&v1::Limits>) -> Result<(), Status> {
-        limits.iter().flat_map(|limits| &limits.devices).try_for_each(|id| self.device_status(id).map(drop))
+        let mut ids = limits.iter().flat_map(|limits| limits.devices.iter().chain(&limits.own_code));
+        ids.try_for_each(|id| self.device_status(id).map(drop))
     }
 
     fn set_drained(&self, request: Request<DeviceRequest>, drained: bool) -> Answer<DeviceStatus> {
@@ -107,6 +108,15 @@ impl admin_server::Admin for Admin {
         self.registry.end("an administrator reset the device", |session| session.device_id == id).await;
         device.workers.renew_spare().await;
         self.record(Kind::DeviceReset, &id, &by);
+        self.device_status(&id)
+    }
+
+    async fn install_firmware(&self, request: Request<v1::InstallFirmwareRequest>) -> Answer<DeviceStatus> {
+        let (by, request) = user_and_message(request)?;
+        let (id, workers) = (request.id.clone(), &self.devices.find(&request.id)?.workers);
+        workers.install_firmware(request).await?;
+        self.record(Kind::FirmwareInstalled, &id, &by);
+        workers.renew_spare().await;
         self.device_status(&id)
     }
 

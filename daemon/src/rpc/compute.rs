@@ -11,7 +11,6 @@ use ferricl_proto::v1::{
     BuildJob, BuildRequest, BuildResponse, HelloRequest, HelloResponse, build_request, build_response,
 };
 use ferricl_proto::{MAX_MESSAGE_BYTES, PROTOCOL_VERSION};
-use opencl_sys::CL_INVALID_BINARY;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::server::Grpc;
@@ -22,7 +21,8 @@ use tower::service_fn;
 use super::handler::{Answer, Request, Response, caller, user_and_message};
 use crate::auth::Caller;
 use crate::auth::quota::Permit;
-use crate::compiler::{BuildClient, Requester, failed_build};
+use crate::compiler::{BuildClient, Requester};
+use crate::devices::programs;
 use crate::parcels::Peers;
 use crate::session::{Sessions, Streams};
 
@@ -76,6 +76,7 @@ impl Compute {
             server_id: self.peers.own_id.clone(),
             has_peers: self.peers.any(),
             withholds_a_device,
+            broken_devices: all.failures_for(&user).into_iter().collect(),
             is_full: !self.sessions.has_room_for(&user),
         }))
     }
@@ -111,10 +112,7 @@ async fn build(compute: &Compute, caller: &Caller, mut client: BuildClient) -> R
     job.architecture.clone_from(&served.spec.architecture);
     compute.debug_sources.as_ref().inspect(|dir| prepare_for_debugger(&mut job, dir));
     let requester = Requester { caller, device: &served.device.id, session: None, registry };
-    let result = match if let Some(units) = &served.units { units.resolve(&mut job).await } else { Ok(()) } {
-        Ok(()) => served.compiler.build(job, &mut client, requester).await?,
-        Err(refusal) => failed_build(CL_INVALID_BINARY, refusal.message()),
-    };
+    let result = programs::build(served, job, &mut client, requester).await?;
     counters.builds.inc();
     counters.failed_builds.inc_by((result.status != 0).into());
     registry.usage.add_build(&caller.user.name);

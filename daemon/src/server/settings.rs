@@ -94,7 +94,8 @@ impl Settings {
         numbers::check(&self.state_dir)?;
         let tokens = Tokens::load(&self.state_dir, config.limits())?.list().tokens.len();
         for agent in &self.configured {
-            for device in &agent.description.devices {
+            // A device that only one worker can have may be with a running daemon.
+            for device in agent.description.devices.iter().filter(|device| device.turn_ms == 0) {
                 agent.start(device).await.with_context(|| format!("the settings of `{}` fail", agent.name))?;
             }
         }

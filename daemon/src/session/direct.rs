@@ -18,7 +18,11 @@ use crate::host::child;
 /// Serves one connection. A client that is refused hears nothing, and learns the reason from `Execute`.
 pub async fn attach(sessions: &Arc<Sessions>, caller: Caller, mut client: UnixStream) -> Option<()> {
     let open = timeout(OPEN_LIMIT, child::receive(&mut client)).await.ok()?.ok()?;
-    let Started { ring, ring_memory, closing, .. } = sessions.start(caller, open).await.ok()?;
+    let Started { ring, ring_memory, closing, .. } = tokio::select! {
+        started = sessions.start(caller, open) => started.ok()?,
+        // A client that has left the queue must not cost another its turn.
+        _ = client.read_u8() => return None,
+    };
     descriptors::send(&client, [ring_memory.as_fd(), ring.doorbell().as_fd()]).ok()?;
     drop((ring, ring_memory));
     let Closing { last_reports, status } = tokio::select! {

@@ -8,6 +8,7 @@ mod prefetch;
 mod requests;
 mod sessions;
 mod stream;
+mod turns;
 
 pub use self::direct::attach;
 pub use self::sessions::Sessions;

@@ -1,4 +1,5 @@
-//! Answers what a session's worker asks for on its control socket: machine code, memory and parcels.
+//! Answers what a session's worker asks for on its control socket: machine code, memory, parcels and permission
+//! to run a program.
 
 use std::sync::Arc;
 
@@ -15,6 +16,7 @@ use super::ending::Ending;
 use super::prefetch::Prefetches;
 use crate::auth::{Caller, MemoryShare};
 use crate::compiler::{Compiler, Requester};
+use crate::devices::{Devices, programs};
 use crate::host::child::{self, Child};
 use crate::log::Throttle;
 use crate::parcels::Parcels;
@@ -35,6 +37,7 @@ pub struct RequestHandler {
     pub registry: Arc<Registry>,
     pub parcels: Parcels,
     pub compiler: Arc<Compiler>,
+    pub devices: Arc<Devices>,
     pub memory: MemoryShare,
     pub account: Account,
     pub refusals: Throttle,
@@ -67,6 +70,7 @@ impl RequestHandler {
             reserves_memory: limits.memory_bytes != 0,
             times_kernels: limits.kernel_time.is_some(),
             charges_memory: true,
+            checks_programs: self.devices.find(&self.memory.device).ok()?.spec.is_unprotected,
         }));
         let mut prefetches = Prefetches::default();
         loop {
@@ -109,6 +113,10 @@ impl RequestHandler {
                 self.charge(bytes).await.map(|spare| answer.spare_bytes = spare).inspect_err(|it| self.log_refusal(it))
             }
             Message::Reserve(bytes) => self.reserve(bytes).await.inspect_err(|reason| self.log_refusal(reason)),
+            Message::CheckProgram(binary) => match self.devices.find(&self.memory.device) {
+                Ok(served) => programs::check(served, user, &binary).await.inspect_err(|it| self.log_refusal(it)),
+                Err(status) => Err(explain(status)),
+            },
             Message::MakeRoom(_) => {
                 let has_ended = self.registry.end_disconnected(|other| self.is_neighbour(other)).await;
                 has_ended.then_some(()).ok_or_else(|| "no session of the device is disconnected".to_owned())

@@ -18,6 +18,7 @@ use uuid::Uuid;
 
 use super::ending::{Closing, Ending, conclude};
 use super::requests::{BASE_BYTES, RequestHandler};
+use super::turns;
 use crate::agents::supervisor::Worker;
 use crate::auth::quota::{Permit, Quota};
 use crate::auth::{Caller, MemoryShare, User};
@@ -77,10 +78,16 @@ impl Sessions {
             return Err(Status::failed_precondition(reason));
         }
         let (Caller { user, peer }, device_id) = (caller.clone(), open.device_id);
-        self.devices.for_session(&user, &device_id)?;
-        let permits = self.take_permits(&user, Duration::from_millis(open.queue_ms.into())).await?;
+        let served = self.devices.for_session(&user, &device_id)?;
+        let (asked, patience) = (Instant::now(), Duration::from_millis(open.queue_ms.into()));
+        let permits = self.take_permits(&user, patience).await?;
+        let turn = tokio::select! {
+            biased;
+            turn = turns::take(served, &self.registry, patience.saturating_sub(asked.elapsed())) => turn?,
+            revoked = user.revoked() => return Err(revoked),
+        };
         let account = self.registry.budget.account(Some(&user.name));
-        let Worker { ring, ring_memory, child, .. } = self.take_worker(&user, &device_id, &account).await?;
+        let Worker { ring, ring_memory, child, lease, .. } = self.take_worker(&user, &device_id, &account).await?;
         // The device may have been drained while its worker started.
         let compiler = Arc::clone(&self.devices.for_session(&user, &device_id)?.compiler);
 
@@ -96,13 +103,14 @@ impl Sessions {
             registry: Arc::clone(&self.registry),
             parcels: self.parcels.clone(),
             compiler,
+            devices: Arc::clone(&self.devices),
             memory: MemoryShare::new(Arc::clone(&user), device_id.clone()),
             account: account.clone(),
             refusals: Throttle::default(),
         };
         let status = SessionStatus {
             id: id.clone(),
-            device_id,
+            device_id: device_id.clone(),
             user: user.name.clone(),
             peer: peer.to_string(),
             client_name: client,
@@ -126,7 +134,11 @@ impl Sessions {
             let ending = handler.serve(child, stopped).await;
             // A stream may hold the account a little longer, and a queued session must find the room at once.
             account.note(|holding| *holding = Holding::default());
-            drop((close.send(sessions.close(&id, &user.name, ending)), registration, permits));
+            drop((close.send(sessions.close(&id, &user.name, ending)), registration, permits, lease, turn));
+            // The next worker reloads the device, so that nothing of this session's stays on it.
+            if let Some(served) = sessions.devices.find(&device_id).ok().filter(|served| served.device.exclusive) {
+                served.workers.probe().await;
+            }
         };
         tokio::spawn(watch.instrument(span));
         Ok(started)

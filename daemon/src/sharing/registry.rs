@@ -187,6 +187,12 @@ impl Registry {
         self.entries.borrow().iter().map(|entry| u32::from(counts(entry))).sum()
     }
 
+    /// The id of a device's oldest session.
+    pub fn session_on(&self, device_id: &str) -> Option<String> {
+        let entries = self.entries.borrow();
+        entries.iter().find(|it| it.is_session() && it.status.device_id == device_id).map(|it| it.status.id.clone())
+    }
+
     pub fn has_disconnected(&self, chosen: impl Fn(&SessionStatus) -> bool) -> bool {
         self.entries.borrow().iter().any(|it| it.is_disconnected_session() && chosen(&it.status))
     }

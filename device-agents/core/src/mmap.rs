@@ -31,8 +31,13 @@ impl Mmap {
 
     /// The start of a file that another process maps too. An access past the file's end faults.
     pub fn shared(file: BorrowedFd<'_>, size: usize) -> io::Result<Self> {
+        Self::shared_from(file, 0, size)
+    }
+
+    /// The same, from an offset that is at a page boundary.
+    pub fn shared_from(file: BorrowedFd<'_>, offset: u64, size: usize) -> io::Result<Self> {
         // SAFETY: a new mapping, which replaces no other.
-        let start = unsafe { mm::mmap(ptr::null_mut(), size, ACCESS, MapFlags::SHARED, file, 0) }?;
+        let start = unsafe { mm::mmap(ptr::null_mut(), size, ACCESS, MapFlags::SHARED, file, offset) }?;
         Ok(Self(start.expose_provenance()..start.addr() + size))
     }
 

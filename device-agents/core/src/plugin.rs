@@ -13,6 +13,7 @@ use ferricl_proto::agent::v1::agent_query::Query;
 use ferricl_proto::agent::v1::{
     AgentDescription, AgentQuery, AgentReply, DescribeAgent, DeviceSpec, UnitReply, UnitRequest,
 };
+use ferricl_proto::v1::InstallFirmwareRequest;
 
 /// An [`io::Error`] means that the agent has failed. Any other error refuses the request, and says what is wrong in it.
 pub type Answer<T> = Result<T, Box<dyn Error>>;
@@ -24,6 +25,11 @@ pub trait Plugin {
     /// Called only if the description has a `units_dir`.
     fn units(&self, _request: UnitRequest) -> Answer<UnitReply> {
         Err("the agent takes no units".into())
+    }
+
+    /// Stores a firmware, for the device's next worker to load. The process has that worker's variables.
+    fn install_firmware(&self, _request: InstallFirmwareRequest) -> Answer<()> {
+        Err("the device takes no firmware".into())
     }
 }
 
@@ -56,6 +62,7 @@ fn answer(plugin: &impl Plugin) -> Answer<()> {
     let outcome = match query.and_then(|query| query.query).ok_or("the daemon asked nothing")? {
         Query::Describe(request) => plugin.describe(&request).map(|answer| reply.description = Some(answer)),
         Query::Units(request) => plugin.units(request).map(|answer| reply.units = Some(answer)),
+        Query::Firmware(request) => plugin.install_firmware(request),
     };
     match outcome {
         Err(error) if error.is::<io::Error>() => return Err(error),

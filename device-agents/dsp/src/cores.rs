@@ -14,37 +14,23 @@ use ferricl_core::{Failure, Wait, printf};
 use ferricl_proto::ti;
 
 use crate::config::Config;
+use crate::handshake::BOOT_LIMIT;
 use crate::job::Job;
 use crate::link::Runtime;
+use crate::links::{Event, Links};
 use crate::memory::{ALIGNMENT, Block, Memory};
 use crate::message::{self, Reply, Request, Setup};
-
-/// What a set of cores must offer. On a real board, these are remoteproc and rpmsg.
-pub trait RemoteProcessors {
-    fn start(&mut self, core: usize) -> io::Result<()>;
-    /// An [`Event::Stopped`] follows.
-    fn stop(&mut self, core: usize) -> io::Result<()>;
-    fn send(&mut self, core: usize, message: &[u8]) -> io::Result<()>;
-    /// Waits until there are events, `also` is readable, or the timeout passes.
-    fn receive(&mut self, also: Option<BorrowedFd<'_>>, timeout: Option<Duration>) -> io::Result<Vec<(usize, Event)>>;
-}
-
-pub enum Event {
-    Message(Vec<u8>),
-    Stopped,
-}
 
 /// While a core is busy, the worker polls it this often. A longer gap means that the daemon paused the worker and its
 /// cores, so that gap does not count against a job's time limit.
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
-/// Less than the daemon gives a worker to start.
-const BOOT_LIMIT: Duration = Duration::from_secs(20);
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum State {
     Off,
-    Starting,
+    Starting {
+        since: Instant,
+    },
     Idle,
     Busy {
         job: u64,
@@ -71,7 +57,7 @@ struct Running {
 }
 
 pub struct Cores {
-    remote: Box<dyn RemoteProcessors>,
+    links: Links,
     memory: Rc<Memory>,
     cores: Vec<Core>,
     /// The heaps' state, and the system heap itself.
@@ -91,7 +77,8 @@ pub struct Cores {
 }
 
 impl Cores {
-    pub fn new(remote: Box<dyn RemoteProcessors>, memory: &Rc<Memory>, config: &Config) -> Result<Self, String> {
+    /// Any of the cores may be up already.
+    pub fn new(links: Links, memory: &Rc<Memory>, config: &Config) -> Result<Self, String> {
         let (place, sizes) = (&memory.map.place, &memory.map.sizes);
         let state = memory.allocate(&place.arguments, "the cores' shared state", message::HEAPS_BYTES, ALIGNMENT)?;
         let heap = memory.allocate(&place.heap, "the heap", sizes.heap.0.into(), ALIGNMENT)?;
@@ -117,7 +104,7 @@ impl Cores {
         };
         Ok(Self {
             cores: (0..config.cores).map(core).collect::<Result<_, String>>()?,
-            remote,
+            links,
             memory: Rc::clone(memory),
             shared: [state, heap],
             watchdog: config.watchdog,
@@ -133,33 +120,12 @@ impl Cores {
         })
     }
 
-    /// Starts the first core, waits for its monitor to answer, and stops it again. Says whether it answered.
-    pub fn self_test(&mut self) -> io::Result<bool> {
-        let start = Instant::now();
-        self.cores[0].state = State::Starting;
-        self.remote.start(0)?;
-        self.remote.send(0, &self.cores[0].setup)?;
-        while self.cores[0].state == State::Starting && start.elapsed() < BOOT_LIMIT {
-            self.step(None, Some(BOOT_LIMIT.saturating_sub(start.elapsed())));
-        }
-        if self.cores[0].state != State::Idle {
-            return Ok(false);
-        }
-        self.cores[0].state = State::Stopping { job: None };
-        self.remote.stop(0)?;
-        while self.cores[0].state != State::Off {
-            self.step(None, None);
-        }
-        Ok(true)
-    }
-
     pub fn submit(&mut self, job: Job) {
         self.next_job += 1;
         self.waiting.extend((0..job.parts).map(|part| (self.next_job, part)));
         self.jobs.insert(self.next_job, Running { parts_left: job.parts, job, outcome: Ok(()) });
-        if let Err(error) = self.dispatch() {
-            self.fail_all(&error);
-        }
+        // A core that was lost while it was idle is noticed first, so that it does not fail this job.
+        self.step(None, Some(Duration::ZERO));
     }
 
     /// Runs a job that belongs to no launch, and waits for it.
@@ -188,7 +154,7 @@ impl Cores {
         let mut step = || {
             let soonest = (0..self.cores.len()).filter_map(|core| self.time_left(core)).min();
             let timeout = timeout.or(soonest.map(|left| left.min(POLL_INTERVAL)));
-            for (core, event) in self.remote.receive(also, timeout)? {
+            for (core, event) in self.links.receive(also, timeout)? {
                 self.handle(core, event)?;
             }
             self.discount_pause();
@@ -206,7 +172,7 @@ impl Cores {
         let now = Instant::now();
         let last_poll = std::mem::replace(&mut self.last_poll, now);
         for core in &mut self.cores {
-            if let State::Busy { since, .. } = &mut core.state {
+            if let State::Busy { since, .. } | State::Starting { since } = &mut core.state {
                 *since += (now - last_poll.max(*since)).saturating_sub(2 * POLL_INTERVAL);
             }
         }
@@ -223,30 +189,32 @@ impl Cores {
 
     /// Part N of a job runs on core N, unless the job has only one part, which runs on any core.
     fn dispatch(&mut self) -> io::Result<()> {
-        let is_occupied = |core: &Core| matches!(core.state, State::Busy { .. } | State::Stopping { .. });
-        let mut taken: Vec<bool> = self.cores.iter().map(is_occupied).collect();
+        let is_occupied =
+            |core: usize| matches!(self.cores[core].state, State::Busy { .. }) || self.links.is_stopping(core);
+        let mut taken: Vec<bool> = (0..self.cores.len()).map(is_occupied).collect();
         let mut position = 0;
         while taken.contains(&false)
             && let Some(&(job, part)) = self.waiting.get(position)
         {
             let suits = |&core: &usize| !taken[core] && (self.jobs[&job].job.parts == 1 || core == part as usize);
-            let readiness = |&core: &usize| {
-                [State::Idle, State::Starting, State::Off].iter().position(|&it| it == self.cores[core].state)
-            };
+            let readiness =
+                |&core: &usize| (self.cores[core].state != State::Idle, self.cores[core].state == State::Off);
             position += 1;
             let Some(core) = (0..taken.len()).filter(suits).min_by_key(readiness) else { continue };
             taken[core] = true;
             if self.cores[core].state == State::Off {
-                self.cores[core].state = State::Starting;
-                self.remote.start(core)?;
-                self.remote.send(core, &self.cores[core].setup)?;
+                self.cores[core].state = State::Starting { since: Instant::now() };
+                match self.links.is_up(core) {
+                    true => self.links.send(core, &self.cores[core].setup)?,
+                    false => self.links.start(core)?,
+                }
             } else if self.cores[core].state == State::Idle {
                 position -= 1;
                 self.waiting.remove(position);
                 self.cores[core].state = State::Busy { job, since: Instant::now() };
                 let request =
                     Request { epoch: self.epoch, ..self.jobs[&job].job.request(part, self.cores[core].local.address) };
-                self.remote.send(core, &request.encode())?;
+                self.links.send(core, &request.encode())?;
             }
         }
         Ok(())
@@ -257,30 +225,51 @@ impl Cores {
     }
 
     fn time_left(&self, core: usize) -> Option<Duration> {
-        let State::Busy { job, since } = self.cores[core].state else { return None };
-        Some(self.time_limit(job).saturating_sub(since.elapsed()))
+        match self.cores[core].state {
+            State::Busy { job, since } => Some(self.time_limit(job).saturating_sub(since.elapsed())),
+            State::Starting { since } => Some(BOOT_LIMIT.saturating_sub(since.elapsed())),
+            _ => None,
+        }
     }
 
     fn enforce_time_limit(&mut self, core: usize) -> io::Result<()> {
-        let (State::Busy { job, .. }, Some(Duration::ZERO)) = (self.cores[core].state, self.time_left(core)) else {
+        if self.time_left(core) != Some(Duration::ZERO) {
             return Ok(());
-        };
-        self.fail(job, ti::KERNEL_TIMEOUT, &format!("ran on core {core} for longer than {:?}", self.time_limit(job)));
-        self.cores[core].state = State::Stopping { job: Some(job) };
-        self.remote.stop(core)
+        }
+        match self.cores[core].state {
+            State::Busy { job, .. } => {
+                let limit = self.time_limit(job);
+                self.fail(job, ti::KERNEL_TIMEOUT, &format!("ran on core {core} for longer than {limit:?}"));
+                self.cores[core].state = State::Stopping { job: Some(job) };
+            }
+            _ => {
+                self.fail_waiting(core, "it does not answer");
+                self.cores[core].state = State::Stopping { job: None };
+            }
+        }
+        self.links.stop(core)
     }
 
     fn handle(&mut self, core: usize, event: Event) -> io::Result<()> {
-        let Event::Message(bytes) = event else {
-            self.handle_stop(core);
-            return Ok(());
+        let bytes = match event {
+            Event::Message(bytes) => bytes,
+            Event::Started => return self.links.send(core, &self.cores[core].setup),
+            Event::Stopped(reason) => {
+                self.handle_stop(core, reason);
+                return Ok(());
+            }
         };
         let (status, what, next) = match (self.cores[core].state, Reply::decode(&bytes)) {
-            (State::Stopping { .. } | State::Off, _) => return Ok(()),
-            (State::Starting, Some(Reply::Ready { .. })) => (0, None, State::Idle),
+            (State::Starting { .. }, Some(Reply::Ready { .. })) => (0, None, State::Idle),
+            // A core that cannot be stopped may yet finish the job that it was taken off.
+            (State::Stopping { .. } | State::Off | State::Starting { .. }, _) => return Ok(()),
             (State::Busy { .. }, Some(Reply::Print { format, arguments, size })) => {
                 let succeeded = self.print(format, arguments, size).is_some();
-                return self.remote.send(core, &message::printed(succeeded));
+                return self.links.send(core, &message::printed(succeeded));
+            }
+            (State::Busy { .. }, Some(Reply::Text(text))) => {
+                let succeeded = self.keep_printed(text).is_some();
+                return self.links.send(core, &message::printed(succeeded));
             }
             (State::Busy { .. }, Some(Reply::Done)) => (0, None, State::Idle),
             (State::Busy { .. }, Some(Reply::Aborted)) => {
@@ -290,7 +279,7 @@ impl Cores {
                 (ti::KERNEL_EXIT, Some(format!("called exit({code})")), State::Idle)
             }
             (state, reply) => {
-                self.remote.stop(core)?;
+                self.links.stop(core)?;
                 let job = if let State::Busy { job, .. } = state { Some(job) } else { None };
                 (opencl_sys::CL_OUT_OF_RESOURCES, Some(self.describe_fault(core, reply)), State::Stopping { job })
             }
@@ -316,22 +305,21 @@ impl Cores {
                 format!("reached an invalid instruction at {address:#x}")
             }
             Some(Reply::Fault { address, .. }) => format!("touched the invalid address {address:#x}"),
+            None => "sent a damaged message".into(),
             _ => "damaged the monitor".into(),
         }
     }
 
     /// A core has stopped. It starts again when there is next work for it.
-    fn handle_stop(&mut self, core: usize) {
+    fn handle_stop(&mut self, core: usize, reason: Option<String>) {
         let job = match std::mem::replace(&mut self.cores[core].state, State::Off) {
             State::Stopping { job } => job,
             State::Busy { job, .. } => {
                 self.fail(job, opencl_sys::CL_OUT_OF_RESOURCES, &format!("crashed core {core}"));
                 Some(job)
             }
-            State::Starting => {
-                while let Some(&(job, _)) = self.waiting.front() {
-                    self.fail(job, opencl_sys::CL_OUT_OF_RESOURCES, &format!("cannot run: core {core} does not start"));
-                }
+            State::Starting { .. } => {
+                self.fail_waiting(core, reason.as_deref().unwrap_or("it crashed"));
                 None
             }
             State::Off | State::Idle => None,
@@ -343,6 +331,16 @@ impl Cores {
             if holder as usize == core + 1 {
                 self.shared[0].write(offset, &[0; 4]);
             }
+        }
+    }
+
+    fn fail_waiting(&mut self, core: usize, reason: &str) {
+        while let Some(&(job, _)) = self.waiting.front() {
+            self.fail(
+                job,
+                opencl_sys::CL_OUT_OF_RESOURCES,
+                &format!("cannot run: core {core} does not start: {reason}"),
+            );
         }
     }
 
@@ -372,6 +370,10 @@ impl Cores {
         let (format, arguments) = (self.memory.read_text(format)?, self.memory.read(arguments, size as usize)?);
         let string_at = |address: u64| CString::new(self.memory.read_text(address.try_into().ok()?)?).ok();
         let text = printf::render(&format, print::arguments(&arguments), &string_at)?;
+        self.keep_printed(text)
+    }
+
+    fn keep_printed(&mut self, text: Vec<u8>) -> Option<()> {
         (self.printed.len() + text.len() <= printf::BUFFER_BYTES).then(|| self.printed.extend(text))
     }
 }

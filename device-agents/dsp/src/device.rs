@@ -23,11 +23,13 @@ pub fn describe(config: &Config, memory: &Memory) -> Device {
     let extensions = dsp::EXTENSIONS.iter().copied().chain([ti::TIMEOUT_EXTENSION, ti::ALLOCATOR_EXTENSION]);
     let extensions = extensions.chain(Some(ti::ON_CHIP_EXTENSION).filter(|_| on_chip > 0));
     let properties = properties(config).into_iter().chain(vector_widths()).chain(images()).chain(ti_queries);
+    let (processor, emulated) = (memory.map.processor, !memory.map.is_board());
     Device {
         kind: DeviceKind::Accelerator.into(),
-        name: format!("{}, emulated by qemu", memory.map.processor.title()),
+        name: format!("{}{}", processor.title(), if emulated { ", emulated by qemu" } else { "" }),
         vendor: "ferricl".into(),
-        emulated: true,
+        emulated,
+        only_installed_units: !processor.runs_loaded_code(),
         compute_units: config.cores,
         address_bits: 32,
         global_memory_bytes: global + on_chip,
@@ -47,8 +49,9 @@ fn properties(config: &Config) -> Vec<(u32, Value)> {
     let rounding = cl::CL_FP_ROUND_TO_NEAREST | cl::CL_FP_ROUND_TO_ZERO | cl::CL_FP_ROUND_TO_INF;
     let ieee = cl::CL_FP_DENORM | cl::CL_FP_INF_NAN | cl::CL_FP_FMA | rounding;
     let queues = cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE | cl::CL_QUEUE_PROFILING_ENABLE | ti::QUEUE_TIMEOUT;
+    let has_compiler = config.map.processor.runs_loaded_code();
     vec![
-        (cl::CL_DEVICE_PROFILE, Text("FULL_PROFILE".into())),
+        (cl::CL_DEVICE_PROFILE, Text(if has_compiler { "FULL_PROFILE" } else { "EMBEDDED_PROFILE" }.into())),
         (cl::CL_DEVICE_VERSION, Text("OpenCL 1.2 ferricl".into())),
         (cl::CL_DEVICE_OPENCL_C_VERSION, Text("OpenCL C 1.2 ferricl".into())),
         (cl::CL_DRIVER_VERSION, Text(env!("CARGO_PKG_VERSION").into())),
@@ -68,8 +71,8 @@ fn properties(config: &Config) -> Vec<(u32, Value)> {
         (cl::CL_DEVICE_MIN_DATA_TYPE_ALIGN_SIZE, Word(ALIGNMENT)),
         (cl::CL_DEVICE_SINGLE_FP_CONFIG, Long(ieee)),
         (cl::CL_DEVICE_DOUBLE_FP_CONFIG, Long(ieee)),
-        (cl::CL_DEVICE_COMPILER_AVAILABLE, Word(cl::CL_TRUE)),
-        (cl::CL_DEVICE_LINKER_AVAILABLE, Word(cl::CL_TRUE)),
+        (cl::CL_DEVICE_COMPILER_AVAILABLE, Word(has_compiler.into())),
+        (cl::CL_DEVICE_LINKER_AVAILABLE, Word(has_compiler.into())),
         (cl::CL_DEVICE_BUILT_IN_KERNELS, Text(String::new())),
         (cl::CL_DEVICE_PRINTF_BUFFER_SIZE, Size(printf::BUFFER_BYTES as u64)),
         (cl::CL_DEVICE_EXECUTION_CAPABILITIES, Long(cl::CL_EXEC_KERNEL)),

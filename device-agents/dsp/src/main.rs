@@ -3,7 +3,7 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use ferricl_core::daemon::budget::CountedHeap;
-use ferricl_dsp::{Dsp, DspPlugin, emulator};
+use ferricl_dsp::{Dsp, DspPlugin, board, emulator};
 
 #[global_allocator]
 static HEAP: CountedHeap = CountedHeap;
@@ -15,6 +15,7 @@ fn main() -> ExitCode {
 fn work() -> ExitCode {
     let outcome = match std::env::args_os().nth(1).as_ref().and_then(|word| word.to_str()) {
         Some(emulator::LAUNCH_CORES) => emulator::launch_cores().map(|()| ExitCode::SUCCESS),
+        Some(board::LAUNCH_BOARD) => board::launch_cores().map(|()| ExitCode::SUCCESS),
         Some(emulator::BECOME_CORE) => Err(emulator::become_core()),
         Some(task @ ("linker-script" | "firmware")) => serve_compile_command(task).map(|()| ExitCode::SUCCESS),
         _ => Dsp::power_on().map(Dsp::serve),

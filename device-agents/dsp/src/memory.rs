@@ -1,31 +1,30 @@
-//! The memory that the host and the cores share, and who has which part of it.
-//!
-//! A core may write to any of it at any time, so the host only ever copies in and out.
+//! Who has which part of the memory that the host and the cores share.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
-use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::ops::Range;
 use std::rc::Rc;
+use std::slice;
 
 use ferricl_core::host::DeviceBlock;
 use ferricl_core::{Failure, Mmap};
 use opencl_sys::CL_MEM_OBJECT_ALLOCATION_FAILURE;
+use rustix::mm::MapFlags;
 
 use crate::map::Map;
+use crate::shared::{Kind, Shared};
 
 /// The least alignment, which is that of the largest OpenCL C type.
 pub const ALIGNMENT: u32 = 128;
 
 pub struct Memory {
     pub map: Map,
-    file: OwnedFd,
-    /// The file, which holds the DSP's addresses from `lowest`.
-    mapping: Mmap,
-    pub lowest: u32,
+    shared: Shared,
+    /// The size and the cores' address of each staging copy, by its start in the worker.
+    staged: RefCell<BTreeMap<usize, (usize, u32)>>,
     /// For each section, a map from the address of each free span to its length.
     free: RefCell<BTreeMap<String, BTreeMap<u32, u32>>>,
-    /// Each section's high-water mark. Memory above it is still zero, and takes no pages.
+    /// Each section's high-water mark. Memory above it is still zero.
     touched: BTreeMap<String, Cell<u32>>,
 }
 
@@ -37,22 +36,22 @@ pub struct Block {
     pub size: u32,
 }
 
+/// A buffer in a board's memory, which the worker cannot use as it does its own. Transfers pass through a staging copy.
+struct Staged {
+    block: Block,
+    copy: Mmap,
+}
+
 impl Memory {
-    pub fn new(map: Map) -> io::Result<Rc<Self>> {
-        let lowest = map.sections.values().map(|section| section.base).min().unwrap_or(0);
-        let length =
-            map.sections.values().map(|section| section.addresses().end).max().unwrap_or(0) - u64::from(lowest);
-        let file = ferricl_ipc::file::sealed("ferricl-dsp", length)?;
-        let length = usize::try_from(length).map_err(io::Error::other)?;
-        let mapping = Mmap::shared(file.as_fd(), length)?;
+    /// Clears a board's memory, which no core may be using.
+    pub fn new(map: Map, shared: Shared) -> Rc<Self> {
+        if shared.kind != Kind::Coherent {
+            map.sections.values().for_each(|section| shared.clear(section.base, section.length.0 as usize));
+        }
         let sections = || map.sections.iter().map(|(name, section)| (name.clone(), section));
         let free = sections().map(|(name, section)| (name, [(section.base, section.length.0)].into())).collect();
         let touched = sections().map(|(name, section)| (name, Cell::new(section.base))).collect();
-        Ok(Rc::new(Self { free: RefCell::new(free), touched, map, file, mapping, lowest }))
-    }
-
-    pub fn file(&self) -> BorrowedFd<'_> {
-        self.file.as_fd()
+        Rc::new(Self { free: RefCell::new(free), touched, map, shared, staged: RefCell::default() })
     }
 
     /// The longest free span of a section.
@@ -83,36 +82,35 @@ impl Memory {
 
         let touched = &self.touched[section];
         let dirty = touched.replace(touched.get().max(address + size)).saturating_sub(address).min(size);
-        // SAFETY: the block lies within a section, and so within the mapping.
-        unsafe { self.mapping.start().add((address - self.lowest) as usize).write_bytes(0, dirty as usize) };
+        self.shared.clear(address, dirty as usize);
         Ok(Block { memory: Rc::clone(self), section: section.into(), address, size })
     }
 
-    pub fn allocate_buffer(self: &Rc<Self>, size: usize, on_chip: bool) -> Result<Block, Failure> {
-        let place = &self.map.place;
+    pub fn allocate_buffer(self: &Rc<Self>, size: usize, on_chip: bool) -> Result<Box<dyn DeviceBlock>, Failure> {
+        let (place, refuse) = (&self.map.place, |reason| Failure::new(CL_MEM_OBJECT_ALLOCATION_FAILURE, reason));
         let section = place.on_chip_buffers.as_ref().filter(|_| on_chip).unwrap_or(&place.buffers);
-        let block = self.allocate(section, "a buffer", size as u64, ALIGNMENT);
-        block.map_err(|reason| Failure::new(CL_MEM_OBJECT_ALLOCATION_FAILURE, reason))
+        let block = self.allocate(section, "a buffer", size as u64, ALIGNMENT).map_err(refuse)?;
+        if self.shared.kind == Kind::Coherent {
+            return Ok(Box::new(block));
+        }
+        let copy =
+            Mmap::anonymous(block.size as usize, MapFlags::empty()).map_err(|error| refuse(error.to_string()))?;
+        self.staged.borrow_mut().insert(copy.start().addr(), (block.size as usize, block.address));
+        Ok(Box::new(Staged { block, copy }))
     }
 
-    fn host_pointer(&self, address: u32, size: usize) -> Option<*mut u8> {
-        let offset = address.checked_sub(self.lowest)? as usize;
-        (offset.checked_add(size)? <= self.mapping.addresses().len()).then(|| self.mapping.start().wrapping_add(offset))
-    }
-
-    /// The cores' address for one of the worker's. Null stays null.
+    /// The cores' address for one in a buffer. Null stays null.
     pub fn device_address(&self, host: usize) -> u32 {
-        let offset = host.checked_sub(self.mapping.start().addr()).and_then(|offset| u32::try_from(offset).ok());
-        offset.map_or(0, |offset| self.lowest + offset)
+        let staged = self.staged.borrow().range(..=host).next_back().and_then(|(&start, &(size, address))| {
+            u32::try_from(host - start).ok().filter(|&offset| (offset as usize) < size).map(|offset| address + offset)
+        });
+        staged.or_else(|| self.shared.address_of(host)).unwrap_or(0)
     }
 
-    /// `None` if the bytes are not all in shared memory.
+    /// `None` if the bytes are not all in one section.
     pub fn read(&self, address: u32, size: usize) -> Option<Vec<u8>> {
-        let source = self.host_pointer(address, size)?;
-        let mut bytes = vec![0; size];
-        // SAFETY: both spans have that size, and only the source is in the mapping.
-        unsafe { source.copy_to_nonoverlapping(bytes.as_mut_ptr(), size) };
-        Some(bytes)
+        let mut bytes = self.shared.pointer(address, size).map(|_| vec![0; size])?;
+        self.shared.read(address, &mut bytes).map(|()| bytes)
     }
 
     /// The bytes before the next zero.
@@ -130,9 +128,7 @@ impl Block {
 
     pub fn write(&self, offset: u32, bytes: &[u8]) {
         assert!(offset as usize + bytes.len() <= self.size as usize, "a write stays within its block");
-        let target = self.memory.host_pointer(self.address + offset, bytes.len()).expect("a block is in the mapping");
-        // SAFETY: both spans have that size, and only the target is in the mapping.
-        unsafe { target.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+        self.memory.shared.write(self.address + offset, bytes);
     }
 }
 
@@ -151,6 +147,40 @@ impl Drop for Block {
 // SAFETY: the block's bytes are its own, and stay mapped.
 unsafe impl DeviceBlock for Block {
     fn start(&self) -> *mut u8 {
-        self.memory.host_pointer(self.address, self.size as usize).expect("a block is in the mapping")
+        self.memory.shared.pointer(self.address, self.size as usize).expect("a block is in a section")
+    }
+}
+
+impl Staged {
+    /// The cores' address of some of its bytes, and their place in the copy.
+    fn locate(&self, bytes: &Range<usize>) -> (u32, *mut u8) {
+        assert!(bytes.start <= bytes.end && bytes.end <= self.block.size as usize, "a transfer stays within its block");
+        let offset = u32::try_from(bytes.start).expect("a block is smaller than 4 GiB");
+        (self.block.address + offset, self.copy.start().wrapping_add(bytes.start))
+    }
+}
+
+// SAFETY: the copy's bytes are its own, and stay mapped.
+unsafe impl DeviceBlock for Staged {
+    fn start(&self) -> *mut u8 {
+        self.copy.start()
+    }
+
+    fn fetch(&self, bytes: Range<usize>) {
+        let (address, copy) = self.locate(&bytes);
+        // SAFETY: they are within the copy, of which the caller holds no slice now.
+        self.block.memory.shared.read(address, unsafe { slice::from_raw_parts_mut(copy, bytes.len()) });
+    }
+
+    fn store(&self, bytes: Range<usize>) {
+        let (address, copy) = self.locate(&bytes);
+        // SAFETY: as above.
+        self.block.memory.shared.write(address, unsafe { slice::from_raw_parts(copy, bytes.len()) });
+    }
+}
+
+impl Drop for Staged {
+    fn drop(&mut self) {
+        self.block.memory.staged.borrow_mut().remove(&self.copy.start().addr());
     }
 }

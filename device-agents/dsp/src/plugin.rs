@@ -9,10 +9,11 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 use ferricl_core::plugin::{Answer, Plugin};
 use ferricl_proto::agent::v1::{AgentDescription, DescribeAgent, DeviceSpec, Startup, UnitReply, UnitRequest};
+use ferricl_proto::v1::InstallFirmwareRequest;
 use serde::Deserialize;
 
-use crate::config::{self, MOST_CORES, MOST_MHZ, SELF_TEST_VARIABLE};
-use crate::units;
+use crate::config::{self, Board, FIRMWARE_DIR_VARIABLE, MOST_CORES, MOST_MHZ, SELF_TEST_VARIABLE, Variables};
+use crate::{board, units};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -30,6 +31,30 @@ struct Table {
     memory_map: Option<PathBuf>,
     qemu: Option<PathBuf>,
     units: Option<PathBuf>,
+    remoteproc: Option<Names>,
+    firmware: Option<Names>,
+    attach: Option<bool>,
+    uio: Option<String>,
+    dma_heap: Option<String>,
+    #[serde(deserialize_with = "seconds")]
+    turn: Option<u128>,
+}
+
+/// One for each core.
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a name in quotes, or a list of names")]
+enum Names {
+    One(String),
+    Several(Vec<String>),
+}
+
+impl From<Names> for OsString {
+    fn from(names: Names) -> Self {
+        match names {
+            Names::One(name) => name.into(),
+            Names::Several(names) => names.join(",").into(),
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -59,35 +84,35 @@ pub struct DspPlugin;
 
 impl Plugin for DspPlugin {
     fn describe(&self, request: &DescribeAgent) -> Answer<AgentDescription> {
-        config::numbers()?;
         let table =
             toml::from_str::<File>(&request.config).map_err(|error| error.to_string().trim_end().to_owned())?.dsp;
         let path = |path: PathBuf| Path::new(OsStr::from_bytes(&request.config_dir)).join(path).into_os_string();
-        let configured: [(&str, Option<OsString>); 6] = [
+        let configured: [(&str, Option<OsString>); 12] = [
             ("FERRICL_DSP_CORES", table.cores.map(|number| number.0.to_string().into())),
             ("FERRICL_DSP_MHZ", table.mhz.map(|number| number.0.to_string().into())),
             ("FERRICL_DSP_WATCHDOG_SECONDS", table.watchdog.map(|seconds| seconds.to_string().into())),
             ("FERRICL_DSP_MEMORY_MAP", table.memory_map.map(path)),
             ("FERRICL_DSP_QEMU", table.qemu.map(path)),
             ("FERRICL_DSP_UNITS", table.units.map(path)),
+            ("FERRICL_DSP_REMOTEPROC", table.remoteproc.map(Into::into)),
+            ("FERRICL_DSP_FIRMWARE", table.firmware.map(Into::into)),
+            ("FERRICL_DSP_ATTACH", table.attach.map(|attaches| attaches.to_string().into())),
+            ("FERRICL_DSP_UIO", table.uio.map(Into::into)),
+            ("FERRICL_DSP_DMA_HEAP", table.dma_heap.map(Into::into)),
+            ("FERRICL_DSP_TURN_SECONDS", table.turn.map(|seconds| seconds.to_string().into())),
         ];
         let in_force = |(name, value): (&str, _)| Some((name.into(), env::var_os(name).or(value)?.into_vec().into()));
         let settings: BTreeMap<String, Bytes> = configured.into_iter().filter_map(in_force).collect();
-        let in_state_dir = (!request.state_dir.is_empty()).then(|| [&request.state_dir[..], b"/units"].concat().into());
-        let self_test = request.self_test.then(|| (SELF_TEST_VARIABLE.into(), "1".into()));
-        // A worker reports what is wrong with a map.
-        let map = settings
-            .get("FERRICL_DSP_MEMORY_MAP")
-            .and_then(|path| std::fs::read_to_string(OsStr::from_bytes(path)).ok());
-        let processor =
-            map.and_then(|text| crate::map::Map::parse(&text).ok()).map(|map| map.processor).unwrap_or_default();
-        let device = DeviceSpec {
-            startups: vec![Startup { worker: self_test.into_iter().collect(), ..Startup::default() }],
-            architecture: processor.name().into(),
-            ..DeviceSpec::default()
+        let in_state_dir = |name: &str| {
+            (!request.state_dir.is_empty()).then(|| Bytes::from([&request.state_dir[..], name.as_bytes()].join(&b'/')))
         };
+        let mut device = device(&|name| settings.get(name).map(|value| OsStr::from_bytes(value).into()))?;
+        let self_test = request.self_test.then(|| (SELF_TEST_VARIABLE.into(), "1".into()));
+        let firmware_dir = in_state_dir("firmware").map(|dir| (FIRMWARE_DIR_VARIABLE.into(), dir));
+        device.startups =
+            vec![Startup { worker: self_test.into_iter().chain(firmware_dir).collect(), ..Startup::default() }];
         Ok(AgentDescription {
-            units_dir: settings.get("FERRICL_DSP_UNITS").cloned().or(in_state_dir).unwrap_or_default(),
+            units_dir: settings.get("FERRICL_DSP_UNITS").cloned().or(in_state_dir("units")).unwrap_or_default(),
             settings,
             devices: vec![device],
             ..AgentDescription::default()
@@ -97,4 +122,24 @@ impl Plugin for DspPlugin {
     fn units(&self, request: UnitRequest) -> Answer<UnitReply> {
         units::answer(request)
     }
+
+    fn install_firmware(&self, request: InstallFirmwareRequest) -> Answer<()> {
+        board::install_firmware(&Board::from_environment()?.ok_or("an emulated DSP takes no firmware")?, request)
+    }
+}
+
+fn device(variables: Variables<'_>) -> Result<DeviceSpec, String> {
+    let ([.., turn_seconds], map) = (config::numbers(variables)?, config::map(variables));
+    let Some(board) = Board::from_variables(variables)? else {
+        // A worker reports what is wrong with an emulator's map.
+        let architecture = map.map(|map| map.processor).unwrap_or_default().name().into();
+        return Ok(DeviceSpec { architecture, ..DeviceSpec::default() });
+    };
+    let map = map?;
+    let (named, mapped) = (board.cores.len(), map.cores.len());
+    if named != mapped {
+        return Err(format!("`remoteproc` names {named} cores, and `memory_map` has {mapped} `[[cores]]`"));
+    }
+    let (architecture, turn_ms) = (map.processor.name().into(), 1000 * u64::from(turn_seconds));
+    Ok(DeviceSpec { architecture, turn_ms, is_unprotected: true, ..DeviceSpec::default() })
 }

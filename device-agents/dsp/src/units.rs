@@ -16,12 +16,15 @@ use ferricl_proto::agent::v1::{UnitReply, UnitRequest};
 use ferricl_proto::ti::{KERNELS_PREFIX, UNITS_PREFIX};
 use ferricl_proto::v1::{InstallUnitRequest, Unit};
 
-pub fn answer(UnitRequest { dir, action }: UnitRequest) -> Answer<UnitReply> {
+/// The name of the unit that stands for the kernels in a board's firmware.
+const FIRMWARE_UNIT: &str = "firmware";
+
+pub fn answer(UnitRequest { dir, action, resident_unit }: UnitRequest) -> Answer<UnitReply> {
     let (dir, mut reply) = (Path::new(OsStr::from_bytes(&dir)), UnitReply::default());
     match action {
         None => reply.units = read(dir).into_iter().map(|(name, binary)| describe(name, &binary)).collect(),
         Some(Action::Install(request)) => reply.units.push(install(dir, request)?),
-        Some(Action::Resolve(text)) => reply.binaries = resolve(dir, &text)?,
+        Some(Action::Resolve(text)) => reply.binaries = resolve(dir, &text, resident_unit)?,
     }
     Ok(reply)
 }
@@ -35,28 +38,34 @@ fn read(dir: &Path) -> BTreeMap<String, Bytes> {
 
 fn install(dir: &Path, InstallUnitRequest { name, binary }: InstallUnitRequest) -> Answer<Unit> {
     Binary::read(&binary)?.dsp.ok_or("this is not for the DSP: build it with `ferricl compile --device dsp`")?;
-    let path = dir.join(format!("{name}.unit"));
-    let write = || {
-        DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
-        let mut draft = tempfile::NamedTempFile::new_in(dir)?;
-        draft.write_all(&binary)?;
-        draft.as_file().sync_all()?;
-        draft.persist(&path)?;
-        File::open(dir)?.sync_all()
-    };
-    write().map_err(|error| io::Error::other(format!("cannot write {}: {error}", path.display())))?;
+    replace_file(&dir.join(format!("{name}.unit")), &binary)?;
     Ok(describe(name, &binary))
 }
 
+/// A crash leaves either the old file or the new one.
+pub fn replace_file(path: &Path, contents: &[u8]) -> io::Result<()> {
+    let write = || {
+        let dir = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
+        DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
+        let mut draft = tempfile::NamedTempFile::new_in(dir)?;
+        draft.write_all(contents)?;
+        draft.as_file().sync_all()?;
+        draft.persist(path)?;
+        File::open(dir)?.sync_all()
+    };
+    write().map_err(|error| io::Error::other(format!("cannot write {}: {error}", path.display())))
+}
+
 /// The units that a text such as `units=a,b` or `kernels=k` names. Any other text names none.
-fn resolve(dir: &Path, text: &[u8]) -> Answer<Vec<Bytes>> {
+fn resolve(dir: &Path, text: &[u8], firmware: Bytes) -> Answer<Vec<Bytes>> {
     let text = str::from_utf8(text).unwrap_or_default().trim_end_matches('\0').trim();
     let (list, by_kernel) = match (text.strip_prefix(UNITS_PREFIX), text.strip_prefix(KERNELS_PREFIX)) {
         (Some(list), _) => (list, false),
         (_, Some(list)) => (list, true),
         _ => return Ok(Vec::new()),
     };
-    let (installed, mut chosen) = (read(dir), BTreeMap::new());
+    let (mut installed, mut chosen) = (read(dir), BTreeMap::new());
+    installed.extend((!firmware.is_empty()).then(|| (FIRMWARE_UNIT.into(), firmware)));
     for name in list.split([',', ';']).map(str::trim) {
         let has_kernel = |(_, unit): &(&String, &Bytes)| kernel_names(unit).any(|kernel| kernel == name);
         let found = if by_kernel { installed.iter().find(has_kernel) } else { installed.get_key_value(name) };

@@ -106,6 +106,7 @@ fn serve(identity: &str) -> ExitCode {
         let backend = backend::PassThrough::new(context, &device, printed)?;
         sandbox.narrow(ferricl_core::address_space_limit(&device), runs_programs(&device))?;
         process::report_crashes()?;
-        Ok((backend, WorkerReady { device: Some(device), missing_layers: sandbox.missing_layers, is_discrete }))
+        let missing_layers = sandbox.missing_layers;
+        Ok((backend, WorkerReady { device: Some(device), missing_layers, is_discrete, ..WorkerReady::default() }))
     })
 }

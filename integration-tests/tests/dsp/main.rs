@@ -1,5 +1,6 @@
 //! The DSP device: Hexagon cores under qemu, or the cores of the map that `FERRICL_DSP_MEMORY_MAP` names.
 
+mod board;
 mod builtins;
 mod c_code;
 mod configuration;
@@ -8,6 +9,7 @@ mod faults;
 mod firmware;
 mod hvx;
 mod kernels;
+mod mock_board;
 mod processors;
 #[path = "../vectoriser/random/mod.rs"]
 mod random;

@@ -24,7 +24,8 @@ pub fn receive(socket: impl AsFd) -> io::Result<Option<[OwnedFd; 2]>> {
     }
 }
 
-pub(crate) fn send_with(socket: impl AsFd, files: &[BorrowedFd<'_>], flags: SendFlags) -> io::Result<()> {
+/// Sends a byte that carries one or two files.
+pub fn send_with(socket: impl AsFd, files: &[BorrowedFd<'_>], flags: SendFlags) -> io::Result<()> {
     let mut space = [MaybeUninit::uninit(); cmsg_space!(ScmRights(2))];
     let mut control = SendAncillaryBuffer::new(&mut space);
     control.push(SendAncillaryMessage::ScmRights(files));
@@ -33,7 +34,7 @@ pub(crate) fn send_with(socket: impl AsFd, files: &[BorrowedFd<'_>], flags: Send
 }
 
 /// How many bytes came, and the files that they carried.
-pub(crate) fn receive_with(
+pub fn receive_with(
     socket: impl AsFd,
     bytes: &mut [u8],
     flags: RecvFlags,

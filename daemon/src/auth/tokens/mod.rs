@@ -117,6 +117,7 @@ impl Tokens {
                 "kernel_time" => own.kernel_time = None,
                 "build_time" => own.build_time = None,
                 "build_memory" | "build_memory_bytes" => own.build_memory_bytes = 0,
+                "own_code" => own.own_code.clear(),
                 "expires" | "expire_time" => record.expires = None,
                 _ => {
                     let reason = format!("`{field:.100}` is neither a limit, such as `memory`, nor `expires`");

@@ -141,7 +141,18 @@ async fn check_server(address: &Address, report: &mut Report) -> bool {
     if hello.devices.is_empty() {
         report.add("devices", Err(problem("the server offers none", "on the server, `ferricl device list` says why")));
     }
+    for (id, reason) in &hello.broken_devices {
+        let fix = "on the server, do what that says, and then run `ferricl device reset` on the device";
+        report.add("devices", Err(problem(format!("{id} is broken: {reason}"), fix)));
+    }
     for device in &hello.devices {
+        // The test must neither need a grant, nor end another program's turn.
+        let is_taken = device.exclusive && hello.sessions.get(&device.id).is_some_and(|&count| count > 0);
+        if is_taken || device.only_installed_units {
+            let why = if is_taken { "another program has it" } else { "you can run only installed units on it" };
+            report.add("devices", Ok(format!("{} ({}) is up, and was not tested: {why}", device.id, device.name)));
+            continue;
+        }
         let (id, fix) = (&device.id, "read the log of the server's daemon, which says more with FERRICL_LOG=debug");
         let outcome =
             run_test_kernel(client.clone(), id).await.map_err(|error| problem(format!("{id}: {error:#}"), fix));

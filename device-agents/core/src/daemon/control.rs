@@ -11,7 +11,7 @@ use ferricl_proto::PARCEL_BYTES;
 use ferricl_proto::agent::v1::from_worker::Message;
 use ferricl_proto::agent::v1::{Answer, Deposit, FromWorker, SessionLimits, ToWorker, to_worker};
 use ferricl_proto::v1::Write;
-use opencl_sys::{CL_INVALID_VALUE, CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_RESOURCES};
+use opencl_sys::{CL_INVALID_OPERATION, CL_INVALID_VALUE, CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_RESOURCES};
 
 use crate::failure::{Failure, require};
 use crate::fault;
@@ -120,6 +120,14 @@ pub fn refund(bytes: u64) {
 pub fn make_room() -> bool {
     DAEMON.get().is_some_and(|daemon| daemon.is_discrete)
         && request(Message::MakeRoom(true), CL_MEM_OBJECT_ALLOCATION_FAILURE).is_ok()
+}
+
+/// Fails if the session's user may not run this program on the device.
+pub fn check_program(binary: &Bytes) -> Result<(), Failure> {
+    match DAEMON.get().is_some_and(|daemon| daemon.limits.checks_programs) {
+        true => request(Message::CheckProgram(binary.clone()), CL_INVALID_OPERATION).map(drop),
+        false => Ok(()),
+    }
 }
 
 /// Checks the size of a read whose bytes are to be a parcel.

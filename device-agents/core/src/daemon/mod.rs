@@ -7,7 +7,7 @@ mod control;
 pub use self::code::fetch_code;
 pub(crate) use self::code::{collect_code, is_prefetched, prefetch_code};
 pub(crate) use self::control::{
-    await_session, buffers_take_server_memory, check_parcel, deposit_parcel, most_objects, most_queued_commands,
-    reserve, send, show_usage, unpack_parcel, unreserve,
+    await_session, buffers_take_server_memory, check_parcel, check_program, deposit_parcel, most_objects,
+    most_queued_commands, reserve, send, show_usage, unpack_parcel, unreserve,
 };
 pub use self::control::{make_room, show_launch, show_numbered_launch, times_kernels};

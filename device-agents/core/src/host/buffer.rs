@@ -57,6 +57,7 @@ pub fn write(target: &Region<Buffer>, part: Range<usize>, payload: &mut Payload<
     payload.bypass_cache_if_long();
     for run in runs(target, part) {
         payload.read_exact(pages.prepare_to_overwrite(run.clone()))?;
+        pages.store(run.clone());
         if let Some((bytes, changes)) = pages.with_changes() {
             changes.note_write(run.start, &bytes[run]);
         }
@@ -66,7 +67,11 @@ pub fn write(target: &Region<Buffer>, part: Range<usize>, payload: &mut Payload<
 
 pub fn read(source: &Region<Buffer>, part: Range<usize>, stream: &mut dyn Write) -> io::Result<()> {
     source.storage.prepare();
-    runs(source, part).try_for_each(|run| stream.write_all(&source.storage.pages.borrow()[run]))
+    let mut pages = source.storage.pages.borrow_mut();
+    runs(source, part).try_for_each(|run| {
+        pages.fetch(run.clone());
+        stream.write_all(&pages[run])
+    })
 }
 
 pub fn copy([source, target]: &[Region<Buffer>; 2]) {
@@ -75,12 +80,15 @@ pub fn copy([source, target]: &[Region<Buffer>; 2]) {
     for (from, to, count) in source.extent.runs_to(&target.extent) {
         let (from, to) = (source.storage.offset + from, target.storage.offset + to);
         if Rc::ptr_eq(from_pages, &target.storage.pages) {
+            to_pages.fetch(from..from + count);
             to_pages.copy_within(from..from + count, to);
         } else {
+            from_pages.borrow_mut().fetch(from..from + count);
             let bytes = &from_pages.borrow()[from..from + count];
             let copy = |at: usize, piece: &mut [u8]| piece.copy_from_slice(&bytes[at..][..piece.len()]);
             to_pages.parallel().change(to_pages.prepare_to_overwrite(to..to + count), 1, copy);
         }
+        to_pages.store(to..to + count);
     }
 }
 
@@ -88,15 +96,17 @@ pub fn fill(target: &Region<Buffer>, pattern: &[u8]) {
     let block = pattern.repeat((target.extent.size[0].min(FILL_BLOCK_BYTES) / pattern.len()).max(1));
     let mut pages = target.storage.pages.borrow_mut();
     for run in runs(target, 0..target.extent.bytes()) {
-        pages.parallel().change(pages.prepare_to_overwrite(run), block.len(), |_, piece| {
+        pages.parallel().change(pages.prepare_to_overwrite(run.clone()), block.len(), |_, piece| {
             piece.chunks_mut(block.len()).for_each(|chunk| chunk.copy_from_slice(&block[..chunk.len()]));
         });
+        pages.store(run);
     }
 }
 
 /// The bytes `may_change` meanwhile if any kernel is running.
 pub fn send_changes(source: &Region<Buffer>, may_change: bool, event: u64, reports: &mut Reports) -> Result<(), Error> {
     let mut pages = source.storage.pages.borrow_mut();
+    runs(source, 0..source.extent.bytes()).for_each(|run| pages.fetch(run));
     let (bytes, changes) = pages.with_changes().filter(|_| source.extent.size[1..] == [1, 1]).ok_or_else(|| {
         Failure::new(CL_INVALID_OPERATION, "the bytes are not contiguous in a buffer whose changes are tracked")
     })?;

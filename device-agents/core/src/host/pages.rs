@@ -25,13 +25,19 @@ const MOST_PROTECTED: usize = 24_000;
 /// A read of a file's page makes Linux map this many bytes around it. A write maps only that page.
 const FAULT_AROUND_BYTES: usize = 64 << 10;
 
-/// Part of a device's memory that is mapped into the worker. It is freed when dropped.
+/// Part of a device's memory that is mapped into the worker, or a staging copy of it. It is freed when dropped.
 ///
 /// # Safety
 ///
 /// Until then its bytes must stay valid for reading and writing, and belong to no other block.
 pub unsafe trait DeviceBlock {
     fn start(&self) -> *mut u8;
+
+    /// Comes before the worker reads these bytes. A staging copy takes them from the device.
+    fn fetch(&self, _bytes: Range<usize>) {}
+
+    /// Follows the worker's writing these bytes. A staging copy gives them to the device.
+    fn store(&self, _bytes: Range<usize>) {}
 }
 
 /// Maps buffers in the worker's own memory.
@@ -62,7 +68,7 @@ impl Allocator {
             }
         }
         let (start, mapping) = (mapping.start().wrapping_add(lead), Some((mapping, Rc::clone(self))));
-        Ok(Pages { start, size, used: 0, is_stale, changes: None, origin, mapping, _block: None, reservation })
+        Ok(Pages { start, size, used: 0, is_stale, changes: None, origin, mapping, block: None, reservation })
     }
 }
 
@@ -78,14 +84,14 @@ pub struct Pages {
     origin: Origin,
     /// One of these two owns the bytes.
     mapping: Option<(Mapping, Rc<Allocator>)>,
-    _block: Option<Box<dyn DeviceBlock>>,
+    block: Option<Box<dyn DeviceBlock>>,
     reservation: Reservation,
 }
 
 impl Pages {
     pub fn of_device(block: Box<dyn DeviceBlock>, reservation: Reservation) -> Self {
-        let (start, size, origin, _block) = (block.start(), reservation.size(), Origin::Free, Some(block));
-        Self { start, size, used: 0, is_stale: false, changes: None, origin, mapping: None, _block, reservation }
+        let (start, size, origin, block) = (block.start(), reservation.size(), Origin::Free, Some(block));
+        Self { start, size, used: 0, is_stale: false, changes: None, origin, mapping: None, block, reservation }
     }
 
     pub fn parallel(&self) -> Parallel {
@@ -105,6 +111,16 @@ impl Pages {
         }
         self.used = used.max(run.end);
         &mut self[run]
+    }
+
+    /// Comes before reading `run`, which a device may have written.
+    pub fn fetch(&mut self, run: Range<usize>) {
+        self.block.iter().for_each(|block| block.fetch(run.clone()));
+    }
+
+    /// Follows writing `run`, which a device may then read.
+    pub fn store(&mut self, run: Range<usize>) {
+        self.block.iter().for_each(|block| block.store(run.clone()));
     }
 
     /// For a kernel, which may use it while no slice of these pages exists.

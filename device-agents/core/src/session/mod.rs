@@ -200,7 +200,9 @@ impl<B: Backend> Session<B> {
             Command::CreateProgram(create) => {
                 // Loading may be slow, so the device first starts what it has been given.
                 runner.poll(Wait::No)?;
-                tables.programs.insert(create.program, runner.backend.create_program(create.binary).map(Program::new))
+                let loaded =
+                    daemon::check_program(&create.binary).and_then(|()| runner.backend.create_program(create.binary));
+                tables.programs.insert(create.program, loaded.map(Program::new))
             }
             Command::CreateKernel(create) => {
                 tables.kernels.insert(create.kernel, tables.kernel(&create, &mut runner.backend))

@@ -6,10 +6,11 @@ mod token;
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Read, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use bytes::Bytes;
 use clap::{Args, Subcommand};
 use ferricl_proto::MAX_MESSAGE_BYTES;
 use ferricl_proto::v1::{self, DeviceRequest};
@@ -63,6 +64,14 @@ pub enum Device {
     Enable { id: String },
     /// End its sessions, and check that a new worker starts
     Reset { id: String },
+    /// Install the firmware of a board's core, and load it as soon as no session has the device
+    Firmware {
+        id: String,
+        file: PathBuf,
+        /// Which core, from 0, in the order of the configuration
+        #[arg(long, value_name = "N", default_value_t = 0)]
+        core: u32,
+    },
 }
 
 #[derive(Subcommand)]
@@ -139,6 +148,9 @@ async fn device(target: &Target, action: Device) -> anyhow::Result<()> {
         Device::Drain { id } => target.print(admin.drain_device(DeviceRequest { id }).await),
         Device::Enable { id } => target.print(admin.enable_device(DeviceRequest { id }).await),
         Device::Reset { id } => target.print(admin.reset_device(DeviceRequest { id }).await),
+        Device::Firmware { id, file, core } => {
+            target.print(admin.install_firmware(v1::InstallFirmwareRequest { id, core, image: read(&file)? }).await)
+        }
     }
 }
 
@@ -161,10 +173,15 @@ async fn top(target: &Target) -> anyhow::Result<()> {
 }
 
 async fn install(target: &Target, file: PathBuf) -> anyhow::Result<()> {
-    let mut binary = Vec::new();
-    let read = File::open(&file).and_then(|file| file.take(MAX_MESSAGE_BYTES as u64).read_to_end(&mut binary));
+    let (name, binary) = (file.file_stem().unwrap_or_default().to_string_lossy().into_owned(), read(&file)?);
+    target.print(target.connect().await?.install_unit(v1::InstallUnitRequest { name, binary }).await)
+}
+
+/// A file that must fit in one message.
+fn read(file: &Path) -> anyhow::Result<Bytes> {
+    let mut bytes = Vec::new();
+    let read = File::open(file).and_then(|file| file.take(MAX_MESSAGE_BYTES as u64).read_to_end(&mut bytes));
     read.with_context(|| format!("cannot read {}", file.display()))?;
-    ensure!(binary.len() < MAX_MESSAGE_BYTES, "{} is larger than {} MiB", file.display(), MAX_MESSAGE_BYTES >> 20);
-    let name = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-    target.print(target.connect().await?.install_unit(v1::InstallUnitRequest { name, binary: binary.into() }).await)
+    ensure!(bytes.len() < MAX_MESSAGE_BYTES, "{} is larger than {} MiB", file.display(), MAX_MESSAGE_BYTES >> 20);
+    Ok(bytes.into())
 }

@@ -106,6 +106,7 @@ show! {
             "ROLE" => if it.admin { "admin" } else { "user" },
             "CREATED" => time(it.create_time),
             "DEVICES" => if limits.devices.is_empty() { "all".into() } else { limits.devices.join(",") },
+            "OWN CODE" => if limits.own_code.is_empty() { "-".into() } else { limits.own_code.join(",") },
             "SESSIONS" => limits.sessions,
             "BUILDS" => limits.builds,
             "MEMORY" => if limits.memory_bytes == 0 { "all".into() } else { size(limits.memory_bytes) },

@@ -1,0 +1,271 @@
+//! Serving a board's core, on a [`Board`] made of files.
+
+use std::fs;
+use std::io::{Write, stdin};
+use std::process::Command;
+
+use ferricl_integration_tests::opencl3::kernel::Kernel;
+use ferricl_integration_tests::opencl3::memory::{CL_MEM_READ_WRITE, ClMem};
+use ferricl_integration_tests::opencl3::program::Program;
+use ferricl_integration_tests::opencl3::types::CL_BLOCKING;
+use ferricl_integration_tests::{
+    Arg, Daemon, Running, Transport, assert_fails, eventually, ferricl, output, rerun_as, role,
+};
+
+use crate::mock_board::{Board, CORE, KERNELS, OTHER_CORE};
+use crate::{dsp, example, status};
+
+const REGION_BYTES: u64 = 0x21_0000;
+const SECRET: &[u8] = b"....the first user's secret";
+
+fn command(board: &Board, settings: &str) -> Command {
+    fs::write(board.path("config.toml"), format!("[dsp]\nmemory_map = 'map.toml'\n{settings}")).unwrap();
+    let mut command = ferricl();
+    command.env("FERRICL_CONFIG", board.path("config.toml")).env("FERRICL_DSP_ROOT", board.path(""));
+    command.env("FERRICL_AGENTS", "cpu,dsp");
+    command
+}
+
+fn serve(board: &Board, transport: Transport, settings: &str) -> Daemon {
+    Daemon::start_with(transport, command(board, &format!("remoteproc = 'ours'\nuio = 'region'\n{settings}")), None)
+}
+
+fn working_board(transport: Transport, settings: &str) -> (Board, Daemon) {
+    let board = Board::new();
+    board.add_region(REGION_BYTES);
+    let daemon = serve(&board, transport, settings);
+    (board, daemon)
+}
+
+fn compile(board: &Board, words: &[&str], name: &str) -> String {
+    let mut command = ferricl();
+    output(
+        command
+            .env("FERRICL_DSP_MEMORY_MAP", board.path("map.toml"))
+            .arg("compile")
+            .args(words)
+            .arg("-o")
+            .arg(board.path(name)),
+    );
+    board.path(name).display().to_string()
+}
+
+/// What a client does: it makes a program of the first word, and launches each of the others on a buffer that holds
+/// [`SECRET`]. `wait` waits for a line instead.
+fn act(script: &str) {
+    let (cl, mut words) = (dsp(), script.split(' '));
+    let program = match words.next().unwrap() {
+        "source" => cl.try_build("kernel void k(global int *p) { *p = 1; }", ""),
+        // SAFETY: the device is the context's.
+        name => unsafe {
+            let binary = fs::read(name).unwrap_or(name.into());
+            Program::create_from_binary(&cl.context, &[cl.device.id()], &[&binary]).map_err(|error| error.to_string())
+        },
+    };
+    let Ok(program) = program.inspect_err(|log| eprintln!("{log}")) else { return println!("> refused") };
+    let buffer = std::cell::LazyCell::new(|| cl.buffer(SECRET));
+    for word in words {
+        if word == "wait" {
+            println!("> waiting");
+            stdin().read_line(&mut String::new()).unwrap();
+            continue;
+        }
+        let kernel = Kernel::create(&program, word).unwrap();
+        let arguments = [buffer.arg(), Arg::value(4), Arg::value(0)];
+        let launch = cl.try_launch(&kernel, &arguments[..kernel.num_args().unwrap() as usize], &[1], &[1]);
+        match launch.map_or_else(|error| error.0, |event| status(&event)) {
+            0 if word == "tally" => println!("> {}", cl.read(&buffer)[0]),
+            status => println!("> status {status}"),
+        }
+    }
+}
+
+/// What a client's launches gave, and its standard error.
+fn finish(mut client: Running) -> (String, String) {
+    client.expect_success();
+    let printed = client.rest_of_output();
+    (Vec::from_iter(printed.lines().filter_map(|line| line.strip_prefix("> "))).join(", "), client.errors())
+}
+
+fn run(address: &str, script: &str) -> (String, String) {
+    finish(Running::start(rerun_as(script, address).env("FERRICL_LOG", "warn")))
+}
+
+#[test]
+fn firmwares_table_gives_built_in_kernels_that_see_every_kind_of_transfer() {
+    if role().is_none() {
+        let (board, daemon) = working_board(Transport::chosen(), "");
+        let mut client = daemon.client("transfers");
+        assert_eq!(client.line("hel"), "lo");
+        client.expect_success();
+        return assert_eq!(["state", "firmware"].map(|name| board.attribute(OTHER_CORE, name)), ["running", "old"]);
+    }
+    let cl = dsp();
+    assert_eq!(
+        (cl.device.name().unwrap().as_str(), cl.device.built_in_kernels().unwrap()),
+        ("Arm Cortex-R5F", KERNELS.join(";"))
+    );
+    // SAFETY: the device is the context's.
+    let program =
+        unsafe { Program::create_from_builtin_kernels(&cl.context, &[cl.device.id()], "reverse;say") }.unwrap();
+    let [reverse, say] = ["reverse", "say"].map(|name| Kernel::create(&program, name).unwrap());
+    let mut wanted = Vec::from_iter((0..=255_u8).cycle().take(1001));
+    let (first, mut second) = (cl.buffer(&wanted), cl.blank::<u8>(1001));
+    cl.run(&reverse, &[first.arg()], &[1], &[1]);
+    wanted.reverse();
+    // SAFETY: each range is within its buffer, and the write blocks.
+    let part = unsafe {
+        cl.queue.enqueue_copy_buffer(&first.memory, &mut second.memory, 0, 0, 1001, &[]).unwrap();
+        cl.queue.enqueue_fill_buffer(&mut second.memory, &[7_u8], 131, 30, &[]).unwrap();
+        cl.queue.enqueue_write_buffer(&mut second.memory, CL_BLOCKING, 203, b"written", &[]).unwrap();
+        second.memory.create_sub_buffer(CL_MEM_READ_WRITE, 128, 500).unwrap()
+    };
+    cl.run(&reverse, &[Arg::Memory(part.get())], &[1], &[1]);
+    wanted[131..161].fill(7);
+    wanted[203..210].copy_from_slice(b"written");
+    wanted[128..628].reverse();
+    assert_eq!(cl.read(&second), wanted);
+    cl.run(&say, &[first.arg()], &[1], &[1]);
+}
+
+#[test]
+fn sessions_take_turns_and_the_next_finds_the_core_reloaded_and_its_memory_clear() {
+    if let Some(script) = role() {
+        return act(&script);
+    }
+    let (board, daemon) = working_board(Transport::chosen(), "turn = '1s'");
+    let mut first = daemon.client("units=firmware tally tally wait tally");
+    assert_eq!([(); 3].map(|()| first.line("> ")), ["1", "2", "waiting"]);
+    assert!(board.region_has(&SECRET[4..]));
+
+    assert_eq!(run(&daemon.address, "units=firmware tally").0, "1");
+    writeln!(first.input()).unwrap();
+    let (launches, errors) = finish(first);
+    assert!(launches.starts_with("status -") && errors.contains("its turn on the device ran out"), "{errors}");
+    eventually("the memory is cleared", || (!board.region_has(&SECRET[4..])).then_some(()));
+
+    drop(daemon);
+    eventually("the core has stopped", || (board.attribute(CORE, "state") == "offline").then_some(()));
+}
+
+#[test]
+fn client_that_will_not_wait_out_a_turn_is_told_why_and_ends_no_session() {
+    if let Some(script) = role() {
+        return act(&script);
+    }
+    let (_board, daemon) = working_board(Transport::Tcp, "turn = '1h'");
+    let mut first = daemon.client("units=firmware tally wait tally");
+    assert_eq!(first.line("> wait"), "ing");
+    let mut hasty = rerun_as("units=firmware tally", &daemon.address);
+    Running::start(hasty.env("FERRICL_QUEUE_SECONDS", "0")).errors_with(&["dsp0 serves one program at a time, for 1h"]);
+    writeln!(first.input()).unwrap();
+    assert_eq!(finish(first).0, "2");
+}
+
+#[test]
+fn core_that_faults_garbles_crashes_or_hangs_fails_its_command_and_is_restarted() {
+    if let Some(script) = role() {
+        return act(&script);
+    }
+    let (_board, daemon) = working_board(Transport::chosen(), "watchdog = '2s'");
+    let (launches, errors) = run(&daemon.address, "units=firmware fault tally garble tally crash tally hang tally");
+    assert_eq!(launches, "status -5, 1, status -5, 1, status -5, 1, status -7103, 1", "{errors}");
+    for reason in ["invalid address 0x40 on core 0", "sent a damaged message", "crashed core 0", "for longer than 2s"] {
+        assert!(errors.contains(reason), "{errors}");
+    }
+}
+
+#[test]
+fn only_a_token_with_the_grant_runs_code_that_is_not_installed() {
+    if let Some(script) = role() {
+        return act(&script);
+    }
+    let (board, daemon) = working_board(Transport::Tls, "");
+    let unit = compile(&board, &["--device", "dsp", example("hello_unit.c").to_str().unwrap()], "hello.unit");
+    let guest = output(&mut daemon.manage("token add guest")).trim().to_owned();
+    for script in ["source k", &format!("{unit} HelloKnl_funcA")] {
+        let (launches, errors) = run(&guest, script);
+        assert!(launches == "refused" && errors.contains("`ferricl token update guest --own-code dsp0`"), "{errors}");
+    }
+    output(daemon.manage("unit install").arg(&unit));
+    assert_eq!(run(&guest, "units=hello,firmware HelloKnl_funcA tally").0, "status 0, 1");
+
+    // A session checks too, since a client can give it a binary from anywhere.
+    output(&mut daemon.manage("token update guest --own-code dsp0"));
+    assert_eq!(run(&guest, "source k").0, "status 0");
+    let mut late = Running::start(&mut rerun_as("source wait k", &guest));
+    late.line("> waiting");
+    output(&mut daemon.manage("token update guest --reset own-code"));
+    writeln!(late.input()).unwrap();
+    let (launches, errors) = finish(late);
+    assert!(launches.starts_with("status -") && errors.contains("may run only installed units"), "{launches} {errors}");
+    assert!(!fs::read_to_string(daemon.state_dir.join("tokens/guest.json")).unwrap().contains("own_code"));
+}
+
+#[test]
+fn missing_region_shows_with_its_remedy_while_the_cpu_serves_until_it_is_put_right() {
+    let board = Board::new();
+    let daemon = serve(&board, Transport::Unix, "");
+    let listed = output(&mut daemon.manage("device list"));
+    assert!(listed.contains("broken") && listed.contains("modprobe uio_pdrv_genirq"), "{listed}");
+    let mut doctor = Running::start(ferricl().args(["doctor", "--server", &daemon.address]));
+    assert!(doctor.line("FAIL  devices: dsp0 is broken").contains("no UIO device is named `region`"));
+    assert!(doctor.line("ok    test kernel: cpu0").contains("right results") && !doctor.wait().success());
+    assert_eq!(board.attribute(CORE, "state"), "running");
+
+    board.add_region(REGION_BYTES - 4096);
+    assert!(output(&mut daemon.manage("device reset dsp0")).contains("section `all` is at the physical addresses"));
+    board.add_region(REGION_BYTES);
+    assert!(output(&mut daemon.manage("device reset dsp0")).contains("ready"));
+}
+
+#[test]
+fn firmware_is_installed_only_if_remoteproc_could_use_it() {
+    let (board, daemon) = working_board(Transport::Unix, "");
+    let (firmware, installed) =
+        (compile(&board, &["--firmware", "--port", "qemu"], "core.elf"), daemon.state_dir.join("firmware/ours"));
+    assert!(output(daemon.manage("device firmware dsp0").arg(&firmware)).contains("ready"));
+    assert_fails(daemon.manage("device firmware dsp0").arg(board.path("map.toml")), "not an ELF file");
+    assert_fails(&mut daemon.manage("device firmware dsp0 /bin/true"), "no `.resource_table`");
+    assert_fails(daemon.manage("device firmware dsp0 --core 1").arg(&firmware), "there is no core 1");
+    assert_fails(daemon.manage("device firmware cpu0").arg(&firmware), "takes no firmware");
+    assert_eq!(fs::read(installed).unwrap(), fs::read(firmware).unwrap());
+    assert_eq!(board.attribute(CORE, "firmware"), "ferricl/ours");
+}
+
+#[test]
+fn running_core_is_attached_to_and_never_reloaded() {
+    if let Some(script) = role() {
+        return act(&script);
+    }
+    let (board, daemon) = working_board(Transport::Unix, "attach = true");
+    assert_eq!([(); 2].map(|()| run(&daemon.address, "units=firmware tally").0), ["1", "2"]);
+    eventually("the memory is cleared", || (!board.region_has(&SECRET[4..])).then_some(()));
+    assert_eq!(["state", "firmware"].map(|name| board.attribute(CORE, name)), ["running", "old"]);
+}
+
+#[test]
+fn mistakes_in_a_boards_settings_are_named() {
+    let board = Board::new();
+    for (settings, reason) in [
+        ("uio = 'region'", "need `remoteproc`"),
+        ("remoteproc = 'ours'", "either `uio` or `dma_heap`"),
+        ("remoteproc = ['ours', 'ours']\nuio = 'region'", "needs different names"),
+        ("remoteproc = ['ours', 'other']\nuio = 'region'", "names 2 cores, and `memory_map` has 1"),
+        ("remoteproc = 'ours'\nuio = 'region'\nfirmware = ['a', 'b']", "one file for each core"),
+        ("remoteproc = 'ours'\ndma_heap = 'region'\nattach = true", "`attach` needs `uio`"),
+    ] {
+        assert_fails(
+            command(&board, settings).args(["serve", "--check", "--state-dir"]).arg(board.path("state")),
+            reason,
+        );
+    }
+    let daemon =
+        Daemon::start_with(Transport::Unix, command(&board, "remoteproc = 'remoteproc1'\nuio = 'region'"), None);
+    assert!(output(&mut daemon.manage("device list")).contains(r#"set `dsp.remoteproc` to some of ["other", "ours"]"#));
+
+    let sample = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/board/beagley-ai/config.toml");
+    let checked =
+        output(ferricl().args(["serve", "--check", "--config", sample, "--state-dir"]).arg(board.path("state")));
+    assert!(checked.contains("78400000.r5f"), "{checked}");
+}
