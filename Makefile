@@ -78,7 +78,8 @@ test:
 	@scripts/install-packages build test
 	cargo build --locked
 	cargo test --locked
-	FERRICL_TEST_TRANSPORT=tcp cargo test --locked $(addprefix --test ,api builtins daemon dsp language passthrough vectoriser)
+	FERRICL_TEST_TRANSPORT=tcp cargo test --locked $(addprefix --test ,api builtins daemon dsp language passthrough vectoriser) \
+		-- --skip firmware:: --skip hvx:: --skip processors::
 	[ "$$(uname -m)" != x86_64 ] || FERRICL_CPU_TARGET=x86-64 cargo test --locked --test vectoriser
 	[ "$$(uname -m)" != x86_64 ] || FERRICL_CPU_TARGET=x86-64 cargo test --locked --test builtins -- halves::arith halves::conv dot_
 	scripts/test-passthrough
