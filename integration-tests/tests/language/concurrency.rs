@@ -88,6 +88,30 @@ fn a_wide_launch_runs_while_another_has_the_helper_threads() {
     long.unwrap().wait().unwrap();
 }
 
+/// On one machine, these reads move the buffer into shared memory.
+#[test]
+fn long_reads_pass_a_kernel_that_keeps_writing_to_their_buffer() {
+    const WORDS: usize = 1 << 20;
+    let source = "kernel void k(volatile global int *words, int own, int other) {
+        int rounds = 0;
+        for (words[own] = 1; !words[other]; rounds++) for (int at = 1; at < 1024; at++) words[at * 1024]++;
+        words[2] = rounds;
+    }";
+    let cl = Cl::new();
+    let (mut words, other) = (cl.blank::<i32>(WORDS), queue(&cl.context, 0));
+    let long = launch(&cl.queue, &cl.kernel(source, "k"), &words, [0, 1]);
+    await_word(&other, &words, 0);
+    for mut copy in vec![vec![0; WORDS]; 4] {
+        // SAFETY: the call blocks until it has filled the copy.
+        unsafe { other.enqueue_read_buffer(&words.memory, CL_BLOCKING, 0, &mut copy, &[]) }.unwrap();
+        assert_eq!(copy[..2], [1, 0]);
+    }
+    set_word(&other, &mut words, 1);
+    long.wait().unwrap();
+    let words = cl.read(&words);
+    assert!(words.iter().step_by(1024).skip(1).all(|&count| count == words[2]), "a write was lost");
+}
+
 #[test]
 fn launches_that_overlap_have_their_own_times() {
     let cl = Cl::new();

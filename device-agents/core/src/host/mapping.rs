@@ -33,6 +33,9 @@ const MOST_CHUNKS: usize = 16 << 10;
 const MOST_CHUNKS_OF_A_BUFFER: usize = 1 << 10;
 const LEAST_CHUNK_BYTES: usize = 64 << 10;
 
+/// How long a fault waits for another thread, before it looks again.
+const PAUSE: Duration = Duration::from_micros(100);
+
 /// Every mapping, by the start of its usable pages.
 static MAPPINGS: RwLock<BTreeMap<usize, Entry>> = RwLock::new(BTreeMap::new());
 static CHUNKS: AtomicUsize = AtomicUsize::new(0);
@@ -57,6 +60,11 @@ pub fn expect_resumed_faults() {
     RESUMING.store(true, Relaxed);
 }
 
+/// Whether a kernel that writes to protected pages can be made to try again.
+pub fn resumes_writes() -> bool {
+    RESUMING.load(Relaxed) && !STRICT.load(Relaxed)
+}
+
 /// Makes every fault an error, as a debugger needs.
 pub(crate) fn check_strictly() {
     STRICT.store(true, Relaxed);
@@ -67,18 +75,24 @@ pub(crate) fn check_strictly() {
 pub enum Resumed {
     /// It was in a margin, which can now be read. If it faults again, it is a write.
     Margin,
-    /// It was the first write to a protected chunk.
+    /// It was the first write to a protected chunk, or a write to pages that were moving into a file.
     Write,
 }
 
 /// For a signal handler. It never allocates. It waits for another thread that is making or freeing a buffer, but not
 /// for ever, because a kernel may have damaged the lock.
 pub fn resume_after_fault(address: usize) -> Option<Resumed> {
-    let pause = |_: &_| std::thread::sleep(Duration::from_micros(100));
+    let pause = |_: &_| std::thread::sleep(PAUSE);
     let (mappings, page) = ((0..50_000).find_map(|_| MAPPINGS.try_read().inspect_err(pause).ok())?, page_size());
     let (&start, entry) = mappings.range(..=address.checked_add(page)?).next_back()?;
     if (start..entry.end).contains(&address) {
-        return entry.chunks.as_ref()?.unprotect(address).then_some(Resumed::Write);
+        if let Some(chunks) = &entry.chunks {
+            return chunks.unprotect(address).then_some(Resumed::Write);
+        }
+        // Only a move protects any other usable pages, and it soon replaces them.
+        drop(mappings);
+        std::thread::sleep(PAUSE);
+        return Some(Resumed::Write);
     }
     let is_margin = (start - entry.margins[0]..entry.end + entry.margins[1]).contains(&address);
     let margin = address - address % page;
@@ -147,7 +161,7 @@ impl Mapping {
         let chunk_bytes =
             self.usable.len().div_ceil(MOST_CHUNKS_OF_A_BUFFER).next_power_of_two().max(LEAST_CHUNK_BYTES);
         let count = self.usable.len().div_ceil(chunk_bytes);
-        if !RESUMING.load(Relaxed) || STRICT.load(Relaxed) || count < 2 || CHUNKS.load(Relaxed) + count > MOST_CHUNKS {
+        if !resumes_writes() || count < 2 || CHUNKS.load(Relaxed) + count > MOST_CHUNKS {
             return None;
         }
         let protected = (0..count).map(|_| AtomicBool::new(false)).collect();

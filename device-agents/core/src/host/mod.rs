@@ -203,7 +203,8 @@ impl<E: Executor> Backend for HostMemory<E> {
     }
 
     fn is_in_use(&self, buffer: &Buffer) -> bool {
-        self.running.values().flat_map(|launch| &launch.buffers).any(|used| Rc::ptr_eq(&used.pages, &buffer.pages))
+        let mut used = self.running.values().flat_map(|launch| &launch.buffers);
+        !mapping::resumes_writes() && used.any(|used| Rc::ptr_eq(&used.pages, &buffer.pages))
     }
 
     fn query_local_size(&mut self, launch: &KernelLaunch<Loaded<E>, Buffer>) -> Result<[u64; 3], Failure> {

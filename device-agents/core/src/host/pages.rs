@@ -8,7 +8,7 @@ use std::{io, slice};
 
 use ferricl_ipc::file::{self, HUGE_PAGE, Layout};
 use opencl_sys::CL_MEM_OBJECT_ALLOCATION_FAILURE;
-use rustix::mm::{self, Advice, MapFlags, ProtFlags};
+use rustix::mm::{self, MapFlags, MprotectFlags, ProtFlags};
 
 use super::changes::Changes;
 use super::mapping::Mapping;
@@ -145,8 +145,8 @@ impl Pages {
         Some((unsafe { slice::from_raw_parts(self.start, self.size) }, self.changes.as_mut()?))
     }
 
-    /// Copies the bytes into `file`, which is zeros, and which then takes their place at the same address. No kernel may
-    /// be using them.
+    /// Copies the bytes into `file`, which is zeros, and which then takes their place at the same address. A running
+    /// kernel's write faults until its page has moved, so there may be such a kernel only if those faults are resumed.
     pub fn move_into(&mut self, file: &OwnedFd) -> io::Result<()> {
         let may_move = self.origin != Origin::File && self.changes.is_none();
         let (mapping, _) = self.mapping.as_ref().filter(|_| may_move).ok_or(io::ErrorKind::Unsupported)?;
@@ -157,6 +157,7 @@ impl Pages {
         // may write to the file at any time, but these bytes are only ever copied, or given to its own kernels.
         unsafe {
             mm::mmap(draft.start().cast(), length, access, flags, file, 0)?;
+            mm::mprotect(old.cast(), length, MprotectFlags::READ)?;
             // A part at a time, so that the buffer never takes twice its size.
             for offset in (0..length).step_by(HUGE_PAGE) {
                 let (old, new, count) = (old.add(offset), draft.start().add(offset), HUGE_PAGE.min(length - offset));
@@ -164,10 +165,9 @@ impl Pages {
                     file::make_huge(new);
                 }
                 new.copy_from_nonoverlapping(old, count.min(used.saturating_sub(offset)));
-                mm::madvise(old.cast(), count, Advice::LinuxDontNeed)?;
+                mm::mmap(old.cast(), count, access, flags, file, offset as u64)?;
             }
             drop(draft);
-            mm::mmap(old.cast(), length, access, flags, file, 0)?;
             (0..length).step_by(FAULT_AROUND_BYTES).for_each(|offset| _ = old.add(offset).read_volatile());
         }
         (self.origin, self.is_stale) = (Origin::File, false);
