@@ -16,8 +16,14 @@ use crate::lock::Lock;
 
 /// The start and the end of a range that holds every watched address. Some runtimes fault often, and on purpose.
 static WATCHED: [AtomicUsize; 2] = [AtomicUsize::new(usize::MAX), AtomicUsize::new(0)];
-static PREVIOUS: OnceLock<libc::sigaction> = OnceLock::new();
 static CHANNEL: PerProcess<Channel> = PerProcess::new();
+
+type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
+
+/// If the program replaces one, the next takes over. The program's handler may pass faults on to the one that it replaced,
+/// so each has its own [`PREVIOUS`] action.
+static HANDLERS: [Handler; 4] = [handle::<0>, handle::<1>, handle::<2>, handle::<3>];
+static PREVIOUS: [OnceLock<libc::sigaction>; 4] = [const { OnceLock::new() }; 4];
 
 #[derive(Default)]
 struct Channel {
@@ -26,6 +32,7 @@ struct Channel {
     message: Lock<Option<Message>>,
     changed: Condvar,
     server: OnceLock<Result>,
+    installing: Lock<()>,
 }
 
 #[derive(Clone, Copy)]
@@ -78,6 +85,7 @@ pub fn watch(addresses: &Range<usize>, serve: fn(Fault)) -> Result {
     channel.server.get_or_init(|| thread::spawn("ferricl-faults", run)).clone()?;
     WATCHED[0].fetch_min(addresses.start, Ordering::Relaxed);
     WATCHED[1].fetch_max(addresses.end, Ordering::Relaxed);
+    let _installing = channel.installing.lock();
     install();
     Ok(())
 }
@@ -88,15 +96,16 @@ fn install() {
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
         libc::sigaction(libc::SIGSEGV, null(), &raw mut action);
-        if PREVIOUS.set(action).is_ok() {
-            action.sa_sigaction = handle as *const () as usize;
+        let is_installed = HANDLERS.iter().any(|&handler| handler as usize == action.sa_sigaction);
+        if !is_installed && let Some(index) = PREVIOUS.iter().position(|previous| previous.set(action).is_ok()) {
+            action.sa_sigaction = HANDLERS[index] as usize;
             action.sa_flags = action.sa_flags & !libc::SA_RESETHAND | libc::SA_SIGINFO;
             libc::sigaction(libc::SIGSEGV, &raw const action, null_mut());
         }
     }
 }
 
-extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+extern "C" fn handle<const INDEX: usize>(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     // SAFETY: Linux passes a valid `info`, and every thread has an `errno`.
     let (is_fault, address, errno) =
         unsafe { ((*info).si_code > 0, (*info).si_addr().addr(), *libc::__errno_location()) };
@@ -104,7 +113,8 @@ extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_
     // SAFETY: as above. The previous handler has the signature that its flags give.
     unsafe {
         *libc::__errno_location() = errno;
-        let Some(&libc::sigaction { sa_sigaction: previous, sa_flags, .. }) = PREVIOUS.get().filter(|_| !is_served)
+        let Some(&libc::sigaction { sa_sigaction: previous, sa_flags, .. }) =
+            PREVIOUS[INDEX].get().filter(|_| !is_served)
         else {
             return;
         };
@@ -118,9 +128,7 @@ extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_
             _ if sa_flags & libc::SA_SIGINFO == 0 => {
                 std::mem::transmute::<usize, extern "C" fn(c_int)>(previous)(signal)
             }
-            _ => std::mem::transmute::<usize, extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void)>(previous)(
-                signal, info, context,
-            ),
+            _ => std::mem::transmute::<usize, Handler>(previous)(signal, info, context),
         }
     }
 }

@@ -94,6 +94,9 @@ pub fn allocate(context: &Arc<Context>, home: &Arc<Session>, request: Request) -
     } else {
         Sharing::Shadowed
     };
+    if let Sharing::DeviceOnly(_) = sharing {
+        faults::watch(&svm::window(context), serve_fault)?;
+    }
     let padded = size + alignment.saturating_sub(BUFFER_ALIGNMENT);
     let cut = |segment: &mut Segment| {
         let taken = (segment.sharing == sharing).then(|| segment.take(padded))??;
@@ -108,9 +111,6 @@ pub fn allocate(context: &Arc<Context>, home: &Arc<Session>, request: Request) -
         Some(found) => found,
         None => {
             let mut segment = grow(context, home, &sharing, padded)?;
-            if let Sharing::DeviceOnly(_) = sharing {
-                faults::watch(&segment.addresses(), serve_fault)?;
-            }
             let made = cut(&mut segment).expect("a new segment has room");
             heaps().entry(key(context)).or_default().segments.push(segment);
             made

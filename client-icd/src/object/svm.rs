@@ -87,7 +87,7 @@ pub fn check_foreign(address: usize) -> Result {
 }
 
 /// The addresses that every device with shared virtual memory offers.
-fn window(context: &Context) -> Range<usize> {
+pub(super) fn window(context: &Context) -> Range<usize> {
     let offers = context.devices.iter().filter_map(|device| device.description().shared_addresses);
     let (start, end) = offers.fold((0, u64::MAX), |(start, end), offer| {
         (start.max(offer.start), end.min(offer.start.saturating_add(offer.size)))

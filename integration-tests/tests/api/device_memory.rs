@@ -103,17 +103,26 @@ fn any_other_fault_is_still_the_programs() {
     }
     let Some(role) = role() else {
         let daemon = Daemon::start(Transport::Tls);
-        let end = |role| Running::start(&mut rerun_as(role, &daemon.address)).wait();
-        assert_eq!(end("handled").code(), Some(42));
+        let end = |role| {
+            let mut client = Running::start(&mut rerun_as(role, &daemon.address));
+            client.line("served");
+            client.wait()
+        };
+        assert_eq!(["handled", "late"].map(|role| end(role).code()), [Some(42); 2]);
         return assert_eq!(["freed", "raised"].map(|role| end(role).signal()), [Some(libc::SIGSEGV); 2]);
     };
     rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable).unwrap();
-    // SAFETY: both are valid handlers.
-    unsafe { libc::signal(libc::SIGSEGV, if role == "handled" { leave as *const () as usize } else { libc::SIG_DFL }) };
     let cl = Cl::new();
+    if role == "late" {
+        assert_eq!(free(cl.context.get(), allocate(cl.context.get(), DEVICE, 1)), 0);
+    }
+    let handler = if ["handled", "late"].contains(&&*role) { leave as *const () as usize } else { libc::SIG_DFL };
+    // SAFETY: both are valid handlers.
+    unsafe { libc::signal(libc::SIGSEGV, handler) };
     let mut host = Host::at(allocate(cl.context.get(), DEVICE, 1), 1);
     host[0] = 1;
     assert_eq!((read(cl.queue.get(), host.pointer(), 1), free(cl.context.get(), host.pointer())), (vec![1], 0));
+    println!("served");
     if role == "raised" {
         // SAFETY: it ends the process.
         unsafe { libc::raise(libc::SIGSEGV) };
