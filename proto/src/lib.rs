@@ -99,6 +99,12 @@ pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
 /// A device with `tracks_changes` compares a buffer with the client's copy in blocks of this size.
 pub const TRACKED_BLOCK_BYTES: usize = 4 << 10;
 
+/// The tracked block that `bytes` are several copies of, as in an array that holds one value.
+pub fn repeated_block(bytes: &[u8]) -> Option<&[u8]> {
+    let (block, rest) = bytes.split_at_checked(TRACKED_BLOCK_BYTES)?;
+    (!rest.is_empty() && rest.len().is_multiple_of(block.len()) && bytes.starts_with(rest)).then_some(block)
+}
+
 /// The variable by which a program sets `CreateQueue.strict_bounds`.
 pub const STRICT_BOUNDS_VARIABLE: &str = "FERRICL_STRICT_BOUNDS";
 

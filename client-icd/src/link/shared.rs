@@ -81,6 +81,9 @@ impl Shared {
             match self.with(|state, _| state.handle(report))? {
                 None => {}
                 Some(Action::Store(destination, at, bytes)) => store(&destination, at, bytes.len(), &mut &*bytes)?,
+                Some(Action::Repeat(destination, range, block)) => {
+                    range.step_by(block.len()).try_for_each(|at| store(&destination, at, block.len(), &mut &*block))?;
+                }
                 Some(Action::Print(text)) => stdio::write_output(&text),
                 Some(Action::Start(listener)) => listener.start(),
                 Some(Action::Copy { event, source, target }) => {

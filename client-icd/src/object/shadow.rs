@@ -14,10 +14,11 @@ use std::convert::Infallible;
 use std::ops::Range;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use ferricl_proto::v1::enqueue::Operation;
 use ferricl_proto::v1::region::Start;
 use ferricl_proto::v1::{Read, Region, Write};
-use ferricl_proto::{CHUNK_BYTES, TRACKED_BLOCK_BYTES as BLOCK};
+use ferricl_proto::{CHUNK_BYTES, TRACKED_BLOCK_BYTES as BLOCK, repeated_block};
 
 use super::{Context, Event};
 use crate::error::Result;
@@ -200,6 +201,7 @@ impl Shadow {
     fn send(&self, runs: &[Range<usize>], state: &mut State) -> Result {
         let (mut write, mut data, mut end) = (Write { target: Some(self.region), ..Write::default() }, Vec::new(), 0);
         for run in runs {
+            let run = &(self.send_repeats(run, state)?..run.end);
             if run.len() >= LONG_RUN_BYTES || !self.tracks_changes() {
                 state.uploads.push(self.run(Work::Write(self.region_of(run), self.bytes.part(run.clone())), &[])?);
             } else {
@@ -213,6 +215,17 @@ impl Shadow {
             state.uploads.push(self.run(Work::Device(write), &[])?);
         }
         Ok(())
+    }
+
+    /// If a long run's whole blocks are all alike, sends just one. Returns the start of what is left to send.
+    fn send_repeats(&self, run: &Range<usize>, state: &mut State) -> Result<usize> {
+        let blocks = run.start..run.end - run.len() % BLOCK;
+        let may_repeat = self.tracks_changes() && run.len() >= LONG_RUN_BYTES && run.start.is_multiple_of(BLOCK);
+        let block = || repeated_block(&self.bytes.lend(blocks.clone())).map(Bytes::copy_from_slice);
+        let Some(data) = may_repeat.then(block).flatten() else { return Ok(run.start) };
+        let write = Write { target: Some(self.region_of(&blocks)), data, repeats: true, ..Write::default() };
+        state.uploads.push(self.run(Work::Device(Operation::Write(write)), &[])?);
+        Ok(blocks.end)
     }
 
     /// Adds to `after` the uploads that a command must wait for, and notes what it may write.

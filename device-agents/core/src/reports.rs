@@ -6,9 +6,9 @@ use std::ops::Range;
 use bytes::Bytes;
 use ferricl_ipc::bulk::{self, REPORTS_FIELD};
 use ferricl_ipc::frame;
-use ferricl_proto::CHUNK_BYTES;
 use ferricl_proto::v1::report::Report;
-use ferricl_proto::v1::{self, Completion, Times};
+use ferricl_proto::v1::{self, Completion, Repeated, Times};
+use ferricl_proto::{CHUNK_BYTES, repeated_block};
 use foldhash::HashMap;
 use prost::encoding::message;
 
@@ -80,6 +80,15 @@ impl Reports {
     /// The same, for contiguous bytes.
     pub fn send_bytes(&mut self, event: u64, bytes: &[u8]) -> io::Result<()> {
         self.send(event, bytes.len(), |stream, piece| stream.write_all(&bytes[piece]))
+    }
+
+    /// The same, for a read with `only_changes`.
+    pub(crate) fn send_changed(&mut self, event: u64, bytes: &[u8]) -> io::Result<()> {
+        let Some(block) = repeated_block(bytes).map(Bytes::copy_from_slice) else {
+            return self.send_bytes(event, bytes);
+        };
+        self.push(Report::Repeated(Repeated { event, count: bytes.len() as u64, block }));
+        self.flush()
     }
 
     /// Whether the bytes of this read go into the ring. Otherwise they make a parcel.

@@ -215,10 +215,12 @@ fn only_a_host_pointers_changed_bytes_cross_and_only_once() {
     }
     assert_eq!(copies(during(|| run(20, SIZE))), [0, 1]);
     assert_eq!(copies(during(|| map(cl::CL_MAP_READ, &mut || {}))), [0, 0]);
+    let (fresh, mut added) = (noise(SIZE + 1).split_off(1), noise(SIZE + 1).split_off(1));
+    added.iter_mut().for_each(|byte| *byte = byte.wrapping_add(1));
     let mapped_round = during(|| {
-        map(cl::CL_MAP_WRITE, &mut || host.fill(1));
+        map(cl::CL_MAP_WRITE, &mut || host.copy_from_slice(&fresh));
         launch(queue, add, SIZE, &[]).unwrap();
-        map(cl::CL_MAP_READ, &mut || assert!(*host == *vec![2; SIZE]));
+        map(cl::CL_MAP_READ, &mut || assert!(*host == *added));
         ok!(clFinish(queue));
     });
     assert_eq!(copies(mapped_round), [1, 1]);
@@ -246,6 +248,28 @@ fn a_launch_that_changes_one_page_of_unified_memory_moves_little_more() {
         assert!(sent + received < 64 << 10, "{sent} bytes were sent, and {received} received");
         assert_eq!([host[SIZE / 2], host[SIZE / 2 + 4095], host[SIZE - 1]], [round; 3]);
     }
+}
+
+#[test]
+fn a_shared_array_of_one_value_moves_as_little_more_than_that_value() {
+    const SIZE: usize = (8 << 20) + 100;
+    if is_parent(1) {
+        return;
+    }
+    let cl = Cl::new();
+    let (context, queue) = (cl.context.get(), cl.queue.get());
+    let mut host = Host::at(usm::allocate(context, usm::SHARED, SIZE), SIZE);
+    let add = usm::indirect_kernel(context, usm::ADD, host.pointer());
+    let array = |low, high| [low, high].repeat(SIZE / 2);
+    host.copy_from_slice(&array(1, 7));
+    let traffic = during(|| assert_eq!(wait(launch(queue, add, SIZE, &[]).unwrap()), 0));
+    assert!(traffic.sent + traffic.received < SIZE / 32 && *host == *array(2, 8), "{traffic:?}");
+
+    let mut expected = array(4, 6);
+    host.copy_from_slice(&array(3, 5));
+    (host[(1 << 20) - 1], expected[(1 << 20) - 1]) = (0, 1);
+    assert_eq!(wait(launch(queue, add, SIZE, &[]).unwrap()), 0);
+    assert!(*host == *expected);
 }
 
 #[test]

@@ -11,13 +11,14 @@ use std::mem::take;
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
+use ferricl_proto::TRACKED_BLOCK_BYTES;
 use ferricl_proto::v1::command::Command;
 use ferricl_proto::v1::enqueue::Operation;
 use ferricl_proto::v1::release::Object;
 use ferricl_proto::v1::report::Report;
 use ferricl_proto::v1::{
-    Completion, CreateQueue, CreateUserEvent, Enqueue, HostAccess, Marker, Read, Release, SetUserEvent, Unchanged,
-    Write,
+    Completion, CreateQueue, CreateUserEvent, Enqueue, HostAccess, Marker, Read, Release, Repeated, SetUserEvent,
+    Unchanged, Write,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -253,6 +254,14 @@ impl SessionState {
                     (Destination::Sink(_), _) => None,
                     _ => return Err("it left out bytes that a read asked for"),
                 }
+            }
+            Report::Repeated(Repeated { event, count, block }) => {
+                let count = count.try_into().unwrap_or(usize::MAX);
+                if block.len() != TRACKED_BLOCK_BYTES || !count.is_multiple_of(TRACKED_BLOCK_BYTES) {
+                    return Err("it repeated something other than whole blocks");
+                }
+                let (destination, offset) = self.accept_data(event, count)?;
+                Some(Action::Repeat(destination.clone(), offset..offset + count, block))
             }
             Report::Ready(event) => self.begin_transfer(event)?,
             Report::Started(event) => self.pending.get(&event).and_then(|it| it.listener.clone()).map(Action::Start),

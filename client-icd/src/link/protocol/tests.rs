@@ -106,6 +106,17 @@ fn only_a_fetch_may_skip_unchanged_bytes() {
 }
 
 #[test]
+fn repeats_are_whole_blocks_within_their_read() {
+    let mut state = session();
+    let event = submit(&mut state, Work::Read(Region::default(), memory(8192)));
+    let repeated = |count, block| Report::Repeated(v1::Repeated { event, count, block: vec![1; block].into() });
+    assert!(violation(&mut state, repeated(4096, 0)).contains("whole blocks"));
+    assert!(violation(&mut state, repeated(4097, 4096)).contains("whole blocks"));
+    assert!(violation(&mut state, repeated(3 * 4096, 4096)).contains("more bytes"));
+    assert!(matches!(state.handle(repeated(8192, 4096)), Ok(Some(Action::Repeat(_, range, _))) if range == (0..8192)));
+}
+
+#[test]
 fn a_write_behind_a_user_event_sends_its_bytes_only_when_asked() {
     let (mut state, source) = (session(), memory(4));
     let user_event = state.create_user_event(true);

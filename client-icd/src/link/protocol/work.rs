@@ -1,5 +1,6 @@
 //! What goes into a session, and the actions that come out of it.
 
+use std::ops::Range;
 use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
@@ -70,6 +71,8 @@ pub enum Destination {
 pub enum Action {
     /// Store these bytes at this offset.
     Store(Destination, usize, Bytes),
+    /// Store copies of this block over this range.
+    Repeat(Destination, Range<usize>, Bytes),
     Print(Bytes),
     Start(Arc<dyn Listener>),
     /// Make the copy, and then call `release_host_access`.

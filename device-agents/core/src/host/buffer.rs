@@ -125,7 +125,7 @@ pub fn send_changes(source: &Region<Buffer>, may_change: bool, event: u64, repor
         for run in changes.take(at, &piece) {
             skip(reports, at + run.start - sent);
             sent = at + run.end;
-            reports.send_bytes(event, &piece[run])?;
+            reports.send_changed(event, &piece[run])?;
         }
         at += piece.len();
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::vec;
 
 use bytes::Bytes;
-use ferricl_proto::v1;
+use ferricl_proto::{CHUNK_BYTES, TRACKED_BLOCK_BYTES as BLOCK, v1};
 use opencl_sys::CL_INVALID_VALUE;
 
 use crate::daemon;
@@ -39,13 +39,20 @@ impl<S> PendingWrite<S> {
         let (part, unit) = if parts.is_empty() { (0..target.extent.bytes(), target.pixel_bytes()) } else { (0..0, 1) };
         let size = parts.iter().map(Range::len).sum::<usize>() + part.len();
         daemon::unpack_parcel(&mut write, size)?;
-        let sent = write.data.len();
+        require!(
+            !write.repeats || write.data.len() == BLOCK && size.is_multiple_of(BLOCK) && size <= CHUNK_BYTES,
+            CL_INVALID_VALUE,
+            "{} bytes cannot be repeated over a region of {size}",
+            write.data.len()
+        );
+        let early = vec![write.data; if write.repeats { size / BLOCK } else { 1 }];
+        let sent = early.iter().map(Bytes::len).sum::<usize>();
         require!(sent <= size, CL_INVALID_VALUE, "{sent} bytes were sent for a region of {size}");
         Ok(Self {
             target,
             size,
             awaited: size - sent,
-            early: vec![write.data],
+            early,
             on_request: write.on_request,
             part,
             later_parts: parts.into_iter(),
