@@ -139,6 +139,9 @@ def finished(operation: Callable[..., Any], inputs: list[Any]) -> Any:
 def main() -> None:
     if not cv2.ocl.useOpenCL():
         sys.exit("OpenCV has found no OpenCL device")
+    if timing.IS_TIMED and "PoCL" in cv2.ocl.Device.getDefault().version():
+        print("Laplacian is left out: with it, PoCL 7.1 corrupts the program's heap")
+        del OPERATIONS["Laplacian"]
     wrong = 0
     for name in filter(timing.is_chosen, OPERATIONS):
         operation, inputs, tolerance = OPERATIONS[name]
