@@ -3,6 +3,7 @@
 //     ferricl compile --device dsp hello_unit.c -o hello.unit
 
 #include <dsp_unit.h>
+#include <stdlib.h>
 #include <string.h>
 
 static const char *greeting;
@@ -13,6 +14,9 @@ static void HelloKnl_init(void) { greeting = "Hello World"; }
 static void HelloKnl_funcA(char *buffer, int size, int control) {
     if (size < 1)
         return;
+    // The size comes from a client, and a board's core has no memory protection.
+    if ((size_t)size > __bytes_from(buffer))
+        exit(1);
     strncpy(buffer, greeting, size - 1);
     buffer[size - 1] = 0;
     for (char *letter = buffer; control && *letter; letter++)

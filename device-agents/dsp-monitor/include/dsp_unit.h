@@ -13,6 +13,10 @@
 enum { DSP_GLOBAL_POINTER = 1, DSP_LOCAL_POINTER, DSP_CHAR, DSP_SHORT, DSP_INT, DSP_LONG_LONG, DSP_FLOAT, DSP_DOUBLE,
        DSP_UCHAR, DSP_USHORT };
 
+// How many bytes there are from `pointer` to the end of the running kernel's buffer or local argument that holds it.
+// Zero for any other address. The other arguments are a client's word, so check each count and index against this.
+size_t __bytes_from(const void *pointer);
+
 #define DSP_UNIT_VERSION 1
 
 struct dsp_kernel {

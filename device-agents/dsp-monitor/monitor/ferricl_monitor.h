@@ -26,7 +26,7 @@ struct ferricl_argument {
 };
 
 struct ferricl_kernel {
-    /* An identifier of at most 63 characters. */
+    /* An identifier of at most 64 characters. */
     const char *name;
     /* It returns zero, or a status that fails its command. Its arguments come from a client, so it must keep within
      * each buffer's `size` whatever the values say. */

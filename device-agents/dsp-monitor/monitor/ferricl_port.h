@@ -20,7 +20,8 @@ void ferricl_port_cache(enum ferricl_cache_operation operation, const volatile v
 uint64_t ferricl_port_clock(void);
 
 /* A session begins. This may do nothing, or have an MPU forbid the first `guard_size` bytes at `stack`, so that loaded
- * code faults when its stack overflows. `*setup` lasts until the next call. */
+ * code faults when its stack overflows. `guard_size` is zero if there is no such stack. Each call replaces the last one's
+ * guard, and `*setup` lasts until the next. */
 void ferricl_port_start_session(const struct ferricl_setup *setup);
 
 /* The link to Linux. `vrings.c` defines these two. A firmware that has its vendor's rpmsg leaves out that file and
@@ -42,7 +43,7 @@ void ferricl_port_notify(uint32_t vring);
 void ferricl_port_wait(void);
 
 /* Call this before `ferricl_serve`. It waits for Linux's driver, and announces the endpoint. The core sees rpmsg's
- * buffers at their physical addresses plus `physical_offset`. */
+ * buffers at their physical addresses plus `physical_offset`. It uses the vrings' addresses as Linux gives them. */
 void ferricl_start_vrings(uint32_t physical_offset);
 
 #endif

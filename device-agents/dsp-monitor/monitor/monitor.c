@@ -88,6 +88,9 @@ static void start_session(void) {
         /* An assignment would have the compiler call `memcpy`, which a firmware may lack. */
         for (size_t place = 0; place < sizeof setup; place++)
             ((char *)&setup)[place] = request.bytes[place];
+        /* The host's first setup has no stack. A guard at address zero would cover many cores' vectors. */
+        if (setup.stack_size == 0)
+            setup.guard_size = 0;
         ferricl_port_start_session(&setup);
         flush_cache();
         ferricl_port_cache(FERRICL_INVALIDATE_CODE, NULL, 0);
@@ -105,6 +108,9 @@ static void describe(uint32_t index) {
     description.argument_count = 0;
     for (size_t place = 0; place < FERRICL_NAME_BYTES; place++)
         description.name[place] = *name ? *name++ : '\0';
+    /* A name that does not fit ends in dots, so that the host refuses it instead of serving a part of it. */
+    for (size_t place = FERRICL_NAME_BYTES - 3; *name && place < FERRICL_NAME_BYTES; place++)
+        description.name[place] = '.';
     for (size_t place = 0; place < FERRICL_MOST_ARGUMENTS; place++) {
         description.argument_types[place] = kernel->argument_types[place];
         description.argument_count += kernel->argument_types[place] != 0;

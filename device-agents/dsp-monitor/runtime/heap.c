@@ -10,20 +10,9 @@ struct block {
     uint32_t used;
 };
 
-static struct heaps *heaps(void) { return (struct heaps *)setup()->heaps; }
-
 static struct block *after(struct block *block) { return (struct block *)((char *)(block + 1) + block->size); }
 
 static uintptr_t round_up(uintptr_t number, uintptr_t multiple) { return (number + multiple - 1) & ~(multiple - 1); }
-
-/* A lock names its holder, so that the host can free that of a core which has died. */
-static void lock(struct heap *heap) {
-    for (uint32_t free = 0;
-         !__atomic_compare_exchange_n(&heap->lock, &free, __core_num() + 1, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED);)
-        free = 0;
-}
-
-static void unlock(struct heap *heap) { __atomic_store_n(&heap->lock, 0, __ATOMIC_RELEASE); }
 
 static struct block *lay_out(void *start, size_t size) {
     uintptr_t first = round_up((uintptr_t)start, sizeof(struct block)), end = ((uintptr_t)start + size) & -8U;

@@ -1,6 +1,7 @@
 // Runs loaded code for the monitor, on the stack that the host has given to the core.
 
 #include "runtime.h"
+#include <dsp_unit.h>
 #include <stdlib.h>
 
 // These two are `Range` and `Group` of `ferricl-abi`.
@@ -105,6 +106,21 @@ uint32_t __ferricl_runtime(const struct ferricl_services *services, const struct
     enter(start, stack_top, &core->monitor_stack);
     *status = core->status;
     return core->outcome;
+}
+
+// A buffer and its sub-buffer may both be arguments, so the one that reaches furthest counts.
+size_t __bytes_from(const void *pointer) {
+    const struct ferricl_run *run = this_core()->run;
+    if (run->kind != FERRICL_RUN_FUNCTION)
+        return 0;
+    uint32_t most = 0;
+    for (const struct ferricl_packed_argument *it = ((const struct job *)run->job)->arguments; it->type != 0; it++) {
+        uint32_t start = it->value[0] + (it->type == FERRICL_LOCAL_POINTER ? run->local_memory : 0);
+        uint32_t offset = (uintptr_t)pointer - start;
+        if (offset < it->size && it->size - offset > most)
+            most = it->size - offset;
+    }
+    return most;
 }
 
 void abort(void) { finish(FERRICL_ABORTED, 0); }

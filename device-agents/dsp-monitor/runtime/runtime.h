@@ -57,6 +57,17 @@ INTERNAL struct core *this_core(void);
 
 static inline const struct ferricl_setup *setup(void) { return this_core()->services->setup; }
 
+static inline struct heaps *heaps(void) { return (struct heaps *)setup()->heaps; }
+
+// A lock names its holder, so that the host can free that of a core which has died.
+static inline void lock(struct heap *heap) {
+    uint32_t free = 0, holder = setup()->core + 1;
+    while (!__atomic_compare_exchange_n(&heap->lock, &free, holder, false, __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
+        free = 0;
+}
+
+static inline void unlock(struct heap *heap) { __atomic_store_n(&heap->lock, 0, __ATOMIC_RELEASE); }
+
 INTERNAL void free_channels_of_kernel(void);
 
 // Saves the registers that a call must keep, and calls `function` on another stack. It returns once that calls `leave`.

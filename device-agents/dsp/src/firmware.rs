@@ -1,9 +1,11 @@
 //! Links a core's firmware, or writes the script with which another linker does.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
+use ferricl_abi::dsp::Processor;
 use ferricl_core::Failure;
-use object::elf;
+use object::{Object, ObjectSymbol, elf};
 
 use crate::link::{self, Imports, Linked, PAGE, Piece, Wanted};
 use crate::map::{Firmware, Map};
@@ -11,6 +13,7 @@ use crate::memory::ALIGNMENT;
 use crate::message::encode;
 
 const ENTRY: &str = "_start";
+const TABLE: &str = "ferricl_kernels";
 /// A port's exception vectors, which go first.
 const VECTORS: &str = ".vectors";
 /// Where `-fdata-sections` puts the monitor's resource table.
@@ -37,8 +40,9 @@ pub fn build(map: &Map, core: usize, port: Option<&str>, objects: &[Vec<u8>]) ->
     let monitor =
         monitor.ok_or("ferricl builds firmware only for Arm's cores: build the monitor with your own compiler")?;
     let port = port.map(|name| ferricl_dsp_monitor::port(processor, name).ok_or(format!("there is no port `{name}`")));
-    let objects: Vec<&[u8]> =
-        [monitor].into_iter().chain(port.transpose()?).chain(objects.iter().map(Vec::as_slice)).collect();
+    let port = port.transpose()?;
+    check_definitions(port, objects, processor)?;
+    let objects: Vec<&[u8]> = [monitor].into_iter().chain(port).chain(objects.iter().map(Vec::as_slice)).collect();
 
     let Range { start, end } = place.addresses();
     let (mut next, mut has_vectors) = (start + u64::from(VECTORS_BYTES), false);
@@ -60,6 +64,30 @@ pub fn build(map: &Map, core: usize, port: Option<&str>, objects: &[Vec<u8>]) ->
     let linked = link::link(&objects, processor, &imports, allocate).map_err(|failure| failure.to_string())?;
     let entry = (0..objects.len()).rev().find_map(|object| linked.symbol_of(object, ENTRY));
     Ok(executable(&linked, place, entry.ok_or(format!("nothing defines `{ENTRY}`"))?))
+}
+
+/// The files may replace what the monitor defines, such as `memcpy` or the link. Any other second definition would
+/// hide the first, and a misspelt table would leave the port's empty one in force.
+fn check_definitions(port: Option<&[u8]>, objects: &[Vec<u8>], processor: Processor) -> Result<(), String> {
+    let defined_by = |bytes| {
+        let file = ferricl_dsp_monitor::read_object(bytes, processor)?;
+        let strong = file.symbols().filter(|symbol| symbol.is_global() && !symbol.is_undefined() && !symbol.is_weak());
+        strong.map(|symbol| symbol.name().map_err(|error| error.to_string())).collect::<Result<Vec<_>, _>>()
+    };
+    let (of_port, mut defined) = (port.map(defined_by).transpose()?.unwrap_or_default(), HashSet::new());
+    for object in objects {
+        for name in defined_by(object)? {
+            if of_port.contains(&name) {
+                return Err(format!("`{name}` is defined twice: leave out either `--port` or your own port"));
+            } else if !defined.insert(name) {
+                return Err(format!("`{name}` is defined twice"));
+            }
+        }
+    }
+    if port.is_some() && !objects.is_empty() && !defined.contains(TABLE) {
+        return Err(format!("none of the files defines the table `{TABLE}`"));
+    }
+    Ok(())
 }
 
 /// Linux loads the one segment and clears the rest of its memory. It finds the resource table by its section's name.

@@ -60,7 +60,7 @@ pub struct Core {
 pub struct Firmware {
     pub base: u32,
     pub length: Size,
-    physical: Option<u32>,
+    physical: Option<u64>,
 }
 
 fn processor<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Processor, D::Error> {
@@ -126,23 +126,32 @@ impl TryFrom<WrittenSize> for Size {
 
 impl Section {
     pub fn addresses(&self) -> Range<u64> {
-        self.base.into()..u64::from(self.base) + u64::from(self.length.0)
+        span(self.base.into(), self.length)
     }
 
     /// Where Linux sees it.
     pub fn physical(&self) -> u64 {
         self.physical.unwrap_or(self.base.into())
     }
+
+    fn physical_addresses(&self) -> Range<u64> {
+        span(self.physical(), self.length)
+    }
 }
 
 impl Firmware {
     pub fn addresses(&self) -> Range<u64> {
-        self.base.into()..u64::from(self.base) + u64::from(self.length.0)
+        span(self.base.into(), self.length)
+    }
+
+    fn physical_addresses(&self) -> Range<u64> {
+        span(self.physical.unwrap_or(self.base.into()), self.length)
     }
 
     /// What the core adds to a physical address, modulo 2³².
     pub fn physical_offset(&self) -> u32 {
-        self.base.wrapping_sub(self.physical.unwrap_or(self.base))
+        let physical = self.physical_addresses().start & u64::from(u32::MAX);
+        self.base.wrapping_sub(physical.try_into().expect("it has 32 bits"))
     }
 
     pub fn stack_top(&self) -> u32 {
@@ -153,6 +162,10 @@ impl Firmware {
 impl Map {
     pub fn parse(text: &str) -> Result<Self, String> {
         let map: Self = toml::from_str(text).map_err(|error| error.to_string())?;
+        // A line that is added at the end of the file falls in its last table.
+        if map.custom.get("processor").is_some_and(|name| !map.sections.contains_key(name)) {
+            return Err("`processor` is in the table `[custom]`: move it to the top of the memory map".into());
+        }
         if map.version != VERSION {
             return Err(format!("the memory map has version {}, and this daemon reads version {VERSION}", map.version));
         }
@@ -211,9 +224,12 @@ impl Map {
             if start < allowed.start || end > allowed.end {
                 return Err(format!("section {this} is not within {allowed:#x?}"));
             }
-            if start == end || !(start | end | section.physical()).is_multiple_of(self.granule().into()) {
-                let granule = self.granule() >> 10;
-                return Err(format!("section {this} needs a base and a length that are multiples of {granule}KiB"));
+            let (granule, kibibytes) = (self.granule().into(), self.granule() >> 10);
+            if start == end || !(start | end).is_multiple_of(granule) {
+                return Err(format!("section {this} needs a base and a length that are multiples of {kibibytes}KiB"));
+            }
+            if !section.physical().is_multiple_of(granule) {
+                return Err(format!("section `{name}` needs a `physical` that is a multiple of {kibibytes}KiB"));
             }
             if !["r", "rw", "rx", "rwx"].contains(&section.access.as_str()) {
                 return Err(format!("section `{name}` has the access {:?}, not r, rw, rx or rwx", section.access));
@@ -221,12 +237,10 @@ impl Map {
         }
         for (index, &(a, low)) in in_order.iter().enumerate() {
             for &(b, high) in &in_order[index + 1..] {
-                let physical =
-                    |section: &Section| section.physical()..section.physical().saturating_add(section.length.0.into());
                 let both = || format!("sections {} and {}", describe(a, low), describe(b, high));
                 if overlap(&low.addresses(), &high.addresses()) {
                     return Err(format!("{} overlap", both()));
-                } else if overlap(&physical(low), &physical(high)) {
+                } else if overlap(&low.physical_addresses(), &high.physical_addresses()) {
                     return Err(format!("{} overlap in physical memory", both()));
                 }
             }
@@ -269,6 +283,17 @@ impl Map {
             {
                 return Err(format!("the firmware of core {number} and section `{name}` overlap"));
             }
+            // The host clears every section while the firmware runs.
+            let shares = |other: Range<u64>| overlap(&other, &firmware.physical_addresses());
+            if let Some((name, _)) = self.sections.iter().find(|(_, section)| shares(section.physical_addresses())) {
+                return Err(format!("the firmware of core {number} and section `{name}` overlap in physical memory"));
+            }
+            if let Some(other) = self.cores[..number].iter().position(|it| shares(it.firmware.physical_addresses())) {
+                return Err(format!(
+                    "the firmware of cores {other} and {number} overlap: move one, or if each core has a memory of its \
+                     own at that address, give their `physical` addresses"
+                ));
+            }
         }
         Ok(())
     }
@@ -294,6 +319,10 @@ impl Map {
         }
         Ok(())
     }
+}
+
+fn span(start: u64, length: Size) -> Range<u64> {
+    start..start.saturating_add(length.0.into())
 }
 
 fn overlap(a: &Range<u64>, b: &Range<u64>) -> bool {

@@ -147,6 +147,33 @@ fn simulated_cache_holds_writes_back_and_a_fault_is_reported() {
 }
 
 #[test]
+fn port_is_given_no_guard_when_there_is_no_stack() {
+    let source = r#"#include <ferricl_monitor.h>
+        extern const struct ferricl_setup *qemu_setup;
+        static int32_t guard(const struct ferricl_argument *arguments) { return qemu_setup->guard_size; }
+        const struct ferricl_kernel ferricl_kernels[] = {{"guard", guard}, FERRICL_END_OF_KERNELS};"#;
+    let workshop = Workshop::new();
+    let mut board = build(&workshop, "qemu", &workshop.write("guard.c", source));
+    let guards = [[0, 0], [BUFFER, 0x8000]].map(|[stack, size]| {
+        board.ask(&[SETUP, 1, 1, 0, 1000, 0, 0, 0, 0, stack, size, 4096, 0]);
+        run(&mut board, 0, &[])[1]
+    });
+    assert_eq!(guards, [0, 4096]);
+}
+
+#[test]
+fn name_that_does_not_fit_is_not_reported_as_a_shorter_one() {
+    let (workshop, fits) = (Workshop::new(), "k".repeat(64));
+    let table = format!(
+        r#"#include <ferricl_monitor.h>
+        const struct ferricl_kernel ferricl_kernels[] = {{{{"{fits}"}}, {{"{fits}2"}}, FERRICL_END_OF_KERNELS}};"#
+    );
+    let mut board = build(&workshop, "qemu", &workshop.write("table.c", table));
+    let names = [0, 1].map(|index| String::from_utf8(bytes(&board.ask(&[DESCRIBE, index])[1..17])).unwrap());
+    assert_eq!(names, [fits.clone(), format!("{}...", &fits[3..])]);
+}
+
+#[test]
 fn firmware_that_cannot_be_built_says_why() {
     let workshop = Workshop::new();
     let cases = [
@@ -159,11 +186,23 @@ fn firmware_that_cannot_be_built_says_why() {
             "16384 bytes have no room",
         ),
         ("base = 0x9010_0000", "base = 0x900F_0000", "--port qemu", "core 0 and section `shared` overlap"),
+        ("physical = 0x7010_0000", "physical = 0x700F_0000", "--port qemu", "`shared` overlap in physical memory"),
+        ("physical = 0x7020_0000", "physical = 0x7018_0000", "--port qemu", "cores 0 and 1 overlap"),
+        ("physical = 0x7000_0000", "physical = 0x6000_0100", "--port qemu", "a `physical` that is a multiple of 4KiB"),
+        ("", "", "--port qemu empty.c", "none of the files defines the table `ferricl_kernels`"),
+        ("", "", "--port qemu table.c table.c", "`ferricl_kernels` is defined twice"),
+        ("", "", "--port qemu table.c wait.c", "`ferricl_port_wait` is defined twice: leave out"),
+        ("", "", "--port qemu table.c text.o", "cannot link `text.o`: it is not an Arm object"),
+        ("", "", "--port qemu sdk.a", "sdk.a is an archive"),
         ("coherent = true", "", "--port qemu", "set `coherent = true`"),
         ("cortex-r5", "other", "--port qemu", "your own compiler"),
         ("cortex-r5", "c66x", "--port qemu", "`c66x` is not a processor"),
     ];
     workshop.write("empty.c", "");
+    workshop.write("table.c", "const int ferricl_kernels[10] = {0};");
+    workshop.write("wait.c", "void ferricl_port_wait(void) {}");
+    workshop.write("text.o", "text");
+    workshop.write("sdk.a", "!<arch>\n");
     for (from, to, arguments, reason) in cases {
         let mut command = compiler(&workshop, &MAP.replacen(from, to, 1));
         let errors = errors_of(command.args(["--firmware", "-o", "firmware.elf"]).args(arguments.split(' ')));

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::{DEFAULT_MAP, Workshop, dsp, errors_of, example, output};
+use crate::{DEFAULT_MAP, Workshop, dsp, errors_of, example, output, status};
 use ferricl_integration_tests::{Arg, Cl, ferricl};
 
 /// The tests of this suite that depend most on the processor's code, calling convention and library.
@@ -13,6 +13,7 @@ const ON_EACH_CORE: &[&str] = &[
     "kernels::new_code_at_an_old_address_runs_afresh",
     "kernels::printf_reaches_the_client",
     "processors::conversions_atomics_and_structures_are_as_on_the_cpu",
+    "processors::fault_within_an_atomic_holds_up_no_later_one",
     "units::arguments_beyond_the_registers_arrive",
 ];
 
@@ -61,6 +62,24 @@ fn conversions_atomics_and_structures_are_as_on_the_cpu() {
     let differing = cpu[1..].iter().zip(&dsp[1..]).enumerate().find(|(_, (cpu, dsp))| cpu != dsp);
     assert_eq!(differing.map(|(index, results)| (index / 15, index % 15, results)), None);
     assert_eq!((dsp[0], dsp[15]), (cpu[0], 1109));
+}
+
+#[test]
+fn fault_within_an_atomic_holds_up_no_later_one() {
+    let source = "kernel void k(global long *sum, uint at) { atom_add(at ? (global long *)at : sum, 5); }";
+    let cl = dsp();
+    let (kernel, sum) = (cl.kernel(source, "k"), cl.buffer(&[0_i64]));
+    let statuses =
+        [64_u32, 0].map(|at| status(&cl.try_launch(&kernel, &[sum.arg(), Arg::value(at)], &[1], &[1]).unwrap()));
+    assert_eq!((statuses, cl.read(&sum)), ([opencl_sys::CL_OUT_OF_RESOURCES, 0], vec![5]));
+}
+
+#[test]
+fn processor_at_the_end_of_the_map_is_sent_to_its_top() {
+    let workshop = Workshop::new();
+    let map = workshop.write("map.toml", format!("{DEFAULT_MAP}processor = \"cortex-r5\""));
+    let errors = errors_of(workshop.compiler().env("FERRICL_DSP_MEMORY_MAP", map).arg("--linker-script"));
+    assert!(errors.contains("move it to the top"), "{errors}");
 }
 
 #[test]

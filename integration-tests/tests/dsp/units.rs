@@ -1,6 +1,6 @@
 use std::fs;
 
-use crate::{Workshop, dsp, errors_of, example, output};
+use crate::{Workshop, dsp, errors_of, example, output, status};
 use ferricl_integration_tests::opencl3::error_codes::ClError;
 use ferricl_integration_tests::opencl3::kernel::Kernel;
 use ferricl_integration_tests::opencl3::program::Program;
@@ -92,6 +92,36 @@ fn arguments_beyond_the_registers_arrive() {
     let arguments: Vec<_> = [out.arg()].into_iter().chain(values).collect();
     cl.run(&Kernel::create(&program, "take").unwrap(), &arguments, &[1], &[1]);
     assert_eq!(cl.read(&out), wanted);
+}
+
+#[test]
+fn unit_learns_where_its_arguments_end() {
+    let source = "#include <dsp_unit.h>
+        static void measure(char *none, int address, char *first, char *second, unsigned *out) {
+            const void *places[] = {out, out + 7, out + 8, out - 1, none, first + 1, second, (void *)address};
+            for (int i = 0; i < 8; i++) out[i] = __bytes_from(places[i]);
+        }
+        DSP_UNIT(NULL, NULL, DSP_KERNEL(\"measure\", measure, 5, DSP_GLOBAL_POINTER, DSP_INT, DSP_LOCAL_POINTER,
+                                        DSP_LOCAL_POINTER, DSP_GLOBAL_POINTER));";
+    let (cl, workshop) = (dsp(), Workshop::new());
+    let program =
+        load(&cl, &fs::read(workshop.unit("measure", &workshop.write("measure.c", source))).unwrap()).unwrap();
+    let out = cl.blank::<u32>(8);
+    let arguments = [Arg::value(0_usize), Arg::value(4096), Arg::Local(10), Arg::Local(300), out.arg()];
+    cl.run(&Kernel::create(&program, "measure").unwrap(), &arguments, &[1], &[1]);
+    assert_eq!(cl.read(&out), [32, 4, 0, 0, 0, 9, 300, 0]);
+}
+
+#[test]
+fn hello_example_keeps_within_its_buffer_whatever_size_it_is_told() {
+    let (cl, workshop) = (dsp(), Workshop::new());
+    let program = load(&cl, &fs::read(workshop.unit("hello", &example("hello_unit.c"))).unwrap()).unwrap();
+    let kernel = Kernel::create(&program, "HelloKnl_funcA").unwrap();
+    let (text, next) = (cl.buffer(&[1_u8; 6]), cl.buffer(&[1_u8; 6]));
+    let statuses = [6, 7, 4096].map(|size| {
+        status(&cl.try_launch(&kernel, &[text.arg(), Arg::value(size), Arg::value(0)], &[1], &[1]).unwrap())
+    });
+    assert_eq!((statuses, cl.read(&text), cl.read(&next)), ([0, -7102, -7102], b"Hello\0".into(), vec![1; 6]));
 }
 
 #[test]

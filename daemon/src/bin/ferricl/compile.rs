@@ -90,6 +90,9 @@ fn targets() -> Vec<&'static str> {
 }
 
 pub async fn compile(options: Options) -> anyhow::Result<ExitCode> {
+    if options.linker_script || options.firmware {
+        ensure!(options.device.to_string() == "dsp", "only the DSP has a memory map: leave out `--device`");
+    }
     if options.linker_script {
         let status = std::process::Command::new(options.device.program()?)
             .args(["linker-script", &options.core.to_string()])
@@ -136,20 +139,31 @@ async fn run_jobs(options: &Options, jobs: Vec<BuildJob>, dir: &Path) -> anyhow:
 
 /// Compiles each C file alone, and has the agent link the objects. `None` if either has said why it failed.
 async fn firmware(options: &Options, job: BuildJob, dir: &Path) -> anyhow::Result<Option<Bytes>> {
+    ensure!(
+        std::env::var_os("FERRICL_DSP_MEMORY_MAP").is_some(),
+        "a firmware is built for a board: set FERRICL_DSP_MEMORY_MAP to the board's memory map"
+    );
+    // An object has a job too, which checks it and can name it in an error.
     let (mut jobs, mut objects) = (Vec::new(), Vec::new());
     for (input, path) in job.inputs.iter().zip(&options.inputs) {
-        let output = BinaryType::CompiledObject.into();
-        match input.input {
-            Some(Input::CSource(_)) => jobs.push(BuildJob { inputs: vec![input.clone()], output, ..job.clone() }),
-            Some(Input::Object(_)) => objects.push(path.clone()),
+        match &input.input {
+            Some(Input::Object(file)) if file.contents.as_ref().is_some_and(|bytes| bytes.starts_with(b"!<arch>")) => {
+                bail!("{} is an archive: name the objects in it, or link with your own linker", path.display())
+            }
+            Some(Input::CSource(_) | Input::Object(_)) => {}
             _ => bail!("a firmware is made of C files and objects, and {} is neither", path.display()),
         }
+        jobs.push(BuildJob { inputs: vec![input.clone()], output: BinaryType::CompiledObject.into(), ..job.clone() });
     }
     let compiled = if jobs.is_empty() { Some(Vec::new()) } else { run_jobs(options, jobs, dir).await? };
     let Some(compiled) = compiled else { return Ok(None) };
-    for (index, result) in compiled.into_iter().enumerate() {
+    for (index, (input, result)) in job.inputs.into_iter().zip(compiled).enumerate() {
+        let object = match input.input {
+            Some(Input::Object(file)) => file.contents.unwrap_or_default(),
+            _ => result.binary,
+        };
         let path = dir.join(format!("{index}.o"));
-        fs::write(&path, result.binary).with_context(|| format!("cannot write {}", path.display()))?;
+        fs::write(&path, object).with_context(|| format!("cannot write {}", path.display()))?;
         objects.push(path);
     }
     let mut linker = std::process::Command::new(options.device.program()?);

@@ -1,19 +1,16 @@
-// Cortex-M has no 64-bit exclusive access, so its atomics on `long` take a lock.
+// Cortex-M has no 64-bit exclusive access, so its atomics on `long` take a lock. It is the system heap's, which the
+// host frees if the core that holds it is lost.
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "runtime.h"
 
 #if __ARM_ARCH_PROFILE == 'M'
 
-static uint32_t is_locked;
-
 // Sets `*target` to `new`, which may use `old`, and returns `old`.
 #define UPDATE(new)                                                                                                    \
-    while (__atomic_exchange_n(&is_locked, 1, __ATOMIC_SEQ_CST)) {                                                     \
-    }                                                                                                                  \
+    lock(&heaps()->system);                                                                                            \
     uint64_t old = *target;                                                                                            \
     *target = new;                                                                                                     \
-    __atomic_store_n(&is_locked, 0, __ATOMIC_SEQ_CST);                                                                 \
+    unlock(&heaps()->system);                                                                                          \
     return old;
 
 // The compiler does not let C define these names directly.
