@@ -84,6 +84,9 @@ fn check_definitions(port: Option<&[u8]>, objects: &[Vec<u8>], processor: Proces
             }
         }
     }
+    if port.is_none() && !defined.iter().any(|name| name.starts_with("ferricl_port_")) {
+        return Err("none of the files is a port: define the functions of `ferricl_port.h`, or give `--port`".into());
+    }
     if port.is_some() && !objects.is_empty() && !defined.contains(TABLE) {
         return Err(format!("none of the files defines the table `{TABLE}`"));
     }

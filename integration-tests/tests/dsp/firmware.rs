@@ -178,7 +178,8 @@ fn firmware_that_cannot_be_built_says_why() {
     let workshop = Workshop::new();
     let cases = [
         ("", "", "--core 2 --port qemu", "there is no core 2"),
-        ("", "", "empty.c", "is undefined"),
+        ("", "", "table.c", "none of the files is a port"),
+        ("", "", "table.c wait.c", "is undefined"),
         (
             "0x9010_0000, length = \"1MiB\"",
             "0x9010_0000, length = \"16KiB\"",
