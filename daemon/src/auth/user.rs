@@ -175,8 +175,8 @@ impl User {
             Some(_) => "a token that has `--own-code`".into(),
         };
         Err(format!(
-            "{} may run only installed units on {id}, which has no memory protection: an administrator can install \
-             this program with `ferricl unit install`, or allow any code with {remedy}",
+            "{} may run only installed units of C functions on {id}, which has no memory protection: an \
+             administrator can allow any code with {remedy}",
             self.title()
         ))
     }

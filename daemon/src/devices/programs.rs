@@ -1,7 +1,7 @@
 //! Which programs a user may build for a device, and run on it.
 //!
-//! On a device with no memory protection, a user without the grant `own_code` may run only installed units. A session
-//! takes any bytes as a program, so the daemon remembers the binaries that it has made of units, and a worker asks.
+//! On a device with no memory protection, a user without the grant `own_code` may run only installed units of C. A
+//! session takes any bytes as a program, so the daemon remembers the binaries that it has made of units, and a worker asks.
 
 use bytes::Bytes;
 use ferricl_abi::binary::Binary;
@@ -45,6 +45,17 @@ pub async fn build(
             }
         };
     };
+    // A client chooses the range of an OpenCL C kernel, and so the addresses that it writes to.
+    let has_opencl_c = job.inputs.iter().any(|unit| {
+        let Some(Input::Binary(bytes)) = &unit.input else { return true };
+        Binary::read(bytes).is_ok_and(|binary| binary.dsp.is_some_and(|code| !code.kernels.is_empty()))
+    });
+    if has_opencl_c {
+        return match permission {
+            Ok(()) => served.compiler.build(job, client, requester).await,
+            Err(reason) => Ok(failed_build(CL_INVALID_BINARY, &format!("the unit has OpenCL C kernels, and {reason}"))),
+        };
+    }
     // Nothing of the client's may bear on the result: neither its options, which can name files, nor a compiler's
     // process or an entry in the cache that one of its sources has been through.
     let BuildJob { device_id, architecture, inputs, .. } = job;

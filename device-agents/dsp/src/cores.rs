@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use ferricl_abi::dsp::UnitKernel;
 use ferricl_abi::print;
 use ferricl_core::host::Ended;
-use ferricl_core::{Failure, Wait, printf};
+use ferricl_core::{Failure, Wait, printf, report_fault};
 use ferricl_proto::ti;
 
 use crate::config::Config;
@@ -261,7 +261,7 @@ impl Cores {
         };
         let (status, what, next) = match (self.cores[core].state, Reply::decode(&bytes)) {
             (State::Starting { .. }, Some(Reply::Ready { .. })) => (0, None, State::Idle),
-            // A core that cannot be stopped may yet finish the job that it was taken off.
+            // A core that is attached to may have messages left over.
             (State::Stopping { .. } | State::Off | State::Starting { .. }, _) => return Ok(()),
             (State::Busy { .. }, Some(Reply::Print { format, arguments, size })) => {
                 let succeeded = self.print(format, arguments, size).is_some();
@@ -313,6 +313,13 @@ impl Cores {
     /// A core has stopped. It starts again when there is next work for it.
     fn handle_stop(&mut self, core: usize, reason: Option<String>) {
         let job = match std::mem::replace(&mut self.cores[core].state, State::Off) {
+            // It may still write to the job's memory, so no byte of the session can be trusted any longer.
+            State::Stopping { job: Some(job) } | State::Busy { job, .. } if reason.is_some() => {
+                let Running { job, outcome, .. } = &self.jobs[&job];
+                let what = outcome.as_ref().map_or_else(Failure::to_string, |()| format!("{} crashed", job.name));
+                let reason = reason.unwrap_or_default();
+                report_fault(format_args!("{what}, and core {core} cannot be stopped: {reason}"), &self.printed)
+            }
             State::Stopping { job } => job,
             State::Busy { job, .. } => {
                 self.fail(job, opencl_sys::CL_OUT_OF_RESOURCES, &format!("crashed core {core}"));

@@ -92,7 +92,9 @@ fn check_local_bytes(bytes: usize, memory: &Memory) -> Result<u32, Failure> {
 /// What a core sees for an argument that is a memory object or a sampler.
 fn device_address(argument: &Argument, memory: &Memory) -> Result<u32, Failure> {
     match argument {
-        Argument::Buffer { address, .. } => Ok(memory.device_address(*address)),
+        Argument::Buffer { address, offset: 0, .. } => Ok(memory.device_address(*address)),
+        // A kernel that trusts its buffer's size would overrun it from there.
+        Argument::Buffer { .. } => Err(Failure::out_of_resources("the DSP takes no pointer into a buffer")),
         _ => Err(Failure::out_of_resources("the DSP has no images")),
     }
 }

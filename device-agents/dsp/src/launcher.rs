@@ -31,6 +31,8 @@ pub fn serve<P: Power>(core: impl Fn(usize, OwnedFd) -> P) -> io::Result<()> {
             let Some([requests, file]) = descriptors::receive(io::stdin())? else { break };
             let mut power = core(number, file);
             threads.spawn(move || {
+                // All stop at once, because some chips stop a core only after its neighbour.
+                drop(power.stop());
                 drop(obey(&requests, &mut power));
                 power.stop()
             });

@@ -16,6 +16,8 @@ use ferricl_proto::agent::v1::{UnitReply, UnitRequest};
 use ferricl_proto::ti::{KERNELS_PREFIX, UNITS_PREFIX};
 use ferricl_proto::v1::{InstallUnitRequest, Unit};
 
+use crate::config;
+
 /// The name of the unit that stands for the kernels in a board's firmware.
 const FIRMWARE_UNIT: &str = "firmware";
 
@@ -37,7 +39,12 @@ fn read(dir: &Path) -> BTreeMap<String, Bytes> {
 }
 
 fn install(dir: &Path, InstallUnitRequest { name, binary }: InstallUnitRequest) -> Answer<Unit> {
-    Binary::read(&binary)?.dsp.ok_or("this is not for the DSP: build it with `ferricl compile --device dsp`")?;
+    let unit = Binary::read(&binary)?;
+    unit.dsp.as_ref().ok_or("this is not for the DSP: build it with `ferricl compile --device dsp`")?;
+    if let Ok(map) = config::map(&|name| std::env::var_os(name)) {
+        let wanted = map.processor.name();
+        unit.check_architecture(wanted).map_err(|reason| format!("{reason}: build it with `--target {wanted}`"))?;
+    }
     replace_file(&dir.join(format!("{name}.unit")), &binary)?;
     Ok(describe(name, &binary))
 }

@@ -190,6 +190,14 @@ fn only_a_token_with_the_grant_runs_code_that_is_not_installed() {
     output(daemon.manage("unit install").arg(&unit));
     assert_eq!(run(&guest, "units=hello,firmware HelloKnl_funcA tally").0, "status 0, 1");
 
+    // The client would choose the range of this one, and with it the addresses.
+    fs::write(board.path("k.cl"), "kernel void k(global int *p) { p[get_global_id(0)] = 1; }").unwrap();
+    let source = board.path("k.cl").display().to_string();
+    output(daemon.manage("unit install").arg(compile(&board, &["--device", "dsp", &source], "ranged.unit")));
+    assert!(run(&guest, "units=hello,ranged k").1.contains("the unit has OpenCL C kernels"));
+    let foreign = compile(&board, &["--device", "dsp", "--target", "hexagon", &source], "foreign.unit");
+    assert_fails(daemon.manage("unit install").arg(foreign), "`--target cortex-r5`");
+
     // A session checks too, since a client can give it a binary from anywhere.
     output(&mut daemon.manage("token update guest --own-code dsp0"));
     assert_eq!(run(&guest, "source k").0, "status 0");
@@ -241,6 +249,8 @@ fn running_core_is_attached_to_and_never_reloaded() {
     let (board, daemon) = working_board(Transport::Unix, "attach = true");
     assert_eq!([(); 2].map(|()| run(&daemon.address, "units=firmware tally").0), ["1", "2"]);
     eventually("the memory is cleared", || (!board.region_has(&SECRET[4..])).then_some(()));
+    let (launches, errors) = run(&daemon.address, "units=firmware fault tally");
+    assert!(launches.starts_with("status -5, status -") && errors.contains("cannot be stopped"), "{launches} {errors}");
     assert_eq!(["state", "firmware"].map(|name| board.attribute(CORE, name)), ["running", "old"]);
 }
 
@@ -263,6 +273,14 @@ fn mistakes_in_a_boards_settings_are_named() {
     let daemon =
         Daemon::start_with(Transport::Unix, command(&board, "remoteproc = 'remoteproc1'\nuio = 'region'"), None);
     assert!(output(&mut daemon.manage("device list")).contains(r#"set `dsp.remoteproc` to some of ["other", "ours"]"#));
+
+    drop(daemon);
+    let node = board.path("sys/firmware/devicetree/base/reserved-memory/heap@b0000000");
+    fs::create_dir_all(&node).and(fs::create_dir(board.path("dev/dma_heap"))).unwrap();
+    fs::write(node.join("reg"), [0xB000_0000_u64, 2 << 20].map(u64::to_be_bytes).concat()).unwrap();
+    fs::write(board.path("dev/dma_heap/heap"), "").unwrap();
+    let daemon = Daemon::start_with(Transport::Unix, command(&board, "remoteproc = 'ours'\ndma_heap = 'heap'"), None);
+    assert!(output(&mut daemon.manage("device list")).contains("`heap` is at b0000000..b0200000"));
 
     let sample = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/board/beagley-ai/config.toml");
     let checked =

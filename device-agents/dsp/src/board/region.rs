@@ -3,10 +3,11 @@
 //! What this relies on, from Linux 6.1's `drivers/uio` and `drivers/dma-buf`:
 //!
 //! - A UIO device lists each map's physical address and size, gives map N at an offset of N pages, and maps it uncached.
-//! - A dma-heap does not tell a buffer's address, so the buffer must be the whole heap. It is mapped cached, and
-//!   `DMA_BUF_IOCTL_SYNC` does nothing unless some driver has attached it, so the worker maintains the cache itself.
+//! - A dma-heap does not tell a buffer's address, so the buffer must be the whole heap, whose address is in the device
+//!   tree's node of the same name. It is mapped cached.
+//! - `DMA_BUF_IOCTL_SYNC` does nothing unless some driver has attached it, so the worker maintains the cache itself.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::os::fd::{AsFd, FromRawFd, OwnedFd};
@@ -84,18 +85,31 @@ fn dma_heap(root: &Path, name: &str, map: &Map) -> Result<Shared, String> {
     let heap = open(&root.join("dev/dma_heap").join(name), false, if_missing)?;
     let start = map.sections.values().map(Section::physical).min().unwrap_or(0);
     let length = map.sections.values().map(|section| physical(section).end).max().unwrap_or(0) - start;
-    let remedy = "the memory map's sections must span the whole heap, and nothing else may use it";
-    let buffer = patiently(RELEASE_LIMIT, || allocate(&heap, length))
-        .map_err(|error| format!("the dma-heap `{name}` does not give {length} bytes: {error}; {remedy}"))?;
-    if allocate(&heap, page_size() as u64).is_ok() {
+    let reserved = reserved_region(root, name).ok_or_else(|| {
+        format!("the address of the dma-heap `{name}` is unknown: it has no node in /reserved-memory")
+    })?;
+    if reserved != (start..start + length) {
         return Err(format!(
-            "the dma-heap `{name}` has more than {length} bytes, so their address is unknown: {remedy}"
+            "the dma-heap `{name}` is at {reserved:x?}: make the memory map's sections span just that"
         ));
     }
+    let buffer = patiently(RELEASE_LIMIT, || allocate(&heap, length)).map_err(|error| {
+        format!("the dma-heap `{name}` does not give all its {length} bytes: {error}; let nothing else use it")
+    })?;
     let mapping = Mmap::shared(buffer.as_fd(), saturate(length))
         .map_err(|error| format!("cannot map the dma-heap `{name}`: {error}"))?;
     let places = map.sections.values().map(|section| (section.addresses(), 0, saturate(section.physical() - start)));
     Ok(Shared::new(Kind::Cached, buffer, vec![mapping], places.collect()))
+}
+
+/// The physical addresses of the node that has this name, with or without its `@ADDRESS`.
+fn reserved_region(root: &Path, name: &str) -> Option<Range<u64>> {
+    let mut nodes = fs::read_dir(root.join("sys/firmware/devicetree/base/reserved-memory")).ok()?.flatten();
+    let is_named = |node: &str| node == name || node.split_once('@').is_some_and(|(stem, _)| stem == name);
+    let reg = fs::read(nodes.find(|node| node.file_name().to_str().is_some_and(is_named))?.path().join("reg")).ok()?;
+    let (start, size) = reg.split_at_checked(reg.len() / 2).filter(|_| matches!(reg.len(), 8 | 16))?;
+    let [start, size] = [start, size].map(|cells| cells.iter().fold(0, |number, &byte| number << 8 | u64::from(byte)));
+    Some(start..start.checked_add(size)?)
 }
 
 /// `struct dma_heap_allocation_data`.

@@ -55,7 +55,7 @@ impl Remoteproc {
 
     /// Keeps every other worker off the core until the file is closed. It waits for the last one to let go.
     pub fn lock(&self) -> Result<File, String> {
-        let file = File::open(self.dir.join("state")).map_err(|error| self.explain("state", &error))?;
+        let file = File::open(self.dir.join("firmware")).map_err(|error| self.explain("firmware", &error))?;
         patiently(2 * STOP_LIMIT, || file.try_lock())
             .map_err(|_| format!("another daemon has `{}`: stop that one, or use it", self.core.name))?;
         Ok(file)
@@ -139,7 +139,7 @@ impl Power for Remoteproc {
 
     fn stop(&mut self) -> Result<(), String> {
         if self.board.attaches {
-            return Ok(());
+            return Err("it is only attached to".into());
         }
         // `offline` may be a moment in a recovery. It can be believed after a `stop`, which waits for that to end.
         let (mut is_settled, mut refusal) = (false, None);

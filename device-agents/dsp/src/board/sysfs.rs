@@ -1,7 +1,7 @@
 //! Finds devices in `/sys/class`, and waits for those that are on their way.
 
 use std::fs;
-use std::io::{self, ErrorKind};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -32,9 +32,10 @@ pub fn patiently<T, E>(limit: Duration, mut attempt: impl FnMut() -> Result<T, E
 
 /// The end of a message about a file in `/sys` or `/dev`. Empty unless permission is what is lacking.
 pub fn permission_remedy(error: &io::Error) -> &'static str {
-    match error.kind() {
-        ErrorKind::PermissionDenied => "; install the udev rules that give it to the daemon's user",
-        ErrorKind::ReadOnlyFilesystem => "; install the unit's drop-in, which lets the daemon write to /sys/devices",
+    match error.raw_os_error() {
+        // Not `EPERM`, with which a driver refuses to start or stop a core out of order.
+        Some(libc::EACCES) => "; install the udev rules that give it to the daemon's user",
+        Some(libc::EROFS) => "; install the unit's drop-in, which lets the daemon write to /sys/devices",
         _ => "",
     }
 }
