@@ -71,7 +71,8 @@ impl Board {
 
     /// `None` unless cores are named.
     pub fn from_variables(variables: Variables<'_>) -> Result<Option<Self>, String> {
-        let text = |name| variables(name).map(|value| value.to_string_lossy().trim().to_owned()).filter(|it| *it != "");
+        let text =
+            |name| variables(name).map(|value| value.to_string_lossy().trim().to_owned()).filter(|it| !it.is_empty());
         let list = |name| Vec::from_iter(text(name).iter().flat_map(|it| it.split(',')).map(|it| it.trim().to_owned()));
         let (names, firmware) = (list("FERRICL_DSP_REMOTEPROC"), list("FERRICL_DSP_FIRMWARE"));
         let attaches = match text("FERRICL_DSP_ATTACH").map(|word| word.to_lowercase()).as_deref() {
