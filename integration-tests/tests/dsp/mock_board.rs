@@ -1,6 +1,6 @@
 //! Files in the place of a board's `/sys` and `/dev`, and a thread in the place of Linux's drivers and the core.
 //!
-//! The rpmsg device is a pseudo-terminal, and the UIO device an ordinary file. `make check-coprocessor` has the real ones.
+//! The rpmsg device is a pseudo-terminal, and the UIO device an ordinary file.
 
 use std::fs::{self, File};
 use std::io::{Read, Write};

@@ -1,4 +1,4 @@
-//! Plays Linux's side of remoteproc and rpmsg to a firmware under qemu. `make check-coprocessor` has the real ones.
+//! Plays Linux's side of remoteproc and rpmsg to a firmware under qemu.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
