@@ -138,10 +138,8 @@ fn wanted<'a>(section: &object::Section<'a, '_>) -> Result<Option<Wanted<'a>>, F
         return Ok(None);
     }
     let size = section.size().saturating_add(SPACE_PER_RELOCATION * section.relocations().count() as u64);
-    Ok(Some(Wanted {
-        name,
-        is_code: has(SHF_EXECINSTR),
-        size,
-        alignment: section.align().try_into().map_err(invalid)?,
-    }))
+    // In ELF, an alignment of 0 means none.
+    let alignment = u32::try_from(section.align().max(1)).ok().filter(|alignment| alignment.is_power_of_two());
+    let alignment = alignment.ok_or_else(|| invalid(format!("`{name:.100}` has an impossible alignment")))?;
+    Ok(Some(Wanted { name, is_code: has(SHF_EXECINSTR), size, alignment }))
 }
