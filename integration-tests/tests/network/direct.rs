@@ -120,12 +120,14 @@ fn transfers_to_and_from_a_shared_mapping_keep_their_place_in_the_queue() {
         enqueue!(clEnqueueWriteBuffer(queue, other, cl::CL_FALSE, 0, SIZE, pointer)).unwrap();
         enqueue!(clEnqueueUnmapMemObject(queue, mapped, pointer)).unwrap();
         assert!(contents(queue, other).into_iter().eq(first.iter().map(|byte| byte.wrapping_add(round))));
+        // The other buffer is shared only after several transfers, so the rounds try both kinds.
+        assert!(round > 1 || shared_buffers() == 1);
     }
-    assert_eq!(shared_buffers(), 1);
+    assert_eq!(shared_buffers(), 2);
 }
 
 #[test]
-fn a_buffer_that_is_often_transferred_is_copied_in_its_turn() {
+fn a_large_buffer_is_shared_at_once_and_copied_in_its_turn() {
     const SIZE: usize = (17 << 20) + 4099;
     if role().is_none() {
         return Daemon::start(Transport::Unix).client("client").expect_success();
@@ -134,9 +136,6 @@ fn a_buffer_that_is_often_transferred_is_copied_in_its_turn() {
     let (context, queue) = (cl.context.get(), cl.queue.get());
     let (whole, add) = (buffer(context, 0, &want), kernel(context, ADD));
     let part = sub_buffer(whole, 0, 4096, 1 << 20).unwrap();
-    for _ in 0..3 {
-        assert!(contents(queue, whole) == want && shared_buffers() == 0);
-    }
     assert!(contents(queue, whole) == want && shared_buffers() == 1);
 
     // None of these may touch the host's memory before the event is set, and each takes what the last one left.
