@@ -9,7 +9,7 @@ use ferricl_proto::{CHUNK_BYTES, MAX_MESSAGE_BYTES, PROTOCOL_VERSION, v1};
 use rustix::process::{Pid, Signal, kill_process};
 use tonic::Code;
 
-use crate::grpc::{Session, buffer, build, client, enqueue, evaluate, range, read};
+use crate::grpc::{Session, buffer, build, client, enqueue, evaluate, launch, range, read};
 
 pub const FOREVER: &str = "kernel void k(volatile global int *out) { while (!*out) {} }";
 
@@ -180,6 +180,17 @@ async fn a_stalled_session_holds_back_its_client_and_no_other_stream() {
     other.send([buffer(1, 4), read(1, 1, 0, 4)]).await;
     assert_eq!(other.completion(1).await.unwrap().status, 0);
     assert!(peak_memory(daemon.process.pid()).saturating_sub(before) < 64 << 20);
+}
+
+#[tokio::test]
+async fn a_read_outside_any_queue_does_not_pass_a_launch_that_needs_compiling() {
+    let daemon = Daemon::start(Transport::chosen());
+    let mut client = client(&daemon).await;
+    let binary = build(&mut client, "kernel void k(global int *out) { *out = 7; }", &[]).await.binary;
+    let mut session = Session::open(&mut client).await;
+    session.send([buffer(1, 4)].into_iter().chain(launch(1, binary)).chain([read(2, 1, 0, 4)])).await;
+    assert_eq!(session.completion(2).await.unwrap().status, 0);
+    assert_eq!(session.data, 7_i32.to_le_bytes());
 }
 
 #[tokio::test]

@@ -243,7 +243,10 @@ impl<B: Backend> Session<B> {
     fn enqueue(&mut self, mut enqueue: Enqueue, joins_batch: bool) -> Result<(), Fatal> {
         let marker = if let Some(Operation::Marker(marker)) = enqueue.operation { Some(marker) } else { None };
         let work = self.tables.check(&mut enqueue, &mut self.runner).unwrap_or_else(Work::Fail);
-        self.runner.prefetch_code(enqueue.event, &work);
+        // A command outside any queue keeps its place in the stream, so it must not step aside to wait for its code.
+        if enqueue.queue != 0 {
+            self.runner.prefetch_code(enqueue.event, &work);
+        }
         if !joins_batch {
             return self.schedule(enqueue, marker, work);
         }
