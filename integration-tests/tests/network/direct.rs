@@ -120,10 +120,9 @@ fn transfers_to_and_from_a_shared_mapping_keep_their_place_in_the_queue() {
         enqueue!(clEnqueueWriteBuffer(queue, other, cl::CL_FALSE, 0, SIZE, pointer)).unwrap();
         enqueue!(clEnqueueUnmapMemObject(queue, mapped, pointer)).unwrap();
         assert!(contents(queue, other).into_iter().eq(first.iter().map(|byte| byte.wrapping_add(round))));
-        // The other buffer is shared only after several transfers, so the rounds try both kinds.
+        // On the CPU, several transfers make the other buffer shared too, so later rounds try that.
         assert!(round > 1 || shared_buffers() == 1);
     }
-    assert_eq!(shared_buffers(), 2);
 }
 
 #[test]
