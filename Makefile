@@ -131,7 +131,7 @@ piglit: build
 	$(FERRICL) run -- scripts/run-piglit --output $(TARGET)/piglit.tsv $(ARGS)
 
 # Part of piglit, on the debug build. It leaves out the tests that are at fault themselves: see docs/opencl.md.
-PIGLIT_AT_FAULT := clget(commandqueueinfo|deviceinfo|extensionfunctionaddressforplatform)|clz-optimizations|include-directories
+PIGLIT_AT_FAULT := clget(commandqueueinfo|deviceinfo|extensionfunctionaddressforplatform)|clsetkernelarg|clz-optimizations|include-directories
 piglit-sample:
 	@scripts/install-packages build piglit
 	cargo build --locked

@@ -160,7 +160,12 @@ BUILTIN real tan(real x) {
 // Adding zero turns -0 into +0, which gives zeros and poles the signs that they must have.
 BUILTIN real sinpi(real x) { return flip(sine(reduce_half_turns(fabs(x))) + 0, bits_of(x)); }
 BUILTIN real cospi(real x) { return cosine(reduce_half_turns(fabs(x))) + 0; }
+#if IS_FLOAT
+// A quotient of floats would have the errors of both short series.
+BUILTIN float tanpi(float x) { return (float)(sinpi((double)x) / cospi((double)x)); }
+#else
 BUILTIN real tanpi(real x) { return sinpi(x) / cospi(x); }
+#endif
 
 #if IS_FLOAT
 // An angle past a million or so comes out wrong, but within bounds.
