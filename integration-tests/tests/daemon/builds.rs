@@ -225,10 +225,10 @@ async fn a_queued_launch_is_compiled_before_its_turn() {
         panic!()
     };
     let (before, mut session) = (cache_entries(&daemon).len(), Session::open(&mut client).await);
-    let launch = Command::Enqueue(v1::Enqueue { wait_for: vec![1], ..launch });
-    session
-        .send([buffer(1, 4), program, kernel, Command::CreateUserEvent(v1::CreateUserEvent { event: 1 }), launch])
-        .await;
+    let launch = Command::Enqueue(v1::Enqueue { queue: 1, wait_for: vec![1], ..launch });
+    let queue = Command::CreateQueue(v1::CreateQueue { queue: 1, ..Default::default() });
+    let gate = Command::CreateUserEvent(v1::CreateUserEvent { event: 1 });
+    session.send([queue, buffer(1, 4), program, kernel, gate, launch]).await;
     let has_code = async {
         while cache_entries(&daemon).len() == before {
             tokio::time::sleep(std::time::Duration::from_millis(5)).await;
