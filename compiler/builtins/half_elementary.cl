@@ -5,27 +5,12 @@
 
 #include "library.h"
 
-#define INSTRUCTION(name, intrinsic)                                                               \
-    BUILTIN half name(half x) { return __builtin_elementwise_##intrinsic(x); }
-INSTRUCTION(fabs, abs)
-INSTRUCTION(floor, floor)
-INSTRUCTION(ceil, ceil)
-INSTRUCTION(trunc, trunc)
-INSTRUCTION(rint, rint)
-INSTRUCTION(round, round)
-INSTRUCTION(sqrt, sqrt)
+typedef half real;
+#include "elementary.h"
 
-BUILTIN half copysign(half x, half y) { return __builtin_elementwise_copysign(x, y); }
-BUILTIN half fma(half a, half b, half c) { return __builtin_elementwise_fma(a, b, c); }
 BUILTIN half mad(half a, half b, half c) { _Pragma("OPENCL FP_CONTRACT ON") return a * b + c; }
 BUILTIN half rsqrt(half x) { return rsqrt((float)x); }
 
-BUILTIN half min(half x, half y) { return y < x ? y : x; }
-BUILTIN half max(half x, half y) { return x < y ? y : x; }
-BUILTIN half fmin(half x, half y) { return x != x ? y : min(x, y); }
-BUILTIN half fmax(half x, half y) { return x != x ? y : max(x, y); }
-BUILTIN half clamp(half x, half low, half high) { return min(x > low ? x : low, high); }
-BUILTIN half fdim(half x, half y) { return x <= y ? 0 : x - y; }
 BUILTIN half minmag(half x, half y) { return minmag((float)x, (float)y); }
 BUILTIN half maxmag(half x, half y) { return maxmag((float)x, (float)y); }
 

@@ -72,26 +72,12 @@ pub const FEATURES: &[&str] = &[
     "__opencl_c_work_group_collective_functions",
 ];
 
-/// Clang defines these only from OpenCL C 2.0 on, though their functions need nothing that 1.x lacks. It declares the
-/// functions wherever the macros are defined.
-pub const EARLY_MACROS: &[&str] = &[
-    "cl_khr_extended_bit_ops",
-    "cl_khr_integer_dot_product",
-    "cl_khr_kernel_clock",
-    "cl_khr_subgroup_ballot",
-    "cl_khr_subgroup_clustered_reduce",
-    "cl_khr_subgroup_extended_types",
-    "cl_khr_subgroup_non_uniform_arithmetic",
-    "cl_khr_subgroup_non_uniform_vote",
-    "cl_khr_subgroup_rotate",
-    "cl_khr_subgroup_shuffle",
-    "cl_khr_subgroup_shuffle_relative",
-    "__opencl_c_integer_dot_product_input_4x8bit",
-    "__opencl_c_integer_dot_product_input_4x8bit_packed",
-    "__opencl_c_kernel_clock_scope_device",
-    "__opencl_c_kernel_clock_scope_sub_group",
-    "__opencl_c_kernel_clock_scope_work_group",
-];
+/// The macros that Clang defines only from OpenCL C 2.0 on, though their functions need nothing that 1.x lacks. It
+/// declares the functions wherever the macros are defined.
+pub fn early_macros() -> impl Iterator<Item = &'static str> {
+    const FAMILIES: [&str; 4] = ["extended_bit_ops", "integer_dot_product", "kernel_clock", "cl_khr_subgroup_"];
+    EXTENSIONS.iter().chain(FEATURES).copied().filter(|name| FAMILIES.iter().any(|family| name.contains(family)))
+}
 
 /// The sizes that a kernel may require of its sub-groups, on every processor.
 pub const SUB_GROUP_SIZES: &[u64] = &[8, 16, 32];

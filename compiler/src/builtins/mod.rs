@@ -103,7 +103,7 @@ fn overload(wanted: &Signature) -> Option<&'static str> {
 mod tests {
     use std::process::Command;
 
-    use ferricl_abi::language::{EARLY_MACROS, EXTENSIONS, FEATURES};
+    use ferricl_abi::language::{EXTENSIONS, FEATURES, early_macros};
     use ferricl_codegen::Effects;
     use ferricl_llvm::Module;
 
@@ -125,7 +125,7 @@ mod tests {
         for version in [&["-cl-std=CL1.2"][..], &["-cl-std=CL3.0", &features]] {
             let mut clang = Command::new(env!("CLANG"));
             clang.args(["-cc1", "-triple=nvptx64", "-xcl", "-ast-dump=json", "-finclude-default-header", &extensions]);
-            clang.args(EARLY_MACROS.iter().map(|name| format!("-D{name}")));
+            clang.args(early_macros().map(|name| format!("-D{name}")));
             let output = clang.args(version).args(["-internal-isystem", env!("CLANG_HEADERS"), "/dev/null"]).output();
             let tree = String::from_utf8(output.unwrap().stdout).unwrap();
             let names =

@@ -187,7 +187,7 @@ fn arguments(options: &Options, dialect: Dialect, has_headers: bool) -> Vec<OsSt
         arguments.push(format!("-DCL_DEVICE_MAX_GLOBAL_VARIABLE_SIZE={limit}"));
     }
     if let Dialect::Cpu = dialect {
-        arguments.extend(language::EARLY_MACROS.iter().map(|name| format!("-D{name}")));
+        arguments.extend(language::early_macros().map(|name| format!("-D{name}")));
         // Line tables let a fault name its line.
         let detail = if options.debug { "standalone" } else { "line-tables-only" };
         arguments.push(format!("-debug-info-kind={detail}"));
