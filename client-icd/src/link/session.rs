@@ -102,7 +102,8 @@ impl Session {
     pub fn pace(self: &Arc<Self>) {
         let has_ring = self.ring.is_attached();
         let weight = if has_ring { RING_SEND_WEIGHT } else { GRPC_SEND_WEIGHT };
-        if !self.shared.with(|state, _| state.outbox.take_due(weight)) {
+        // Commands that are sent at once never become due, but the device must hold them all the same.
+        if !self.shared.with(|state, _| state.outbox.take_due(weight) || !state.has_room()) {
             if has_ring && self.follows_a_pause() {
                 self.ring.pump();
             }

@@ -123,6 +123,7 @@ fn transfers_to_and_from_a_shared_mapping_keep_their_place_in_the_queue() {
         // On the CPU, several transfers make the other buffer shared too, so later rounds try that.
         assert!(round > 1 || shared_buffers() == 1);
     }
+    assert_eq!(shared_buffers(), if device_id() == "cpu0" { 2 } else { 1 });
 }
 
 #[test]
@@ -181,12 +182,23 @@ fn a_program_cannot_run_far_ahead_of_the_transfers_that_it_must_make_itself() {
     let (bytes, add) = (buffer(context, 0, &host), kernel(context, ADD));
     with_mapped(queue, bytes, cl::CL_MAP_READ, SIZE, |_| assert_eq!(shared_buffers(), 1));
     set_argument(add, 0, &bytes);
-    for _ in 0..40 {
-        for _ in 0..500 {
-            ok!(clEnqueueNDRangeKernel(queue, add, 1, null(), &SIZE, null(), 0, null(), NULL.cast()));
+    let slow =
+        "kernel void k(global uint *p) { uint x = *p; for (int i = 0; i < 1 << 28; i++) x = x * x + i; *p = x; }";
+    let (slow, word) = (cl.kernel(slow, "k"), cl.buffer(&[1_u32]));
+    // Commands that are flushed one by one never pile up in the library.
+    for flushes in [false, true] {
+        // The device falls behind.
+        cl.try_launch(&slow, &[word.arg()], &[1], &[]).unwrap();
+        for _ in 0..9 {
+            for _ in 0..500 {
+                ok!(clEnqueueNDRangeKernel(queue, add, 1, null(), &SIZE, null(), 0, null(), NULL.cast()));
+                if flushes {
+                    ok!(clFlush(queue));
+                }
+            }
+            enqueue!(clEnqueueReadBuffer(queue, bytes, cl::CL_FALSE, 0, SIZE, host.as_mut_ptr().cast())).unwrap();
         }
-        enqueue!(clEnqueueReadBuffer(queue, bytes, cl::CL_FALSE, 0, SIZE, host.as_mut_ptr().cast())).unwrap();
+        ok!(clFinish(queue));
     }
-    ok!(clFinish(queue));
-    assert!(host.iter().all(|&byte| u32::from(byte) == 40 * 500 % 256));
+    assert!(host.iter().all(|&byte| u32::from(byte) == 2 * 9 * 500 % 256));
 }
