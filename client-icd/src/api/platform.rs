@@ -1,6 +1,6 @@
 //! The platform.
 
-use ferricl_proto::v1::NameVersion;
+use ferricl_proto::v1::{Device, NameVersion};
 use opencl_sys as cl;
 
 use super::device::{extension_names, extensions};
@@ -25,16 +25,27 @@ pub fn get_info(platform: Handle<Platform>, name: u32) -> Result<Info> {
     Ok(match name {
         cl::CL_PLATFORM_PROFILE => Info::text("FULL_PROFILE"),
         cl::CL_PLATFORM_VERSION => {
-            Info::text(format!("OpenCL 3.{} ferricl {}", minor_of_platform(), env!("CARGO_PKG_VERSION")))
+            // A program that finds its vendor may look here for the driver's release, which follows `OpenCL x.y`.
+            let release = common(&platform, |it| &it.platform_version).and_then(|it| it.splitn(3, ' ').nth(2));
+            let release = release.map(|it| format!("{}, through ", it.trim())).unwrap_or_default();
+            Info::text(format!("OpenCL 3.{} {release}ferricl {}", minor_of_platform(), env!("CARGO_PKG_VERSION")))
         }
         cl::CL_PLATFORM_NUMERIC_VERSION => Info::of(cl::make_version(3, minor_of_platform(), 0)),
-        cl::CL_PLATFORM_NAME | cl::CL_PLATFORM_VENDOR => Info::text("ferricl"),
+        cl::CL_PLATFORM_NAME => Info::text("ferricl"),
+        // Programs choose their options and workarounds by it.
+        cl::CL_PLATFORM_VENDOR => Info::text(common(&platform, |it| &it.platform_vendor).unwrap_or("ferricl")),
         cl::CL_PLATFORM_ICD_SUFFIX_KHR => Info::text("FERRICL"),
         cl::CL_PLATFORM_EXTENSIONS => Info::text(extension_names(&common_extensions(&platform))),
         cl::CL_PLATFORM_EXTENSIONS_WITH_VERSION => Info::list(&common_extensions(&platform)),
         cl::CL_PLATFORM_HOST_TIMER_RESOLUTION => Info::of(1_u64),
         _ => return Err(Info::unknown(name)),
     })
+}
+
+/// A text that all the devices have, and that is not empty.
+fn common(platform: &Platform, text: impl Fn(&Device) -> &String) -> Option<&str> {
+    let mut texts = platform.devices.iter().map(|device| text(device.description()).as_str());
+    texts.next().filter(|first| !first.is_empty() && texts.all(|other| other == *first))
 }
 
 /// The extensions that every device has.

@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::{Context, ensure};
 use bytes::Bytes;
 use ferricl_proto::agent::v1::agent_query::Query;
-use ferricl_proto::agent::v1::{AgentDescription, DescribeAgent, DeviceSpec, WorkerReady};
+use ferricl_proto::agent::v1::{AgentDescription, CheckAgent, DescribeAgent, DeviceSpec, Finding, WorkerReady};
 
 use super::choice::{AgentName, Choice, ConfigText};
 use super::query::query;
@@ -40,6 +40,15 @@ impl Agent {
         ensure!(reply.refusal.is_empty(), reply.refusal);
         let description = reply.description.unwrap_or_default();
         Ok(Self { name: name.clone(), program: program.with_variables(&description.settings), description })
+    }
+
+    /// Has an agent test what it depends on. One that is not installed finds nothing.
+    pub async fn check(name: &AgentName) -> anyhow::Result<Vec<Finding>> {
+        let Ok(path) = name.program() else { return Ok(Vec::new()) };
+        let program = Program { variables: child::environment().collect(), ..Program::new(path) };
+        let reply = query(program, Query::Check(CheckAgent {})).await?;
+        ensure!(reply.refusal.is_empty(), reply.refusal);
+        Ok(reply.findings)
     }
 
     /// Starts a device's first worker, in the first of its startups that works. Also returns that startup's compiler.

@@ -11,7 +11,7 @@ use ferricl_ipc::frame;
 use ferricl_proto::agent::QUERY_ARGUMENT;
 use ferricl_proto::agent::v1::agent_query::Query;
 use ferricl_proto::agent::v1::{
-    AgentDescription, AgentQuery, AgentReply, DescribeAgent, DeviceSpec, UnitReply, UnitRequest,
+    AgentDescription, AgentQuery, AgentReply, DescribeAgent, DeviceSpec, Finding, UnitReply, UnitRequest,
 };
 use ferricl_proto::v1::InstallFirmwareRequest;
 
@@ -21,6 +21,11 @@ pub type Answer<T> = Result<T, Box<dyn Error>>;
 pub trait Plugin {
     /// Checks the agent's settings, and lists its devices.
     fn describe(&self, request: &DescribeAgent) -> Answer<AgentDescription>;
+
+    /// Tests what the agent depends on, for `ferricl doctor`. It may take some minutes.
+    fn check(&self) -> Answer<Vec<Finding>> {
+        Ok(Vec::new())
+    }
 
     /// Called only if the description has a `units_dir`.
     fn units(&self, _request: UnitRequest) -> Answer<UnitReply> {
@@ -62,6 +67,7 @@ fn answer(plugin: &impl Plugin) -> Answer<()> {
     let outcome = match query.and_then(|query| query.query).ok_or("the daemon asked nothing")? {
         Query::Describe(request) => plugin.describe(&request).map(|answer| reply.description = Some(answer)),
         Query::Units(request) => plugin.units(request).map(|answer| reply.units = Some(answer)),
+        Query::Check(_) => plugin.check().map(|findings| reply.findings = findings),
         Query::Firmware(request) => plugin.install_firmware(request),
     };
     match outcome {

@@ -129,6 +129,8 @@ pub fn describe(context: &Context) -> Result<Device, Failure> {
             .collect(),
         extensions,
         answers_sub_group_queries: true,
+        platform_vendor: device.platform_info(cl::CL_PLATFORM_VENDOR)?.text(),
+        platform_version: device.platform_info(cl::CL_PLATFORM_VERSION)?.text(),
         ..Device::default()
     })
 }

@@ -4,10 +4,12 @@
 mod backend;
 mod build;
 mod describe;
+mod diagnose;
 mod driver;
 mod extensions;
 mod identity;
 mod installed;
+mod launcher;
 mod plugin;
 mod process;
 
@@ -16,20 +18,21 @@ use std::error::Error;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use ferricl_core::WorkSize;
 use ferricl_core::daemon::budget::CountedHeap;
 use ferricl_ipc::frame;
 use ferricl_proto::agent::v1::{DriverListing, WorkerReady};
 use ferricl_proto::v1::{Device, DeviceKind};
-use ferricl_sandbox::{DriverSandbox, Gpus};
+use ferricl_sandbox::{Allowed, DriverSandbox, Gpus};
 
-use crate::driver::{Context, Platforms};
-use crate::plugin::{DRIVER_VARIABLE, Drivers, GPU_VARIABLE, ROLE_VARIABLE, UNCONFINED_VARIABLE};
-
-/// The variable in which an operator lists more paths that drivers need, as in `PATH`.
-const PATHS_VARIABLE: &str = "FERRICL_OPENCL_PATHS";
+use crate::driver::{Context, KernelArgument, Platforms};
+use crate::launcher::{DRIVER_VARIABLE, FILES_VARIABLE, GPU_VARIABLE, ROLE_VARIABLE, UNCONFINED_VARIABLE};
+use crate::plugin::Drivers;
 
 /// The most memory that a build may write to, with the driver's own.
 const BUILD_MEMORY_BYTES: u64 = 16 << 30;
+
+const NO_DEVICE: &str = "the driver has no device";
 
 #[global_allocator]
 static HEAP: CountedHeap = CountedHeap;
@@ -45,6 +48,7 @@ fn work() -> ExitCode {
     let outcome = match role.split_once(' ') {
         Some(("serve", device)) => process::exit(serve(device) == ExitCode::SUCCESS),
         Some(("build", device)) => build(device),
+        _ if role == "try" => try_devices(),
         _ => list(),
     };
     process::exit(outcome.inspect_err(|error| eprintln!("{error}")).is_ok())
@@ -52,10 +56,10 @@ fn work() -> ExitCode {
 
 fn load() -> Outcome<(DriverSandbox, Platforms)> {
     let library = PathBuf::from(env::var_os(DRIVER_VARIABLE).ok_or("the daemon named no driver")?);
-    let extra: Vec<_> =
-        env::var_os(PATHS_VARIABLE).iter().flat_map(env::split_paths).filter(|path| path.is_absolute()).collect();
+    let mut allowed = Allowed::by_operator()?;
+    allowed.paths.extend(env::var_os(FILES_VARIABLE).iter().flat_map(env::split_paths).chain([library.clone()]));
     let gpu = env::var(GPU_VARIABLE).unwrap_or_default();
-    let sandbox = ferricl_sandbox::confine_driver(&library, &extra, Gpus::parse(&gpu))?;
+    let sandbox = ferricl_sandbox::confine_driver(allowed, Gpus::parse(&gpu))?;
     if sandbox.is_unconfined && env::var(UNCONFINED_VARIABLE).as_deref() != Ok("true") {
         return Err(format!("the driver can no longer be confined: {}", sandbox.missing_layers.join("; ")).into());
     }
@@ -81,9 +85,29 @@ fn list() -> Outcome {
     let (sandbox, platforms) = load()?;
     let devices: Vec<_> = identity::list(&platforms).into_iter().map(|(_, listed)| listed).collect();
     if devices.is_empty() {
-        return Err("the driver has no device".into());
+        return Err(NO_DEVICE.into());
     }
     Ok(frame::write(&mut control, &DriverListing { devices, unconfined: sandbox.is_unconfined })?)
+}
+
+/// Does on each device what a build and a worker would.
+fn try_devices() -> Outcome {
+    let (sandbox, platforms) = load()?;
+    let opened = identity::list(&platforms).into_iter().map(|(_, listed)| open(&platforms, &listed.identity));
+    let opened = opened.collect::<Outcome<Vec<_>>>()?;
+    if opened.is_empty() {
+        return Err(NO_DEVICE.into());
+    }
+    sandbox.narrow(BUILD_MEMORY_BYTES, opened.iter().any(|(_, device)| runs_programs(device)))?;
+    let size = WorkSize { dimensions: 1, global_offset: [0; 3], global_size: [1; 3], local_size: None };
+    for (context, _) in opened {
+        let built = context.build_source(b"kernel void k(global float *p) { *p = sin((float)get_global_id(0)); }", c"");
+        eprint!("{}", built.log);
+        let (kernel, buffer) = (built.program?.kernel("k")?, context.buffer(opencl_sys::CL_MEM_READ_WRITE, 4)?);
+        kernel.set(0, KernelArgument::Memory(Some(&buffer)))?;
+        context.queue(false)?.launch(&kernel, &size, true)?.ok_or("the driver gave no event")?.wait()?;
+    }
+    Ok(())
 }
 
 fn build(identity: &str) -> Outcome {

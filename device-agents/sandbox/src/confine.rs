@@ -11,7 +11,7 @@ use landlock::{
 };
 use rustix::process::{self, Pid, Resource, Rlimit, Signal};
 
-use crate::syscalls::{self, Policy};
+use crate::seccomp::{self, Policy};
 
 /// The most private memory of an emulator, with its translated code.
 const EMULATOR_MEMORY_BYTES: u64 = 1 << 30;
@@ -24,6 +24,8 @@ pub enum Error {
     Threads,
     #[error("the sandbox cannot close: the kernel refuses a seccomp filter: {0}")]
     Seccomp(#[from] seccompiler::Error),
+    #[error("{0} names {1:?}, which is no system call of this machine")]
+    UnknownCall(&'static str, String),
     #[error("the sandbox cannot close: {0}")]
     System(#[from] io::Error),
 }
@@ -40,7 +42,7 @@ pub fn control_socket() -> Result<UnixStream, Error> {
 pub fn confine_worker(memory_bytes: u64) -> Result<Vec<String>, Error> {
     let missing = isolate()?;
     limit(Resource::Data, memory_bytes)?;
-    syscalls::restrict(Policy::Computation)?;
+    seccomp::restrict(Policy::Computation)?;
     Ok(missing)
 }
 
@@ -50,7 +52,7 @@ pub fn confine_emulator(emulator: &Path) -> Result<(), Error> {
     let system = ["/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib", "/etc/ld.so.cache", "/proc/self/maps"];
     isolate_but_for(&[&system.map(Path::new)[..], &[emulator]].concat())?;
     limit(Resource::Data, EMULATOR_MEMORY_BYTES)?;
-    Ok(syscalls::restrict(Policy::Emulator)?)
+    Ok(seccomp::restrict(Policy::Emulator)?)
 }
 
 /// Closes every layer but seccomp.

@@ -3,17 +3,17 @@
 //! A driver opens its device, reads its own files, keeps a cache, and may run a linker. So seccomp cannot simply forbid
 //! files, and two layers each confine them: a private root that holds only what is listed here, and Landlock.
 
-use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 use landlock::{ABI, Access, AccessFs, BitFlags};
 use rustix::process::{self, Pid, Resource};
+use syscalls::Sysno;
 
 use crate::confine::{self, Error};
 use crate::gpus::{self, Gpus};
 use crate::root;
-use crate::syscalls::{self, Policy};
+use crate::seccomp::{self, Policy};
 
 /// Programs, libraries, and what the system says about its hardware.
 const READABLE: &[&str] = &[
@@ -27,10 +27,13 @@ const READABLE: &[&str] = &[
     "/usr/include/clc",
     "/usr/local/lib",
     "/usr/local/nvidia",
+    "/usr/share/clc",
+    "/usr/share/drirc.d",
     "/usr/share/libdrm",
     "/usr/share/nvidia",
     "/usr/share/pocl",
     "/etc/alternatives",
+    "/etc/drirc",
     "/etc/ld.so.cache",
     "/sys/bus",
     "/sys/class",
@@ -46,13 +49,33 @@ const READABLE: &[&str] = &[
     "/proc/sys/vm",
 ];
 
-/// What is readable beside the `lib` that holds a driver.
-const IN_PREFIX: &[&str] = &["bin", "lib", "lib64", "libexec", "amdgcn", "share/pocl"];
+/// The variables in which an operator lists more paths and system calls that drivers need, with colons between.
+pub const PATHS_VARIABLE: &str = "FERRICL_OPENCL_PATHS";
+pub const CALLS_VARIABLE: &str = "FERRICL_OPENCL_SYSTEM_CALLS";
 
 /// NVIDIA's driver does not start unless it can name its threads here.
 const THREADS: &str = "/proc/self/task";
 
 const SCRATCH_PREFIX: &str = "ferricl-driver-";
+
+/// What one driver may do beyond what all may.
+#[derive(Default)]
+pub struct Allowed {
+    /// It may read these, and use those in `/dev`.
+    pub paths: Vec<PathBuf>,
+    pub calls: Vec<Sysno>,
+}
+
+impl Allowed {
+    pub fn by_operator() -> Result<Self, Error> {
+        let (paths, calls) = (env::var_os(PATHS_VARIABLE), env::var_os(CALLS_VARIABLE).unwrap_or_default());
+        let parse = |name: &str| name.parse().map_err(|()| Error::UnknownCall(CALLS_VARIABLE, name.into()));
+        let calls = calls.to_string_lossy();
+        let calls =
+            calls.split([':', ',', ' ']).filter(|name| !name.is_empty()).map(parse).collect::<Result<_, _>>()?;
+        Ok(Self { paths: paths.iter().flat_map(env::split_paths).collect(), calls })
+    }
+}
 
 pub struct DriverSandbox {
     /// The only directory that it can write to. No other process uses it.
@@ -61,13 +84,15 @@ pub struct DriverSandbox {
     pub missing_layers: Vec<String>,
     /// Both layers are missing, so it can reach every file that its user can.
     pub is_unconfined: bool,
+    may_run_programs: bool,
 }
 
-/// Confines a process that is about to load `library`. It may read the `extra` paths too, and use those in `/dev`.
-pub fn confine_driver(library: &Path, extra: &[PathBuf], gpus: Gpus<'_>) -> Result<DriverSandbox, Error> {
+/// Confines a process that is about to load a driver.
+pub fn confine_driver(Allowed { paths, calls }: Allowed, gpus: Gpus<'_>) -> Result<DriverSandbox, Error> {
     let parent = confine::prepare()?;
-    let (extra_devices, extra): (Vec<_>, Vec<_>) = extra.iter().cloned().partition(|path| path.starts_with("/dev"));
-    let readable: Vec<_> = READABLE.iter().map(PathBuf::from).chain(own_files(library)).chain(extra).collect();
+    let paths = paths.into_iter().filter(|path| path.is_absolute());
+    let (extra_devices, extra): (Vec<_>, Vec<_>) = paths.partition(|path| path.starts_with("/dev"));
+    let readable: Vec<_> = READABLE.iter().map(PathBuf::from).chain(extra).collect();
     let devices: Vec<_> = gpus.files(Path::new("/")).into_iter().chain(extra_devices).collect();
 
     let mut missing_layers = Vec::new();
@@ -91,37 +116,20 @@ pub fn confine_driver(library: &Path, extra: &[PathBuf], gpus: Gpus<'_>) -> Resu
         missing_layers.push(format!("Landlock is unavailable: {cause}"));
     }
     confine::die_with(parent)?;
-    syscalls::restrict(Policy::Driver)?;
-    Ok(DriverSandbox { scratch, missing_layers, is_unconfined: !has_root && landlock.is_err() })
+    seccomp::restrict(Policy::Driver(&calls))?;
+    let (is_unconfined, may_run_programs) = (!has_root && landlock.is_err(), calls.contains(&Sysno::execve));
+    Ok(DriverSandbox { scratch, missing_layers, is_unconfined, may_run_programs })
 }
 
 impl DriverSandbox {
     /// Called once the driver has started. It limits its writable memory, and can forbid it to run programs.
     pub fn narrow(&self, memory_bytes: u64, runs_programs: bool) -> Result<(), Error> {
         confine::limit(Resource::Data, memory_bytes)?;
-        if !runs_programs {
-            syscalls::forbid_programs()?;
+        if !runs_programs && !self.may_run_programs {
+            seccomp::forbid_programs()?;
         }
         Ok(())
     }
-}
-
-/// Where the driver is installed, and where its libraries are looked for.
-fn own_files(library: &Path) -> Vec<PathBuf> {
-    let searched = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
-    let mut paths: Vec<_> = env::split_paths(&searched).collect();
-    let names = [library.to_owned()].into_iter().chain(library.canonicalize());
-    for dir in names.filter_map(|name| Some(name.parent()?.to_owned())) {
-        let lib = dir.ancestors().find(|dir| matches!(dir.file_name().and_then(OsStr::to_str), Some("lib" | "lib64")));
-        paths.extend(
-            lib.and_then(Path::parent).into_iter().flat_map(|prefix| IN_PREFIX.iter().map(|it| prefix.join(it))),
-        );
-        paths.push(dir);
-    }
-    // If the driver is directly in a directory such as `/tmp`, the rest of that directory stays hidden.
-    paths.retain(|path| path.is_absolute() && path.components().count() > 2);
-    paths.extend(library.is_absolute().then(|| library.to_owned()));
-    paths
 }
 
 /// A directory in the system's `/tmp`. A killed process cannot remove its own, so this removes those whose processes

@@ -7,11 +7,15 @@
 mod confine;
 mod driver;
 mod gpus;
+mod installation;
 mod root;
-mod syscalls;
+mod seccomp;
+mod trace;
 mod zygote;
 
 pub use confine::{Error, confine_emulator, confine_worker, control_socket};
-pub use driver::{DriverSandbox, confine_driver};
+pub use driver::{Allowed, CALLS_VARIABLE, DriverSandbox, PATHS_VARIABLE, confine_driver};
 pub use gpus::Gpus;
+pub use installation::driver_files;
+pub use trace::{Trace, trace};
 pub use zygote::{ClientFiles, Compiler, run_job, serve_compiler};

@@ -25,7 +25,7 @@ use rustix::pipe::{PipeFlags, pipe_with};
 use rustix::process::{self, Pid, Resource, Signal, WaitOptions};
 
 use crate::confine::{self, Error};
-use crate::syscalls::{self, Policy};
+use crate::seccomp::{self, Policy};
 
 /// The most memory that a job may write to. The daemon may lower it, and limits its time.
 const JOB_MEMORY_BYTES: u64 = 4 << 30;
@@ -89,7 +89,7 @@ pub fn serve_compiler<C: Compiler>(start: impl FnOnce() -> Result<C, String>) ->
         confine::die_with(process::getppid())?;
         let mut compiler = start()?;
         confine::isolate()?;
-        syscalls::restrict(Policy::Zygote).map_err(Error::from)?;
+        seccomp::restrict(Policy::Zygote).map_err(Error::from)?;
         Ok(fork_jobs(control, &mut compiler)?)
     };
     match serve() {
@@ -195,7 +195,7 @@ fn confine_child(parent: Pid, errors: &OwnedFd) -> Result<(), Error> {
     confine::die_with(Some(parent))?;
     confine::limit(Resource::Data, JOB_MEMORY_BYTES)?;
     confine::limit(Resource::Stack, JOB_STACK_BYTES)?;
-    Ok(syscalls::restrict(Policy::Computation)?)
+    Ok(seccomp::restrict(Policy::Computation)?)
 }
 
 /// Does the next job that the daemon sends on this socket. False if it closes the socket instead.

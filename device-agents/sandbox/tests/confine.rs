@@ -7,7 +7,7 @@ use std::os::unix::net::UnixStream;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::{fs, io};
 
-use ferricl_sandbox::{DriverSandbox, Error, Gpus, confine_driver, confine_worker};
+use ferricl_sandbox::{Allowed, DriverSandbox, Error, Gpus, confine_driver, confine_worker};
 use rustix::process::{self, Pid, WaitOptions};
 
 const MEMORY_BYTES: u64 = 1 << 30;
@@ -105,7 +105,7 @@ fn a_thread_that_would_escape_is_an_error() {
 
 /// Whether `test` holds in the sandbox of a vendor's driver, which it is given.
 fn as_driver(test: impl FnOnce(DriverSandbox) -> bool) -> bool {
-    in_child(|| confine_driver("libvendor.so".as_ref(), &[], Gpus::All).is_ok_and(test))
+    in_child(|| confine_driver(Allowed::default(), Gpus::All).is_ok_and(test))
 }
 
 /// Has these system calls fail, as on a kernel that lacks them.
@@ -127,13 +127,14 @@ fn a_driver_is_confined_on_a_kernel_with_no_landlock() {
     [&key, &library].iter().for_each(|file| fs::write(file, "x").unwrap());
     assert!(in_child(|| {
         lack(NEW_CALLS);
-        let sandbox = confine_driver("libvendor.so".as_ref(), &[shown.path().into()], Gpus::All).unwrap();
+        let sandbox =
+            confine_driver(Allowed { paths: vec![shown.path().into()], ..Allowed::default() }, Gpus::All).unwrap();
         let is_read_only = fs::read(&library).is_ok() && fs::write(&library, "y").is_err();
         !sandbox.is_unconfined && fs::read(&key).is_err() && is_read_only
     }));
     assert!(in_child(|| {
         lack(NEW_CALLS.chain([libc::SYS_unshare]));
-        confine_driver("libvendor.so".as_ref(), &[], Gpus::All).unwrap().is_unconfined
+        confine_driver(Allowed::default(), Gpus::All).unwrap().is_unconfined
     }));
 }
 
@@ -164,6 +165,17 @@ fn a_driver_reaches_no_other_process() {
     assert!(as_driver(|_| connect(local().unwrap(), &address) == Err(rustix::io::Errno::PERM)));
     assert!(as_driver(|_| socket(AddressFamily::INET, SocketType::STREAM, None).is_err()));
     assert!(as_driver(|_| process::test_kill_process(parent).is_err() && process::setsid().is_err()));
+}
+
+#[test]
+fn a_driver_cannot_change_how_another_process_is_scheduled() {
+    let mut other = std::process::Command::new("sleep").arg("600").spawn().unwrap();
+    let id = Some(process::Pid::from_child(&other));
+    let before = process::getpriority_process(id).unwrap();
+    let seems_to_work = as_driver(|_| process::setpriority_process(id, 19).is_ok());
+    let after = process::getpriority_process(id).unwrap();
+    other.kill().and_then(|()| other.wait()).unwrap();
+    assert!(seems_to_work && after == before);
 }
 
 #[test]

@@ -8,6 +8,7 @@ mod discrete;
 mod drivers;
 mod faults;
 mod gpu;
+mod sandbox;
 mod transfers;
 
 use std::path::Path;

@@ -8,6 +8,8 @@ use std::{env, fs};
 
 use anyhow::{Context, bail, ensure};
 use bytes::Bytes;
+use ferricl_daemon::agents::agent::Agent;
+use ferricl_daemon::agents::choice::AgentName;
 use ferricl_daemon::host::paths;
 use ferricl_daemon::server::serve_privately;
 use ferricl_net::address::Address;
@@ -41,13 +43,19 @@ struct Report {
 impl Report {
     fn add(&mut self, check: &str, finding: Result<String, Problem>) {
         self.failed |= finding.is_err();
-        // The text may come from a daemon, so it must not control the terminal.
-        let plain = |text: String| text.replace(char::is_control, " ");
-        drop(match finding {
-            Ok(what) => writeln!(std::io::stdout(), "ok    {check}: {}", plain(what)),
-            Err((what, fix)) => writeln!(std::io::stdout(), "FAIL  {check}: {}\n      fix: {fix}", plain(what)),
-        });
+        match finding {
+            Ok(what) => print("ok", check, &what),
+            Err((what, fix)) => {
+                print("FAIL", check, &what);
+                print("", "fix", &fix);
+            }
+        }
     }
+}
+
+/// The text may come from a daemon or a driver, so it must not control the terminal.
+fn print(verdict: &str, check: &str, text: &str) {
+    drop(writeln!(std::io::stdout(), "{verdict:5} {check}: {}", text.replace(char::is_control, " ")));
 }
 
 pub async fn check(servers: Servers) -> anyhow::Result<ExitCode> {
@@ -55,6 +63,9 @@ pub async fn check(servers: Servers) -> anyhow::Result<ExitCode> {
     report.add("loader", find_loader());
     report.add(".icd file", find_icd_file());
     let mut connected = false;
+    if servers.addresses().into_iter().any(|address| matches!(address, Ok(Address::Unix(_)))) {
+        check_agents(&mut report).await;
+    }
     for address in servers.addresses() {
         match address {
             Ok(address) => connected |= check_server(&address, &mut report).await,
@@ -73,6 +84,20 @@ pub async fn check(servers: Servers) -> anyhow::Result<ExitCode> {
         }
     }
     Ok(if report.failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+/// Tests this machine's drivers, as this user and with these variables.
+async fn check_agents(report: &mut Report) {
+    for name in AgentName::defaults() {
+        match Agent::check(&name).await {
+            Err(error) => report.add("agent", Err(problem(format!("{error:#}"), "correct what that names"))),
+            Ok(findings) => findings.into_iter().for_each(|it| match (it.passed, it.remedy.is_empty()) {
+                (true, _) => report.add(&it.check, Ok(it.text)),
+                (false, true) => print("note", &it.check, &it.text),
+                (false, false) => report.add(&it.check, Err((it.text, it.remedy))),
+            }),
+        }
+    }
 }
 
 fn find_loader() -> Result<String, Problem> {
@@ -139,7 +164,10 @@ async fn check_server(address: &Address, report: &mut Report) -> bool {
     };
     report.add("sandbox", sandbox);
     if hello.devices.is_empty() {
-        report.add("devices", Err(problem("the server offers none", "on the server, `ferricl device list` says why")));
+        report.add(
+            "devices",
+            Err(problem("the server offers none", "on the server, `ferricl device list` and `ferricl doctor` say why")),
+        );
     }
     for (id, reason) in &hello.broken_devices {
         let fix = "on the server, do what that says, and then run `ferricl device reset` on the device";

@@ -119,6 +119,11 @@ impl Device {
         // SAFETY: a root device is always live.
         unsafe { query!(self.handle, clGetDeviceInfo(name)) }
     }
+
+    pub fn platform_info(self, name: cl::cl_platform_info) -> Result<Answer> {
+        // SAFETY: a platform is always live.
+        unsafe { query!(self.platform, clGetPlatformInfo(name)) }
+    }
 }
 
 /// A context of one device. It lasts as long as the process.

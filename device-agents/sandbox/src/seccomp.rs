@@ -7,17 +7,18 @@ use seccompiler::{
     BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
     SeccompRule,
 };
+use syscalls::Sysno;
 
 #[derive(Clone, Copy)]
-pub(crate) enum Policy {
+pub(crate) enum Policy<'a> {
     /// A worker or a compile job: it computes, and talks over the descriptors that it holds.
     Computation,
     /// The compiler's parent, which reads no client's bytes. Its children narrow this to `Computation`.
     Zygote,
     /// An emulator, which must be started and load its libraries.
     Emulator,
-    /// A vendor's driver, which uses files and devices and may run a linker.
-    Driver,
+    /// A vendor's driver, which uses files and devices and may run a linker. The operator may allow it more calls.
+    Driver(&'a [Sysno]),
 }
 
 type Rules = BTreeMap<c_long, Vec<SeccompRule>>;
@@ -180,6 +181,10 @@ const DRIVING_ON_X86: &[c_long] = &[
 #[cfg(not(target_arch = "x86_64"))]
 const DRIVING_ON_X86: &[c_long] = &[];
 
+/// See [`ignored_calls`].
+const SCHEDULING: &[c_long] =
+    &[libc::SYS_sched_setaffinity, libc::SYS_sched_setparam, libc::SYS_sched_setscheduler, libc::SYS_setpriority];
+
 /// From now on, no thread of the process can start another process or program.
 pub(crate) fn forbid_programs() -> Result<(), seccompiler::Error> {
     let thread = u64::from(libc::CLONE_THREAD.cast_unsigned());
@@ -192,13 +197,16 @@ pub(crate) fn forbid_programs() -> Result<(), seccompiler::Error> {
     seccompiler::apply_filter_all_threads(&compile(rules, errno(libc::EPERM), SeccompAction::Allow)?)
 }
 
-pub(crate) fn restrict(policy: Policy) -> Result<(), seccompiler::Error> {
+pub(crate) fn restrict(policy: Policy<'_>) -> Result<(), seccompiler::Error> {
     let hide_clone3 = Rules::from([(libc::SYS_clone3, Vec::new())]);
     apply(hide_clone3, errno(libc::ENOSYS), SeccompAction::Allow)?;
+    if let Policy::Driver(more) = policy {
+        apply(ignored_calls(more)?, errno(0), SeccompAction::Allow)?;
+    }
     apply(rules(policy)?, SeccompAction::Allow, errno(libc::EPERM))
 }
 
-fn rules(policy: Policy) -> Result<Rules, BackendError> {
+fn rules(policy: Policy<'_>) -> Result<Rules, BackendError> {
     let always = |calls: &'static [c_long]| calls.iter().map(|&call| (call, Vec::new()));
     let mut rules: Rules = always(COMPUTING).collect();
     let thread = u64::from(libc::CLONE_THREAD.cast_unsigned());
@@ -224,10 +232,20 @@ fn rules(policy: Policy) -> Result<Rules, BackendError> {
         Policy::Emulator => rules.extend(
             always(LOADING).chain([(libc::SYS_openat, vec![argument(2, SeccompCmpOp::MaskedEq(writing), 0)?])]),
         ),
-        Policy::Driver => {
-            rules.extend(always(LOADING).chain(always(DRIVING)).chain(always(DRIVING_ON_X86)).chain(driver_rules()?))
+        Policy::Driver(more) => {
+            rules.extend([LOADING, DRIVING, DRIVING_ON_X86, SCHEDULING].into_iter().flat_map(always));
+            rules.extend(driver_rules()?.into_iter().chain(more.iter().map(|call| (call.id().into(), Vec::new()))));
         }
     }
+    Ok(rules)
+}
+
+/// Drivers make these calls for their own threads, by id, and ROCm cannot start a thread if they fail. A filter cannot
+/// tell those ids from another process's. So the calls succeed and do nothing, except when a thread sets its own affinity.
+fn ignored_calls(allowed: &[Sysno]) -> Result<Rules, BackendError> {
+    let mut rules: Rules = SCHEDULING.iter().map(|&call| (call, Vec::new())).collect();
+    rules.insert(libc::SYS_sched_setaffinity, vec![argument(0, SeccompCmpOp::Ne, 0)?]);
+    rules.retain(|&call, _| allowed.iter().all(|it| c_long::from(it.id()) != call));
     Ok(rules)
 }
 
@@ -246,6 +264,8 @@ fn driver_rules() -> Result<Rules, BackendError> {
     // Not `F_SETOWN`, which would have signals sent to another process.
     let controls = [libc::F_DUPFD, libc::F_DUPFD_CLOEXEC, libc::F_GETFD, libc::F_SETFD, libc::F_GETFL, libc::F_SETFL];
     let other_request = |request| SeccompCondition::new(1, SeccompCmpArgLen::Dword, SeccompCmpOp::Ne, request);
+    let own = u64::from(std::process::id());
+    let is_own_process = |index| SeccompCondition::new(index, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, own);
     let locks = [libc::F_GETLK, libc::F_SETLK, libc::F_SETLKW, libc::F_ADD_SEALS];
     Ok(Rules::from([
         (libc::SYS_clone, vec![argument(0, SeccompCmpOp::MaskedEq(namespaces.cast_unsigned().into()), 0)?]),
@@ -253,7 +273,8 @@ fn driver_rules() -> Result<Rules, BackendError> {
         (libc::SYS_fcntl, one_of(1, controls.into_iter().chain(locks))?),
         (libc::SYS_ioctl, vec![SeccompRule::new(SET_OWNER.map(other_request).into_iter().collect::<Result<_, _>>()?)?]),
         (libc::SYS_prctl, one_of(0, [libc::PR_SET_NAME, libc::PR_GET_NAME, libc::PR_SET_NO_NEW_PRIVS])?),
-        (libc::SYS_sched_setaffinity, one_of(0, [0])?),
+        // Mesa asks whether two of its descriptors are one file.
+        (libc::SYS_kcmp, vec![SeccompRule::new(vec![is_own_process(0)?, is_own_process(1)?])?]),
     ]))
 }
 
