@@ -18,4 +18,5 @@ mod link;
 mod lock;
 mod log;
 mod object;
+mod stats;
 mod trace;

@@ -1,6 +1,7 @@
 //! `FERRICL_TRACE=FILE`: a timeline in Chrome's JSON trace format, which Perfetto opens.
 //!
-//! The file is whole after every event, so a program that crashes leaves a trace too.
+//! The file is whole after every event, so a program that crashes leaves a trace too. The spans also go to the
+//! `stats` module.
 
 use std::cell::Cell;
 use std::fmt;
@@ -12,44 +13,52 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
+use ferricl_proto::stats::Tally;
 use serde_json::Value;
 
 use crate::host::fork::PerProcess;
 use crate::lock::Lock;
-use crate::log;
+use crate::{log, stats};
 
 const VARIABLE: &str = "FERRICL_TRACE";
 
 /// Ends the file. Each event is written over it.
 const END: &str = "\n]\n";
 
-/// The file, and the time at which the trace starts.
-static SETTING: LazyLock<Option<(PathBuf, Instant)>> =
-    LazyLock::new(|| Some((std::env::var_os(VARIABLE).filter(|path| !path.is_empty())?.into(), Instant::now())));
+static PATH: LazyLock<Option<PathBuf>> =
+    LazyLock::new(|| std::env::var_os(VARIABLE).filter(|path| !path.is_empty()).map(PathBuf::from));
 
-/// The time since the trace started, if there is one.
+static START: LazyLock<Option<Instant>> = LazyLock::new(|| (PATH.is_some() || stats::is_on()).then(Instant::now));
+
+/// The time since the program first used the library, if anything is being timed.
 pub fn now() -> Option<Duration> {
-    SETTING.as_ref().map(|(_, start)| start.elapsed())
+    START.as_ref().map(Instant::elapsed)
 }
 
 /// A stretch of this thread's time, which ends when this is dropped.
-pub struct Span<'a> {
-    category: &'a str,
-    name: &'a str,
+pub struct Span {
+    /// `None` for a round trip.
+    call: Option<&'static str>,
     start: Duration,
 }
 
-impl<'a> Span<'a> {
-    pub fn start(category: &'a str, name: &'a str) -> Option<Self> {
-        now().map(|start| Self { category, name, start })
+impl Span {
+    pub fn call(name: &'static str) -> Option<Self> {
+        now().map(|start| Self { call: Some(name), start }).inspect(|_| stats::enter_call(name))
+    }
+
+    pub fn round_trip() -> Option<Self> {
+        now().map(|start| Self { call: None, start })
     }
 }
 
-impl Drop for Span<'_> {
+impl Drop for Span {
     fn drop(&mut self) {
-        let Self { category, name, start } = *self;
-        let (ts, dur) = (micros(start), micros(now().unwrap_or(start).saturating_sub(start)));
-        record(format_args!(r#""ph":"X","cat":"{category}","name":{},"ts":{ts},"dur":{dur}"#, Value::from(name)));
+        let time = now().unwrap_or_default().saturating_sub(self.start);
+        self.call.map_or_else(|| stats::waited(time), |_| stats::leave_call());
+        let (category, name) = self.call.map_or(("round trip", "wait for the server"), |name| ("call", name));
+        let (ts, dur) = (micros(self.start), micros(time));
+        record(format_args!(r#""ph":"X","cat":"{category}","name":"{name}","ts":{ts},"dur":{dur}"#));
     }
 }
 
@@ -64,6 +73,12 @@ pub struct DeviceSpan {
 
 pub fn record_device_span(DeviceSpan { category, name, size, times }: DeviceSpan, device: &str) {
     static COUNT: AtomicU32 = AtomicU32::new(0);
+    if category == "kernel" {
+        stats::count(|stats| Tally::new(1, times[1].saturating_sub(times[0])).add_to(&mut stats.kernels, &name));
+    }
+    if PATH.is_none() {
+        return;
+    }
     let (id, name, device) = (COUNT.fetch_add(1, Ordering::Relaxed), Value::from(name), Value::from(device));
     let args = format!(r#""args":{{"device":{device},"size":{size:?}}}"#);
     for (phase, ts) in ["b", "e"].into_iter().zip(times.map(micros)) {
@@ -73,7 +88,7 @@ pub fn record_device_span(DeviceSpan { category, name, size, times }: DeviceSpan
 
 fn record(fields: fmt::Arguments<'_>) {
     static OUTPUT: PerProcess<Lock<Option<Output>>> = PerProcess::new();
-    let Some((path, _)) = &*SETTING else { return };
+    let Some(path) = &*PATH else { return };
     let complain = |error: &io::Error| log::error(format_args!("{VARIABLE}: cannot write {}: {error}", path.display()));
     let mut output = OUTPUT.get_or_init(|| Lock::new(Output::create(path).inspect_err(complain).ok())).lock();
     output.take_if(|output| output.append(fields).inspect_err(complain).is_err());

@@ -1,6 +1,7 @@
 //! The messages that clients, the daemon and its agents exchange. This crate does no I/O.
 
 pub mod selection;
+pub mod stats;
 pub mod ti;
 
 /// The public protocol, between clients and the daemon.

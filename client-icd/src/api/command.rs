@@ -19,6 +19,7 @@ use crate::object::heap::Indirect;
 use crate::object::{
     CommandBuffer, Event, Image, MIN_SHARED_BYTES, Memory, MemoryRegion, Queue, Use, svm, wait, with_results,
 };
+use crate::stats;
 
 /// A shorter transfer goes through the ring, so that the device need not wait for this process, unless it blocks.
 const MIN_HOST_ACCESS_BYTES: usize = 512 << 10;
@@ -208,7 +209,10 @@ impl Command {
             return self.refresh(area, true, false);
         }
         match self.shared_bytes(area, &target) {
-            Some(source) => self.copy_on_host(area, [source, target], area.read()),
+            Some(source) => {
+                stats::count(|stats| stats.read += target.bytes() as u64);
+                self.copy_on_host(area, [source, target], area.read())
+            }
             None => self.transfer(area, Work::Read(area.region, target), &[area.read()]),
         }
     }
@@ -218,7 +222,10 @@ impl Command {
             return self.discard(area);
         }
         match self.shared_bytes(area, &source) {
-            Some(target) => self.copy_on_host(area, [source, target], area.written()),
+            Some(target) => {
+                stats::count(|stats| stats.written += source.bytes() as u64);
+                self.copy_on_host(area, [source, target], area.written())
+            }
             None => self.transfer(area, Work::Write(area.region, source), &[area.written()]),
         }
     }

@@ -53,8 +53,8 @@ pub trait Call<F, Arguments> {
 }
 
 /// Runs the body of an entry point. No panic gets past this.
-fn guard<T>(name: &str, body: &mut dyn FnMut() -> Result<T>) -> Result<T> {
-    let _span = Span::start("call", name);
+fn guard<T>(name: &'static str, body: &mut dyn FnMut() -> Result<T>) -> Result<T> {
+    let _span = Span::call(name);
     let panicked = |_| Err(error!(CL_OUT_OF_HOST_MEMORY, "the call met a bug in ferricl"));
     catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(panicked).inspect_err(|error| explain(name, error))
 }

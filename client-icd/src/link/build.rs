@@ -11,9 +11,10 @@ use bytes::Bytes;
 use ferricl_includes::Allowlist;
 use ferricl_net::connect::{self, QUEUE_HEADER};
 use ferricl_proto::MAX_MESSAGE_BYTES;
+use ferricl_proto::stats::Tally;
 use ferricl_proto::v1::build_request::Request;
 use ferricl_proto::v1::build_response::Response;
-use ferricl_proto::v1::{BuildJob, BuildRequest, BuildResult, SourceFile};
+use ferricl_proto::v1::{BinaryType, BuildJob, BuildRequest, BuildResult, SourceFile};
 use prost::Message;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
@@ -22,7 +23,7 @@ use tonic::{Code, Status};
 use super::protocol::{Retry, STEADY};
 use super::server::{RemoteDevice, Server, explain, is_dropped, queue_ms};
 use crate::error::Result;
-use crate::log;
+use crate::{log, stats};
 
 const MAX_FILE_BYTES: u64 = MAX_MESSAGE_BYTES as u64 / 2;
 
@@ -33,11 +34,15 @@ pub async fn build(device: &RemoteDevice, mut job: BuildJob) -> Result<BuildResu
     if job.encoded_len() >= MAX_MESSAGE_BYTES {
         return Err(failed(format!("the sources are larger than {} MiB", MAX_MESSAGE_BYTES >> 20)));
     }
-    let mut retry = Retry::default();
+    let (mut retry, began) = (Retry::default(), Instant::now());
     loop {
         let start = Instant::now();
         let failure = match try_build(&device.server, job.clone()).await {
-            Ok(result) => return Ok(result),
+            Ok(result) => {
+                let tally = Tally::new((job.output() != BinaryType::None).into(), began.elapsed());
+                stats::count(|stats| tally.add_to(&mut stats.builds, &job.device_id));
+                return Ok(result);
+            }
             Err(failure) => failure,
         };
         // An attempt that never connected does not show that the network works, however long it took.
@@ -64,7 +69,10 @@ async fn try_build(server: &Server, job: BuildJob) -> Result<BuildResult, Status
     let mut responses = client.build(request).await?.into_inner();
     loop {
         match responses.message().await?.and_then(|it| it.response) {
-            Some(Response::Wanted(path)) => send(Request::File(serve(&mut allowlist, path))),
+            Some(Response::Wanted(path)) => {
+                stats::extra_trip("an included file");
+                send(Request::File(serve(&mut allowlist, path)));
+            }
             Some(Response::Result(result)) => return Ok(result),
             None => return Err(Status::internal("the daemon sent no result")),
         }

@@ -141,7 +141,7 @@ impl EventLoop {
 
     /// Runs the connections until `future` is ready. It must leave its I/O and timers to spawned tasks.
     pub fn wait<T>(&self, future: impl Future<Output = T>) -> T {
-        let _span = Span::start("round trip", "wait for the server");
+        let _span = Span::round_trip();
         self.sleep_on(future)
     }
 
@@ -162,7 +162,7 @@ impl EventLoop {
                 if let Poll::Ready(value) = check(None) {
                     break Some(value);
                 }
-                span = span.or_else(|| Span::start("round trip", "wait for the server"));
+                span = span.or_else(Span::round_trip);
                 if std::mem::take(&mut moved) {
                     spin.restart();
                     quiet_since = None;
@@ -183,7 +183,7 @@ impl EventLoop {
         } else if let Poll::Ready(value) = check(None) {
             return value;
         }
-        let _span = span.or_else(|| Span::start("round trip", "wait for the server"));
+        let _span = span.or_else(Span::round_trip);
         self.sleep_on(poll_fn(|cx| check(Some(cx.waker()))))
     }
 
@@ -197,7 +197,7 @@ impl EventLoop {
         }
     }
 
-    fn sleep_on<T>(&self, future: impl Future<Output = T>) -> T {
+    pub(super) fn sleep_on<T>(&self, future: impl Future<Output = T>) -> T {
         if is_exiting() {
             self.hand_over();
             // Version 0.4 of pollster uses no thread-local storage.

@@ -7,13 +7,14 @@ use std::time::{Duration, Instant};
 
 use ferricl_proto::PROTOCOL_VERSION;
 use ferricl_proto::v1::command::Command;
+use ferricl_proto::v1::enqueue::Operation;
 use ferricl_proto::v1::release::Object;
 use ferricl_proto::v1::{CreateQueue, OpenSession};
 use tokio::sync::Semaphore;
 
 use super::event_loop::{self, EventLoop};
 use super::grpc;
-use super::protocol::{COMMAND_WEIGHT, Submission, Watcher};
+use super::protocol::{COMMAND_WEIGHT, Submission, Watcher, Work};
 use super::ring::RingTransport;
 use super::server::{QUEUE_TIME, RemoteDevice, queue_ms};
 use super::shared::Shared;
@@ -21,7 +22,7 @@ use crate::error::{Error, Result};
 use crate::host::fork::PerProcess;
 use crate::host::region::HostRegion;
 use crate::lock::Lock;
-use crate::log;
+use crate::{log, stats};
 
 /// A thread stops to send once it has enqueued this much. A ring is sent to more often, since that needs no system call.
 const GRPC_SEND_WEIGHT: usize = 256 * COMMAND_WEIGHT;
@@ -78,7 +79,6 @@ impl Session {
         pub fn send(&self, command: Command);
         pub fn release(&self, object: Object);
         pub fn create_user_event(&self, is_foreign: bool) -> u64;
-        pub fn set_user_event(&self, event: u64, failure: Option<&Error>);
         pub fn want_starts(&self);
         pub fn take_failure(&self, queue: u64) -> Result;
         pub fn acknowledge(&self, queue: u64, event: u64, in_order: bool);
@@ -95,7 +95,17 @@ impl Session {
     /// Enqueues a command, and returns the id of its event.
     pub fn submit(self: &Arc<Self>, mut submission: Submission) -> Result<u64> {
         self.start();
+        if stats::is_on() {
+            count(&submission.work);
+        }
         self.shared.with(|state, _| state.submit(&mut submission))
+    }
+
+    pub fn set_user_event(&self, event: u64, failure: Option<&Error>) {
+        if stats::is_on() && event_loop::is_current_thread() {
+            stats::answered_reports("a command that the library held back");
+        }
+        self.shared.with(|state, _| state.set_user_event(event, failure));
     }
 
     /// Sends the commands that have piled up, and waits if the device is far behind. Call it with no lock held.
@@ -110,7 +120,7 @@ impl Session {
             return;
         }
         if !has_ring {
-            self.event_loop.wait(tokio::task::yield_now());
+            self.event_loop.sleep_on(tokio::task::yield_now());
         }
         Self::wait(std::slice::from_ref(self), |waker| {
             self.shared.with(|state, wakers| {
@@ -171,6 +181,7 @@ impl Session {
             client_name: program.file_name().unwrap_or_default().to_string_lossy().into_owned(),
             resumption: None,
             queue_ms: queue_ms(start),
+            ..OpenSession::default()
         };
         if let Some(socket) = device.server.ring_socket()
             && let Some(cause) = self.ring.run(socket, &open(), self.event_loop).await
@@ -184,6 +195,19 @@ impl Session {
     fn end(&self, cause: &str) {
         self.ring.detach();
         self.shared.lose(cause);
+    }
+}
+
+/// Adds a command to the program's statistics.
+fn count(work: &Work) {
+    stats::count(|stats| match work {
+        Work::Write(_, source) => stats.written += source.bytes() as u64,
+        Work::Read(_, target) => stats.read += target.bytes() as u64,
+        Work::Device(Operation::Write(write)) => stats.written += write.data.len() as u64,
+        _ => {}
+    });
+    if event_loop::is_current_thread() {
+        stats::answered_reports("a transfer that the library held back");
     }
 }
 

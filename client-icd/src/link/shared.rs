@@ -6,12 +6,13 @@ use std::task::{Poll, Waker};
 
 use ferricl_ipc::streaming;
 use ferricl_proto::v1::ReportBatch;
+use ferricl_proto::v1::report::Report;
 
 use super::protocol::{Action, Batch, Completed, Decoded, Decoder, Destination, SessionState, Source, Violation};
 use super::server::RemoteDevice;
 use crate::host::stdio;
 use crate::lock::Lock;
-use crate::{log, trace};
+use crate::{log, stats, trace};
 
 /// A copy that bypasses the cache ends with a fence, so shorter runs are copied normally.
 const MIN_STREAMED_RUN: usize = 8 << 10;
@@ -77,7 +78,11 @@ impl Shared {
     }
 
     pub fn handle(&self, batch: ReportBatch) -> Result<(), Violation> {
+        stats::reports_arrived();
         for report in batch.reports.into_iter().filter_map(|report| report.report) {
+            if matches!(report, Report::Ready(_)) {
+                stats::answered_reports("a transfer that had to wait for its turn");
+            }
             match self.with(|state, _| state.handle(report))? {
                 None => {}
                 Some(Action::Store(destination, at, bytes)) => store(&destination, at, bytes.len(), &mut &*bytes)?,

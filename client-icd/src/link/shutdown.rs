@@ -12,9 +12,9 @@ use bytes::Bytes;
 use ferricl_net::connect;
 
 use super::event_loop;
-use crate::host;
 use crate::host::fork::{ParentOnly, PerProcess};
 use crate::lock::Lock;
+use crate::{host, stats};
 
 /// The longest that an exit is held up, for example by a daemon that has stopped reading.
 const LIMIT: Duration = Duration::from_secs(1);
@@ -65,7 +65,7 @@ pub fn guard_until_flushed(message: Bytes, guard: ExitGuard, waiters: FlushWaite
     Bytes::from_owner(Guarded(message, guard, waiters))
 }
 
-/// Keeps a connection's socket from forked children, and releases the guards that wait for it to be flushed.
+/// Keeps a connection's socket from forked children, counts its bytes, and releases the guards that wait for it to be flushed.
 pub struct SocketWatcher {
     pub _unshared: ParentOnly,
     pub waiters: FlushWaiters,
@@ -74,5 +74,13 @@ pub struct SocketWatcher {
 impl connect::SocketWatcher for SocketWatcher {
     fn flushed(&self) {
         self.waiters.lock().clear();
+    }
+
+    fn sent(&self, bytes: usize) {
+        stats::count(|stats| stats.sent += bytes as u64);
+    }
+
+    fn received(&self, bytes: usize) {
+        stats::count(|stats| stats.received += bytes as u64);
     }
 }

@@ -184,6 +184,7 @@ impl Program {
         notify: Option<callbacks::Callback>,
     ) -> Result {
         self.begin(&jobs, options)?;
+        crate::stats::ask();
         let (program, event_loop) = (self.clone(), self.context.event_loop());
         let Some(notify) = notify else { return event_loop.run(async move { program.run(jobs).await })? };
         event_loop.spawn(async move {

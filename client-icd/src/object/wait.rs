@@ -8,6 +8,7 @@ use opencl_sys::{CL_COMPLETE, CL_RUNNING};
 use super::results::with_results;
 use super::{Event, Queue};
 use crate::error::Result;
+use crate::stats;
 
 /// Waits for an event, and returns the reason if it failed.
 pub fn for_event(event: &Arc<Event>) -> Result {
@@ -16,6 +17,7 @@ pub fn for_event(event: &Arc<Event>) -> Result {
 
 /// Like [`for_event`], but a failure is left for the queue to report too.
 fn without_acknowledging(event: &Arc<Event>) -> Result {
+    stats::ask();
     let outcome = with_results(event).wait_for_command();
     if let Some((queue, (_, id))) = event.queue.as_ref().filter(|queue| queue.is_in_order()).zip(event.home.get()) {
         queue.note_finished(*id);

@@ -78,6 +78,7 @@ impl Compute {
             withholds_a_device,
             broken_devices: all.failures_for(&user).into_iter().collect(),
             is_full: !self.sessions.has_room_for(&user),
+            ..HelloResponse::default()
         }))
     }
 }

@@ -16,6 +16,7 @@ mod parcels;
 mod recording;
 mod relay;
 mod resume;
+mod stats;
 
 use std::io::{Write, stdin};
 

@@ -110,6 +110,11 @@ impl Tracker {
         }
     }
 
+    /// How many more bytes are sure to belong to the message that has begun.
+    pub fn rest_of_message(&self) -> usize {
+        self.body_left.max(1)
+    }
+
     pub fn is_between_messages(&self) -> bool {
         self.header_seen == 0 && self.body_left == 0
     }

@@ -263,6 +263,10 @@ fn endpoint(address: &Address) -> Endpoint {
 pub trait SocketWatcher: Send + Unpin + 'static {
     /// Everything that HTTP/2 and TLS had buffered is now with the kernel.
     fn flushed(&self) {}
+
+    fn sent(&self, _bytes: usize) {}
+
+    fn received(&self, _bytes: usize) {}
 }
 
 impl SocketWatcher for () {}
@@ -328,10 +332,12 @@ struct Socket<W> {
 
 impl<W: SocketWatcher> AsyncRead for Socket<W> {
     fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        match &mut self.get_mut().stream {
+        let (Self { watcher, stream }, before) = (self.get_mut(), buf.filled().len());
+        let read = match stream {
             Stream::Tcp(stream) => Pin::new(stream).poll_read(cx, buf),
             Stream::Unix(stream) => Pin::new(stream).poll_read(cx, buf),
-        }
+        };
+        read.map_ok(|()| watcher.received(buf.filled().len() - before))
     }
 }
 
@@ -358,7 +364,7 @@ impl<W: SocketWatcher> AsyncWrite for Socket<W> {
                 }
             };
             if !sent.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
-                return Poll::Ready(sent);
+                return Poll::Ready(sent.inspect(|&bytes| self.watcher.sent(bytes)));
             }
         }
     }

@@ -99,7 +99,7 @@ impl Decoder {
             Stage::Head(length) => match bulk::batch_head(&self.gathered, bulk::REPORTS_FIELD, length) {
                 Some(bulk::Head { event, count, first }) => {
                     let report = Some(Kind::Data(Data { event, bytes: first.to_vec().into() }));
-                    batch = Some(ReportBatch { reports: vec![Report { report }], received: 0 });
+                    batch = Some(ReportBatch { reports: vec![Report { report }], ..ReportBatch::default() });
                     Stage::Bytes { event, left: count - first.len() }
                 }
                 None => {

@@ -200,8 +200,9 @@ fn a_lost_session_hands_back_its_commands_and_accepts_no_more() {
 
 #[test]
 fn reports_decode_the_same_however_their_bytes_are_cut() {
-    let batch =
-        |report| frame::encode(&ReportBatch { reports: vec![v1::Report { report: Some(report) }], received: 0 });
+    let batch = |report| {
+        frame::encode(&ReportBatch { reports: vec![v1::Report { report: Some(report) }], ..Default::default() })
+    };
     let printed = Report::Printed(vec![b'x'; 5000].into());
     let stream = [data(1, 5000), printed.clone(), completion(1, 0)].map(|report| batch(report).unwrap()).concat();
     for size in [1, 2, 5, 31, 37, 4999, stream.len()] {

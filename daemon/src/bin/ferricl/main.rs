@@ -15,6 +15,7 @@ mod options;
 mod private;
 mod run;
 mod serve;
+mod stats;
 mod table;
 
 use std::path::PathBuf;

@@ -5,13 +5,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{ExitCode, ExitStatus, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use ferricl_daemon::devices::Devices;
 use ferricl_daemon::host::paths;
 use ferricl_daemon::host::process::{has_signal, is_traced};
+use ferricl_daemon::log;
 use ferricl_daemon::server::serve_privately;
 use ferricl_net::address::{DEVICE_VARIABLE, POOL_VARIABLE, SERVERS_VARIABLE};
 use ferricl_proto::STRICT_BOUNDS_VARIABLE;
@@ -21,7 +22,7 @@ use signal_hook::iterator::{Handle, SignalsInfo};
 use tokio::process::{Child, Command};
 
 use crate::options::Servers;
-use crate::private;
+use crate::{private, stats};
 
 /// The exit statuses that `env` uses for its own failures.
 pub const OWN_FAILURE: u8 = 125;
@@ -46,6 +47,9 @@ pub struct Options {
     /// Debug the command's kernels in gdb, on a private daemon
     #[arg(long)]
     debug: bool,
+    /// End with where the time went: kernels, builds, bytes each way and round trips
+    #[arg(long)]
+    stats: bool,
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -97,6 +101,11 @@ async fn run_command(
         // The keyboard is gdb's, Ctrl-C included.
         command.stdin(Stdio::null()).process_group(0).env(STRICT_BOUNDS_VARIABLE, "1");
     }
+    let (counts, start) = (options.stats.then(|| vendors.join("stats")), Instant::now());
+    if let Some(counts) = &counts {
+        fs::create_dir(counts).with_context(|| format!("cannot make {}", counts.display()))?;
+        command.env(ferricl_proto::stats::VARIABLE, counts);
+    }
     let mut child = command
         .args([TIED, &std::process::id().to_string(), "--"])
         .args(&options.command)
@@ -110,7 +119,13 @@ async fn run_command(
         .spawn()
         .context("cannot start the command")?;
     let _forwarding = signals.forward_to(&child);
-    Ok(child.wait().await?)
+    let status = child.wait().await?;
+    match counts.as_deref().map(stats::read) {
+        Some(Ok(counts)) => log::say(&stats::describe(&counts, start.elapsed())),
+        Some(Err(error)) => log::say(&format!("ferricl: cannot read the command's statistics: {error}")),
+        None => {}
+    }
+    Ok(status)
 }
 
 /// Runs the command in place of this process, so that it is killed if `ferricl run` is.
