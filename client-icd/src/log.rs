@@ -36,6 +36,10 @@ pub fn check_setting() {
     }
 }
 
+pub fn is_verbose() -> bool {
+    *LEVEL == Some(Level::Warn)
+}
+
 /// Reports what no error code can explain: a missing server, a lost device, a kernel's fault.
 pub fn error(message: impl Display) {
     write(&Level::Error, message);

@@ -6,6 +6,7 @@ pub mod diff;
 pub mod faults;
 pub mod fork;
 pub mod pages;
+pub mod private_daemon;
 mod protection;
 pub mod region;
 pub mod stdio;

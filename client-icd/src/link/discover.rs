@@ -1,18 +1,22 @@
 //! Finds the servers that a program is to use, and asks them all at once for their devices.
 
+use std::io::ErrorKind;
 use std::time::Duration;
 
 use ferricl_net::address::{Address, DEVICE_VARIABLE, POOL_VARIABLE, SERVERS_VARIABLE};
 use ferricl_net::connect::{NAMED_DEADLINE, deadline_or, is_deadline_stated};
+use ferricl_net::on_demand;
 use ferricl_net::saved::Saved;
 use ferricl_proto::selection;
+use tokio::net::UnixStream;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout_at};
 use uuid::Uuid;
 
-use super::event_loop;
+use super::event_loop::{self, EventLoop};
 use super::server::{RemoteDevice, Server};
 use crate::error::Result;
+use crate::host::private_daemon;
 use crate::log;
 
 /// Every OpenCL program on the machine asks for ferricl's devices, so a daemon at a default socket gets less time than one
@@ -31,13 +35,14 @@ type Answer = Option<Result<Vec<RemoteDevice>, String>>;
 /// Says on standard error why any server has no device to offer.
 pub fn discover() -> Result<Vec<RemoteDevice>> {
     log::check_setting();
-    let (mut addresses, mut deadline, mut advice) = (named(), NAMED_DEADLINE, String::new());
-    let addresses = addresses.get_or_insert_with(|| {
-        (deadline, advice) = (DEFAULT_DEADLINE, format!("; start `ferricl serve`, or set {SERVERS_VARIABLE}"));
-        Address::default_sockets()
-    });
+    let (named, is_pool) = (named(), is_set(POOL_VARIABLE, false));
+    let deadline = if named.is_some() { NAMED_DEADLINE } else { DEFAULT_DEADLINE };
     let deadline = deadline_or(deadline).inspect_err(|mistake| log::error(mistake)).unwrap_or(deadline);
-    let (event_loop, is_pool) = (event_loop::get()?, is_pool());
+    let event_loop = event_loop::get()?;
+    let (addresses, advice) = match named {
+        Some(addresses) => (addresses, String::new()),
+        None => (local(event_loop)?, format!("; start `ferricl serve`, or set {SERVERS_VARIABLE}")),
+    };
     let answers = event_loop.run(ask_all(addresses.clone(), deadline, is_pool))?;
     let (mut offers, mut causes) = (Vec::new(), Vec::new());
     for (address, answer) in addresses.iter().zip(answers) {
@@ -59,13 +64,30 @@ pub fn discover() -> Result<Vec<RemoteDevice>> {
     Ok(devices)
 }
 
+/// The default sockets, or if no daemon is there, that of a private one.
+fn local(event_loop: &'static EventLoop) -> Result<Vec<Address>> {
+    let sockets = Address::default_sockets();
+    let command = is_set(on_demand::VARIABLE, true).then(private_daemon::installed).flatten();
+    let (Some(command), [Address::Unix(socket)]) = (command, &sockets[..]) else { return Ok(sockets) };
+    let socket = socket.clone();
+    // A daemon that is closed to this user is running all the same.
+    let error = event_loop.run(async { UnixStream::connect(socket).await.err().map(|error| error.kind()) })?;
+    if !matches!(error, Some(ErrorKind::NotFound | ErrorKind::ConnectionRefused)) {
+        return Ok(sockets);
+    }
+    let started =
+        private_daemon::start(&command, log::is_verbose(), deadline_or(NAMED_DEADLINE).unwrap_or(NAMED_DEADLINE));
+    Ok(vec![started.map_err(|cause| error!(CL_OUT_OF_RESOURCES, "cannot start a private daemon: {cause}"))?])
+}
+
 /// The valid, distinct addresses in `FERRICL_SERVERS`, or else in the saved servers. `None` if neither lists any.
 fn named() -> Option<Vec<Address>> {
     let listed = std::env::var_os(SERVERS_VARIABLE).unwrap_or_default();
     let blame = |mistake| format!("{SERVERS_VARIABLE}: {mistake}");
     let mut entries: Vec<_> = Address::parse_list(&listed.to_string_lossy()).map(|it| it.map_err(blame)).collect();
     if entries.is_empty() {
-        entries.extend(Saved::read().inspect_err(|problem| log::error(problem)).unwrap_or_default().addresses());
+        // A file that cannot be read may name a server, so this machine does not stand in.
+        entries = Saved::read().map_or_else(|problem| vec![Err(problem)], |saved| saved.addresses().collect());
     }
     let mut addresses = Vec::new();
     for entry in &entries {
@@ -78,14 +100,15 @@ fn named() -> Option<Vec<Address>> {
     (!entries.is_empty()).then_some(addresses)
 }
 
-fn is_pool() -> bool {
-    let text = std::env::var_os(POOL_VARIABLE).unwrap_or_default();
+fn is_set(variable: &str, default: bool) -> bool {
+    let text = std::env::var_os(variable).unwrap_or_default();
     match text.to_string_lossy().trim().to_ascii_lowercase().as_str() {
         "1" | "true" | "yes" | "on" => true,
-        "" | "0" | "false" | "no" | "off" => false,
+        "0" | "false" | "no" | "off" => false,
+        "" => default,
         _ => {
-            log::error(format_args!("{POOL_VARIABLE} is {text:?}, not 1 or 0"));
-            false
+            log::error(format_args!("{variable} is {text:?}, not 1 or 0"));
+            default
         }
     }
 }

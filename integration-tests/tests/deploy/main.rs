@@ -8,6 +8,7 @@ mod discovery;
 #[path = "../daemon/grpc.rs"]
 mod grpc;
 mod install;
+mod on_demand;
 mod plugin;
 mod precompiled;
 mod service;

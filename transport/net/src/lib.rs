@@ -2,6 +2,7 @@
 
 pub mod address;
 pub mod connect;
+pub mod on_demand;
 pub mod resume;
 pub mod saved;
 pub mod tls;

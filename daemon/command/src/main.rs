@@ -1,4 +1,4 @@
-//! The `ferricl` command. Each subcommand has a module, and the daemon itself is this package's library.
+//! The `ferricl` command. Each subcommand has a module, and the daemon itself is a library.
 
 #![forbid(unsafe_code)]
 
@@ -11,8 +11,10 @@ mod doctor;
 mod health;
 mod help;
 mod manage;
+mod on_demand;
 mod options;
 mod private;
+mod register;
 mod run;
 mod serve;
 mod stats;
@@ -33,7 +35,7 @@ use crate::options::Servers;
 
 /// OpenCL devices, served over gRPC.
 #[derive(Parser)]
-#[command(name = "ferricl", version)]
+#[command(name = "ferricl", version = concat!(env!("CARGO_PKG_VERSION"), " (", env!("COMMIT"), ")"))]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -55,6 +57,10 @@ enum Command {
     Discover(discover::Options),
     /// Check the installation and the connection, and say how to fix what fails
     Doctor(Servers),
+    /// Make this installation's library known to the system's OpenCL loader
+    Register(register::Options),
+    /// Undo `register`
+    Unregister(register::Options),
     /// Build programs, C objects and DSP units ahead of time
     Compile(compile::Options),
     #[command(flatten)]
@@ -71,6 +77,8 @@ enum Command {
     ManualPages { dir: PathBuf },
     #[command(name = run::TIED, hide = true)]
     Tied(run::Tied),
+    #[command(name = ferricl_net::on_demand::SUBCOMMAND, hide = true)]
+    OnDemand(on_demand::Options),
 }
 
 fn main() -> ExitCode {
@@ -88,7 +96,9 @@ fn prepare(command: &Command) -> anyhow::Result<()> {
     let is_service = matches!(command, Command::Serve(_) | Command::DevicePlugin(_));
     log::start(if is_service { LevelFilter::INFO } else { LevelFilter::WARN })?;
     keep_freed_memory();
-    if matches!(command, Command::Run(_) | Command::Serve(_) | Command::Doctor(_) | Command::Compile(_)) {
+    let is_on_demand = matches!(command, Command::OnDemand(options) if options.detached);
+    if is_on_demand || matches!(command, Command::Run(_) | Command::Serve(_) | Command::Doctor(_) | Command::Compile(_))
+    {
         survive_file_size_limit()?;
         AgentName::from_environment()?;
         ferricl_abi::precompiled::Processor::chosen().map_err(anyhow::Error::msg)?;
@@ -108,6 +118,10 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Discover(options) => return discover::list(options),
         Command::Tied(tied) => return Ok(run::become_command(&tied)),
         Command::Serve(options) => block_on(serve::serve(options))?,
+        Command::OnDemand(options) if options.detached => block_on(on_demand::serve())?,
+        Command::OnDemand(_) => on_demand::detach()?,
+        Command::Register(options) => register::register(options)?,
+        Command::Unregister(options) => register::unregister(options)?,
         Command::Connect(options) => block_on(connect::connect(options))?,
         Command::Disconnect(options) => connect::disconnect(options)?,
         Command::Manage(command) => block_on(manage::manage(command))?,

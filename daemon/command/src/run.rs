@@ -1,7 +1,6 @@
 //! `ferricl run`: starts a command, passes signals on to it, and with `--debug` attaches gdb to its worker.
 
 use std::ffi::OsString;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{ExitCode, ExitStatus, Stdio};
@@ -10,7 +9,6 @@ use std::{fs, io, thread};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use ferricl_daemon::devices::Devices;
-use ferricl_daemon::host::paths;
 use ferricl_daemon::host::process::{has_signal, is_traced};
 use ferricl_daemon::log;
 use ferricl_daemon::server::serve_privately;
@@ -22,6 +20,7 @@ use signal_hook::iterator::{Handle, SignalsInfo};
 use tokio::process::{Child, Command};
 
 use crate::options::Servers;
+use crate::register;
 use crate::{private, stats};
 
 /// The exit statuses that `env` uses for its own failures.
@@ -65,9 +64,7 @@ pub struct Tied {
 pub async fn run(options: Options) -> anyhow::Result<ExitStatus> {
     let signals = Forwarder::catch()?;
     let dir = private::scratch_dir()?;
-    let library = paths::installed(paths::LIBRARY)?;
-    fs::write(dir.path().join("ferricl.icd"), [library.as_os_str().as_bytes(), b"\n"].concat())
-        .with_context(|| format!("cannot write to {}", dir.path().display()))?;
+    register::write_icd_file(dir.path())?;
     let run = async |servers: &str| run_command(&options, servers, dir.path(), signals).await;
     let saved = (!options.debug).then(|| options.servers.or_saved()).transpose()?;
     if let Some(servers) = saved.as_ref().unwrap_or(&options.servers).named() {

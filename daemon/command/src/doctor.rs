@@ -23,10 +23,10 @@ use ferricl_proto::v1::{self, Triple};
 
 use crate::options::{Servers, named_limit};
 use crate::private;
+use crate::register::VENDORS_DIR;
 use crate::table::explain;
 
 const LOADER: &str = "libOpenCL.so.1";
-const VENDORS_DIR: &str = "/etc/OpenCL/vendors";
 
 /// What is wrong, and how to fix it.
 type Problem = (String, String);
@@ -119,12 +119,10 @@ fn find_icd_file() -> Result<String, Problem> {
     if env::var_os("OCL_ICD_VENDORS").is_some() && !dir.is_dir() {
         return Err(problem(format!("OCL_ICD_VENDORS names {}, not a directory", dir.display()), "unset it"));
     }
-    let fix = |file: &Path| {
-        let library = paths::installed(paths::LIBRARY).map_err(|error| problem(error, "install ferricl-client"))?;
-        let [dir, library, file] = [&dir, &library, file].map(Path::display);
-        let register = format!("mkdir -p '{dir}' && echo '{library}' > '{file}'");
-        Ok::<_, Problem>(format!("start programs with `ferricl run`, or register the driver: {register}"))
-    };
+    let quoted = |path: &Path| format!("'{}'", path.to_string_lossy().replace('\'', r"'\''"));
+    let (command, vendors) = (quoted(&env::current_exe().unwrap_or("ferricl".into())), quoted(&dir));
+    let fix =
+        format!("start programs with `ferricl run`, or register the driver: {command} register --vendors {vendors}");
     let files = fs::read_dir(&dir).into_iter().flatten().flatten().map(|entry| entry.path());
     let files = files.filter(|path| path.extension().is_some_and(|extension| extension == "icd"));
     let mut entries = files.filter_map(|file| Some((fs::read_to_string(&file).ok()?.trim().to_owned(), file)));
@@ -133,8 +131,8 @@ fn find_icd_file() -> Result<String, Problem> {
         Some((named, file)) if !named.contains('/') || Path::new(&named).is_file() => {
             Ok(format!("{} names {named}", file.display()))
         }
-        Some((named, file)) => Err(problem(format!("{} names {named}, which is missing", file.display()), fix(&file)?)),
-        None => Err(problem(format!("none in {} names ferricl", dir.display()), fix(&dir.join("ferricl.icd"))?)),
+        Some((named, file)) => Err(problem(format!("{} names {named}, which is missing", file.display()), fix)),
+        None => Err(problem(format!("none in {} names ferricl", dir.display()), fix)),
     }
 }
 
