@@ -3,6 +3,8 @@
  *   load busy SECONDS ITEMS QUEUES   keeps each queue full of launches of ITEMS items, and prints the items done
  *   load idle                        runs one kernel
  *   load objects|commands|kernels N  makes N buffers, waiting commands or kernels in a source, and prints the seconds
+ *   load transfers MIB N RANDOM SEED writes MIB MiB to N buffers of unequal sizes, reads them back, and prints the seconds
+ *                                    of each. RANDOM bytes of every 64 are random, and the rest are zeros
  *
  * Each prints "ready" first, and waits for a line of input. Each waits for the end of its input before it exits.
  */
@@ -109,12 +111,42 @@ static void grow(const char *what, size_t count, cl_command_queue queue, cl_kern
     CHECK(clFinish(queue));
 }
 
+/* The data is made before the clock starts, and checked after it has stopped. */
+static void transfer(cl_command_queue queue, size_t bytes, size_t count, size_t random_bytes, cl_ulong state) {
+    unsigned char *data = calloc(bytes, 1), *back = malloc(bytes);
+    cl_mem *buffers = malloc(count * sizeof *buffers);
+    size_t *starts = malloc((count + 1) * sizeof *starts);
+    if (!data || !back || !buffers || !starts) check(CL_OUT_OF_HOST_MEMORY, "malloc");
+    state = state * 100 + random_bytes;
+    for (size_t i = 0; i < bytes; i++) {
+        if (i % 64 >= random_bytes) continue;
+        state = state * 6364136223846793005 + 1442695040888963407;
+        data[i] = state >> 56;
+    }
+    memset(back, 1, bytes);
+    for (size_t i = 0; i <= count; i++) starts[i] = (size_t)(bytes / 4 * ((double)i * i / count / count)) * 4;
+    for (size_t i = 0; i < count; i++) buffers[i] = new_buffer((starts[i + 1] - starts[i]) / 4);
+    for (int reads = 0; reads < 2; reads++) {
+        double start = now();
+        for (size_t i = 0; i < count; i++) {
+            size_t size = starts[i + 1] - starts[i];
+            if (reads) CHECK(clEnqueueReadBuffer(queue, buffers[i], 0, 0, size, back + starts[i], 0, NULL, NULL));
+            else CHECK(clEnqueueWriteBuffer(queue, buffers[i], 0, 0, size, data + starts[i], 0, NULL, NULL));
+        }
+        CHECK(clFinish(queue));
+        double seconds = now() - start;
+        if (reads && memcmp(data, back, bytes)) check(CL_INVALID_VALUE, "the comparison of what was read");
+        printf("%f\n", seconds);
+    }
+}
+
 int main(int argc, char **argv) {
-    size_t numbers[3] = {0};
-    for (int i = 2; i < argc && i < 5; i++) numbers[i - 2] = strtoul(argv[i], NULL, 10);
+    size_t numbers[4] = {0};
+    for (int i = 2; i < argc && i < 6; i++) numbers[i - 2] = strtoul(argv[i], NULL, 10);
     int busy = argc > 1 && !strcmp(argv[1], "busy");
     if (argc < 2 || (busy && (numbers[1] > MOST_ITEMS || numbers[2] < 1 || numbers[2] > MOST_QUEUES))) {
-        fprintf(stderr, "usage: load busy SECONDS ITEMS QUEUES | idle | objects N | commands N | kernels N\n");
+        fprintf(stderr, "usage: load busy SECONDS ITEMS QUEUES | idle | objects N | commands N | kernels N\n"
+                        "       load transfers MIB N RANDOM SEED\n");
         return 2;
     }
     cl_int status;
@@ -134,6 +166,8 @@ int main(int argc, char **argv) {
     getchar();
     if (busy) {
         printf("%zu\n", keep_busy(kernel, numbers[0], numbers[1], numbers[2]));
+    } else if (!strcmp(argv[1], "transfers")) {
+        transfer(queue, numbers[0] << 20, numbers[1], numbers[2], numbers[3]);
     } else {
         double start = now();
         grow(argv[1], numbers[0], queue, kernel, out);

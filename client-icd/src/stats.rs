@@ -1,7 +1,7 @@
 //! Counts where a program's time goes, for `ferricl run --stats`. Without that option, each function here returns at once.
 //!
 //! A round trip is *asked for* if it is the first of a call whose purpose is to wait: a finish, a wait for events, a
-//! blocking command or a build. Every other one is the library's own doing.
+//! blocking command, a build or the loading of a binary. Every other one is the library's own doing.
 
 use std::cell::Cell;
 use std::path::PathBuf;
@@ -84,6 +84,10 @@ pub fn waited(time: Duration) {
         let tally = Tally::new((!has_waited).into(), time);
         tally.add_to(if asks { &mut stats.asked } else { &mut stats.unasked }, name);
     });
+}
+
+pub fn waited_to_send(time: Duration) {
+    count(|stats| Tally::new(0, time).add_to(&mut stats.asked, CALL.get().name));
 }
 
 /// Notes a round trip that the server began, or that lies within another wait.

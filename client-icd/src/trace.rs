@@ -37,26 +37,39 @@ pub fn now() -> Option<Duration> {
 
 /// A stretch of this thread's time, which ends when this is dropped.
 pub struct Span {
-    /// `None` for a round trip.
-    call: Option<&'static str>,
+    kind: Kind,
     start: Duration,
+}
+
+enum Kind {
+    Call(&'static str),
+    RoundTrip,
+    Sending,
 }
 
 impl Span {
     pub fn call(name: &'static str) -> Option<Self> {
-        now().map(|start| Self { call: Some(name), start }).inspect(|_| stats::enter_call(name))
+        now().map(|start| Self { kind: Kind::Call(name), start }).inspect(|_| stats::enter_call(name))
     }
 
     pub fn round_trip() -> Option<Self> {
-        now().map(|start| Self { call: None, start })
+        now().map(|start| Self { kind: Kind::RoundTrip, start })
+    }
+
+    /// A wait for bytes to leave, and for no answer.
+    pub fn sending() -> Option<Self> {
+        now().map(|start| Self { kind: Kind::Sending, start })
     }
 }
 
 impl Drop for Span {
     fn drop(&mut self) {
         let time = now().unwrap_or_default().saturating_sub(self.start);
-        self.call.map_or_else(|| stats::waited(time), |_| stats::leave_call());
-        let (category, name) = self.call.map_or(("round trip", "wait for the server"), |name| ("call", name));
+        let (category, name, ()) = match self.kind {
+            Kind::Call(name) => ("call", name, stats::leave_call()),
+            Kind::RoundTrip => ("round trip", "wait for the server", stats::waited(time)),
+            Kind::Sending => ("sending", "wait for the link", stats::waited_to_send(time)),
+        };
         let (ts, dur) = (micros(self.start), micros(time));
         record(format_args!(r#""ph":"X","cat":"{category}","name":"{name}","ts":{ts},"dur":{dur}"#));
     }

@@ -12,6 +12,7 @@
 //! | [`rpc`] | passes each request through the metrics, authentication and limits layers to its service |
 //! | `session` | gives a session a worker, and moves its bytes between the client and that worker |
 //! | `metrics`, `parcels`, `events` | the Prometheus page, transfers between devices, and the administrators' events |
+//! | `uploads` | keeps what users have uploaded, so that a slow link need not carry it again |
 //! | [`devices`] | the devices that are served, each with its workers and its compiler |
 //! | `compiler` | runs builds in sandboxed processes, and caches their results |
 //! | `sharing` | shares memory and cores among sessions and builds |
@@ -38,3 +39,4 @@ pub mod rpc;
 pub mod server;
 mod session;
 mod sharing;
+mod uploads;

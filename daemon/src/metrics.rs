@@ -12,6 +12,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
 use crate::compiler::cache::Cache;
+use crate::uploads::Uploads;
 
 /// Clones share their counts.
 #[derive(Clone, Default)]
@@ -22,11 +23,19 @@ pub struct Counters {
     pub builds: Counter,
     pub failed_builds: Counter,
     pub unauthenticated: Counter,
+    pub compressed_away: Counter,
+    pub not_uploaded: Counter,
 }
 
 type Labelled<Metric> = Family<[(&'static str, String); 1], Metric>;
 
-pub fn page(devices: &[DeviceStatus], users: &[Usage], counters: &Counters, cache: &Cache) -> String {
+pub fn page(
+    devices: &[DeviceStatus],
+    users: &[Usage],
+    counters: &Counters,
+    cache: &Cache,
+    uploads: &Uploads,
+) -> String {
     let mut registry = Registry::with_prefix("ferricl");
     let mut gauge = |name, help, label, values: Vec<(&String, u64)>| {
         let family = Labelled::<Gauge<u64, AtomicU64>>::default();
@@ -74,9 +83,14 @@ pub fn page(devices: &[DeviceStatus], users: &[Usage], counters: &Counters, cach
         ("cache_hits", "Entries that were found in the cache", &cache.hits),
         ("cache_misses", "Entries that were not", &cache.misses),
         ("requests_unauthenticated", "Requests without a valid token", &counters.unauthenticated),
+        ("compression_saved_bytes", "Bytes that compression kept off the network", &counters.compressed_away),
+        ("uploads_saved_bytes", "Bytes that were not sent again", &counters.not_uploaded),
     ] {
         registry.register(name, help, counter.clone());
     }
+    let kept = Gauge::<u64, AtomicU64>::default();
+    kept.set(uploads.used_bytes());
+    registry.register("uploads_kept_bytes", "Room that kept uploads take", kept);
     let mut page = String::new();
     // Writing to a string cannot fail.
     let _ = prometheus_text::encode(&mut page, &registry);

@@ -8,6 +8,7 @@
 mod commands;
 mod includes;
 mod loaders;
+mod packed;
 mod ring;
 mod spirv;
 
@@ -20,7 +21,7 @@ struct Target {
     seeds: fn() -> Vec<Vec<u8>>,
 }
 
-const TARGETS: [Target; 7] = [
+const TARGETS: [Target; 8] = [
     Target { name: "commands", run: commands::run, seeds: commands::seeds },
     Target { name: "ring", run: ring::run, seeds: ring::seeds },
     Target { name: "binary", run: loaders::load_binary, seeds: loaders::binaries },
@@ -28,6 +29,7 @@ const TARGETS: [Target; 7] = [
     Target { name: "address", run: parse_address, seeds: addresses },
     Target { name: "spirv", run: spirv::run, seeds: spirv::seeds },
     Target { name: "includes", run: includes::run, seeds: includes::seeds },
+    Target { name: "packed", run: packed::run, seeds: packed::seeds },
 ];
 
 fn parse_address(bytes: &[u8]) -> bool {

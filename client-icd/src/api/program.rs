@@ -70,6 +70,8 @@ pub fn create_with_binary(
 pub fn inspect(context: &Context, device: &Device, bytes: Bytes) -> Result<Arc<Binary>> {
     let inputs = vec![BuildInput { input: Some(Input::Binary(bytes)) }];
     let job = BuildJob { inputs, output: BinaryType::None.into(), ..BuildJob::default() };
+    // This is the round trip of the build that follows, which then needs none.
+    crate::stats::ask();
     let result = context.event_loop().run(link::build(device.remote, job))??;
     match result.status {
         cl::CL_SUCCESS => Ok(Binary::new(result.binary, result.info.unwrap_or_default())),

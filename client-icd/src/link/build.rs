@@ -57,8 +57,11 @@ pub async fn build(device: &RemoteDevice, mut job: BuildJob) -> Result<BuildResu
     }
 }
 
-async fn try_build(server: &Server, job: BuildJob) -> Result<BuildResult, Status> {
+async fn try_build(server: &Server, mut job: BuildJob) -> Result<BuildResult, Status> {
     let mut allowlist = Allowlist::new(&job);
+    if server.hello.packs && server.ring_socket().is_none() && job.encoded_len() < MAX_MESSAGE_BYTES / 2 {
+        job.files_ahead = allowlist.answer_ahead(&job, |path, most| read(path, most as u64).ok());
+    }
     let (requests, stream) = mpsc::unbounded_channel();
     // Sending fails only if the call has ended, and then the responses say why.
     let send = |request| drop(requests.send(BuildRequest { request: Some(request) }));
@@ -85,18 +88,25 @@ fn serve(allowlist: &mut Allowlist, path: Bytes) -> SourceFile {
         log::warn(format_args!("the compiler asked for {}, which the source does not include", file.display()));
         return SourceFile { path, contents: None };
     }
-    SourceFile { contents: read(file).inspect(|text| allowlist.add(&path, text.clone())), path }
+    let contents = read(file, MAX_FILE_BYTES).unwrap_or_else(|TooLong| {
+        log::error(format_args!("cannot include {}: it is larger than {} MiB", file.display(), MAX_FILE_BYTES >> 20));
+        None
+    });
+    SourceFile { contents: contents.inspect(|text| allowlist.add(&path, text.clone())), path }
 }
 
-fn read(path: &Path) -> Option<Bytes> {
+struct TooLong;
+
+/// `None` if there is no file to read.
+fn read(path: &Path, most_bytes: u64) -> Result<Option<Bytes>, TooLong> {
     // Opening a pipe must not wait for a writer.
-    let file = std::fs::File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok()?;
-    let metadata = file.metadata().ok().filter(std::fs::Metadata::is_file)?;
-    if metadata.len() > MAX_FILE_BYTES {
-        log::error(format_args!("cannot include {}: it is larger than {} MiB", path.display(), MAX_FILE_BYTES >> 20));
-        return None;
+    let Ok(file) = std::fs::File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path) else {
+        return Ok(None);
+    };
+    let Some(metadata) = file.metadata().ok().filter(std::fs::Metadata::is_file) else { return Ok(None) };
+    if metadata.len() > most_bytes {
+        return Err(TooLong);
     }
     let mut contents = Vec::new();
-    file.take(MAX_FILE_BYTES).read_to_end(&mut contents).ok()?;
-    Some(contents.into())
+    Ok(file.take(most_bytes).read_to_end(&mut contents).ok().map(|_| contents.into()))
 }

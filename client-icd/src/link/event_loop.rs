@@ -11,6 +11,7 @@ use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
 use ferricl_ipc::ring::{self, Spin};
+use ferricl_net::connect::DISCRETE_POLL_TIME;
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::task::JoinHandle;
 
@@ -22,6 +23,11 @@ use crate::trace::Span;
 
 /// How long after the program's last wait the background thread takes over. Another wait often follows sooner.
 const TAKEOVER_DELAY: Duration = Duration::from_millis(1);
+
+/// Between two waits, a program's thread sends its commands over a network at intervals, so that the device works while
+/// the program does. Each send costs a system call, so the intervals grow by this step, up to a limit.
+const SEND_STEP: Duration = Duration::from_micros(25);
+const MOST_SEND_STEPS: u32 = 8;
 
 thread_local!(static INLINE: Cell<bool> = const { Cell::new(false) });
 
@@ -41,6 +47,9 @@ struct Threads {
     spin: Spin,
     /// When a thread that was polling a ring last ran the runtime.
     last_run: Option<Instant>,
+    /// When a thread of the program last stopped running the connections, and how often one has since the last wait.
+    last_left: Option<Instant>,
+    polls: u32,
     callbacks: Callbacks,
 }
 
@@ -182,9 +191,36 @@ impl EventLoop {
             }
         } else if let Poll::Ready(value) = check(None) {
             return value;
+        } else if !is_exiting() {
+            span = Span::round_trip();
+            if let Some(value) = self.poll_sockets(&mut check, is_discrete) {
+                return value;
+            }
         }
         let _span = span.or_else(Span::round_trip);
         self.sleep_on(poll_fn(|cx| check(Some(cx.waker()))))
+    }
+
+    /// Runs the runtime without letting it sleep, since an answer from nearby comes sooner than a thread can wake.
+    fn poll_sockets<T>(&self, mut check: impl FnMut(Option<&Waker>) -> Poll<T>, is_discrete: bool) -> Option<T> {
+        let ((_inside, mut spin), start) = (self.enter(), Instant::now());
+        spin.restart();
+        let found = self.runtime.block_on(async {
+            loop {
+                tokio::task::yield_now().await;
+                if let Poll::Ready(value) = check(None) {
+                    return Some(value);
+                }
+                if is_discrete && start.elapsed() < DISCRETE_POLL_TIME {
+                    spin.restart();
+                }
+                if !spin.turn() {
+                    return None;
+                }
+            }
+        });
+        self.threads.lock().spin = spin;
+        found
     }
 
     /// A polling thread keeps the background thread out, so it must run other sessions and builds now and then.
@@ -231,6 +267,16 @@ impl EventLoop {
             drop(threads);
             let _inside = Inside { event_loop: self, waits: 0 };
             self.runtime.block_on(tokio::task::yield_now());
+        }
+    }
+
+    /// The same, if it is time to send the commands that have been enqueued.
+    pub(super) fn poll_if_due(&self) {
+        let threads = self.threads.lock();
+        let interval = SEND_STEP * MOST_SEND_STEPS.min(threads.polls.saturating_add(1));
+        if threads.last_left.is_none_or(|left| left.elapsed() >= interval) {
+            drop(threads);
+            self.poll();
         }
     }
 
@@ -298,6 +344,8 @@ impl Drop for Inside<'_> {
         let mut threads = self.event_loop.threads.lock();
         threads.inside -= 1;
         threads.waits += self.waits;
+        threads.polls = if self.waits > 0 { 0 } else { threads.polls.saturating_add(1) };
+        threads.last_left = Some(Instant::now());
         if threads.inside == 0 && matches!(threads.background, Background::Asleep) {
             threads.background = Background::Watching;
             self.event_loop.changed.notify_one();

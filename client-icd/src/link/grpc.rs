@@ -11,8 +11,10 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use ferricl_ipc::frame;
+use ferricl_net::pack::{self, Unpacked, Unpacker};
 use ferricl_net::resume::{DAEMON_HEADER, RECEIVED_HEADER};
-use ferricl_proto::v1::{CommandBatch, OpenSession, Resumption};
+use ferricl_proto::v1::packed::Content;
+use ferricl_proto::v1::{CommandBatch, OpenSession, Packed, Resumption};
 use http::{HeaderMap, HeaderValue};
 use http_body::{Body as _, Frame};
 use tokio::time::timeout;
@@ -21,7 +23,7 @@ use tonic::{Code, Status};
 use tower::ServiceExt;
 use uuid::Uuid;
 
-use super::protocol::{Decoder, Resume, Retry, STEADY};
+use super::protocol::{Decoder, Packer, Resume, Retry, STEADY, Violation};
 use super::server::explain;
 use super::shared::Shared;
 use super::shutdown::{self, ExitGuard};
@@ -59,6 +61,7 @@ struct Transport {
     shared: Arc<Shared>,
     open: OpenSession,
     sender: Arc<Lock<Sender>>,
+    unpacker: Unpacker,
     decoder: Decoder,
     /// The daemon has answered a stream.
     established: bool,
@@ -69,7 +72,9 @@ struct Transport {
 /// Runs a session until it ends, and returns the reason.
 pub async fn run(shared: Arc<Shared>, mut open: OpenSession) -> String {
     let (device, is_resumable) = (shared.device, !shared.device.server.grace.is_zero());
-    let sender = Arc::new(Lock::new(Sender { resume: Resume::new(is_resumable), exit_guard: None, waker: None }));
+    open.set_packing(device.server.packing());
+    let resume = Resume::new(is_resumable, Packer::new(open.packing(), &device.server.hello));
+    let sender = Arc::new(Lock::new(Sender { resume, exit_guard: None, waker: None }));
     let at_exit = sender.clone();
     let at_exit: Arc<shutdown::Handler> = Arc::new(move |guard| {
         let mut sender = at_exit.lock();
@@ -80,8 +85,8 @@ pub async fn run(shared: Arc<Shared>, mut open: OpenSession) -> String {
         open.resumption = Some(Resumption { key: Uuid::new_v4().as_bytes().to_vec().into(), ..Default::default() });
         shutdown::register(&at_exit);
     }
-    let mut transport =
-        Transport { shared, open, sender, decoder: Decoder::default(), established: false, daemon: None };
+    let (unpacker, decoder) = Default::default();
+    let mut transport = Transport { shared, open, sender, unpacker, decoder, established: false, daemon: None };
     let mut retry = Retry::default();
     loop {
         let failure = match transport.run_stream(&mut retry).await {
@@ -172,19 +177,54 @@ impl Transport {
 
     async fn receive(&mut self, mut reports: Body) -> Result<Infallible, Stop> {
         loop {
-            let frame = poll_fn(|cx| Pin::new(&mut reports).poll_frame(cx)).await;
+            let frame = poll_fn(|cx| {
+                let frame = Pin::new(&mut reports).poll_frame(cx);
+                if frame.is_pending()
+                    && let Some(meter) = &mut self.sender.lock().resume.meter
+                {
+                    meter.wait(self.unpacker.is_within_message(), Instant::now);
+                }
+                frame
+            })
+            .await;
             let bytes = match frame.unwrap_or_else(|| Err(Status::unavailable("the stream was cut short"))) {
                 Ok(frame) => {
                     frame.into_data().map_err(|last| self.classify(&last.into_trailers().unwrap_or_default()))?
                 }
                 Err(failure) => return Err(Stop::Dropped(failure)),
             };
-            self.shared.receive(&mut self.decoder, &mut &*bytes).map_err(|violation| Stop::Ended(violation.into()))?;
+            let count = bytes.len();
+            self.sender.lock().resume.meter.iter_mut().for_each(|meter| meter.arrive(count, Instant::now()));
+            self.unpack(bytes).map_err(|violation| Stop::Ended(violation.into()))?;
             let mut sender = self.sender.lock();
-            if sender.resume.receive(bytes.len(), self.decoder.receipt) {
+            if sender.resume.receive(count, self.decoder.receipt) {
                 sender.wake();
             }
         }
+    }
+
+    fn unpack(&mut self, mut bytes: Bytes) -> Result<(), Violation> {
+        const GARBLED: Violation = "its reports are garbled";
+        while let Some(next) = self.unpacker.next(&mut bytes).map_err(|_| GARBLED)? {
+            let parts = match next {
+                Unpacked::Plain(bytes) => [bytes, Bytes::new()],
+                Unpacked::Packed(packed) => {
+                    let mut sender = self.sender.lock();
+                    if sender.resume.packer.hear(&packed) {
+                        sender.wake();
+                    }
+                    drop(sender);
+                    let Packed { head, content, size, .. } = packed;
+                    match content.unwrap_or(Content::Plain(Bytes::new())) {
+                        Content::Plain(bytes) => [head, bytes],
+                        Content::Lz4(block) => [head, pack::decompress(&block, size).map_err(|_| GARBLED)?],
+                        Content::Hash(_) => return Err(GARBLED),
+                    }
+                }
+            };
+            parts.iter().try_for_each(|part| self.shared.receive(&mut self.decoder, &mut &**part))?;
+        }
+        Ok(())
     }
 }
 
@@ -216,6 +256,7 @@ impl http_body::Body for Commands {
             }
             None => ready!(resume.transmit(|| self.shared.poll_batch(PIECE_BYTES, Some(cx.waker())))),
         };
+        self.shared.with(|state, _| state.outbox.note_copied());
         Poll::Ready(bytes.map(|bytes| Ok(Frame::data(bytes))))
     }
 }

@@ -11,7 +11,7 @@ use std::{fmt, io};
 use ferricl_ipc::ring;
 use ferricl_net::address::Address;
 use ferricl_net::connect::{self, Channel, QUEUE_VARIABLE, describe};
-use ferricl_proto::v1::{Device, HelloResponse};
+use ferricl_proto::v1::{Device, HelloResponse, Packing};
 use tonic::{Code, Status};
 
 use super::protocol::{Cause, Retry};
@@ -24,6 +24,21 @@ use crate::log;
 pub static QUEUE_TIME: LazyLock<Duration> = LazyLock::new(|| {
     let stated = connect::seconds_in(QUEUE_VARIABLE, 0.0..=86_400.0).inspect_err(|mistake| log::error(mistake));
     stated.ok().flatten().unwrap_or(Duration::from_secs(60))
+});
+
+const PACKING_VARIABLE: &str = "FERRICL_PACKING";
+
+static PACKING: LazyLock<Packing> = LazyLock::new(|| {
+    let text = std::env::var_os(PACKING_VARIABLE).unwrap_or_default();
+    match text.to_string_lossy().trim().to_ascii_lowercase().as_str() {
+        "" | "auto" => Packing::Auto,
+        "always" => Packing::Always,
+        "never" => Packing::Never,
+        _ => {
+            log::error(format_args!("{PACKING_VARIABLE} is {text:?}, not auto, always or never"));
+            Packing::Auto
+        }
+    }
 });
 
 /// What is left of [`QUEUE_TIME`], for a request that was first made at `start`.
@@ -72,6 +87,10 @@ impl Server {
     fn watcher(&self) -> impl Fn(RawFd) -> SocketWatcher + Clone + Send + use<> {
         let waiters = self.flush_waiters();
         move |socket| SocketWatcher { _unshared: ParentOnly::new(socket), waiters: waiters.clone() }
+    }
+
+    pub fn packing(&self) -> Packing {
+        if self.hello.packs { *PACKING } else { Packing::Never }
     }
 
     /// The socket that hands out rings, if the daemon is on this machine.

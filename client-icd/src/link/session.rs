@@ -1,5 +1,6 @@
 //! A session on one device, as the rest of the library sees it. It chooses a transport, and starts it on first use.
 
+use std::future::poll_fn;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::task::{Poll, Waker};
@@ -22,6 +23,7 @@ use crate::error::{Error, Result};
 use crate::host::fork::PerProcess;
 use crate::host::region::HostRegion;
 use crate::lock::Lock;
+use crate::trace::Span;
 use crate::{log, stats};
 
 /// A thread stops to send once it has enqueued this much. A ring is sent to more often, since that needs no system call.
@@ -116,6 +118,8 @@ impl Session {
         if !self.shared.with(|state, _| state.outbox.take_due(weight) || !state.has_room()) {
             if has_ring && self.follows_a_pause() {
                 self.ring.pump();
+            } else if !has_ring {
+                self.event_loop.poll_if_due();
             }
             return;
         }
@@ -131,6 +135,24 @@ impl Session {
                 Poll::Pending
             })
         });
+    }
+
+    /// Over a network, waits until the write `event` has no more need of its memory, and returns true. That takes no round
+    /// trip. The write must be outside any queue, and wait for nothing.
+    pub fn wait_until_sent(&self, event: u64) -> bool {
+        if self.device.server.ring_socket().is_some() {
+            return false;
+        }
+        let _span = Span::sending();
+        self.event_loop.sleep_on(poll_fn(|cx| {
+            self.shared.with(|state, wakers| {
+                if !state.outbox.needs_source(event) {
+                    return Poll::Ready(true);
+                }
+                wakers.waiters.push(cx.waker().clone());
+                Poll::Pending
+            })
+        }))
     }
 
     fn follows_a_pause(&self) -> bool {

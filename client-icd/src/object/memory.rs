@@ -119,7 +119,11 @@ impl Memory {
         let (whole, mut arrivals) = (0..self.attributes.size, Vec::new());
         self.prepare_on(session, &whole, false, &mut arrivals)?;
         if borrowed {
-            arrivals.iter().try_for_each(|arrival| arrival.wait_for_command())?;
+            for arrival in &arrivals {
+                // If the device then has no room, the object's first use fails, as it does for any other.
+                let is_sent = arrival.home.get().is_some_and(|(home, id)| home.wait_until_sent(*id));
+                if is_sent { arrival.result() } else { arrival.wait_for_command() }?;
+            }
             // The program may now free its memory, so only the device's copy counts.
             arrivals.iter().for_each(|arrival| self.store.note_write(session, &whole, arrival));
         }

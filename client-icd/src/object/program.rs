@@ -179,12 +179,18 @@ impl Program {
     /// Runs each job for its device's slot, all at once. With `notify` it returns as soon as they have started.
     pub fn build(
         self: &Arc<Self>,
-        jobs: Vec<(usize, BuildJob)>,
+        mut jobs: Vec<(usize, BuildJob)>,
         options: &Bytes,
         notify: Option<callbacks::Callback>,
     ) -> Result {
         self.begin(&jobs, options)?;
-        crate::stats::ask();
+        jobs.retain(|(slot, job)| !self.reuse_binary(*slot, job));
+        if jobs.is_empty() && notify.is_none() {
+            return Ok(());
+        }
+        if !matches!(self.origin, Origin::Binaries(_)) {
+            crate::stats::ask();
+        }
         let (program, event_loop) = (self.clone(), self.context.event_loop());
         let Some(notify) = notify else { return event_loop.run(async move { program.run(jobs).await })? };
         event_loop.spawn(async move {
@@ -197,6 +203,15 @@ impl Program {
         });
         event_loop.hand_over();
         Ok(())
+    }
+
+    /// Ends the build of a loaded executable, if `job` could only give it back. The daemon checked it as it was loaded.
+    fn reuse_binary(&self, slot: usize, job: &BuildJob) -> bool {
+        let Origin::Binaries(binaries) = &self.origin else { return false };
+        let Binary { bytes, info, .. } = &*binaries[slot];
+        let is_finished = [job.output(), info.binary_type()] == [BinaryType::Executable; 2];
+        let built = || BuildResult { binary: bytes.clone(), info: Some(info.clone()), ..BuildResult::default() };
+        is_finished && bear_only_on_source(&job.options) && self.record(&[slot], Ok(built())).is_ok()
     }
 
     fn begin(&self, jobs: &[(usize, BuildJob)], options: &Bytes) -> Result {
@@ -253,4 +268,34 @@ impl Program {
         self.build_ended.notify_waiters();
         built.map(drop).ok_or_else(|| Error::new(status, format!("the log says:\n{}", log.trim_end())))
     }
+}
+
+/// Whether these are all valid options that mean nothing once a program has been compiled.
+fn bear_only_on_source(options: &[Bytes]) -> bool {
+    const STANDARD: [&str; 12] = [
+        "-cl-fast-relaxed-math",
+        "-cl-finite-math-only",
+        "-cl-fp32-correctly-rounded-divide-sqrt",
+        "-cl-kernel-arg-info",
+        "-cl-mad-enable",
+        "-cl-no-signed-zeros",
+        "-cl-single-precision-constant",
+        "-cl-strict-aliasing",
+        "-cl-uniform-work-group-size",
+        "-cl-unsafe-math-optimizations",
+        "-w",
+        "-Werror",
+    ];
+    let mut options = options.iter();
+    while let Some(option) = options.next() {
+        let is_idle = match &**option {
+            b"-D" | b"-I" => options.next().is_some_and(|value| !value.is_empty()),
+            [b'-', b'D' | b'I', ..] => true,
+            _ => option.starts_with(b"-cl-std=CL") || STANDARD.iter().any(|known| option == known),
+        };
+        if !is_idle {
+            return false;
+        }
+    }
+    true
 }

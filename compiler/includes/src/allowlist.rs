@@ -15,9 +15,9 @@ use crate::directives::{self, Directive, Name};
 
 pub struct Allowlist {
     /// The working directory and the `-I` directories.
-    search: Vec<PathBuf>,
+    pub(crate) search: Vec<PathBuf>,
     /// Texts that have not been scanned yet, each with its directory. Most builds ask for no file, and scan nothing.
-    unscanned: Vec<(PathBuf, Bytes)>,
+    pub(crate) unscanned: Vec<(PathBuf, Bytes)>,
     /// Every path that a directive seen so far could refer to.
     named: BTreeSet<PathBuf>,
     /// The directories of the texts in which a macro gives a file's name.
@@ -97,15 +97,15 @@ fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     text.split(|byte| byte.is_ascii() && !byte.is_ascii_alphanumeric()).filter(|word| !word.is_empty())
 }
 
-fn tidy(path: impl AsRef<Path>) -> PathBuf {
+pub(crate) fn tidy(path: impl AsRef<Path>) -> PathBuf {
     path.as_ref().components().filter(|part| *part != Component::CurDir).collect()
 }
 
-fn as_path(bytes: &[u8]) -> &Path {
+pub(crate) fn as_path(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
 }
 
-fn directory_of(path: &[u8]) -> PathBuf {
+pub(crate) fn directory_of(path: &[u8]) -> PathBuf {
     as_path(path).parent().map(tidy).unwrap_or_default()
 }
 

@@ -1,10 +1,12 @@
 //! Finds the files that a source includes, without running a preprocessor or opening a file.
 //!
-//! The client uses the [`Allowlist`] to decide which of its files a server may read. The pass-through agent uses
+//! The client uses the [`Allowlist`] to decide which of its files a server may read, and which to send ahead.
+//! The pass-through agent uses
 //! [`directives`] to point each `#include` at its copy of the client's file.
 
 #![forbid(unsafe_code)]
 
+mod ahead;
 mod allowlist;
 pub mod directives;
 

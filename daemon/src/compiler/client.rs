@@ -1,12 +1,15 @@
 //! The client's end of a `Build` call, which supplies the files that the source includes.
 
 use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
 use bytes::Bytes;
 use ferricl_proto::v1::build_request::Request;
 use ferricl_proto::v1::build_response::Response;
-use ferricl_proto::v1::{BuildRequest, BuildResponse, SourceFile};
+use ferricl_proto::v1::{BuildJob, BuildRequest, BuildResponse, SourceFile};
 use prost::Message;
 use tokio::sync::mpsc;
 use tonic::{Status, Streaming};
@@ -14,6 +17,7 @@ use tonic::{Status, Streaming};
 use super::meter::Meter;
 
 const MOST_FILE_BYTES: usize = 256 << 20;
+const MOST_FILES_AHEAD: usize = 4096;
 const MOST_PATH_BYTES: usize = 4096;
 const CLIENT_LIMIT: Duration = Duration::from_secs(120);
 
@@ -30,11 +34,19 @@ pub struct BuildClient {
     /// The files that it has sent, so that it is asked for each only once, and their total size.
     files: HashMap<Bytes, SourceFile>,
     bytes: usize,
+    /// The answers that it sent with its job.
+    ahead: HashMap<PathBuf, Option<Bytes>>,
 }
 
 impl BuildClient {
     pub fn new(requests: Streaming<BuildRequest>, responses: mpsc::Sender<Result<BuildResponse, Status>>) -> Self {
-        Self { requests, responses, files: HashMap::new(), bytes: 0 }
+        Self { requests, responses, files: HashMap::new(), bytes: 0, ahead: HashMap::new() }
+    }
+
+    /// The compiler and its cache see only those of these files that it asks for.
+    pub fn take_files_ahead(&mut self, job: &mut BuildJob) {
+        let files = std::mem::take(&mut job.files_ahead).into_iter().take(MOST_FILES_AHEAD);
+        self.ahead = files.map(|file| (without_dots(&file.path), file.contents)).collect();
     }
 
     pub async fn next(&mut self) -> Result<Request, Status> {
@@ -49,10 +61,9 @@ impl BuildClient {
             return Err(Stop::Build(format!("an included file's path may have {MOST_PATH_BYTES} bytes")));
         }
         if !self.files.contains_key(&path) {
-            let wanted = BuildResponse { response: Some(Response::Wanted(path.clone())) };
-            self.responses.send(Ok(wanted)).await.map_err(|_| Stop::Client(Status::cancelled("the client left")))?;
-            let Request::File(SourceFile { contents, .. }) = self.next().await.map_err(Stop::Client)? else {
-                return Err(Stop::Client(Status::invalid_argument("a build has only one job")));
+            let contents = match self.ahead.get(&without_dots(&path)) {
+                Some(contents) => contents.clone(),
+                None => self.ask_for(path.clone()).await.map_err(Stop::Client)?,
             };
             let file = SourceFile { path: path.clone(), contents };
             self.bytes += file.encoded_len();
@@ -64,4 +75,17 @@ impl BuildClient {
         }
         Ok(self.files[&path].clone())
     }
+
+    async fn ask_for(&mut self, path: Bytes) -> Result<Option<Bytes>, Status> {
+        let wanted = BuildResponse { response: Some(Response::Wanted(path)) };
+        self.responses.send(Ok(wanted)).await.map_err(|_| Status::cancelled("the client left"))?;
+        match self.next().await? {
+            Request::File(file) => Ok(file.contents),
+            Request::Job(_) => Err(Status::invalid_argument("a build has only one job")),
+        }
+    }
+}
+
+fn without_dots(path: &[u8]) -> PathBuf {
+    Path::new(OsStr::from_bytes(path)).components().filter(|part| *part != Component::CurDir).collect()
 }

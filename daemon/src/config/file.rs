@@ -56,6 +56,8 @@ pub struct TlsFiles {
 #[serde(default, deny_unknown_fields)]
 pub struct Cache {
     pub size: Option<Size>,
+    pub uploads: Option<Size>,
+    pub keep_uploads: Option<bool>,
 }
 
 impl Config {

@@ -18,6 +18,7 @@ use crate::compiler::cache::Cache;
 use crate::devices::Devices;
 use crate::events::{EventStream, Events};
 use crate::sharing::Registry;
+use crate::uploads::Uploads;
 
 /// Asks for a reload, and takes its outcome.
 pub type ReloadOrder = oneshot::Sender<anyhow::Result<v1::ReloadResponse>>;
@@ -27,6 +28,7 @@ pub struct Admin {
     pub registry: Arc<Registry>,
     pub events: Events,
     pub cache: Arc<Cache>,
+    pub uploads: Arc<Uploads>,
     pub choice: Choice,
     pub tokens: Arc<Tokens>,
     /// Absent when the daemon does not serve TLS.
@@ -194,6 +196,7 @@ impl admin_server::Admin for Admin {
 
     async fn clear_cache(&self, request: Request<v1::ClearCacheRequest>) -> Answer<CacheStatus> {
         let (by, _) = user_and_message(request)?;
+        self.uploads.clear();
         self.cache.clear().await?;
         self.record(Kind::CacheCleared, "", &by);
         Ok(Response::new(self.cache.status().await?))

@@ -57,6 +57,7 @@ impl Compute {
     }
 
     async fn hello(&self, request: tonic::Request<HelloRequest>) -> Answer<HelloResponse> {
+        let caller = caller(request.extensions())?;
         let (user, HelloRequest { min_version, max_version }) = user_and_message(request)?;
         if !(min_version..=max_version).contains(&PROTOCOL_VERSION) {
             return Err(Status::failed_precondition(format!(
@@ -78,7 +79,9 @@ impl Compute {
             withholds_a_device,
             broken_devices: all.failures_for(&user).into_iter().collect(),
             is_full: !self.sessions.has_room_for(&user),
-            ..HelloResponse::default()
+            packs: true,
+            keeps_uploads: self.streams.owner(&caller).is_some(),
+            has_uploads: self.streams.has_uploads(&caller),
         }))
     }
 }
@@ -109,6 +112,7 @@ async fn build(compute: &Compute, caller: &Caller, mut client: BuildClient) -> R
     let build_request::Request::Job(mut job) = client.next().await? else {
         return Err(Status::invalid_argument("the first request of a build must be its job"));
     };
+    client.take_files_ahead(&mut job);
     let served = devices.allowed(&caller.user, &job.device_id)?;
     job.architecture.clone_from(&served.spec.architecture);
     compute.debug_sources.as_ref().inspect(|dir| prepare_for_debugger(&mut job, dir));

@@ -72,12 +72,13 @@ impl Reloader<'_> {
     }
 
     /// Hands the parts of the daemon those settings that may change while it runs.
-    pub fn apply(&self, Settings { config, cache_bytes, resume_grace, .. }: &Settings) {
+    pub fn apply(&self, Settings { config, cache_bytes, uploads_bytes, state_dir, resume_grace, .. }: &Settings) {
         for share in &self.shares {
             share.set_limits(Limits { devices: share.limits().devices, ..config.limits() });
         }
         self.unix_users.set_limits(config.unix_users.clone());
         self.cache.limit.store(*cache_bytes, std::sync::atomic::Ordering::Relaxed);
+        self.compute.streams.uploads.configure(state_dir.clone(), *uploads_bytes);
         *self.compute.streams.resume_grace.lock() = *resume_grace;
         self.compute.peers.allow(config.peers.iter().map(|peer| peer.0.clone()));
     }

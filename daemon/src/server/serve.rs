@@ -62,11 +62,13 @@ pub async fn serve(read_config: &dyn Fn() -> anyhow::Result<Config>) -> anyhow::
     let listen = tcp.as_ref().map(|tcp| tcp.local.to_string()).unwrap_or_default();
     let compute = parts::start(&settings.choice, &cache, settings.memory_bytes, &listen).await?;
     let (sessions, (reloads, orders)) = (Arc::clone(&compute.sessions), mpsc::channel(1));
+    let uploads = Arc::clone(&compute.streams.uploads);
     let admin = Admin {
         devices: Arc::clone(&sessions.devices),
         registry: Arc::clone(&sessions.registry),
         events: sessions.events.clone(),
         cache: Arc::clone(&cache),
+        uploads: Arc::clone(&uploads),
         tokens: Arc::clone(&tokens),
         choice: settings.choice.clone(),
         endpoint: tcp.as_ref().and_then(|tcp| tcp.endpoint.clone()),
@@ -96,7 +98,7 @@ pub async fn serve(read_config: &dyn Fn() -> anyhow::Result<Config>) -> anyhow::
         let (open, with_users) =
             (sessions.registry.list(), is_local || reloader.settings.borrow().config.metrics_users);
         let users = if with_users { sessions.registry.usage.report(&open) } else { Vec::new() };
-        metrics::page(&sessions.devices.statuses(&open), &users, &sessions.counters, &reloader.cache)
+        metrics::page(&sessions.devices.statuses(&open), &users, &sessions.counters, &reloader.cache, &uploads)
     };
     let stop = async {
         drain_on_signal(stop_signals, &sessions, announcement, || reloader.settings.borrow().drain_timeout).await;

@@ -17,6 +17,7 @@ use crate::compiler::cache;
 use crate::config::file::Config;
 use crate::config::values::{AnnouncedName, HostAndPort};
 use crate::host::{machine, paths};
+use crate::uploads;
 
 pub struct Settings {
     pub(super) config: Config,
@@ -27,6 +28,7 @@ pub struct Settings {
     pub(super) runtime_dir: PathBuf,
     pub(super) state_dir: PathBuf,
     pub(super) cache_bytes: u64,
+    pub(super) uploads_bytes: u64,
     pub(super) memory_bytes: u64,
     /// The agents that have been given settings, and have accepted them.
     configured: Vec<Agent>,
@@ -45,6 +47,10 @@ impl Settings {
             resume_grace: config.resume_grace.map_or(Duration::from_hours(24), |time| time.0),
             runtime_dir: config.runtime_dir.clone().map_or_else(paths::default_runtime_dir, Ok)?,
             cache_bytes: config.cache.size.map_or(cache::DEFAULT_LIMIT_BYTES, |size| size.0),
+            uploads_bytes: match config.cache.keep_uploads {
+                Some(false) => 0,
+                _ => config.cache.uploads.map_or(uploads::DEFAULT_LIMIT_BYTES, |size| size.0),
+            },
             memory_bytes: config.memory.map_or_else(machine::default_budget, |size| size.0),
             announce_as,
             state_dir,
@@ -83,7 +89,7 @@ impl Settings {
 
     /// Reads all that a start would read, writes nothing, and returns the settings as text.
     pub async fn check(&self) -> anyhow::Result<String> {
-        let Self { config, cache_bytes, memory_bytes, .. } = self;
+        let Self { config, cache_bytes, uploads_bytes, memory_bytes, .. } = self;
         let needs_certificate = config.tls.is_some() || (config.listen.is_some() && !config.insecure);
         let tcp = match (&config.listen, if needs_certificate { self.certificate().check()? } else { None }) {
             (None, _) => "nowhere".into(),
@@ -112,7 +118,8 @@ impl Settings {
         Ok(format!(
             "listen: {tcp}\nannounce: {announce}\nshares: {shares}\nmetrics: {metrics}\nruntime_dir: {runtime_dir}\n\
              state_dir: {state_dir}, with {tokens} tokens\ndrain_timeout: {drain_timeout}\n\
-             resume_grace: {resume_grace}\n{peers}cache: {cache_bytes} bytes\nmemory: {memory_bytes} bytes\n\
+             resume_grace: {resume_grace}\n{peers}cache: {cache_bytes} bytes\nuploads: {uploads_bytes} bytes\n\
+             memory: {memory_bytes} bytes\n\
              limits: devices {devices}, sessions {sessions}, builds {builds}, memory {memory}, objects {objects}, \
              queued_commands {queued_commands}, kernel_time {kernel_time}, build_time {build_time}, \
              build_memory {build_memory_bytes} bytes\n{agents}the configuration is valid"

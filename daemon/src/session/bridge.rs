@@ -4,16 +4,15 @@
 //! client's window, and a client that does not read fills the ring. All of it happens as the
 //! response is polled, with no task or queue in between.
 
-use std::cell::Cell;
 use std::io;
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, Waker, ready};
-use std::time::{Duration, Instant};
 
 use bytes::{Buf, BufMut, Bytes};
 use ferricl_ipc::frame::{self, Tracker};
-use ferricl_ipc::ring::{Ring, Spin, Wants};
+use ferricl_ipc::ring::{Ring, Wants};
 use ferricl_net::connect::STREAM_WINDOW_BYTES;
+use ferricl_net::pack::CONTENT_BYTES;
 use ferricl_net::resume::{Backlog, Count};
 use ferricl_proto::v1::ReportBatch;
 use http_body::Body as _;
@@ -25,11 +24,17 @@ use tonic::Status;
 use tonic::body::Body;
 
 use super::ending::Closing;
+use super::packing::Codec;
+use super::polling::Polling;
+use super::sessions::Started;
 use crate::host::child;
 use crate::sharing::Account;
 
 /// The most that one HTTP/2 frame takes from the ring.
-const PIECE_BYTES: usize = 512 << 10;
+const PIECE_BYTES: usize = CONTENT_BYTES;
+
+/// A few packed bytes may stand for very many. After this much, other sessions get a turn.
+const TURN_BYTES: usize = 4 << 20;
 
 /// Reports that are kept for resuming are charged in steps of this size. `BASE_BYTES` covers the first.
 const KEPT_STEP_BYTES: u64 = 512 << 10;
@@ -48,8 +53,14 @@ pub struct Bridge {
     commands: Option<Body>,
     /// Bytes from the client for which the ring had no room.
     held: Bytes,
+    /// What came with the stream's first batch, and has yet to be counted.
+    early: Bytes,
     reports: Tracker,
-    spin: Spin,
+    /// The second frame of the last reports.
+    rest: Option<Bytes>,
+    /// `None` if the session does not pack its bytes.
+    codec: Option<Codec>,
+    polling: Polling,
     closing: oneshot::Receiver<Closing>,
     stage: Stage,
     resume: Option<ResumeState>,
@@ -69,8 +80,6 @@ struct ResumeState {
     reports: Backlog,
     commands: Count,
     batches: Tracker,
-    /// What came with the stream's first batch, and has yet to be counted.
-    early: Bytes,
     leaving: bool,
 }
 
@@ -96,19 +105,32 @@ impl ResumeState {
 }
 
 impl Bridge {
-    pub fn new(ring: Ring, closing: oneshot::Receiver<Closing>, account: Account, resumable: bool) -> io::Result<Self> {
-        let doorbell = child::to_async(ring.doorbell().try_clone()?)?;
-        let ((commands, held, reports, spin), resume) = (Default::default(), resumable.then(ResumeState::default));
-        Ok(Self { ring, doorbell, commands, held, reports, spin, closing, stage: Stage::Open, resume, account })
+    pub fn new(started: Started, codec: Option<Codec>, polling: Polling, resumable: bool) -> io::Result<Self> {
+        let Started { ring, closing, account, .. } = started;
+        let (doorbell, stage) = (child::to_async(ring.doorbell().try_clone()?)?, Stage::Open);
+        let ((commands, held, early, reports, rest), resume) =
+            (Default::default(), resumable.then(ResumeState::default));
+        Ok(Self {
+            ring,
+            doorbell,
+            commands,
+            held,
+            early,
+            reports,
+            rest,
+            codec,
+            polling,
+            closing,
+            stage,
+            resume,
+            account,
+        })
     }
 
     /// Takes a stream, which starts with `early`. Returns how many bytes of commands came before it.
     pub fn connect(&mut self, early: Bytes, commands: Body) -> u64 {
-        self.commands = Some(commands);
-        match &mut self.resume {
-            Some(resume) => resume.early = early,
-            None => self.held = early,
-        }
+        (self.commands, self.early) = (Some(commands), early);
+        self.codec.iter_mut().for_each(Codec::interrupt);
         self.resume.as_ref().map_or(0, |resume| resume.commands.received())
     }
 
@@ -126,7 +148,7 @@ impl Bridge {
         let mut unread =
             ResumeState { batches: resume.batches.clone(), leaving: resume.leaving, ..ResumeState::default() };
         let (mut commands, mut cx) = (commands.unwrap_or_default(), Context::from_waker(Waker::noop()));
-        let mut next = Some(resume.early.clone());
+        let mut next = Some(self.early.clone());
         while next.is_some_and(|piece| unread.note(&piece).is_ok()) {
             let frame = Pin::new(&mut commands).poll_frame(&mut cx);
             next = if let Poll::Ready(Some(Ok(frame))) = frame { frame.into_data().ok() } else { None };
@@ -148,10 +170,12 @@ impl Bridge {
         if before.unread != unread {
             self.account.note(|holding| holding.unread = unread);
         }
-        let Some(ResumeState { reports, .. }) = &mut self.resume else { return };
-        let kept = reports.kept_bytes() / KEPT_STEP_BYTES * KEPT_STEP_BYTES;
+        let in_steps = |bytes| bytes / KEPT_STEP_BYTES * KEPT_STEP_BYTES;
+        let packing = self.codec.as_ref().map_or(0, Codec::held_bytes);
+        let kept = in_steps(packing + self.resume.as_ref().map_or(0, |resume| resume.reports.kept_bytes()));
         if before.kept != kept && self.account.ask(|holding| holding.kept = kept).is_err() {
-            reports.acknowledge(u64::MAX);
+            self.resume.iter_mut().for_each(|resume| resume.reports.acknowledge(u64::MAX));
+            self.account.note(|holding| holding.kept = in_steps(packing));
         }
     }
 
@@ -161,6 +185,7 @@ impl Bridge {
                 return Poll::Ready(Ok(bytes));
             }
             let next = match &self.stage {
+                _ if self.rest.is_some() => Ok(self.rest.take()),
                 Stage::Open => ready!(self.poll_open(cx)),
                 Stage::Draining => ready!(self.poll_draining(cx)),
                 Stage::Closed(status) => return Poll::Ready(Err(Stop::Ended(status.clone()))),
@@ -183,10 +208,10 @@ impl Bridge {
         self.ring.stay_awake();
         loop {
             self.forward_commands(cx)?;
-            if let Some(bytes) = self.take_acknowledgement().map_or_else(|| self.take_reports(), |it| Ok(Some(it)))? {
+            if let Some(bytes) = self.take_news().map_or_else(|| self.take_reports(), |it| Ok(Some(it)))? {
                 return Poll::Ready(Ok(Some(bytes)));
             }
-            if keep_polling(&mut self.spin) {
+            if self.polling.turn() {
                 // Unlike a plain wake-up, this lets the runtime look at its sockets first.
                 ready!(pin!(tokio::task::yield_now()).poll(cx));
             }
@@ -216,35 +241,55 @@ impl Bridge {
     }
 
     fn forward_commands(&mut self, cx: &mut Context<'_>) -> Result<(), Stop> {
-        let mut moved = false;
+        let mut moved = 0;
         let outcome = loop {
             if self.held.is_empty() {
                 // An empty slice would keep the connection from reusing its buffer.
                 self.held = Bytes::new();
-                match self.poll_commands(cx) {
+                if moved >= TURN_BYTES && pin!(tokio::task::yield_now()).poll(cx).is_pending() {
+                    break Ok(());
+                }
+                match self.poll_unpacked(cx) {
                     Poll::Ready(Ok(piece)) => self.held = piece,
                     Poll::Ready(Err(stop)) => break Err(stop),
                     Poll::Pending => break Ok(()),
                 }
                 continue;
             }
-            match self.ring.try_write(&self.held).map_err(garbled)? {
-                0 => break Ok(()),
-                count => self.held.advance(count),
+            let count = self.ring.try_write(&self.held).map_err(garbled)?;
+            if count == 0 {
+                break Ok(());
             }
-            moved = true;
+            self.held.advance(count);
+            moved += count;
         };
-        if moved {
+        if moved > 0 {
             self.ring.publish();
-            self.spin.restart();
+            self.polling.restart();
         }
         outcome
+    }
+
+    fn poll_unpacked(&mut self, cx: &mut Context<'_>) -> Poll<Result<Bytes, Stop>> {
+        loop {
+            let Some(codec) = &mut self.codec else { return self.poll_commands(cx) };
+            if let Some(bytes) = ready!(codec.poll_commands(cx)).map_err(Stop::Ended)? {
+                return Poll::Ready(Ok(bytes));
+            }
+            let Poll::Ready(bytes) = self.poll_commands(cx)? else {
+                self.codec.iter_mut().for_each(Codec::wait);
+                return Poll::Pending;
+            };
+            if let Some(codec) = &mut self.codec {
+                codec.arrive(bytes);
+            }
+        }
     }
 
     fn poll_commands(&mut self, cx: &mut Context<'_>) -> Poll<Result<Bytes, Stop>> {
         let Some(commands) = &mut self.commands else { return Poll::Pending };
         let resumable = self.resume.as_ref().is_some_and(|resume| !resume.leaving);
-        let early = self.resume.as_mut().map(|resume| std::mem::take(&mut resume.early)).filter(|it| !it.is_empty());
+        let early = Some(std::mem::take(&mut self.early)).filter(|it| !it.is_empty());
         let piece = match early {
             Some(early) => early,
             None => match ready!(Pin::new(commands).poll_frame(cx)) {
@@ -261,8 +306,14 @@ impl Bridge {
         Poll::Ready(Ok(piece))
     }
 
+    /// What the daemon itself has to say, which can go only between two of the worker's reports.
+    fn take_news(&mut self) -> Option<Bytes> {
+        let is_between = self.reports.is_between_messages();
+        is_between.then(|| self.codec.as_mut().and_then(Codec::take_news).or_else(|| self.take_acknowledgement()))?
+    }
+
     fn take_acknowledgement(&mut self) -> Option<Bytes> {
-        let received = self.resume.as_mut().filter(|_| self.reports.is_between_messages())?.commands.take_due()?;
+        let received = self.resume.as_mut()?.commands.take_due()?;
         frame::encode(&ReportBatch { received, ..Default::default() }).ok().map(Bytes::from)
     }
 
@@ -272,11 +323,15 @@ impl Bridge {
         if count == 0 {
             return Ok(None);
         }
+        let count = self.codec.as_mut().map_or(count, |codec| codec.plan(count, &self.reports));
         let mut bytes = Vec::with_capacity(count);
         ring.try_read(&mut (&mut bytes).limit(count)).map_err(garbled)?;
         self.reports.advance(&bytes).map_err(garbled)?;
-        self.spin.restart();
-        Ok(Some(bytes.into()))
+        self.polling.restart();
+        let Some(codec) = &mut self.codec else { return Ok(Some(bytes.into())) };
+        let (first, rest) = codec.wrap(bytes.into());
+        self.rest = rest;
+        Ok(Some(first))
     }
 }
 
@@ -284,29 +339,4 @@ fn garbled(cause: impl std::fmt::Display) -> Stop {
     Stop::Ended(Status::aborted(format!(
         "the worker wrote nonsense into its ring, so a kernel has damaged it: {cause}"
     )))
-}
-
-/// A round that took this long gave the core to a busy thread.
-const CROWDED: Duration = Duration::from_millis(1);
-
-/// Polling then stops for this many times as long as that round, which bounds the share of time that is lost.
-const REST_FACTOR: u32 = 20;
-const LONGEST_REST: Duration = Duration::from_secs(2);
-
-thread_local!(static RESTING_UNTIL: Cell<Option<Instant>> = const { Cell::new(None) });
-
-/// One round of polling the ring, which offers the core to other threads. False when it is time to sleep instead.
-///
-/// On a crowded machine another thread keeps the core for a whole time slice, in which no session's bytes move. So when
-/// one session finds the machine crowded, none polls for a while.
-fn keep_polling(spin: &mut Spin) -> bool {
-    let before = Instant::now();
-    if RESTING_UNTIL.get().is_some_and(|end| before < end) || !spin.turn() {
-        return false;
-    }
-    let took = before.elapsed();
-    if took > CROWDED {
-        RESTING_UNTIL.set(Some(before + took + LONGEST_REST.min(took * REST_FACTOR)));
-    }
-    true
 }

@@ -4,6 +4,8 @@
 mod bridge;
 mod direct;
 mod ending;
+mod packing;
+mod polling;
 mod prefetch;
 mod requests;
 mod sessions;

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fs;
 use std::future::poll_fn;
+use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
@@ -11,7 +12,7 @@ use std::time::Duration;
 use bytes::{Bytes, BytesMut};
 use ferricl_ipc::frame;
 use ferricl_net::resume::{DAEMON_HEADER, RECEIVED_HEADER};
-use ferricl_proto::v1::{OpenSession, Resumption};
+use ferricl_proto::v1::{OpenSession, Packing, Resumption};
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderName, HeaderValue, Response};
 use http_body::{Body as _, Frame};
@@ -24,9 +25,12 @@ use tonic::body::Body;
 use tonic::metadata::MetadataMap;
 
 use super::bridge::{Bridge, Stop};
+use super::packing::Codec;
+use super::polling::Polling;
 use super::sessions::{OPEN_LIMIT, Sessions};
 use crate::auth::{Caller, User};
 use crate::sharing::Upload;
+use crate::uploads::Uploads;
 
 const KEY_BYTES: usize = 16;
 
@@ -40,6 +44,7 @@ pub struct Streams {
     sessions: Arc<Sessions>,
     /// How long a session waits for a client whose connection has dropped.
     pub resume_grace: Mutex<Duration>,
+    pub uploads: Arc<Uploads>,
     /// The sessions that may be resumed.
     slots: Mutex<HashMap<Key, Arc<Mutex<Slot>>>>,
     /// The value of `DAEMON_HEADER`.
@@ -52,7 +57,27 @@ impl Streams {
         let machine = ["/etc/machine-id", "/proc/sys/kernel/hostname"].map(|path| fs::read(path).unwrap_or_default());
         let hash = blake3::derive_key("ferricl daemon name", &[&machine.concat(), listen.as_bytes()].concat());
         let name = u64::from_le_bytes(std::array::from_fn(|index| hash[index])).into();
-        Self { sessions, resume_grace: Mutex::default(), slots: Mutex::default(), name }
+        let uploads = Arc::new(Uploads::new(sessions.registry.budget.clone()));
+        Self { sessions, resume_grace: Mutex::default(), uploads, slots: Mutex::default(), name }
+    }
+
+    /// Whose uploads a caller's are, or `None` if they are not kept. Where strangers count as one user, only an IP address
+    /// can keep them apart.
+    pub fn owner(&self, Caller { user, peer }: &Caller) -> Option<String> {
+        match user.is_shared() {
+            _ if !self.uploads.is_on() => None,
+            true => peer.parse::<SocketAddr>().ok().map(|address| format!("{} {}", user.name, address.ip())),
+            false => Some(user.name.clone()),
+        }
+    }
+
+    pub fn has_uploads(&self, caller: &Caller) -> bool {
+        self.owner(caller).is_some_and(|owner| self.uploads.has_any(&owner))
+    }
+
+    fn codec(&self, caller: &Caller, packing: Packing) -> Option<Codec> {
+        let lease = || self.owner(caller).map(|owner| self.uploads.lease(owner));
+        (packing != Packing::Never).then(|| Codec::new(packing, lease(), self.sessions.counters.clone()))
     }
 
     /// Starts or resumes a session on the stream of `commands`, and returns its stream of reports.
@@ -97,11 +122,16 @@ async fn connect(streams: Arc<Streams>, caller: Caller, commands: Body) -> Resul
     let find = || key.as_ref().and_then(|key| streams.slots.lock().get(key).cloned());
     let mut fresh = None;
     if find().is_none() && !established {
+        let is_discrete =
+            streams.sessions.devices.find(&open.device_id).is_ok_and(|served| served.device.is_discrete());
+        let packing = open.packing();
         let started = streams.sessions.start(caller.clone(), open).await?;
         // Another of the client's streams may have got there while the worker started.
         if find().is_none() {
-            let bridge = Bridge::new(started.ring, started.closing, started.account, key.is_some())?;
-            let slot = Arc::new(Mutex::new(Slot { id: started.id, bridge, attempt, stream: None, expiry: None }));
+            let id = started.id.clone();
+            let bridge =
+                Bridge::new(started, streams.codec(&caller, packing), Polling::new(is_discrete), key.is_some())?;
+            let slot = Arc::new(Mutex::new(Slot { id, bridge, attempt, stream: None, expiry: None }));
             streams.slots.lock().extend(key.clone().map(|key| (key, Arc::clone(&slot))));
             fresh = Some(slot);
         }

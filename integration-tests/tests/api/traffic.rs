@@ -7,6 +7,7 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::ptr::null;
 use std::sync::Mutex;
 use std::thread;
+use std::time::Duration;
 
 use ferricl_integration_tests::{Cl, Daemon, Running, Transport, platform, rerun_as, role};
 use opencl_sys as cl;
@@ -23,6 +24,8 @@ struct Traffic {
     /// How often the daemon has spoken after the client.
     round_trips: usize,
     client_spoke_last: bool,
+    /// How long the daemon's answers take to come back.
+    delay: Duration,
 }
 
 static TRAFFIC: Mutex<Option<Traffic>> = Mutex::new(None);
@@ -32,7 +35,7 @@ fn is_parent(count: usize) -> bool {
     let Some(daemons) = role() else {
         let daemons: Vec<_> = (0..count).map(|_| Daemon::start(Transport::Unix)).collect();
         let list = |suffix| daemons.iter().map(|it| format!("{}{suffix}", it.address)).collect::<Vec<_>>().join(",");
-        Running::start(&mut rerun_as(&list(""), &list(".relay"))).expect_success();
+        Running::start(rerun_as(&list(""), &list(".relay")).env("FERRICL_PACKING", "never")).expect_success();
         return true;
     };
     for path in daemons.split(',').map(|address| address.trim_start_matches("unix:").to_owned()) {
@@ -53,6 +56,8 @@ fn is_parent(count: usize) -> bool {
 fn relay(mut from: &UnixStream, mut to: &UnixStream, from_client: bool) {
     let mut bytes = vec![0; 1 << 16];
     while let Ok(count @ 1..) = from.read(&mut bytes) {
+        let delay = TRAFFIC.lock().unwrap().as_ref().filter(|_| !from_client).map(|traffic| traffic.delay);
+        thread::sleep(delay.unwrap_or_default());
         if let Some(traffic) = &mut *TRAFFIC.lock().unwrap() {
             *(if from_client { &mut traffic.sent } else { &mut traffic.received }) += count;
             traffic.round_trips += usize::from(traffic.client_spoke_last && !from_client);
@@ -100,6 +105,8 @@ fn a_blocking_call_costs_one_round_trip_with_all_before_it() {
     let cl = Cl::new();
     let (queue, add) = (cl.queue.get(), kernel(cl.context.get(), "kernel void k(global char *p) { ++*p; }"));
     let traffic = during(|| {
+        // Commands leave while the program is still enqueueing, and a daemon this near would answer them one by one.
+        TRAFFIC.lock().unwrap().as_mut().unwrap().delay = Duration::from_millis(20);
         for _ in 0..ROUNDS {
             let bytes = buffer(cl.context.get(), 0, &[0]);
             set_argument(add, 0, &bytes);

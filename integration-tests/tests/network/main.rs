@@ -10,12 +10,14 @@ mod graph;
 #[allow(dead_code)]
 #[path = "../daemon/grpc.rs"]
 mod grpc;
+mod packing;
 mod parcels;
 #[allow(dead_code)]
 #[path = "../api/recording.rs"]
 mod recording;
 mod relay;
 mod resume;
+mod round_trips;
 mod stats;
 
 use std::io::{Write, stdin};

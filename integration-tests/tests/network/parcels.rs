@@ -58,7 +58,7 @@ fn pass_along(device_type: u64) {
 fn buffers_moved(daemons: &[&Daemon], between: &Relay) -> Vec<[usize; 2]> {
     let relays: Vec<_> = daemons.iter().map(|_| Relay::new()).collect();
     let addresses: Vec<_> = relays.iter().zip(daemons).map(|(relay, daemon)| relay.lead_to(&daemon.address)).collect();
-    let mut client = Running::start(&mut rerun_as("client", &addresses.join(",")));
+    let mut client = Running::start(rerun_as("client", &addresses.join(",")).env("FERRICL_PACKING", "never"));
     let counts = [(); 4].map(|()| {
         client.line("paused");
         let take = |relay: &Relay| std::mem::take(&mut relay.state().bytes);

@@ -1,9 +1,10 @@
-//! A TCP relay in front of a daemon, which counts bytes and cuts connections.
+//! A TCP relay in front of a daemon, which counts bytes, slows them and cuts connections.
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, SocketAddrV4, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread;
+use std::time::Duration;
 
 use rustix::net::{self, AddressFamily, SocketType};
 
@@ -18,6 +19,9 @@ pub struct State {
     open: Vec<TcpStream>,
     /// In both directions.
     pub bytes: usize,
+    pub bytes_to_daemon: usize,
+    /// For each direction.
+    pub bytes_per_second: Option<u32>,
     pub cuts: usize,
     pub connections: usize,
     /// It closes each connection at once.
@@ -37,12 +41,12 @@ impl Relay {
                     continue;
                 };
                 locked.connections += 1;
-                for (from, to) in [(&client, &daemon), (&daemon, &client)] {
+                for (from, to, is_upward) in [(&client, &daemon, true), (&daemon, &client, false)] {
                     from.set_nodelay(true).unwrap();
                     let [from, to, kept] = [from, to, from].map(|socket| socket.try_clone().unwrap());
                     locked.open.push(kept);
                     let state = state.clone();
-                    thread::spawn(move || pass(from, to, &state));
+                    thread::spawn(move || pass(from, to, is_upward, &state));
                 }
             }
         });
@@ -92,7 +96,7 @@ fn connect(host: u8, target: SocketAddrV4) -> Option<TcpStream> {
     net::connect(&socket, &target).ok().map(|()| socket.into())
 }
 
-fn pass(mut from: TcpStream, mut to: TcpStream, state: &Mutex<State>) {
+fn pass(mut from: TcpStream, mut to: TcpStream, is_upward: bool, state: &Mutex<State>) {
     let mut bytes = vec![0; 1 << 16];
     while let Ok(count @ 1..) = from.read(&mut bytes) {
         let mut locked = state.lock().unwrap();
@@ -104,7 +108,10 @@ fn pass(mut from: TcpStream, mut to: TcpStream, state: &Mutex<State>) {
             let most = 1 << random.usize(9..19);
             *next += random.usize(1..most);
         });
+        locked.bytes_to_daemon += if is_upward { allowed } else { 0 };
+        let pause = locked.bytes_per_second.map(|rate| Duration::from_secs_f64(allowed as f64 / f64::from(rate)));
         drop(locked);
+        pause.into_iter().for_each(thread::sleep);
         let sent = to.write_all(&bytes[..allowed]);
         if due.is_some() {
             state.lock().unwrap().cut();

@@ -35,6 +35,10 @@ pub const STREAM_WINDOW_BYTES: u32 = 8 << 20;
 /// not stop the rest.
 pub const CONNECTION_WINDOW_BYTES: u32 = 64 << 20;
 
+/// How long each end polls its connection for a discrete device, such as a GPU, before it sleeps. After that, the time
+/// that waking takes no longer counts for much.
+pub const DISCRETE_POLL_TIME: Duration = Duration::from_millis(1);
+
 /// How long a TCP peer may stay silent before it counts as gone.
 const SILENCE_LIMIT: Duration = Duration::from_secs(30);
 

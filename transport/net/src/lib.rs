@@ -1,8 +1,9 @@
-//! Connections to a daemon: its address, TLS, and resuming a session whose connection broke.
+//! Connections to a daemon: its address, TLS, resuming a session whose connection broke, and packing its bytes.
 
 pub mod address;
 pub mod connect;
 pub mod on_demand;
+pub mod pack;
 pub mod resume;
 pub mod saved;
 pub mod tls;

@@ -41,6 +41,8 @@ pub struct Outbox {
     taken: u64,
     uploads: VecDeque<Upload>,
     uploading: FxHashSet<u64>,
+    /// The write whose last bytes the latest batch may still point to.
+    lent: Option<u64>,
     weight: usize,
     /// The weight added since a thread last stopped to send.
     fresh: usize,
@@ -52,15 +54,15 @@ pub struct Outbox {
 pub struct Wakeups {
     /// The transport, because there is more to send.
     pub sender: bool,
-    /// The threads that are waiting for room.
+    /// The threads that are waiting for room, or for a write to be sent.
     pub waiters: bool,
 }
 
 /// A batch may point into the program's memory, so the transport must copy it before it handles another report.
 pub struct Batch {
-    commands: Bytes,
+    pub(super) commands: Bytes,
     /// The next bytes of the write with this event.
-    data: Option<(u64, Bytes)>,
+    pub(super) data: Option<(u64, Bytes)>,
     /// The size of that whole write.
     pub write_bytes: usize,
 }
@@ -114,6 +116,16 @@ impl Outbox {
         }
     }
 
+    /// Notes that the transport has copied the latest batch.
+    pub fn note_copied(&mut self) {
+        self.wakeups.waiters |= self.lent.take().is_some();
+    }
+
+    /// Whether the memory of this write, which was sent unasked, may still be read.
+    pub fn needs_source(&self, event: u64) -> bool {
+        self.uploading.contains(&event) || self.lent == Some(event)
+    }
+
     pub fn clear(&mut self) {
         *self = Self { wakeups: Wakeups { sender: true, waiters: true }, ..Self::default() };
     }
@@ -164,6 +176,7 @@ impl Outbox {
         let piece = (*event, source.lend(std::mem::replace(sent, end)..end));
         if end == source.bytes() {
             self.uploading.remove(&piece.0);
+            self.lent = Some(piece.0);
             self.uploads.pop_front();
         }
         Some(piece)

@@ -224,7 +224,7 @@ fn reports_decode_the_same_however_their_bytes_are_cut() {
 
 #[test]
 fn a_new_stream_replays_from_the_daemons_count_before_it_says_anything_else() {
-    let (mut state, mut resume) = (session(), Resume::new(true));
+    let (mut state, mut resume) = (session(), Resume::new(true, Packer::new(v1::Packing::Never, &Default::default())));
     submit(&mut state, launch());
     let Poll::Ready(Some(first)) = resume.transmit(|| Poll::Ready(state.outbox.take_batch(1))) else { panic!() };
     resume.disconnect();

@@ -1,0 +1,239 @@
+//! Keeps what each user has uploaded, by the hash of its content, so that a slow link need not carry it again.
+//!
+//! A session takes a [`Lease`] on its user's contents, and its client is told of them. They stay until the session ends,
+//! whatever is evicted meanwhile, so a hash from the client never misses. Users share the room and nothing else.
+
+mod file;
+mod index;
+#[cfg(test)]
+mod tests;
+
+use std::cmp::Reverse;
+use std::io;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock, mpsc};
+
+use blake3::Hash;
+use bytes::Bytes;
+use ferricl_net::pack::{LEAST_CONTENT_BYTES, MOST_KEPT, hash_prefix};
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+use tokio::task::{JoinHandle, spawn_blocking};
+
+use self::file::{SealedFile, space_for};
+use self::index::{Entries, Entry, Index};
+use crate::log::Throttle;
+use crate::sharing::Budget;
+
+pub const DEFAULT_LIMIT_BYTES: u64 = 4 << 30;
+
+/// The contents that may wait for the disk. Any more are not kept, so a slow disk never slows an upload.
+const QUEUED_BYTES: usize = 64 << 20;
+
+/// It takes a few MiB to find that a link is fast. A session that has kept no more than this then leaves nothing.
+const TRIAL_BYTES: u64 = 8 << 20;
+
+/// About what a lease takes in memory for each content.
+const PIN_BYTES: usize = 96;
+
+type Job = Box<dyn FnOnce() + Send>;
+
+pub struct Uploads {
+    /// The directory and the limit. With none, nothing is kept.
+    place: Mutex<Option<(PathBuf, u64)>>,
+    index: Mutex<Index>,
+    budget: Budget,
+    queued: Arc<Semaphore>,
+    /// The thread that hashes and writes contents.
+    writer: OnceLock<mpsc::Sender<Job>>,
+    failures: Throttle,
+}
+
+impl Uploads {
+    pub fn new(budget: Budget) -> Self {
+        let (place, index, writer, failures) = Default::default();
+        Self { place, index, budget, queued: Arc::new(Semaphore::new(QUEUED_BYTES)), writer, failures }
+    }
+
+    /// A change empties it. A limit of zero turns it off.
+    pub fn configure(&self, dir: PathBuf, limit: u64) {
+        let place = (limit > 0).then_some((dir, limit));
+        if std::mem::replace(&mut *self.place.lock(), place.clone()) != place {
+            self.clear();
+        }
+    }
+
+    /// The disk is free again once the sessions that are open have ended.
+    pub fn clear(&self) {
+        let old = std::mem::take(&mut *self.index.lock());
+        // Closing a large file takes a while.
+        if old.file.is_some() {
+            self.off_thread(Box::new(move || drop(old)));
+        }
+    }
+
+    pub fn is_on(&self) -> bool {
+        self.place.lock().is_some()
+    }
+
+    pub fn has_any(&self, owner: &str) -> bool {
+        self.index.lock().entries(owner).is_some()
+    }
+
+    pub fn used_bytes(&self) -> u64 {
+        self.index.lock().space()
+    }
+
+    pub fn lease(self: &Arc<Self>, owner: String) -> Lease {
+        let mut entries = Vec::from_iter(self.index.lock().entries(&owner).cloned().unwrap_or_default());
+        entries.sort_by_cached_key(|(_, entry)| Reverse(entry.last_use()));
+        let mut pins = Pins::default();
+        entries.into_iter().for_each(|(hash, entry)| pins.add(hash, entry));
+        Lease(Arc::new(Holder { uploads: Arc::clone(self), owner, start: index::tick(), pins: pins.into() }))
+    }
+
+    fn off_thread(&self, job: Job) {
+        let start = || {
+            let (sender, jobs) = mpsc::channel::<Job>();
+            // With no thread, each job is dropped, and nothing is kept.
+            drop(std::thread::Builder::new().name("uploads".into()).spawn(|| jobs.into_iter().for_each(|job| job())));
+            sender
+        };
+        drop(self.writer.get_or_init(start).send(job));
+    }
+
+    /// Writes a content of `owner`'s. Returns `None` if there is no room.
+    fn store(&self, owner: &str, hash: Hash, content: Vec<u8>) -> io::Result<Option<Arc<Entry>>> {
+        let Some(place) = self.place.lock().clone() else { return Ok(None) };
+        let existing = self.index.lock().file.clone();
+        let file = existing.map_or_else(|| SealedFile::create(&place.0, place.1), Ok)?;
+        if self.place.lock().as_ref() != Some(&place) {
+            return Ok(None);
+        }
+        let extent = {
+            let mut index = self.index.lock();
+            index.file = Some(Arc::clone(&file));
+            index.allocate(owner, content.len())
+        };
+        let Some(extent) = extent else { return Ok(None) };
+        extent.write(content)?;
+        let (entry, mut index) = (Entry::new(extent), self.index.lock());
+        if index.file.as_ref().is_some_and(|current| Arc::ptr_eq(current, &file)) {
+            index.insert(owner, hash, Arc::clone(&entry));
+        }
+        Ok(Some(entry))
+    }
+}
+
+/// One session's hold on its user's contents.
+pub struct Lease(Arc<Holder>);
+
+struct Holder {
+    uploads: Arc<Uploads>,
+    owner: String,
+    start: u64,
+    pins: Mutex<Pins>,
+}
+
+#[derive(Default)]
+struct Pins {
+    entries: Entries,
+    /// The prefixes that the client has not been told of.
+    news: Vec<u8>,
+    added: Vec<Hash>,
+    /// The room that the session's new contents took, or would have.
+    wanted: u64,
+    is_link_fast: bool,
+}
+
+impl Pins {
+    fn add(&mut self, hash: Hash, entry: Arc<Entry>) {
+        if self.entries.len() < MOST_KEPT && self.entries.insert(hash, entry).is_none() {
+            self.news.extend(hash_prefix(&hash));
+        }
+    }
+}
+
+pub enum Fetch {
+    Ready(Bytes),
+    Reading(JoinHandle<io::Result<Bytes>>),
+}
+
+impl Lease {
+    /// The value for `Packed.kept`.
+    pub fn take_news(&self) -> Bytes {
+        std::mem::take(&mut self.0.pins.lock().news).into()
+    }
+
+    /// The content with this whole hash, and its size.
+    pub fn fetch(&self, hash: &[u8]) -> Option<(Fetch, usize)> {
+        let hash = Hash::from_slice(hash).ok()?;
+        let (entry, holder) = (Arc::clone(self.0.pins.lock().entries.get(&hash)?), Arc::clone(&self.0));
+        entry.touch();
+        let (size, cached) = (entry.extent.size, entry.extent.read_if_cached());
+        // The next session sends a damaged content again.
+        let read =
+            move || entry.extent.read().inspect_err(|_| holder.uploads.index.lock().remove(&holder.owner, &hash));
+        Some((cached.map_or_else(|| Fetch::Reading(spawn_blocking(read)), Fetch::Ready), size))
+    }
+
+    /// Starts to keep a content, unless that would mean waiting.
+    pub fn keep(&self, content: &[u8]) {
+        let (holder, uploads, size) = (Arc::clone(&self.0), &self.0.uploads, content.len());
+        if size < LEAST_CONTENT_BYTES {
+            return;
+        }
+        let turn = Arc::clone(&uploads.queued).try_acquire_many_owned(size.try_into().unwrap_or(u32::MAX));
+        let account = uploads.budget.account(None);
+        if turn.is_ok() && account.ask(|holding| holding.kept = size as u64).is_ok() {
+            let content = content.to_vec();
+            uploads.off_thread(Box::new(move || {
+                holder.store(content);
+                drop((turn, account));
+            }));
+        }
+    }
+
+    pub fn note_link(&self, is_fast: bool) {
+        self.0.pins.lock().is_link_fast = is_fast;
+    }
+
+    pub fn held_bytes(&self) -> usize {
+        self.0.pins.lock().entries.len() * PIN_BYTES
+    }
+}
+
+impl Holder {
+    fn store(&self, content: Vec<u8>) {
+        let (hash, space) = (blake3::hash(&content), space_for(content.len()));
+        let known = self.uploads.index.lock().entries(&self.owner).and_then(|entries| entries.get(&hash).cloned());
+        if let Some(entry) = known {
+            entry.touch();
+            return self.pins.lock().add(hash, entry);
+        }
+        let has_room = self.pins.lock().entries.len() < MOST_KEPT;
+        let stored = if has_room { self.uploads.store(&self.owner, hash, content) } else { Ok(None) };
+        if let Some(error) = stored.as_ref().err().filter(|_| self.uploads.failures.allows()) {
+            tracing::info!(%error, "cannot keep an upload");
+        }
+        let mut pins = self.pins.lock();
+        pins.wanted += space;
+        if let Ok(Some(entry)) = stored {
+            pins.added.push(hash);
+            pins.add(hash, entry);
+        }
+    }
+}
+
+/// A session holds all of its user's contents, so they are evicted only now, to leave the next session as much room as
+/// this one wanted.
+impl Drop for Holder {
+    fn drop(&mut self) {
+        let (Pins { added, wanted, is_link_fast, .. }, mut index) = (self.pins.get_mut(), self.uploads.index.lock());
+        if *is_link_fast && *wanted <= TRIAL_BYTES {
+            added.iter().for_each(|hash| index.remove(&self.owner, hash));
+        } else {
+            index.make_room(&self.owner, self.start, *wanted);
+        }
+    }
+}
