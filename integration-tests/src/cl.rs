@@ -126,6 +126,11 @@ impl Cl {
         Self { queue, context, device }
     }
 
+    /// In bytes. A sub-buffer's origin must be a multiple of it.
+    pub fn sub_buffer_alignment(&self) -> usize {
+        self.device.mem_base_addr_align().unwrap() as usize / 8
+    }
+
     /// The program, or the build's error and log.
     pub fn try_build(&self, source: &str, options: &str) -> Result<Program, String> {
         Program::create_and_build_from_source(&self.context, source, options)

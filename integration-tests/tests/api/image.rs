@@ -111,13 +111,14 @@ fn an_image_of_a_buffer_shares_its_bytes() {
 #[test]
 fn a_kernel_writes_a_buffers_padded_rows_through_a_2d_image() {
     let cl = Cl::new();
-    let (context, bytes) = (cl.context.get(), buffer(cl.context.get(), 0, &[9; 128 + 24]));
+    let start = cl.sub_buffer_alignment();
+    let (context, bytes) = (cl.context.get(), buffer(cl.context.get(), 0, &vec![9; start + 24]));
     let plane = |buffer, image_row_pitch| cl::cl_image_desc {
         buffer,
         image_row_pitch,
         ..shape(cl::CL_MEM_OBJECT_IMAGE2D, [2, 2, 1])
     };
-    let rows = sub_buffer(bytes, 0, 128, 24).unwrap();
+    let rows = sub_buffer(bytes, 0, start, 24).unwrap();
     assert_eq!(image(&cl, 0, &plane(rows, 16), NULL), Err(cl::CL_INVALID_IMAGE_SIZE));
     let view = image(&cl, 0, &plane(rows, 12), NULL).unwrap();
     let view_of_view = image(&cl, 0, &plane(view, 12), NULL).unwrap();

@@ -34,14 +34,16 @@ fn only_a_map_for_writing_is_written_back() {
 
 #[test]
 fn map_refreshes_host_pointer() {
-    let (cl, mut host) = (Cl::new(), [1_u8; 256]);
-    let (queue, host) = (cl.queue.get(), target(&mut host));
-    let bytes = create!(clCreateBuffer(cl.context.get(), cl::CL_MEM_USE_HOST_PTR, 256, host)).unwrap();
-    let upper = sub_buffer(bytes, 0, 128, 128).unwrap();
-    assert_eq!(query!(clGetMemObjectInfo(upper, cl::CL_MEM_HOST_PTR)).object(), host.wrapping_byte_add(128));
-    enqueue!(clEnqueueFillBuffer(queue, bytes, source(&2_u8), 1, 130, 1)).unwrap();
+    let cl = Cl::new();
+    let half = cl.sub_buffer_alignment();
+    let mut host = vec![1_u8; 2 * half];
+    let (queue, host) = (cl.queue.get(), target(&mut *host));
+    let bytes = create!(clCreateBuffer(cl.context.get(), cl::CL_MEM_USE_HOST_PTR, 2 * half, host)).unwrap();
+    let upper = sub_buffer(bytes, 0, half, half).unwrap();
+    assert_eq!(query!(clGetMemObjectInfo(upper, cl::CL_MEM_HOST_PTR)).object(), host.wrapping_byte_add(half));
+    enqueue!(clEnqueueFillBuffer(queue, bytes, source(&2_u8), 1, half + 2, 1)).unwrap();
     let mapped = map(queue, upper, cl::CL_MAP_READ, 1, 3).unwrap();
-    assert_eq!((target(mapped), &*mapped), (host.wrapping_byte_add(129), &[1, 2, 1][..]));
+    assert_eq!((target(mapped), &*mapped), (host.wrapping_byte_add(half + 1), &[1, 2, 1][..]));
 }
 
 #[test]

@@ -85,20 +85,21 @@ fn a_write_takes_its_bytes_after_an_earlier_read_has_filled_them() {
 #[test]
 fn sub_buffers_are_windows_on_their_parent() {
     let cl = Cl::new();
-    let (queue, parent) = (cl.queue.get(), buffer(cl.context.get(), cl::CL_MEM_READ_ONLY, &[0; 512]));
-    let (low, high) = (sub_buffer(parent, 0, 0, 256).unwrap(), sub_buffer(parent, 0, 128, 256).unwrap());
+    let unit = cl.sub_buffer_alignment();
+    let (queue, parent) = (cl.queue.get(), buffer(cl.context.get(), cl::CL_MEM_READ_ONLY, &vec![0; 4 * unit]));
+    let (low, high) = (sub_buffer(parent, 0, 0, 2 * unit).unwrap(), sub_buffer(parent, 0, unit, 2 * unit).unwrap());
     let flags = cl::CL_MEM_READ_ONLY | cl::CL_MEM_COPY_HOST_PTR;
     assert_eq!(query!(clGetMemObjectInfo(high, cl::CL_MEM_FLAGS)).value::<u64>(), flags);
-    assert_eq!(query!(clGetMemObjectInfo(high, cl::CL_MEM_OFFSET)).value::<usize>(), 128);
+    assert_eq!(query!(clGetMemObjectInfo(high, cl::CL_MEM_OFFSET)).value::<usize>(), unit);
     assert_eq!(sub_buffer(parent, cl::CL_MEM_READ_WRITE, 0, 1), Err(cl::CL_INVALID_VALUE));
-    assert_eq!(sub_buffer(parent, 0, 1, 1), Err(cl::CL_MISALIGNED_SUB_BUFFER_OFFSET));
-    assert_eq!(sub_buffer(parent, 0, 384, 129), Err(cl::CL_INVALID_VALUE));
+    assert_eq!(sub_buffer(parent, 0, unit / 2, 1), Err(cl::CL_MISALIGNED_SUB_BUFFER_OFFSET));
+    assert_eq!(sub_buffer(parent, 0, 3 * unit, unit + 1), Err(cl::CL_INVALID_VALUE));
     assert_eq!(sub_buffer(low, 0, 0, 1), Err(cl::CL_INVALID_MEM_OBJECT));
-    assert_eq!(enqueue!(clEnqueueCopyBuffer(queue, low, high, 128, 0, 8)), Err(cl::CL_MEM_COPY_OVERLAP));
+    assert_eq!(enqueue!(clEnqueueCopyBuffer(queue, low, high, unit, 0, 8)), Err(cl::CL_MEM_COPY_OVERLAP));
 
     ok!(clReleaseMemObject(parent));
-    enqueue!(clEnqueueFillBuffer(queue, high, source(&[1_u8, 2]), 2, 0, 256)).unwrap();
-    assert_eq!(contents(queue, low), [[0, 0].repeat(64), [1, 2].repeat(64)].concat());
+    enqueue!(clEnqueueFillBuffer(queue, high, source(&[1_u8, 2]), 2, 0, 2 * unit)).unwrap();
+    assert_eq!(contents(queue, low), [[0, 0].repeat(unit / 2), [1, 2].repeat(unit / 2)].concat());
 }
 
 #[test]
