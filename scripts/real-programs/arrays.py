@@ -3,6 +3,7 @@
 import numpy as np
 import pyopencl as cl
 import pyopencl.array as cla
+import timing
 from pyopencl import clmath
 from pyopencl.scan import InclusiveScanKernel
 
@@ -14,7 +15,8 @@ random = np.random.default_rng(1)
 
 x, y = random.random(COUNT, dtype=np.float32), random.random(COUNT, dtype=np.float32)
 device_x, device_y = cla.to_device(queue, x), cla.to_device(queue, y)
-np.testing.assert_allclose((2 * device_x + clmath.sin(device_y)).get(), 2 * x + np.sin(y), rtol=1e-5)
+for result in timing.measure("arithmetic", lambda: (2 * device_x + clmath.sin(device_y)).get()):
+    np.testing.assert_allclose(result, 2 * x + np.sin(y), rtol=1e-5)
 np.testing.assert_allclose(cla.dot(device_x, device_y).get(), x.astype(np.float64) @ y, rtol=1e-4)
 np.testing.assert_equal(cla.max(device_x).get(), x.max())
 

@@ -1,4 +1,4 @@
-"""Times an operation for `bench/programs`, when a program is run with `--time [FILTER...]`."""
+"""Times operations for `bench`, when a program is run with `--time [FILTER...]`. `--only FILTER...` just chooses some."""
 
 import statistics
 import sys
@@ -11,7 +11,7 @@ import numpy as np
 Result = TypeVar("Result")
 
 IS_TIMED = "--time" in sys.argv
-FILTERS = sys.argv[sys.argv.index("--time") + 1 :] if IS_TIMED else []
+FILTERS = next((sys.argv[sys.argv.index(flag) + 1 :] for flag in ("--time", "--only") if flag in sys.argv), [])
 WARM_SECONDS = 0.3
 LEAST_REPEATS = 4
 
