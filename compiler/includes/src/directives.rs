@@ -60,6 +60,21 @@ pub fn find(text: &[u8]) -> Vec<(Range<usize>, Directive)> {
     found
 }
 
+/// Blanks the lines that mean nothing to the preprocessor. The others keep their numbers.
+pub fn without_code(text: &[u8]) -> Vec<u8> {
+    let (mut reader, mut kept, mut line) = (Reader { text, at: 0 }, Vec::new(), Vec::new());
+    while reader.peek().is_some() {
+        let from = reader.at;
+        while reader.skip_comment() || reader.take_if(|byte| matches!(byte, b' ' | b'\t' | 0xb | 0xc)).is_some() {}
+        let is_directive = reader.skip(b"#") || reader.skip(b"%:") || reader.skip(b"??=");
+        reader.read_line(&mut line, is_directive);
+        reader.take_if(|_| true);
+        let is_kept = is_directive || line.contains_str("_Pragma");
+        kept.extend(text[from..reader.at].iter().filter(|byte| is_kept || matches!(byte, b'\n' | b'\r')));
+    }
+    kept
+}
+
 fn interpret(line: &[u8]) -> Option<Directive> {
     let (keyword, operand) =
         line.split_at(line.iter().position(|&byte| !byte.is_ascii_alphanumeric() && byte != b'_')?);
@@ -181,6 +196,12 @@ mod tests {
             Directive::Computed("NAME(1)".into()),
         ];
         assert_eq!(directives(text), expected);
+    }
+
+    #[test]
+    fn a_text_without_its_code_keeps_its_directives_and_their_lines() {
+        let text = b"int a; /*\n#if 0\n*/\n#define B \\\n 1\nf(\n\"#\");\n_Pragma(\"once\")\n #endif";
+        assert_eq!(without_code(text).as_bstr(), "\n\n\n#define B \\\n 1\n\n\n_Pragma(\"once\")\n #endif");
     }
 
     #[test]

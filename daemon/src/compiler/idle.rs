@@ -1,5 +1,5 @@
 //! Keeps a compiler's process for a moment after its job, for the same user's next one. A new process would first have
-//! to fault in LLVM's pages, which takes about as long as a small job does.
+//! to fault in LLVM's pages, which takes about as long as a small job does, or to open a device, which takes far longer.
 //!
 //! A hostile source might take control of its process, and change later results. So a process serves only one user, and
 //! none is kept for a user that stands for several clients who need not trust each other.
@@ -14,16 +14,20 @@ use super::meter::{Meter, Owner};
 use super::process::Process;
 use crate::sharing::Account;
 
-const IDLE_LIMIT: Duration = Duration::from_secs(3);
+/// When a process is worth keeping.
+struct Terms {
+    idle_limit: Duration,
+    /// A process that a large job has left with more than this is ended.
+    most_retained_bytes: u64,
+    /// The budget must have this many times its memory free, so that it crowds nothing out.
+    least_slack: u64,
+}
 
-/// A process that a large job has left with more than this is ended.
-const MOST_RETAINED_BYTES: u64 = 128 << 20;
+const FORKED: Terms = Terms { idle_limit: Duration::from_secs(3), most_retained_bytes: 128 << 20, least_slack: 32 };
+const VENDORS: Terms = Terms { idle_limit: Duration::from_secs(30), most_retained_bytes: 1 << 30, least_slack: 8 };
 
 /// The pages that a process has copied from its zygote, which Linux does not report as growth.
 const COPIED_BYTES: u64 = 8 << 20;
-
-/// A process is kept only if the budget has this many times its memory free, so that it crowds nothing out.
-const LEAST_SLACK: u64 = 32;
 
 #[derive(Default)]
 pub struct IdleProcesses(Arc<Mutex<Vec<Idle>>>);
@@ -47,11 +51,12 @@ impl IdleProcesses {
     pub fn keep(&self, process: Process, meter: &mut Meter<'_>) {
         let (budget, was_running) = (&meter.registry.budget, meter.let_go());
         let Some(bytes) = process.retained_bytes().map(|bytes| bytes + COPIED_BYTES) else { return };
-        let is_cheap = bytes <= MOST_RETAINED_BYTES.min(budget.free() / LEAST_SLACK);
+        let terms = if process.is_forked() { FORKED } else { VENDORS };
+        let is_cheap = bytes <= terms.most_retained_bytes.min(budget.free() / terms.least_slack);
         if !is_cheap || !was_running || meter.user.is_shared() {
             return;
         }
-        let (_memory, until, all) = (budget.account(None), Instant::now() + IDLE_LIMIT, Arc::downgrade(&self.0));
+        let (_memory, until, all) = (budget.account(None), Instant::now() + terms.idle_limit, Arc::downgrade(&self.0));
         _memory.note(|holding| holding.granted = bytes);
         self.0.lock().push(Idle { process, owner: meter.owner.clone(), until, _memory });
         tokio::spawn(async move {

@@ -83,9 +83,12 @@ impl Process {
         self.exchange(Some(task), meter).await
     }
 
-    /// The memory that its jobs have left it with. `None` if it takes no further job.
+    pub fn is_forked(&self) -> bool {
+        self.zygote_output.is_some()
+    }
+
+    /// The memory that its jobs have left it with.
     pub fn retained_bytes(&self) -> Option<u64> {
-        self.zygote_output.as_ref()?;
         Some(Resident::of(self.pid?).private.saturating_sub(self.first_bytes?))
     }
 
@@ -154,7 +157,7 @@ impl Zygote {
 /// Starts the processes that do a compiler's jobs. It keeps one spare, because even a fork takes milliseconds.
 pub struct ProcessSource {
     program: Program,
-    /// With none, each job is a new process. A vendor's driver has threads and a device, so it cannot be forked.
+    /// With none, each process starts afresh. A vendor's driver has threads and a device, so it cannot be forked.
     zygote: Option<Zygote>,
     spare: Option<Process>,
 }
