@@ -22,7 +22,7 @@ SHELL_SCRIPTS += $(wildcard deploy/debian/*.p*) deploy/kubernetes/service/make-c
 SHELL_SCRIPTS += $(filter-out %.c %.cl,$(wildcard deploy/check/*))
 PYTHON_SCRIPTS := bench/compare examples/grpc_client.py $(wildcard scripts/real-programs/*.py) scripts/run-piglit
 SHELL_SCRIPTS += fuzz/run
-PYTHON_SCRIPTS += bench/conditions bench/programs scripts/check-imports
+PYTHON_SCRIPTS += bench/conditions bench/passthrough bench/programs scripts/check-imports
 LINTERS := $(TARGET)/linters
 
 .PHONY: build demo test test-manual lint bench real-programs piglit piglit-sample
@@ -73,7 +73,7 @@ test piglit piglit-sample: export FERRICL_CONNECT_SECONDS := 120
 
 # The integration tests run over a Unix socket, and those that do not choose their own connections over TCP too.
 # Then the vectoriser's run without masked accesses, as on ARM, and some without instructions for halves. The rest run
-# on PoCL's device, and some on the toy agent's.
+# on the devices of PoCL and rusticl, and some on the toy agent's.
 test:
 	@scripts/install-packages build test
 	cargo build --locked

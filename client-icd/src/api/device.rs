@@ -126,6 +126,11 @@ pub fn get_info(handle: Handle<Device>, name: u32) -> Result<Info> {
             let fine = if device.has_usm() { cl::CL_DEVICE_SVM_FINE_GRAIN_BUFFER } else { 0 };
             Info::of(if device.has_svm() { cl::CL_DEVICE_SVM_COARSE_GRAIN_BUFFER | fine } else { 0 })
         }
+        cl::CL_DEVICE_CROSS_DEVICE_SHARED_MEM_CAPABILITIES_INTEL
+            if device.has_usm() && description.chooses_addresses =>
+        {
+            Info::of(0_u64)
+        }
         // A kernel's atomics work, but a running kernel and the program need not see each other's writes.
         cl::CL_DEVICE_HOST_MEM_CAPABILITIES_INTEL..=cl::CL_DEVICE_CROSS_DEVICE_SHARED_MEM_CAPABILITIES_INTEL
             if device.has_usm() =>

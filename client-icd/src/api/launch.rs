@@ -183,11 +183,18 @@ fn arguments(command: &Command, kernel: &Kernel, uses: &mut Vec<Use>) -> Result<
     }
     let reachable = settings.reachable.iter().chain(&settings.reachable_usm).filter_map(Weak::upgrade);
     uses.extend(reachable.map(|memory| memory.used(Access::Write)));
-    ensure!(
-        uses.iter().all(|used| !used.memory.store.is_shared_virtual() || command.queue.device.has_svm()),
-        CL_INVALID_OPERATION,
-        "the kernel uses SVM, and the queue's device has none"
-    );
+    for store in uses.iter().map(|used| &used.memory.store).filter(|store| store.is_shared_virtual()) {
+        ensure!(
+            command.queue.device.has_svm(),
+            CL_INVALID_OPERATION,
+            "the kernel uses SVM, and the queue's device has none"
+        );
+        ensure!(
+            store.has_address_on(&command.queue.session),
+            CL_INVALID_OPERATION,
+            "the kernel uses another device's shared memory, which a vendor's driver cannot share: give each device a context"
+        );
+    }
     Ok(arguments)
 }
 

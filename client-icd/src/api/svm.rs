@@ -35,7 +35,7 @@ pub fn alloc(context: Handle<Context>, flags: u64, size: usize, alignment: u32) 
         svm::GRAIN
     );
     let Some(home) = home.filter(|_| flags & cl::CL_MEM_SVM_FINE_GRAIN_BUFFER != 0) else {
-        return svm::allocate(&context, flags, size).map(Opaque);
+        return svm::allocate(&context, flags, size, alignment as usize).map(Opaque);
     };
     let (kind, alignment) = (cl::CL_MEM_TYPE_UNKNOWN_INTEL, alignment as usize);
     heap::allocate(&context, home, Request { kind, device: None, hints: 0, flags, size, alignment }).map(Opaque)

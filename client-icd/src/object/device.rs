@@ -96,7 +96,9 @@ impl Device {
 
     /// Shared virtual memory needs pointers of the host's size.
     pub fn has_svm(&self) -> bool {
-        self.description().shared_addresses.is_some() && self.description().address_bits == usize::BITS
+        let description = self.description();
+        (description.shared_addresses.is_some() || description.chooses_addresses)
+            && description.address_bits == usize::BITS
     }
 
     /// Unified shared memory, and with it fine-grained SVM.

@@ -94,20 +94,18 @@ pub fn allocate(context: &Arc<Context>, home: &Arc<Session>, request: Request) -
     } else {
         Sharing::Shadowed
     };
-    if let Sharing::DeviceOnly(_) = sharing {
-        faults::watch(&svm::window(context), serve_fault)?;
-    }
     let padded = size + alignment.saturating_sub(BUFFER_ALIGNMENT);
     let cut = |segment: &mut Segment| {
-        let taken = (segment.sharing == sharing).then(|| segment.take(padded))??;
+        let suits = segment.sharing == sharing && segment.memory.store.has_address_on(home);
+        let taken = suits.then(|| segment.take(padded))??;
         let offset = taken.start.next_multiple_of(alignment.max(1));
         let (is_on_host, last_uses) = (!matches!(sharing, Sharing::DeviceOnly(_)), Lock::default());
         let allocation = Allocation { kind, device: device.clone(), hints, is_on_host, taken, last_uses };
         let attributes = Attributes { flags, size, ..Attributes::default() };
-        Some((segment.pages.address() + offset, segment.memory.allocation(offset, attributes, allocation)))
+        Some((segment.addresses(), offset, segment.memory.allocation(offset, attributes, allocation)))
     };
     let found = heaps().get_mut(&key(context)).and_then(|heap| heap.segments.iter_mut().find_map(cut));
-    let (address, memory) = match found {
+    let (addresses, offset, memory) = match found {
         Some(found) => found,
         None => {
             let mut segment = grow(context, home, &sharing, padded)?;
@@ -116,7 +114,11 @@ pub fn allocate(context: &Arc<Context>, home: &Arc<Session>, request: Request) -
             made
         }
     };
+    let address = addresses.start + offset;
     svm::register(address, memory);
+    if let Sharing::DeviceOnly(_) = sharing {
+        faults::watch(&addresses, serve_fault).inspect_err(|_| drop(free(context, address, false, false)))?;
+    }
     Ok(address)
 }
 
@@ -228,7 +230,8 @@ pub fn reached(queue: &Queue, indirect: Indirect) -> Vec<Use> {
     };
     let heaps = heaps();
     let segments = heaps.get(&key(&queue.context)).map_or(&[][..], |heap| &heap.segments);
-    segments.iter().filter(may_move).filter_map(Segment::used).collect()
+    let is_reachable = |segment: &&Segment| segment.memory.store.has_address_on(&queue.session);
+    segments.iter().filter(may_move).filter(is_reachable).filter_map(Segment::used).collect()
 }
 
 /// Notes a command with indirect access.

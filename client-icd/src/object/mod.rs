@@ -19,6 +19,7 @@ mod memory;
 mod migrate;
 mod paging;
 pub mod pixel;
+mod placement;
 mod platform;
 mod program;
 mod queue;

@@ -10,7 +10,7 @@ use ferricl_proto::v1::Fill;
 use ferricl_proto::v1::enqueue::Operation;
 use range_alloc::RangeAllocator;
 
-use super::{Access, Attributes, Backing, Context, Event, Memory, Use, svm};
+use super::{Access, Attributes, Backing, Context, Event, Memory, Use, placement, svm};
 use crate::error::Result;
 use crate::host::pages::Pages;
 use crate::host::region::HostMemory;
@@ -50,7 +50,13 @@ impl Segment {
         is_single: bool,
     ) -> Result<Self> {
         let no_memory = |cause| error!(CL_OUT_OF_HOST_MEMORY, "cannot map {size} bytes of unified memory: {cause}");
-        let mut pages = svm::reserve(context, size, HUGE_PAGE).map_err(no_memory)?;
+        let (mut pages, placement) = if session.device.description.chooses_addresses {
+            let placed = placement::place(context, session, size, svm::GRAIN, sharing == Sharing::Shadowed)?;
+            (placed.0, Some(placed.1))
+        } else {
+            (svm::reserve(context, size, HUGE_PAGE).map_err(no_memory)?, None)
+        };
+        let is_made = placement.is_some();
         let file = match sharing {
             Sharing::File => Some(pages.open_in_file(size).map_err(no_memory)?),
             Sharing::Shadowed => pages.open_huge().map(|()| None).map_err(no_memory)?,
@@ -58,16 +64,22 @@ impl Segment {
         };
         let pages = Arc::new(pages);
         let host = HostMemory::shared(pages.clone());
-        let backing = if sharing == Sharing::Shadowed { Backing::Unified(host) } else { Backing::Shared(host) };
+        let backing = if sharing == Sharing::Shadowed {
+            Backing::Unified(host, placement)
+        } else {
+            Backing::Shared(host, placement)
+        };
         let memory = Memory::new(context.clone(), Attributes { size, ..Attributes::default() }, backing)?;
         if let Some(file) = file {
             let is_sent = memory.store.share_own_file(session, file.as_fd());
             ensure!(is_sent, CL_OUT_OF_RESOURCES, "cannot send the device a file of unified memory");
         }
-        let nothing = Layout::of_range(0..0).in_buffer(memory.create_on(session));
-        let probe = Operation::Fill(Fill { target: Some(nothing), pattern: vec![0].into() });
-        let made = Event::run(context, session, Work::Device(probe), &[])?.wait_for_command();
-        made.map_err(|cause| error!(CL_OUT_OF_RESOURCES, "{}", cause.reason))?;
+        if !is_made {
+            let nothing = Layout::of_range(0..0).in_buffer(memory.create_on(session));
+            let probe = Operation::Fill(Fill { target: Some(nothing), pattern: vec![0].into() });
+            let made = Event::run(context, session, Work::Device(probe), &[])?.wait_for_command();
+            made.map_err(|cause| error!(CL_OUT_OF_RESOURCES, "{}", cause.reason))?;
+        }
         let free = RangeAllocator::new(0..size);
         Ok(Self { memory, pages, sharing, is_single, free, end: 0, empty_since: None })
     }

@@ -41,6 +41,7 @@ pub struct Shadow {
     host: HostMemory,
     bytes: HostRegion,
     context: Arc<Context>,
+    tracks_changes: bool,
     state: Lock<State>,
 }
 
@@ -118,6 +119,7 @@ impl Shadow {
         region: Region,
         (host, layout): (HostMemory, Layout),
         is_blank: bool,
+        tracks_changes: bool,
     ) -> Result<Arc<Self>> {
         let size = layout.bytes();
         let bytes = HostMemory::zeroed(size)
@@ -126,7 +128,7 @@ impl Shadow {
         let tracker = WriteTracker::new(host.region(layout).addresses());
         let state = Lock::new(State { tracker, differs_anywhere: !is_blank, uploads, fetches, writers });
         let (bytes, session, context) = (bytes.region(Layout::of_range(0..size)), session.clone(), context.clone());
-        Ok(Arc::new(Self { session, region, layout, host, bytes, context, state }))
+        Ok(Arc::new(Self { session, region, layout, host, bytes, context, tracks_changes, state }))
     }
 
     /// The context's stale shadows that overlap these addresses of the program's memory.
@@ -147,7 +149,7 @@ impl Shadow {
     }
 
     pub fn tracks_changes(&self) -> bool {
-        self.session.device.description.tracks_changes
+        self.tracks_changes
     }
 
     /// Uploads the program's changes within `range`. Returns false if a fetch must end first. `turn` is the command that

@@ -15,6 +15,7 @@ use ferricl_proto::v1::{CreateBuffer, Fill, Region, Triple};
 
 use super::last_uses::LastUses;
 use super::migrate::Migration;
+use super::placement::{Placed, Placement};
 use super::replica::Replicas;
 use super::residency::{self, Holder, Residency};
 use super::shadow::{Results, Shadow};
@@ -63,6 +64,8 @@ pub struct Store {
     host_pointer: Option<HostPointer>,
     /// For a plain buffer whose only device can work in shared memory, that device's session.
     sharer: Option<Arc<Session>>,
+    /// For shared virtual memory, if a device chose its address.
+    placed: Option<Placed>,
 }
 
 struct HostPointer {
@@ -80,9 +83,9 @@ pub enum Backing {
     /// `CL_MEM_USE_HOST_PTR`.
     Host(HostMemory),
     /// Shared virtual memory, at the same address on the host and the devices.
-    Shared(HostMemory),
+    Shared(HostMemory, Option<Placement>),
     /// The same, but the program uses it without a map, as it may a host pointer. It starts as zeros.
-    Unified(HostMemory),
+    Unified(HostMemory, Option<Placement>),
 }
 
 enum Shape {
@@ -113,9 +116,9 @@ pub struct Mapping {
 }
 
 impl Store {
-    pub fn new(context: &Context, size: usize, image: Option<Image>, on_chip: bool, backing: Backing) -> Self {
+    pub fn new(context: &Context, size: usize, image: Option<Image>, on_chip: bool, mut backing: Backing) -> Self {
         let layout = image.as_ref().map_or(Layout::of_range(0..size), |image| image.whole);
-        let host_pointer = matches!(backing, Backing::Host(_) | Backing::Unified(_))
+        let host_pointer = matches!(backing, Backing::Host(_) | Backing::Unified(..))
             .then(|| HostPointer { shadows: Lock::default(), pixels: Replicas::new(Object::Memory) });
         let is_plain = image.is_none() && matches!(backing, Backing::Zeros | Backing::Copied(_));
         let sharer = match &*context.sessions {
@@ -130,6 +133,11 @@ impl Store {
         };
         let is_stale = spare.is_some() && matches!(backing, Backing::Zeros);
         let (replicas, file) = spare.map_or((Replicas::new(Object::Memory), None), |it| (it.replicas, Some(it.memory)));
+        let placement = match &mut backing {
+            Backing::Shared(_, placement) | Backing::Unified(_, placement) => placement.take(),
+            _ => None,
+        };
+        let (replicas, placed) = placement.map_or((replicas, None), |it| (it.replicas, Some(it.placed)));
         let shared = AtomicBool::new(file.is_some());
         let (first, mirror, address) = match (backing, file) {
             (Backing::Zeros, file) => (None, file, 0),
@@ -140,7 +148,7 @@ impl Store {
             (Backing::Copied(host), None) if size > SNAPSHOT_BYTES => (Some(host.region(layout)), None, 0),
             (Backing::Copied(host), None) => (Some(host.region(layout).snapshot()), None, 0),
             (Backing::Host(host), _) => (Some(host.region(layout)), Some(host), 0),
-            (Backing::Shared(host) | Backing::Unified(host), _) => (None, Some(host.clone()), host.address()),
+            (Backing::Shared(host, _) | Backing::Unified(host, _), _) => (None, Some(host.clone()), host.address()),
         };
         let shape = image.map_or(Shape::Linear { address, on_chip }, Shape::Image);
         let is_long_upload = first.is_some() && SHARED_AT_ONCE_BYTES.contains(&size);
@@ -162,6 +170,7 @@ impl Store {
             last_uses,
             host_pointer,
             sharer,
+            placed,
         };
         if shares_now {
             store.share_with_device(context, size);
@@ -171,6 +180,11 @@ impl Store {
 
     pub fn is_shared_virtual(&self) -> bool {
         matches!(self.shape, Shape::Linear { address, .. } if address != 0)
+    }
+
+    /// Whether the kernels of `session` see this shared virtual memory where the program does.
+    pub fn has_address_on(&self, session: &Arc<Session>) -> bool {
+        self.placed.as_ref().map_or(!session.device.description.chooses_addresses, |it| it.session == *session)
     }
 
     pub fn create_on(&self, session: &Arc<Session>) -> u64 {
@@ -183,6 +197,7 @@ impl Store {
         };
         self.replicas.ensure(session, |memory| match &self.shape {
             &Shape::Linear { address, on_chip } => {
+                let address = if self.has_address_on(session) { address } else { 0 };
                 Command::CreateBuffer(CreateBuffer { address: address as u64, on_chip, ..buffer(memory, self.size) })
             }
             Shape::Image(image) => {
@@ -202,7 +217,8 @@ impl Store {
 
     /// Whether commands of `session` seem to work in the program's own memory.
     pub fn is_shadowed_on(&self, session: &Session) -> bool {
-        self.host_pointer.is_some() && (session.device.description.works_in_host_pointers() || self.has_shadows())
+        let works_in_it = session.device.description.works_in_host_pointers() || self.is_shared_virtual();
+        self.host_pointer.is_some() && (works_in_it || self.has_shadows())
     }
 
     /// Returns the shadow for `session`, and makes it if need be. If it is the first, and other devices have written to the
@@ -231,7 +247,9 @@ impl Store {
             let spans = residency.spans(&whole);
             (spans.iter().all(|span| span.holders.is_empty()), spans.iter().any(|span| !span.pristine))
         };
-        let shadow = Shadow::new(context, session, region, (mirror, layout), is_blank)?;
+        let is_tracked =
+            session.device.description.tracks_changes || self.placed.as_ref().is_some_and(|it| it.session == *session);
+        let shadow = Shadow::new(context, session, region, (mirror, layout), is_blank, is_tracked)?;
         if is_written && shadows.is_empty() {
             let mut arrivals = Vec::new();
             self.make_resident((context, user), session, &whole, false, &mut arrivals)?;

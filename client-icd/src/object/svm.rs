@@ -1,6 +1,7 @@
 //! Memory that has one address on the host and on every device, so that the pointers stored in it mean the same everywhere.
 //!
-//! This module chooses those addresses, and finds the allocation that holds one. It also makes coarse-grained SVM, which is
+//! This module chooses those addresses, unless the device must (`placement`), and finds the allocation that holds one.
+//! It also makes coarse-grained SVM, which is
 //! a buffer whose bytes move when it is mapped. The `heap` module makes every other kind.
 
 use std::collections::BTreeMap;
@@ -8,7 +9,7 @@ use std::io;
 use std::ops::Range;
 use std::sync::{Arc, MutexGuard};
 
-use super::{Attributes, Backing, Context, Memory};
+use super::{Attributes, Backing, Context, Memory, placement};
 use crate::error::Result;
 use crate::host::fork::PerProcess;
 use crate::host::pages::Pages;
@@ -31,13 +32,18 @@ fn allocations() -> MutexGuard<'static, BTreeMap<usize, Arc<Memory>>> {
     ALLOCATIONS.get_or_init(Lock::default).lock()
 }
 
-pub fn allocate(context: &Arc<Context>, flags: u64, size: usize) -> Result<usize> {
-    let pages = reserve(context, size, GRAIN)
-        .and_then(|mut pages| pages.open().map(|()| pages))
-        .map_err(|cause| error!(CL_OUT_OF_HOST_MEMORY, "cannot allocate {size} shared bytes: {cause}"))?;
+pub fn allocate(context: &Arc<Context>, flags: u64, size: usize, alignment: usize) -> Result<usize> {
+    let no_memory = |cause| error!(CL_OUT_OF_HOST_MEMORY, "cannot allocate {size} shared bytes: {cause}");
+    let capable = || context.devices.iter().filter(|device| device.has_svm());
+    let all_choose = capable().all(|device| device.description().chooses_addresses);
+    let (mut pages, placement) = match capable().find_map(|device| context.session_of(device)).filter(|_| all_choose) {
+        Some(home) => placement::place(context, home, size, alignment, false).map(|(pages, it)| (pages, Some(it)))?,
+        None => (reserve(context, size, GRAIN).map_err(no_memory)?, None),
+    };
+    pages.open().map_err(no_memory)?;
     let address = pages.address();
     let attributes = Attributes { flags, size, ..Attributes::default() };
-    register(address, Memory::new(context.clone(), attributes, Backing::Shared(HostMemory::owned(pages)))?);
+    register(address, Memory::new(context.clone(), attributes, Backing::Shared(HostMemory::owned(pages), placement))?);
     Ok(address)
 }
 
@@ -57,7 +63,8 @@ pub(super) fn unregister(context: &Context, address: usize, is_svm: bool) -> Res
 
 /// The allocation that holds `address` or ends there, and the offset into it.
 pub fn find(context: &Context, address: usize) -> Option<(Arc<Memory>, usize)> {
-    if !window(context).contains(&address) {
+    let may_be_anywhere = || context.devices.iter().any(|device| device.description().chooses_addresses);
+    if !window(context).contains(&address) && !may_be_anywhere() {
         return None;
     }
     let allocations = allocations();
@@ -76,7 +83,7 @@ pub fn is_only_on_device(address: usize) -> bool {
 /// fault on it, or overwrite a later allocation.
 pub fn check_foreign(address: usize) -> Result {
     let holds = |(start, it): (&usize, &Arc<Memory>)| address - start < it.attributes.size;
-    let was_reserved = stretch().contains(&address);
+    let was_reserved = stretch().contains(&address) || placement::is_placed(address);
     ensure!(
         !is_only_on_device(address)
             && (!was_reserved || allocations().range(..=address).next_back().is_some_and(holds)),
@@ -87,7 +94,7 @@ pub fn check_foreign(address: usize) -> Result {
 }
 
 /// The addresses that every device with shared virtual memory offers.
-pub(super) fn window(context: &Context) -> Range<usize> {
+fn window(context: &Context) -> Range<usize> {
     let offers = context.devices.iter().filter_map(|device| device.description().shared_addresses);
     let (start, end) = offers.fold((0, u64::MAX), |(start, end), offer| {
         (start.max(offer.start), end.min(offer.start.saturating_add(offer.size)))

@@ -37,7 +37,7 @@ pub(crate) struct Memory<S> {
 
 /// The size of a valid buffer.
 pub(crate) fn check_buffer(
-    &CreateBuffer { size, address, .. }: &CreateBuffer,
+    &CreateBuffer { size, address, shared_alignment, .. }: &CreateBuffer,
     device: &Device,
 ) -> Result<usize, Failure> {
     let most = device.max_allocation_bytes;
@@ -48,6 +48,14 @@ pub(crate) fn check_buffer(
         address == 0 || (address.is_multiple_of(PLACEMENT) && end.is_some_and(|end| end <= shared.size)),
         cl::CL_INVALID_VALUE,
         "{size} bytes at {address:#x} are misaligned, or outside the device's shared addresses"
+    );
+    require!(
+        shared_alignment == 0
+            || (device.chooses_addresses
+                && shared_alignment.is_power_of_two()
+                && u64::from(shared_alignment) <= PLACEMENT),
+        cl::CL_INVALID_VALUE,
+        "the device cannot choose a shared address that is a multiple of {shared_alignment}"
     );
     Ok(saturate(size))
 }

@@ -83,7 +83,7 @@ impl Reports {
     }
 
     /// The same, for a read with `only_changes`.
-    pub(crate) fn send_changed(&mut self, event: u64, bytes: &[u8]) -> io::Result<()> {
+    pub fn send_changed(&mut self, event: u64, bytes: &[u8]) -> io::Result<()> {
         let Some(block) = repeated_block(bytes).map(Bytes::copy_from_slice) else {
             return self.send_bytes(event, bytes);
         };

@@ -8,6 +8,10 @@ pub struct Submission<Q> {
     pub queue: Q,
     /// Names the command. It is never zero, and only the steps of one replay share it.
     pub event: u64,
+    /// It must run after every earlier command of its queue, even if that queue is out of order.
+    pub after_all: bool,
+    /// Every later command of its queue must run after it.
+    pub before_all: bool,
     pub(crate) ticket: Ticket,
     /// The session has a backlog of commands, none of which could pass this one, so making it a job would only cost time.
     pub(crate) is_in_backlog: bool,

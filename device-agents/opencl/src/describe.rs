@@ -96,7 +96,10 @@ pub fn describe(context: &Context) -> Result<Device, Failure> {
         version.0,
         version.1
     );
-    let extensions = extensions_of(device)?;
+    let extensions = extensions_of(device, version)?;
+    let svm = if version >= (2, 0) { number(cl::CL_DEVICE_SVM_CAPABILITIES).unwrap_or(0) } else { 0 };
+    let has_svm = svm & cl::CL_DEVICE_SVM_COARSE_GRAIN_BUFFER != 0;
+    let has_usm = driver_has(device, "cl_intel_unified_shared_memory");
     let kinds = [
         (cl::CL_DEVICE_TYPE_GPU, DeviceKind::Gpu),
         (cl::CL_DEVICE_TYPE_CPU, DeviceKind::Cpu),
@@ -129,10 +132,27 @@ pub fn describe(context: &Context) -> Result<Device, Failure> {
             .collect(),
         extensions,
         answers_sub_group_queries: true,
+        records_commands: true,
+        chooses_addresses: has_svm,
+        // Both are made of coarse-grained SVM here. A program that would prefer them is faster without, so they are
+        // offered only where the driver offers one.
+        has_unified_memory: has_svm && (has_usm || svm & cl::CL_DEVICE_SVM_FINE_GRAIN_BUFFER != 0),
         platform_vendor: device.platform_info(cl::CL_PLATFORM_VENDOR)?.text(),
         platform_version: device.platform_info(cl::CL_PLATFORM_VERSION)?.text(),
         ..Device::default()
     })
+}
+
+fn driver_has(device: driver::Device, extension: &str) -> bool {
+    device.info(cl::CL_DEVICE_EXTENSIONS).unwrap_or_default().text().split_whitespace().any(|name| name == extension)
+}
+
+/// An older driver may lack `clCreateProgramWithIL` or `clSetProgramSpecializationConstant`.
+const FIRST_WITH_SPIRV: (u32, u32) = (2, 2);
+
+pub fn reads_spirv(device: &Device) -> bool {
+    let versions = device.properties.get(&cl::CL_DEVICE_IL_VERSION).and_then(|property| property.value.as_ref());
+    matches!(versions, Some(Text(versions)) if versions.contains("SPIR-V"))
 }
 
 /// A numeric property. One that the device does not report is zero.
@@ -159,19 +179,25 @@ fn properties(device: driver::Device, version: (u32, u32), extensions: &[NameVer
     });
     let added = extensions.iter().flat_map(|extension| extensions::queries(&extension.name));
     pass_on(&Vec::from_iter(added.chain([cl::CL_DRIVER_UUID_KHR])), |answer| Raw(answer.0.into()));
+    if driver_has(device, "cl_intel_required_subgroup_size") {
+        let as_longs = |answer: Answer| Raw(answer.sizes().into_iter().flat_map(u64::to_le_bytes).collect());
+        pass_on(&[cl::CL_DEVICE_SUB_GROUP_SIZES_INTEL], as_longs);
+    }
+    let il = |name| device.info(name).ok().filter(|_| version >= FIRST_WITH_SPIRV).unwrap_or_default();
     all.extend([
         (cl::CL_DEVICE_HOST_UNIFIED_MEMORY, Word(cl::CL_FALSE)),
         (cl::CL_DEVICE_EXECUTION_CAPABILITIES, Long(cl::CL_EXEC_KERNEL)),
         (cl::CL_DEVICE_PARTITION_MAX_SUB_DEVICES, Word(0)),
         (cl::CL_DEVICE_BUILT_IN_KERNELS, Text(String::new())),
         (cl::CL_DEVICE_BUILT_IN_KERNELS_WITH_VERSION, list([])),
-        (cl::CL_DEVICE_IL_VERSION, Text(String::new())),
-        (cl::CL_DEVICE_ILS_WITH_VERSION, list([])),
+        (cl::CL_DEVICE_IL_VERSION, Text(il(cl::CL_DEVICE_IL_VERSION).text())),
+        (cl::CL_DEVICE_ILS_WITH_VERSION, list(name_versions(&il(cl::CL_DEVICE_ILS_WITH_VERSION)))),
     ]);
     if let Some(Long(flags)) = all.get_mut(&cl::CL_DEVICE_QUEUE_ON_HOST_PROPERTIES) {
-        *flags &= cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE | cl::CL_QUEUE_PROFILING_ENABLE;
+        // An out-of-order queue is made of the driver's in-order ones.
+        *flags = *flags & cl::CL_QUEUE_PROFILING_ENABLE | cl::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE;
     }
-    // OpenCL 2 requires pipes, shared virtual memory and on-device queues.
+    // OpenCL 2 requires pipes and on-device queues.
     if let ((2, minor), Some(Text(text))) = (version, all.get_mut(&cl::CL_DEVICE_VERSION)) {
         *text = text.replacen(&format!("2.{minor}"), "1.2", 1);
         all.insert(cl::CL_DEVICE_NUMERIC_VERSION, Word(cl::make_version(1, 2, 0)));
@@ -185,7 +211,7 @@ fn version(text: &str) -> (u32, u32) {
     (major.parse().unwrap_or(1), minor.parse().unwrap_or(0))
 }
 
-fn extensions_of(device: driver::Device) -> Result<Vec<NameVersion>, Failure> {
+fn extensions_of(device: driver::Device, version: (u32, u32)) -> Result<Vec<NameVersion>, Failure> {
     let versioned: Vec<_> =
         name_versions(&device.info(cl::CL_DEVICE_EXTENSIONS_WITH_VERSION).unwrap_or_default()).collect();
     let with_version = |name: &str| {
@@ -193,7 +219,9 @@ fn extensions_of(device: driver::Device) -> Result<Vec<NameVersion>, Failure> {
         known.unwrap_or_else(|| NameVersion { name: name.into(), version: cl::make_version(1, 0, 0) })
     };
     let names = device.info(cl::CL_DEVICE_EXTENSIONS)?.text();
-    Ok(names.split_whitespace().filter(|name| extensions::crosses(name)).map(with_version).collect())
+    let works =
+        |name: &&str| extensions::crosses(name) && (*name != "cl_khr_il_program" || version >= FIRST_WITH_SPIRV);
+    Ok(names.split_whitespace().filter(works).map(with_version).collect())
 }
 
 fn name_versions(answer: &Answer) -> impl Iterator<Item = NameVersion> {

@@ -1,5 +1,5 @@
 //! The pass-through agent. Each process loads one vendor's driver within a sandbox, and does one thing with it: it
-//! lists the devices, does one build, or serves one session.
+//! lists the devices, does one user's builds, or serves one session.
 
 mod backend;
 mod build;
@@ -115,8 +115,9 @@ fn build(identity: &str) -> Outcome {
     let (sandbox, platforms) = load()?;
     let (context, device) = open(&platforms, identity)?;
     sandbox.narrow(BUILD_MEMORY_BYTES, runs_programs(&device))?;
-    let builder = build::Builder { context, device, scratch: sandbox.scratch };
-    Ok(ferricl_sandbox::run_job(&control, &mut build::Jobs(builder)).map(drop)?)
+    let mut jobs = build::Jobs::new(context, device, sandbox.scratch);
+    while ferricl_sandbox::run_job(&control, &mut jobs)? && jobs.tidy() {}
+    Ok(())
 }
 
 fn serve(identity: &str) -> ExitCode {
@@ -127,7 +128,7 @@ fn serve(identity: &str) -> ExitCode {
         let device = ferricl_core::with_session_limit(Device { mirrors_memory: true, ..device })?;
         let is_unified = context.device.info(opencl_sys::CL_DEVICE_HOST_UNIFIED_MEMORY).unwrap_or_default().word() != 0;
         let is_discrete = device.kind() != DeviceKind::Cpu && !is_unified;
-        let backend = backend::PassThrough::new(context, &device, printed)?;
+        let backend = backend::PassThrough::new(context, &device, printed, &sandbox.scratch)?;
         sandbox.narrow(ferricl_core::address_space_limit(&device), runs_programs(&device))?;
         process::report_crashes()?;
         let missing_layers = sandbox.missing_layers;

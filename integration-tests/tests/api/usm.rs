@@ -90,7 +90,9 @@ fn the_device_offers_atomics_but_no_concurrent_access() {
     let names = cl::CL_DEVICE_HOST_MEM_CAPABILITIES_INTEL..=cl::CL_DEVICE_SHARED_SYSTEM_MEM_CAPABILITIES_INTEL;
     let access = cl::CL_UNIFIED_SHARED_MEMORY_ACCESS_INTEL | cl::CL_UNIFIED_SHARED_MEMORY_ATOMIC_ACCESS_INTEL;
     let answers: Vec<u64> = names.map(|name| query!(clGetDeviceInfo(device, name)).value()).collect();
-    assert_eq!(answers, [access, access, access, access, 0]);
+    // A vendor's driver chooses its addresses, which no other device shares.
+    let across_devices = if ferricl_integration_tests::vendors_driver().is_some() { 0 } else { access };
+    assert_eq!(answers, [access, access, access, across_devices, 0]);
     let svm: u64 = query!(clGetDeviceInfo(device, cl::CL_DEVICE_SVM_CAPABILITIES)).value();
     assert_eq!(svm, cl::CL_DEVICE_SVM_COARSE_GRAIN_BUFFER | cl::CL_DEVICE_SVM_FINE_GRAIN_BUFFER);
 }

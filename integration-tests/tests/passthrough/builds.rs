@@ -105,3 +105,21 @@ fn a_binary_runs_on_a_daemon_that_never_built_it() {
     let other = Daemon::start(Transport::chosen());
     Running::start(&mut rerun_as(file.path().to_str().unwrap(), &other.address)).expect_success();
 }
+
+#[test]
+fn a_header_that_has_changed_since_the_last_build_is_read_afresh() {
+    let (cl, dir) = (vendors_device(), tempfile::tempdir().unwrap());
+    for value in [1, 2] {
+        fs::write(dir.path().join("v.h"), format!("#define V {value}")).unwrap();
+        let source = "#include <v.h>\nkernel void k(global int *p) { *p = V; }";
+        assert_eq!(result(&cl, &cl.build(source, &format!("-I {}", dir.path().display()))), value);
+    }
+}
+
+#[test]
+fn warnings_are_hidden_only_from_the_build_that_asks() {
+    let cl = vendors_device();
+    let log =
+        |options| cl.build("#warning beware\nkernel void k(int a) {}", options).get_build_log(cl.device.id()).unwrap();
+    assert!(!log("-w -Werror").contains("beware") && log("").contains("beware"));
+}

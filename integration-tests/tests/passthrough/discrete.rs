@@ -38,3 +38,18 @@ fn a_disconnected_session_gives_way_when_the_gpus_memory_is_full() {
     daemon.process.errors_with(&["session disconnected"]);
     assert_eq!((&*daemon.client("12345").line("fits: "), is_alive(worker)), ("true", false));
 }
+
+#[test]
+fn a_buffer_that_takes_the_place_of_a_released_one_is_zeros() {
+    if role().is_none() {
+        return serve().0.client("client").expect_success();
+    }
+    let cl = Cl::new();
+    let kept = cl.buffer(&[9_u8; 5000]);
+    for _ in 0..4 {
+        let mut buffer = cl.blank::<u8>(5000);
+        assert_eq!(cl.read(&buffer), [0; 5000]);
+        cl.write(&mut buffer, &[7; 5000]);
+    }
+    assert_eq!(cl.read(&kept), [9; 5000]);
+}

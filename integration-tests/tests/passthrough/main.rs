@@ -8,7 +8,9 @@ mod discrete;
 mod drivers;
 mod faults;
 mod gpu;
+mod overlap;
 mod sandbox;
+mod strict;
 mod transfers;
 
 use std::path::Path;

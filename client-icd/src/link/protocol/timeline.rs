@@ -42,9 +42,10 @@ impl Timeline {
                     Some(Operation::Copy(copy)) => transfer("copy", &copy.source),
                     Some(Operation::Fill(fill)) => transfer("fill", &fill.target),
                     Some(Operation::Replay(_)) => ("kernel", "command buffer", None),
-                    Some(Operation::Marker(_) | Operation::QuerySubGroups(_) | Operation::QueryLocalSize(_)) | None => {
+                    Some(Operation::QuerySubGroups(_) | Operation::QueryLocalSize(_) | Operation::QueryAddress(_)) => {
                         return;
                     }
+                    Some(Operation::Marker(_)) | None => return,
                 };
                 let Triple { x, y, z } = size.unwrap_or_default();
                 let span = DeviceSpan { category, name: name.into(), size: [x, y, z], times: [now; 2] };

@@ -32,7 +32,7 @@ pub struct Changes {
 
 impl Changes {
     /// For a buffer of zeros at these addresses.
-    pub fn new(buffer: Range<usize>, protection: Option<Protection>) -> Self {
+    pub(crate) fn new(buffer: Range<usize>, protection: Option<Protection>) -> Self {
         let (random, mut secret) = (RandomState::new(), [0; DEFAULT_SECRET_LENGTH]);
         for (index, word) in secret.as_chunks_mut().0.iter_mut().enumerate() {
             *word = random.hash_one(index).to_ne_bytes();
@@ -42,6 +42,16 @@ impl Changes {
         changes.hashes = vec![changes.hash(&[0; BLOCK]); size / BLOCK];
         changes.hashes.extend((size % BLOCK > 0).then_some(changes.hash(&[0; BLOCK][..size % BLOCK])));
         changes
+    }
+
+    /// For a buffer of zeros that the worker cannot protect.
+    pub fn of_size(size: usize) -> Self {
+        Self::new(0..size, None)
+    }
+
+    /// Notes that the client may hold anything in `range`.
+    pub fn forget(&mut self, range: Range<usize>) {
+        self.hashes[range.start / BLOCK..range.end.div_ceil(BLOCK)].fill(UNKNOWN);
     }
 
     /// Notes that the client has written `bytes` at `offset`, and so has them too.

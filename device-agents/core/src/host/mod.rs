@@ -25,6 +25,7 @@ use foldhash::HashMap;
 use opencl_sys::CL_INVALID_OPERATION;
 
 use self::buffer::Buffer;
+pub use self::changes::Changes;
 use self::executor::Request;
 pub use self::executor::{Ended, Executor, Host, Launch, Task, run_launch};
 use self::jobs::{Finished, Jobs};

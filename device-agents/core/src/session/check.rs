@@ -143,6 +143,7 @@ impl<B: Backend> Tables<B> {
     /// Takes a command's operation, and turns it into work that the backend can trust.
     pub fn check(&self, enqueue: &mut v1::Enqueue, runner: &mut Runner<B>) -> Result<Work<B>, Failure> {
         let device = &self.device;
+        let tracks_changes = device.tracks_changes || device.has_unified_memory;
         let compute_units = self.compute_units(enqueue.queue)?;
         if let Some(unknown) = enqueue.wait_for.iter().find(|&&id| !runner.scheduler.has_passed(id)) {
             let reason = format!("there is no event {unknown} to wait for");
@@ -152,7 +153,7 @@ impl<B: Backend> Tables<B> {
             Given::Launch(launch) => {
                 self.launch(launch, compute_units)?.map(Operation::Launch).map_or(Work::Nothing, Work::Execute)
             }
-            Given::Write(write) if !write.runs.is_empty() && !device.tracks_changes => {
+            Given::Write(write) if !write.runs.is_empty() && !tracks_changes => {
                 return Err(Failure::new(cl::CL_INVALID_OPERATION, "the device writes only whole regions"));
             }
             Given::Write(write) if write.in_file => self.file_transfer(write.target, Operation::FromFile)?,
@@ -161,7 +162,7 @@ impl<B: Backend> Tables<B> {
                 Work::Write
             }
             Given::Read(read) if read.in_file => self.file_transfer(read.source, Operation::ToFile)?,
-            Given::Read(read) if read.only_changes && device.tracks_changes => {
+            Given::Read(read) if read.only_changes && tracks_changes => {
                 Work::Execute(Operation::ReadChanges(self.region(read.source)?))
             }
             Given::Read(read) => {
@@ -186,7 +187,14 @@ impl<B: Backend> Tables<B> {
             Given::QueryLocalSize(query) if device.answers_local_size_queries => {
                 Work::Answer(self.local_size(query, &mut runner.backend)?)
             }
-            Given::AcquireHostAccess(_) | Given::QuerySubGroups(_) | Given::QueryLocalSize(_) => {
+            Given::QueryAddress(query) if device.chooses_addresses => {
+                let address = self.memories.get(query.memory)?.storage.address() as u64;
+                Work::Answer(Bytes::copy_from_slice(&address.to_le_bytes()))
+            }
+            Given::AcquireHostAccess(_)
+            | Given::QuerySubGroups(_)
+            | Given::QueryLocalSize(_)
+            | Given::QueryAddress(_) => {
                 return Err(Failure::unsupported());
             }
         })

@@ -275,7 +275,8 @@ impl<B: Backend> Session<B> {
         };
         let inheritance = dependencies.inheritance(acknowledged);
         let ticket = Ticket { queue_id, report, report_start, makes_parcel: false, inheritance, times, failure: None };
-        let mut command = Submission { queue, event, ticket, is_in_backlog: false };
+        let Dependencies { after_all, before_all, .. } = dependencies;
+        let mut command = Submission { queue, event, after_all, before_all, ticket, is_in_backlog: false };
         if self.runner.scheduler.start_alone(event, &mut dependencies)? {
             command.is_in_backlog = self.backlog >= BACKLOG_COMMANDS && self.is_serial();
             self.show_usage();

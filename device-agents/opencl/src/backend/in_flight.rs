@@ -5,11 +5,13 @@ use std::os::fd::AsFd;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use ferricl_core::{Failure, Fatal, Reports, daemon};
+use ferricl_core::{Failure, Fatal, Progress, Reports, daemon};
 use ferricl_ipc::ring::{DISCRETE_SPIN_TIME, Ring, Spin};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use super::queue::{Action, Command, DriverQueue, Running, enqueue};
+use super::client_queue::{self, Command};
+use super::fetch::{Fetch, Fetcher};
+use super::queue::{Action, DriverQueue, Running, enqueue};
 use crate::driver::EventFd;
 use crate::process::{self, Printed};
 
@@ -18,9 +20,15 @@ const SLEEP_DIVISOR: u32 = 64;
 const SHORTEST_SLEEP: Duration = Duration::from_micros(500);
 const LONGEST_SLEEP: Duration = Duration::from_millis(50);
 
+/// While commands keep coming and nothing is awaited, the driver is asked what has ended only past this many steps.
+const MOST_UNPOLLED_STEPS: usize = 256;
+
 pub struct InFlight {
     /// Every queue that has steps. The first is the set-up queue, which clears new objects and is always here.
     queues: Vec<Rc<DriverQueue>>,
+    fetcher: Fetcher,
+    /// The event of the command that has last been given a fetch.
+    fetching: u64,
     printed: Printed,
     /// A kernel has ended since `printed` was read.
     may_have_printed: bool,
@@ -36,9 +44,11 @@ pub struct InFlight {
 }
 
 impl InFlight {
-    pub fn new(printed: Printed, setup: Rc<DriverQueue>, is_discrete: bool) -> io::Result<Self> {
+    pub fn new(printed: Printed, setup: Rc<DriverQueue>, fetcher: Fetcher, is_discrete: bool) -> io::Result<Self> {
         Ok(Self {
             queues: vec![setup],
+            fetcher,
+            fetching: 0,
             printed,
             may_have_printed: false,
             signal: EventFd::new()?,
@@ -60,23 +70,38 @@ impl InFlight {
         }
     }
 
-    /// Makes a command's queue wait for the other queues that it depends on.
-    pub fn begin(&mut self, queue: &Rc<DriverQueue>, wait_for: &[u64]) {
-        let mut earlier = wait_for.iter().filter_map(|&event| self.queues.iter().find_map(|other| other.find(event)));
+    /// Chooses a command's queue, and makes that wait for the other queues that the command depends on.
+    pub fn begin(&mut self, command: &Command, wait_for: &[u64]) {
+        // Nothing can wait for such a command, so the client counts on its place in the stream.
+        if command.queue_id() == 0 && wait_for.is_empty() && !command.wants_end() {
+            command.queue.divert(&self.queues[0]);
+        }
+        let (implied, queue) = (client_queue::place(command, wait_for), &*command.queue);
+        let named = wait_for.iter().filter_map(|&event| self.queues.iter().find_map(|other| other.find(event)));
+        let mut earlier = named.chain(implied);
         let followed = queue.follow_setup(&self.queues[0]).and_then(|()| earlier.try_for_each(|at| queue.follow(at)));
+        drop(earlier);
         self.note_fault(followed);
         self.track(queue);
     }
 
-    pub fn submit(&mut self, command: &Command) {
+    pub fn fetch(&mut self, command: &Command, fetch: Fetch) {
+        self.fetching = command.event;
+        self.when_drained(&command.queue, Action::Fetch(Box::new(fetch)));
+    }
+
+    pub fn submit(&mut self, command: &Command) -> Progress {
         if command.wants_times() && !command.queue.is_timed(command.event) {
             self.note_fault(enqueue(command, None, |queue, _| queue.marker()));
         }
-        if command.wants_end() {
+        // The driver knows nothing of a fetch until its turn, so the session must hold its dependents back.
+        let is_fetch = self.fetching == command.event;
+        if command.wants_end() || is_fetch {
             self.when_drained(&command.queue, Action::Finish(command.event));
         }
         command.queue.note_end(command.event);
         self.track(&command.queue);
+        if is_fetch { Progress::Running } else { Progress::Queued }
     }
 
     /// Performs `action` as soon as the work that is now in the queue has ended.
@@ -107,6 +132,16 @@ impl InFlight {
         }
         self.show_oldest_launch();
         Ok(progressed)
+    }
+
+    /// The same, between commands. Each question costs the driver half of a launch, so it is asked only if that may help.
+    pub fn poll_in_passing(&mut self, reports: &mut Reports) -> Result<(), Fatal> {
+        let is_due = |queue: &Rc<DriverQueue>| queue.is_awaited() || queue.steps() > MOST_UNPOLLED_STEPS;
+        if self.fault.is_some() || daemon::times_kernels() || self.queues.iter().any(is_due) {
+            return self.poll(reports).map(drop);
+        }
+        self.for_each_queue(DriverQueue::flush);
+        Ok(())
     }
 
     /// Waits until some step has been retired, or `commands` has more.
@@ -161,6 +196,17 @@ impl InFlight {
                     None | Some(Action::Release { .. } | Action::Follow(_)) => {}
                     Some(Action::Launch { .. }) => self.may_have_printed = true,
                     Some(Action::Send(event, mut piece)) => reports.send_bytes(event, piece.bytes())?,
+                    Some(Action::Fetch(fetch)) => self.fetcher.send(&fetch, reports)?,
+                    Some(Action::NoteWrite(written)) => {
+                        let (buffer, range, mut piece) = *written;
+                        match buffer.changes().map(|(changes, offset)| (changes.borrow_mut(), offset + range.start)) {
+                            Some((mut changes, at)) if range.len() == piece.bytes().len() => {
+                                changes.note_write(at, piece.bytes())
+                            }
+                            Some((mut changes, at)) => changes.forget(at..at + range.len()),
+                            None => {}
+                        }
+                    }
                     Some(Action::Report(report)) => reports.push(report),
                     Some(Action::Finish(event)) => {
                         self.send_printed(reports)?;

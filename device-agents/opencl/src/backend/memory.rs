@@ -1,16 +1,18 @@
 //! Buffers, sub-buffers and images, each an object of the driver's.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::ops::Range;
 use std::os::fd::{AsFd, OwnedFd};
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
-use ferricl_core::{Failure, Mmap, Reservation, Storage, page_size, require};
+use ferricl_core::host::Changes;
+use ferricl_core::{Failure, Mmap, Region, Reservation, Storage, page_size, require};
 use ferricl_ipc::file::Layout;
 use opencl_sys as cl;
 
-use crate::driver::{Context, Mem};
+use super::svm::Listed;
+use crate::driver::{Block, Context, Mem, SvmAllocation};
 
 /// The most of its client's files that a session pins. The driver copies to and from the rest more slowly.
 const MOST_PINNED_BYTES: usize = 4_usize.saturating_mul(1 << 30);
@@ -19,9 +21,22 @@ const MOST_PINNED_BYTES: usize = 4_usize.saturating_mul(1 << 30);
 pub struct Buffer(Rc<Object>);
 
 struct Object {
-    handle: Mem,
+    /// A part of shared virtual memory has the handle of the whole, since it may start where no sub-buffer can.
+    handle: Rc<Mem>,
+    /// Where it starts in that object of the driver's.
+    lead: usize,
+    /// It is dropped after the handle.
+    shared: Option<Rc<Shared>>,
     origin: Origin,
     mirror: OnceCell<Mirror>,
+}
+
+/// What the parts of a buffer of shared virtual memory have in common.
+pub struct Shared {
+    pub svm: Listed,
+    /// What the client's copy holds, if it keeps one. Offsets are from the buffer's start.
+    pub changes: Option<RefCell<Changes>>,
+    pub _padding: Reservation,
 }
 
 enum Origin {
@@ -49,6 +64,10 @@ impl Drop for Mirror {
 pub struct Identity(Weak<Object>);
 
 impl Storage for Buffer {
+    fn address(&self) -> usize {
+        self.pointer().map_or(0, |(allocation, offset)| allocation.address() + offset)
+    }
+
     fn has_file(&self) -> bool {
         self.in_file().is_some()
     }
@@ -60,24 +79,61 @@ impl PartialEq for Buffer {
     }
 }
 
+/// Where a region is in its object of the driver's.
+pub fn block_of(region: &Region<Buffer>) -> Block {
+    Block::of(region, region.storage.0.lead)
+}
+
 impl Buffer {
-    pub fn new(handle: Mem, reservation: Reservation) -> Self {
-        Self(Rc::new(Object { handle, origin: Origin::Own(reservation), mirror: OnceCell::new() }))
+    pub fn new(handle: impl Into<Rc<Mem>>, reservation: Reservation) -> Self {
+        Self::of(handle.into(), 0, None, Origin::Own(reservation))
+    }
+
+    /// `handle` is all of the allocation, in which the buffer starts at `lead`.
+    pub fn shared(handle: Mem, lead: usize, shared: Shared, reservation: Reservation) -> Self {
+        Self::of(Rc::new(handle), lead, Some(Rc::new(shared)), Origin::Own(reservation))
+    }
+
+    fn of(handle: Rc<Mem>, lead: usize, shared: Option<Rc<Shared>>, origin: Origin) -> Self {
+        Self(Rc::new(Object { handle, lead, shared, origin, mirror: OnceCell::new() }))
     }
 
     /// An object of the driver's that starts at `offset` in this one's bytes.
     pub fn view(&self, handle: Mem, offset: usize) -> Self {
         let (root, start, _) = self.root();
-        Self(Rc::new(Object { handle, origin: Origin::Within(root.clone(), start + offset), mirror: OnceCell::new() }))
+        Self::of(Rc::new(handle), 0, None, Origin::Within(root.clone(), start + offset))
     }
 
     pub fn sub_buffer(&self, bytes: Range<usize>) -> Result<Self, Failure> {
+        let Some(shared) = &self.0.shared else { return self.drivers_sub_buffer(bytes) };
         let (root, start, _) = self.root();
-        Ok(self.view(root.handle().sub_buffer(start + bytes.start, bytes.len())?, bytes.start))
+        let origin = Origin::Within(root.clone(), start + bytes.start);
+        Ok(Self::of(Rc::clone(&self.0.handle), self.0.lead + bytes.start, Some(Rc::clone(shared)), origin))
     }
 
+    /// Its first bytes, as an object of the driver's that starts where they do.
+    pub fn without_lead(&self, size: usize) -> Result<Self, Failure> {
+        if self.0.lead == 0 { Ok(self.clone()) } else { self.drivers_sub_buffer(0..size) }
+    }
+
+    fn drivers_sub_buffer(&self, bytes: Range<usize>) -> Result<Self, Failure> {
+        let (root, start, _) = self.root();
+        Ok(self.view(root.handle().sub_buffer(root.0.lead + start + bytes.start, bytes.len())?, bytes.start))
+    }
+
+    /// Use [`block_of`] to find its bytes there.
     pub fn handle(&self) -> &Mem {
         &self.0.handle
+    }
+
+    /// If it is shared virtual memory, its allocation and its offset in that.
+    pub fn pointer(&self) -> Option<(&SvmAllocation, usize)> {
+        self.0.shared.as_ref().map(|shared| (&*shared.svm.allocation, self.0.lead))
+    }
+
+    /// If its client keeps a copy, what that holds, and its own offset in that.
+    pub fn changes(&self) -> Option<(&RefCell<Changes>, usize)> {
+        Some((self.0.shared.as_ref()?.changes.as_ref()?, self.root().1))
     }
 
     pub fn reservation(&self) -> &Reservation {

@@ -14,24 +14,27 @@ use opencl_sys as cl;
 use prost::Message;
 
 use super::memory::{Buffer, Identity};
+use super::svm::Reachable;
 use crate::build::format::{Executable, SourceBundle};
-use crate::driver::{self, Attempt, Context, KernelArgument};
+use crate::build::jit_cache::JitCache;
+use crate::driver::{self, Attempt, Context, KernelArgument, SvmAllocation};
 
 /// A longer value is given to the driver at every launch.
 const SHORT_BYTES: usize = 16;
 
-pub fn load(context: Context, binary: Bytes) -> Result<(driver::Program, ProgramInfo), Failure> {
+pub fn load(context: Context, jit_cache: &JitCache, binary: Bytes) -> Result<(driver::Program, ProgramInfo), Failure> {
     let invalid = |reason| Failure::new(cl::CL_INVALID_BINARY, reason);
     let linked = SourceBundle::read(&binary).map_err(invalid)?.info.binary_type() == BinaryType::Executable;
     require!(linked, cl::CL_INVALID_PROGRAM_EXECUTABLE, "the program has not been linked");
     let code = daemon::fetch_code(CodeRequest { binary, ..CodeRequest::default() })?.into_code();
-    let Executable { binary, options, mut info } =
+    let Executable { binary, options, mut info, cached } =
         Executable::decode(code.object).map_err(|error| invalid(error.to_string()))?;
     require!(!info.kernels.is_empty(), cl::CL_INVALID_KERNEL_NAME, "the program has no kernels");
     for kernel in &mut info.kernels {
         kernel.max_work_group_size = kernel.max_work_group_size.max(kernel.tolerated_group_size);
     }
-    let Attempt { program, log } = context.build_binary(&binary, &CString::new(options).unwrap_or_default());
+    let options = CString::new(options).unwrap_or_default();
+    let Attempt { program, log } = jit_cache.with(&cached, || context.build_binary(&binary, &options));
     Ok((program.map_err(|failure| Failure::new(failure.status, format!("{failure}: {:.2000}", log.trim())))?, info))
 }
 
@@ -57,19 +60,36 @@ pub struct Kernel {
     current: RefCell<Vec<Current>>,
     /// The last launch's buffers, while that is in flight.
     held: RefCell<Weak<Vec<Buffer>>>,
+    /// The shared virtual memory that the driver has last been told it may reach.
+    reachable: RefCell<Option<Weak<[Rc<SvmAllocation>]>>>,
 }
 
 enum Current {
     Unknown,
     /// A short value, and its length.
     Value([u8; SHORT_BYTES], usize),
-    Memory(Identity),
+    /// With the offset that it points to.
+    Memory(Identity, usize),
 }
 
 impl Kernel {
     pub fn new(program: &driver::Program, info: &KernelInfo) -> Result<Self, Failure> {
         let current = RefCell::new(info.parameters.iter().map(|_| Current::Unknown).collect());
-        Ok(Self { handle: program.kernel(&info.name)?, current, held: RefCell::default() })
+        Ok(Self {
+            handle: program.kernel(&info.name)?,
+            current,
+            held: RefCell::default(),
+            reachable: RefCell::default(),
+        })
+    }
+
+    pub fn set_reachable(&self, reachable: &Reachable) -> Result<(), Failure> {
+        let (known, new) = (&mut *self.reachable.borrow_mut(), Rc::downgrade(reachable));
+        if !known.as_ref().is_some_and(|known| known.ptr_eq(&new)) {
+            self.handle.set_reachable(reachable.iter().map(Rc::as_ref))?;
+            *known = Some(new);
+        }
+        Ok(())
     }
 
     /// Sets the arguments that have changed, and returns what keeps their buffers alive. Consecutive launches with the
@@ -83,11 +103,6 @@ impl Kernel {
     ) -> Result<Rc<Vec<Buffer>>, Failure> {
         let mut unused = buffers.iter();
         for (index, (argument, current)) in (0..).zip(arguments.iter().zip(&mut *self.current.borrow_mut())) {
-            require!(
-                !matches!(argument, Argument::Buffer { address: 1.., .. }),
-                cl::CL_INVALID_ARG_VALUE,
-                "the device has no shared virtual memory, so an argument cannot point into a buffer"
-            );
             let has_buffer = matches!(argument, Argument::Buffer { size: 1.., .. } | Argument::Image(_));
             let buffer = has_buffer.then(|| unused.next()).flatten();
             if current.is(argument, buffer) {
@@ -96,7 +111,18 @@ impl Kernel {
             *current = Current::Unknown;
             let setting = match argument {
                 Argument::Value(bytes) => KernelArgument::Value(bytes),
-                Argument::Buffer { .. } | Argument::Image(_) => KernelArgument::Memory(buffer.map(Buffer::handle)),
+                Argument::Buffer { .. } | Argument::Image(_) => {
+                    match (buffer.and_then(Buffer::pointer), offset_of(argument)) {
+                        (Some((allocation, start)), offset) => KernelArgument::Pointer(allocation, start + offset),
+                        (None, 0) => KernelArgument::Memory(buffer.map(Buffer::handle)),
+                        (None, _) => {
+                            let reason = format!(
+                                "argument {index} of `{name}` points into a buffer that is not shared virtual memory"
+                            );
+                            return Err(Failure::new(cl::CL_INVALID_ARG_VALUE, reason));
+                        }
+                    }
+                }
                 Argument::Local(bytes) => KernelArgument::Local(*bytes),
                 Argument::Sampler(settings) => KernelArgument::Sampler(samplers.get(*settings)?),
             };
@@ -114,13 +140,17 @@ impl Kernel {
     }
 }
 
+fn offset_of(argument: &Argument) -> usize {
+    if let Argument::Buffer { offset, .. } = argument { *offset } else { 0 }
+}
+
 impl Current {
     fn of(argument: &Argument, buffer: Option<&Buffer>) -> Self {
         match (argument, buffer) {
             (Argument::Value(bytes), _) if bytes.len() <= SHORT_BYTES => {
                 Self::Value(std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0)), bytes.len())
             }
-            (_, Some(buffer)) => Self::Memory(buffer.identity()),
+            (_, Some(buffer)) => Self::Memory(buffer.identity(), offset_of(argument)),
             _ => Self::Unknown,
         }
     }
@@ -128,7 +158,7 @@ impl Current {
     fn is(&self, argument: &Argument, buffer: Option<&Buffer>) -> bool {
         match (self, argument, buffer) {
             (Self::Value(value, length), Argument::Value(bytes), _) => value[..*length] == **bytes,
-            (Self::Memory(identity), _, Some(buffer)) => buffer.has(identity),
+            (Self::Memory(identity, offset), _, Some(buffer)) => buffer.has(identity) && *offset == offset_of(argument),
             _ => false,
         }
     }

@@ -6,6 +6,7 @@
 use std::any::Any;
 use std::cell::RefCell;
 use std::collections::VecDeque;
+use std::ops::{Deref, Range};
 use std::rc::Rc;
 
 use ferricl_core::{Failure, Submission};
@@ -14,9 +15,11 @@ use ferricl_proto::v1::report::Report;
 use foldhash::HashMap;
 use opencl_sys as cl;
 
+use super::fetch::Fetch;
 use super::memory::Buffer;
 use super::program::Kernel;
 use super::staging::Piece;
+use super::svm::Reachable;
 use crate::driver::{Context, Event, EventFd, Queue};
 
 /// After this many steps with no event, the next work gets one, so that what has ended can be freed.
@@ -24,8 +27,6 @@ const MOST_UNWATCHED: u64 = 512;
 
 /// How many steps are searched for the launch that is running.
 const NEAR_STEPS: usize = 64;
-
-pub type Command = Submission<Rc<DriverQueue>>;
 
 #[derive(Clone)]
 pub struct Running {
@@ -42,10 +43,14 @@ pub enum Action {
     },
     Launch {
         running: Running,
-        _buffers: Rc<Vec<Buffer>>,
+        _held: (Rc<Vec<Buffer>>, Option<Reachable>),
     },
     /// Send the next bytes of the read with this event.
     Send(u64, Piece),
+    Fetch(Box<Fetch>),
+    /// Note that the client's copy of a tracked buffer has the piece at this range. If the range is longer, the piece
+    /// is scattered within it.
+    NoteWrite(Box<(Buffer, Range<usize>, Piece)>),
     Report(Report),
     /// Let another queue's actions go first, so that the client hears of dependent commands in their order.
     Follow(Position),
@@ -102,11 +107,13 @@ struct State {
     /// The first and last events of each command that is being profiled.
     timed: HashMap<u64, [Rc<Event>; 2]>,
     latest_time: u64,
+    /// The last step whose action the client may be waiting for.
+    last_awaited: u64,
 }
 
 /// Puts some of a command's work in its queue. `call` is told whether to ask the driver for an event.
 pub fn enqueue(
-    command: &Command,
+    command: &Submission<impl Deref<Target = Rc<DriverQueue>>>,
     action: Option<Action>,
     call: impl FnOnce(&Queue, bool) -> Result<Option<Event>, Failure>,
 ) -> Result<(), Failure> {
@@ -154,6 +161,8 @@ impl DriverQueue {
     /// Notes that a command is complete when the queue's last step is.
     pub fn note_end(&self, event: u64) {
         let state = &mut *self.state.borrow_mut();
+        // The steps of a replay share an event, which stands for the last.
+        state.ends.pop_back_if(|last| last.event == event);
         if !state.steps.is_empty() {
             state.shuffled = state.ends.back().is_some_and(|last| state.shuffled || last.event > event);
             state.ends.push_back(End { event, step: state.newest(), work: state.last_work });
@@ -164,6 +173,22 @@ impl DriverQueue {
     pub fn commands(&self) -> u64 {
         let state = self.state.borrow();
         state.ends.len().max(state.steps.len().min(1)) as u64
+    }
+
+    /// The event of the newest command that is not yet complete.
+    pub fn last_command(&self) -> Option<u64> {
+        self.state.borrow().ends.back().map(|end| end.event)
+    }
+
+    /// The point after all that it has been given.
+    pub fn end(self: &Rc<Self>) -> Position {
+        let state = self.state.borrow();
+        Position { queue: Rc::clone(self), step: state.newest(), work: state.last_work }
+    }
+
+    /// How many steps have yet to be retired.
+    pub fn steps(&self) -> usize {
+        self.state.borrow().steps.len()
     }
 
     /// Where a command will be complete, if it is in this queue.
@@ -188,7 +213,18 @@ impl DriverQueue {
 
     /// Adds an action for when all the work so far has ended.
     pub fn push_action(&self, action: Action) {
-        self.state.borrow_mut().steps.push_back(Step { works: false, action: Some(action) });
+        let state = &mut *self.state.borrow_mut();
+        let is_awaited = matches!(action, Action::Send(..) | Action::Fetch(_) | Action::Report(_) | Action::Finish(_));
+        state.steps.push_back(Step { works: false, action: Some(action) });
+        if is_awaited {
+            state.last_awaited = state.newest();
+        }
+    }
+
+    /// Whether the client may be waiting for one of its actions.
+    pub fn is_awaited(&self) -> bool {
+        let state = self.state.borrow();
+        state.retired < state.last_awaited
     }
 
     /// Adds a marker with an event, unless the last work already has one.
@@ -230,23 +266,23 @@ impl DriverQueue {
 
     /// Makes later work wait for the queue that clears new objects.
     pub fn follow_setup(&self, setup: &Rc<Self>) -> Result<(), Failure> {
-        let (step, work) = (setup.state.borrow().newest(), setup.state.borrow().last_work);
+        let step = setup.state.borrow().newest();
         let seen = std::mem::replace(&mut self.state.borrow_mut().seen_setup, step);
-        if seen < step { self.follow(Position { queue: Rc::clone(setup), step, work }) } else { Ok(()) }
+        if seen < step { self.follow(setup.end()) } else { Ok(()) }
     }
 
     /// Asks the driver what has ended.
     pub fn poll(&self) -> Result<(), Failure> {
         let state = &mut *self.state.borrow_mut();
+        let mut newest = None;
         while let Some((step, event)) = state.watched.front()
             && event.has_ended()?
         {
-            // Some drivers write what a kernel has printed only when they are waited for.
-            event.wait()?;
             state.ended = *step;
-            state.watched.pop_front();
+            newest = state.watched.pop_front();
         }
-        Ok(())
+        // Some drivers write what a kernel has printed only when they are waited for.
+        newest.map_or(Ok(()), |(_, event)| event.wait())
     }
 
     /// Removes the first step if its work has ended, and returns its action.

@@ -6,14 +6,15 @@
 use std::io::Read;
 use std::ops::Range;
 
-use ferricl_core::{Error, Failure, Payload, Region, Reports};
+use ferricl_core::{Error, Extent, Failure, Payload, Region, Reports};
 use ferricl_ipc::ring::Ring;
 use opencl_sys::CL_INVALID_OPERATION;
 
 use super::allocator::Allocator;
+use super::client_queue::Command;
 use super::in_flight::InFlight;
-use super::memory::Buffer;
-use super::queue::{Action, Command, enqueue};
+use super::memory::{Buffer, block_of};
+use super::queue::{Action, enqueue};
 use super::staging::{BLOCK_BYTES, Staging};
 use crate::driver::Direction::{self, ToDevice, ToHost};
 use crate::driver::{Block, Context, Queue};
@@ -59,7 +60,8 @@ impl Transfers {
         }
         let is_ready = |ring: &Ring| ring.readable().is_ok_and(|bytes| (DIRECT_WRITE_BYTES..=bytes).contains(&in_ring));
         let direct = self.pinned_ring.filter(|ring| is_ready(ring) && command.queue.is_empty());
-        let direct = direct.filter(|_| Block::of(region).run().is_some());
+        let (is_run, is_tracked) = (block_of(region).run().is_some(), region.storage.changes().is_some());
+        let direct = direct.filter(|_| is_run && !is_tracked);
         part.end -= direct.map_or(0, |_| in_ring);
 
         for start in part.clone().step_by(BLOCK_BYTES) {
@@ -75,7 +77,16 @@ impl Transfers {
             // SAFETY: the piece is next held, untouched, until this work has ended.
             let outcome =
                 unsafe { enqueue_part(command, ToDevice, region, start..start + length, piece.start, watched) };
-            command.queue.push_action(Action::release((piece, region.storage.clone())));
+            let Extent { offset, size: [bytes, rows, slices], row_pitch, slice_pitch } = region.extent;
+            let written = match is_run {
+                true if outcome.is_ok() => offset + start..offset + start + length,
+                true => offset..offset,
+                false => offset..offset + (slices - 1) * slice_pitch + (rows - 1) * row_pitch + bytes,
+            };
+            command.queue.push_action(match region.storage.clone() {
+                buffer if is_tracked => Action::NoteWrite(Box::new((buffer, written, piece))),
+                buffer => Action::release((piece, buffer)),
+            });
             in_flight.track(&command.queue);
             outcome?;
         }
@@ -96,7 +107,7 @@ impl Transfers {
 
     /// Asks the driver for as much of the part as there is pinned memory for.
     pub fn read(&mut self, (command, region, part): Part<'_>, reports: &mut Reports) -> Result<usize, Error> {
-        let whole = Block::of(region);
+        let whole = block_of(region);
         let may_be_direct =
             whole.bytes() >= DIRECT_READ_BYTES && reports.goes_to_ring(command.event) && !command.wants_times();
         if let Some((ring, start)) = self.pinned_ring.filter(|_| may_be_direct).zip(whole.run()) {
@@ -142,7 +153,7 @@ unsafe fn enqueue_part(
     host: *mut u8,
     needs_event: bool,
 ) -> Result<(), Failure> {
-    Block::of(region).split(part).try_for_each(|(at, block)| {
+    block_of(region).split(part).try_for_each(|(at, block)| {
         // SAFETY: the block lies within the part, and the rest is the caller's promise.
         enqueue(command, None, |queue, watched| unsafe {
             queue.transfer(way, region.storage.handle(), block, host.add(at), watched || needs_event)
@@ -153,7 +164,7 @@ unsafe fn enqueue_part(
 /// A transfer between a buffer and its client's file.
 pub fn file_transfer(command: &Command, region: Region<Buffer>, way: Direction) -> Result<(), Failure> {
     let scattered = || Failure::new(CL_INVALID_OPERATION, "the bytes are not contiguous in a buffer that has a file");
-    let (start, offset) = region.storage.in_file().zip(Block::of(&region).run()).ok_or_else(scattered)?;
+    let (start, offset) = region.storage.in_file().zip(block_of(&region).run()).ok_or_else(scattered)?;
     // SAFETY: the file has room for all of the buffer, which is next held until this work has ended.
     unsafe { enqueue_part(command, way, &region, 0..region.extent.bytes(), start.add(offset), false) }?;
     command.queue.push_action(Action::release(region.storage));
@@ -161,7 +172,7 @@ pub fn file_transfer(command: &Command, region: Region<Buffer>, way: Direction) 
 }
 
 pub fn copy(command: &Command, [source, target]: [Region<Buffer>; 2], allocator: &Allocator) -> Result<(), Failure> {
-    let ((from, source), (to, target)) = ((Block::of(&source), source.storage), (Block::of(&target), target.storage));
+    let ((from, source), (to, target)) = ((block_of(&source), source.storage), (block_of(&target), target.storage));
     let copy = |(source, from): (&Buffer, Block), (target, to): (&Buffer, Block)| {
         enqueue(command, None, |queue, watched| queue.copy((source.handle(), from), (target.handle(), to), watched))
     };
@@ -192,7 +203,7 @@ pub fn copy(command: &Command, [source, target]: [Region<Buffer>; 2], allocator:
 /// The driver fills only a contiguous range of a buffer with bytes: it fills an image with a colour. So any other fill
 /// becomes writes.
 pub fn fill(command: &Command, target: Region<Buffer>, pattern: &[u8]) -> Result<(), Failure> {
-    let (whole, size, buffer) = (Block::of(&target), target.extent.bytes(), target.storage.handle());
+    let (whole, size, buffer) = (block_of(&target), target.extent.bytes(), target.storage.handle());
     let mut filling = Vec::new();
     let outcome = match whole.run() {
         _ if size == 0 => Ok(()),

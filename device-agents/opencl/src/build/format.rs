@@ -4,8 +4,10 @@
 //! in an [`Executable`], goes from the build's process to the daemon's cache and from there to a worker. So a client
 //! can neither hand the driver a binary of its own making, nor say what kind a kernel's parameter is.
 
+use std::collections::BTreeMap;
+
 use bytes::Bytes;
-use ferricl_proto::v1::ProgramInfo;
+use ferricl_proto::v1::{ProgramInfo, SpirvModule};
 use prost::Message;
 
 /// Opens a bundle. The format's version and a checksum follow, as little-endian words, and then the message.
@@ -28,13 +30,15 @@ pub struct SourceBundle {
 }
 
 /// A source that needs nothing more from its client.
-#[derive(Clone, Message)]
+#[derive(Clone, PartialEq, Message)]
 pub struct Unit {
-    /// The source, and then the files that it includes by their numbers.
+    /// The source, and then the files that it includes by their numbers. Empty for a module.
     #[prost(bytes = "bytes", repeated, tag = "1")]
     pub texts: Vec<Bytes>,
     #[prost(string, tag = "2")]
     pub options: String,
+    #[prost(message, optional, tag = "3")]
+    pub module: Option<SpirvModule>,
 }
 
 #[derive(Message)]
@@ -46,6 +50,9 @@ pub struct Executable {
     pub options: String,
     #[prost(message, required, tag = "3")]
     pub info: ProgramInfo,
+    /// The entries that the build added to the driver's own cache. See `jit_cache`.
+    #[prost(btree_map = "string, bytes", tag = "4")]
+    pub cached: BTreeMap<String, Vec<u8>>,
 }
 
 impl SourceBundle {
@@ -67,7 +74,10 @@ impl SourceBundle {
         let bundle =
             Self::decode(bytes.slice_ref(message)).ok().filter(|_| crc32fast::hash(message).to_le_bytes() == *checksum);
         bundle
-            .filter(|bundle| !bundle.units.is_empty() && bundle.units.iter().all(|unit| !unit.texts.is_empty()))
+            .filter(|bundle| {
+                !bundle.units.is_empty()
+                    && bundle.units.iter().all(|unit| unit.texts.is_empty() == unit.module.is_some())
+            })
             .ok_or_else(damaged)
     }
 }

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use ferricl_core::{Failure, saturate};
+use ferricl_core::{Failure, require, saturate};
 use ferricl_proto::v1::{KernelInfo, ParameterInfo, ParameterKind};
 use opencl_sys as cl;
 
 use super::builder::Builder;
-use super::format::SourceBundle;
-use super::{options, types};
+use super::format::{SourceBundle, Unit};
+use super::{module, options, types};
 use crate::describe;
 use crate::driver::{Kernel, Program};
 
@@ -18,30 +18,62 @@ fn is_nvidias(builder: &Builder) -> bool {
     describe::number(&builder.device, cl::CL_DEVICE_VENDOR_ID) == NVIDIA
 }
 
+/// The unit, with the option that has the driver describe its parameters. A module describes its own.
+fn described(unit: &Unit) -> Unit {
+    let mut unit = unit.clone();
+    if unit.module.is_none() {
+        unit.options += &format!(" {}", options::DESCRIBE_PARAMETERS);
+    }
+    unit
+}
+
+fn all_described(bundle: &SourceBundle) -> SourceBundle {
+    SourceBundle { units: bundle.units.iter().map(described).collect(), ..bundle.clone() }
+}
+
+/// Compiles a unit as its link will want it, so that the link finds the object.
+pub fn compile(builder: &Builder, unit: &Unit, log: &mut String) -> Result<(), Failure> {
+    let mut said = String::new();
+    match builder.compile(&described(unit), &mut said) {
+        Err(_) if is_nvidias(builder) => builder.compile(unit, log).map(drop),
+        compiled => {
+            *log += &said;
+            compiled.map(drop)
+        }
+    }
+}
+
+/// Also returns whether the driver will describe the program's parameters.
+pub fn make(builder: &Builder, bundle: &SourceBundle, log: &mut String) -> Result<(Program, bool), Failure> {
+    let mut said = String::new();
+    match builder.make(&all_described(bundle), &mut said) {
+        Err(_) if is_nvidias(builder) => builder.make(bundle, log).map(|program| (program, false)),
+        made => {
+            *log += &said;
+            made.map(|program| (program, true))
+        }
+    }
+}
+
 pub fn make_and_describe(
     builder: &Builder,
     bundle: &SourceBundle,
     log: &mut String,
 ) -> Result<(Program, Vec<KernelInfo>), Failure> {
-    let (mut described, mut said) = (bundle.clone(), String::new());
-    described.units.iter_mut().for_each(|unit| unit.options += &format!(" {}", options::DESCRIBE_PARAMETERS));
-    let made = builder.make(&described, &mut said);
-    if made.is_ok() || !is_nvidias(builder) {
-        *log += &said;
-        let program = made?;
+    let (program, is_described) = make(builder, bundle, log)?;
+    if is_described {
         return describe(builder, bundle, &program, &program).map(|kernels| (program, kernels));
     }
     // NVIDIA's compiler cannot describe a program in which a kernel has no parameter. So it is asked about a copy, in
     // which each has one.
-    let program = builder.make(bundle, log)?;
-    let mut macros = String::new();
+    let (mut described, mut macros, mut said) = (all_described(bundle), String::new(), String::new());
     for name in program.kernel_names()? {
         if program.kernel(&name)?.info(cl::CL_KERNEL_NUM_ARGS)?.word() == 0 {
             macros += &format!("#define {name}(...) {name}(int ferricl_unused)\n");
         }
     }
-    for unit in &mut described.units {
-        unit.texts[0] = [macros.as_bytes(), &unit.texts[0]].concat().into();
+    for source in described.units.iter_mut().filter_map(|unit| unit.texts.first_mut()) {
+        *source = [macros.as_bytes(), source].concat().into();
     }
     let twin = builder.make(&described, &mut said).inspect_err(|_| *log += &said)?;
     describe(builder, bundle, &program, &twin).map(|kernels| (program, kernels))
@@ -55,13 +87,22 @@ fn describe(
     described: &Program,
 ) -> Result<Vec<KernelInfo>, Failure> {
     let non_uniform_groups = describe::number(&builder.device, cl::CL_DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT) != 0
-        && bundle.units.iter().all(|unit| options::allow_non_uniform_groups(&unit.options));
+        && bundle.units.iter().all(|unit| options::allow_non_uniform_groups(&unit.options, unit.module.is_some()));
+    let modules = bundle.units.iter().filter_map(|unit| unit.module.as_ref());
+    let declared = module::parameters(modules).map_err(|reason| Failure::new(cl::CL_BUILD_PROGRAM_FAILURE, reason))?;
     let mut kernels = Vec::new();
     for name in program.kernel_names()? {
-        kernels.push(KernelInfo {
-            non_uniform_groups,
-            ..kernel(builder, &program.kernel(&name)?, &described.kernel(&name)?, name)?
-        });
+        let handle = program.kernel(&name)?;
+        let count = handle.info(cl::CL_KERNEL_NUM_ARGS)?.word();
+        let parameters = if let Some(declared) = declared.get(&name) {
+            let is_same = declared.len() == count as usize;
+            require!(is_same, cl::CL_BUILD_PROGRAM_FAILURE, "the driver's kernel `{name}` is not the module's");
+            (0..).zip(declared).map(|(index, parameter)| confirm(builder, &handle, index, parameter)).collect()
+        } else {
+            let described = described.kernel(&name)?;
+            (0..count).map(|index| parameter(builder, bundle, &described, index)).collect::<Result<_, _>>()?
+        };
+        kernels.push(KernelInfo { non_uniform_groups, parameters, ..kernel(builder, &handle, name)? });
     }
     let is_open = |parameter: &ParameterInfo| parameter.kind() == ParameterKind::Value && parameter.size == 0;
     let parameters = kernels.iter().flat_map(|kernel| &kernel.parameters);
@@ -74,7 +115,7 @@ fn describe(
     Ok(kernels)
 }
 
-fn kernel(builder: &Builder, kernel: &Kernel, described: &Kernel, name: String) -> Result<KernelInfo, Failure> {
+fn kernel(builder: &Builder, kernel: &Kernel, name: String) -> Result<KernelInfo, Failure> {
     let device = builder.context.device;
     let number = |name| kernel.group_info(device, name).map(|answer| answer.number());
     let required = kernel.group_info(device, cl::CL_KERNEL_COMPILE_WORK_GROUP_SIZE)?.sizes();
@@ -98,14 +139,32 @@ fn kernel(builder: &Builder, kernel: &Kernel, described: &Kernel, name: String) 
         let asked = kernel.sub_group_info(device, cl::CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE, &local, &mut size);
         info.sub_group_size = asked.map_or(0, |()| size[0] as u64);
     }
-    for index in 0..kernel.info(cl::CL_KERNEL_NUM_ARGS)?.word() {
-        info.parameters.push(parameter(builder, described, index)?);
+    if info.sub_group_size > 0 && builder.device.properties.contains_key(&cl::CL_DEVICE_SUB_GROUP_SIZES_INTEL) {
+        let mut size = [0];
+        kernel.sub_group_info(device, cl::CL_KERNEL_COMPILE_SUB_GROUP_SIZE_INTEL, &[], &mut size)?;
+        info.required_sub_group_size = size[0].try_into().unwrap_or(0);
     }
     Ok(info)
 }
 
+/// A module's parameter, with the names that the driver gives it. It is a value only if the driver takes it for one too.
+fn confirm(builder: &Builder, kernel: &Kernel, index: u32, declared: &ParameterInfo) -> ParameterInfo {
+    let ask = |name| kernel.parameter_info(index, name).unwrap_or_default();
+    let mut parameter = ParameterInfo {
+        name: ask(cl::CL_KERNEL_ARG_NAME).text(),
+        type_name: ask(cl::CL_KERNEL_ARG_TYPE_NAME).text(),
+        type_qualifiers: ask(cl::CL_KERNEL_ARG_TYPE_QUALIFIER).number(),
+        ..declared.clone()
+    };
+    if parameter.kind() == ParameterKind::Value && !types::takes_value(kernel, index, parameter.size as usize) {
+        parameter.size = types::only_size(&builder.device, kernel, index).unwrap_or(0);
+        parameter.set_kind(if parameter.size == 0 { ParameterKind::Unspecified } else { ParameterKind::Value });
+    }
+    parameter
+}
+
 /// A value of no size is one that the compiler must be asked about.
-fn parameter(builder: &Builder, kernel: &Kernel, index: u32) -> Result<ParameterInfo, Failure> {
+fn parameter(builder: &Builder, bundle: &SourceBundle, kernel: &Kernel, index: u32) -> Result<ParameterInfo, Failure> {
     let ask = |name| kernel.parameter_info(index, name);
     let mut parameter = ParameterInfo {
         name: ask(cl::CL_KERNEL_ARG_NAME)?.text(),
@@ -122,7 +181,7 @@ fn parameter(builder: &Builder, kernel: &Kernel, index: u32) -> Result<Parameter
         cl::CL_KERNEL_ARG_ADDRESS_LOCAL => ParameterKind::Local,
         _ if parameter.type_name == "sampler_t" => ParameterKind::Sampler,
         _ => {
-            parameter.size = types::plain_size(&builder.device, kernel, index, &parameter.type_name).unwrap_or(0);
+            parameter.size = types::plain_size(builder, bundle, kernel, index, &parameter.type_name).unwrap_or(0);
             ParameterKind::Value
         }
     };

@@ -1,31 +1,47 @@
-//! One job of the vendor's compiler.
+//! The jobs of the vendor's compiler. A process does one user's jobs, one after another.
 //!
 //! Drivers differ in what survives of a compiled object's binary, and none need describe the parameters of a kernel
-//! that came from one. So an object or a library is kept as its sources, and a link compiles them again.
+//! that came from one. So an object or a library is kept as its sources, and a link compiles them again unless
+//! this process still has the objects.
 
 mod builder;
 pub mod format;
 mod includes;
+pub mod jit_cache;
 mod kernels;
+mod module;
 mod options;
 mod types;
 
+use std::path::PathBuf;
+
 use bytes::Bytes;
 use ferricl_core::{Failure, require};
+use ferricl_includes::directives;
 use ferricl_proto::agent::Compiled;
 use ferricl_proto::agent::v1::{CodeRequest, KernelCode};
 use ferricl_proto::v1::build_input::Input;
-use ferricl_proto::v1::{BinaryType, BuildJob, BuildResult, ProgramInfo};
+use ferricl_proto::v1::{BinaryType, BuildJob, BuildResult, Device, ProgramInfo};
 use ferricl_sandbox::{ClientFiles, Compiler};
 use opencl_sys as cl;
 use prost::Message;
 
-pub use self::builder::Builder;
+use self::builder::Builder;
 use self::format::{Executable, SourceBundle, Unit};
 use self::includes::Gatherer;
+use self::jit_cache::JitCache;
 use self::options::Options;
+use crate::driver::Context;
 
-pub struct Jobs(pub Builder);
+/// A driver keeps files and memory from each build. So a process ends after this many, or when its home has less room.
+const MOST_JOBS: u32 = 1000;
+const LEAST_FREE_BYTES: u64 = 768 << 20;
+
+pub struct Jobs {
+    builder: Builder,
+    home: PathBuf,
+    jobs_left: u32,
+}
 
 impl Compiler for Jobs {
     fn build(&mut self, job: BuildJob, files: &mut ClientFiles<'_>) -> BuildResult {
@@ -35,6 +51,9 @@ impl Compiler for Jobs {
                 BuildResult { log, binary: bundle.write(), info: Some(bundle.info), ..BuildResult::default() }
             }
             Err(Failure { status, reason }) => {
+                if [cl::CL_OUT_OF_RESOURCES, cl::CL_OUT_OF_HOST_MEMORY].contains(&status) {
+                    self.jobs_left = 0;
+                }
                 if !log.contains("error") {
                     log += &format!("error: {reason}\n");
                 }
@@ -54,6 +73,20 @@ impl Compiler for Jobs {
 }
 
 impl Jobs {
+    pub fn new(context: Context, device: Device, home: PathBuf) -> Self {
+        // What the driver cached as it started belongs to no program.
+        JitCache::in_home(&home).take();
+        Self { builder: Builder::new(context, device, home.join("included")), home, jobs_left: MOST_JOBS }
+    }
+
+    /// Removes the last job's files. Returns whether the process is fit for another job.
+    pub fn tidy(&mut self) -> bool {
+        self.builder.remove_included_files();
+        self.jobs_left = self.jobs_left.saturating_sub(1);
+        let free = rustix::fs::statvfs(&self.home).map_or(0, |home| home.f_bavail.saturating_mul(home.f_frsize));
+        self.jobs_left > 0 && free >= LEAST_FREE_BYTES
+    }
+
     fn run(&self, job: &BuildJob, files: &mut ClientFiles<'_>, log: &mut String) -> Result<SourceBundle, Failure> {
         let options =
             Options::parse(&job.options).map_err(|reason| Failure::new(cl::CL_INVALID_BUILD_OPTIONS, reason))?;
@@ -62,12 +95,20 @@ impl Jobs {
             cl::CL_INVALID_BUILD_OPTIONS,
             "a vendor's compiler gives no assembly, IR or explanation"
         );
-        let version = self.0.device.properties.get(&cl::CL_DRIVER_VERSION).and_then(|version| version.value.as_ref());
-        let made_for = format!("{} {version:?}", self.0.device.name);
+        let version =
+            self.builder.device.properties.get(&cl::CL_DRIVER_VERSION).and_then(|version| version.value.as_ref());
+        let made_for = format!("{} {version:?}", self.builder.device.name);
         let (mut output, mut bundle) = (job.output(), SourceBundle { made_for, ..SourceBundle::default() });
         for input in &job.inputs {
             match &input.input {
                 Some(Input::Source(source)) => bundle.units.push(self.gather(source, &options, job, files)),
+                Some(Input::Spirv(module)) => {
+                    bundle.units.push(Unit {
+                        texts: Vec::new(),
+                        options: options.passed.clone(),
+                        module: Some(module.clone()),
+                    });
+                }
                 Some(Input::Binary(bytes)) => {
                     let given =
                         SourceBundle::read(bytes).map_err(|reason| Failure::new(cl::CL_INVALID_BINARY, reason))?;
@@ -90,7 +131,7 @@ impl Jobs {
                 _ => {
                     return Err(Failure::new(
                         cl::CL_INVALID_BINARY,
-                        "a vendor's device takes only OpenCL C and ferricl's binaries",
+                        "a vendor's device takes only OpenCL C, SPIR-V and ferricl's binaries",
                     ));
                 }
             }
@@ -98,30 +139,34 @@ impl Jobs {
         require!(!bundle.units.is_empty(), cl::CL_INVALID_VALUE, "the job has no input");
         match output {
             BinaryType::Executable => files.offer_code(self.finish(&mut bundle, log)?),
-            BinaryType::Library => drop(self.0.make(&bundle, log)?),
-            _ => (0..).zip(&bundle.units).try_for_each(|(number, unit)| self.0.compile(number, unit, log).map(drop))?,
+            BinaryType::Library => drop(kernels::make(&self.builder, &bundle, log)?),
+            _ => bundle.units.iter().try_for_each(|unit| kernels::compile(&self.builder, unit, log))?,
+        }
+        if options::are_quiet(&options.passed) {
+            log.clear();
         }
         bundle.info.set_binary_type(output);
         Ok(bundle)
     }
 
     fn gather(&self, source: &Bytes, options: &Options, job: &BuildJob, files: &mut ClientFiles<'_>) -> Unit {
-        let log_of = |texts| {
-            let unit =
-                Unit { texts, options: options::without(&options.passed, |word| word == "-w" || word == "-Werror") };
-            self.0
-                .lay_out(0, &unit)
-                .map(|options| self.0.context.build_source(&unit.texts[0], &options).log)
-                .unwrap_or_default()
+        // Only the preprocessor's answers are wanted, so the compiler is spared the code.
+        let log_of = |texts: Vec<Bytes>| {
+            let texts = texts.iter().map(|text| directives::without_code(text).into()).collect();
+            let options = options::with_plain_warnings(&options.passed);
+            let unit = Unit { texts, options, module: None };
+            let build = |options: std::ffi::CString| self.builder.context.build_source(&unit.texts[0], &options).log;
+            self.builder.lay_out(&unit).map(build).unwrap_or_default()
         };
         let texts = Gatherer::new(options, &job.headers, &mut |path| files.read(path)).gather(source.clone(), log_of);
-        Unit { texts, options: options.passed.clone() }
+        Unit { texts, options: options.passed.clone(), module: None }
     }
 
     /// Makes the executable, and describes it in the bundle.
     fn finish(&self, bundle: &mut SourceBundle, log: &mut String) -> Result<KernelCode, Failure> {
-        let (program, kernels) = kernels::make_and_describe(&self.0, bundle, log)?;
-        let variables = program.build_info(self.0.context.device, cl::CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE);
+        let (program, kernels) = kernels::make_and_describe(&self.builder, bundle, log)?;
+        let variables =
+            program.build_info(self.builder.context.device, cl::CL_PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE);
         bundle.info = ProgramInfo {
             binary_type: BinaryType::Executable.into(),
             kernels,
@@ -131,7 +176,8 @@ impl Jobs {
         let options = options::without(options, |word| word.starts_with("-D"));
         // Some drivers have no binary for a program with no kernels, which can never run.
         let binary = if bundle.info.kernels.is_empty() { Vec::new() } else { program.binary()? };
-        let executable = Executable { binary: binary.into(), options, info: bundle.info.clone() };
+        let cached = JitCache::in_home(&self.home).take();
+        let executable = Executable { binary: binary.into(), options, info: bundle.info.clone(), cached };
         Ok(KernelCode { object: executable.encode_to_vec().into(), ..KernelCode::default() })
     }
 }
@@ -148,7 +194,9 @@ fn status_for(job: &BuildJob, status: i32) -> i32 {
     match status {
         cl::CL_INVALID_BUILD_OPTIONS | cl::CL_INVALID_COMPILER_OPTIONS | cl::CL_INVALID_LINKER_OPTIONS => bad_options,
         _ if job.output() == BinaryType::None => cl::CL_INVALID_BINARY,
-        cl::CL_INVALID_BINARY if job.inputs.iter().any(|input| !matches!(input.input, Some(Input::Source(_)))) => {
+        cl::CL_INVALID_BINARY
+            if job.inputs.iter().any(|input| !matches!(input.input, Some(Input::Source(_) | Input::Spirv(_)))) =>
+        {
             status
         }
         _ => failed,

@@ -65,10 +65,24 @@ pub fn without(options: &str, unwanted: impl Fn(&str) -> bool) -> String {
     options.split(' ').filter(|word| !unwanted(word)).collect::<Vec<_>>().join(" ")
 }
 
+pub fn are_quiet(options: &str) -> bool {
+    options.split(' ').any(|word| word == "-w")
+}
+
+/// `options`, with warnings neither hidden nor made errors.
+pub fn with_plain_warnings(options: &str) -> String {
+    without(options, |word| word == "-w" || word == "-Werror")
+}
+
 /// Whether a kernel built with these may have groups of unequal sizes, on a device that allows them.
-pub fn allow_non_uniform_groups(options: &str) -> bool {
-    let language = options.split(' ').filter_map(|word| word.strip_prefix("-cl-std=CL")).next_back();
-    language.is_some_and(|language| !language.starts_with('1')) && !options.contains("-cl-uniform-work-group-size")
+pub fn allow_non_uniform_groups(options: &str, is_module: bool) -> bool {
+    let is_recent = is_module || language(options).is_some_and(|option| !option.starts_with("-cl-std=CL1"));
+    is_recent && !options.contains("-cl-uniform-work-group-size")
+}
+
+/// The option that chooses the language's version.
+pub fn language(options: &str) -> Option<&str> {
+    options.split(' ').rfind(|word| word.starts_with("-cl-std=CL"))
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@
 //! take for a handle. It does not give a structure's size at all.
 
 use std::collections::BTreeMap;
+use std::ffi::CString;
 
 use ferricl_core::{Failure, require, saturate};
 use ferricl_proto::v1::{Device, ParameterKind};
@@ -11,6 +12,7 @@ use opencl_sys as cl;
 
 use super::builder::Builder;
 use super::format::SourceBundle;
+use super::options;
 use crate::describe;
 use crate::driver::{Kernel, KernelArgument, Program};
 
@@ -23,16 +25,54 @@ const MOST_BYTES: usize = 32 << 10;
 type Meaning = (ParameterKind, u32);
 
 /// The size of a parameter, if it can be known for a plain value without another build.
-pub fn plain_size(device: &Device, kernel: &Kernel, index: u32, type_name: &str) -> Option<u32> {
-    let zeros = [0; MOST_BYTES];
-    // The specification has a driver refuse a size that is not the parameter's, and a sampler that is null.
-    let is_taken = |&size: &usize| kernel.set(index, KernelArgument::Value(&zeros[..size])).is_ok();
-    let size = built_in_size(device, type_name).map(|size| Some(size).filter(is_taken)).unwrap_or_else(|| {
-        let most = saturate(describe::number(device, cl::CL_DEVICE_MAX_PARAMETER_SIZE)).min(MOST_BYTES);
-        let mut taken = (1..=most).filter(|&size| size != HANDLE_BYTES).filter(is_taken);
-        taken.next().filter(|_| taken.next().is_none())
-    });
-    size?.try_into().ok()
+pub fn plain_size(
+    builder: &Builder,
+    bundle: &SourceBundle,
+    kernel: &Kernel,
+    index: u32,
+    type_name: &str,
+) -> Option<u32> {
+    if let Some(size) = built_in_size(&builder.device, type_name) {
+        return takes_value(kernel, index, size).then(|| size.try_into().ok())?;
+    }
+    let is_safe = |&size: &u32| {
+        size as usize != HANDLE_BYTES || bundle.units.iter().all(|unit| checks_handles(builder, &unit.options))
+    };
+    only_size(&builder.device, kernel, index).filter(is_safe)
+}
+
+/// The specification has a driver refuse a size that is not the parameter's.
+pub fn only_size(device: &Device, kernel: &Kernel, index: u32) -> Option<u32> {
+    let most = saturate(describe::number(device, cl::CL_DEVICE_MAX_PARAMETER_SIZE)).min(MOST_BYTES);
+    let mut taken = (1..=most).filter(|&size| takes_value(kernel, index, size));
+    taken.next().filter(|_| taken.next().is_none())?.try_into().ok()
+}
+
+/// The specification has a driver refuse zeros for a sampler or a queue, and take no value at all only for a pointer.
+pub fn takes_value(kernel: &Kernel, index: u32, size: usize) -> bool {
+    static ZEROS: [u8; MOST_BYTES] = [0; MOST_BYTES];
+    let takes = |argument| kernel.set(index, argument).is_ok();
+    (1..=MOST_BYTES).contains(&size)
+        && takes(KernelArgument::Value(&ZEROS[..size]))
+        && !takes(KernelArgument::Local(size))
+}
+
+/// Whether the driver does as the specification says for handles under other names. One small build finds out.
+fn checks_handles(builder: &Builder, options: &str) -> bool {
+    const SOURCE: &[u8] = b"
+        typedef sampler_t first;
+        #if __OPENCL_C_VERSION__ == 200 || defined(__opencl_c_device_enqueue)
+        typedef queue_t second;
+        #else
+        typedef sampler_t second;
+        #endif
+        kernel void k(first a, second b) {}";
+    let language = options::language(options).unwrap_or_default();
+    *builder.checks_handles.borrow_mut().entry(language.to_owned()).or_insert_with(|| {
+        let options = CString::new(format!("{language} {}", options::DESCRIBE_PARAMETERS).trim()).unwrap_or_default();
+        let kernel = builder.context.build_source(SOURCE, &options).program.and_then(|program| program.kernel("k"));
+        kernel.is_ok_and(|kernel| (0..2).all(|index| !takes_value(&kernel, index, HANDLE_BYTES)))
+    })
 }
 
 /// The names of `half` and `double` vectors are free for a `typedef` on a device that lacks those types.
@@ -52,7 +92,7 @@ fn built_in_size(device: &Device, name: &str) -> Option<usize> {
     components.iter().find(|(suffix, _)| *suffix == &name[scalar.len()..]).map(|(_, components)| bytes * components)
 }
 
-/// Builds the program again, with kernels added whose required work-group sizes spell out the answers.
+/// For a driver that takes any size for a value. Builds the program again, with kernels added whose required work-group sizes spell out the answers.
 pub fn ask_compiler(
     builder: &Builder,
     bundle: &SourceBundle,
@@ -61,8 +101,8 @@ pub fn ask_compiler(
     let mut answers = BTreeMap::new();
     // A unit that lacks a type fails to compile when asked about it. So with several units, each type is asked alone.
     let at_once = if bundle.units.len() == 1 { names.len().max(1) } else { 1 };
-    for (unit, names) in (0..bundle.units.len()).flat_map(|unit| names.chunks(at_once).map(move |names| (unit, names)))
-    {
+    let sources = (0..bundle.units.len()).filter(|&unit| bundle.units[unit].module.is_none());
+    for (unit, names) in sources.flat_map(|unit| names.chunks(at_once).map(move |names| (unit, names))) {
         let mut asking = bundle.clone();
         let questions: String = names.iter().enumerate().map(|(number, name)| question(number, name)).collect();
         asking.units[unit].texts[0] = [&bundle.units[unit].texts[0], questions.as_bytes()].concat().into();

@@ -20,8 +20,10 @@ pub struct Block {
 }
 
 impl Block {
-    pub fn of<S>(region: &Region<S>) -> Self {
+    /// The region's object starts `lead` bytes into the driver's.
+    pub fn of<S>(region: &Region<S>, lead: usize) -> Self {
         let Extent { offset, size, row_pitch, slice_pitch } = region.extent;
+        let offset = lead + offset;
         match (region.pixels, size) {
             (Some(Pixels { origin, size: [width, rows, slices], pixel_bytes }), _) => {
                 Self { start: Start::Image { origin, pixel_bytes }, size: [width * pixel_bytes, rows, slices] }

@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::ptr::{self, null_mut};
 use std::sync::Arc;
 
-use ferricl_core::{Image, Mmap};
+use ferricl_core::{Image, Mmap, require};
 use ferricl_proto::v1::{self, ImageFormat};
 use opencl_sys as cl;
 
@@ -88,6 +88,53 @@ impl Context {
         let v1::Sampler { normalized_coords, addressing_mode: addressing, filter_mode: filter } = settings;
         // SAFETY: the context is live.
         unsafe { create!(self.handle, clCreateSampler(normalized_coords.into(), addressing, filter)) }.map(Sampler)
+    }
+}
+
+/// Shared virtual memory. The worker never touches it, but only gives it to the driver.
+pub struct SvmAllocation {
+    context: cl::cl_context,
+    start: *mut c_void,
+    size: usize,
+}
+
+impl SvmAllocation {
+    /// Only for a device that has SVM: an older driver's table ends before these functions.
+    pub fn new(Context { handle: context, .. }: Context, size: usize) -> Result<Self> {
+        // SAFETY: the context is live.
+        let start = unsafe { dispatch!(context, clSVMAlloc(context, cl::CL_MEM_READ_WRITE, size, 0)) };
+        require!(
+            !start.is_null(),
+            cl::CL_MEM_OBJECT_ALLOCATION_FAILURE,
+            "the driver's clSVMAlloc refused {size} bytes"
+        );
+        Ok(Self { context, start, size })
+    }
+
+    pub fn address(&self) -> usize {
+        self.start.addr()
+    }
+
+    /// `None` for an offset that is not within it.
+    pub(super) fn pointer(&self, offset: usize) -> Option<*mut c_void> {
+        (offset < self.size).then(|| self.start.wrapping_byte_add(offset))
+    }
+
+    /// A buffer that is these same bytes.
+    ///
+    /// # Safety
+    ///
+    /// The buffer must be dropped first, and its commands must have ended by then.
+    pub unsafe fn as_buffer(&self, context: Context) -> Result<Mem> {
+        // SAFETY: the caller's promise.
+        unsafe { context.buffer_at(self.start.cast(), self.size) }
+    }
+}
+
+impl Drop for SvmAllocation {
+    fn drop(&mut self) {
+        // SAFETY: the pointer is this context's, and each command that may use it holds this value.
+        unsafe { dispatch!(self.context, clSVMFree(self.context, self.start)) };
     }
 }
 

@@ -58,6 +58,6 @@ mod queue;
 
 pub use self::block::Block;
 pub use self::context::{Answer, Context, Device, Platforms};
-pub use self::memory::{Mem, Sampler};
+pub use self::memory::{Mem, Sampler, SvmAllocation};
 pub use self::program::{Attempt, Kernel, KernelArgument, Program};
 pub use self::queue::{Direction, Event, EventFd, Queue};

@@ -4,10 +4,11 @@ use std::ffi::{CStr, CString, c_void};
 use std::ptr::{self, null, null_mut};
 
 use ferricl_core::{Failure, saturate};
+use ferricl_proto::v1::SpirvModule;
 use opencl_sys as cl;
 
 use super::context::{Answer, Context, Device, Result, check};
-use super::memory::{Mem, Sampler};
+use super::memory::{Mem, Sampler, SvmAllocation};
 
 owner!(Program, clReleaseProgram);
 owner!(Kernel, clReleaseKernel);
@@ -22,6 +23,8 @@ pub enum KernelArgument<'a> {
     /// Only for a parameter that is known to be a plain value: the driver would take any other's bytes for a handle.
     Value(&'a [u8]),
     Memory(Option<&'a Mem>),
+    /// At this offset in an allocation.
+    Pointer(&'a SvmAllocation, usize),
     Local(usize),
     Sampler(&'a Sampler),
 }
@@ -39,12 +42,18 @@ impl Context {
         self.attempt(program.map(Program), |program| self.build(program, options))
     }
 
-    pub fn compile(self, source: &[u8], options: &CStr) -> Attempt {
-        let (device, options) = (&self.device.handle, options.as_ptr());
-        // SAFETY: there is one device, and there are no headers and no callback.
-        self.attempt(self.source(source), |program| unsafe {
-            call!(program.0, clCompileProgram(1, device, options, 0, null(), null_mut(), None, null_mut()))
-        })
+    pub fn compile_source(self, source: &[u8], options: &CStr) -> Attempt {
+        self.attempt(self.source(source), |program| self.compile(program, options))
+    }
+
+    /// Only for a device that reads SPIR-V: an older driver's table ends before these functions.
+    pub fn build_module(self, module: &SpirvModule, options: &CStr) -> Attempt {
+        self.attempt(self.module(module), |program| self.build(program, options))
+    }
+
+    /// The same.
+    pub fn compile_module(self, module: &SpirvModule, options: &CStr) -> Attempt {
+        self.attempt(self.module(module), |program| self.compile(program, options))
     }
 
     pub fn link(self, inputs: &[&Program], options: &CStr) -> Attempt {
@@ -70,6 +79,26 @@ impl Context {
         let (start, length) = (&mut source.as_ptr().cast(), &source.len());
         // SAFETY: there is one string, of the length given.
         unsafe { create!(self.handle, clCreateProgramWithSource(1, start, length)) }.map(Program)
+    }
+
+    fn module(self, SpirvModule { words, constants }: &SpirvModule) -> Result<Program> {
+        // A driver may read it as words, so it must be aligned.
+        let words = Vec::from_iter(words.as_chunks().0.iter().copied().map(u32::from_ne_bytes));
+        // SAFETY: the module and each constant have the sizes given, and the driver copies them.
+        unsafe {
+            let program =
+                Program(create!(self.handle, clCreateProgramWithIL(words.as_ptr().cast(), size_of_val(&*words)))?);
+            for (&id, value) in constants {
+                call!(program.0, clSetProgramSpecializationConstant(id, value.len(), value.as_ptr().cast()))?;
+            }
+            Ok(program)
+        }
+    }
+
+    fn compile(self, program: &Program, options: &CStr) -> Result {
+        let (device, options) = (&self.device.handle, options.as_ptr());
+        // SAFETY: there is one device, and there are no headers and no callback.
+        unsafe { call!(program.0, clCompileProgram(1, device, options, 0, null(), null_mut(), None, null_mut())) }
     }
 
     fn build(self, program: &Program, options: &CStr) -> Result {
@@ -146,12 +175,26 @@ impl Kernel {
         unsafe { call!(self.0, clGetKernelSubGroupInfo(device, name, given, input, wanted, output, null_mut())) }
     }
 
+    /// Lets the kernel follow stored pointers into these allocations, which must be live at each launch.
+    pub fn set_reachable<'a>(&self, allocations: impl Iterator<Item = &'a SvmAllocation>) -> Result {
+        let list = Vec::from_iter(allocations.filter_map(|allocation| allocation.pointer(0)));
+        let (name, size) = (cl::CL_KERNEL_EXEC_INFO_SVM_PTRS, size_of_val(&*list));
+        // SAFETY: the list has the size given, and the driver copies it.
+        unsafe { call!(self.0, clSetKernelExecInfo(name, size, list.as_ptr().cast())) }
+    }
+
     pub fn set(&self, index: u32, argument: KernelArgument<'_>) -> Result {
         const NULL: &cl::cl_mem = &null_mut();
         let handle = |handle: &*mut c_void| (size_of_val(handle), ptr::from_ref(handle).cast());
         let (size, value) = match argument {
             KernelArgument::Value(bytes) => (bytes.len(), bytes.as_ptr().cast()),
             KernelArgument::Memory(memory) => handle(memory.map_or(NULL, |memory| &memory.0)),
+            KernelArgument::Pointer(allocation, offset) => {
+                let outside = || Failure::new(cl::CL_INVALID_ARG_VALUE, "it points outside its allocation");
+                let pointer = allocation.pointer(offset).ok_or_else(outside)?;
+                // SAFETY: it points into a live allocation of the driver's.
+                return unsafe { call!(self.0, clSetKernelArgSVMPointer(index, pointer)) };
+            }
             KernelArgument::Local(bytes) => (bytes, null()),
             KernelArgument::Sampler(sampler) => handle(&sampler.0),
         };
