@@ -14,7 +14,7 @@ use ferricl_ipc::frame;
 use ferricl_net::pack::{self, Unpacked, Unpacker};
 use ferricl_net::resume::{DAEMON_HEADER, RECEIVED_HEADER};
 use ferricl_proto::v1::packed::Content;
-use ferricl_proto::v1::{CommandBatch, OpenSession, Packed, Resumption};
+use ferricl_proto::v1::{CommandBatch, OpenSession, Packed, Packing, Resumption};
 use http::{HeaderMap, HeaderValue};
 use http_body::{Body as _, Frame};
 use tokio::time::timeout;
@@ -61,6 +61,8 @@ struct Transport {
     shared: Arc<Shared>,
     open: OpenSession,
     sender: Arc<Lock<Sender>>,
+    /// A daemon that packs starts with a `Packed`. An older one may have taken its address, and would skip packed commands.
+    awaits_packed: bool,
     unpacker: Unpacker,
     decoder: Decoder,
     /// The daemon has answered a stream.
@@ -85,8 +87,9 @@ pub async fn run(shared: Arc<Shared>, mut open: OpenSession) -> String {
         open.resumption = Some(Resumption { key: Uuid::new_v4().as_bytes().to_vec().into(), ..Default::default() });
         shutdown::register(&at_exit);
     }
-    let (unpacker, decoder) = Default::default();
-    let mut transport = Transport { shared, open, sender, unpacker, decoder, established: false, daemon: None };
+    let ((unpacker, decoder), awaits_packed) = (Default::default(), open.packing() != Packing::Never);
+    let mut transport =
+        Transport { shared, open, sender, awaits_packed, unpacker, decoder, established: false, daemon: None };
     let mut retry = Retry::default();
     loop {
         let failure = match transport.run_stream(&mut retry).await {
@@ -207,8 +210,10 @@ impl Transport {
         const GARBLED: Violation = "its reports are garbled";
         while let Some(next) = self.unpacker.next(&mut bytes).map_err(|_| GARBLED)? {
             let parts = match next {
+                Unpacked::Plain(_) if self.awaits_packed => return Err("an older daemon now answers at its address"),
                 Unpacked::Plain(bytes) => [bytes, Bytes::new()],
                 Unpacked::Packed(packed) => {
+                    self.awaits_packed = false;
                     let mut sender = self.sender.lock();
                     if sender.resume.packer.hear(&packed) {
                         sender.wake();

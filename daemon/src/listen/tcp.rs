@@ -7,6 +7,7 @@ use std::{fmt, io};
 
 use anyhow::Context;
 use ferricl_net::address::parse_host;
+use ferricl_net::tls;
 use rustix::io::Errno;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpListener, TcpSocket, TcpStream, lookup_host};
@@ -62,7 +63,8 @@ impl TcpPort {
                 return Ok(());
             };
             let identity = Identity::ByToken(Arc::clone(tokens), pending.admit(&stream, from.ip())?.into());
-            let handshake = certificate.get().acceptor.accept(ferricl_net::tls::buffered(stream));
+            let handshake =
+                certificate.get().acceptor.accept_with(tls::buffered(stream), |it| tls::send_more_at_once(it));
             let failures = Arc::clone(&failures);
             tokio::spawn(async move {
                 match handshake.await {

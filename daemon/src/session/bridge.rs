@@ -323,7 +323,8 @@ impl Bridge {
         if count == 0 {
             return Ok(None);
         }
-        let count = self.codec.as_mut().map_or(count, |codec| codec.plan(count, &self.reports));
+        let in_flight = self.resume.as_ref().map_or(0, |resume| resume.reports.kept_bytes());
+        let count = self.codec.as_mut().map_or(count, |codec| codec.plan(count, &self.reports, in_flight));
         let mut bytes = Vec::with_capacity(count);
         ring.try_read(&mut (&mut bytes).limit(count)).map_err(garbled)?;
         self.reports.advance(&bytes).map_err(garbled)?;

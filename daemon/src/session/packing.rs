@@ -115,7 +115,8 @@ impl Codec {
 
     /// Chooses how the next reports will go, and returns how many of the `readable` bytes to take. A message that has
     /// begun packed must end packed, and the other way round.
-    pub fn plan(&mut self, readable: usize, reports: &Tracker) -> usize {
+    pub fn plan(&mut self, readable: usize, reports: &Tracker, in_flight: u64) -> usize {
+        self.compressor.in_flight = in_flight;
         self.compresses = self.compressor.wants(readable);
         if reports.is_between_messages() {
             self.is_wrapping = self.compresses;

@@ -97,6 +97,11 @@ pub fn buffered<S: AsyncRead>(socket: S) -> BufReader<S> {
     BufReader::with_capacity(64 << 10, socket)
 }
 
+/// rustls sends 64 KiB at a time unless told otherwise, and each send may have to wake the other end.
+pub fn send_more_at_once<Side>(connection: &mut rustls::ConnectionCommon<Side>) {
+    connection.set_buffer_limit(Some(256 << 10));
+}
+
 /// A handshake failure that a retry would not fix.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -142,19 +147,19 @@ pub async fn secure<S: AsyncRead + AsyncWrite + Unpin>(
         .with_custom_certificate_verifier(verifier)
         .with_no_client_auth();
     config.alpn_protocols = vec![ALPN.into()];
-    TlsConnector::from(Arc::new(config)).connect(name, buffered(stream)).await.map_err(|error| {
-        match error.get_ref().and_then(|cause| cause.downcast_ref()) {
-            Some(rustls::Error::General(reason)) => untrusted(reason),
-            Some(rustls::Error::InvalidMessage(_)) => {
-                untrusted("it does not speak TLS; a daemon with --insecure takes tcp://HOST:PORT")
-            }
-            Some(rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer)) => untrusted(
-                "its certificate is from no authority that this machine trusts: either the address has lost its \
-                 #sha256=, or SSL_CERT_FILE must name the authority's certificate",
-            ),
-            Some(_) => untrusted(format!("the TLS handshake failed: {error}")),
-            None => io::Error::other(format!("the TLS handshake failed: {error}")),
+    let handshake =
+        TlsConnector::from(Arc::new(config)).connect_with(name, buffered(stream), |it| send_more_at_once(it));
+    handshake.await.map_err(|error| match error.get_ref().and_then(|cause| cause.downcast_ref()) {
+        Some(rustls::Error::General(reason)) => untrusted(reason),
+        Some(rustls::Error::InvalidMessage(_)) => {
+            untrusted("it does not speak TLS; a daemon with --insecure takes tcp://HOST:PORT")
         }
+        Some(rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer)) => untrusted(
+            "its certificate is from no authority that this machine trusts: either the address has lost its \
+                 #sha256=, or SSL_CERT_FILE must name the authority's certificate",
+        ),
+        Some(_) => untrusted(format!("the TLS handshake failed: {error}")),
+        None => io::Error::other(format!("the TLS handshake failed: {error}")),
     })
 }
 

@@ -5,7 +5,7 @@
 
 use bytes::Bytes;
 use ferricl_ipc::{bulk, frame};
-use ferricl_net::pack::{self, CONTENT_BYTES, Compressor, HashPrefix, LEAST_CONTENT_BYTES, MOST_KEPT};
+use ferricl_net::pack::{self, CONTENT_BYTES, Compressor, HashPrefix, LEAST_CONTENT_BYTES, MOST_KEPT, TIMED_BYTES};
 use ferricl_proto::v1::command::Command;
 use ferricl_proto::v1::enqueue::Operation;
 use ferricl_proto::v1::packed::Content;
@@ -18,10 +18,17 @@ use super::outbox::Batch;
 /// This much is sent before the daemon has said what it has. A new TCP connection needs longer than that to carry it.
 const BLIND_BYTES: usize = 256 << 10;
 
+/// A program that sends only short messages never learns that its link is fast. Only this much of their new content is kept.
+const UNTIMED_BYTES: usize = 4 << 20;
+
+const LINE_BYTES: usize = 64;
+
 pub struct Packer {
     compressor: Compressor,
     may_keep: bool,
     kept: FxHashSet<HashPrefix>,
+    /// What is left of `UNTIMED_BYTES`.
+    untimed_bytes: usize,
     /// How many more bytes may be sent, until the daemon has said what it has.
     blind_bytes: Option<usize>,
 }
@@ -30,7 +37,13 @@ impl Packer {
     pub fn new(packing: Packing, hello: &HelloResponse) -> Self {
         let may_keep = hello.keeps_uploads && packing != Packing::Never;
         let blind_bytes = (may_keep && hello.has_uploads).then_some(BLIND_BYTES);
-        Self { compressor: Compressor::new(packing), may_keep, kept: FxHashSet::default(), blind_bytes }
+        Self {
+            compressor: Compressor::new(packing),
+            may_keep,
+            kept: FxHashSet::default(),
+            untimed_bytes: UNTIMED_BYTES,
+            blind_bytes,
+        }
     }
 
     /// Takes what the daemon has to say. Returns whether the next batch no longer has to wait.
@@ -53,24 +66,24 @@ impl Packer {
         self.is_automatic().then(|| self.compressor.link.split_lead(bytes))?
     }
 
-    pub fn put(&mut self, batch: &Batch, out: &mut Vec<u8>) {
+    /// The bytes of `batch`, after those in `out`. `in_flight` earlier bytes have not been acknowledged.
+    pub fn encode(&mut self, batch: &Batch, mut out: Vec<u8>, in_flight: u64) -> Bytes {
+        self.compressor.in_flight = in_flight;
         let (commands, Compressor { packing, link, .. }) = (&batch.commands, &self.compressor);
         self.blind_bytes = self.blind_bytes.map(|left| left.saturating_sub(commands.len() + batch.tail().len()));
         if *packing == Packing::Never || (*packing == Packing::Auto && link.is_fast()) {
-            batch.put_head(out);
-            return put_plain(&[], batch.tail(), out);
+            batch.put_head(&mut out);
+            return join(out, batch.tail());
         }
         if !commands.is_empty() {
-            self.put_commands(commands, out);
+            self.put_commands(commands, &mut out);
         }
-        if let Some((event, piece)) = &batch.data {
-            let mut head = Vec::new();
-            bulk::put_head(&mut head, bulk::COMMANDS_FIELD, *event, piece.len());
-            match self.pack(piece, true) {
-                Some(packed) => pack::put(&Packed { head: head.into(), ..packed }, out),
-                None => put_plain(&head, piece, out),
-            }
-        }
+        let Some((event, piece)) = &batch.data else { return out.into() };
+        let mut head = Vec::new();
+        bulk::put_head(&mut head, bulk::COMMANDS_FIELD, *event, piece.len());
+        let Some(packed) = self.pack(piece, true) else { return join([out, head].concat(), piece) };
+        pack::put(&Packed { head: head.into(), ..packed }, &mut out);
+        out.into()
     }
 
     /// Each payload is a content of its own, so that it has the same hash whatever commands are around it.
@@ -88,7 +101,8 @@ impl Packer {
             pieces.extend(each.map(|piece| (self.pack(&piece, *may_keep), piece)));
         }
         if pieces.iter().all(|(packed, _)| packed.is_none()) {
-            return put_plain(&header, commands, out);
+            out.extend(header);
+            return out.extend_from_slice(commands);
         }
         let mut head = Bytes::copy_from_slice(&header);
         for (packed, piece) in pieces {
@@ -99,10 +113,16 @@ impl Packer {
 
     /// `None` if the content may as well go as it is.
     fn pack(&mut self, content: &Bytes, may_keep: bool) -> Option<Packed> {
-        let keep = may_keep && self.may_keep && content.len() >= LEAST_CONTENT_BYTES;
+        let is_untimed =
+            self.is_automatic() && self.compressor.link.bytes_per_second().is_none() && content.len() < TIMED_BYTES;
+        let is_worthwhile = content.len() >= LEAST_CONTENT_BYTES && (!is_untimed || self.untimed_bytes > 0);
+        let keep = may_keep && self.may_keep && is_worthwhile;
         let hash = (keep && !self.kept.is_empty()).then(|| blake3::hash(content));
         if let Some(hash) = hash.filter(|hash| self.kept.contains(&pack::hash_prefix(hash))) {
             return Some(Packed { content: Some(Content::Hash(hash.as_bytes().to_vec().into())), ..Packed::default() });
+        }
+        if keep && is_untimed {
+            self.untimed_bytes = self.untimed_bytes.saturating_sub(content.len());
         }
         let compressed = self.compressor.wants(content.len()).then(|| self.compressor.compress(content)).flatten();
         let plain = || keep.then(|| Packed { content: Some(Content::Plain(content.clone())), ..Packed::default() });
@@ -110,10 +130,18 @@ impl Packer {
     }
 }
 
-fn put_plain(head: &[u8], content: &[u8], out: &mut Vec<u8>) {
-    out.reserve_exact(head.len() + content.len());
-    out.extend_from_slice(head);
-    out.extend_from_slice(content);
+/// The copy of `tail` lies in its cache lines as the original does. A short head would otherwise put it a few bytes further
+/// into its page, and `memcpy` is then four times slower on AMD's processors.
+fn join(head: Vec<u8>, tail: &[u8]) -> Bytes {
+    if tail.is_empty() {
+        return head.into();
+    }
+    let mut bytes = Vec::<u8>::with_capacity(LINE_BYTES + head.len() + tail.len());
+    let padding = tail.as_ptr().addr().wrapping_sub(bytes.as_ptr().addr() + head.len()) % LINE_BYTES;
+    bytes.resize(padding, 0);
+    bytes.extend_from_slice(&head);
+    bytes.extend_from_slice(tail);
+    Bytes::from(bytes).slice(padding..)
 }
 
 /// The long data of writes and the programs' binaries, in order, as slices of `commands`.

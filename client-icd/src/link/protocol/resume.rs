@@ -69,13 +69,13 @@ impl Resume {
             if let Some(bytes_per_second) = self.meter.as_mut().and_then(RateMeter::take_news) {
                 pack::put(&Packed { bytes_per_second, ..Packed::default() }, &mut bytes);
             }
-            match if self.packer.is_ready() { next() } else { Poll::Pending } {
+            let next = if self.packer.is_ready() { next() } else { Poll::Pending };
+            let mut bytes = match next {
                 Poll::Ready(None) => return Poll::Ready(None),
-                Poll::Ready(Some(batch)) => self.packer.put(&batch, &mut bytes),
+                Poll::Ready(Some(batch)) => self.packer.encode(&batch, bytes, self.backlog.kept_bytes()),
                 Poll::Pending if bytes.is_empty() => return Poll::Pending,
-                Poll::Pending => {}
-            }
-            let mut bytes = Bytes::from(bytes);
+                Poll::Pending => bytes.into(),
+            };
             self.packer.split_lead(&mut bytes).into_iter().chain([bytes]).for_each(|frame| self.backlog.push(frame));
         }
         let bytes = self.backlog.take();

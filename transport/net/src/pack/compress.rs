@@ -6,11 +6,13 @@ use bytes::Bytes;
 use ferricl_proto::v1::packed::Content;
 use ferricl_proto::v1::{Packed, Packing};
 
-use super::rate::LinkRate;
+use super::rate::{LinkRate, SLOW_BYTES_PER_SECOND};
 use super::{CONTENT_BYTES, LEAST_CONTENT_BYTES};
 
-/// Over a faster link than this, LZ4 gains too little to try.
-const MOST_BYTES_PER_SECOND: u64 = 400_000_000;
+/// A link that has not been timed yet, and is this far behind, is taken for one of 1 Gbit/s. The sender would otherwise
+/// fill its whole window with plain bytes.
+const BEHIND_BYTES: u64 = 2 << 20;
+const ASSUMED_BYTES_PER_SECOND: u64 = 125_000_000;
 
 /// The receiver's work adds about this share to the sender's.
 const DECOMPRESSION_SHARE: f64 = 0.3;
@@ -21,6 +23,8 @@ const MOST_SKIPPED: usize = 32;
 pub struct Compressor {
     pub packing: Packing,
     pub link: LinkRate,
+    /// The bytes that have been sent and not acknowledged, if that is known.
+    pub in_flight: u64,
     /// The bytes to let by before the next attempt.
     skip: usize,
     backoff: usize,
@@ -29,7 +33,7 @@ pub struct Compressor {
 
 impl Compressor {
     pub fn new(packing: Packing) -> Self {
-        Self { packing, link: LinkRate::default(), skip: 0, backoff: 0, scratch: Vec::new() }
+        Self { packing, link: LinkRate::default(), in_flight: 0, skip: 0, backoff: 0, scratch: Vec::new() }
     }
 
     /// Whether to try compressing the next `bytes`.
@@ -40,7 +44,9 @@ impl Compressor {
                 self.skip = self.skip.saturating_sub(bytes);
                 false
             }
-            Packing::Auto => self.link.bytes_per_second().is_some_and(|rate| rate < MOST_BYTES_PER_SECOND),
+            Packing::Auto => {
+                self.link.bytes_per_second().map_or(self.in_flight >= BEHIND_BYTES, |rate| rate < SLOW_BYTES_PER_SECOND)
+            }
             packing => packing == Packing::Always,
         }
     }
@@ -63,7 +69,8 @@ impl Compressor {
 
     /// An attempt pays only if it would even with nothing to overlap it, as in a transfer of one piece.
     pub(super) fn note(&mut self, bytes: usize, compressed: usize, took: Duration) {
-        let saved = bytes.saturating_sub(compressed) as f64 / self.link.bytes_per_second().unwrap_or(1) as f64;
+        let saved = bytes.saturating_sub(compressed) as f64
+            / self.link.bytes_per_second().unwrap_or(ASSUMED_BYTES_PER_SECOND) as f64;
         let has_paid = saved > took.as_secs_f64() * (1.0 + DECOMPRESSION_SHARE);
         // One bad attempt may only have lost the processor for a moment, so it skips nothing.
         self.skip = if has_paid { 0 } else { self.backoff * bytes };

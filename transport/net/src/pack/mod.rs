@@ -16,7 +16,7 @@ use prost::Message;
 use prost::encoding::message;
 
 pub use self::compress::Compressor;
-pub use self::rate::{LinkRate, RateMeter};
+pub use self::rate::{LinkRate, RateMeter, TIMED_BYTES};
 pub use self::unpack::{Error, Unpacked, Unpacker, decompress};
 
 /// The most content that one `Packed` stands for.

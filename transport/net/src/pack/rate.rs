@@ -7,12 +7,17 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
-/// On a link this fast, hashing and keeping bytes takes about as long as sending them. It counts as fast until it has
-/// fallen to half of this.
-const FAST_BYTES_PER_SECOND: u64 = 1_000_000_000;
+/// On a link this fast, keeping bytes would take processor time that sending them needs.
+const FAST_BYTES_PER_SECOND: u64 = 600_000_000;
+
+/// It counts as fast until it has fallen below this. Only then may LZ4 gain enough to try.
+pub(super) const SLOW_BYTES_PER_SECOND: u64 = 400_000_000;
 
 /// A receiver gets whole HTTP/2 frames, so a long message's first bytes go in a frame of their own to start its clock.
 const LEAD_BYTES: usize = 16 << 10;
+
+/// Shorter messages are not timed.
+pub const TIMED_BYTES: usize = 3 * LEAD_BYTES;
 
 /// On a fast link that frame has a cost, so only one message in this many has it.
 const TIMED_WHEN_FAST: u32 = 8;
@@ -43,7 +48,7 @@ impl LinkRate {
     /// Takes `Packed.bytes_per_second`.
     pub fn update(&mut self, bytes_per_second: u64) {
         if bytes_per_second > 0 {
-            self.is_fast = bytes_per_second >= FAST_BYTES_PER_SECOND / if self.is_fast { 2 } else { 1 };
+            self.is_fast = bytes_per_second >= if self.is_fast { SLOW_BYTES_PER_SECOND } else { FAST_BYTES_PER_SECOND };
             self.bytes_per_second = Some(bytes_per_second);
         }
     }
@@ -58,7 +63,7 @@ impl LinkRate {
 
     /// Takes off the start of `bytes`, to be sent by itself, if the receiver should time the rest.
     pub fn split_lead(&mut self, bytes: &mut Bytes) -> Option<Bytes> {
-        if bytes.len() < 3 * LEAD_BYTES {
+        if bytes.len() < TIMED_BYTES {
             return None;
         }
         self.long_messages = self.long_messages.wrapping_add(1);

@@ -111,6 +111,15 @@ fn attempts(rate: u64, factor: usize) -> usize {
 }
 
 #[test]
+fn a_link_that_has_not_been_timed_counts_as_slow_only_while_it_is_behind() {
+    let mut compressor = Compressor::new(Packing::Auto);
+    compressor.in_flight = 4 << 20;
+    assert!(compressor.wants(PIECE));
+    compressor.link.update(20 * GIGABIT);
+    assert!(!compressor.wants(PIECE));
+}
+
+#[test]
 fn it_compresses_only_while_that_saves_time() {
     assert_eq!([attempts(GIGABIT, 4), attempts(10 * GIGABIT, 4), attempts(0, 4)], [330, 0, 0]);
     assert!((1..20).contains(&attempts(GIGABIT, 1)), "random bytes");
