@@ -19,11 +19,15 @@ use crate::driver::{Attempt, Context, Program};
 /// How many compiled objects are kept, for the link that usually follows.
 const MOST_OBJECTS: usize = 16;
 
+const NVIDIA: u64 = 0x10de;
+
 pub struct Builder {
     pub context: Context,
     pub device: Device,
     /// By the option that chooses the language, whether the driver refuses plain bytes for a handle. See `types`.
     pub checks_handles: RefCell<HashMap<String, bool>>,
+    /// Something has happened to the driver that could change a later job's result.
+    pub is_spoiled: Cell<bool>,
     /// Holds a directory for each unit that includes files.
     includes: PathBuf,
     /// No directory's name is used twice, because a driver's cache may not look at the included files.
@@ -34,8 +38,12 @@ pub struct Builder {
 
 impl Builder {
     pub fn new(context: Context, device: Device, includes: PathBuf) -> Self {
-        let (checks_handles, dirs_made, objects) = Default::default();
-        Self { context, device, checks_handles, includes, dirs_made, objects }
+        let (checks_handles, is_spoiled, dirs_made, objects) = Default::default();
+        Self { context, device, checks_handles, is_spoiled, includes, dirs_made, objects }
+    }
+
+    pub fn is_nvidias(&self) -> bool {
+        describe::number(&self.device, cl::CL_DEVICE_VENDOR_ID) == NVIDIA
     }
 
     pub fn make(&self, bundle: &SourceBundle, log: &mut String) -> Result<Program, Failure> {
@@ -85,6 +93,10 @@ impl Builder {
     pub fn lay_out(&self, unit: &Unit) -> Result<CString, Failure> {
         let is_readable = unit.module.is_none() || describe::reads_spirv(&self.device);
         require!(is_readable, cl::CL_INVALID_BINARY, "the device's driver reads no SPIR-V");
+        // NVIDIA's compiler applies this option to all later builds too.
+        if self.is_nvidias() && unit.options.contains("-Werror") {
+            self.is_spoiled.set(true);
+        }
         if unit.texts.len() <= 1 {
             return c_string(unit.options.clone());
         }

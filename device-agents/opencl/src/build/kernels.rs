@@ -12,12 +12,6 @@ use super::{module, options, types};
 use crate::describe;
 use crate::driver::{Kernel, Program};
 
-const NVIDIA: u64 = 0x10de;
-
-fn is_nvidias(builder: &Builder) -> bool {
-    describe::number(&builder.device, cl::CL_DEVICE_VENDOR_ID) == NVIDIA
-}
-
 /// The unit, with the option that has the driver describe its parameters. A module describes its own.
 fn described(unit: &Unit) -> Unit {
     let mut unit = unit.clone();
@@ -35,7 +29,7 @@ fn all_described(bundle: &SourceBundle) -> SourceBundle {
 pub fn compile(builder: &Builder, unit: &Unit, log: &mut String) -> Result<(), Failure> {
     let mut said = String::new();
     match builder.compile(&described(unit), &mut said) {
-        Err(_) if is_nvidias(builder) => builder.compile(unit, log).map(drop),
+        Err(_) if builder.is_nvidias() => builder.compile(unit, log).map(drop),
         compiled => {
             *log += &said;
             compiled.map(drop)
@@ -47,7 +41,7 @@ pub fn compile(builder: &Builder, unit: &Unit, log: &mut String) -> Result<(), F
 pub fn make(builder: &Builder, bundle: &SourceBundle, log: &mut String) -> Result<(Program, bool), Failure> {
     let mut said = String::new();
     match builder.make(&all_described(bundle), &mut said) {
-        Err(_) if is_nvidias(builder) => builder.make(bundle, log).map(|program| (program, false)),
+        Err(_) if builder.is_nvidias() => builder.make(bundle, log).map(|program| (program, false)),
         made => {
             *log += &said;
             made.map(|program| (program, true))
@@ -131,7 +125,7 @@ fn kernel(builder: &Builder, kernel: &Kernel, name: String) -> Result<KernelInfo
         ..KernelInfo::default()
     };
     // NVIDIA's driver reports 256 items for kernels that it runs with 1,024, and programs count on that.
-    if is_nvidias(builder) {
+    if builder.is_nvidias() {
         info.tolerated_group_size = builder.device.max_work_group_size;
     }
     if describe::number(&builder.device, cl::CL_DEVICE_MAX_NUM_SUB_GROUPS) > 0 {

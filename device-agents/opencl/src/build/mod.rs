@@ -52,7 +52,7 @@ impl Compiler for Jobs {
             }
             Err(Failure { status, reason }) => {
                 if [cl::CL_OUT_OF_RESOURCES, cl::CL_OUT_OF_HOST_MEMORY].contains(&status) {
-                    self.jobs_left = 0;
+                    self.builder.is_spoiled.set(true);
                 }
                 if !log.contains("error") {
                     log += &format!("error: {reason}\n");
@@ -84,7 +84,7 @@ impl Jobs {
         self.builder.remove_included_files();
         self.jobs_left = self.jobs_left.saturating_sub(1);
         let free = rustix::fs::statvfs(&self.home).map_or(0, |home| home.f_bavail.saturating_mul(home.f_frsize));
-        self.jobs_left > 0 && free >= LEAST_FREE_BYTES
+        self.jobs_left > 0 && !self.builder.is_spoiled.get() && free >= LEAST_FREE_BYTES
     }
 
     fn run(&self, job: &BuildJob, files: &mut ClientFiles<'_>, log: &mut String) -> Result<SourceBundle, Failure> {
@@ -173,7 +173,7 @@ impl Jobs {
             variable_bytes: variables.unwrap_or_default().number(),
         };
         let options = bundle.link_options.as_ref().unwrap_or(&bundle.units[0].options);
-        let options = options::without(options, |word| word.starts_with("-D"));
+        let options = options::without(&options::with_plain_warnings(options), |word| word.starts_with("-D"));
         // Some drivers have no binary for a program with no kernels, which can never run.
         let binary = if bundle.info.kernels.is_empty() { Vec::new() } else { program.binary()? };
         let cached = JitCache::in_home(&self.home).take();
