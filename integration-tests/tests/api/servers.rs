@@ -31,17 +31,17 @@ const MIX: &str = "kernel void k(global uchar *p, uchar n) { size_t i = get_glob
 
 #[test]
 fn random_commands_on_two_daemons_match_a_model() {
-    const PART: usize = 256;
     let Some((context, queues)) = two_queues() else { return };
-    let (mix, mut model, mut random) = (kernel(context, MIX), noise(4 * PART), fastrand::Rng::with_seed(1));
+    let quarter = 2 * ferricl_integration_tests::device().mem_base_addr_align().unwrap() as usize / 8;
+    let (mix, mut model, mut random) = (kernel(context, MIX), noise(4 * quarter), fastrand::Rng::with_seed(1));
     let whole = buffer(context, 0, &model);
     let mut views: Vec<_> =
-        (0..4).map(|n| (sub_buffer(whole, 0, n * PART, PART).unwrap(), n * PART..(n + 1) * PART)).collect();
-    views.push((whole, 0..4 * PART));
+        (0..4).map(|n| (sub_buffer(whole, 0, n * quarter, quarter).unwrap(), n * quarter..(n + 1) * quarter)).collect();
+    views.push((whole, 0..4 * quarter));
     let mut last = enqueue!(clEnqueueMarkerWithWaitList(queues[0])).unwrap();
     for step in 0..600 {
         let (queue, (view, range), byte) = (queues[random.usize(..2)], views[random.usize(..5)].clone(), random.u8(..));
-        let (offset, size) = (random.usize(..PART / 2), random.usize(1..PART / 2));
+        let (offset, size) = (random.usize(..quarter / 2), random.usize(1..quarter / 2));
         let part = range.start + offset..range.start + offset + size;
         last = match random.u8(..4) {
             0 => {
@@ -55,7 +55,7 @@ fn random_commands_on_two_daemons_match_a_model() {
                 enqueue!(clEnqueueFillBuffer(queue, view, source(&byte), 1, offset, size) after last)
             }
             2 => {
-                let to = (part.start + 2 * PART) % (4 * PART);
+                let to = (part.start + 2 * quarter) % (4 * quarter);
                 model.copy_within(part, to);
                 enqueue!(clEnqueueCopyBuffer(queue, view, whole, offset, to, size) after last)
             }
