@@ -45,17 +45,6 @@ pub async fn build(
             }
         };
     };
-    // A client chooses the range of an OpenCL C kernel, and so the addresses that it writes to.
-    let has_opencl_c = job.inputs.iter().any(|unit| {
-        let Some(Input::Binary(bytes)) = &unit.input else { return true };
-        Binary::read(bytes).is_ok_and(|binary| binary.dsp.is_some_and(|code| !code.kernels.is_empty()))
-    });
-    if has_opencl_c {
-        return match permission {
-            Ok(()) => served.compiler.build(job, client, requester).await,
-            Err(reason) => Ok(failed_build(CL_INVALID_BINARY, &format!("the unit has OpenCL C kernels, and {reason}"))),
-        };
-    }
     // Nothing of the client's may bear on the result: neither its options, which can name files, nor a compiler's
     // process or an entry in the cache that one of its sources has been through.
     let BuildJob { device_id, architecture, inputs, .. } = job;
@@ -65,8 +54,16 @@ pub async fn build(
     // This notices any change in the units now, so that it does not cancel the approval later.
     units.list().await?;
     let result = served.compiler.build(job, client, Requester { caller: &caller, ..requester }).await?;
-    if result.status == 0 {
-        units.approve(&result.binary);
+    // A client chooses the range of an OpenCL C kernel, and so the addresses that it writes to. Only the result tells
+    // whether there is one, since a unit that has not been linked holds no kernel's machine code.
+    let is_only_c = Binary::read(&result.binary).is_ok_and(|it| it.dsp.is_some_and(|code| code.kernels.is_empty()));
+    match permission {
+        _ if result.status != 0 => {}
+        _ if is_only_c => units.approve(&result.binary),
+        Ok(()) => {}
+        Err(reason) => {
+            return Ok(failed_build(CL_INVALID_BINARY, &format!("the unit has OpenCL C kernels, and {reason}")));
+        }
     }
     Ok(result)
 }
