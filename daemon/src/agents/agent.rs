@@ -56,7 +56,7 @@ impl Agent {
         let (mut startups, with) = (spec.startups.iter().cloned(), |it: &_| self.program.clone().with_variables(it));
         loop {
             let startup = startups.next().unwrap_or_default();
-            match Supervisor::start(with(&startup.worker), spec.turn_ms != 0).await {
+            match Supervisor::start(with(&startup.worker), spec).await {
                 Ok((workers, ready)) => return Ok((workers, ready, with(&startup.compiler))),
                 Err(error) if startups.len() == 0 => return Err(error),
                 Err(error) => tracing::info!("trying another way to start a device of `{}`: {error:#}", self.name),

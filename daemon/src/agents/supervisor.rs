@@ -14,7 +14,7 @@ use ferricl_ipc::ring::Ring;
 use ferricl_proto::agent::MEMORY_VARIABLE;
 use ferricl_proto::agent::v1::agent_query::Query;
 use ferricl_proto::agent::v1::from_worker::Message;
-use ferricl_proto::agent::v1::{FromWorker, WorkerReady};
+use ferricl_proto::agent::v1::{DeviceSpec, FromWorker, WorkerReady};
 use ferricl_proto::v1::InstallFirmwareRequest;
 use futures_util::FutureExt;
 use parking_lot::Mutex;
@@ -30,6 +30,7 @@ const START_LIMIT: Duration = Duration::from_secs(30);
 pub struct Supervisor {
     program: Program,
     is_exclusive: bool,
+    start_limit: Duration,
     spare: Mutex<Option<JoinHandle<anyhow::Result<Worker>>>>,
     /// Alive while the worker that was last taken is.
     lent: Mutex<Weak<()>>,
@@ -53,10 +54,11 @@ pub struct Worker {
 
 impl Supervisor {
     /// Also returns what the first worker says of the device, which may be that it is broken.
-    pub async fn start(program: Program, is_exclusive: bool) -> anyhow::Result<(Self, WorkerReady)> {
-        let first = Worker::describe(&program).await?;
+    pub async fn start(program: Program, spec: &DeviceSpec) -> anyhow::Result<(Self, WorkerReady)> {
+        let (is_exclusive, start_limit) = (spec.turn_ms != 0, START_LIMIT + Duration::from_millis(spec.extra_start_ms));
+        let first = Worker::describe(&program, start_limit).await?;
         let (ready, (spare, lent, failure, resident_unit, renewing)) = (first.ready.clone(), Default::default());
-        let supervisor = Self { program, is_exclusive, spare, lent, failure, resident_unit, renewing };
+        let supervisor = Self { program, is_exclusive, start_limit, spare, lent, failure, resident_unit, renewing };
         supervisor.keep(supervisor.record(first.working()));
         Ok((supervisor, ready))
     }
@@ -92,7 +94,7 @@ impl Supervisor {
             }
             drop(self.remove_spare().await);
         }
-        self.keep(self.record(Worker::start(self.program.clone()).await));
+        self.keep(self.record(Worker::start(self.program.clone(), self.start_limit).await));
     }
 
     fn keep(&self, worker: anyhow::Result<Worker>) {
@@ -121,7 +123,7 @@ impl Supervisor {
         let Some(bytes) = memory_limit else { return self.record(self.take_spare().await) };
         let mut program = self.program.clone();
         program.variables.insert(MEMORY_VARIABLE.into(), bytes.to_string().into());
-        self.record(Worker::start(program).await)
+        self.record(Worker::start(program, self.start_limit).await)
     }
 
     fn record(&self, started: anyhow::Result<Worker>) -> anyhow::Result<Worker> {
@@ -141,12 +143,12 @@ impl Supervisor {
         match self.remove_spare().await {
             Some(worker) => Ok(worker),
             // The spare has been killed, or failed to start for a reason that may have passed.
-            None => Worker::start(self.program.clone()).await,
+            None => Worker::start(self.program.clone(), self.start_limit).await,
         }
     }
 
     async fn remove_spare(&self) -> Option<Worker> {
-        let next = (!self.is_exclusive).then(|| tokio::spawn(Worker::start(self.program.clone())));
+        let next = (!self.is_exclusive).then(|| tokio::spawn(Worker::start(self.program.clone(), self.start_limit)));
         let spare = std::mem::replace(&mut *self.spare.lock(), next)?;
         let mut worker = spare.await.ok()?.ok()?;
         worker.child.is_running().then_some(worker)
@@ -160,8 +162,8 @@ impl Supervisor {
 }
 
 impl Worker {
-    async fn start(program: Program) -> anyhow::Result<Self> {
-        Self::describe(&program).await?.working()
+    async fn start(program: Program, limit: Duration) -> anyhow::Result<Self> {
+        Self::describe(&program, limit).await?.working()
     }
 
     fn working(self) -> anyhow::Result<Self> {
@@ -170,14 +172,14 @@ impl Worker {
     }
 
     /// Starts one, which may say that its device is broken.
-    async fn describe(program: &Program) -> anyhow::Result<Self> {
+    async fn describe(program: &Program, limit: Duration) -> anyhow::Result<Self> {
         let failed = || format!("cannot start {}", program.path.display());
         let ((ring, files), mut child) = (Ring::create().with_context(failed)?, program.start().with_context(failed)?);
         // If this fails the worker has died, and its output will say why.
         drop(descriptors::send(&child.control, files.each_ref().map(AsFd::as_fd)));
         let [ring_memory, their_doorbell] = files;
         drop(their_doorbell);
-        match timeout(START_LIMIT, child::receive(&mut child.control)).await {
+        match timeout(limit, child::receive(&mut child.control)).await {
             Ok(Ok(FromWorker { message: Some(Message::Ready(ready)) })) => {
                 Ok(Self { ring, ring_memory, child, lease: Arc::new(()), ready })
             }

@@ -16,6 +16,7 @@ use ferricl_proto::ti;
 use crate::config::Config;
 use crate::handshake::BOOT_LIMIT;
 use crate::job::Job;
+use crate::launcher::POWER_LIMIT;
 use crate::link::Runtime;
 use crate::links::{Event, Links};
 use crate::memory::{ALIGNMENT, Block, Memory};
@@ -227,7 +228,8 @@ impl Cores {
     fn time_left(&self, core: usize) -> Option<Duration> {
         match self.cores[core].state {
             State::Busy { job, since } => Some(self.time_limit(job).saturating_sub(since.elapsed())),
-            State::Starting { since } => Some(BOOT_LIMIT.saturating_sub(since.elapsed())),
+            State::Starting { since } if self.links.is_up(core) => Some(BOOT_LIMIT.saturating_sub(since.elapsed())),
+            State::Starting { since } => Some(POWER_LIMIT.saturating_sub(since.elapsed())),
             _ => None,
         }
     }
@@ -253,7 +255,10 @@ impl Cores {
     fn handle(&mut self, core: usize, event: Event) -> io::Result<()> {
         let bytes = match event {
             Event::Message(bytes) => bytes,
-            Event::Started => return self.links.send(core, &self.cores[core].setup),
+            Event::Started => {
+                self.cores[core].state = State::Starting { since: Instant::now() };
+                return self.links.send(core, &self.cores[core].setup);
+            }
             Event::Stopped(reason) => {
                 self.handle_stop(core, reason);
                 return Ok(());

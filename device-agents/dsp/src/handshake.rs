@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 use ferricl_abi::dsp::UnitKernel;
 
 use crate::config::Config;
+use crate::launcher::POWER_LIMIT;
 use crate::links::{Event, Links};
 use crate::message::{self, Reply, Setup};
 
-/// How long a core may take to boot and answer. It is less than the daemon gives a worker to start.
+/// How long a core may take to answer, once its link is up.
 pub const BOOT_LIMIT: Duration = Duration::from_secs(20);
 
 const MOST_KERNELS: u32 = 4096;
@@ -18,9 +19,9 @@ const MOST_KERNELS: u32 = 4096;
 /// Starts the first `count` cores, and returns the table that all of them report. They stay up. It touches none of the
 /// shared memory, which a core that was already running may use until it answers.
 pub fn greet(links: &mut Links, count: usize, config: &Config) -> Result<Vec<UnitKernel>, String> {
-    let (deadline, mut first) = (Instant::now() + BOOT_LIMIT, None);
+    let mut first = None;
     for core in 0..count {
-        let table = Exchange { links, core, deadline }.table(config);
+        let table = Exchange { links, core, deadline: Instant::now() + POWER_LIMIT }.table(config);
         let table = table.map_err(|reason| format!("core {core}: {reason}"))?;
         if *first.get_or_insert_with(|| table.clone()) != table {
             return Err(format!("core {core} has other kernels than core 0: build their firmware from one table"));
@@ -46,6 +47,7 @@ impl Exchange<'_> {
     fn table(&mut self, Config { map, megahertz, .. }: &Config) -> Result<Vec<UnitKernel>, String> {
         self.links.start(self.core).map_err(|error| error.to_string())?;
         self.next()?;
+        self.deadline = Instant::now() + BOOT_LIMIT;
         let ours = u32::try_from(RandomState::new().hash_one(0) >> 32).expect("it has 32 bits");
         let (core, megahertz) = (self.core.try_into().expect("there are few cores"), *megahertz);
         self.send(

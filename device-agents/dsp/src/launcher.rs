@@ -6,6 +6,7 @@
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::time::Duration;
 
 use ferricl_ipc::descriptors;
 use rustix::io::{read, retry_on_intr, write};
@@ -14,6 +15,9 @@ use rustix::net::SendFlags;
 pub const START: u8 = b'S';
 pub const STOP: u8 = b'K';
 pub const STOPPED: u8 = b'D';
+
+/// How long a worker waits for a core's link. It is more than the waits of [`Power::start`] add up to.
+pub const POWER_LIMIT: Duration = Duration::from_secs(90);
 
 /// The power switch of one core, emulated or on a board. Each error is a reason, with its remedy.
 pub trait Power: Send {

@@ -56,7 +56,6 @@ impl Setup {
 }
 
 /// Asks for a [`Reply::Kernel`].
-#[allow(dead_code, reason = "an emulated core has no table")]
 pub fn describe(index: u32) -> Vec<u8> {
     encode([DESCRIBE, index])
 }

@@ -5,6 +5,7 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use bytes::Bytes;
 use ferricl_core::plugin::{Answer, Plugin};
@@ -13,7 +14,13 @@ use ferricl_proto::v1::InstallFirmwareRequest;
 use serde::Deserialize;
 
 use crate::config::{self, Board, FIRMWARE_DIR_VARIABLE, MOST_CORES, MOST_MHZ, SELF_TEST_VARIABLE, Variables};
+use crate::handshake::BOOT_LIMIT;
+use crate::launcher::POWER_LIMIT;
+use crate::map::Map;
 use crate::{board, units};
+
+/// Far fewer bytes than any board clears in a second.
+const SLOWEST_CLEARING: u32 = 1 << 20;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -141,5 +148,13 @@ fn device(variables: Variables<'_>) -> Result<DeviceSpec, String> {
         return Err(format!("`remoteproc` names {named} cores, and `memory_map` has {mapped} `[[cores]]`"));
     }
     let (architecture, turn_ms) = (map.processor.name().into(), 1000 * u64::from(turn_seconds));
-    Ok(DeviceSpec { architecture, turn_ms, is_unprotected: true, ..DeviceSpec::default() })
+    let extra_start_ms = start_limit(&map).as_secs() * 1000;
+    Ok(DeviceSpec { architecture, turn_ms, extra_start_ms, is_unprotected: true, ..DeviceSpec::default() })
+}
+
+/// A board's worker waits for the last one to let go of the cores, starts each in turn, and clears all their memory.
+fn start_limit(map: &Map) -> Duration {
+    let clearing = map.sections.values().map(|section| u64::from(section.length.0.div_ceil(SLOWEST_CLEARING))).sum();
+    let starting: Duration = map.cores.iter().map(|_| POWER_LIMIT + BOOT_LIMIT).sum();
+    POWER_LIMIT + starting + Duration::from_secs(clearing)
 }

@@ -5,6 +5,8 @@
 //! - A write to `state` returns when it is done. `start` and `stop` are counted, and `stop` fails with `EINVAL` if the
 //!   core is `offline` or `detached`, and in older releases if it has `crashed`. `firmware` can be written only while
 //!   the core is `offline`.
+//! - TI's driver refuses, with `EPERM`, to stop the first of two R5s before the second, or to start the second before
+//!   the first. A `stop` that is refused may be tried again.
 //! - After a crash Linux restarts the core by itself, unless `recovery` is disabled. Meanwhile `state` reads `crashed`
 //!   and then `offline`, and a write to it waits.
 //! - A channel named `rpmsg-raw` gets a device beneath the core's. One process at a time can open it, and messages that
@@ -17,13 +19,13 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::sysfs::{attribute, devices_in, patiently, permission_remedy};
+use super::sysfs::{attribute, behind_udev, devices_in, patiently, permission_remedy};
 use crate::config::{Board, BoardCore};
 use crate::launcher::Power;
 
 const CHANNEL: &str = "rpmsg-raw";
 
-/// How long a core may take to stop, and to announce its channel. Together they are less than a worker has to start.
+/// How long a core may take to stop, and to announce its channel.
 const STOP_LIMIT: Duration = Duration::from_secs(5);
 const ANNOUNCE_LIMIT: Duration = Duration::from_secs(10);
 
@@ -53,10 +55,11 @@ impl Remoteproc {
         }
     }
 
-    /// Keeps every other worker off the core until the file is closed. It waits for the last one to let go.
+    /// Keeps every other worker off the core until the file is closed. It waits for the last one's launcher, which may
+    /// itself be waiting for udev.
     pub fn lock(&self) -> Result<File, String> {
         let file = File::open(self.dir.join("firmware")).map_err(|error| self.explain("firmware", &error))?;
-        patiently(2 * STOP_LIMIT, || file.try_lock())
+        behind_udev(&self.board.root, ANNOUNCE_LIMIT + STOP_LIMIT, || file.try_lock())
             .map_err(|_| format!("another daemon has `{}`: stop that one, or use it", self.core.name))?;
         Ok(file)
     }
@@ -122,7 +125,7 @@ impl Remoteproc {
                 File::options().read(true).write(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(&path);
             file.map_err(|error| Some(format!("cannot open {}: {error}{}", path.display(), permission_remedy(&error))))
         };
-        patiently(ANNOUNCE_LIMIT, open).map(Into::into).map_err(|reason| {
+        behind_udev(root, ANNOUNCE_LIMIT, open).map(Into::into).map_err(|reason| {
             reason.unwrap_or_else(|| match root.join("sys/bus/rpmsg/drivers/rpmsg_chrdev").exists() {
                 true => format!("`{name}` announces no `{CHANNEL}` channel: give it a firmware that has the monitor"),
                 false => "Linux lacks a driver for rpmsg: run `modprobe -a virtio_rpmsg_bus rpmsg_char`".into(),
@@ -157,7 +160,8 @@ impl Power for Remoteproc {
             let outcome = self.write("state", "stop");
             is_settled = outcome.is_ok() || state == "offline";
             refusal = outcome.err().filter(|error| !permission_remedy(error).is_empty());
-            if refusal.is_some() { Ok(()) } else { Err(state) }
+            // One `stop` may take all of the time allowed.
+            if refusal.is_some() || is_settled && self.state() == "offline" { Ok(()) } else { Err(state) }
         });
         let remedy = "`dmesg` may say why; if it cannot be stopped, set `dsp.attach`";
         stopped.map_err(|state| format!("`{}` stays {state}: {remedy}", self.core.name))?;
