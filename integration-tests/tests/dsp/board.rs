@@ -12,8 +12,11 @@ use ferricl_integration_tests::{
     Arg, Daemon, Running, Transport, assert_fails, eventually, ferricl, output, rerun_as, role,
 };
 
+use ferricl_proto::v1;
+use tokio_stream::StreamExt;
+
 use crate::mock_board::{Board, CORE, KERNELS, OTHER_CORE};
-use crate::{dsp, example, status};
+use crate::{dsp, example, grpc, status};
 
 const REGION_BYTES: u64 = 0x21_0000;
 const SECRET: &[u8] = b"....the first user's secret";
@@ -194,13 +197,20 @@ fn only_a_token_with_the_grant_runs_code_that_is_not_installed() {
     fs::write(board.path("k.cl"), "kernel void k(global int *p) { p[get_global_id(0)] = 1; }").unwrap();
     let source = board.path("k.cl").display().to_string();
     output(daemon.manage("unit install").arg(compile(&board, &["--device", "dsp", &source], "ranged.unit")));
-    assert!(run(&guest, "units=hello,ranged k").1.contains("the unit has OpenCL C kernels"));
+    output(daemon.manage("unit install").arg(compile(&board, &["--device", "dsp", "-c", &source], "unlinked.unit")));
+    for script in ["units=hello,ranged k", "units=unlinked k", "units=hello,unlinked k"] {
+        let (launches, errors) = run(&guest, script);
+        assert!(
+            launches == "refused" && errors.contains("the unit has OpenCL C kernels"),
+            "{script}: {launches} {errors}"
+        );
+    }
     let foreign = compile(&board, &["--device", "dsp", "--target", "hexagon", &source], "foreign.unit");
     assert_fails(daemon.manage("unit install").arg(foreign), "`--target cortex-r5`");
 
     // A session checks too, since a client can give it a binary from anywhere.
     output(&mut daemon.manage("token update guest --own-code dsp0"));
-    assert_eq!(run(&guest, "source k").0, "status 0");
+    assert_eq!(["source k", "units=unlinked k"].map(|script| run(&guest, script).0), ["status 0"; 2]);
     let mut late = Running::start(&mut rerun_as("source wait k", &guest));
     late.line("> waiting");
     output(&mut daemon.manage("token update guest --reset own-code"));
@@ -208,6 +218,54 @@ fn only_a_token_with_the_grant_runs_code_that_is_not_installed() {
     let (launches, errors) = finish(late);
     assert!(launches.starts_with("status -") && errors.contains("may run only installed units"), "{launches} {errors}");
     assert!(!fs::read_to_string(daemon.state_dir.join("tokens/guest.json")).unwrap().contains("own_code"));
+}
+
+/// The ICD makes no such pointer for this device, but another client could. A kernel is told the whole buffer's size.
+#[tokio::test]
+async fn pointer_into_a_buffer_does_not_take_an_installed_kernel_past_its_end() {
+    use v1::command::Command::{CreateKernel, CreateProgram};
+    let (_board, daemon) = working_board(Transport::Unix, "");
+    let mut client = grpc::client(&daemon).await;
+    let units = v1::BuildInput { input: Some(v1::build_input::Input::Binary("units=firmware".into())) };
+    let job = v1::BuildJob { device_id: "dsp0".into(), inputs: vec![units], ..Default::default() };
+    let requests = tokio_stream::once(v1::BuildRequest { request: Some(v1::build_request::Request::Job(job)) });
+    let mut responses = client.build(requests.chain(tokio_stream::pending())).await.unwrap().into_inner();
+    let response = responses.message().await.unwrap().unwrap().response;
+    let Some(v1::build_response::Response::Result(v1::BuildResult { binary, .. })) = response else { panic!() };
+    let version = ferricl_proto::PROTOCOL_VERSION;
+    let open = v1::OpenSession { version, device_id: "dsp0".into(), ..Default::default() };
+    let mut session = grpc::Session::try_open(&mut client, Some(open)).await.unwrap();
+    let kernel = v1::CreateKernel { kernel: 1, program: 1, name: "tally".into() };
+    session.send([grpc::buffer(1, 128), grpc::buffer(2, 128)]).await;
+    session.send([CreateProgram(v1::CreateProgram { program: 1, binary }), CreateKernel(kernel)]).await;
+    for (event, offset, reason) in [(1, 128, "the DSP takes no pointer into a buffer"), (2, 0, "")] {
+        let argument = Some(v1::argument::Argument::Pointer(v1::Pointer { memory: 1, offset }));
+        let (arguments, global_size) = (vec![v1::Argument { argument }], Some(v1::Triple { x: 1, y: 1, z: 1 }));
+        let launch = v1::Launch { kernel: 1, arguments, dimensions: 1, global_size, ..Default::default() };
+        session.send([grpc::enqueue(event, v1::enqueue::Operation::Launch(launch))]).await;
+        assert_eq!(session.completion(event).await.unwrap().reason, reason);
+    }
+    session.send([grpc::read(3, 1, 0, 1), grpc::read(4, 2, 0, 1)]).await;
+    session.completion(4).await.unwrap();
+    assert_eq!(session.data, [1, 0]);
+}
+
+#[test]
+fn pair_of_cores_that_stop_and_start_only_in_order_is_reloaded_and_stopped() {
+    if let Some(script) = role() {
+        return act(&script);
+    }
+    let board = Board::with_pair();
+    board.add_region(REGION_BYTES);
+    let daemon =
+        Daemon::start_with(Transport::Unix, command(&board, "remoteproc = ['ours', 'other']\nuio = 'region'"), None);
+    let listed = output(&mut daemon.manage("device list"));
+    assert!(!listed.contains("broken"), "{listed}");
+    assert_eq!([(); 2].map(|()| run(&daemon.address, "units=firmware tally").0), ["1", "1"]);
+    drop(daemon);
+    eventually("both have stopped", || {
+        ([CORE, OTHER_CORE].map(|core| board.attribute(core, "state")) == ["offline"; 2]).then_some(())
+    });
 }
 
 #[test]

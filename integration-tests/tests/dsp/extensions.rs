@@ -81,5 +81,6 @@ fn header_gives_timeouts_on_chip_buffers_and_host_allocators() {
     let workshop = Workshop::new();
     std::fs::copy(crate::example("host.h"), workshop.path("host.h")).unwrap();
     let host = workshop.host_program(&workshop.write("main.c", source));
-    assert_eq!(output(ferricl().args(["run", "--device", "dsp", "--"]).arg(host)), "-7103 0 8f 4\n");
+    let server = std::env::var("FERRICL_TEST_SERVER").map(|address| format!("--server={address}"));
+    assert_eq!(output(ferricl().arg("run").args(server).args(["--device", "dsp", "--"]).arg(host)), "-7103 0 8f 4\n");
 }

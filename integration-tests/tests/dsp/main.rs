@@ -7,6 +7,9 @@ mod configuration;
 mod extensions;
 mod faults;
 mod firmware;
+#[allow(dead_code, reason = "other suites use the rest")]
+#[path = "../daemon/grpc.rs"]
+mod grpc;
 mod hvx;
 mod kernels;
 mod mock_board;

@@ -16,10 +16,11 @@ use tempfile::TempDir;
 /// The core sees the region at another address than Linux does, and the region starts before the section.
 const MAP: &str = r#"version = 1
     processor = "cortex-r5"
-    cores = [{ firmware = { base = 0x2000_0000, length = "1MiB" } }]
+    coherent = true
     sections.all = { base = 0x1000_0000, physical = 0xA001_0000, length = "2MiB", access = "rwx", kind = "ddr" }
     place = { code = "all", data = "all", stack = "all", heap = "all", arguments = "all", local = "all", buffers = "all" }
-    sizes = { stack = "16KiB", heap = "16KiB", local = "32KiB" }"#;
+    sizes = { stack = "16KiB", heap = "16KiB", local = "32KiB" }
+"#;
 const FILE_START: u64 = 0x1000_0000 - 0x1_0000;
 
 /// The firmware's table. Each takes one buffer.
@@ -33,18 +34,28 @@ pub struct Board(Arc<TempDir>);
 impl Board {
     /// Its core is named `ours`, and is running. It has no region yet.
     pub fn new() -> Self {
+        Self::with_cores(&[CORE])
+    }
+
+    /// The core named `other` is the second of a pair, which as TI's stops before the first and starts after it.
+    pub fn with_pair() -> Self {
+        Self::with_cores(&[CORE, OTHER_CORE])
+    }
+
+    fn with_cores(dirs: &'static [&str]) -> Self {
         let board = Self(Arc::new(TempDir::new().unwrap()));
         for (dir, name) in [(CORE, "ours"), (OTHER_CORE, "other")] {
             add_device(board.0.path(), "remoteproc", dir, &[("name", name), ("state", "running"), ("firmware", "old")]);
         }
         fs::create_dir_all(board.path("sys/bus/rpmsg/drivers/rpmsg_chrdev")).unwrap();
         fs::create_dir(board.path("dev")).unwrap();
-        fs::write(board.path("map.toml"), MAP).unwrap();
+        let firmware = |number| format!("[[cores]]\nfirmware = {{ base = 0x2{number}00_0000, length = '1MiB' }}\n");
+        fs::write(board.path("map.toml"), MAP.to_owned() + &String::from_iter((0..dirs.len()).map(firmware))).unwrap();
         let (root, alive) = (board.path(""), Arc::downgrade(&board.0));
-        let mut core = Some(Core::boot(&root));
+        let mut cores = Vec::from_iter(dirs.iter().map(|dir| Some(Core::boot(&root, dir))));
         thread::spawn(move || {
             while let Some(_files) = alive.upgrade() {
-                drive(&root, &mut core);
+                dirs.iter().enumerate().for_each(|(number, dir)| drive(&root, dir, &mut cores, number));
             }
         });
         board
@@ -82,17 +93,21 @@ fn add_device(root: &Path, class: &str, dir: &str, attributes: &[(&str, &str)]) 
 }
 
 /// Obeys a write to `state`, and answers a message if one comes soon.
-fn drive(root: &Path, core: &mut Option<Core>) {
-    let state = root.join(CORE).join("state");
+fn drive(root: &Path, dir: &str, cores: &mut [Option<Core>], number: usize) {
+    let (may_start, may_stop) =
+        (cores[..number].iter().all(Option::is_some), cores[number + 1..].iter().all(Option::is_none));
+    let (core, state) = (&mut cores[number], root.join(dir).join("state"));
     match fs::read_to_string(&state).unwrap().as_str() {
-        "start" => {
+        "start" if may_start => {
             fs::write(state, "running").unwrap();
-            *core = Some(Core::boot(root));
+            *core = Some(Core::boot(root, dir));
         }
-        "stop" => {
+        "stop" if may_stop || core.is_none() => {
             *core = None;
             fs::write(state, "offline").unwrap();
         }
+        "start" => fs::write(state, "offline").unwrap(),
+        "stop" => fs::write(state, "running").unwrap(),
         _ => {}
     }
     let mut watched = Vec::from_iter(core.iter().map(|core| PollFd::new(&core.link, PollFlags::IN)));
@@ -104,6 +119,7 @@ fn drive(root: &Path, core: &mut Option<Core>) {
 
 struct Core {
     root: PathBuf,
+    channel: &'static str,
     link: File,
     /// Reading the link would fail while no process had this open.
     _device: File,
@@ -112,7 +128,8 @@ struct Core {
 }
 
 impl Core {
-    fn boot(root: &Path) -> Self {
+    fn boot(root: &Path, dir: &str) -> Self {
+        let channel = if dir == CORE { "rpmsg5" } else { "rpmsg6" };
         let (mut link, mut device) = (0, 0);
         // SAFETY: the calls fill in these variables, and the descriptors are new.
         let [link, device] = unsafe {
@@ -123,10 +140,13 @@ impl Core {
         };
         // The copies are closed when a test starts a program.
         let [link, device] = [link, device].map(|file| file.try_clone().unwrap());
-        symlink(fs::read_link(format!("/proc/self/fd/{}", device.as_raw_fd())).unwrap(), root.join("dev/rpmsg5"))
-            .unwrap();
-        add_device(root, "rpmsg", &format!("{CORE}/virtio0/rpmsg5"), &[("name", "rpmsg-raw")]);
-        Self { root: root.into(), link, _device: device, calls: 0, has_hung: false }
+        symlink(
+            fs::read_link(format!("/proc/self/fd/{}", device.as_raw_fd())).unwrap(),
+            root.join("dev").join(channel),
+        )
+        .unwrap();
+        add_device(root, "rpmsg", &format!("{dir}/virtio0/{channel}"), &[("name", "rpmsg-raw")]);
+        Self { root: root.into(), channel, link, _device: device, calls: 0, has_hung: false }
     }
 
     fn receive<const N: usize>(&mut self) -> [u32; N] {
@@ -187,8 +207,8 @@ impl Core {
 
 impl Drop for Core {
     fn drop(&mut self) {
-        ["sys/class/rpmsg/rpmsg5", "dev/rpmsg5"]
+        ["sys/class/rpmsg", "dev"]
             .into_iter()
-            .for_each(|link| drop(fs::remove_file(self.root.join(link))));
+            .for_each(|dir| drop(fs::remove_file(self.root.join(dir).join(self.channel))));
     }
 }
