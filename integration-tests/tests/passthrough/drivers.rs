@@ -62,7 +62,7 @@ fn queries_are_the_drivers_own_less_what_cannot_cross_the_wire() {
         [&native, &served].map(|it| it["CL_DEVICE_GLOBAL_MEM_SIZE"].parse::<u64>().unwrap());
     assert!((native_bytes / 2..=native_bytes).contains(&served_bytes));
     let extensions = Vec::from_iter(served["CL_DEVICE_EXTENSIONS"].split(' '));
-    assert!(extensions.contains(&"cl_khr_fp64") && !extensions.contains(&"cl_khr_command_buffer"), "{extensions:?}");
+    assert!(extensions.contains(&"cl_khr_fp64") && !extensions.contains(&"cl_khr_spir"), "{extensions:?}");
 }
 
 #[test]
