@@ -166,6 +166,8 @@ impl Buffer {
         pinning: Option<(Context, &Rc<Cell<usize>>)>,
     ) -> Result<(), Failure> {
         require!(matches!(self.0.origin, Origin::Own(_)), cl::CL_INVALID_MEM_OBJECT, "it is not a whole buffer");
+        // Its offsets in the driver's object would lead past the file's end.
+        require!(self.0.shared.is_none(), cl::CL_INVALID_MEM_OBJECT, "it is shared virtual memory");
         let Layout { length, lead } = Layout::of(size, page_size());
         let pages = Arc::new(Mmap::shared(file.as_fd(), length).map_err(|cause| cannot_map(length, &cause))?);
         let pinned =
