@@ -89,7 +89,7 @@ fn the_doctor_names_only_what_a_driver_needs_and_its_remedy_works() {
     let daemon = Daemon::start_with(Transport::Unix, mended, None);
     assert!(output(ferricl().args(["devices", "--server", &daemon.address])).contains("opencl0"));
 
-    fs::set_permissions(&firmware, PermissionsExt::from_mode(0)).unwrap();
+    fs::set_permissions(&firmware, PermissionsExt::from_mode(0o0)).unwrap();
     assert!(doctor().contains(&format!("this user may not open {}", firmware.display())));
     let mut misspelt = with_driver();
     assert_fails(
