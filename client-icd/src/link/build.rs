@@ -14,7 +14,7 @@ use ferricl_proto::MAX_MESSAGE_BYTES;
 use ferricl_proto::stats::Tally;
 use ferricl_proto::v1::build_request::Request;
 use ferricl_proto::v1::build_response::Response;
-use ferricl_proto::v1::{BinaryType, BuildJob, BuildRequest, BuildResult, SourceFile};
+use ferricl_proto::v1::{BuildJob, BuildRequest, BuildResult, SourceFile};
 use prost::Message;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
@@ -39,7 +39,7 @@ pub async fn build(device: &RemoteDevice, mut job: BuildJob) -> Result<BuildResu
         let start = Instant::now();
         let failure = match try_build(&device.server, job.clone()).await {
             Ok(result) => {
-                let tally = Tally::new((job.output() != BinaryType::None).into(), began.elapsed());
+                let tally = Tally::new(1, began.elapsed());
                 stats::count(|stats| tally.add_to(&mut stats.builds, &job.device_id));
                 return Ok(result);
             }

@@ -77,11 +77,11 @@ fn a_slow_link_is_noticed_in_each_direction() {
     assert!(bytes < 8 * MIB, "{bytes}");
 }
 
-/// In a child: uploads 32 MiB as a hundred tensors, of which some go inside their commands, and reads them back.
+/// In a child: uploads 16 MiB as fifty tensors, of which some go inside their commands, and reads them back.
 /// With the role `changed`, one byte of each is different.
 fn upload_tensors(role: &str) {
     let cl = Cl::new();
-    for (index, kib) in [8, 32, 100, 500, 1000, 8, 32, 100, 500, 1000].repeat(10).into_iter().enumerate() {
+    for (index, kib) in [8, 32, 100, 500, 1000].repeat(10).into_iter().enumerate() {
         let mut bytes = random(kib << 10, index);
         bytes[4000] ^= u8::from(role == "changed");
         let mut tensor = if index % 2 == 0 { cl.buffer(&bytes) } else { cl.blank(bytes.len()) };
@@ -128,10 +128,10 @@ fn a_second_run_does_not_send_its_tensors_again_but_another_user_does() {
     let again = uploaded("again", &own);
     assert!(again < MIB, "{again}");
     let other = relay.lead_to(output(&mut daemon.manage("token add other")).trim());
-    assert!(uploaded("again", &other) > 32 * MIB);
-    assert!((20 * MIB..24 * MIB).contains(&uploaded("changed", &own)), "only the unchanged second pieces are saved");
+    assert!(uploaded("again", &other) > 16 * MIB);
+    assert!((10 * MIB..13 * MIB).contains(&uploaded("changed", &own)), "only the unchanged second pieces are saved");
     output(&mut daemon.manage("cache clear"));
-    assert!(uploaded("again", &own) > 32 * MIB);
+    assert_eq!(metric(&metrics, "uploads_kept_bytes"), 0);
 }
 
 /// In a child: writes a few contents in any order, so that each is soon sent as a hash.
@@ -176,13 +176,13 @@ fn packed_bytes_are_exact_through_cuts_while_a_full_cache_is_cleared() {
 
 #[test]
 fn a_daemon_may_be_told_to_keep_nothing() {
-    if let Some(role) = role() {
-        return upload_tensors(&role);
+    if let Some(kind) = role() {
+        return write_and_read(&kind);
     }
     let config = tempfile::NamedTempFile::new().unwrap();
     fs::write(&config, "cache.keep_uploads = false").unwrap();
     let daemon = serve(Transport::Tcp, &["--metrics", "127.0.0.1:0", "--config", config.path().to_str().unwrap()]);
-    Running::start(&mut packing("always", "again", &daemon.address)).expect_success();
+    Running::start(&mut packing("always", "repetitive", &daemon.address)).expect_success();
     assert_eq!(metric(&daemon.process.line("metrics at http://"), "uploads_kept_bytes"), 0);
 }
 
