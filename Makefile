@@ -19,10 +19,10 @@ CFLAGS := -O2 -Wall -Wextra
 SHELL_SCRIPTS := .ci/run bench/with-peer $(wildcard scripts/install-*) scripts/real-programs/run scripts/soak scripts/test-passthrough scripts/with-tcp-daemon
 SHELL_SCRIPTS += scripts/cross-build scripts/unpack-packages deploy/install deploy/uninstall deploy/debian/build
 SHELL_SCRIPTS += $(wildcard deploy/debian/*.p*) deploy/kubernetes/service/make-credentials
-SHELL_SCRIPTS += $(filter-out %.c %.cl,$(wildcard deploy/check/*))
+SHELL_SCRIPTS += $(filter-out %.c %.cl %/board,$(wildcard deploy/check/*)) $(addprefix deploy/check/board/,boot.bash init)
 PYTHON_SCRIPTS := bench/compare examples/grpc_client.py $(wildcard scripts/real-programs/*.py) scripts/run-piglit
 SHELL_SCRIPTS += fuzz/run
-PYTHON_SCRIPTS += bench/conditions bench/passthrough bench/programs scripts/check-imports
+PYTHON_SCRIPTS += bench/conditions bench/passthrough bench/programs scripts/check-imports deploy/check/board/power
 LINTERS := $(TARGET)/linters
 
 .PHONY: build demo test test-manual lint bench real-programs piglit piglit-sample
@@ -67,6 +67,13 @@ $(CHECKS:%=check-%): check-%: deb $(TARGET)/clbench
 	@scripts/install-packages test check-$*
 	$(if $(filter arm%,$*),$(MAKE) --no-print-directory deb ARCH=$*)
 	PROFILE=$(PROFILE) deploy/check/$* $(ARGS)
+
+.PHONY: check-coprocessor
+check-coprocessor:
+	$(if $(MODULES),,$(error set MODULES to a directory of the modules that Debian's kernel lacks: see docs/coprocessors.md))
+	@scripts/install-packages test $@
+	$(MAKE) --no-print-directory build deb ARCH=arm64
+	PROFILE=$(PROFILE) MODULES="$(abspath $(MODULES))" deploy/check/coprocessor $(ARGS)
 
 # A busy machine may be slow to answer.
 test piglit piglit-sample: export FERRICL_CONNECT_SECONDS := 120
