@@ -1,4 +1,4 @@
-# Each target installs the Debian packages that it lacks, or elsewhere names them.
+# Each target installs the Debian packages that it lacks. Without root, or a package of LLVM 22, it uses conda-forge's.
 
 PREFIX ?= /usr/local
 SYSCONFDIR ?= $(if $(filter /usr /usr/local,$(PREFIX)),/etc,$(PREFIX)/etc)
@@ -14,6 +14,9 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 BUILT := $(TARGET)/$(PROFILE:dev=debug)
 FERRICL := $(BUILT)/ferricl
 PARTS := client $(if $(filter armhf,$(ARCH)),,daemon compiler)
+ARCHITECTURE = $(or $(ARCH),$(shell dpkg --print-architecture))
+# What users run. The rest of the workspace is for tests.
+CRATES := $(addprefix --package=ferricl-,icd command compiler cpu dsp opencl)
 CHECKS := first-run packages arm64 armhf containers kubernetes
 CFLAGS := -O2 -Wall -Wextra
 SHELL_SCRIPTS := .ci/run bench/with-peer $(wildcard scripts/install-*) scripts/real-programs/run scripts/soak scripts/test-passthrough scripts/with-tcp-daemon
@@ -21,18 +24,21 @@ SHELL_SCRIPTS += scripts/cross-build scripts/unpack-packages deploy/install depl
 SHELL_SCRIPTS += $(wildcard deploy/debian/*.p*) deploy/kubernetes/service/make-credentials
 SHELL_SCRIPTS += $(filter-out %.c %.cl %/board,$(wildcard deploy/check/*)) $(addprefix deploy/check/board/,boot.bash init)
 PYTHON_SCRIPTS := bench/compare examples/grpc_client.py $(wildcard scripts/real-programs/*.py) scripts/run-piglit
-SHELL_SCRIPTS += fuzz/run
 PYTHON_SCRIPTS += bench/conditions bench/passthrough bench/programs scripts/check-imports deploy/check/board/power
+SHELL_SCRIPTS += fuzz/run scripts/portable-build scripts/rustc-for deploy/dist/build
+PYTHON_SCRIPTS += deploy/dist/licences $(wildcard deploy/dist/ferricl/*.py)
 LINTERS := $(TARGET)/linters
 
+export PATH := $(abspath $(TARGET))/commands:$(PATH)
+
 .PHONY: build demo test test-manual lint bench real-programs piglit piglit-sample
-.PHONY: install uninstall deb images $(CHECKS:%=check-%)
+.PHONY: install uninstall deb dist release images $(CHECKS:%=check-%)
 .NOTPARALLEL:
 
 # Leaves target/release/ferricl, with its library and helper programs beside it.
 build:
 	@scripts/install-packages build
-	cargo build --profile $(PROFILE) --locked
+	cargo build --profile $(PROFILE) --locked $(CRATES)
 
 # Runs an ordinary OpenCL program through the ICD and a private daemon.
 demo: build $(TARGET)/mandelbrot
@@ -48,12 +54,23 @@ uninstall:
 
 # Leaves the packages in target/deb.
 deb: $(if $(ARCH),,build)
-ifdef ARCH
-	scripts/cross-build $(ARCH) $(PROFILE)
-	deploy/debian/build $(TARGET)/cross/$(ARCH)/built $(TARGET)/deb $(ARCH) $(PARTS)
-else
-	deploy/debian/build $(BUILT) $(TARGET)/deb "$$(dpkg --print-architecture)" $(PARTS)
-endif
+	$(if $(ARCH),scripts/cross-build $(ARCH) $(PROFILE))
+	scripts/portable-build $(ARCHITECTURE) $(PROFILE) ferricl-icd
+	deploy/debian/build $(if $(ARCH),$(TARGET)/cross/$(ARCH)/built,$(BUILT)) \
+		$(TARGET)/portable/$(ARCHITECTURE)/libferricl.so $(TARGET)/deb $(ARCHITECTURE) $(PARTS)
+
+# Leaves the tarballs and wheels in target/dist. For x86-64 alone: make dist ARCH=amd64
+dist:
+	deploy/dist/build $(TARGET)/dist $(PROFILE) $(or $(ARCH),amd64 arm64)
+
+# Leaves all that a release has in target/artefacts, with checksums.
+release:
+	rm -rf $(addprefix $(TARGET)/,artefacts deb dist)
+	$(MAKE) --no-print-directory dist deb
+	for architecture in arm64 armhf; do $(MAKE) --no-print-directory deb ARCH=$$architecture || exit; done
+	mkdir $(TARGET)/artefacts
+	ln $(TARGET)/deb/* $(TARGET)/dist/* $(TARGET)/artefacts
+	cd $(TARGET)/artefacts && sha256sum -- * >../SHA256SUMS && mv ../SHA256SUMS .
 
 # An engine's cache may not notice that the packages have changed.
 images: deb
@@ -74,6 +91,10 @@ check-coprocessor:
 	@scripts/install-packages test $@
 	$(MAKE) --no-print-directory build deb ARCH=arm64
 	PROFILE=$(PROFILE) MODULES="$(abspath $(MODULES))" deploy/check/coprocessor $(ARGS)
+.PHONY: check-dist
+check-dist: dist
+	@scripts/install-packages check-containers
+	deploy/check/dist $(ARGS)
 
 # A busy machine may be slow to answer.
 test piglit piglit-sample: export FERRICL_CONNECT_SECONDS := 120
@@ -109,6 +130,8 @@ lint:
 	cargo clippy --all-targets --locked -- -D warnings
 	@scripts/install-from-conda $(TARGET)/cargo-deny cargo-deny cargo-deny
 	PATH="$$PATH:$(abspath $(TARGET))/cargo-deny/bin" cargo-deny --locked check licenses sources
+	@scripts/install-from-conda $(TARGET)/actionlint actionlint actionlint
+	PATH="$$PATH:$(abspath $(TARGET))/actionlint/bin" actionlint .github/workflows/*.yml
 	shellcheck --external-sources --source-path=SCRIPTDIR $(SHELL_SCRIPTS)
 	test -x $(LINTERS)/bin/mypy || { /usr/bin/python3 -m venv $(LINTERS) && $(LINTERS)/bin/pip install -q mypy==2.5.0 ruff==0.17.8; }
 	$(LINTERS)/bin/ruff check --no-cache --line-length 120 $(PYTHON_SCRIPTS)

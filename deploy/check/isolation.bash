@@ -78,15 +78,15 @@ serve() {
     eventually "$ferricl" health --runtime-dir "$work/daemon"
 }
 
-# Makes a minimal Debian of this machine's release in $debian, the first time.
+# Makes a minimal Debian in $debian, the first time: make_debian [RELEASE PACKAGE,...]
 debian=$target/check/debian
 make_debian() {
     [[ ! -e $debian ]] || return 0
     rm -rf "$debian.part"
     mkdir -p "$target/check"
-    online mmdebstrap --quiet --variant=minbase --skip=cleanup/apt/lists --include=systemd,sudo,iproute2,adduser \
+    online mmdebstrap --quiet --variant=minbase --skip=cleanup/apt/lists --include="${2:-systemd,sudo,iproute2,adduser}" \
         --dpkgopt=force-unsafe-io --aptopt="$(apt-config dump | grep -E '^Acquire::(https?::|Check-)' || echo '#')" \
-        "$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)" "$debian.part"
+        "${1:-$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)}" "$debian.part"
     mv "$debian.part" "$debian"
 }
 

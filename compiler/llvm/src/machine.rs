@@ -50,7 +50,14 @@ impl Machine {
             ffi!(target::LLVMInitializeHexagonTarget());
             ffi!(target::LLVMInitializeHexagonTargetMC());
             ffi!(target::LLVMInitializeHexagonAsmPrinter());
-            ffi!(target::LLVM_InitializeAllAsmParsers());
+            ffi!(target::LLVMInitializeX86AsmParser());
+            ffi!(target::LLVMInitializeAArch64AsmParser());
+            ffi!(target::LLVMInitializeARMAsmParser());
+            // `llvm-sys` has this one only among every target's, which a static link would then have to take.
+            unsafe extern "C" {
+                safe fn LLVMInitializeHexagonAsmParser();
+            }
+            LLVMInitializeHexagonAsmParser();
         });
         let Description { triple, cpu, features, abi, is_static } = description;
         let [triple, cpu, features, abi] = [triple, cpu, features, abi].map(c_string);

@@ -1,0 +1,1 @@
+"""OpenCL devices, on this machine or over the network. pyopencl finds them by itself."""
