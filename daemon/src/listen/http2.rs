@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::anyhow;
 use ferricl_net::connect::{AsyncStream, FRAME_BYTES, STREAM_WINDOW_BYTES};
+use futures_util::future::LocalBoxFuture;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::sync::mpsc;
 use tokio_stream::StreamExt;
@@ -49,16 +50,25 @@ pub async fn serve<T>(
             }
         }
     };
-    let served = Server::builder()
+    tokio::select! {
+        served = speak_http2(router, connections) => served.map_or_else(anyhow::Error::from, |()| anyhow!("the listener closed")),
+        never = accepting => never,
+    }
+}
+
+/// It is boxed, and not generic, so that the server is compiled only once.
+fn speak_http2(
+    router: &Router,
+    connections: mpsc::UnboundedReceiver<Connection>,
+) -> LocalBoxFuture<'static, Result<(), tonic::transport::Error>> {
+    let server = Server::builder()
         .max_frame_size(FRAME_BYTES)
         .initial_stream_window_size(STREAM_WINDOW_BYTES)
         .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
-        .max_concurrent_streams(STREAMS_PER_CONNECTION)
-        .serve_with_incoming(router.grpc.clone(), UnboundedReceiverStream::new(connections).map(io::Result::Ok));
-    tokio::select! {
-        served = served => served.map_or_else(anyhow::Error::from, |()| anyhow!("the listener closed")),
-        never = accepting => never,
-    }
+        .max_concurrent_streams(STREAMS_PER_CONNECTION);
+    Box::pin(
+        server.serve_with_incoming(router.grpc.clone(), UnboundedReceiverStream::new(connections).map(io::Result::Ok)),
+    )
 }
 
 /// A connection, with what is known of its far end before any request.

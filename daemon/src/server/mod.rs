@@ -1,4 +1,6 @@
 //! Puts a daemon together: a private one for a single command, or a server that runs until it is stopped.
+//!
+//! Both are boxed futures. A future is otherwise compiled in the crate that awaits it, and the command's is hardly optimised.
 
 mod parts;
 mod reload;

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ferricl_net::address::Address;
+use futures_util::future::LocalBoxFuture;
 
 use crate::agents::choice::Choice;
 use crate::compiler::cache::{Cache, DEFAULT_LIMIT_BYTES};
@@ -32,14 +33,32 @@ pub async fn serve_privately<T>(
     debug_sources: Option<PathBuf>,
     work: impl AsyncFnOnce(Address, &Devices) -> T,
 ) -> anyhow::Result<T> {
-    let (socket, choice) =
-        (UnixSocket::bind(dir, Arc::default())?, Choice::for_program(wanted, paths::user_cache_dir()));
-    let cache = Arc::new(Cache::new(choice.state_dir.as_deref(), DEFAULT_LIMIT_BYTES));
-    let compute = Compute { debug_sources, ..start(&choice, &cache, machine::default_budget(), "").await? };
-    let (router, address) = (Router::new(compute, Default::default()), Address::Unix(socket.path.clone()));
-    router.sessions.devices.require(wanted)?;
+    let Private { address, sessions, serving } = start_privately(dir, wanted, debug_sources).await?;
     tokio::select! {
-        error = socket.serve(&router) => Err(error),
-        result = work(address, &router.sessions.devices) => Ok(result),
+        error = serving => Err(error),
+        result = work(address, &sessions.devices) => Ok(result),
     }
+}
+
+struct Private {
+    address: Address,
+    sessions: Arc<Sessions>,
+    serving: LocalBoxFuture<'static, anyhow::Error>,
+}
+
+fn start_privately<'a>(
+    dir: &'a Path,
+    wanted: &'a str,
+    debug_sources: Option<PathBuf>,
+) -> LocalBoxFuture<'a, anyhow::Result<Private>> {
+    Box::pin(async move {
+        let (socket, choice) =
+            (UnixSocket::bind(dir, Arc::default())?, Choice::for_program(wanted, paths::user_cache_dir()));
+        let cache = Arc::new(Cache::new(choice.state_dir.as_deref(), DEFAULT_LIMIT_BYTES));
+        let compute = Compute { debug_sources, ..start(&choice, &cache, machine::default_budget(), "").await? };
+        let (router, address) = (Router::new(compute, Default::default()), Address::Unix(socket.path.clone()));
+        router.sessions.devices.require(wanted)?;
+        let sessions = Arc::clone(&router.sessions);
+        Ok(Private { address, sessions, serving: Box::pin(async move { socket.serve(&router).await }) })
+    })
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use ferricl_net::address::Address;
 use ferricl_proto::v1::admin_event::Kind;
-use futures_util::future::{OptionFuture, select_all};
+use futures_util::future::{LocalBoxFuture, OptionFuture, select_all};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sd_notify::NotifyState;
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -40,7 +40,11 @@ const LAST_MESSAGE_TIME: Duration = Duration::from_millis(100);
 const EXIT_ALLOWANCE: Duration = Duration::from_secs(30);
 
 /// `read_config` is called at the start, and again at each reload.
-pub async fn serve(read_config: &dyn Fn() -> anyhow::Result<Config>) -> anyhow::Result<()> {
+pub fn serve(read_config: &dyn Fn() -> anyhow::Result<Config>) -> LocalBoxFuture<'_, anyhow::Result<()>> {
+    Box::pin(live(read_config))
+}
+
+async fn live(read_config: &dyn Fn() -> anyhow::Result<Config>) -> anyhow::Result<()> {
     let settings = Settings::new(read_config()?).await?;
     let (stop_signals, hang_up) =
         ([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?], signal(SignalKind::hangup())?);
