@@ -25,14 +25,14 @@ SHELL_SCRIPTS += $(wildcard deploy/debian/*.p*) deploy/kubernetes/service/make-c
 SHELL_SCRIPTS += $(filter-out %.c %.cl %/board,$(wildcard deploy/check/*)) $(addprefix deploy/check/board/,boot.bash init)
 PYTHON_SCRIPTS := bench/compare examples/grpc_client.py $(wildcard scripts/real-programs/*.py) scripts/run-piglit
 PYTHON_SCRIPTS += bench/conditions bench/passthrough bench/programs scripts/check-imports deploy/check/board/power
-SHELL_SCRIPTS += fuzz/run scripts/portable-build scripts/rustc-for deploy/dist/build
+SHELL_SCRIPTS += fuzz/run scripts/portable-build scripts/rustc-for deploy/dist/build deploy/dist/windows
 PYTHON_SCRIPTS += deploy/dist/licences $(wildcard deploy/dist/ferricl/*.py)
 LINTERS := $(TARGET)/linters
 
 export PATH := $(abspath $(TARGET))/commands:$(PATH)
 
 .PHONY: build demo test test-manual lint bench real-programs piglit piglit-sample
-.PHONY: install uninstall deb dist release images $(CHECKS:%=check-%)
+.PHONY: install uninstall deb dist windows release images $(CHECKS:%=check-%)
 .NOTPARALLEL:
 
 # Leaves target/release/ferricl, with its library and helper programs beside it.
@@ -63,10 +63,15 @@ deb: $(if $(ARCH),,build)
 dist:
 	deploy/dist/build $(TARGET)/dist $(PROFILE) $(or $(ARCH),amd64 arm64)
 
+# Leaves the Windows client in target/dist. It needs `rustup target add x86_64-pc-windows-gnu`.
+windows:
+	@scripts/install-packages windows
+	deploy/dist/windows $(TARGET)/dist $(PROFILE)
+
 # Leaves all that a release has in target/artefacts, with checksums.
 release:
 	rm -rf $(addprefix $(TARGET)/,artefacts deb dist)
-	$(MAKE) --no-print-directory dist deb
+	$(MAKE) --no-print-directory dist windows deb
 	for architecture in arm64 armhf; do $(MAKE) --no-print-directory deb ARCH=$$architecture || exit; done
 	mkdir $(TARGET)/artefacts
 	ln $(TARGET)/deb/* $(TARGET)/dist/* $(TARGET)/artefacts
@@ -91,10 +96,15 @@ check-coprocessor:
 	@scripts/install-packages test $@
 	$(MAKE) --no-print-directory build deb ARCH=arm64
 	PROFILE=$(PROFILE) MODULES="$(abspath $(MODULES))" deploy/check/coprocessor $(ARGS)
-.PHONY: check-dist
+
+.PHONY: check-dist check-windows
 check-dist: dist
 	@scripts/install-packages check-containers
 	deploy/check/dist $(ARGS)
+
+check-windows: build windows
+	@scripts/install-packages check-windows
+	PROFILE=$(PROFILE) deploy/check/windows $(LOADER)
 
 # A busy machine may be slow to answer.
 test piglit piglit-sample: export FERRICL_CONNECT_SECONDS := 120

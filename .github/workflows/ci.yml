@@ -32,6 +32,7 @@ jobs:
           micromamba-binary-path: /usr/local/bin/micromamba
           init-shell: none
       - run: git config --global --add safe.directory "$PWD"
+      - run: rustup target add aarch64-unknown-linux-gnu armv7-unknown-linux-gnueabihf x86_64-pc-windows-gnu
       - run: ${{ matrix.command }}
       - if: matrix.command == 'make release'
         uses: actions/upload-artifact@v4

@@ -4,6 +4,8 @@
 //! command on the [`link`] to a device. Only a build, a blocking transfer or a wait costs a round trip.
 
 #![deny(unsafe_code)]
+// Other systems use no ring.
+#![cfg_attr(not(target_os = "linux"), allow(dead_code))]
 
 #[macro_use]
 mod error;

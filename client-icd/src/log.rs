@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::sync::LazyLock;
 
-use crate::host::stdio;
+use crate::host::os;
 
 #[derive(PartialEq, PartialOrd)]
 enum Level {
@@ -54,6 +54,6 @@ fn write(level: &Level, message: impl Display) {
     if level <= LEVEL.as_ref().unwrap_or(&Level::Error) {
         // The text may be a server's, which has no business steering the terminal.
         let text = message.to_string().replace(|c: char| c.is_control() && c != '\n', " ");
-        stdio::write_error(format!("ferricl: {text}\n").as_bytes());
+        os::write_error(format!("ferricl: {text}\n").as_bytes());
     }
 }

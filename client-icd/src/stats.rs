@@ -111,7 +111,7 @@ pub fn answered_reports(cause: &str) {
 fn with(change: impl FnOnce(&mut Counts)) {
     static AT_EXIT: Once = Once::new();
     let Some(directory) = &*DIRECTORY else { return };
-    AT_EXIT.call_once(|| host::at_exit(save_at_exit));
+    AT_EXIT.call_once(|| host::os::at_exit(save_at_exit));
     let start = || {
         let file = Some(directory.join(Uuid::new_v4().to_string()));
         Lock::new(Counts { stats: Stats::default(), file, saved: Instant::now(), has_reports: false })

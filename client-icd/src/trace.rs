@@ -7,7 +7,6 @@ use std::cell::Cell;
 use std::fmt;
 use std::fs::{File, TryLockError};
 use std::io;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -128,7 +127,7 @@ impl Output {
         let opening = if self.end == 0 { '[' } else { ',' };
         let text = format!("{opening}\n{{\"pid\":{},\"tid\":{},{fields}}}{END}", std::process::id(), thread_number());
         ferricl_ipc::file::check_length(self.end + text.len() as u64)?;
-        self.file.write_all_at(text.as_bytes(), self.end)?;
+        crate::host::os::write_at(&self.file, text.as_bytes(), self.end)?;
         self.end += (text.len() - END.len()) as u64;
         Ok(())
     }

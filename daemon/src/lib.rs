@@ -20,23 +20,38 @@
 //! | [`config`] | the configuration file |
 //! | [`agents`] | asks each `ferricl-NAME-worker` to describe itself, and starts its workers |
 //! | [`host`], [`log`] | files, child processes, `/proc` and the log |
+//!
+//! A daemon runs only on Linux. Other systems get the few modules that the command needs to manage one.
 
 #![forbid(unsafe_code)]
+#![cfg_attr(not(target_os = "linux"), allow(dead_code))]
 
 pub mod agents;
+#[cfg(target_os = "linux")]
 pub mod auth;
+#[cfg(target_os = "linux")]
 mod compiler;
 pub mod config;
+#[cfg(target_os = "linux")]
 pub mod devices;
 pub mod discovery;
+#[cfg(target_os = "linux")]
 mod events;
 pub mod host;
+#[cfg(target_os = "linux")]
 pub mod listen;
 pub mod log;
+#[cfg(target_os = "linux")]
 mod metrics;
+#[cfg(target_os = "linux")]
 mod parcels;
+#[cfg(target_os = "linux")]
 pub mod rpc;
+#[cfg(target_os = "linux")]
 pub mod server;
+#[cfg(target_os = "linux")]
 mod session;
+#[cfg(target_os = "linux")]
 mod sharing;
+#[cfg(target_os = "linux")]
 mod uploads;

@@ -200,7 +200,7 @@ pub fn get_info(handle: Handle<Device>, name: u32) -> Result<Info> {
 pub fn get_host_timer(device: Handle<Device>, host_time: Out<u64>) -> Result {
     device.get()?;
     ensure!(!host_time.is_null(), CL_INVALID_VALUE, "host_timestamp is NULL");
-    host_time.set(host::nanoseconds());
+    host_time.set(host::os::nanoseconds());
     Ok(())
 }
 
@@ -213,11 +213,11 @@ pub fn get_device_and_host_timer(device: Handle<Device>, device_time: Out<u64>, 
     let queue = Queue::new(context, device, cl::CL_QUEUE_PROFILING_ENABLE, Vec::new())?;
     // The first trip may have to start the session, or wait behind its work.
     wait::for_event(&Event::marker(&queue)?)?;
-    let before = host::nanoseconds();
+    let before = host::os::nanoseconds();
     let marker = Event::marker(&queue)?;
     wait::for_event(&marker)?;
     let times = marker.times().ok_or_else(|| error!(CL_OUT_OF_RESOURCES, "the device did not tell its time"))?;
-    host_time.set(before.midpoint(host::nanoseconds()));
+    host_time.set(before.midpoint(host::os::nanoseconds()));
     device_time.set(times.started);
     Ok(())
 }

@@ -6,7 +6,7 @@ use std::thread::{Builder, available_parallelism, scope};
 
 use ferricl_ipc::streaming;
 
-use super::thread::without_signals;
+use super::os::without_signals;
 
 /// A thread is worth starting for this many bytes.
 const BYTES_PER_THREAD: usize = 4 << 20;

@@ -4,13 +4,14 @@
 use std::any::Any;
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
-use std::os::fd::RawFd;
 use std::sync::atomic::{AtomicI32, AtomicPtr, AtomicU32, Ordering};
 use std::sync::{Once, OnceLock};
 
+use super::os;
+
 static GENERATION: AtomicU32 = AtomicU32::new(0);
 
-const NO_SOCKET: RawFd = -1;
+const NO_SOCKET: i32 = -1;
 static SOCKETS: [AtomicI32; 256] = [const { AtomicI32::new(NO_SOCKET) }; 256];
 
 /// How many forks lie between this process and the one that loaded the library.
@@ -41,15 +42,14 @@ pub fn watch(hold: fn() -> Box<dyn Any>) {
         // An open copy would keep the parent's sessions alive after its death.
         for socket in SOCKETS.iter().map(|slot| slot.swap(NO_SOCKET, Ordering::Relaxed)).filter(|&fd| fd >= 0) {
             // SAFETY: the socket's owner is abandoned in this process, so nothing uses or closes it again.
-            unsafe { libc::close(socket) };
+            unsafe { os::close(socket) };
         }
         after();
     }
 
     INSTALLED.call_once(|| {
         HOLD.get_or_init(|| hold);
-        // SAFETY: the handlers are never unloaded.
-        unsafe { libc::pthread_atfork(Some(before), Some(after), Some(in_child)) };
+        os::at_fork(before, after, in_child);
     });
 }
 
@@ -57,7 +57,9 @@ pub fn watch(hold: fn() -> Box<dyn Any>) {
 pub struct ParentOnly(Option<&'static AtomicI32>);
 
 impl ParentOnly {
-    pub fn new(socket: RawFd) -> Self {
+    /// It takes what [`os::descriptor`] gives.
+    pub fn new(socket: Option<i32>) -> Self {
+        let Some(socket) = socket else { return Self(None) };
         let claim =
             |slot: &&AtomicI32| slot.compare_exchange(NO_SOCKET, socket, Ordering::Relaxed, Ordering::Relaxed).is_ok();
         Self(SOCKETS.iter().find(claim))

@@ -13,7 +13,7 @@ use bytes::Bytes;
 use ferricl_ipc::file::HUGE_PAGE;
 
 use super::copy;
-use super::pages::Pages;
+use super::os::pages::Pages;
 use crate::layout::{Layout, overlap};
 
 /// Something that must live for as long as a region is in use.

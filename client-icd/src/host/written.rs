@@ -3,11 +3,10 @@
 
 use std::ops::Range;
 
-use rustix::param::page_size;
-
 use ferricl_ipc::file::HUGE_PAGE;
 
-use super::protection::WriteProtection;
+use super::os::page_size;
+use super::os::protection::WriteProtection;
 
 /// With fewer pages than this, comparing them is as quick as asking Linux.
 const MIN_PAGES: usize = 16;

@@ -1,14 +1,11 @@
 //! The `Build` call, which also sends the daemon the files that the source includes.
 
-use std::ffi::OsStr;
 use std::io::Read;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::Instant;
 
 use bytes::Bytes;
-use ferricl_includes::Allowlist;
+use ferricl_includes::{Allowlist, as_path};
 use ferricl_net::connect::{self, QUEUE_HEADER};
 use ferricl_proto::MAX_MESSAGE_BYTES;
 use ferricl_proto::stats::Tally;
@@ -83,7 +80,7 @@ async fn try_build(server: &Server, mut job: BuildJob) -> Result<BuildResult, St
 }
 
 fn serve(allowlist: &mut Allowlist, path: Bytes) -> SourceFile {
-    let file = Path::new(OsStr::from_bytes(&path));
+    let file = as_path(&path);
     if !allowlist.allows(&path) {
         log::warn(format_args!("the compiler asked for {}, which the source does not include", file.display()));
         return SourceFile { path, contents: None };
@@ -99,10 +96,7 @@ struct TooLong;
 
 /// `None` if there is no file to read.
 fn read(path: &Path, most_bytes: u64) -> Result<Option<Bytes>, TooLong> {
-    // Opening a pipe must not wait for a writer.
-    let Ok(file) = std::fs::File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path) else {
-        return Ok(None);
-    };
+    let Ok(file) = crate::host::os::open_source(path) else { return Ok(None) };
     let Some(metadata) = file.metadata().ok().filter(std::fs::Metadata::is_file) else { return Ok(None) };
     if metadata.len() > most_bytes {
         return Err(TooLong);

@@ -1,6 +1,5 @@
 //! Finds the servers that a program is to use, and asks them all at once for their devices.
 
-use std::io::ErrorKind;
 use std::time::Duration;
 
 use ferricl_net::address::{Address, DEVICE_VARIABLE, POOL_VARIABLE, SERVERS_VARIABLE};
@@ -8,15 +7,14 @@ use ferricl_net::connect::{NAMED_DEADLINE, deadline_or, is_deadline_stated};
 use ferricl_net::on_demand;
 use ferricl_net::saved::Saved;
 use ferricl_proto::selection;
-use tokio::net::UnixStream;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout_at};
 use uuid::Uuid;
 
-use super::event_loop::{self, EventLoop};
+use super::event_loop;
 use super::server::{RemoteDevice, Server};
 use crate::error::Result;
-use crate::host::private_daemon;
+use crate::host::os::private_daemon;
 use crate::log;
 
 /// Every OpenCL program on the machine asks for ferricl's devices, so a daemon at a default socket gets less time than one
@@ -41,7 +39,7 @@ pub fn discover() -> Result<Vec<RemoteDevice>> {
     let event_loop = event_loop::get()?;
     let (addresses, advice) = match named {
         Some(addresses) => (addresses, String::new()),
-        None => (local(event_loop)?, format!("; start `ferricl serve`, or set {SERVERS_VARIABLE}")),
+        None => (local()?, format!("; start `ferricl serve`, run `ferricl connect`, or set {SERVERS_VARIABLE}")),
     };
     let answers = event_loop.run(ask_all(addresses.clone(), deadline, is_pool))?;
     let (mut offers, mut causes) = (Vec::new(), Vec::new());
@@ -65,19 +63,17 @@ pub fn discover() -> Result<Vec<RemoteDevice>> {
 }
 
 /// The default sockets, or if no daemon is there, that of a private one.
-fn local(event_loop: &'static EventLoop) -> Result<Vec<Address>> {
-    let sockets = Address::default_sockets();
-    let command = is_set(on_demand::VARIABLE, true).then(private_daemon::installed).flatten();
-    let (Some(command), [Address::Unix(socket)]) = (command, &sockets[..]) else { return Ok(sockets) };
-    let socket = socket.clone();
-    // A daemon that is closed to this user is running all the same.
-    let error = event_loop.run(async { UnixStream::connect(socket).await.err().map(|error| error.kind()) })?;
-    if !matches!(error, Some(ErrorKind::NotFound | ErrorKind::ConnectionRefused)) {
-        return Ok(sockets);
+fn local() -> Result<Vec<Address>> {
+    let (sockets, deadline) = (Address::default_sockets(), deadline_or(NAMED_DEADLINE).unwrap_or(NAMED_DEADLINE));
+    if let [default] = &sockets[..]
+        && is_set(on_demand::VARIABLE, true)
+        && let Some(started) = private_daemon::start_in_place_of(default, log::is_verbose(), deadline)
+    {
+        return Ok(vec![
+            started.map_err(|cause| error!(CL_OUT_OF_RESOURCES, "cannot start a private daemon: {cause}"))?,
+        ]);
     }
-    let started =
-        private_daemon::start(&command, log::is_verbose(), deadline_or(NAMED_DEADLINE).unwrap_or(NAMED_DEADLINE));
-    Ok(vec![started.map_err(|cause| error!(CL_OUT_OF_RESOURCES, "cannot start a private daemon: {cause}"))?])
+    Ok(sockets)
 }
 
 /// The valid, distinct addresses in `FERRICL_SERVERS`, or else in the saved servers. `None` if neither lists any.

@@ -10,13 +10,14 @@ use std::sync::{Condvar, PoisonError};
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
-use ferricl_ipc::ring::{self, Spin};
+use ferricl_ipc::spin::{DISCRETE_SPIN_TIME, Spin};
 use ferricl_net::connect::DISCRETE_POLL_TIME;
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::task::JoinHandle;
 
 use crate::error::Result;
 use crate::host::fork::PerProcess;
+use crate::host::os::block_signals;
 use crate::host::thread;
 use crate::lock::Lock;
 use crate::trace::Span;
@@ -102,7 +103,6 @@ enum Background {
 pub fn get() -> Result<&'static EventLoop> {
     static EVENT_LOOP: PerProcess<Result<EventLoop>> = PerProcess::new();
     // The runtime starts a thread of its own only to look up a host's name.
-    let block_signals = || _ = thread::block_signals();
     let make = || match Builder::new_current_thread().enable_all().on_thread_start(block_signals).build() {
         Ok(runtime) => Ok(EventLoop { runtime, threads: Lock::default(), changed: Condvar::new() }),
         Err(cause) => Err(error!(CL_OUT_OF_HOST_MEMORY, "cannot start the event loop: {cause}")),
@@ -176,8 +176,7 @@ impl EventLoop {
                     spin.restart();
                     quiet_since = None;
                 } else if !spin.turn() {
-                    if !is_discrete || quiet_since.get_or_insert_with(Instant::now).elapsed() > ring::DISCRETE_SPIN_TIME
-                    {
+                    if !is_discrete || quiet_since.get_or_insert_with(Instant::now).elapsed() > DISCRETE_SPIN_TIME {
                         break None;
                     }
                     self.run_if_overdue();

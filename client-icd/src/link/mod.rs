@@ -13,6 +13,7 @@ pub mod event_loop;
 mod grpc;
 pub mod parcel;
 mod protocol;
+#[cfg_attr(not(target_os = "linux"), path = "no_ring.rs")]
 mod ring;
 mod server;
 mod session;

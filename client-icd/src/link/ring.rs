@@ -5,7 +5,7 @@
 
 use std::future::poll_fn;
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::AsFd;
 use std::path::Path;
 use std::pin::pin;
 use std::sync::Arc;
@@ -25,6 +25,7 @@ use super::event_loop::{self, EventLoop};
 use super::protocol::{Decoder, Source, Violation};
 use super::shared::Shared;
 use crate::host::fork::ParentOnly;
+use crate::host::os::{self, SharedFile};
 use crate::lock::Lock;
 
 /// The bytes of a write that go in one message. With its head, the message fits in a [`STEP`].
@@ -137,10 +138,10 @@ impl RingTransport {
     }
 
     /// Gives the device the `file` of the buffer `memory`. Returns false if the file could not be sent.
-    pub fn share(&self, memory: u64, file: BorrowedFd<'_>) -> bool {
+    pub fn share(&self, memory: u64, file: &SharedFile) -> bool {
         // The lock keeps the files in the order of their commands.
         let pipe = self.pipe.lock();
-        let sent = pipe.as_ref().is_some_and(|pipe| pipe.ring.send_file(file).is_ok());
+        let sent = pipe.as_ref().is_some_and(|pipe| pipe.ring.send_file(file.as_fd()).is_ok());
         if sent {
             self.shared.with(|state, _| state.send(Command::ShareMemory(ShareMemory { memory })));
         }
@@ -157,15 +158,15 @@ impl RingTransport {
     /// Runs the session until it ends, and returns the reason. Returns `None` if the daemon hands over no ring.
     pub(super) async fn run(&self, socket: &Path, open: &OpenSession, event_loop: &EventLoop) -> Option<String> {
         let mut daemon = UnixStream::connect(socket).await.ok()?;
-        let _unshared = ParentOnly::new(daemon.as_raw_fd());
+        let _unshared = ParentOnly::new(os::descriptor(&daemon));
         daemon.write_all(&frame::encode(open).ok()?).await.ok()?;
         let files = daemon.async_io(Interest::READABLE, || descriptors::receive(&daemon)).await.ok()??;
         let ring = Ring::adopt(files).ok()?;
         let doorbell = ring.doorbell().try_clone().ok()?;
         doorbell.set_nonblocking(true).ok()?;
         let doorbell = UnixStream::from_std(doorbell).ok()?;
-        let _unshared = ParentOnly::new(doorbell.as_raw_fd());
-        let _unshared = ParentOnly::new(ring.doorbell().as_raw_fd());
+        let _unshared = ParentOnly::new(os::descriptor(&doorbell));
+        let _unshared = ParentOnly::new(os::descriptor(&ring.doorbell()));
         *self.pipe.lock() = Some(Pipe { _unshared, ring, held: Vec::new(), sent: 0, decoder: Decoder::default() });
         self.attached.store(true, Ordering::Relaxed);
         self.decided.set(()).ok();

@@ -2,21 +2,21 @@
 
 use std::collections::HashMap;
 use std::error::Error;
-use std::os::fd::RawFd;
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
-use ferricl_ipc::ring;
+use ferricl_ipc::RING_VERSION;
 use ferricl_net::address::Address;
-use ferricl_net::connect::{self, Channel, QUEUE_VARIABLE, describe};
+use ferricl_net::connect::{self, Channel, QUEUE_VARIABLE, SockRef, describe};
 use ferricl_proto::v1::{Device, HelloResponse, Packing};
 use tonic::{Code, Status};
 
 use super::protocol::{Cause, Retry};
 use super::shutdown::{FlushWaiters, SocketWatcher};
 use crate::host::fork::{ParentOnly, PerProcess};
+use crate::host::os;
 use crate::lock::Lock;
 use crate::log;
 
@@ -84,9 +84,9 @@ impl Server {
         self.flush_waiters.get_or_init(FlushWaiters::default).clone()
     }
 
-    fn watcher(&self) -> impl Fn(RawFd) -> SocketWatcher + Clone + Send + use<> {
+    fn watcher(&self) -> impl Fn(SockRef<'_>) -> SocketWatcher + Clone + Send + use<> {
         let waiters = self.flush_waiters();
-        move |socket| SocketWatcher { _unshared: ParentOnly::new(socket), waiters: waiters.clone() }
+        move |socket| SocketWatcher { _unshared: ParentOnly::new(os::descriptor(&*socket)), waiters: waiters.clone() }
     }
 
     pub fn packing(&self) -> Packing {
@@ -96,7 +96,7 @@ impl Server {
     /// The socket that hands out rings, if the daemon is on this machine.
     pub fn ring_socket(&self) -> Option<&Path> {
         match &self.address {
-            Address::Unix(path) if self.hello.ring_version == ring::VERSION => Some(path),
+            Address::Unix(path) if self.hello.ring_version == RING_VERSION => Some(path),
             _ => None,
         }
     }

@@ -10,7 +10,7 @@ use ferricl_proto::v1::report::Report;
 
 use super::protocol::{Action, Batch, Completed, Decoded, Decoder, Destination, SessionState, Source, Violation};
 use super::server::RemoteDevice;
-use crate::host::stdio;
+use crate::host::os;
 use crate::lock::Lock;
 use crate::{log, stats, trace};
 
@@ -89,7 +89,7 @@ impl Shared {
                 Some(Action::Repeat(destination, range, block)) => {
                     range.step_by(block.len()).try_for_each(|at| store(&destination, at, block.len(), &mut &*block))?;
                 }
-                Some(Action::Print(text)) => stdio::write_output(&text),
+                Some(Action::Print(text)) => os::write_output(&text),
                 Some(Action::Start(listener)) => listener.start(),
                 Some(Action::Copy { event, source, target }) => {
                     target.copy_from(&source);

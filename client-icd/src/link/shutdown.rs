@@ -30,7 +30,7 @@ static HANDLERS: PerProcess<Lock<Vec<Weak<Handler>>>> = PerProcess::new();
 /// Has the event loop call `handler` when the program exits, unless it has been dropped by then.
 pub fn register(handler: &Arc<Handler>) {
     static REGISTERED: Once = Once::new();
-    REGISTERED.call_once(|| host::at_exit(at_exit));
+    REGISTERED.call_once(|| host::os::at_exit(at_exit));
     let mut handlers = HANDLERS.get_or_init(Lock::default).lock();
     handlers.retain(|handler| handler.strong_count() > 0);
     handlers.push(Arc::downgrade(handler));

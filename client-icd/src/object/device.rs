@@ -97,7 +97,8 @@ impl Device {
     /// Shared virtual memory needs pointers of the host's size.
     pub fn has_svm(&self) -> bool {
         let description = self.description();
-        (description.shared_addresses.is_some() || description.chooses_addresses)
+        crate::host::os::HAS_SHARED_ADDRESSES
+            && (description.shared_addresses.is_some() || description.chooses_addresses)
             && description.address_bits == usize::BITS
     }
 

@@ -16,8 +16,8 @@ use super::segment::{Segment, Sharing};
 use super::shadow::Shadow;
 use super::{Attributes, Context, Device, Event, Memory, Queue, Use, callbacks, paging, svm};
 use crate::error::Result;
-use crate::host::faults::{self, Fault};
 use crate::host::fork::PerProcess;
+use crate::host::os::faults::{self, Fault};
 use crate::link::Session;
 use crate::lock::Lock;
 

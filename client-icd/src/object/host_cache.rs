@@ -15,7 +15,7 @@ use ferricl_proto::v1::enqueue::Operation;
 use ferricl_proto::v1::{Region, Write};
 
 use crate::host::diff::{self, Precision};
-use crate::host::pages::Overlay;
+use crate::host::os::pages::Overlay;
 use crate::link::{Session, Submission, Work};
 use crate::lock::Lock;
 

@@ -13,7 +13,7 @@ use uuid::Uuid;
 
 use super::{Context, Event};
 use crate::error::Result;
-use crate::host::pages::Pages;
+use crate::host::os::pages::Pages;
 use crate::host::region::{HostMemory, Owner};
 use crate::layout::Layout;
 use crate::link::{Session, Work, parcel};

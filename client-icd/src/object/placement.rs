@@ -15,7 +15,7 @@ use super::replica::Replicas;
 use super::{Context, Event};
 use crate::error::Result;
 use crate::host::fork::PerProcess;
-use crate::host::pages::Pages;
+use crate::host::os::pages::Pages;
 use crate::link::{Session, Work};
 use crate::lock::Lock;
 
@@ -60,7 +60,7 @@ pub fn place(
     alignment: usize,
     track_changes: bool,
 ) -> Result<(Pages, Placement)> {
-    let page = rustix::param::page_size();
+    let page = crate::host::os::page_size();
     let (alignment, mut unsuitable) = (alignment.max(page), Vec::new());
     let shared_alignment = u32::try_from(alignment).unwrap_or(u32::MAX);
     let create = |size: usize| {

@@ -24,6 +24,7 @@ impl Platform {
     pub fn get() -> Option<&'static Arc<Self>> {
         static PLATFORM: OnceLock<Option<Arc<Platform>>> = OnceLock::new();
         let make = || {
+            crate::host::os::stay_loaded();
             let offered = link::discover().inspect_err(|error| log::error(&error.reason)).ok()?;
             let devices: Vec<_> = select(offered.leak()).into_iter().map(Device::root).collect();
             (!devices.is_empty()).then(|| Arc::new(Self { identity: Identity::default(), devices }))

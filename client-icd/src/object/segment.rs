@@ -1,7 +1,6 @@
 //! A buffer that has one address in the program and on the devices, and from which unified allocations are cut.
 
 use std::ops::Range;
-use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -12,7 +11,7 @@ use range_alloc::RangeAllocator;
 
 use super::{Access, Attributes, Backing, Context, Event, Memory, Use, placement, svm};
 use crate::error::Result;
-use crate::host::pages::Pages;
+use crate::host::os::pages::Pages;
 use crate::host::region::HostMemory;
 use crate::layout::Layout;
 use crate::link::{Session, Work};
@@ -71,7 +70,7 @@ impl Segment {
         };
         let memory = Memory::new(context.clone(), Attributes { size, ..Attributes::default() }, backing)?;
         if let Some(file) = file {
-            let is_sent = memory.store.share_own_file(session, file.as_fd());
+            let is_sent = memory.store.share_own_file(session, &file);
             ensure!(is_sent, CL_OUT_OF_RESOURCES, "cannot send the device a file of unified memory");
         }
         if !is_made {

@@ -2,7 +2,6 @@
 //! a device that lacks them, and where they appear on the host when mapped.
 
 use std::ops::{Range, RangeInclusive};
-use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
@@ -22,7 +21,8 @@ use super::shadow::{Results, Shadow};
 use super::spare::{self, SharedBuffer, Spare};
 use super::{Context, Event, Image};
 use crate::error::Result;
-use crate::host::pages::Pages;
+use crate::host::os::SharedFile;
+use crate::host::os::pages::Pages;
 use crate::host::region::{HostMemory, HostRegion, Owner};
 use crate::layout::{Layout, triple};
 use crate::link::{Session, Work};
@@ -299,7 +299,7 @@ impl Store {
             && matches!(self.shape, Shape::Linear { .. })
             && session.can_share()
             && let Ok((pages, file)) = Pages::in_file(self.size)
-            && session.ring.share(self.create_on(session), file.as_fd())
+            && session.ring.share(self.create_on(session), &file)
         {
             *mirror = Some(HostMemory::owned(pages));
             self.shared.store(true, Ordering::Relaxed);
@@ -307,7 +307,7 @@ impl Store {
     }
 
     /// Gives `session` the file that the mirror of an unused store is already mapped from. Returns whether it was sent.
-    pub fn share_own_file(&self, session: &Arc<Session>, file: BorrowedFd<'_>) -> bool {
+    pub fn share_own_file(&self, session: &Arc<Session>, file: &SharedFile) -> bool {
         let is_sent = session.ring.share(self.create_on(session), file);
         self.shared.store(is_sent, Ordering::Relaxed);
         is_sent

@@ -12,7 +12,7 @@ use std::sync::{Arc, MutexGuard};
 use super::{Attributes, Backing, Context, Memory, placement};
 use crate::error::Result;
 use crate::host::fork::PerProcess;
-use crate::host::pages::Pages;
+use crate::host::os::pages::Pages;
 use crate::host::region::HostMemory;
 use crate::lock::Lock;
 

@@ -7,8 +7,9 @@ use bstr::ByteSlice;
 use bytes::Bytes;
 use ferricl_proto::v1::{BuildJob, SourceFile};
 
-use crate::allowlist::{Allowlist, as_path, directory_of, tidy};
+use crate::allowlist::{Allowlist, directory_of, tidy};
 use crate::directives::{self, Directive, Name};
+use crate::path::as_path;
 
 /// A file that an `#if` skips is sent for nothing, so the guesses are bounded. The compiler asks for the rest.
 const MOST_BYTES: usize = 4 << 20;

@@ -2,8 +2,6 @@
 //! the files that the source can be seen to include.
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
 use bstr::ByteSlice;
@@ -12,6 +10,7 @@ use ferricl_proto::v1::BuildJob;
 use ferricl_proto::v1::build_input::Input;
 
 use crate::directives::{self, Directive, Name};
+use crate::path::as_path;
 
 pub struct Allowlist {
     /// The working directory and the `-I` directories.
@@ -72,7 +71,7 @@ impl Allowlist {
             return true;
         }
         let mut names = self.computing.iter().chain(&self.search).filter_map(|base| path.strip_prefix(base).ok());
-        !self.computing.is_empty() && names.any(|name| self.could_spell(name.as_os_str().as_bytes()))
+        !self.computing.is_empty() && names.any(|name| self.could_spell(name.as_os_str().as_encoded_bytes()))
     }
 
     /// `name` is `None` where a macro gives it.
@@ -99,10 +98,6 @@ fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 pub(crate) fn tidy(path: impl AsRef<Path>) -> PathBuf {
     path.as_ref().components().filter(|part| *part != Component::CurDir).collect()
-}
-
-pub(crate) fn as_path(bytes: &[u8]) -> &Path {
-    Path::new(OsStr::from_bytes(bytes))
 }
 
 pub(crate) fn directory_of(path: &[u8]) -> PathBuf {

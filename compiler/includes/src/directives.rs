@@ -1,11 +1,11 @@
 //! Finds the directives that name another file, including those that an `#if` would skip.
 
-use std::ffi::OsStr;
 use std::ops::Range;
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use bstr::ByteSlice;
+
+use crate::path::as_path;
 
 const HAS_INCLUDE: &str = "__has_include";
 
@@ -39,7 +39,7 @@ impl Name {
         let between = |open, close| text.trim_ascii_start().strip_prefix(&[open])?.split_once_str(&[close]);
         let quoted = between(b'"', b'"');
         let (path, rest) = quoted.or_else(|| between(b'<', b'>'))?;
-        Some((Self { path: OsStr::from_bytes(path).into(), quoted: quoted.is_some() }, rest))
+        Some((Self { path: as_path(path).into(), quoted: quoted.is_some() }, rest))
     }
 }
 

@@ -9,5 +9,7 @@
 mod ahead;
 mod allowlist;
 pub mod directives;
+mod path;
 
 pub use allowlist::Allowlist;
+pub use path::as_path;

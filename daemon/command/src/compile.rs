@@ -14,18 +14,13 @@ use ferricl_abi::dsp::{PORTS, Processor};
 use ferricl_abi::precompiled::PROCESSORS;
 use ferricl_daemon::agents::choice::AgentName;
 use ferricl_daemon::server::serve_privately;
-use ferricl_net::connect::{Channel, connect};
+use ferricl_net::connect::connect;
 use ferricl_proto::v1::build_input::Input;
-use ferricl_proto::v1::build_request::Request;
-use ferricl_proto::v1::build_response::Response;
-use ferricl_proto::v1::compute_client::ComputeClient;
-use ferricl_proto::v1::{BinaryType, BuildInput, BuildJob, BuildRequest, BuildResult, SourceFile, SpirvModule};
-use tokio::sync::mpsc;
-use tokio_stream::wrappers::UnboundedReceiverStream;
+use ferricl_proto::v1::{BinaryType, BuildInput, BuildJob, BuildResult, SourceFile, SpirvModule};
 
+use crate::build::build;
 use crate::options::connect_limit;
 use crate::private;
-use crate::table::explain;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("inspection").multiple(true))]
@@ -128,7 +123,7 @@ async fn run_jobs(options: &Options, jobs: Vec<BuildJob>, dir: &Path) -> anyhow:
     let results = serve_privately(dir, &device, None, async |address, _| {
         let (mut client, mut results) = (connect(&address, connect_limit()).await?.client, Vec::new());
         for job in jobs {
-            results.push(build(&mut client, job, |path| fs::read(path).ok()).await?);
+            results.push(build(&mut client, job, |path| fs::read(OsStr::from_bytes(path)).ok()).await?);
         }
         anyhow::Ok(results)
     });
@@ -212,27 +207,6 @@ fn input(path: &Path) -> anyhow::Result<BuildInput> {
         _ => bail!("cannot tell what {} is from its name: see `ferricl compile --help`", path.display()),
     };
     Ok(BuildInput { input: Some(input) })
-}
-
-/// `read` answers the compiler's requests for included files.
-pub async fn build(
-    client: &mut ComputeClient<Channel>,
-    job: BuildJob,
-    read: fn(&OsStr) -> Option<Vec<u8>>,
-) -> anyhow::Result<BuildResult> {
-    let (requests, stream) = mpsc::unbounded_channel();
-    let send = |request| requests.send(BuildRequest { request: Some(request) }).ok().context("the build has ended");
-    send(Request::Job(job))?;
-    let mut responses = client.build(UnboundedReceiverStream::new(stream)).await.map_err(explain)?.into_inner();
-    loop {
-        match responses.message().await.map_err(explain)?.and_then(|response| response.response) {
-            Some(Response::Wanted(path)) => {
-                send(Request::File(SourceFile { contents: read(OsStr::from_bytes(&path)).map(Bytes::from), path }))?
-            }
-            Some(Response::Result(result)) => return Ok(result),
-            None => bail!("the build gave no result"),
-        }
-    }
 }
 
 fn as_array(name: &str, bytes: &[u8]) -> String {

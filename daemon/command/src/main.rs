@@ -1,37 +1,46 @@
 //! The `ferricl` command. Each subcommand has a module, and the daemon itself is a library.
 
 #![forbid(unsafe_code)]
+#![cfg_attr(not(target_os = "linux"), allow(dead_code))]
 
+mod build;
+#[cfg(target_os = "linux")]
 mod compile;
 mod connect;
+#[cfg(target_os = "linux")]
 mod container;
 mod devices;
 mod discover;
 mod doctor;
+#[cfg(target_os = "linux")]
 mod health;
 mod help;
+mod loader;
+#[cfg(target_os = "linux")]
+mod local;
 mod manage;
+#[cfg(target_os = "linux")]
 mod on_demand;
 mod options;
+#[cfg(target_os = "linux")]
 mod private;
-mod register;
+mod report;
+#[cfg(target_os = "linux")]
 mod run;
+#[cfg(target_os = "linux")]
 mod serve;
+#[cfg(target_os = "linux")]
 mod stats;
 mod table;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use ferricl_daemon::agents::agent::Agent;
-use ferricl_daemon::agents::choice::AgentName;
 use ferricl_daemon::log;
 use tracing::level_filters::LevelFilter;
 
-use crate::container::{cdi, plugin};
-use crate::options::Servers;
+use crate::options::{Servers, block_on};
 
 /// OpenCL devices, served over gRPC.
 #[derive(Parser)]
@@ -43,10 +52,9 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run a command with ferricl as its only OpenCL platform
-    Run(run::Options),
-    /// Serve this machine's devices
-    Serve(serve::Options),
+    #[cfg(target_os = "linux")]
+    #[command(flatten)]
+    Local(local::Command),
     /// Save a server's address, for every OpenCL program of this user
     Connect(connect::Options),
     /// Forget a saved server
@@ -58,33 +66,27 @@ enum Command {
     /// Check the installation and the connection, and say how to fix what fails
     Doctor(Servers),
     /// Make this installation's library known to the system's OpenCL loader
-    Register(register::Options),
+    Register(loader::Options),
     /// Undo `register`
-    Unregister(register::Options),
-    /// Build programs, C objects and DSP units ahead of time
-    Compile(compile::Options),
+    Unregister(loader::Options),
     #[command(flatten)]
     Manage(manage::Command),
-    /// Succeed if this machine's daemon has a device that works, and say which sandbox layers it has
-    Health(health::Options),
-    /// Describe a daemon's devices to container engines, for --device ferricl.io/opencl=cpu
-    Cdi(cdi::Options),
-    /// Offer a daemon's shares to Kubernetes, as resources such as ferricl.io/cpu
-    DevicePlugin(plugin::Options),
     /// Print a shell's completions for this command
     Completions { shell: clap_complete::Shell },
     #[command(hide = true)]
     ManualPages { dir: PathBuf },
-    #[command(name = run::TIED, hide = true)]
-    Tied(run::Tied),
-    #[command(name = ferricl_net::on_demand::SUBCOMMAND, hide = true)]
-    OnDemand(on_demand::Options),
 }
 
 fn main() -> ExitCode {
     let command = Cli::parse().command;
-    let failure = if let Command::Run(_) = command { ExitCode::from(run::OWN_FAILURE) } else { ExitCode::FAILURE };
-    let status = prepare(&command).and_then(|()| execute(command)).unwrap_or_else(|error| {
+    let (level, failure) = match &command {
+        #[cfg(target_os = "linux")]
+        Command::Local(local) => {
+            (if local.is_service() { LevelFilter::INFO } else { LevelFilter::WARN }, local.failure())
+        }
+        _ => (LevelFilter::WARN, ExitCode::FAILURE),
+    };
+    let status = log::start(level).and_then(|()| execute(command)).unwrap_or_else(|error| {
         log::say(&format!("ferricl: {error:#}"));
         failure
     });
@@ -92,60 +94,24 @@ fn main() -> ExitCode {
     status
 }
 
-fn prepare(command: &Command) -> anyhow::Result<()> {
-    let is_service = matches!(command, Command::Serve(_) | Command::DevicePlugin(_));
-    log::start(if is_service { LevelFilter::INFO } else { LevelFilter::WARN })?;
-    keep_freed_memory();
-    let is_on_demand = matches!(command, Command::OnDemand(options) if options.detached);
-    if is_on_demand || matches!(command, Command::Run(_) | Command::Serve(_) | Command::Doctor(_) | Command::Compile(_))
-    {
-        survive_file_size_limit()?;
-        AgentName::from_environment()?;
-        ferricl_abi::precompiled::Processor::chosen().map_err(anyhow::Error::msg)?;
-        if !matches!(command, Command::Serve(_)) {
-            block_on(Agent::check_settings(&Default::default()))?;
-        }
-    }
-    Ok(())
-}
-
 fn execute(command: Command) -> anyhow::Result<ExitCode> {
     match command {
-        Command::Run(options) => return block_on(run::run(options)).inspect(|_| log::flush()).map(run::pass_on),
+        #[cfg(target_os = "linux")]
+        Command::Local(command) => return command.execute(),
         Command::Devices(servers) => return block_on(devices::list(servers)),
-        Command::Doctor(servers) => return block_on(doctor::check(servers)),
-        Command::Compile(options) => return block_on(compile::compile(options)),
+        Command::Doctor(servers) => {
+            #[cfg(target_os = "linux")]
+            local::prepare_private_daemon()?;
+            return block_on(doctor::check(servers));
+        }
         Command::Discover(options) => return discover::list(options),
-        Command::Tied(tied) => return Ok(run::become_command(&tied)),
-        Command::Serve(options) => block_on(serve::serve(options))?,
-        Command::OnDemand(options) if options.detached => block_on(on_demand::serve())?,
-        Command::OnDemand(_) => on_demand::detach()?,
-        Command::Register(options) => register::register(options)?,
-        Command::Unregister(options) => register::unregister(options)?,
+        Command::Register(options) => loader::register(options)?,
+        Command::Unregister(options) => loader::unregister(options)?,
         Command::Connect(options) => block_on(connect::connect(options))?,
         Command::Disconnect(options) => connect::disconnect(options)?,
         Command::Manage(command) => block_on(manage::manage(command))?,
-        Command::Health(options) => block_on(health::check(options))?,
-        Command::Cdi(options) => cdi::write(options)?,
-        Command::DevicePlugin(options) => block_on(plugin::serve(options))?,
         Command::Completions { shell } => help::print_completions(shell, &Cli::command()),
         Command::ManualPages { dir } => help::write_manual_pages(dir, Cli::command())?,
     }
     Ok(ExitCode::SUCCESS)
-}
-
-fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
-}
-
-/// A write past `ulimit -f` then fails, as on a full disk. The signal is caught and not ignored, so that programs which
-/// this one starts do not inherit the choice.
-fn survive_file_size_limit() -> std::io::Result<()> {
-    signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default()).map(drop)
-}
-
-/// Having freed one large block, glibc serves blocks up to that size from its heap, and keeps twice
-/// as much. Otherwise each piece of a transfer would pay for fresh pages.
-fn keep_freed_memory() {
-    drop(std::hint::black_box(Vec::<u8>::with_capacity(8 << 20)));
 }

@@ -76,3 +76,7 @@ impl Servers {
         self.named().map_or_else(local, |list| Address::parse_list(list).collect())
     }
 }
+
+pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
+}

@@ -19,8 +19,8 @@ use signal_hook::iterator::exfiltrator::WithOrigin;
 use signal_hook::iterator::{Handle, SignalsInfo};
 use tokio::process::{Child, Command};
 
+use crate::loader;
 use crate::options::Servers;
-use crate::register;
 use crate::{private, stats};
 
 /// The exit statuses that `env` uses for its own failures.
@@ -64,7 +64,7 @@ pub struct Tied {
 pub async fn run(options: Options) -> anyhow::Result<ExitStatus> {
     let signals = Forwarder::catch()?;
     let dir = private::scratch_dir()?;
-    register::write_icd_file(dir.path())?;
+    loader::write_icd_file(dir.path())?;
     let run = async |servers: &str| run_command(&options, servers, dir.path(), signals).await;
     let saved = (!options.debug).then(|| options.servers.or_saved()).transpose()?;
     if let Some(servers) = saved.as_ref().unwrap_or(&options.servers).named() {

@@ -2,6 +2,7 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
+#[cfg(unix)]
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 
@@ -23,6 +24,7 @@ pub fn create(path: &Path, contents: &[u8]) -> anyhow::Result<()> {
 }
 
 /// Replaces a file that anyone may read. A container that has the old one mounted keeps it whole.
+#[cfg(unix)]
 pub fn publish(path: &Path, contents: &[u8]) -> anyhow::Result<()> {
     path.parent().map(fs::create_dir_all).transpose().with_context(|| format!("cannot write {}", path.display()))?;
     put(path, contents, |draft| {
@@ -39,13 +41,18 @@ fn put(path: &Path, contents: &[u8], rename: impl Fn(NamedTempFile) -> io::Resul
         draft.write_all(contents)?;
         draft.as_file().sync_all()?;
         rename(draft)?;
-        File::open(dir)?.sync_all()
+        // Windows cannot open a directory so.
+        if cfg!(unix) { File::open(dir)?.sync_all() } else { Ok(()) }
     };
     write().with_context(|| format!("cannot write {}", path.display()))
 }
 
 pub fn make_private_dir(dir: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(dir)
+    let mut builder = DirBuilder::new();
+    // On Windows, a user's own directories are private already.
+    #[cfg(unix)]
+    builder.mode(0o700);
+    builder.recursive(true).create(dir)
 }
 
 /// A small file of text, less any byte-order mark. A stray pipe or a huge file cannot stall the daemon.

@@ -1,6 +1,7 @@
 //! The machine's name, and how much memory the daemon's processes may use before Linux kills one of them.
 
 use std::fs;
+#[cfg(target_os = "linux")]
 use std::path::Path;
 
 /// The least that is left for the daemon itself, its spare processes and Linux.
@@ -17,12 +18,14 @@ pub fn id() -> String {
 }
 
 /// The memory of the machine or of the daemon's control group, less a sixteenth.
+#[cfg(target_os = "linux")]
 pub fn default_budget() -> u64 {
     let bytes = memory_bytes(Path::new("/"));
     bytes - (bytes / 16).max(LEAST_MARGIN_BYTES).min(bytes / 2)
 }
 
 /// `root` holds `proc` and `sys`.
+#[cfg(target_os = "linux")]
 fn memory_bytes(root: &Path) -> u64 {
     let read = |path: &Path| fs::read_to_string(root.join(path)).unwrap_or_default();
     let mut least = super::process::kilobytes(&read("proc/meminfo".as_ref()), "MemTotal:").unwrap_or(u64::MAX);

@@ -4,10 +4,11 @@ use std::env;
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
+#[cfg(target_os = "linux")]
 use ferricl_net::address::{SYSTEM_RUNTIME_DIR, user_runtime_dir};
 
 pub const COMPILER: &str = "ferricl-compiler";
-pub const LIBRARY: &str = "libferricl.so";
+pub const LIBRARY: &str = if cfg!(windows) { "ferricl.dll" } else { "libferricl.so" };
 
 const SYSTEM_STATE_DIR: &str = "/var/lib/ferricl";
 
@@ -23,6 +24,7 @@ pub fn installed(name: &str) -> anyhow::Result<PathBuf> {
     Ok(path)
 }
 
+#[cfg(target_os = "linux")]
 pub fn default_runtime_dir() -> anyhow::Result<PathBuf> {
     if rustix::process::geteuid().is_root() {
         return Ok(SYSTEM_RUNTIME_DIR.into());
@@ -30,6 +32,7 @@ pub fn default_runtime_dir() -> anyhow::Result<PathBuf> {
     user_runtime_dir().context("XDG_RUNTIME_DIR is not set: choose a directory with --runtime-dir")
 }
 
+#[cfg(target_os = "linux")]
 pub fn default_state_dir() -> anyhow::Result<PathBuf> {
     if rustix::process::geteuid().is_root() {
         return Ok(SYSTEM_STATE_DIR.into());

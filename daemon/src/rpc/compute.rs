@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ferricl_abi::language::{DEBUG_OPTION, debug_source_name};
-use ferricl_ipc::ring;
 use ferricl_proto::v1::build_input::Input;
 use ferricl_proto::v1::{
     BuildJob, BuildRequest, BuildResponse, HelloRequest, HelloResponse, build_request, build_response,
@@ -72,7 +71,7 @@ impl Compute {
             sessions: devices.iter().map(|device| (device.id.clone(), registry.count_on(&device.id))).collect(),
             devices,
             missing_sandbox_layers: all.missing_layers(),
-            ring_version: ring::VERSION,
+            ring_version: ferricl_ipc::RING_VERSION,
             resume_grace_ms: self.streams.resume_grace.lock().as_millis().try_into().unwrap_or(u32::MAX),
             server_id: self.peers.own_id.clone(),
             has_peers: self.peers.any(),

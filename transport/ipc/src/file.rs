@@ -1,9 +1,12 @@
 //! Files of shared memory, such as the one that `ShareMemory` gives a buffer.
 
 use std::io;
+#[cfg(target_os = "linux")]
 use std::os::fd::OwnedFd;
 
+#[cfg(target_os = "linux")]
 use rustix::fs::{self, MemfdFlags, SealFlags};
+#[cfg(target_os = "linux")]
 use rustix::process::{Resource, getrlimit};
 
 /// The alignment of every buffer: that of the largest OpenCL C type.
@@ -12,6 +15,7 @@ pub const BUFFER_ALIGNMENT: usize = 128;
 pub const HUGE_PAGE: usize = 2 << 20;
 
 /// Linux 6.1 has it; the `libc` crate does not for every target.
+#[cfg(target_os = "linux")]
 const MADV_COLLAPSE: libc::c_int = 25;
 
 pub struct Layout {
@@ -28,6 +32,7 @@ impl Layout {
 }
 
 /// A file in memory whose length cannot change. A peer that could shrink it could raise `SIGBUS` here.
+#[cfg(target_os = "linux")]
 pub fn sealed(name: &str, length: u64) -> io::Result<OwnedFd> {
     check_length(length)?;
     let file = fs::memfd_create(name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
@@ -41,6 +46,7 @@ pub fn sealed(name: &str, length: u64) -> io::Result<OwnedFd> {
 /// # Safety
 ///
 /// A file must be mapped at the [`HUGE_PAGE`] bytes from `start` on.
+#[cfg(target_os = "linux")]
 pub unsafe fn make_huge(start: *mut u8) {
     // SAFETY: the caller's promise. The advice changes no byte.
     unsafe {
@@ -50,6 +56,7 @@ pub unsafe fn make_huge(start: *mut u8) {
 }
 
 /// Fails if a file may not grow this long. Linux would answer the attempt with `SIGXFSZ`, which kills the process.
+#[cfg(target_os = "linux")]
 pub fn check_length(length: u64) -> io::Result<()> {
     match getrlimit(Resource::Fsize).current {
         Some(most) if length > most => Err(io::Error::new(
@@ -58,4 +65,9 @@ pub fn check_length(length: u64) -> io::Result<()> {
         )),
         _ => Ok(()),
     }
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn check_length(_length: u64) -> io::Result<()> {
+    Ok(())
 }

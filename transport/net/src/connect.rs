@@ -1,20 +1,16 @@
 //! A client's connection to a daemon, with HTTP/2 tuned for bulk transfers.
 
 use std::error::Error;
-use std::io::{self, IoSlice};
+use std::io;
 use std::ops::RangeInclusive;
-use std::os::fd::{AsRawFd, RawFd};
-use std::pin::Pin;
-use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use ferricl_proto::v1::compute_client::ComputeClient;
 use ferricl_proto::v1::{HelloRequest, HelloResponse};
 use ferricl_proto::{MAX_MESSAGE_BYTES, PROTOCOL_VERSION};
 use hyper_util::rt::TokioIo;
-use socket2::{SockRef, TcpKeepalive};
-use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
-use tokio::net::{TcpStream, UnixStream};
+pub use socket2::SockRef;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::{sleep, timeout};
 use tonic::Code;
 use tonic::metadata::AsciiMetadataValue;
@@ -23,6 +19,8 @@ use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Endpoint;
 
 use crate::address::{Address, authority, without_zone};
+pub use crate::socket::SocketWatcher;
+use crate::socket::{Socket, Stream};
 use crate::tls;
 
 /// The largest HTTP/2 frame that either side accepts. Small frames cost most of the bulk speed.
@@ -38,12 +36,6 @@ pub const CONNECTION_WINDOW_BYTES: u32 = 64 << 20;
 /// How long each end polls its connection for a discrete device, such as a GPU, before it sleeps. After that, the time
 /// that waking takes no longer counts for much.
 pub const DISCRETE_POLL_TIME: Duration = Duration::from_millis(1);
-
-/// How long a TCP peer may stay silent before it counts as gone.
-const SILENCE_LIMIT: Duration = Duration::from_secs(30);
-
-/// How long a machine has to accept a connection. Its kernel does that, however busy its daemon is.
-const ACCEPT_LIMIT: Duration = Duration::from_secs(10);
 
 /// For how long in all a client pauses between tries that fail. A tunnel or a link may be about to come back.
 const RETRY_LIMIT: Duration = Duration::from_secs(3);
@@ -133,7 +125,7 @@ pub async fn connect(address: &Address, deadline: Duration) -> Result<Connection
 /// while if the network fails, and gives up at once where no daemon can be.
 pub async fn open_channel<W: SocketWatcher>(
     address: &Address,
-    watch: impl Fn(RawFd) -> W + Clone + Send + 'static,
+    watch: impl Fn(SockRef<'_>) -> W + Clone + Send + 'static,
     deadline: Duration,
 ) -> Result<(Channel, HelloResponse), ConnectError> {
     let mut failure = None;
@@ -229,13 +221,16 @@ pub fn compute_client(channel: Channel) -> ComputeClient<Channel> {
 
 /// A channel that connects when first used. It must be made within a tokio runtime.
 /// `watch` is called with each socket that it opens.
-pub fn channel<W: SocketWatcher>(address: &Address, watch: impl Fn(RawFd) -> W + Clone + Send + 'static) -> Channel {
+pub fn channel<W: SocketWatcher>(
+    address: &Address,
+    watch: impl Fn(SockRef<'_>) -> W + Clone + Send + 'static,
+) -> Channel {
     let (bearer, endpoint, address) = (Bearer::new(address), endpoint(address), address.clone());
     let connector = tower::service_fn(move |_| {
         let (address, watch) = (address.clone(), watch.clone());
         async move {
             let stream = Stream::open(&address).await?;
-            let socket = Socket { watcher: watch(stream.socket().as_raw_fd()), stream };
+            let socket = Socket { watcher: watch(stream.socket()), stream };
             let stream: Box<dyn AsyncStream> = match address {
                 Address::Tls { host, fingerprint, .. } => {
                     Box::new(tls::secure(socket, without_zone(&host), fingerprint).await?)
@@ -263,18 +258,6 @@ fn endpoint(address: &Address) -> Endpoint {
     origin.into_iter().fold(Endpoint::from_static("http://ferricl"), Endpoint::origin)
 }
 
-/// Follows one socket of a channel. It is dropped just before the socket closes.
-pub trait SocketWatcher: Send + Unpin + 'static {
-    /// Everything that HTTP/2 and TLS had buffered is now with the kernel.
-    fn flushed(&self) {}
-
-    fn sent(&self, _bytes: usize) {}
-
-    fn received(&self, _bytes: usize) {}
-}
-
-impl SocketWatcher for () {}
-
 /// A socket of any kind, with TLS or without.
 pub trait AsyncStream: AsyncRead + AsyncWrite + Send + Unpin {}
 
@@ -295,94 +278,4 @@ pub fn never_connected(status: &tonic::Status) -> bool {
 
 fn causes(status: &tonic::Status) -> impl Iterator<Item = &(dyn Error + 'static)> {
     std::iter::successors(status.source(), |&cause| cause.source())
-}
-
-enum Stream {
-    Tcp(TcpStream),
-    Unix(UnixStream),
-}
-
-impl Stream {
-    async fn open(address: &Address) -> io::Result<Self> {
-        match address {
-            Address::Unix(path) => Ok(Self::Unix(UnixStream::connect(path).await?)),
-            Address::Tcp { host, port } | Address::Tls { host, port, .. } => {
-                let silent = format!("nothing answered there within {} s", ACCEPT_LIMIT.as_secs());
-                let stream = timeout(ACCEPT_LIMIT, TcpStream::connect((host.as_str(), *port))).await;
-                let stream = stream.map_err(|_| io::Error::new(io::ErrorKind::TimedOut, silent))??;
-                stream.set_nodelay(true)?;
-                // The kernel's probes, unlike HTTP/2 pings, go on while a debugger holds either end.
-                let probes = TcpKeepalive::new().with_time(SILENCE_LIMIT / 3).with_interval(SILENCE_LIMIT / 6);
-                SockRef::from(&stream).set_tcp_keepalive(&probes)?;
-                SockRef::from(&stream).set_tcp_user_timeout(Some(SILENCE_LIMIT))?;
-                Ok(Self::Tcp(stream))
-            }
-        }
-    }
-
-    fn socket(&self) -> SockRef<'_> {
-        match self {
-            Self::Tcp(stream) => SockRef::from(stream),
-            Self::Unix(stream) => SockRef::from(stream),
-        }
-    }
-}
-
-/// A stream whose writes never raise `SIGPIPE`, which would end a program that has loaded the ICD.
-struct Socket<W> {
-    watcher: W,
-    stream: Stream,
-}
-
-impl<W: SocketWatcher> AsyncRead for Socket<W> {
-    fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        let (Self { watcher, stream }, before) = (self.get_mut(), buf.filled().len());
-        let read = match stream {
-            Stream::Tcp(stream) => Pin::new(stream).poll_read(cx, buf),
-            Stream::Unix(stream) => Pin::new(stream).poll_read(cx, buf),
-        };
-        read.map_ok(|()| watcher.received(buf.filled().len() - before))
-    }
-}
-
-impl<W: SocketWatcher> AsyncWrite for Socket<W> {
-    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
-        self.poll_write_vectored(cx, &[IoSlice::new(buf)])
-    }
-
-    fn poll_write_vectored(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        bufs: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        let send = || self.stream.socket().send_vectored_with_flags(bufs, libc::MSG_NOSIGNAL);
-        loop {
-            let sent = match &self.stream {
-                Stream::Tcp(stream) => {
-                    ready!(stream.poll_write_ready(cx))?;
-                    stream.try_io(Interest::WRITABLE, send)
-                }
-                Stream::Unix(stream) => {
-                    ready!(stream.poll_write_ready(cx))?;
-                    stream.try_io(Interest::WRITABLE, send)
-                }
-            };
-            if !sent.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
-                return Poll::Ready(sent.inspect(|&bytes| self.watcher.sent(bytes)));
-            }
-        }
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        true
-    }
-
-    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.watcher.flushed();
-        Poll::Ready(Ok(()))
-    }
-
-    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Poll::Ready(self.stream.socket().shutdown(std::net::Shutdown::Write))
-    }
 }

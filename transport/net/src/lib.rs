@@ -6,4 +6,5 @@ pub mod on_demand;
 pub mod pack;
 pub mod resume;
 pub mod saved;
+mod socket;
 pub mod tls;

@@ -6,7 +6,6 @@
 
 mod doorbell;
 mod shared;
-mod spin;
 mod status_page;
 mod stream;
 #[cfg(test)]
@@ -21,13 +20,10 @@ use rustix::net::SendFlags;
 use self::doorbell::Doorbell;
 pub use self::shared::{CAPACITY, STEP};
 use self::shared::{Shared, Side};
-pub use self::spin::{DISCRETE_SPIN_TIME, Spin};
 pub use self::status_page::{StatusPage, Usage};
 pub use self::stream::{Ring, Wants};
+pub use crate::spin::{DISCRETE_SPIN_TIME, Spin};
 use crate::{descriptors, streaming};
-
-/// The version of the shared memory's layout. A client of another release may hold one end.
-pub const VERSION: u32 = 1;
 
 impl Ring {
     /// Makes a ring, and the descriptors with which the peer can [`attach`](Self::attach).

@@ -11,7 +11,7 @@ use bytes::BufMut;
 
 use super::doorbell::Doorbell;
 use super::shared::{CAPACITY, STEP, Shared, Side, fence};
-use super::spin::Spin;
+use crate::spin::Spin;
 
 /// What a sleeping side wants to be woken for.
 #[derive(Clone, Copy, Debug)]

@@ -15,12 +15,25 @@ use std::{env, fs, ptr};
 
 use ferricl_net::address::Address;
 use ferricl_net::on_demand::{READY, SUBCOMMAND};
+use rustix::io::Errno;
+use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType, connect, socket_with};
 
 /// The most that is kept of what a failing daemon says.
 const MESSAGE_BYTES: u64 = 16 << 10;
 
+/// `None` if a daemon runs at `default`, or none is installed. It logs to standard error if `is_verbose`.
+pub fn start_in_place_of(default: &Address, is_verbose: bool, deadline: Duration) -> Option<io::Result<Address>> {
+    let (Address::Unix(socket), command) = (default, installed()?) else { return None };
+    let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+    let probe = socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None).ok()?;
+    // A daemon that is busy, or closed to this user, is running all the same.
+    let is_absent =
+        matches!(connect(probe, &SocketAddrUnix::new(socket).ok()?), Err(Errno::NOENT | Errno::CONNREFUSED));
+    is_absent.then(|| start(&command, is_verbose, deadline))
+}
+
 /// The `ferricl` command, if it is beside the library with a worker.
-pub fn installed() -> Option<PathBuf> {
+fn installed() -> Option<PathBuf> {
     // SAFETY: `dladdr` fills `info`, with a name that lasts as long as this library.
     let library = unsafe {
         let mut info = MaybeUninit::uninit();
@@ -35,8 +48,8 @@ pub fn installed() -> Option<PathBuf> {
     (command.is_file() && worker.is_file()).then_some(command)
 }
 
-/// The daemon runs until this process and its forks have ended. It logs to standard error if `is_verbose`.
-pub fn start(command: &Path, is_verbose: bool, deadline: Duration) -> io::Result<Address> {
+/// The daemon runs until this process and its forks have ended.
+fn start(command: &Path, is_verbose: bool, deadline: Duration) -> io::Result<Address> {
     let (ours, theirs) = UnixStream::pair()?;
     run(command, theirs.as_raw_fd(), if is_verbose { &[0, 1] } else { &[0, 1, 2] })?;
     drop(theirs);

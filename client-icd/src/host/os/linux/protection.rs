@@ -17,7 +17,7 @@ use linux_raw_sys::general::{
 use linux_raw_sys::ioctl::{UFFDIO_API, UFFDIO_REGISTER, UFFDIO_UNREGISTER, UFFDIO_WRITEPROTECT};
 use rustix::mm::{UserfaultfdFlags, userfaultfd};
 
-use super::fork::PerProcess;
+use crate::host::fork::PerProcess;
 use crate::lock::Lock;
 
 /// `_IOWR('f', 16, struct pm_scan_arg)`.
@@ -105,7 +105,8 @@ fn span(pages: &Range<usize>) -> uffdio_range {
 /// # Safety
 ///
 /// `request` must take a `T`, and be harmless with it.
+#[allow(clippy::cast_possible_wrap, reason = "musl's type is signed")]
 unsafe fn ioctl<T>(file: &impl AsRawFd, request: u32, argument: &mut T) -> Option<usize> {
     // SAFETY: the caller's promise.
-    unsafe { libc::ioctl(file.as_raw_fd(), libc::Ioctl::from(request), std::ptr::from_mut(argument)) }.try_into().ok()
+    unsafe { libc::ioctl(file.as_raw_fd(), request as libc::Ioctl, std::ptr::from_mut(argument)) }.try_into().ok()
 }

@@ -9,9 +9,9 @@ use std::ptr::{null, null_mut};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Condvar, OnceLock, PoisonError};
 
-use super::fork::PerProcess;
-use super::thread;
 use crate::error::Result;
+use crate::host::fork::PerProcess;
+use crate::host::thread;
 use crate::lock::Lock;
 
 /// The start and the end of a range that holds every watched address. Some runtimes fault often, and on purpose.

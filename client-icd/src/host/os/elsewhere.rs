@@ -1,0 +1,151 @@
+//! The `linux` module's names, for other systems. Devices have no shared virtual memory there, and no daemon is local.
+
+use std::io;
+
+pub const HAS_SHARED_ADDRESSES: bool = false;
+
+pub enum SharedFile {}
+
+/// No page is mapped or protected, so this is only a unit of alignment.
+pub const fn page_size() -> usize {
+    4096
+}
+
+fn unsupported<T>() -> io::Result<T> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+pub mod pages {
+    use std::alloc::{Layout, alloc_zeroed, dealloc};
+    use std::io;
+    use std::ops::Range;
+    use std::sync::Arc;
+
+    use super::{SharedFile, page_size, unsupported};
+
+    /// Zeros. Their block is not aligned, because the C library would then clear it by hand.
+    pub struct Pages {
+        block: usize,
+        layout: Layout,
+    }
+
+    impl Pages {
+        pub fn new(size: usize) -> io::Result<Self> {
+            let layout = Layout::array::<u8>(size.saturating_add(page_size())).map_err(io::Error::other)?;
+            // SAFETY: the layout is not empty.
+            match unsafe { alloc_zeroed(layout) }.expose_provenance() {
+                0 => Err(io::ErrorKind::OutOfMemory.into()),
+                block => Ok(Self { block, layout }),
+            }
+        }
+
+        pub fn huge(size: usize) -> io::Result<Self> {
+            Self::new(size)
+        }
+
+        pub fn address(&self) -> usize {
+            self.block.next_multiple_of(page_size())
+        }
+
+        pub fn at(_address: usize, _size: usize) -> io::Result<Self> {
+            unsupported()
+        }
+
+        pub fn open(&mut self) -> io::Result<()> {
+            unsupported()
+        }
+
+        pub fn open_huge(&mut self) -> io::Result<()> {
+            unsupported()
+        }
+
+        pub fn open_in_file(&mut self, _size: usize) -> io::Result<SharedFile> {
+            unsupported()
+        }
+
+        pub fn in_file(_size: usize) -> io::Result<(Self, SharedFile)> {
+            unsupported()
+        }
+    }
+
+    impl Drop for Pages {
+        fn drop(&mut self) {
+            // SAFETY: the block was allocated with this layout, and every region within it keeps it alive.
+            unsafe { dealloc(std::ptr::with_exposed_provenance_mut(self.block), self.layout) };
+        }
+    }
+
+    pub enum Overlay {}
+
+    impl Overlay {
+        pub fn new(_pages: Arc<Pages>, _offset: usize, _bytes: &[u8]) -> io::Result<Self> {
+            unsupported()
+        }
+
+        pub fn addresses(&self) -> Range<usize> {
+            match *self {}
+        }
+
+        pub fn freeze(&self) -> &[u8] {
+            match *self {}
+        }
+    }
+}
+
+pub mod faults {
+    use std::ops::Range;
+
+    use crate::error::Result;
+
+    pub struct Fault {
+        pub address: usize,
+    }
+
+    impl Fault {
+        pub fn resume(self) {}
+    }
+
+    pub fn watch(_addresses: &Range<usize>, _serve: fn(Fault)) -> Result {
+        Err(error!(CL_INVALID_OPERATION, "unified memory needs Linux"))
+    }
+}
+
+/// Without it, a host pointer's pages are always compared with their shadow.
+pub mod protection {
+    use std::ops::Range;
+
+    pub enum WriteProtection {}
+
+    impl WriteProtection {
+        pub fn get() -> Option<&'static Self> {
+            None
+        }
+
+        pub fn claim(&self, _pages: &Range<usize>) -> bool {
+            match *self {}
+        }
+
+        pub fn release(&self, _pages: &Range<usize>) {}
+
+        pub fn set(&self, _pages: &Range<usize>, _is_protected: bool) {}
+
+        pub fn unwritten(&self, _pages: Range<usize>) -> Vec<Range<usize>> {
+            match *self {}
+        }
+    }
+}
+
+pub mod private_daemon {
+    use std::io;
+    use std::time::Duration;
+
+    use ferricl_net::address::Address;
+
+    pub fn start_in_place_of(
+        _default: &Address,
+        _is_verbose: bool,
+        _deadline: Duration,
+    ) -> Option<io::Result<Address>> {
+        None
+    }
+}
