@@ -25,7 +25,11 @@ impl Allowlist {
         mut read: impl FnMut(&Path, usize) -> Option<Option<Bytes>>,
     ) -> Vec<SourceFile> {
         let (mut texts, macros) = (VecDeque::from(self.unscanned.clone()), definitions(&job.options));
-        let (mut answers, mut absent, mut tried, mut room) = (Vec::new(), BTreeSet::new(), BTreeSet::new(), MOST_BYTES);
+        let (mut answers, mut absent, mut room) = (Vec::new(), BTreeSet::new(), MOST_BYTES);
+        // An embedded header hides the file of its name.
+        let mut tried = BTreeSet::from_iter(job.headers.iter().map(|header| tidy(as_path(&header.path))));
+        // Files that include each other through `..` have endless paths, so each text is followed only once.
+        let mut followed = BTreeSet::new();
         while let Some((beside, text)) = texts.pop_front() {
             for name in names(&text, &macros) {
                 // The working directory is the first of `search`, and the last that a compiler tries.
@@ -43,7 +47,9 @@ impl Allowlist {
                             Some(text) => {
                                 room = room.saturating_sub(text.len());
                                 self.add(&spelling, text.clone());
-                                texts.push_back((directory_of(&spelling), text.clone()));
+                                if followed.insert(text.clone()) {
+                                    texts.push_back((directory_of(&spelling), text.clone()));
+                                }
                             }
                         }
                         answers.push(SourceFile { path: spelling, contents });
@@ -62,7 +68,7 @@ fn names(text: &[u8], macros: &[(&[u8], &[u8])]) -> Vec<Name> {
     let directives = if text.contains_str("include") { directives::find(text) } else { Vec::new() };
     let each = |(_, directive)| match directive {
         Directive::Include(name) => vec![name],
-        Directive::Computed(tokens) => vec![guess(tokens.as_bytes(), macros)],
+        Directive::Computed(tokens) => Vec::from_iter(guess(tokens.as_bytes(), macros)),
         Directive::HasInclude(_, probes) => probes.into_iter().filter_map(|probe| Some(probe.literal?.0)).collect(),
     };
     directives.into_iter().flat_map(each).collect()
@@ -82,13 +88,18 @@ fn definitions(options: &[Bytes]) -> Vec<(&[u8], &[u8])> {
 }
 
 /// The name in `#include NAME` or `#include QUOTE(ROOT/file.h)`, if options define its macros and `QUOTE` only quotes.
-fn guess(tokens: &[u8], macros: &[(&[u8], &[u8])]) -> Name {
+///
+/// With no such macro, or no extension, the words are not the whole name. They might be those of some other file.
+fn guess(tokens: &[u8], macros: &[(&[u8], &[u8])]) -> Option<Name> {
     let innermost = tokens.rsplit_str("(").next().and_then(|rest| rest.split_str(")").next()).unwrap_or_default();
     let is_letter = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_';
     let value = |word: &[u8]| macros.iter().rfind(|(name, _)| *name == word).map(|(_, value)| *value);
     let words = innermost.trim_ascii().chunk_by(|a, b| is_letter(a) == is_letter(b));
+    words.clone().find_map(value)?;
     let text = bstr::concat(words.map(|word| value(word).unwrap_or(word)));
-    Name::read(&text).map_or_else(|| Name { path: PathBuf::from(as_path(&text)), quoted: true }, |(name, _)| name)
+    let name =
+        Name::read(&text).map_or_else(|| Name { path: PathBuf::from(as_path(&text)), quoted: true }, |(name, _)| name);
+    name.path.extension().is_some().then_some(name)
 }
 
 #[cfg(test)]
@@ -120,5 +131,27 @@ mod tests {
     fn a_name_is_guessed_through_the_macros_of_options() {
         let (source, files) = ("#include Q(ROOT/a.h)\n#include OTHER", [("/app/a.h", ""), ("b.h", "")]);
         assert_eq!(answers(source, "-D ROOT=/app -DOTHER=\"b.h\"", &files), ["/app/a.h", "b.h"]);
+    }
+
+    #[test]
+    fn a_word_that_is_not_a_whole_name_sends_no_file() {
+        let files = [("HEADER", ""), ("sort", ""), ("a.h", "")];
+        let source = "#include HEADER\n#include KERNEL(sort)\n#include KERNEL(NAME)\n#include IN_LIBRARY(a.h)";
+        assert_eq!(answers(source, "-DNAME=sort", &files), [""; 0]);
+    }
+
+    #[test]
+    fn a_file_that_an_embedded_header_hides_is_not_sent() {
+        let inputs = vec![BuildInput { input: Some(Input::Source("#include \"a.h\"".into())) }];
+        let headers = vec![SourceFile { path: "a.h".into(), contents: Some(Bytes::new()) }];
+        let job = BuildJob { inputs, headers, ..BuildJob::default() };
+        assert_eq!(Allowlist::new(&job).answer_ahead(&job, |_, _| Some(Some("private".into()))), []);
+    }
+
+    #[test]
+    fn a_circle_of_includes_through_a_parent_is_followed_once() {
+        let text = "#include \"../d/a.h\"";
+        let files = ["d/a.h", "d/../d/a.h", "d/../d/../d/a.h"].map(|path| (path, text));
+        assert_eq!(answers("#include \"d/a.h\"", "", &files), ["d/a.h", "d/../d/a.h"]);
     }
 }
