@@ -5,7 +5,7 @@ use std::env;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use rustix::fs::{MemfdFlags, memfd_create};
@@ -36,8 +36,8 @@ pub struct Launcher {
 }
 
 impl Launcher {
-    pub fn new(driver: &Driver) -> Self {
-        let files = ferricl_sandbox::driver_files(&driver.library);
+    pub fn new(driver: &Driver, state_dir: Option<&Path>) -> Self {
+        let files = ferricl_sandbox::driver_files(&driver.library, state_dir);
         // A path with a colon cannot be listed. The library's own is allowed in any case.
         let files = env::join_paths(files.iter().filter(|path| env::join_paths([path]).is_ok())).unwrap_or_default();
         Self { library: driver.library.clone(), files }

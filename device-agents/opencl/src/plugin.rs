@@ -1,10 +1,12 @@
 //! Describes the installed drivers' devices to the daemon. Each driver lists its own, in a sandboxed process.
 
+use std::ffi::OsStr;
 use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
-use std::os::unix::ffi::OsStringExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::Child;
 use std::time::{Duration, Instant};
 
@@ -36,8 +38,9 @@ impl Plugin for Drivers {
         if drivers.is_empty() {
             description.note = "no OpenCL driver but ferricl is installed, or chosen by OCL_ICD_VENDORS".into();
         }
+        let state_dir = Some(Path::new(OsStr::from_bytes(&request.state_dir))).filter(|dir| *dir != Path::new(""));
         let start = |driver| {
-            let launcher = Launcher::new(driver);
+            let launcher = Launcher::new(driver, state_dir);
             (driver, Lister::start(&launcher), launcher)
         };
         for (driver, lister, launcher) in Vec::from_iter(drivers.iter().map(start)) {
