@@ -272,7 +272,7 @@ impl Program {
 
 /// Whether these are all valid options that mean nothing once a program has been compiled.
 fn bear_only_on_source(options: &[Bytes]) -> bool {
-    const STANDARD: [&str; 12] = [
+    const STANDARD: [&str; 15] = [
         "-cl-fast-relaxed-math",
         "-cl-finite-math-only",
         "-cl-fp32-correctly-rounded-divide-sqrt",
@@ -280,6 +280,9 @@ fn bear_only_on_source(options: &[Bytes]) -> bool {
         "-cl-mad-enable",
         "-cl-no-signed-zeros",
         "-cl-single-precision-constant",
+        "-cl-std=CL1.1",
+        "-cl-std=CL1.2",
+        "-cl-std=CL3.0",
         "-cl-strict-aliasing",
         "-cl-uniform-work-group-size",
         "-cl-unsafe-math-optimizations",
@@ -291,7 +294,7 @@ fn bear_only_on_source(options: &[Bytes]) -> bool {
         let is_idle = match &**option {
             b"-D" | b"-I" => options.next().is_some_and(|value| !value.is_empty()),
             [b'-', b'D' | b'I', ..] => true,
-            _ => option.starts_with(b"-cl-std=CL") || STANDARD.iter().any(|known| option == known),
+            _ => STANDARD.iter().any(|known| option == known),
         };
         if !is_idle {
             return false;

@@ -1,6 +1,7 @@
 //! A user, with its limits and what it has taken of them.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, SystemTime};
 
@@ -19,6 +20,8 @@ const CLOCK_INTERVAL: Duration = Duration::from_secs(60);
 /// A token's holder, or a peer that needs none.
 pub struct User {
     pub name: String,
+    /// Tells it from an earlier user of that name, whose token was revoked.
+    pub serial: u64,
     pub is_admin: bool,
     limits: Mutex<Limits>,
     sessions: Quota,
@@ -43,8 +46,10 @@ pub struct Caller {
 
 impl User {
     pub fn new(name: String, is_admin: bool, limits: Limits) -> Arc<Self> {
+        static COUNT: AtomicU64 = AtomicU64::new(0);
         Arc::new(Self {
             name,
+            serial: COUNT.fetch_add(1, Ordering::Relaxed),
             is_admin,
             sessions: Quota::new(limits.sessions),
             builds: Quota::new(limits.builds),

@@ -67,7 +67,7 @@ impl Streams {
         match user.is_shared() {
             _ if !self.uploads.is_on() => None,
             true => peer.parse::<SocketAddr>().ok().map(|address| format!("{} {}", user.name, address.ip())),
-            false => Some(user.name.clone()),
+            false => Some(format!("{} #{}", user.name, user.serial)),
         }
     }
 

@@ -130,6 +130,9 @@ fn a_second_run_does_not_send_its_tensors_again_but_another_user_does() {
     let other = relay.lead_to(output(&mut daemon.manage("token add other")).trim());
     assert!(uploaded("again", &other) > 16 * MIB);
     assert!((10 * MIB..13 * MIB).contains(&uploaded("changed", &own)), "only the unchanged second pieces are saved");
+    output(&mut daemon.manage("token revoke other"));
+    let namesake = relay.lead_to(output(&mut daemon.manage("token add other")).trim());
+    assert!(uploaded("again", &namesake) > 16 * MIB);
     output(&mut daemon.manage("cache clear"));
     assert_eq!(metric(&metrics, "uploads_kept_bytes"), 0);
 }
