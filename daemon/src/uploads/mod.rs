@@ -28,7 +28,7 @@ use crate::sharing::Budget;
 pub const DEFAULT_LIMIT_BYTES: u64 = 4 << 30;
 
 /// The contents that may wait for the disk. Any more are not kept, so a slow disk never slows an upload.
-const QUEUED_BYTES: usize = 64 << 20;
+const QUEUED_BYTES: usize = 32 << 20;
 
 /// It takes a few MiB to find that a link is fast. A session that has kept no more than this then leaves nothing.
 const TRIAL_BYTES: u64 = 8 << 20;

@@ -73,8 +73,7 @@ async fn a_kernel_cannot_open_a_file_make_a_socket_start_a_process_or_signal_the
     while let Some(FromWorker { message: Some(message) }) = frame::read(&mut control).unwrap() {
         let message = Some(match message {
             from_worker::Message::Ready(_) => to_worker::Message::Start(SessionLimits::default()),
-            from_worker::Message::Prefetch(_) => continue,
-            from_worker::Message::Collect(_) => {
+            from_worker::Message::Code(_) => {
                 let code = KernelCode { object: std::fs::read(&object).unwrap().into(), ..Default::default() };
                 to_worker::Message::Code(CodeResult { result: Some(code_result::Result::Code(code)) })
             }
