@@ -98,6 +98,15 @@ impl Daemon {
         Running::start(&mut rerun_as(role, &self.address))
     }
 
+    /// How many descriptors it holds, apart from the unnamed file of kept uploads, which stays open once it is made.
+    pub fn open_files(&self) -> usize {
+        let descriptors = std::fs::read_dir(format!("/proc/{}/fd", self.process.pid())).unwrap();
+        let files = descriptors.filter_map(|entry| entry.ok()?.path().read_link().ok());
+        files
+            .filter(|file| !(file.starts_with(&self.state_dir) && file.to_string_lossy().ends_with(" (deleted)")))
+            .count()
+    }
+
     /// The process ids of its workers, the spare one included.
     pub fn workers(&self) -> Vec<u32> {
         let children = children_of(self.process.pid()).into_iter();

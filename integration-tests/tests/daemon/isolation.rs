@@ -102,10 +102,6 @@ fn start_endless_client(daemon: &Daemon) -> Running {
     client
 }
 
-fn open_files(pid: u32) -> usize {
-    fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count()
-}
-
 #[test]
 fn a_null_write_and_a_killed_client_leave_a_third_clients_results_right() {
     if played_role() {
@@ -135,10 +131,10 @@ fn a_killed_client_leaves_nothing_even_with_a_kernel_running() {
     for transport in Transport::BOTH {
         let daemon = Daemon::start(transport);
         await_rest(daemon.process.pid());
-        let (worker, files) = (daemon.workers()[0], open_files(daemon.process.pid()));
+        let (worker, files) = (daemon.workers()[0], daemon.open_files());
         start_endless_client(&daemon).signal(Signal::KILL);
         eventually("its worker is reaped", || (!daemon.workers().contains(&worker)).then_some(()));
-        eventually("its descriptors are closed", || (open_files(daemon.process.pid()) <= files).then_some(()));
+        eventually("its descriptors are closed", || (daemon.open_files() <= files).then_some(()));
         eventually("only a spare is left", || (daemon.workers().len() == 1).then_some(()));
     }
 }

@@ -95,11 +95,10 @@ fn results_stay_right_and_the_daemon_returns_to_where_it_began() {
     serve.arg(format!("--data={CAP_BYTES}")).arg(ferricl().get_program());
     let daemon = Daemon::start_with_options(Transport::Tls, serve, None, &["--agents", "cpu"]);
     let (pid, deadline) = (daemon.process.pid(), Instant::now() + Duration::from_secs(seconds));
-    let open_files = || fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count();
     let local = format!("unix:{}", daemon.runtime_dir().join("compute.sock").display());
     let team = [token(&daemon, "team"), local.clone()];
     let [rogue, hoarder] = ["rogue --kernel-time 1s", "hoarder --memory 8MiB"].map(|words| token(&daemon, words));
-    let (files, cold) = (open_files(), resident_bytes(pid));
+    let (files, cold) = (daemon.open_files(), resident_bytes(pid));
 
     let (mut warm, mut checks) = (None, 0);
     while warm.is_none() || Instant::now() < deadline {
@@ -121,7 +120,7 @@ fn results_stay_right_and_the_daemon_returns_to_where_it_began() {
         }
         drop(checkers);
         eventually("only the spare worker is left", || (daemon.workers().len() == 1).then_some(()));
-        eventually("its descriptors are closed", || (open_files() <= files).then_some(()));
+        eventually("its descriptors are closed", || (daemon.open_files() <= files).then_some(()));
         let (now, warm) = (resident_bytes(pid), *warm.get_or_insert_with(|| resident_bytes(pid)));
         println!("{checks} results right; {files} descriptors; resident: {cold} at first, {warm} warm, {now} now");
         assert!(now <= warm + MOST_GROWTH_BYTES);
