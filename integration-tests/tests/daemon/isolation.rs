@@ -1,6 +1,5 @@
 //! Clients and daemons that crash or are killed, through the ICD. Each client is a process.
 
-use std::fs;
 use std::io::{Write, stdin};
 
 use ferricl_integration_tests::{
