@@ -114,7 +114,11 @@ fn the_version_names_the_release_and_its_commit() {
         .strip_prefix(concat!("ferricl ", env!("CARGO_PKG_VERSION"), " ("))
         .unwrap()
         .trim_end_matches([')', '\n']);
-    if Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../.git")).exists() {
+    if Command::new("git")
+        .args(["ls-files", "--error-unmatch", "Cargo.toml"])
+        .output()
+        .is_ok_and(|it| it.status.success())
+    {
         assert_eq!(output(Command::new("git").args(["cat-file", "-t", commit])), "commit\n");
     } else {
         assert_eq!(commit, "commit unknown");
