@@ -93,7 +93,11 @@ HELPER float4 pixel_f(Image image, int3 at, bool checks) {
         int4 numbers = as_int4(words) >> unused_bits(format);
         bool is_unsigned = format->encoding == UNORM | format->encoding == SRGB;
         numbers &= is_unsigned ? (int)format->channel_max : -1;
-        color = __builtin_convertvector(numbers, float4) / (float)format->channel_max;
+        color = __builtin_convertvector(numbers, float4);
+        // OpenCL allows 1.5 ulp. Bytes are multiplied so that results match PoCL's and Intel's to
+        // the bit. Those two disagree on the other types.
+        bool is_byte = format->encoding == UNORM & format->channel_max == 255;
+        color = is_byte ? color * (1 / 255.0f) : color / (float)format->channel_max;
         color = is_unsigned ? color : max(color, -1.0f);
         if (RARELY(format->encoding == SRGB))
             color.xyz = from_srgb(color.xyz);

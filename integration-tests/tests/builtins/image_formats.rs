@@ -31,6 +31,22 @@ fn a_depth_is_one_float() {
     assert_eq!(volume.err(), Some(cl::CL_IMAGE_FORMAT_NOT_SUPPORTED));
 }
 
+/// These are the values of both PoCL and Intel's runtime. Half of them are one ulp from the quotient.
+#[test]
+fn every_byte_is_read_as_its_product_with_the_reciprocal_of_255() {
+    let source = "kernel void run(image1d_t im, global float *out) {
+        out[get_global_id(0)] = read_imagef(im, (int)get_global_id(0)).x;
+    }";
+    let (cl, levels) = (Cl::new(), Vec::from_iter(0..=255_u8));
+    let line = image(&cl, cl::CL_MEM_OBJECT_IMAGE1D, [cl::CL_R, cl::CL_UNORM_INT8], [256, 1, 1], &levels);
+    let expected = Vec::from_iter(levels.iter().map(|&level| f32::from(level) * (1.0 / 255.0)));
+    for options in ["", "-cl-opt-disable"] {
+        let (run, out) = (Kernel::create(&cl.build(source, options), "run").unwrap(), cl.blank::<f32>(256));
+        cl.run(&run, &[Arg::Memory(line.get()), out.arg()], &[256], &[]);
+        assert_eq!(cl.read(&out), expected, "{options}");
+    }
+}
+
 #[test]
 fn every_srgb_level_becomes_linear_and_comes_back() {
     let source = "kernel void run(image1d_t im, write_only image1d_t copy, global float4 *out) {

@@ -57,7 +57,7 @@ fn each_format_gives_its_colour_and_its_border() {
         let reads = [&*format!("{read}(im, 1)"), &format!("{read}(im, border, 2)")];
         assert_eq!(colors(&cl, "image1d_t", &image, setup, &reads), [color, [0.0, 0.0, 0.0, border_alpha]]);
     };
-    check([cl::CL_BGRA, cl::CL_UNORM_INT8], &[0, 51, 255, 102], "read_imagef", [1.0, 0.2, 0.0, 0.4], 0.0);
+    check([cl::CL_BGRA, cl::CL_UNORM_INT8], &[0, 1, 255, 2], "read_imagef", [1.0, 1.0 / 255.0, 0.0, 2.0 / 255.0], 0.0);
     check([cl::CL_RG, cl::CL_SNORM_INT8], &[0x80, 0x7f], "read_imagef", [-1.0, 1.0, 0.0, 1.0], 1.0);
     check([cl::CL_LUMINANCE, cl::CL_HALF_FLOAT], &[0, 0xc0], "read_imagef", [-2.0, -2.0, -2.0, 1.0], 1.0);
     check([cl::CL_A, cl::CL_FLOAT], &2.5_f32.to_le_bytes(), "read_imagef", [0.0, 0.0, 0.0, 2.5], 0.0);
@@ -127,7 +127,7 @@ fn writes_saturate_and_stay_inside_the_image() {
         [cl::CL_ARGB, cl::CL_UNORM_INT8],
         "write_imagef(im, at, (float4)(2, 0.2f, NAN, -1))",
         "read_imagef",
-        [1.0, 0.2, 0.0, 0.0],
+        [1.0, 51.0 * (1.0 / 255.0), 0.0, 0.0],
     );
     check(
         [cl::CL_RGBA, cl::CL_SIGNED_INT8],
