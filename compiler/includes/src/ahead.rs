@@ -1,22 +1,25 @@
-//! Guesses which files a build will ask for, so that they can go with its job and not one round trip at a time.
+//! Foresees which files a build will ask for, so that they can go with its job and not one round trip at a time.
+//!
+//! A file goes only if a directive names it, either outright or through macros that can give no other name.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use bytes::Bytes;
 use ferricl_proto::v1::{BuildJob, SourceFile};
 
-use crate::allowlist::{Allowlist, directory_of, tidy};
+use crate::allowlist::{Allowlist, directory_of, sources, tidy};
 use crate::directives::{self, Directive, Name};
+use crate::macros::Macros;
 use crate::path::as_path;
 
-/// A file that an `#if` skips is sent for nothing, so the guesses are bounded. The compiler asks for the rest.
+/// A file that an `#if` skips is sent for nothing, so what goes ahead is bounded. The compiler asks for the rest.
 const MOST_BYTES: usize = 4 << 20;
 const MOST_PATHS: usize = 2048;
 
 impl Allowlist {
-    /// Answers for the paths at which the compiler would look for the job's includes. Call it before [`Self::allows`].
+    /// Answers for the paths at which the compiler would look for the job's includes.
     ///
     /// `read` is given a path and the most bytes to read. It returns `None` for a file that is longer.
     pub fn answer_ahead(
@@ -24,39 +27,38 @@ impl Allowlist {
         job: &BuildJob,
         mut read: impl FnMut(&Path, usize) -> Option<Option<Bytes>>,
     ) -> Vec<SourceFile> {
-        let (mut texts, macros) = (VecDeque::from(self.unscanned.clone()), definitions(&job.options));
-        let (mut answers, mut absent, mut room) = (Vec::new(), BTreeSet::new(), MOST_BYTES);
+        let mut walk = Walk { open: Vec::new(), seen: BTreeSet::new(), macros: Some(Macros::of_options(&job.options)) };
+        sources(job).filter(|text| text.contains_str("include")).for_each(|text| walk.enter(PathBuf::new(), text));
+        let (mut answers, mut room) = (Vec::new(), MOST_BYTES);
         // An embedded header hides the file of its name.
-        let mut tried = BTreeSet::from_iter(job.headers.iter().map(|header| tidy(as_path(&header.path))));
-        // Files that include each other through `..` have endless paths, so each text is followed only once.
-        let mut followed = BTreeSet::new();
-        while let Some((beside, text)) = texts.pop_front() {
-            for name in names(&text, &macros) {
-                // The working directory is the first of `search`, and the last that a compiler tries.
-                let (current, named) = self.search.split_at(1);
-                let directories = name.quoted.then_some(&beside).into_iter().chain(named).chain(current);
-                for path in Vec::from_iter(directories.map(|directory| tidy(directory.join(&name.path)))) {
+        let embedded = job.headers.iter().map(|header| (tidy(as_path(&header.path)), header.contents.clone()));
+        let mut known = BTreeMap::from_iter(embedded);
+        while let Some((beside, name, is_included)) = walk.next_name() {
+            // The working directory is the first of `search`, and the last that a compiler tries.
+            let (current, named) = self.search.split_at(1);
+            let directories = name.quoted.then_some(&beside).into_iter().chain(named).chain(current);
+            for path in Vec::from_iter(directories.map(|directory| tidy(directory.join(&name.path)))) {
+                let spelling = Bytes::copy_from_slice(path.as_os_str().as_encoded_bytes());
+                if !known.contains_key(&path) {
                     if answers.len() == MOST_PATHS {
                         return answers;
                     }
-                    let spelling = Bytes::copy_from_slice(path.as_os_str().as_encoded_bytes());
-                    let is_new = tried.insert(path.clone()) && self.allows(&spelling);
-                    if let Some(contents) = is_new.then(|| read(&path, room)).flatten() {
-                        match &contents {
-                            None => _ = absent.insert(path.clone()),
-                            Some(text) => {
-                                room = room.saturating_sub(text.len());
-                                self.add(&spelling, text.clone());
-                                if followed.insert(text.clone()) {
-                                    texts.push_back((directory_of(&spelling), text.clone()));
-                                }
-                            }
-                        }
-                        answers.push(SourceFile { path: spelling, contents });
-                    }
-                    if !absent.contains(&path) {
+                    let Some(contents) = self.allows(&spelling).then(|| read(&path, room)).flatten() else {
+                        walk.macros = None;
                         break;
+                    };
+                    if let Some(text) = &contents {
+                        room = room.saturating_sub(text.len());
+                        self.add(&spelling, text.clone());
                     }
+                    known.insert(path.clone(), contents.clone());
+                    answers.push(SourceFile { path: spelling.clone(), contents });
+                }
+                if let Some(text) = &known[&path] {
+                    if is_included {
+                        walk.enter(directory_of(&spelling), text);
+                    }
+                    break;
                 }
             }
         }
@@ -64,42 +66,67 @@ impl Allowlist {
     }
 }
 
-fn names(text: &[u8], macros: &[(&[u8], &[u8])]) -> Vec<Name> {
-    let directives = if text.contains_str("include") { directives::find(text) } else { Vec::new() };
-    let each = |(_, directive)| match directive {
-        Directive::Include(name) => vec![name],
-        Directive::Computed(tokens) => Vec::from_iter(guess(tokens.as_bytes(), macros)),
-        Directive::HasInclude(_, probes) => probes.into_iter().filter_map(|probe| Some(probe.literal?.0)).collect(),
-    };
-    directives.into_iter().flat_map(each).collect()
+/// Goes through the directives in the order that the preprocessor does, but through both sides of each `#if`.
+struct Walk {
+    /// The texts that are being read, the innermost last.
+    open: Vec<Text>,
+    /// Files that include each other through `..` have endless paths, so each text is entered only once.
+    seen: BTreeSet<Bytes>,
+    /// The definitions so far. `None` once a file has been passed over, since that may define anything.
+    macros: Option<Macros>,
 }
 
-/// The names and values that `-D` options define.
-fn definitions(options: &[Bytes]) -> Vec<(&[u8], &[u8])> {
-    let (mut options, mut found) = (options.iter(), Vec::new());
-    while let Some(option) = options.next() {
-        let definition = match option.strip_prefix(b"-D") {
-            Some([]) => options.next().map(|next| &next[..]),
-            joined => joined,
-        };
-        found.extend(definition.and_then(|definition| definition.split_once_str("=")));
+struct Text {
+    directory: PathBuf,
+    lines: std::vec::IntoIter<Vec<u8>>,
+    last_line: Vec<u8>,
+    /// What is left of the names in that line's `__has_include` probes.
+    probed: Vec<Name>,
+}
+
+impl Walk {
+    fn enter(&mut self, directory: PathBuf, text: &Bytes) {
+        if self.seen.insert(text.clone()) {
+            let lines = Vec::from_iter(directives::lines(text).map(|(_, line)| line)).into_iter();
+            self.open.push(Text { directory, lines, last_line: Vec::new(), probed: Vec::new() });
+        }
     }
-    found
-}
 
-/// The name in `#include NAME` or `#include QUOTE(ROOT/file.h)`, if options define its macros and `QUOTE` only quotes.
-///
-/// With no such macro, or no extension, the words are not the whole name. They might be those of some other file.
-fn guess(tokens: &[u8], macros: &[(&[u8], &[u8])]) -> Option<Name> {
-    let innermost = tokens.rsplit_str("(").next().and_then(|rest| rest.split_str(")").next()).unwrap_or_default();
-    let is_letter = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_';
-    let value = |word: &[u8]| macros.iter().rfind(|(name, _)| *name == word).map(|(_, value)| *value);
-    let words = innermost.trim_ascii().chunk_by(|a, b| is_letter(a) == is_letter(b));
-    words.clone().find_map(value)?;
-    let text = bstr::concat(words.map(|word| value(word).unwrap_or(word)));
-    let name =
-        Name::read(&text).map_or_else(|| Name { path: PathBuf::from(as_path(&text)), quoted: true }, |(name, _)| name);
-    name.path.extension().is_some().then_some(name)
+    /// The next name, after the directory of its text, and whether it is included or only probed.
+    fn next_name(&mut self) -> Option<(PathBuf, Name, bool)> {
+        loop {
+            let text = self.open.last_mut()?;
+            if let Some(name) = text.probed.pop() {
+                return Some((text.directory.clone(), name, false));
+            }
+            let Some(line) = text.lines.next() else {
+                self.open.pop();
+                continue;
+            };
+            if let Some(macros) = self.macros.as_mut().filter(|macros| !macros.skips_default(&text.last_line, &line)) {
+                macros.note(&line);
+            }
+            let directive = directives::interpret(&line);
+            text.last_line = line;
+            let name = match directive {
+                Some(Directive::Include(name)) => Some(name),
+                Some(Directive::Computed(tokens)) => {
+                    let names = self.macros.as_ref().and_then(|macros| macros.names(&tokens, false));
+                    let names = names.filter(|names| names.len() <= 1);
+                    self.macros.take_if(|_| names.is_none());
+                    names.and_then(|mut names| names.pop_first())
+                }
+                Some(Directive::HasInclude(_, probes)) => {
+                    text.probed.extend(probes.into_iter().rev().filter_map(|probe| Some(probe.literal?.0)));
+                    None
+                }
+                None => None,
+            };
+            if let Some(name) = name {
+                return Some((text.directory.clone(), name, true));
+            }
+        }
+    }
 }
 
 #[cfg(test)]
@@ -127,17 +154,25 @@ mod tests {
         assert_eq!(found, ["a.h!", "one/a.h!", "two/a.h", "two/b.h"]);
     }
 
+    const QUOTING: &str = "-DQUOTE(x)=#x -DQ(x)=QUOTE(x)";
+
     #[test]
-    fn a_name_is_guessed_through_the_macros_of_options() {
-        let (source, files) = ("#include Q(ROOT/a.h)\n#include OTHER", [("/app/a.h", ""), ("b.h", "")]);
-        assert_eq!(answers(source, "-D ROOT=/app -DOTHER=\"b.h\"", &files), ["/app/a.h", "b.h"]);
+    fn a_name_is_followed_through_macros() {
+        let source = "#include Q(ROOT/a.h)\n#ifndef OTHER\n#define OTHER <c.h>\n#endif\n#include OTHER\n#include NEXT";
+        let files = [("/app/a.h", "#define NEXT Q(ROOT/d.h)"), ("b.h", ""), ("c.h", ""), ("/app/d.h", "")];
+        let found = answers(source, &format!("{QUOTING} -D ROOT=/app -DOTHER=\"b.h\""), &files);
+        assert_eq!(found, ["/app/a.h", "b.h", "/app/d.h"]);
     }
 
     #[test]
-    fn a_word_that_is_not_a_whole_name_sends_no_file() {
-        let files = [("HEADER", ""), ("sort", ""), ("a.h", "")];
-        let source = "#include HEADER\n#include KERNEL(sort)\n#include KERNEL(NAME)\n#include IN_LIBRARY(a.h)";
-        assert_eq!(answers(source, "-DNAME=sort", &files), [""; 0]);
+    fn a_file_that_is_named_like_a_macros_argument_is_not_sent() {
+        let files = [("HEADER", ""), ("sort.h", ""), ("lib/sort.h", ""), ("a.h", "#undef NAME\n#define NAME scan")];
+        let sent = |source| answers(source, &format!("{QUOTING} -DNAME=sort"), &files);
+        assert_eq!(sent("#include HEADER\n#include F(NAME.h)"), [""; 0]);
+        assert_eq!(sent("#define F(name) Q(lib/name)\n#include F(NAME.h)"), ["lib/sort.h"]);
+        assert_eq!(sent("#include QUOTE(NAME.h)"), ["NAME.h!"]);
+        assert_eq!(sent("#include <a.h>\n#include Q(NAME.h)"), ["a.h"]);
+        assert_eq!(sent("#include Q(__VENDOR/a.h)\n#include Q(NAME.h)"), [""; 0]);
     }
 
     #[test]

@@ -4,23 +4,31 @@
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
-use bstr::ByteSlice;
+use bstr::{BString, ByteSlice};
 use bytes::Bytes;
 use ferricl_proto::v1::BuildJob;
 use ferricl_proto::v1::build_input::Input;
 
 use crate::directives::{self, Directive, Name};
+use crate::macros::Macros;
 use crate::path::as_path;
 
 pub struct Allowlist {
     /// The working directory and the `-I` directories.
     pub(crate) search: Vec<PathBuf>,
     /// Texts that have not been scanned yet, each with its directory. Most builds ask for no file, and scan nothing.
-    pub(crate) unscanned: Vec<(PathBuf, Bytes)>,
+    unscanned: Vec<(PathBuf, Bytes)>,
     /// Every path that a directive seen so far could refer to.
     named: BTreeSet<PathBuf>,
-    /// The directories of the texts in which a macro gives a file's name.
-    computing: BTreeSet<PathBuf>,
+    macros: Macros,
+    /// The directives in which macros give the name: each one's directory and tokens.
+    computed: BTreeSet<(PathBuf, BString)>,
+    /// Every path that those could refer to, without its spaces, which each compiler puts between tokens in its own way.
+    expanded: BTreeSet<PathBuf>,
+    /// A text has been scanned since all of them were last expanded.
+    is_stale: bool,
+    /// The directories of the texts that have a directive whose names cannot be worked out.
+    unknown: BTreeSet<PathBuf>,
     /// Every text and option seen so far. A macro can build a name only out of these.
     texts: Vec<Bytes>,
 }
@@ -36,16 +44,14 @@ impl Allowlist {
                 None => {}
             }
         }
-        let sources = job.inputs.iter().filter_map(|input| match &input.input {
-            Some(Input::Source(text)) => Some((PathBuf::new(), text.clone())),
-            _ => None,
-        });
+        let sources = sources(job).map(|text| (PathBuf::new(), text.clone()));
         let headers = job.headers.iter().filter_map(|file| Some((directory_of(&file.path), file.contents.clone()?)));
         let unscanned = sources.chain(headers).collect();
         let texts = vec![bstr::join(" ", &job.options).into()];
         let objects = job.options.iter().filter(|option| ferricl_proto::ti::names_object(option));
         let named = objects.map(|path| tidy(as_path(path))).collect();
-        Self { search, unscanned, named, computing: BTreeSet::new(), texts }
+        let (macros, (computed, expanded, is_stale, unknown)) = (Macros::of_options(&job.options), Default::default());
+        Self { search, unscanned, named, macros, computed, expanded, is_stale, unknown, texts }
     }
 
     /// Adds a file that the build has read, so that the files which it includes are allowed too.
@@ -55,31 +61,56 @@ impl Allowlist {
 
     pub fn allows(&mut self, path: &[u8]) -> bool {
         while let Some((directory, text)) = self.unscanned.pop() {
-            for (_, directive) in directives::find(&text) {
-                match directive {
-                    Directive::Include(name) => self.allow(&directory, Some(name)),
-                    Directive::Computed(_) => self.allow(&directory, None),
-                    Directive::HasInclude(_, probes) => {
-                        probes.into_iter().for_each(|probe| self.allow(&directory, probe.literal.map(|it| it.0)))
-                    }
-                }
-            }
-            self.texts.push(text);
+            self.scan(&directory, text);
         }
-        let path = &tidy(as_path(path));
-        if self.named.contains(path) {
+        let (path, unspaced) = (&tidy(as_path(path)), without_spaces(as_path(path)));
+        if self.named.contains(path) || self.expanded.contains(&unspaced) {
             return true;
         }
-        let mut names = self.computing.iter().chain(&self.search).filter_map(|base| path.strip_prefix(base).ok());
-        !self.computing.is_empty() && names.any(|name| self.could_spell(name.as_os_str().as_encoded_bytes()))
+        // A later text may have defined a macro of an earlier one's directive.
+        if std::mem::take(&mut self.is_stale) {
+            self.computed.clone().iter().for_each(|(directory, tokens)| self.expand(directory, tokens));
+        }
+        let mut names = self.unknown.iter().chain(&self.search).filter_map(|base| path.strip_prefix(base).ok());
+        self.expanded.contains(&unspaced)
+            || (!self.unknown.is_empty() && names.any(|name| self.could_spell(name.as_os_str().as_encoded_bytes())))
     }
 
-    /// `name` is `None` where a macro gives it.
-    fn allow(&mut self, directory: &Path, name: Option<Name>) {
-        let bases = self.search.iter().map(PathBuf::as_path).chain([directory]);
-        match name {
-            Some(name) => self.named.extend(bases.map(|base| tidy(base.join(&name.path)))),
-            None => _ = self.computing.insert(directory.to_owned()),
+    fn scan(&mut self, directory: &Path, text: Bytes) {
+        let (mut names, mut computed) = (Vec::new(), Vec::new());
+        for (_, line) in directives::lines(&text) {
+            self.macros.note(&line);
+            match directives::interpret(&line) {
+                Some(Directive::Include(name)) => names.push(name),
+                Some(Directive::Computed(tokens)) => computed.push(tokens),
+                Some(Directive::HasInclude(_, probes)) => {
+                    for probe in probes {
+                        match probe.literal {
+                            Some((name, _)) => names.push(name),
+                            // The operand may be the macro's parameter.
+                            None if line.starts_with(b"define") => _ = self.unknown.insert(directory.to_owned()),
+                            None => computed.push(probe.operand),
+                        }
+                    }
+                }
+                None => {}
+            }
+        }
+        self.named.extend(paths(&self.search, directory, names));
+        for tokens in computed {
+            self.expand(directory, &tokens);
+            self.computed.insert((directory.to_owned(), tokens));
+        }
+        self.texts.push(text);
+        self.is_stale = true;
+    }
+
+    fn expand(&mut self, directory: &Path, tokens: &[u8]) {
+        match self.macros.names(tokens, true) {
+            Some(names) => {
+                self.expanded.extend(paths(&self.search, directory, names).iter().map(|it| without_spaces(it)))
+            }
+            None => _ = self.unknown.insert(directory.to_owned()),
         }
     }
 
@@ -90,6 +121,23 @@ impl Allowlist {
         let pasted = |word: &[u8]| written(b"##") && (1..word.len()).any(|at| seen(&word[..at]) && seen(&word[at..]));
         words(name).all(|word| seen(word) || pasted(word)) && (!name.contains_str("..") || written(b"../"))
     }
+}
+
+pub(crate) fn sources(job: &BuildJob) -> impl Iterator<Item = &Bytes> {
+    job.inputs.iter().filter_map(|input| match &input.input {
+        Some(Input::Source(text)) => Some(text),
+        _ => None,
+    })
+}
+
+/// The paths at which a text in `directory` could find these names.
+fn paths(search: &[PathBuf], directory: &Path, names: impl IntoIterator<Item = Name>) -> Vec<PathBuf> {
+    let bases = || search.iter().map(PathBuf::as_path).chain([directory]);
+    names.into_iter().flat_map(|name| bases().map(move |base| tidy(base.join(&name.path)))).collect()
+}
+
+fn without_spaces(path: &Path) -> PathBuf {
+    tidy(as_path(&path.as_os_str().as_encoded_bytes().replace(" ", "")))
 }
 
 fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
@@ -133,16 +181,28 @@ mod tests {
     }
 
     #[test]
-    fn a_macro_reaches_only_what_it_can_spell() {
-        let source = "#include QUOTE(ROOT/inc_vendor.h)";
-        assert!(allows(source, "-D ROOT=/opt/app", "/opt/app/inc_vendor.h"));
-        assert!(!allows(source, "-D ROOT=/opt/app", "/opt/app/notes.h"));
-        assert!(!allows(source, "-D ROOT=/opt/app", "/opt/app/../inc_vendor.h"));
+    fn a_macro_reaches_only_what_it_can_become() {
+        let source = "#include Q(ROOT/inc_vendor.h)\n#if __has_include(Q(b.h))\n// etc passwd app notes";
+        let options = "-DQUOTE(x)=#x -DQ(x)=QUOTE(x) -D ROOT=/opt/app";
+        assert!(allows(source, options, "/opt/app/inc_vendor.h") && allows(source, options, "b.h"));
+        for path in ["/opt/app/notes.h", "/opt/app/../inc_vendor.h", "/etc/passwd", "inc_vendor.h"] {
+            assert!(!allows(source, options, path), "{path}");
+        }
     }
 
     #[test]
-    fn words_are_joined_only_where_a_macro_pastes() {
-        assert!(allows("#define NAME(bits) <f##bits.h>\n#include NAME(32)", "", "f32.h"));
-        assert!(!allows("#define NAME(bits) <f.bits.h>\n#include NAME(32)", "", "f32.h"));
+    fn a_header_may_define_the_macro_of_an_earlier_text() {
+        let inputs = vec![BuildInput { input: Some(Input::Source("#include <a.h>\n#include NEXT".into())) }];
+        let mut allowlist = Allowlist::new(&BuildJob { inputs, ..BuildJob::default() });
+        assert!(allowlist.allows(b"a.h") && !allowlist.allows(b"b.h"));
+        allowlist.add(b"a.h", "#define NEXT < b.h >".into());
+        assert!(allowlist.allows(b"b.h") && allowlist.allows(b" b.h "));
+    }
+
+    #[test]
+    fn a_name_that_depends_on_the_compiler_must_be_made_of_the_sources_words() {
+        let source = "#define NAME(bits) <f##bits.h>\n#include NAME(PICK(__ENDIAN_LITTLE__, 32))\n#include __FILE__";
+        assert!(allows(source, "", "f32.h") && !allows(source, "", "f64.h"));
+        assert!(!allows("#define NAME(bits) <f.bits.h>\n#include NAME(__X) // 32", "", "f32.h"));
     }
 }

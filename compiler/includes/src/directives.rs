@@ -3,13 +3,14 @@
 use std::ops::Range;
 use std::path::PathBuf;
 
-use bstr::ByteSlice;
+use bstr::{BString, ByteSlice};
 
 use crate::path::as_path;
 
 const HAS_INCLUDE: &str = "__has_include";
+const MOST_OPERAND_BYTES: usize = 4096;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Name {
     pub path: PathBuf,
     /// A quoted name is first looked for in the directory of the file that includes it.
@@ -20,7 +21,7 @@ pub struct Name {
 pub enum Directive {
     Include(Name),
     /// An `#include` of whatever these tokens expand to.
-    Computed(String),
+    Computed(BString),
     /// An `#if`, `#elif` or `#define` that uses `__has_include`: its text after the `#`, and each use.
     HasInclude(Vec<u8>, Vec<Probe>),
 }
@@ -31,6 +32,8 @@ pub struct Probe {
     /// The file, and the bytes of the directive's text that the probe takes up. `None` if a macro gives the name.
     pub literal: Option<(Name, Range<usize>)>,
     pub is_next: bool,
+    /// What is between its brackets.
+    pub operand: BString,
 }
 
 impl Name {
@@ -43,21 +46,23 @@ impl Name {
     }
 }
 
-/// Returns each directive with its position, from the `#` to the end of its last line.
+/// Returns each directive that names a file, with its position.
 pub fn find(text: &[u8]) -> Vec<(Range<usize>, Directive)> {
-    let (mut reader, mut found, mut line) = (Reader { text, at: 0 }, Vec::new(), Vec::new());
+    lines(text).filter_map(|(range, line)| Some((range, interpret(&line)?))).collect()
+}
+
+/// Every directive's position, from the `#` to the end of its last line, and its text after the `#`.
+pub(crate) fn lines(text: &[u8]) -> impl Iterator<Item = (Range<usize>, Vec<u8>)> {
+    let (mut reader, mut line) = (Reader { text, at: 0 }, Vec::new());
     reader.skip("\u{feff}".as_bytes());
-    while reader.peek().is_some() {
-        while reader.skip_comment() || reader.take_if(|byte| matches!(byte, b' ' | b'\t' | 0xb | 0xc)).is_some() {}
-        let start = reader.at;
-        let is_directive = reader.skip(b"#") || reader.skip(b"%:") || reader.skip(b"??=");
-        reader.read_line(&mut line, is_directive);
-        if is_directive && let Some(directive) = interpret(line.trim_ascii()) {
-            found.push((start..reader.at, directive));
+    std::iter::from_fn(move || {
+        while reader.peek().is_some() {
+            if let Some(range) = reader.next_line(&mut line) {
+                return Some((range, line.trim_ascii().to_vec()));
+            }
         }
-        reader.take_if(|_| true);
-    }
-    found
+        None
+    })
 }
 
 /// Blanks the lines that mean nothing to the preprocessor. The others keep their numbers.
@@ -65,23 +70,19 @@ pub fn without_code(text: &[u8]) -> Vec<u8> {
     let (mut reader, mut kept, mut line) = (Reader { text, at: 0 }, Vec::new(), Vec::new());
     while reader.peek().is_some() {
         let from = reader.at;
-        while reader.skip_comment() || reader.take_if(|byte| matches!(byte, b' ' | b'\t' | 0xb | 0xc)).is_some() {}
-        let is_directive = reader.skip(b"#") || reader.skip(b"%:") || reader.skip(b"??=");
-        reader.read_line(&mut line, is_directive);
-        reader.take_if(|_| true);
-        let is_kept = is_directive || line.contains_str("_Pragma");
+        let is_kept = reader.next_line(&mut line).is_some() || line.contains_str("_Pragma");
         kept.extend(text[from..reader.at].iter().filter(|byte| is_kept || matches!(byte, b'\n' | b'\r')));
     }
     kept
 }
 
-fn interpret(line: &[u8]) -> Option<Directive> {
+pub(crate) fn interpret(line: &[u8]) -> Option<Directive> {
     let (keyword, operand) =
         line.split_at(line.iter().position(|&byte| !byte.is_ascii_alphanumeric() && byte != b'_')?);
     match keyword {
         b"include" | b"include_next" | b"import" => Some(match Name::read(operand) {
             Some((name, _)) => Directive::Include(name),
-            None => Directive::Computed(operand.trim_ascii().to_str_lossy().into()),
+            None => Directive::Computed(operand.trim_ascii().into()),
         }),
         b"if" | b"elif" | b"define" => {
             let probes = Vec::from_iter(line.find_iter(HAS_INCLUDE).filter_map(|start| probe(line, start)));
@@ -96,7 +97,13 @@ fn probe(line: &[u8], start: usize) -> Option<Probe> {
     let operand = after.strip_prefix(b"_next").unwrap_or(after).trim_ascii_start().strip_prefix(b"(")?;
     let literal = Name::read(operand)
         .and_then(|(name, rest)| Some((name, start..line.len() - rest.trim_ascii_start().strip_prefix(b")")?.len())));
-    Some(Probe { literal, is_next: after.starts_with(b"_next") })
+    let mut depth = 1;
+    let is_inside = |byte: &&u8| {
+        depth += i32::from(**byte == b'(') - i32::from(**byte == b')');
+        depth > 0
+    };
+    let operand = operand.iter().take(MOST_OPERAND_BYTES).take_while(is_inside).copied().collect();
+    Some(Probe { literal, is_next: after.starts_with(b"_next"), operand })
 }
 
 /// Reads a text as the preprocessor does: a backslash at the end of a line joins it to the next.
@@ -149,6 +156,17 @@ impl<'a> Reader<'a> {
             return false;
         }
         true
+    }
+
+    /// Moves past a line, and returns its position if it is a directive.
+    fn next_line(&mut self, line: &mut Vec<u8>) -> Option<Range<usize>> {
+        while self.skip_comment() || self.take_if(|byte| matches!(byte, b' ' | b'\t' | 0xb | 0xc)).is_some() {}
+        let start = self.at;
+        let is_directive = self.skip(b"#") || self.skip(b"%:") || self.skip(b"??=");
+        self.read_line(line, is_directive);
+        let range = start..self.at;
+        self.take_if(|_| true);
+        is_directive.then_some(range)
     }
 
     /// Puts the rest of the line in `line`, with a space for each comment.
@@ -221,10 +239,10 @@ mod tests {
 
     #[test]
     fn each_probe_of_a_condition_is_found() {
-        let line = "if defined(__has_include) && __has_include( <a.h> ) + __has_include_next(NAME)";
+        let line = "if defined(__has_include) && __has_include( <a.h> ) + __has_include_next(F(NAME))";
         let probes = vec![
-            Probe { literal: Some((name("a.h", false), 29..51)), is_next: false },
-            Probe { literal: None, is_next: true },
+            Probe { literal: Some((name("a.h", false), 29..51)), is_next: false, operand: " <a.h> ".into() },
+            Probe { literal: None, is_next: true, operand: "F(NAME)".into() },
         ];
         assert_eq!(directives(&format!("#{line}")), [Directive::HasInclude(line.into(), probes)]);
     }

@@ -1,4 +1,4 @@
-//! Finds the files that a source includes, without running a preprocessor or opening a file.
+//! Finds the files that a source includes, without running a compiler or opening a file.
 //!
 //! The client uses the [`Allowlist`] to decide which of its files a server may read, and which to send ahead.
 //! The pass-through agent uses
@@ -9,6 +9,7 @@
 mod ahead;
 mod allowlist;
 pub mod directives;
+mod macros;
 mod path;
 
 pub use allowlist::Allowlist;

@@ -122,7 +122,7 @@ impl<'a> Gatherer<'a> {
                             .into()
                     }
                     _ if asking => String::new(),
-                    _ => format!("#error \"`{}` does not name a file to include\"", printable(tokens.as_bytes())),
+                    _ => format!("#error \"`{}` does not name a file to include\"", printable(tokens)),
                 };
                 let (text, offset) = position;
                 // The marker is split in two, so that it does not also appear in the source line that the log quotes.
