@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use blake3::Hash;
 
@@ -11,6 +11,8 @@ use super::file::{Extent, SealedFile, space_for};
 /// A content lasts for as long as the index or any session holds it.
 pub struct Entry {
     pub extent: Extent,
+    /// How many sessions hold it. It changes only under the lock of `Holds`.
+    pub sessions: AtomicUsize,
     last_use: AtomicU64,
 }
 
@@ -24,7 +26,7 @@ pub fn tick() -> u64 {
 
 impl Entry {
     pub fn new(extent: Extent) -> Arc<Self> {
-        Arc::new(Self { extent, last_use: tick().into() })
+        Arc::new(Self { extent, sessions: 0.into(), last_use: tick().into() })
     }
 
     pub fn touch(&self) {
@@ -58,6 +60,10 @@ impl Index {
         self.owners.values().map(|owned| owned.space).sum()
     }
 
+    fn space_of(&self, owner: &str) -> u64 {
+        self.owners.get(owner).map_or(0, |owned| owned.space)
+    }
+
     pub fn insert(&mut self, owner: &str, hash: Hash, entry: Arc<Entry>) {
         self.remove(owner, &hash);
         let owned = self.owners.entry(owner.to_owned()).or_default();
@@ -77,7 +83,7 @@ impl Index {
     ///
     /// Nothing here depends on what anyone else's contents are, so all that it can reveal is how much they have.
     pub fn allocate(&mut self, owner: &str, size: usize) -> Option<Extent> {
-        let own = self.owners.get(owner).map_or(0, |owned| owned.space) + space_for(size);
+        let own = self.space_of(owner) + space_for(size);
         loop {
             if let Some(extent) = self.file.as_ref()?.allocate(size) {
                 return Some(extent);
@@ -92,9 +98,11 @@ impl Index {
         }
     }
 
-    /// Removes the oldest contents of `owner`'s that have not been used `since`, until `wanted` bytes will be free.
-    pub fn make_room(&mut self, owner: &str, since: u64, wanted: u64) {
-        let mut missing = wanted.saturating_sub(self.file.as_ref().map_or(u64::MAX, |file| file.free_bytes()));
+    /// Removes the oldest contents of `owner`'s that have not been used `since`, until `wanted` bytes will be free,
+    /// both in the file and in the `allowance` of a session.
+    pub fn make_room(&mut self, owner: &str, since: u64, wanted: u64, allowance: u64) {
+        let allowed = allowance.saturating_sub(self.space_of(owner));
+        let mut missing = wanted.saturating_sub(self.file.as_ref().map_or(0, |file| file.free_bytes()).min(allowed));
         let entries = self.entries(owner).filter(|_| missing > 0).into_iter().flatten();
         let mut unused = Vec::from_iter(entries.map(|(hash, entry)| (entry.last_use(), *hash, entry.extent.size)));
         unused.sort_unstable_by_key(|(last_use, ..)| *last_use);

@@ -4,6 +4,7 @@
 //! whatever is evicted meanwhile, so a hash from the client never misses. Users share the room and nothing else.
 
 mod file;
+mod holds;
 mod index;
 #[cfg(test)]
 mod tests;
@@ -21,6 +22,7 @@ use tokio::sync::Semaphore;
 use tokio::task::{JoinHandle, spawn_blocking};
 
 use self::file::{SealedFile, space_for};
+use self::holds::Holds;
 use self::index::{Entries, Entry, Index};
 use crate::log::Throttle;
 use crate::sharing::Budget;
@@ -42,6 +44,8 @@ pub struct Uploads {
     /// The directory and the limit. With none, nothing is kept.
     place: Mutex<Option<(PathBuf, u64)>>,
     index: Mutex<Index>,
+    /// It outlasts the index, as sessions may.
+    holds: Mutex<Holds>,
     budget: Budget,
     queued: Arc<Semaphore>,
     /// The thread that hashes and writes contents.
@@ -51,12 +55,13 @@ pub struct Uploads {
 
 impl Uploads {
     pub fn new(budget: Budget) -> Self {
-        let (place, index, writer, failures) = Default::default();
-        Self { place, index, budget, queued: Arc::new(Semaphore::new(QUEUED_BYTES)), writer, failures }
+        let (place, index, holds, writer, failures) = Default::default();
+        Self { place, index, holds, budget, queued: Arc::new(Semaphore::new(QUEUED_BYTES)), writer, failures }
     }
 
     /// A change empties it. A limit of zero turns it off.
     pub fn configure(&self, dir: PathBuf, limit: u64) {
+        self.holds.lock().limit = limit;
         let place = (limit > 0).then_some((dir, limit));
         if std::mem::replace(&mut *self.place.lock(), place.clone()) != place {
             self.clear();
@@ -87,9 +92,9 @@ impl Uploads {
     pub fn lease(self: &Arc<Self>, owner: String) -> Lease {
         let mut entries = Vec::from_iter(self.index.lock().entries(&owner).cloned().unwrap_or_default());
         entries.sort_by_cached_key(|(_, entry)| Reverse(entry.last_use()));
-        let mut pins = Pins::default();
-        entries.into_iter().for_each(|(hash, entry)| pins.add(hash, entry));
-        Lease(Arc::new(Holder { uploads: Arc::clone(self), owner, start: index::tick(), pins: pins.into() }))
+        let holder = Holder { uploads: Arc::clone(self), owner, start: index::tick(), pins: Mutex::default() };
+        entries.into_iter().for_each(|(hash, entry)| holder.pin(hash, entry));
+        Lease(Arc::new(holder))
     }
 
     fn off_thread(&self, job: Job) {
@@ -146,14 +151,6 @@ struct Pins {
     is_link_fast: bool,
 }
 
-impl Pins {
-    fn add(&mut self, hash: Hash, entry: Arc<Entry>) {
-        if self.entries.len() < MOST_KEPT && self.entries.insert(hash, entry).is_none() {
-            self.news.extend(hash_prefix(&hash));
-        }
-    }
-}
-
 pub enum Fetch {
     Ready(Bytes),
     Reading(JoinHandle<io::Result<Bytes>>),
@@ -204,36 +201,47 @@ impl Lease {
 }
 
 impl Holder {
+    fn pin(&self, hash: Hash, entry: Arc<Entry>) {
+        let mut pins = self.pins.lock();
+        let is_wanted = pins.entries.len() < MOST_KEPT && !pins.entries.contains_key(&hash);
+        if is_wanted && self.uploads.holds.lock().take(&self.owner, &entry) {
+            pins.entries.insert(hash, entry);
+            pins.news.extend(hash_prefix(&hash));
+        }
+    }
+
     fn store(&self, content: Vec<u8>) {
         let (hash, space) = (blake3::hash(&content), space_for(content.len()));
         let known = self.uploads.index.lock().entries(&self.owner).and_then(|entries| entries.get(&hash).cloned());
         if let Some(entry) = known {
             entry.touch();
-            return self.pins.lock().add(hash, entry);
+            return self.pin(hash, entry);
         }
-        let has_room = self.pins.lock().entries.len() < MOST_KEPT;
+        let is_full = self.pins.lock().entries.len() >= MOST_KEPT;
+        let has_room = !is_full && self.uploads.holds.lock().has_room(&self.owner, space);
         let stored = if has_room { self.uploads.store(&self.owner, hash, content) } else { Ok(None) };
         if let Some(error) = stored.as_ref().err().filter(|_| self.uploads.failures.allows()) {
             tracing::info!(%error, "cannot keep an upload");
         }
-        let mut pins = self.pins.lock();
-        pins.wanted += space;
+        self.pins.lock().wanted += space;
         if let Ok(Some(entry)) = stored {
-            pins.added.push(hash);
-            pins.add(hash, entry);
+            self.pins.lock().added.push(hash);
+            self.pin(hash, entry);
         }
     }
 }
 
-/// A session holds all of its user's contents, so they are evicted only now, to leave the next session as much room as
+/// A session holds all that it may of its user's contents, so they are evicted only now, to leave the next session as much room as
 /// this one wanted.
 impl Drop for Holder {
     fn drop(&mut self) {
-        let (Pins { added, wanted, is_link_fast, .. }, mut index) = (self.pins.get_mut(), self.uploads.index.lock());
+        let Pins { entries, added, wanted, is_link_fast, .. } = self.pins.get_mut();
+        let (mut holds, mut index) = (self.uploads.holds.lock(), self.uploads.index.lock());
+        entries.values().for_each(|entry| holds.release(&self.owner, entry));
         if *is_link_fast && *wanted <= TRIAL_BYTES {
             added.iter().for_each(|hash| index.remove(&self.owner, hash));
         } else {
-            index.make_room(&self.owner, self.start, *wanted);
+            index.make_room(&self.owner, self.start, *wanted, holds.allowance(&self.owner));
         }
     }
 }

@@ -41,7 +41,7 @@ fn a_user_sees_only_its_own_contents_and_needs_their_whole_hashes() {
 
 #[test]
 fn nothing_is_taken_from_an_open_session() {
-    let (uploads, _dir) = with_room_for(4);
+    let (uploads, _dir) = with_room_for(6);
     let open = session(&uploads, "a", 0..4);
     drop([session(&uploads, "a", 4..8), session(&uploads, "b", 8..12)]);
     uploads.clear();
@@ -61,9 +61,19 @@ fn a_full_cache_turns_to_what_is_used_now() {
 #[test]
 fn a_user_takes_room_only_from_one_who_has_more() {
     let (uploads, _dir) = with_room_for(6);
-    drop(session(&uploads, "a", 0..6));
-    drop(session(&uploads, "b", 10..20));
-    assert_eq!([held(&session(&uploads, "a", [])), held(&session(&uploads, "b", []))], [[3, 4, 5], [10, 11, 12]]);
+    drop(session(&uploads, "a", 0..4));
+    drop(session(&uploads, "b", 10..14));
+    assert_eq!(["a", "b"].map(|owner| held(&session(&uploads, owner, []))), [[1, 2, 3], [10, 11, 12]]);
+}
+
+#[test]
+fn sessions_that_stay_open_leave_room_for_other_users() {
+    let (uploads, _dir) = with_room_for(16);
+    let idle = session(&uploads, "a", 0..20);
+    // Each of these makes room for the next, which would then hold other contents than `idle` does.
+    (0..2).for_each(|_| drop(session(&uploads, "a", 12..20)));
+    let (_also_idle, other) = (session(&uploads, "a", 12..20), session(&uploads, "b", 0..20));
+    assert_eq!((held(&idle), held(&other)), (Vec::from_iter(0..12), vec![0, 1, 2]));
 }
 
 #[test]
