@@ -120,6 +120,11 @@ pub trait Backend: Sized {
         None
     }
 
+    /// Whether a job is waiting to be taken.
+    fn has_waiting_jobs(&self) -> bool {
+        false
+    }
+
     /// Whether [`poll`](Self::poll) has yet to see the end of some job that was taken.
     fn has_lent_jobs(&self) -> bool {
         false

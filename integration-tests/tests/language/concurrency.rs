@@ -9,7 +9,7 @@ use ferricl_integration_tests::opencl3::command_queue::{
 use ferricl_integration_tests::opencl3::context::Context;
 use ferricl_integration_tests::opencl3::event::Event;
 use ferricl_integration_tests::opencl3::kernel::Kernel;
-use ferricl_integration_tests::opencl3::types::CL_BLOCKING;
+use ferricl_integration_tests::opencl3::types::{CL_BLOCKING, CL_NON_BLOCKING};
 use ferricl_integration_tests::{Arg, Buffer, Cl, another_client, eventually, role};
 
 /// It sets word `own`, and then waits for word `other`.
@@ -59,6 +59,30 @@ fn transfers_and_launches_pass_another_queues_kernel_even_on_a_queue_made_later(
     assert!(long.command_execution_status().unwrap().0 > 0 && behind.command_execution_status().unwrap().0 > 0);
     set_word(&other, &mut words, 1);
     assert_eq!(cl.read(&words), [1; 4]);
+}
+
+/// It has a session of its own, which has only one queue at first.
+#[test]
+fn a_queue_made_later_passes_a_write_that_waits_for_a_kernel() {
+    if role().is_none() {
+        return another_client("alone").expect_success();
+    }
+    let (cl, sevens) = (Cl::new(), vec![7; 1 << 20]);
+    let meet = cl.kernel(MEET, "meet");
+    // The first launch waits for its machine code, and the second does not.
+    for _ in 0..2 {
+        let (mut words, mut target) = (cl.buffer(&[0; 2]), cl.blank::<i32>(sevens.len()));
+        launch(&cl.queue, &meet, &words, [0, 1]);
+        // A write of under half of a buffer goes through the stream, on one machine too.
+        let part = &sevens[..sevens.len() / 4];
+        // SAFETY: the read below ends before the sevens do.
+        unsafe { cl.queue.enqueue_write_buffer(&mut target.memory, CL_NON_BLOCKING, 0, part, &[]) }.unwrap();
+        cl.queue.flush().unwrap();
+        // A new queue's commands could otherwise pass the write's bytes within the library.
+        std::thread::sleep(std::time::Duration::from_millis(100));
+        set_word(&queue(&cl.context, 0), &mut words, 1);
+        assert!(cl.read(&target).starts_with(part));
+    }
 }
 
 #[test]

@@ -42,6 +42,10 @@ impl Jobs {
         self.waiting.pop_front().inspect(|_| self.lent += 1)
     }
 
+    pub fn has_waiting(&self) -> bool {
+        !self.waiting.is_empty()
+    }
+
     pub fn has_lent(&self) -> bool {
         self.lent > 0
     }

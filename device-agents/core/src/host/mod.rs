@@ -199,6 +199,10 @@ impl<E: Executor> Backend for HostMemory<E> {
         self.jobs.take()
     }
 
+    fn has_waiting_jobs(&self) -> bool {
+        self.jobs.has_waiting()
+    }
+
     fn has_lent_jobs(&self) -> bool {
         self.jobs.has_lent()
     }

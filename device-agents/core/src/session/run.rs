@@ -294,8 +294,12 @@ impl<B: Backend> Runner<B> {
     /// Takes the next bytes of a write. If the session `is_serial`, no later command could pass the write.
     pub fn receive(&mut self, event: u64, mut payload: Payload<'_>, is_serial: bool) -> Result<(), Fatal> {
         // A write that waits behind a long read or a compilation will soon start, so its bytes can wait in the network.
-        // So can those of one behind a kernel, unless that would hold up other queues.
-        while (!self.reads.is_empty() || !self.compiling.is_empty() || is_serial && self.running > 0)
+        // So can those of one behind a kernel, unless that would hold up other queues. The session goes on beside a job only
+        // once the job has proved long, and then the program may have made a second queue that the job itself waits for.
+        let has_jobs = |backend: &B| backend.has_waiting_jobs() || backend.has_lent_jobs();
+        while (!self.reads.is_empty()
+            || !self.compiling.is_empty()
+            || is_serial && self.running > 0 && !has_jobs(&self.backend))
             && matches!(self.writes.get(&event), Some((_, None)))
         {
             self.advance(Wait::ForWork)?;
