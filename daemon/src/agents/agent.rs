@@ -31,6 +31,7 @@ impl Agent {
             config: if config.tables.contains_key(name) { config.text.clone() } else { String::new() },
             config_dir: config.path.parent().map(bytes).unwrap_or_default(),
             state_dir: choice.state_dir.as_deref().map(bytes).unwrap_or_default(),
+            secrets: choice.secrets().iter().map(|path| bytes(path)).collect(),
             list_devices,
             self_test: choice.is_server,
         };

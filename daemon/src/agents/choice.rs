@@ -15,6 +15,8 @@ pub struct Choice {
     pub implied: Vec<AgentName>,
     pub config: ConfigText,
     pub state_dir: Option<PathBuf>,
+    /// The operator's own, if there is one.
+    pub tls_key: Option<PathBuf>,
     /// A server tests its devices as they start, and keeps their ids. A private daemon does neither.
     pub is_server: bool,
 }
@@ -31,7 +33,7 @@ pub struct ConfigText {
 impl Choice {
     pub fn for_server(named: Vec<AgentName>, config: ConfigText, state_dir: PathBuf) -> Self {
         let implied = AgentName::defaults().filter(|_| named.is_empty()).collect();
-        Self { named, implied, config, state_dir: Some(state_dir), is_server: true }
+        Self { named, implied, config, state_dir: Some(state_dir), tls_key: None, is_server: true }
     }
 
     /// For a private daemon, whose program wants these devices, as `--device` lists them. If a kind is unknown, or its
@@ -48,6 +50,13 @@ impl Choice {
             }
         }
         choice
+    }
+
+    /// What no client may read. The state's key and tokens may be links to somewhere else.
+    pub fn secrets(&self) -> Vec<PathBuf> {
+        let state = self.state_dir.iter().flat_map(|dir| [dir.clone(), dir.join("tls/key.pem"), dir.join("tokens")]);
+        let all = state.chain(self.tls_key.clone()).chain([self.config.path.clone()]);
+        all.filter_map(|path| std::path::absolute(path).ok()).collect()
     }
 
     /// Each once, with the default ones first.

@@ -41,6 +41,10 @@ impl Key {
     pub fn then(self, next: &[u8]) -> Self {
         Self(Hasher::new_keyed(self.0.as_bytes()).update(next).finalize())
     }
+
+    pub fn as_bytes(&self) -> &[u8; blake3::OUT_LEN] {
+        self.0.as_bytes()
+    }
 }
 
 #[derive(Default)]

@@ -1,13 +1,12 @@
 //! What a compiler's results depend on, apart from their jobs. It starts every key of the cache.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::{fs, io};
 
 use ferricl_abi::precompiled::TARGET_VARIABLE;
+use ferricl_ipc::libraries;
 
 use super::cache::Key;
 use crate::host::child::Program;
@@ -16,11 +15,8 @@ const CPU_FIELDS: [&str; 7] = ["vendor_id", "cpu family", "model", "flags", "CPU
 
 /// ferricl's compiler depends on LLVM's libraries, by whatever path it finds them, and reads only one variable.
 pub fn of_own(program: &Program) -> io::Result<Key> {
-    // As for `ldd`, this variable has the dynamic linker list the libraries, and run nothing.
-    let mut command = Command::new(&program.path);
-    command.env_clear().envs(&program.variables).env("LD_TRACE_LOADED_OBJECTS", "1").stdin(Stdio::null());
-    let listing = command.output()?.stdout;
-    let libraries = llvm_libraries(&listing).map(|path| version_of(path).ok());
+    let linked = libraries::linked(Command::new(&program.path).env_clear().envs(&program.variables))?;
+    let libraries = linked.iter().filter(|path| is_llvms(path)).map(|path| version_of(path).ok());
     let settings = (Vec::from_iter(libraries), program.variables.get(TARGET_VARIABLE));
     Ok(of_program(program)?.then(format!("{settings:?}").as_bytes()))
 }
@@ -42,11 +38,7 @@ fn version_of(file: &Path) -> io::Result<(u64, i64, i64)> {
     fs::metadata(file).map(|file| (file.len(), file.mtime(), file.mtime_nsec()))
 }
 
-/// Reads lines such as `libLLVM.so.22.1 => /lib/libLLVM.so.22.1 (0x7f00)`.
-fn llvm_libraries(listing: &[u8]) -> impl Iterator<Item = &Path> {
-    let lines = listing.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
-    lines.filter(|line| line.starts_with(b"libLLVM") || line.starts_with(b"libclang")).filter_map(|line| {
-        let path_and_address = line.splitn(3, |&byte| byte == b' ').nth(2)?;
-        Some(Path::new(OsStr::from_bytes(path_and_address.rsplitn(2, |&byte| byte == b' ').nth(1)?)))
-    })
+fn is_llvms(library: &Path) -> bool {
+    let name = library.file_name().unwrap_or_default().as_encoded_bytes();
+    name.starts_with(b"libLLVM") || name.starts_with(b"libclang")
 }

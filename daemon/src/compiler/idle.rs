@@ -1,8 +1,8 @@
 //! Keeps a compiler's process for a moment after its job, for the same user's next one. A new process would first have
 //! to fault in LLVM's pages, which takes about as long as a small job does, or to open a device, which takes far longer.
 //!
-//! A hostile source might take control of its process, and change later results. So a process serves only one user, and
-//! none is kept for a user that stands for several clients who need not trust each other.
+//! A hostile source might take control of its process, and change later results. So a process serves only one user. Where
+//! a user stands for several clients who need not trust each other, only a vendor's compiler is kept, for one connection.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -29,6 +29,12 @@ const VENDORS: Terms = Terms { idle_limit: Duration::from_secs(30), most_retaine
 /// The pages that a process has copied from its zygote, which Linux does not report as growth.
 const COPIED_BYTES: u64 = 8 << 20;
 
+/// The most processes that are kept for one user's strangers together. Each may hold some of a GPU's memory.
+const MOST_FOR_STRANGERS: usize = 8;
+
+/// How often an idle process looks whether its connection has closed.
+const CLOSING_INTERVAL: Duration = Duration::from_millis(500);
+
 #[derive(Default)]
 pub struct IdleProcesses(Arc<Mutex<Vec<Idle>>>);
 
@@ -53,15 +59,24 @@ impl IdleProcesses {
         let Some(bytes) = process.retained_bytes().map(|bytes| bytes + COPIED_BYTES) else { return };
         let terms = if process.is_forked() { FORKED } else { VENDORS };
         let is_cheap = bytes <= terms.most_retained_bytes.min(budget.free() / terms.least_slack);
-        if !is_cheap || !was_running || meter.user.is_shared() {
+        let is_private = !meter.user.is_shared() || meter.owner.stranger.is_some();
+        if !is_cheap || !was_running || !is_private || process.history.is_full() {
             return;
         }
         let (_memory, until, all) = (budget.account(None), Instant::now() + terms.idle_limit, Arc::downgrade(&self.0));
         _memory.note(|holding| holding.granted = bytes);
-        self.0.lock().push(Idle { process, owner: meter.owner.clone(), until, _memory });
+        let (mut kept, owner) = (self.0.lock(), meter.owner.clone());
+        let is_same_users = |idle: &Idle| idle.owner.user == owner.user;
+        if owner.stranger.is_some() && kept.iter().filter(|idle| is_same_users(idle)).count() >= MOST_FOR_STRANGERS {
+            drop(kept.iter().position(is_same_users).map(|oldest| kept.remove(oldest)));
+        }
+        kept.push(Idle { process, owner: owner.clone(), until, _memory });
         tokio::spawn(async move {
-            sleep_until(until).await;
-            all.upgrade().inspect(|all| all.lock().retain(|idle| idle.until > until));
+            while owner.may_return() && Instant::now() < until {
+                sleep_until(until.min(Instant::now() + CLOSING_INTERVAL)).await;
+            }
+            let is_wanted = |idle: &Idle| idle.until > Instant::now() && idle.owner.may_return();
+            all.upgrade().inspect(|all| all.lock().retain(is_wanted));
         });
     }
 }

@@ -11,6 +11,7 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
+use super::strangers::Connection;
 use crate::auth::{Caller, User};
 use crate::host::process::{Resident, Stat};
 use crate::sharing::{Account, Holding, Registration, Registry, Work};
@@ -39,8 +40,16 @@ pub struct Requester<'a> {
 /// Whom a process works for, and under what limit of memory. A process cannot raise that limit again.
 #[derive(Clone, PartialEq)]
 pub struct Owner {
-    user: String,
+    pub user: String,
+    /// Set if the user stands for several clients, and the process is kept for this one of them.
+    pub stranger: Option<Connection>,
     pub memory_bytes: u64,
+}
+
+impl Owner {
+    pub fn may_return(&self) -> bool {
+        self.stranger.as_ref().is_none_or(Connection::is_open)
+    }
 }
 
 /// Each error is a reason for a person to read.
@@ -74,7 +83,7 @@ impl<'a> Meter<'a> {
         let (registration, ended) =
             registry.add(status, Work::Build { session: session.map(str::to_owned) }, account.clone());
         let (registration, (spent, cpu_time)) = (Arc::new(registration), Default::default());
-        let owner = Owner { user: user.name.clone(), memory_bytes: user.limits().build_memory_bytes };
+        let owner = Owner { user: user.name.clone(), stranger: None, memory_bytes: user.limits().build_memory_bytes };
         (Self { user, owner, registry, account, registration, process: None, spent, cpu_time }, ended)
     }
 

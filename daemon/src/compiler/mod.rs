@@ -12,6 +12,7 @@ mod idle;
 mod meter;
 mod precompiled;
 mod process;
+mod strangers;
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -38,6 +39,7 @@ use self::meter::Meter;
 pub use self::meter::Requester;
 pub use self::precompiled::failed_build;
 use self::process::{Process, ProcessSource, Reply, Task, Zygote};
+use self::strangers::{Connection, History, Strangers};
 use crate::auth::User;
 use crate::host::child::Program;
 use crate::host::paths;
@@ -58,6 +60,8 @@ pub struct Compiler {
     /// Or the reason why there is no compiler.
     processes: Result<Mutex<ProcessSource>, String>,
     idle: IdleProcesses,
+    /// Only for a compiler that is slow to start. With none, each of a stranger's jobs gets a new process.
+    strangers: Option<Strangers>,
     cache: Arc<Cache>,
     /// Everything but the job that a result depends on.
     identity: Key,
@@ -77,14 +81,15 @@ impl Compiler {
             tracing::warn!("serving without the compiler: {error:#}");
             (Key::new(b"no compiler"), Err(format!("the server has no compiler for this device: {error:#}")))
         });
-        Self { processes, idle: IdleProcesses::default(), cache, identity, cores: Cores::new() }
+        Self { processes, idle: IdleProcesses::default(), strangers: None, cache, identity, cores: Cores::new() }
     }
 
     /// An agent's own compiler, such as a vendor's. `version` tells it from every other driver, release and device.
     pub fn of_agent(program: Program, version: &str, cache: Arc<Cache>) -> std::io::Result<Self> {
         let identity = identity::of_agent(&program, version)?;
         let processes = Ok(ProcessSource::new(program, None).into());
-        Ok(Self { processes, idle: IdleProcesses::default(), cache, identity, cores: Cores::new() })
+        let strangers = Some(Strangers::default());
+        Ok(Self { processes, idle: IdleProcesses::default(), strangers, cache, identity, cores: Cores::new() })
     }
 
     fn new_process(&self) -> Result<Process, String> {
@@ -93,9 +98,9 @@ impl Compiler {
 
     /// Gives a job to a process, and waits for the first answer. An idle or spare process may have been killed, and the
     /// job then goes to the next.
-    async fn begin(&self, task: Task, meter: &mut Meter<'_>) -> Result<(Process, Reply), String> {
+    async fn begin(&self, task: Task, may_reuse: bool, meter: &mut Meter<'_>) -> Result<(Process, Reply), String> {
         meter.admit().await?;
-        let (mut idle, mut retries) = (self.idle.take(&meter.owner), 1);
+        let (mut idle, mut retries) = (may_reuse.then(|| self.idle.take(&meter.owner)).flatten(), 1);
         retries += usize::from(idle.is_some());
         loop {
             let mut process = idle.take().map_or_else(|| self.new_process(), Ok)?;
@@ -134,7 +139,7 @@ impl Compiler {
                 let abandoned = meter.abandoned();
                 let generate = async {
                     let _core = self.cores.acquire(&meter.user.name).await;
-                    let (process, reply) = self.begin(Task::Code(request.clone()), &mut meter).await?;
+                    let (process, reply) = self.begin(Task::Code(request.clone()), true, &mut meter).await?;
                     let Reply::Code(answer) = reply else { return Err(OUT_OF_TURN.to_owned()) };
                     self.idle.keep(process, &mut meter);
                     Ok(answer)
@@ -170,17 +175,24 @@ impl Compiler {
         }
         let key = self.key_of(&requester.caller.user).then(b"build").then(&job.encode_to_vec());
         let (mut meter, ended) = Meter::new(requester, "");
+        let is_stranger = self.strangers.is_some() && meter.user.is_shared();
+        meter.owner.stranger = is_stranger.then(|| Connection::of(requester.caller));
         let build = async {
             meter.keep(job.encoded_len()).await.map_err(Stop::Build)?;
-            // A cached build's questions are put to the client again, for as long as its answers are the same.
-            let mut next = key;
-            loop {
-                match self.cache.get(next).await.and_then(|said: BuildResponse| said.response) {
-                    Some(Response::Wanted(path)) => next = next.then(&client.file(path, &meter).await?.encode_to_vec()),
-                    Some(Response::Result(result)) => return Ok(result),
-                    None => return self.compile(key, job, client, &mut meter).await,
+            if let Some(result) = self.recall(key, &History::default(), client, &meter).await? {
+                return Ok(result);
+            }
+            let mut may_reuse = true;
+            if let Some((strangers, stranger)) = self.strangers.as_ref().zip(meter.owner.stranger.as_ref())
+                && let Some(history) = self.cache.get(History::key_for(key)).await.map(History)
+            {
+                // If the cached result is of no use to this client, a new process makes one that is of use to all.
+                may_reuse = strangers.trusts(stranger, &history);
+                if may_reuse && let Some(result) = self.recall(key, &history, client, &meter).await? {
+                    return Ok(result);
                 }
             }
+            self.compile(key, job, may_reuse, client, &mut meter).await
         };
         let built = tokio::select! {
             built = build => built,
@@ -195,17 +207,46 @@ impl Compiler {
         })
     }
 
+    /// Puts a cached build's questions to the client again, for as long as its answers are the same.
+    async fn recall(
+        &self,
+        mut key: Key,
+        history: &History,
+        client: &mut BuildClient,
+        meter: &Meter<'_>,
+    ) -> Result<Option<BuildResult>, Stop> {
+        loop {
+            match self.cache.get(history.place(key)).await.and_then(|said: BuildResponse| said.response) {
+                Some(Response::Wanted(path)) => key = key.then(&client.file(path, meter).await?.encode_to_vec()),
+                Some(Response::Result(result)) => {
+                    self.note_build(key, meter);
+                    return Ok(Some(result));
+                }
+                None => return Ok(None),
+            }
+        }
+    }
+
+    /// Remembers a build, by the key of its result, if it is a stranger's. Returns whether it is.
+    fn note_build(&self, key: Key, meter: &Meter<'_>) -> bool {
+        let stranger = self.strangers.as_ref().zip(meter.owner.stranger.as_ref());
+        stranger.inspect(|(strangers, stranger)| strangers.note(stranger, key)).is_some()
+    }
+
     async fn compile(
         &self,
         mut key: Key,
         job: BuildJob,
+        may_reuse: bool,
         client: &mut BuildClient,
         meter: &mut Meter<'_>,
     ) -> Result<BuildResult, Stop> {
         let user = meter.user;
         let mut core = self.cores.acquire(&user.name).await;
         let message = |request| Task::Build(BuildRequest { request: Some(request) });
-        let (mut process, mut answer) = self.begin(message(Request::Job(job)), meter).await.map_err(Stop::Build)?;
+        let begun = self.begin(message(Request::Job(job)), may_reuse, meter).await;
+        let (mut process, mut answer) = begun.map_err(Stop::Build)?;
+        let (history, history_key) = (process.history.clone(), History::key_for(key));
         let (mut transcript, mut code) = (Vec::new(), None);
         let result = loop {
             let said = match answer {
@@ -217,7 +258,7 @@ impl Compiler {
                 }
                 Reply::Code(_) => return Err(Stop::Build(OUT_OF_TURN.into())),
             };
-            transcript.push((key, said.clone()));
+            transcript.push((history.place(key), said.clone()));
             let path = match said.response {
                 Some(Response::Wanted(_)) if transcript.len() > MOST_FILES => {
                     return Err(Stop::Build(format!("a build may look for {MOST_FILES} files")));
@@ -240,12 +281,19 @@ impl Compiler {
             key = key.then(&file.encode_to_vec());
             answer = process.exchange(Some(message(Request::File(file))), meter).await.map_err(Stop::Build)?;
         };
+        if self.note_build(key, meter) {
+            process.history.add(key);
+        }
+        let code = code.filter(|_| process.may_supply_code_of(&result.binary));
         self.idle.keep(process, meter);
         drop(core);
         if result.status == 0 {
             let key = self.code_key(&CodeRequest { binary: result.binary.clone(), ..CodeRequest::default() }, user);
             self.cache.put(code.map(|code| (key, code))).await;
             self.cache.put(transcript).await;
+            if !history.0.is_empty() {
+                self.cache.put([(history_key, history.0)]).await;
+            }
         }
         Ok(result)
     }

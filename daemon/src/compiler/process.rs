@@ -6,6 +6,7 @@ use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
 use std::time::Duration;
 
+use bytes::Bytes;
 use ferricl_ipc::descriptors;
 use ferricl_proto::agent::v1::{FromCompiler, ToCompiler, from_compiler, to_compiler};
 use tokio::io::AsyncReadExt;
@@ -13,8 +14,10 @@ use tokio::net::UnixStream;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
+use uuid::Uuid;
 
 use super::meter::Meter;
+use super::strangers::History;
 use crate::host::child::{self, Child, Program};
 use crate::host::process::Resident;
 
@@ -36,6 +39,9 @@ pub struct Process {
     first_bytes: Option<u64>,
     /// It ended before it had read what it was sent.
     pub left_unread: bool,
+    pub history: History,
+    /// See `ToCompiler.nonce`. Each of a stranger's jobs has a new one.
+    nonce: Bytes,
 }
 
 impl Process {
@@ -48,14 +54,7 @@ impl Process {
             other => other?,
         }
         let output_tail = tokio::spawn(child::output_tail(errors));
-        Ok(Self {
-            socket,
-            output_tail,
-            zygote_output: Some(zygote_output),
-            pid: None,
-            first_bytes: None,
-            left_unread: false,
-        })
+        Ok(Self::new(socket, output_tail, Some(zygote_output), None))
     }
 
     pub fn start(program: &Program) -> io::Result<Self> {
@@ -68,7 +67,17 @@ impl Process {
                 status.map(|status| format!("\nthe driver's compiler ended with {status}")).unwrap_or_default();
             (output_tail.await.unwrap_or_default() + &ending).trim().to_owned()
         });
-        Ok(Self { socket: control, output_tail, zygote_output: None, pid, first_bytes: None, left_unread: false })
+        Ok(Self::new(control, output_tail, None, pid))
+    }
+
+    fn new(
+        socket: UnixStream,
+        output_tail: JoinHandle<String>,
+        zygote_output: Option<watch::Receiver<String>>,
+        pid: Option<u32>,
+    ) -> Self {
+        let (first_bytes, left_unread, history, nonce) = Default::default();
+        Self { socket, output_tail, zygote_output, pid, first_bytes, left_unread, history, nonce }
     }
 
     /// Gives the process a job, and waits for the first answer. An error is a reason for a person to read.
@@ -80,7 +89,15 @@ impl Process {
         }
         let pid = *self.pid.get_or_insert(u32::from_ne_bytes(sent));
         meter.follow(pid, *self.first_bytes.get_or_insert_with(|| Resident::of(pid).private));
+        if meter.owner.stranger.is_some() {
+            self.nonce = Uuid::new_v4().as_bytes().to_vec().into();
+        }
         self.exchange(Some(task), meter).await
+    }
+
+    /// Whether the code that came with `binary` may be cached for it. Nobody else's binary has this job's nonce.
+    pub fn may_supply_code_of(&self, binary: &[u8]) -> bool {
+        self.nonce.is_empty() || binary.windows(self.nonce.len()).rev().any(|part| part == self.nonce)
     }
 
     pub fn is_forked(&self) -> bool {
@@ -97,7 +114,7 @@ impl Process {
         let memory_bytes = meter.owner.memory_bytes;
         let exchange = async {
             if message.is_some() {
-                child::send(&mut self.socket, &ToCompiler { message, memory_bytes }).await?;
+                child::send(&mut self.socket, &ToCompiler { message, memory_bytes, nonce: self.nonce.clone() }).await?;
             }
             child::receive(&mut self.socket).await
         };

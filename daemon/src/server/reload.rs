@@ -2,8 +2,12 @@
 
 use std::cell::RefCell;
 use std::convert::Infallible;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use anyhow::bail;
 use ferricl_proto::v1::admin_event::Kind;
 use ferricl_proto::v1::{Limits, ReloadResponse};
 use tokio::signal::unix::Signal;
@@ -53,6 +57,9 @@ impl Reloader<'_> {
         let (mut new, mut settings) = (Settings::new((self.read_config)()?).await?, self.settings.borrow_mut());
         let needs_restart = settings.needing_restart(&new);
         new.state_dir.clone_from(&settings.state_dir);
+        if let Some(key) = new.choice.tls_key.as_deref().filter(|_| self.certificate.is_some()) {
+            self.check_hidden(key, &settings.choice.secrets())?;
+        }
         let renewed = self.certificate.as_ref().map(|_| CurrentCertificate::load(new.certificate())).transpose()?;
         self.tokens.reload(new.config.limits())?;
 
@@ -69,6 +76,22 @@ impl Reloader<'_> {
         tracing::info!("reloaded");
         self.compute.sessions.events.publish(Kind::DaemonReloaded, "", "", &unchanged);
         Ok(ReloadResponse { needs_restart })
+    }
+
+    /// A driver's sandbox hides only the `secrets` that the daemon started with.
+    fn check_hidden(&self, key: &Path, secrets: &[PathBuf]) -> anyhow::Result<()> {
+        let Ok(real) = key.canonicalize() else { return Ok(()) };
+        let holds_it = |path: &Path| path.canonicalize().is_ok_and(|path| real.starts_with(path));
+        let specs = self.compute.sessions.devices.served.iter().map(|served| &served.spec);
+        let mut readable = specs.flat_map(|spec| &spec.readable).map(|dir| Path::new(OsStr::from_bytes(dir)));
+        match readable.find(|dir| holds_it(dir)) {
+            Some(dir) if !secrets.iter().any(|secret| secret.canonicalize().is_ok_and(|it| it == real)) => bail!(
+                "a driver that is running may read {}, which holds the key {}: move the key, or restart the daemon",
+                dir.display(),
+                key.display()
+            ),
+            _ => Ok(()),
+        }
     }
 
     /// Hands the parts of the daemon those settings that may change while it runs.

@@ -40,7 +40,10 @@ impl Settings {
         ensure!(!config.insecure || config.tls.is_none(), "`insecure` would leave the TLS certificate unused");
         ensure!(announce_as.is_none() || config.listen.is_some(), "there is nothing to announce without `listen`");
         let state_dir = config.state_dir.clone().map_or_else(paths::default_state_dir, Ok)?;
-        let choice = Choice::for_server(config.agents.clone(), config.for_agents.clone(), state_dir.clone());
+        let choice = Choice {
+            tls_key: config.tls.as_ref().map(|tls| tls.key.clone()),
+            ..Choice::for_server(config.agents.clone(), config.for_agents.clone(), state_dir.clone())
+        };
         Ok(Self {
             configured: Agent::check_settings(&choice).await?,
             drain_timeout: config.drain_timeout.map_or(Duration::from_secs(30), |time| time.0),

@@ -33,7 +33,7 @@ type Allowances = BTreeSet<Allowance>;
 pub fn diagnose(drivers: &[Driver]) -> Vec<Finding> {
     let deadline = Instant::now() + SEARCH_LIMIT;
     let finding = |driver: &Driver| {
-        let outcome = Search { launcher: Launcher::new(driver, None), deadline }.run();
+        let outcome = Search { launcher: Launcher::new(driver, &[]), deadline }.run();
         let finding = outcome.unwrap_or_else(|error| note(format!("could not be tried: {error}")));
         Finding { check: "driver".into(), text: format!("{} {}", driver.library.display(), finding.text), ..finding }
     };

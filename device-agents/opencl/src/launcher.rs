@@ -5,7 +5,7 @@ use std::env;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use rustix::fs::{MemfdFlags, memfd_create};
@@ -16,6 +16,8 @@ use crate::installed::Driver;
 pub const DRIVER_VARIABLE: &str = "FERRICL_OPENCL_DRIVER";
 /// Lists the driver's own files and directories, as in `PATH`.
 pub const FILES_VARIABLE: &str = "FERRICL_OPENCL_FILES";
+/// With a number after it, names a file or directory that the driver must not read.
+pub const SECRET_VARIABLE: &str = "FERRICL_OPENCL_SECRET_";
 /// Says what the process is for: `list`, `try`, or `serve` or `build` and a device's identity.
 pub const ROLE_VARIABLE: &str = "FERRICL_OPENCL_ROLE";
 /// Says which GPU's files the process may open: `all`, `none` or a PCI address.
@@ -33,14 +35,20 @@ const SHARED_CACHES: &[&str] = &["CUDA_CACHE_PATH", "MESA_SHADER_CACHE_DIR", "NE
 pub struct Launcher {
     library: PathBuf,
     files: OsString,
+    secrets: Vec<PathBuf>,
 }
 
 impl Launcher {
-    pub fn new(driver: &Driver, state_dir: Option<&Path>) -> Self {
-        let files = ferricl_sandbox::driver_files(&driver.library, state_dir);
+    pub fn new(driver: &Driver, secrets: &[PathBuf]) -> Self {
+        let files = ferricl_sandbox::driver_files(&driver.library);
         // A path with a colon cannot be listed. The library's own is allowed in any case.
         let files = env::join_paths(files.iter().filter(|path| env::join_paths([path]).is_ok())).unwrap_or_default();
-        Self { library: driver.library.clone(), files }
+        Self { library: driver.library.clone(), files, secrets: secrets.to_vec() }
+    }
+
+    /// The driver's own files and directories.
+    pub fn files(&self) -> impl Iterator<Item = PathBuf> {
+        env::split_paths(&self.files)
     }
 
     pub fn variables(&self, role: &str, gpu: &str, is_unconfined: bool) -> BTreeMap<String, OsString> {
@@ -55,7 +63,8 @@ impl Launcher {
             (GPU_VARIABLE.into(), gpu.into()),
             (UNCONFINED_VARIABLE.into(), is_unconfined.to_string().into()),
         ];
-        named.filter(|(name, _)| is_vendors(name)).chain(own).collect()
+        let secrets = self.secrets.iter().enumerate().map(|(n, path)| (format!("{SECRET_VARIABLE}{n}"), path.into()));
+        named.filter(|(name, _)| is_vendors(name)).chain(own).chain(secrets).collect()
     }
 
     /// For a role in which the process sees every GPU, and nothing of any client.

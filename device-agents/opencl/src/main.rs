@@ -26,7 +26,9 @@ use ferricl_proto::v1::{Device, DeviceKind};
 use ferricl_sandbox::{Allowed, DriverSandbox, Gpus};
 
 use crate::driver::{Context, KernelArgument, Platforms};
-use crate::launcher::{DRIVER_VARIABLE, FILES_VARIABLE, GPU_VARIABLE, ROLE_VARIABLE, UNCONFINED_VARIABLE};
+use crate::launcher::{
+    DRIVER_VARIABLE, FILES_VARIABLE, GPU_VARIABLE, ROLE_VARIABLE, SECRET_VARIABLE, UNCONFINED_VARIABLE,
+};
 use crate::plugin::Drivers;
 
 /// The most memory that a build may write to, with the driver's own.
@@ -58,6 +60,9 @@ fn load() -> Outcome<(DriverSandbox, Platforms)> {
     let library = PathBuf::from(env::var_os(DRIVER_VARIABLE).ok_or("the daemon named no driver")?);
     let mut allowed = Allowed::by_operator()?;
     allowed.paths.extend(env::var_os(FILES_VARIABLE).iter().flat_map(env::split_paths).chain([library.clone()]));
+    allowed
+        .secrets
+        .extend((0..).map_while(|number| env::var_os(format!("{SECRET_VARIABLE}{number}"))).map(PathBuf::from));
     let gpu = env::var(GPU_VARIABLE).unwrap_or_default();
     let sandbox = ferricl_sandbox::confine_driver(allowed, Gpus::parse(&gpu))?;
     if sandbox.is_unconfined && env::var(UNCONFINED_VARIABLE).as_deref() != Ok("true") {

@@ -6,7 +6,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::PathBuf;
 use std::process::Child;
 use std::time::{Duration, Instant};
 
@@ -15,7 +15,7 @@ use ferricl_ipc::frame;
 use ferricl_proto::agent::v1::{
     AgentDescription, DescribeAgent, DeviceSpec, DriverDevice, DriverListing, Finding, Startup,
 };
-use ferricl_sandbox::Allowed;
+use ferricl_sandbox::{Allowed, readable_paths};
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use crate::diagnose::diagnose;
@@ -29,7 +29,7 @@ pub struct Drivers;
 impl Plugin for Drivers {
     fn describe(&self, request: &DescribeAgent) -> Answer<AgentDescription> {
         refuse_settings(request)?;
-        Allowed::by_operator()?;
+        let allowed = Allowed::by_operator()?;
         let mut description = AgentDescription::default();
         if !request.list_devices {
             return Ok(description);
@@ -38,17 +38,18 @@ impl Plugin for Drivers {
         if drivers.is_empty() {
             description.note = "no OpenCL driver but ferricl is installed, or chosen by OCL_ICD_VENDORS".into();
         }
-        let state_dir = Some(Path::new(OsStr::from_bytes(&request.state_dir))).filter(|dir| *dir != Path::new(""));
+        let secrets = Vec::from_iter(request.secrets.iter().map(|path| PathBuf::from(OsStr::from_bytes(path))));
         let start = |driver| {
-            let launcher = Launcher::new(driver, state_dir);
+            let launcher = Launcher::new(driver, &secrets);
             (driver, Lister::start(&launcher), launcher)
         };
         for (driver, lister, launcher) in Vec::from_iter(drivers.iter().map(start)) {
             match lister.and_then(|lister| lister.finish(deadline)) {
                 Ok(DriverListing { devices, unconfined }) => {
-                    description
-                        .devices
-                        .extend(devices.iter().map(|device| specify(driver, &launcher, device, unconfined)));
+                    let readable = readable_paths(launcher.files().chain(allowed.paths.clone())).into_iter();
+                    let readable = Vec::from_iter(readable.map(|path| path.into_os_string().into_vec().into()));
+                    let specs = devices.iter().map(|device| specify(driver, &launcher, device, unconfined));
+                    description.devices.extend(specs.map(|spec| DeviceSpec { readable: readable.clone(), ..spec }));
                 }
                 Err(error) => drop(description.broken.insert(driver.library.display().to_string(), error.to_string())),
             }

@@ -14,6 +14,7 @@ use crate::confine::{self, Error};
 use crate::gpus::{self, Gpus};
 use crate::root;
 use crate::seccomp::{self, Policy};
+use crate::secrets::Visible;
 
 /// Programs, libraries, and what the system says about its hardware.
 const READABLE: &[&str] = &[
@@ -64,6 +65,8 @@ pub struct Allowed {
     /// It may read these, and use those in `/dev`.
     pub paths: Vec<PathBuf>,
     pub calls: Vec<Sysno>,
+    /// It may not read these, wherever they are.
+    pub secrets: Vec<PathBuf>,
 }
 
 impl Allowed {
@@ -73,7 +76,7 @@ impl Allowed {
         let calls = calls.to_string_lossy();
         let calls =
             calls.split([':', ',', ' ']).filter(|name| !name.is_empty()).map(parse).collect::<Result<_, _>>()?;
-        Ok(Self { paths: paths.iter().flat_map(env::split_paths).collect(), calls })
+        Ok(Self { paths: paths.iter().flat_map(env::split_paths).collect(), calls, secrets: Vec::new() })
     }
 }
 
@@ -87,16 +90,20 @@ pub struct DriverSandbox {
     may_run_programs: bool,
 }
 
+/// What a driver that is allowed `paths` can read, less any secrets.
+pub fn readable_paths(paths: impl IntoIterator<Item = PathBuf>) -> Vec<PathBuf> {
+    READABLE.iter().map(PathBuf::from).chain(paths.into_iter().filter(|path| path.is_absolute())).collect()
+}
+
 /// Confines a process that is about to load a driver.
-pub fn confine_driver(Allowed { paths, calls }: Allowed, gpus: Gpus<'_>) -> Result<DriverSandbox, Error> {
+pub fn confine_driver(Allowed { paths, calls, secrets }: Allowed, gpus: Gpus<'_>) -> Result<DriverSandbox, Error> {
     let parent = confine::prepare()?;
-    let paths = paths.into_iter().filter(|path| path.is_absolute());
-    let (extra_devices, extra): (Vec<_>, Vec<_>) = paths.partition(|path| path.starts_with("/dev"));
-    let readable: Vec<_> = READABLE.iter().map(PathBuf::from).chain(extra).collect();
+    let Visible { readable, links } = Visible::without(&secrets, readable_paths(paths));
+    let (extra_devices, readable): (Vec<_>, Vec<_>) = readable.into_iter().partition(|path| path.starts_with("/dev"));
     let devices: Vec<_> = gpus.files(Path::new("/")).into_iter().chain(extra_devices).collect();
 
     let mut missing_layers = Vec::new();
-    let (scratch, shared_memory) = match root::enter(&readable, &devices) {
+    let (scratch, shared_memory) = match root::enter(&[&readable[..], &devices].concat(), &links) {
         Ok(()) => (PathBuf::from(root::SCRATCH), Some(PathBuf::from(root::SHARED_MEMORY))),
         Err(cause) => {
             missing_layers.push(format!("a driver cannot be given namespaces and a private root: {cause}"));

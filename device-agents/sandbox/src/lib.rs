@@ -10,11 +10,12 @@ mod gpus;
 mod installation;
 mod root;
 mod seccomp;
+mod secrets;
 mod trace;
 mod zygote;
 
 pub use confine::{Error, confine_emulator, confine_worker, control_socket};
-pub use driver::{Allowed, CALLS_VARIABLE, DriverSandbox, PATHS_VARIABLE, confine_driver};
+pub use driver::{Allowed, CALLS_VARIABLE, DriverSandbox, PATHS_VARIABLE, confine_driver, readable_paths};
 pub use gpus::Gpus;
 pub use installation::driver_files;
 pub use trace::{Trace, trace};

@@ -1,6 +1,6 @@
 //! A private root: a file system in memory that shows chosen parts of the real one, and goes with its process.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CStr, CString, OsString};
 use std::fs::{self, File};
 use std::io;
@@ -20,18 +20,23 @@ pub const SHARED_MEMORY: &str = "/dev/shm";
 const SITE: &CStr = c"/tmp";
 const OPTIONS: &CStr = c"size=1g,nr_inodes=64k,mode=0700";
 
-/// Enters new namespaces, with a root in which only these paths exist. Absent ones are passed over.
-pub fn enter(readable: &[PathBuf], devices: &[PathBuf]) -> io::Result<()> {
+/// Enters new namespaces, with a root in which only these paths exist, and the symbolic links on the way to
+/// `linked`. Absent ones are passed over.
+pub fn enter(paths: &[PathBuf], linked: &[PathBuf]) -> io::Result<()> {
     enter_namespaces()?;
     mount(c"none", c"/", libc::MS_REC | libc::MS_PRIVATE, c"")?;
 
     let mut links = BTreeMap::new();
-    let mut paths: Vec<_> = readable.iter().chain(devices).filter_map(|path| resolve(path, &mut links)).collect();
+    linked.iter().for_each(|path| drop(resolve(path, &mut links)));
+    let mut paths: Vec<_> = paths.iter().filter_map(|path| resolve(path, &mut links)).collect();
     paths.sort();
     paths.dedup_by(|later, earlier| later.starts_with(earlier));
-    // They are opened now, because mounting the new root may hide some of them.
-    let open = |path| File::options().read(true).custom_flags(libc::O_PATH).open(path).ok();
-    let sources: Vec<_> = paths.iter().filter_map(|path| Some((path.as_path(), open(path)?))).collect();
+    // The new root hides what was at its site, which then can be reached only through a descriptor.
+    let site = Path::new(SCRATCH).canonicalize()?;
+    let hidden = File::options().read(true).custom_flags(libc::O_PATH).open(&site)?;
+    let through = PathBuf::from(format!("/proc/self/fd/{}", hidden.as_raw_fd()));
+    let source = |path: &Path| path.strip_prefix(&site).map_or_else(|_| path.to_owned(), |rest| through.join(rest));
+    let sources: Vec<_> = paths.iter().map(|path| (path.as_path(), source(path))).collect();
     mount(c"tmpfs", SITE, libc::MS_NOSUID, OPTIONS)?;
     furnish(&links, &sources).inspect_err(|_| {
         // SAFETY: the path is a C string.
@@ -65,7 +70,7 @@ fn resolve(path: &Path, links: &mut BTreeMap<PathBuf, PathBuf>) -> Option<PathBu
     })
 }
 
-fn furnish(links: &BTreeMap<PathBuf, PathBuf>, sources: &[(&Path, File)]) -> io::Result<()> {
+fn furnish(links: &BTreeMap<PathBuf, PathBuf>, sources: &[(&Path, PathBuf)]) -> io::Result<()> {
     let site = Path::new(std::ffi::OsStr::from_bytes(SITE.to_bytes()));
     let within = |path: &Path| site.join(path.strip_prefix("/").unwrap_or(path));
     [SCRATCH, SHARED_MEMORY].iter().try_for_each(|dir| fs::create_dir_all(within(dir.as_ref())))?;
@@ -73,24 +78,24 @@ fn furnish(links: &BTreeMap<PathBuf, PathBuf>, sources: &[(&Path, File)]) -> io:
         fs::create_dir_all(within(link).parent().unwrap_or(site))?;
         std::os::unix::fs::symlink(target, within(link))?;
     }
-    let mut read_only = Vec::new();
+    let mut read_only = BTreeSet::new();
     for (path, source) in sources {
-        let place = within(path);
-        if source.metadata()?.is_dir() {
+        let (place, Ok(metadata)) = (within(path), source.metadata()) else { continue };
+        if metadata.is_dir() {
             fs::create_dir_all(&place)?;
         } else {
             fs::create_dir_all(place.parent().unwrap_or(site))?;
             File::create(&place)?;
         }
-        let source = CString::new(format!("/proc/self/fd/{}", source.as_raw_fd()))?;
+        let source = CString::new(source.as_os_str().as_bytes())?;
         mount(&source, &CString::new(place.as_os_str().as_bytes())?, libc::MS_BIND | libc::MS_REC, c"")?;
         // A device can still be written to. The process's own directory stays as it is, for its threads' names.
         if *path != Path::new(&format!("/proc/{}", std::process::id())) {
             make_read_only(&place)?;
-            read_only.push(place);
+            read_only.insert(place);
         }
     }
-    for point in mount_points()?.iter().filter(|point| read_only.iter().any(|place| is_below(point, place))) {
+    for point in mount_points()?.iter().filter(|point| point.ancestors().skip(1).any(|dir| read_only.contains(dir))) {
         match make_read_only(point) {
             // Another mount hides it, or its directory is closed to this user.
             Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::EINVAL | libc::EACCES)) => {}
@@ -99,10 +104,6 @@ fn furnish(links: &BTreeMap<PathBuf, PathBuf>, sources: &[(&Path, File)]) -> io:
     }
     process::chroot(SITE)?;
     drop_capabilities()
-}
-
-fn is_below(path: &Path, dir: &Path) -> bool {
-    path != dir && path.starts_with(dir)
 }
 
 fn mount_points() -> io::Result<Vec<PathBuf>> {

@@ -58,6 +58,8 @@ pub trait Compiler {
 /// The files of the client that asked for a build.
 pub struct ClientFiles<'a> {
     daemon: &'a UnixStream,
+    /// The daemon may take the code that is offered only if the binary contains these bytes.
+    pub nonce: Bytes,
 }
 
 impl ClientFiles<'_> {
@@ -206,7 +208,7 @@ pub fn run_job(mut daemon: &UnixStream, compiler: &mut impl Compiler) -> io::Res
     }
     let reply = match request.message {
         Some(to_compiler::Message::Build(BuildRequest { request: Some(build_request::Request::Job(job)) })) => {
-            let result = compiler.build(job, &mut ClientFiles { daemon });
+            let result = compiler.build(job, &mut ClientFiles { daemon, nonce: request.nonce });
             build_message(build_response::Response::Result(result))
         }
         Some(to_compiler::Message::Code(request)) => from_compiler::Message::Code(compiler.code(request).into()),

@@ -139,6 +139,36 @@ fn a_driver_is_confined_on_a_kernel_with_no_landlock() {
 }
 
 #[test]
+fn either_layer_hides_a_secret_in_a_directory_that_a_driver_may_read() {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+    let top = tempfile::tempdir().unwrap();
+    let at = |name: &str| top.path().join(name);
+    let shown = ["lib/libdriver.so.1", "lib/data/gpu.bin", "lib/keys/notes", "lib/state/libneeded.so"];
+    let hidden = ["lib/keys/key.pem", "lib/keys/old.pem", "lib/state/tokens/a.json", "lib/state/devices.json", "out/x"];
+    for file in shown.into_iter().chain(hidden).map(at) {
+        fs::create_dir_all(file.parent().unwrap()).and_then(|()| fs::write(&file, "x")).unwrap();
+        for (path, mode) in [(&*file, 0o644), (file.parent().unwrap(), 0o755)] {
+            fs::set_permissions(path, PermissionsExt::from_mode(mode)).unwrap();
+        }
+    }
+    fs::set_permissions(at("lib/keys/old.pem"), PermissionsExt::from_mode(0o600)).unwrap();
+    let links = [("lib64", "lib"), ("lib/libdriver.so", "libdriver.so.1"), ("lib/all", "keys"), ("lib/out", "../out")];
+    links.iter().for_each(|(link, target)| symlink(target, at(link)).unwrap());
+    for lacking in [Vec::new(), Vec::from_iter(NEW_CALLS), vec![libc::SYS_unshare]] {
+        assert!(in_child(|| {
+            lack(lacking.into_iter());
+            let (paths, secrets) = (vec![at("lib64")], vec![at("lib64/all/key.pem"), at("lib/state"), at("lib/new/y")]);
+            let sandbox = confine_driver(Allowed { paths, secrets, ..Allowed::default() }, Gpus::All).unwrap();
+            let reads = |name| fs::read(at(name)).is_ok();
+            // A kernel may have neither layer once one of them is taken away.
+            sandbox.is_unconfined
+                || (shown.into_iter().chain(["lib64/libdriver.so"]).all(reads)
+                    && !hidden.into_iter().chain(["lib/all/key.pem", "lib/out/x"]).any(reads))
+        }));
+    }
+}
+
+#[test]
 fn a_driver_reads_only_what_is_listed_and_writes_only_to_its_scratch() {
     let dir = tempfile::tempdir().unwrap();
     let secret = dir.path().join("secret");

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 fn serve() -> (Daemon, TempDir) {
     let dir = tempfile::tempdir().unwrap();
     let driver = dir.path().join("libcard.so");
-    crate::build_disguised_driver("discrete.c", &driver);
+    crate::build_disguised_driver("discrete.c", &driver, &[]);
     let mut command = ferricl();
     command.env("OCL_ICD_VENDORS", &driver);
     (Daemon::start_with_options(Transport::Tcp, command, None, &["--agents", "opencl", "--resume-grace", "1h"]), dir)

@@ -18,7 +18,7 @@ fn is_parent() -> bool {
     }
     let dir = tempfile::tempdir().unwrap();
     let driver = dir.path().join("libgpu.so");
-    crate::build_disguised_driver("gpu.c", &driver);
+    crate::build_disguised_driver("gpu.c", &driver, &[]);
     let mut command = ferricl();
     command.env_remove("FERRICL_AGENTS").env("OCL_ICD_VENDORS", &driver);
     let daemon = Daemon::start_with(Transport::chosen(), command, None);

@@ -10,9 +10,11 @@ mod faults;
 mod gpu;
 mod overlap;
 mod sandbox;
+mod strangers;
 mod strict;
 mod transfers;
 
+use std::fs;
 use std::path::Path;
 use std::process::Command;
 
@@ -23,12 +25,15 @@ fn vendors_device() -> Cl {
     Cl::new()
 }
 
-/// Links `source`, a file of this directory, against PoCL.
-fn build_disguised_driver(source: &str, driver: &Path) {
-    let source = format!("{}/tests/passthrough/{source}", env!("CARGO_MANIFEST_DIR"));
+fn build_library(library: &Path, source: &Path, options: &[String]) {
+    fs::create_dir_all(library.parent().unwrap()).unwrap();
     output(
-        Command::new("cc")
-            .args(["-shared", "-fPIC", &source, "-Wl,--no-as-needed", "-l:libpocl.so.2", "-o"])
-            .arg(driver),
+        Command::new("cc").args(["-shared", "-fPIC", "-Wl,--no-as-needed", "-o"]).args([library, source]).args(options),
     );
+}
+
+/// Links `source`, a file of this directory, against PoCL.
+fn build_disguised_driver(source: &str, driver: &Path, options: &[String]) {
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/passthrough").join(source);
+    build_library(driver, &source, &[options, &["-l:libpocl.so.2".into()]].concat());
 }

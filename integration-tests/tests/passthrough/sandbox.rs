@@ -2,28 +2,19 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
-use ferricl_integration_tests::{Daemon, Transport, assert_fails, built, ferricl, output, use_a_vendors_driver};
+use ferricl_integration_tests::{
+    Cl, Daemon, Transport, assert_fails, built, ferricl, output, role, use_a_vendors_driver,
+};
+
+use crate::{build_disguised_driver, build_library};
 
 fn create(path: PathBuf, text: &str) -> PathBuf {
     fs::create_dir_all(path.parent().unwrap()).unwrap();
     fs::write(&path, text).unwrap();
     path
-}
-
-fn build_library(library: &Path, source: &Path, options: &[String]) {
-    fs::create_dir_all(library.parent().unwrap()).unwrap();
-    output(
-        Command::new("cc").args(["-shared", "-fPIC", "-Wl,--no-as-needed", "-o"]).args([library, source]).args(options),
-    );
-}
-
-/// `source` is a file of this directory, which is linked against PoCL.
-fn build_driver(library: &Path, source: &str, options: &[String]) {
-    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/passthrough").join(source);
-    build_library(library, &source, &[options, &["-l:libpocl.so.2".into()]].concat());
 }
 
 #[test]
@@ -41,7 +32,7 @@ fn a_driver_that_is_installed_and_starts_threads_as_rocm_does_runs_a_kernel() {
         format!("-L{}", drm_dir.display()),
         "-lstand_in_drm".into(),
     ];
-    build_driver(&at("rocm-7.0/lib/libstand_in.so"), "rocm.c", &options);
+    build_disguised_driver("rocm.c", &at("rocm-7.0/lib/libstand_in.so"), &options);
     std::os::unix::fs::symlink("rocm-7.0", at("rocm")).unwrap();
     let dirs = [at("rocm/lib"), drm_dir, compiler_dir].map(|dir| format!("{}\n", dir.display()));
     create(at("ld.so.conf"), &dirs.concat());
@@ -64,7 +55,7 @@ fn the_doctor_names_only_what_a_driver_needs_and_its_remedy_works() {
     use_a_vendors_driver();
     let dir = tempfile::tempdir().unwrap();
     let (firmware, driver) = (create(dir.path().join("data/gpu's firmware"), ""), dir.path().join("lib/libneedy.so"));
-    build_driver(&driver, "needy.c", &[format!("-DFIRMWARE={firmware:?}")]);
+    build_disguised_driver("needy.c", &driver, &[format!("-DFIRMWARE={firmware:?}")]);
     create(dir.path().join("vendors/a.icd"), driver.to_str().unwrap());
     create(dir.path().join("vendors/b.icd"), "libm.so.6");
     let with_driver = || {
@@ -96,6 +87,46 @@ fn the_doctor_names_only_what_a_driver_needs_and_its_remedy_works() {
         misspelt.env("FERRICL_OPENCL_SYSTEM_CALLS", "getpigd").args(["run", "--", "true"]),
         "\"getpigd\", which is no",
     );
+}
+
+#[test]
+fn a_source_cannot_include_the_daemons_secrets_from_a_directory_of_libraries() {
+    if let Some(dir) = role() {
+        let cl = Cl::new();
+        // No scanner sees this directive, so the vendor's compiler opens the file itself.
+        let log_of = |name| cl.try_build(&format!("#\\ \ninclude \"{dir}/{name}\"\n"), "").unwrap_err();
+        assert!(log_of("public.h").contains("anyone_may_read"), "{}", log_of("public.h"));
+        for name in ["key.pem", "daemon.toml", "state/devices.json"] {
+            let log = log_of(name);
+            assert!(log.contains("not found") || log.contains("denied"), "{name}: {log}");
+        }
+        return;
+    }
+    use_a_vendors_driver();
+    let top = tempfile::tempdir().unwrap();
+    let dir = top.path().join("lib");
+    let publish = |name: &str, text: &str| {
+        fs::set_permissions(create(dir.join(name), text), PermissionsExt::from_mode(0o644)).unwrap();
+    };
+    let configure = |key: &str| {
+        let made = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
+        publish(key, &made.signing_key.serialize_pem());
+        publish("certificate.pem", &made.cert.pem());
+        publish("daemon.toml", &format!("tls = {{ certificate = 'certificate.pem', key = '{key}' }}"));
+    };
+    configure("key.pem");
+    publish("public.h", "#error anyone_may_read");
+    let (mut command, usual) = (ferricl(), std::env::var("LD_LIBRARY_PATH").unwrap_or_default());
+    command.env("LD_LIBRARY_PATH", format!("{}:{usual}", dir.display())).env("FERRICL_CONFIG", dir.join("daemon.toml"));
+    let daemon = Daemon::start_with(Transport::Tls, command, Some(&dir.join("state")));
+    daemon.client(dir.to_str().unwrap()).expect_success();
+
+    for allowed in ["key.pem", "../outside.pem"] {
+        configure(allowed);
+        output(&mut daemon.manage("reload"));
+    }
+    configure("another.pem");
+    assert_fails(&mut daemon.manage("reload"), "move the key, or restart the daemon");
 }
 
 #[test]

@@ -14,7 +14,7 @@ use tempfile::TempDir;
 fn serve(transport: Transport) -> (Daemon, TempDir) {
     let dir = tempfile::tempdir().unwrap();
     let driver = dir.path().join("libstrict.so");
-    crate::build_disguised_driver("strict.c", &driver);
+    crate::build_disguised_driver("strict.c", &driver, &[]);
     let mut command = ferricl();
     command.env("OCL_ICD_VENDORS", &driver);
     (Daemon::start_with_options(transport, command, None, &["--agents", "opencl"]), dir)

@@ -6,6 +6,8 @@ pub mod descriptors;
 pub mod file;
 pub mod frame;
 #[cfg(target_os = "linux")]
+pub mod libraries;
+#[cfg(target_os = "linux")]
 pub mod ring;
 pub mod spin;
 pub mod streaming;

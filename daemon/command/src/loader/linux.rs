@@ -8,6 +8,7 @@ use std::{env, fs};
 
 use anyhow::{Context, bail, ensure};
 use ferricl_daemon::host::{files, paths};
+use ferricl_ipc::libraries;
 
 use crate::report::{Problem, problem};
 
@@ -72,14 +73,8 @@ fn with_advice(error: anyhow::Error) -> anyhow::Error {
 pub fn find_loader() -> Result<String, Problem> {
     let search_path = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
     let on_path = env::split_paths(&search_path).map(|dir| dir.join(LOADER)).find(|path| path.is_file());
-    let in_cache = || {
-        let listing = ["/sbin/ldconfig", "ldconfig"]
-            .iter()
-            .find_map(|name| std::process::Command::new(name).arg("-p").output().ok())?;
-        let listing = String::from_utf8_lossy(&listing.stdout).into_owned();
-        listing.lines().find_map(|line| Some(line.trim().strip_prefix(LOADER)?.split_once("=> ")?.1.to_owned()))
-    };
-    let found = on_path.map(|path| path.display().to_string()).or_else(in_cache);
+    let in_cache = || libraries::cached().iter().find(|path| path.ends_with(LOADER)).cloned();
+    let found = on_path.or_else(in_cache).map(|path| path.display().to_string());
     found.ok_or_else(|| problem(format!("{LOADER} is not installed"), "install it: apt-get install ocl-icd-libopencl1"))
 }
 

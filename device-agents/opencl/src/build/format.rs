@@ -27,6 +27,9 @@ pub struct SourceBundle {
     /// The device and driver that `info` is true of.
     #[prost(string, tag = "4")]
     pub made_for: String,
+    /// See `ToCompiler.nonce`.
+    #[prost(bytes = "bytes", tag = "5")]
+    pub nonce: Bytes,
 }
 
 /// A source that needs nothing more from its client.

@@ -98,7 +98,8 @@ impl Jobs {
         let version =
             self.builder.device.properties.get(&cl::CL_DRIVER_VERSION).and_then(|version| version.value.as_ref());
         let made_for = format!("{} {version:?}", self.builder.device.name);
-        let (mut output, mut bundle) = (job.output(), SourceBundle { made_for, ..SourceBundle::default() });
+        let (mut output, mut bundle) =
+            (job.output(), SourceBundle { made_for, nonce: files.nonce.clone(), ..SourceBundle::default() });
         for input in &job.inputs {
             match &input.input {
                 Some(Input::Source(source)) => bundle.units.push(self.gather(source, &options, job, files)),
