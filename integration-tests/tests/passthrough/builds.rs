@@ -116,6 +116,19 @@ fn a_header_that_has_changed_since_the_last_build_is_read_afresh() {
     }
 }
 
+/// With PoCL, such a program reaches the worker as its sources.
+#[test]
+fn a_program_of_many_kernels_runs_with_the_header_that_it_was_built_with() {
+    let (cl, dir) = (vendors_device(), tempfile::tempdir().unwrap());
+    let others: String = (0..12).map(|n| format!("kernel void k{n}(global int *p) {{ *p = {n}; }}\n")).collect();
+    let source = format!("#include <v.h>\n{others}kernel void k(global int *p) {{ *p = V + W; }}");
+    let programs = [1, 2].map(|value| {
+        fs::write(dir.path().join("v.h"), format!("#define V {value}")).unwrap();
+        cl.build(&source, &format!("-DW=10 -I {}", dir.path().display()))
+    });
+    assert_eq!(programs.map(|program| result(&cl, &program)), [11, 12]);
+}
+
 #[test]
 fn warnings_are_hidden_only_from_the_build_that_asks() {
     let cl = vendors_device();

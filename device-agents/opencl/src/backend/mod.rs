@@ -39,7 +39,7 @@ use self::memory::Buffer;
 use self::program::{Kernel, Samplers};
 use self::queue::{Action, DriverQueue, Running, enqueue};
 use self::transfer::Transfers;
-use crate::build::jit_cache::JitCache;
+use crate::build::loader::Loader;
 use crate::driver::{self, Context, Direction};
 use crate::process::Printed;
 
@@ -49,7 +49,7 @@ pub struct PassThrough {
     allocator: Allocator,
     transfers: Transfers,
     samplers: Samplers,
-    jit_cache: JitCache,
+    loader: Loader,
     /// How many bytes of the client's files are pinned, on a device that gains by that.
     pinned_bytes: Option<Rc<Cell<usize>>>,
     in_flight: InFlight,
@@ -73,7 +73,7 @@ impl PassThrough {
             allocator: Allocator::new(context, device, Rc::clone(&setup)),
             transfers,
             samplers: Samplers::new(context),
-            jit_cache: JitCache::in_home(home),
+            loader: Loader::new(context, device, home),
             pinned_bytes: device.is_discrete().then(Rc::default),
             in_flight: InFlight::new(printed, setup, Fetcher::new(context)?, device.is_discrete())?,
         })
@@ -133,7 +133,7 @@ impl Backend for PassThrough {
     fn create_program(&mut self, binary: Bytes) -> Result<(driver::Program, ProgramInfo), Failure> {
         // A kernel may end during the build, and must not be timed until after it.
         self.in_flight.show(None);
-        program::load(self.context, &self.jit_cache, binary)
+        program::load(&self.loader, binary)
     }
 
     fn create_kernel(&mut self, program: &driver::Program, info: &KernelInfo) -> Result<Kernel, Failure> {

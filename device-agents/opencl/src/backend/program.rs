@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 use std::collections::hash_map::Entry;
-use std::ffi::CString;
 use std::rc::{Rc, Weak};
 
 use bytes::Bytes;
@@ -16,26 +15,24 @@ use prost::Message;
 use super::memory::{Buffer, Identity};
 use super::svm::Reachable;
 use crate::build::format::{Executable, SourceBundle};
-use crate::build::jit_cache::JitCache;
-use crate::driver::{self, Attempt, Context, KernelArgument, SvmAllocation};
+use crate::build::loader::Loader;
+use crate::driver::{self, Context, KernelArgument, SvmAllocation};
 
 /// A longer value is given to the driver at every launch.
 const SHORT_BYTES: usize = 16;
 
-pub fn load(context: Context, jit_cache: &JitCache, binary: Bytes) -> Result<(driver::Program, ProgramInfo), Failure> {
+pub fn load(loader: &Loader, binary: Bytes) -> Result<(driver::Program, ProgramInfo), Failure> {
     let invalid = |reason| Failure::new(cl::CL_INVALID_BINARY, reason);
-    let linked = SourceBundle::read(&binary).map_err(invalid)?.info.binary_type() == BinaryType::Executable;
+    let sources = SourceBundle::read(&binary).map_err(invalid)?;
+    let linked = sources.info.binary_type() == BinaryType::Executable;
     require!(linked, cl::CL_INVALID_PROGRAM_EXECUTABLE, "the program has not been linked");
     let code = daemon::fetch_code(CodeRequest { binary, ..CodeRequest::default() })?.into_code();
-    let Executable { binary, options, mut info, cached } =
-        Executable::decode(code.object).map_err(|error| invalid(error.to_string()))?;
-    require!(!info.kernels.is_empty(), cl::CL_INVALID_KERNEL_NAME, "the program has no kernels");
-    for kernel in &mut info.kernels {
+    let mut executable = Executable::decode(code.object).map_err(|error| invalid(error.to_string()))?;
+    require!(!executable.info.kernels.is_empty(), cl::CL_INVALID_KERNEL_NAME, "the program has no kernels");
+    for kernel in &mut executable.info.kernels {
         kernel.max_work_group_size = kernel.max_work_group_size.max(kernel.tolerated_group_size);
     }
-    let options = CString::new(options).unwrap_or_default();
-    let Attempt { program, log } = jit_cache.with(&cached, || context.build_binary(&binary, &options));
-    Ok((program.map_err(|failure| Failure::new(failure.status, format!("{failure}: {:.2000}", log.trim())))?, info))
+    Ok((loader.load(&sources, &executable)?, executable.info))
 }
 
 /// The driver's samplers, each made at its first use.

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, VecDeque};
 use std::ffi::CString;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use ferricl_core::{Failure, require};
@@ -37,9 +37,9 @@ pub struct Builder {
 }
 
 impl Builder {
-    pub fn new(context: Context, device: Device, includes: PathBuf) -> Self {
+    pub fn new(context: Context, device: Device, home: &Path) -> Self {
         let (checks_handles, is_spoiled, dirs_made, objects) = Default::default();
-        Self { context, device, checks_handles, is_spoiled, includes, dirs_made, objects }
+        Self { context, device, checks_handles, is_spoiled, includes: home.join("included"), dirs_made, objects }
     }
 
     pub fn is_nvidias(&self) -> bool {

@@ -46,6 +46,7 @@ pub struct Unit {
 
 #[derive(Message)]
 pub struct Executable {
+    /// Empty if a worker builds the program again. See `loader`.
     #[prost(bytes = "bytes", tag = "1")]
     pub binary: Bytes,
     /// Some drivers finish compiling when they load a binary.

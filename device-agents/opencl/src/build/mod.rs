@@ -7,8 +7,9 @@
 mod builder;
 pub mod format;
 mod includes;
-pub mod jit_cache;
+mod jit_cache;
 mod kernels;
+pub mod loader;
 mod module;
 mod options;
 mod types;
@@ -76,7 +77,7 @@ impl Jobs {
     pub fn new(context: Context, device: Device, home: PathBuf) -> Self {
         // What the driver cached as it started belongs to no program.
         JitCache::in_home(&home).take();
-        Self { builder: Builder::new(context, device, home.join("included")), home, jobs_left: MOST_JOBS }
+        Self { builder: Builder::new(context, device, &home), home, jobs_left: MOST_JOBS }
     }
 
     /// Removes the last job's files. Returns whether the process is fit for another job.
@@ -176,7 +177,8 @@ impl Jobs {
         let options = bundle.link_options.as_ref().unwrap_or(&bundle.units[0].options);
         let options = options::without(&options::with_plain_warnings(options), |word| word.starts_with("-D"));
         // Some drivers have no binary for a program with no kernels, which can never run.
-        let binary = if bundle.info.kernels.is_empty() { Vec::new() } else { program.binary()? };
+        let needs_none = bundle.info.kernels.is_empty() || loader::builds_again(&self.builder.device, &bundle.info);
+        let binary = if needs_none { Vec::new() } else { program.binary()? };
         let cached = JitCache::in_home(&self.home).take();
         let executable = Executable { binary: binary.into(), options, info: bundle.info.clone(), cached };
         Ok(KernelCode { object: executable.encode_to_vec().into(), ..KernelCode::default() })
