@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::tools::{Llvm, Result, output};
@@ -106,6 +107,12 @@ pub fn build(llvm: &Llvm, out: &Path) -> Result<()> {
         parts.extend(definitions.into_iter().map(|definition| Part { source: source.clone(), definition }));
     }
 
+    // Most parts take far less time to compile than OpenCL C's header does.
+    let header = out.join("opencl-c.pch");
+    let mut precompile = clang(llvm);
+    precompile.args(["-emit-pch", "-internal-isystem"]).arg(llvm.clang_headers()?);
+    output(precompile.args(["-x", "cl", "/dev/null", "-o"]).arg(&header))?;
+
     let path = |index: usize| out.join(parts[index].file_name());
     let next = AtomicUsize::new(0);
     let work = || {
@@ -116,7 +123,7 @@ pub fn build(llvm: &Llvm, out: &Path) -> Result<()> {
             let changed = |file: &Path| file.metadata().and_then(|file| file.modified()).ok();
             let mut inputs = shared.iter().map(PathBuf::as_path).chain([&*part.source]);
             if inputs.any(|input| changed(input) >= changed(&path(index))) {
-                part.compile(llvm, &path(index))?;
+                part.compile(llvm, &header, &path(index))?;
             }
             symbols.extend(definitions(llvm, &path(index))?.into_iter().map(|name| (name, index)));
         }
@@ -152,17 +159,22 @@ impl Part {
         format!("{stem}{}.bc", self.definition.as_deref().unwrap_or_default())
     }
 
-    fn compile(&self, llvm: &Llvm, target: &Path) -> Result<()> {
+    fn compile(&self, llvm: &Llvm, header: &Path, target: &Path) -> Result<()> {
         let is_ir = self.source.extension().is_some_and(|extension| extension == "ll");
-        let mut command = llvm.command(if is_ir { "llvm-as" } else { "clang" });
+        let mut command = if is_ir { llvm.command("llvm-as") } else { clang(llvm) };
         if !is_ir {
-            command.args(["-cc1", "-triple", "nvptx64", "-cl-std=CL3.0", FEATURES]).args(&self.definition);
-            command.args(["-finclude-default-header", "-internal-isystem"]).arg(llvm.clang_headers()?);
-            command.args(["-O2", "-ffp-contract=off", "-relaxed-aliasing", "-fno-jump-tables", "-emit-llvm-bc"]);
+            command.args(["-emit-llvm-bc", "-include-pch"]).arg(header).args(&self.definition);
             command.args(SPECULATION.iter().flat_map(|option| ["-mllvm", option]));
         }
         output(command.arg(&self.source).arg("-o").arg(target)).map(drop)
     }
+}
+
+fn clang(llvm: &Llvm) -> Command {
+    let mut command = llvm.command("clang");
+    command.args(["-cc1", "-triple", "nvptx64", "-cl-std=CL3.0", FEATURES, "-finclude-default-header"]);
+    command.args(["-O2", "-ffp-contract=off", "-relaxed-aliasing", "-fno-jump-tables"]);
+    command
 }
 
 fn definitions(llvm: &Llvm, bitcode: &Path) -> Result<Vec<String>> {
