@@ -117,6 +117,8 @@ pub fn confine_driver(Allowed { paths, calls, secrets }: Allowed, gpus: Gpus<'_>
     let allowed = (readable.into_iter().map(with(AccessFs::from_read(ABI::V6))))
         .chain(devices.into_iter().chain([THREADS.into()]).map(with(using)))
         .chain(gpus::directories().map(with(AccessFs::ReadDir.into())))
+        // hwloc 1, which some builds of PoCL use, opens the root. A private one has nothing to hide.
+        .chain(has_root.then(|| PathBuf::from("/")).map(with(AccessFs::ReadDir.into())))
         .chain(shared_memory.into_iter().chain([scratch.clone()]).map(with(AccessFs::from_all(ABI::V6))));
     let landlock = confine::deny_files(allowed);
     if let Err(cause) = &landlock {
