@@ -32,13 +32,19 @@ fn emulated() -> Result<ferricl_dsp_monitor::Emulated, String> {
     ferricl_dsp_monitor::emulated(processor).ok_or("this processor cannot be emulated".into())
 }
 
+/// Looks for an emulator where packages put it, and then on the `PATH`.
+pub(crate) fn find(program: &str) -> Option<PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let dirs = ["/usr/bin".into(), "/usr/local/bin".into()].into_iter().chain(std::env::split_paths(&path));
+    dirs.map(|dir| dir.join(program)).find(|file| file.is_absolute() && file.is_file())
+}
+
 pub(crate) fn qemu() -> Result<PathBuf, String> {
     let program = emulated()?.program;
-    let chosen = std::env::var_os("FERRICL_DSP_QEMU").map(|path| vec![path.into()]);
-    let places: Vec<PathBuf> =
-        chosen.unwrap_or(["/usr/bin", "/usr/local/bin"].map(|dir| PathBuf::from(dir).join(program)).into());
-    let missing = format!("{} is missing: install qemu-user, or set FERRICL_DSP_QEMU", places[0].display());
-    places.into_iter().find(|path| path.is_file()).ok_or(missing)
+    let chosen = std::env::var_os("FERRICL_DSP_QEMU").map(PathBuf::from).or_else(|| find(program));
+    let name = chosen.as_deref().unwrap_or(program.as_ref());
+    let missing = format!("{} is missing: install qemu-user, or set FERRICL_DSP_QEMU", name.display());
+    chosen.filter(|path| path.is_file()).ok_or(missing)
 }
 
 /// Makes the cores' memory, and their launcher.

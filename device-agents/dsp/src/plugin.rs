@@ -17,7 +17,7 @@ use crate::config::{self, Board, FIRMWARE_DIR_VARIABLE, MOST_CORES, MOST_MHZ, SE
 use crate::handshake::BOOT_LIMIT;
 use crate::launcher::POWER_LIMIT;
 use crate::map::Map;
-use crate::{board, units};
+use crate::{board, emulator, units};
 
 /// Far fewer bytes than any board clears in a second.
 const SLOWEST_CLEARING: u32 = 1 << 20;
@@ -109,11 +109,17 @@ impl Plugin for DspPlugin {
             ("FERRICL_DSP_TURN_SECONDS", table.turn.map(|seconds| seconds.to_string().into())),
         ];
         let in_force = |(name, value): (&str, _)| Some((name.into(), env::var_os(name).or(value)?.into_vec().into()));
-        let settings: BTreeMap<String, Bytes> = configured.into_iter().filter_map(in_force).collect();
+        let mut settings: BTreeMap<String, Bytes> = configured.into_iter().filter_map(in_force).collect();
         let in_state_dir = |name: &str| {
             (!request.state_dir.is_empty()).then(|| Bytes::from([&request.state_dir[..], name.as_bytes()].join(&b'/')))
         };
-        let mut device = device(&|name| settings.get(name).map(|value| OsStr::from_bytes(value).into()))?;
+        let variables = |name: &str| settings.get(name).map(|value| OsStr::from_bytes(value).into());
+        let mut device = device(&variables)?;
+        // A worker has no `PATH`.
+        let emulated = config::map(&variables).ok().and_then(|map| ferricl_dsp_monitor::emulated(map.processor));
+        if let Some(qemu) = emulated.and_then(|emulated| emulator::find(emulated.program)) {
+            settings.entry("FERRICL_DSP_QEMU".into()).or_insert(qemu.into_os_string().into_vec().into());
+        }
         let self_test = request.self_test.then(|| (SELF_TEST_VARIABLE.into(), "1".into()));
         let firmware_dir = in_state_dir("firmware").map(|dir| (FIRMWARE_DIR_VARIABLE.into(), dir));
         device.startups =
