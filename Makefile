@@ -25,7 +25,7 @@ SHELL_SCRIPTS += $(wildcard deploy/debian/*.p*) deploy/kubernetes/service/make-c
 SHELL_SCRIPTS += $(filter-out %.c %.cl %/board,$(wildcard deploy/check/*)) $(addprefix deploy/check/board/,boot.bash init)
 PYTHON_SCRIPTS := bench/compare examples/grpc_client.py $(wildcard scripts/real-programs/*.py) scripts/run-piglit
 PYTHON_SCRIPTS += bench/conditions bench/passthrough bench/programs scripts/check-imports deploy/check/board/power
-SHELL_SCRIPTS += fuzz/run scripts/portable-build scripts/rustc-for deploy/dist/build deploy/dist/windows
+SHELL_SCRIPTS += fuzz/run scripts/portable-build scripts/run-suite scripts/rustc-for scripts/version deploy/dist/build deploy/dist/windows
 PYTHON_SCRIPTS += deploy/dist/licences $(wildcard deploy/dist/ferricl/*.py)
 LINTERS := $(TARGET)/linters
 
@@ -99,7 +99,7 @@ check-coprocessor:
 
 .PHONY: check-dist check-windows
 check-dist: dist
-	@scripts/install-packages check-containers
+	@scripts/install-packages check-containers arm64
 	deploy/check/dist $(ARGS)
 
 check-windows: build windows
@@ -112,11 +112,14 @@ test piglit piglit-sample: export FERRICL_CONNECT_SECONDS := 120
 # The integration tests run over a Unix socket, and those that do not choose their own connections over TCP too.
 # Then the vectoriser's run without masked accesses, as on ARM, and some without instructions for halves. The rest run
 # on the devices of PoCL and rusticl, and some on the toy agent's.
+test: export LEFT_OUT := $(abspath $(TARGET))/left-out
+test: TEST := cargo test --locked --config "target.'cfg(unix)'.runner = 'scripts/run-suite'"
 test:
 	@scripts/install-packages build test
 	cargo build --locked
-	cargo test --locked
-	FERRICL_TEST_TRANSPORT=tcp cargo test --locked $(addprefix --test ,api builtins daemon dsp language passthrough vectoriser) \
+	@: >"$$LEFT_OUT"
+	$(TEST)
+	FERRICL_TEST_TRANSPORT=tcp $(TEST) $(addprefix --test ,api builtins daemon dsp language passthrough vectoriser) \
 		-- --skip firmware:: --skip hvx:: --skip processors::
 	[ "$$(uname -m)" != x86_64 ] || FERRICL_CPU_TARGET=x86-64 cargo test --locked --test vectoriser
 	[ "$$(uname -m)" != x86_64 ] || FERRICL_CPU_TARGET=x86-64 cargo test --locked --test builtins -- halves::arith halves::conv dot_
@@ -126,6 +129,7 @@ test:
 	$(TARGET)/debug/ferricl run --device cpu -- $(TARGET)/mandelbrot $(TARGET)/mandelbrot.png
 	$(TARGET)/debug/ferricl run -- $(TARGET)/split 200000
 	CLBENCH_SECONDS=0 $(TARGET)/debug/ferricl run --device cpu -- $(TARGET)/clbench >/dev/null
+	@sort --unique "$$LEFT_OUT"
 
 # Runs the manual's grpcurl commands. It needs grpcurl, or micromamba, mamba or conda to fetch that.
 test-manual:
@@ -147,6 +151,13 @@ lint:
 	$(LINTERS)/bin/ruff check --no-cache --line-length 120 $(PYTHON_SCRIPTS)
 	$(LINTERS)/bin/ruff format --no-cache --line-length 120 --check $(PYTHON_SCRIPTS)
 	$(LINTERS)/bin/mypy --strict --scripts-are-modules --ignore-missing-imports --cache-dir $(LINTERS)/cache $(PYTHON_SCRIPTS)
+
+# Type-checks the client for other systems, each of which needs `rustup target add`. Nothing is linked, so the
+# dependencies' C need not be compiled.
+SYSTEMS := aarch64-apple-darwin aarch64-linux-android x86_64-unknown-linux-musl
+.PHONY: type-check
+type-check:
+	TARGET_CC=true TARGET_AR=true cargo check --locked --package=ferricl-icd --package=ferricl-command $(SYSTEMS:%=--target=%)
 
 # Prints ratios against the peers. For one group of cases: make bench ARGS=kernel.
 bench: build $(addprefix $(TARGET)/,clbench load split wire)

@@ -1,4 +1,5 @@
-# Runs the tests, and builds what a release has. It publishes nothing: the files stay with the run.
+# Runs the tests, type-checks the client for other systems, and builds what a release has.
+# It publishes nothing: the files stay with the run.
 name: CI
 
 on:
@@ -16,7 +17,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        command: [.ci/run, make release]
+        command: [.ci/run, make type-check, make release]
     runs-on: ubuntu-24.04
     timeout-minutes: 90
     container:
@@ -32,7 +33,10 @@ jobs:
           micromamba-binary-path: /usr/local/bin/micromamba
           init-shell: none
       - run: git config --global --add safe.directory "$PWD"
-      - run: rustup target add aarch64-unknown-linux-gnu armv7-unknown-linux-gnueabihf x86_64-pc-windows-gnu
+      - if: matrix.command == 'make type-check'
+        run: rustup target add aarch64-apple-darwin aarch64-linux-android x86_64-unknown-linux-musl
+      - if: matrix.command == 'make release'
+        run: rustup target add aarch64-unknown-linux-gnu armv7-unknown-linux-gnueabihf x86_64-pc-windows-gnu
       - run: ${{ matrix.command }}
       - if: matrix.command == 'make release'
         uses: actions/upload-artifact@v4

@@ -17,5 +17,5 @@ pub use old_kernel::ferricl_on_an_old_kernel;
 pub use opencl3;
 pub use process::{
     HASTY, PATIENT, Running, assert_fails, await_rest, built, children_of, device_id, eventually, ferricl, is_alive,
-    output, peak_memory, rerun_as, role, use_a_vendors_driver, vendors_dir, vendors_driver,
+    output, peak_memory, pocl, python, rerun_as, role, use_a_vendors_driver, vendors_dir, vendors_driver,
 };

@@ -33,15 +33,31 @@ pub fn built(name: &str) -> PathBuf {
     path
 }
 
+/// A file of a tool that the tests need: the one that `make test` has fetched for this checkout, or else the system's.
+fn installed(fetched: &str, system: &str) -> PathBuf {
+    let fetched = env::current_exe().unwrap().ancestors().nth(3).unwrap().join("test-tools").join(fetched);
+    if fetched.exists() { fetched } else { system.into() }
+}
+
+/// PoCL's `.icd` file.
+pub fn pocl() -> PathBuf {
+    installed("etc/OpenCL/vendors/pocl.icd", "/etc/OpenCL/vendors/pocl.icd")
+}
+
+/// A Python that has gRPC.
+pub fn python() -> PathBuf {
+    installed("bin/python3", "/usr/bin/python3")
+}
+
 /// The driver whose devices alone daemons serve, if there is one. `FERRICL_TEST_DRIVER` names it as `OCL_ICD_VENDORS`
 /// would.
 pub fn vendors_driver() -> Option<PathBuf> {
     env::var_os("FERRICL_TEST_DRIVER").map(PathBuf::from).or_else(|| DEFAULT_DRIVER.get().cloned())
 }
 
-/// Has this test program use Debian's PoCL unless it is told another driver. It must come before any daemon.
+/// Has this test program use PoCL unless it is told another driver. It must come before any daemon.
 pub fn use_a_vendors_driver() -> PathBuf {
-    DEFAULT_DRIVER.get_or_init(|| "/etc/OpenCL/vendors/pocl.icd".into());
+    DEFAULT_DRIVER.get_or_init(pocl);
     let driver = vendors_driver().unwrap();
     assert!(driver.exists(), "{} is missing: install pocl-opencl-icd, or set FERRICL_TEST_DRIVER", driver.display());
     driver

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use ferricl_integration_tests::{Daemon, Transport, children_of, eventually, ferricl, is_alive};
+use ferricl_integration_tests::{Daemon, Transport, built, children_of, eventually, ferricl, is_alive};
 use ferricl_net::connect::connect;
 use ferricl_proto::v1::command::Command;
 use ferricl_proto::v1::{self, build_request, build_response};
@@ -148,22 +148,35 @@ async fn clients_that_never_answer_hold_up_no_build_and_leave_no_process() {
 
 #[tokio::test]
 async fn the_cache_outlasts_a_change_of_variables_but_not_of_llvm() {
-    let (state, libraries) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
-    let entries_after_a_run = async |variables: &[(&str, &Path)]| {
-        let mut command = ferricl();
-        command.envs(variables.iter().copied());
+    let (state, libraries) = (tempfile::tempdir().unwrap(), tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap());
+    let entries_after_a_run = async |program: &Path, variables: &[(&str, &Path)]| {
+        let mut command = std::process::Command::new(program);
+        for (name, value) in ferricl().envs(variables.iter().copied()).get_envs() {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
         let daemon = Daemon::start_with(Transport::Unix, command, Some(state.path()));
         assert_eq!(evaluate(&daemon, PLAIN, &[]).await, 5);
         let maps = fs::read_to_string(format!("/proc/{}/maps", zygote(&daemon))).unwrap();
         let clang = maps.split_whitespace().find(|word| word.contains("/libclang-cpp")).map(PathBuf::from);
-        (cache_entries(&daemon).len(), clang.unwrap())
+        (cache_entries(&daemon).len(), clang)
     };
-    let (entries, clang) = entries_after_a_run(&[]).await;
+    let mut program = built("ferricl");
+    let (entries, clang) = entries_after_a_run(&program, &[]).await;
     let variables = [("LD_LIBRARY_PATH", libraries.path()), ("FERRICL_STRICT_BOUNDS", Path::new("0"))];
-    assert_eq!(entries_after_a_run(&variables).await.0, entries);
-    // A copy has a new time of change, as an upgraded library does.
-    fs::copy(&clang, libraries.path().join(clang.file_name().unwrap())).unwrap();
-    assert_eq!(entries_after_a_run(&variables).await.0, 2 * entries);
+    assert_eq!(entries_after_a_run(&program, &variables).await.0, entries);
+    // A copy has a new time of change, as an upgraded file does. LLVM is a shared library, or a part of the compiler.
+    let llvm = clang.clone().unwrap_or(built("ferricl-compiler"));
+    fs::copy(&llvm, libraries.path().join(llvm.file_name().unwrap())).unwrap();
+    if clang.is_none() {
+        program = libraries.path().join("ferricl");
+        for name in ["ferricl", "ferricl-cpu-worker"] {
+            fs::hard_link(built(name), libraries.path().join(name)).unwrap();
+        }
+    }
+    assert_eq!(entries_after_a_run(&program, &variables).await.0, 2 * entries);
 }
 
 /// The process that does a new build, which is found while it waits for a file.

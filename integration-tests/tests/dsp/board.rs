@@ -341,7 +341,8 @@ fn mistakes_in_a_boards_settings_are_named() {
     assert!(output(&mut daemon.manage("device list")).contains("`heap` is at b0000000..b0200000"));
 
     let sample = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/board/beagley-ai/config.toml");
-    let checked =
-        output(ferricl().args(["serve", "--check", "--config", sample, "--state-dir"]).arg(board.path("state")));
+    let mut check = ferricl();
+    check.env("XDG_RUNTIME_DIR", board.path("")).args(["serve", "--check", "--config", sample, "--state-dir"]);
+    let checked = output(check.arg(board.path("state")));
     assert!(checked.contains("78400000.r5f"), "{checked}");
 }

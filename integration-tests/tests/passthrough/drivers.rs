@@ -6,7 +6,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use ferricl_integration_tests::{
-    Daemon, PATIENT, Running, Transport, built, ferricl, ferricl_on_an_old_kernel, output, use_a_vendors_driver,
+    Daemon, PATIENT, Running, Transport, built, ferricl, ferricl_on_an_old_kernel, output, pocl, use_a_vendors_driver,
     vendors_dir,
 };
 use ferricl_net::connect::connect;
@@ -119,7 +119,7 @@ fn offered(address: &str) -> Vec<String> {
 fn a_drivers_cpu_is_served_beside_our_own_only_when_it_is_named() {
     let with_pocl = || {
         let mut command = ferricl();
-        command.env_remove("FERRICL_AGENTS").env("OCL_ICD_VENDORS", "/etc/OpenCL/vendors/pocl.icd");
+        command.env_remove("FERRICL_AGENTS").env("OCL_ICD_VENDORS", pocl());
         command
     };
     let served = |options| offered(&Daemon::start_with_options(Transport::Unix, with_pocl(), None, options).address);
@@ -133,10 +133,9 @@ fn an_id_stays_with_its_device_when_an_earlier_driver_fails() {
     let (dir, state) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
     fs::copy(use_a_vendors_driver(), dir.path().join("b.icd")).unwrap();
     // Another driver: an empty library that depends on the real one.
-    let real = fs::read_to_string(use_a_vendors_driver()).unwrap().trim().to_owned();
+    let real = crate::linked_against(&use_a_vendors_driver());
     let (first, aside) = (dir.path().join("libfirst.so"), dir.path().join("aside"));
-    let real = if real.contains('/') { real } else { format!("-l:{real}") };
-    output(Command::new("cc").args(["-shared", "-Wl,--no-as-needed", &real, "-o"]).arg(&first));
+    output(Command::new("cc").args(["-shared", "-Wl,--no-as-needed", "-o"]).arg(&first).args(real));
     fs::write(dir.path().join("a.icd"), first.to_str().unwrap()).unwrap();
     let served = || {
         let mut command = ferricl();
@@ -183,7 +182,7 @@ fn a_damaged_record_of_the_ids_is_named_with_its_remedy() {
     let state = tempfile::tempdir().unwrap();
     fs::write(state.path().join("devices.json"), "").unwrap();
     ferricl_integration_tests::assert_fails(
-        ferricl().args(["serve", "--check", "--state-dir"]).arg(state.path()),
+        ferricl().env("XDG_RUNTIME_DIR", state.path()).args(["serve", "--check", "--state-dir"]).arg(state.path()),
         "restore it",
     );
     let daemon =

@@ -1,6 +1,5 @@
 // Linked against a driver, this makes it need what AMD's does as it starts. Each macro is a path.
 
-#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <pthread.h>
 #include <sched.h>

@@ -2,7 +2,6 @@
 // always eight bytes here, and a worker needs the builder's cache. Its log tells which process built, and how often.
 // Its shared virtual memory starts at an address that a test knows. It reads SPIR-V by building the source in the module.
 
-#define _GNU_SOURCE
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -40,6 +39,12 @@ static cl_int build_info(cl_program program, cl_device_id device, cl_program_bui
 }
 
 static cl_int set_argument(cl_kernel kernel, cl_uint index, size_t size, const void *value) {
+    // Whether PoCL itself takes zeros for a sampler under another name depends on its LLVM.
+    cl_program program;
+    char source[1024] = "";
+    real.clGetKernelInfo(kernel, CL_KERNEL_PROGRAM, sizeof program, &program, NULL);
+    real.clGetProgramInfo(program, CL_PROGRAM_SOURCE, sizeof source, source, NULL);
+    if (strstr(source, "typedef sampler_t") && size == 8 && value && !memcmp(value, &(cl_ulong){0}, 8)) return CL_INVALID_SAMPLER;
     return size == 8 ? real.clSetKernelArg(kernel, index, size, value) : CL_INVALID_ARG_SIZE;
 }
 

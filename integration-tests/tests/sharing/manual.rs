@@ -3,7 +3,7 @@
 use std::env;
 use std::process::Command;
 
-use ferricl_integration_tests::{Daemon, Running, Transport, built, ferricl};
+use ferricl_integration_tests::{Daemon, Running, Transport, built, ferricl, python};
 
 use crate::{client, host_and_port, json, open, output, secret, token};
 
@@ -69,9 +69,9 @@ async fn every_grpcurl_command_prints_what_the_manual_shows() {
 fn the_python_example_runs_a_kernel_with_no_icd() {
     let (daemon, stubs) = (Daemon::start(Transport::Tls), tempfile::tempdir().unwrap());
     let script = "protoc -I proto/proto --python_out=\"$PYTHONPATH\" proto/proto/ferricl/v1/{command,device,program}.proto \
-                  && examples/grpc_client.py";
+                  && \"$0\" examples/grpc_client.py";
     let mut shell = Command::new("bash");
-    shell.args(["-c", script]).current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
+    shell.args(["-c", script]).arg(python()).current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
     shell.env("PYTHONPATH", stubs.path()).env("FERRICL_SERVERS", &daemon.address);
     assert_eq!(output(&mut shell), "0 1 4 9 16 25 36 49\n");
 }

@@ -7,7 +7,9 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use ferricl_integration_tests::{Cl, Daemon, PATIENT, Running, Transport, built, eventually, ferricl, rerun_as, role};
+use ferricl_integration_tests::{
+    Cl, Daemon, PATIENT, Running, Transport, built, eventually, ferricl, python, rerun_as, role,
+};
 use rustix::process::{Resource, Rlimit, Signal, set_parent_process_death_signal, setrlimit};
 
 use crate::{PATIENCE, allocates, client, devices, host_and_port, open, output};
@@ -145,7 +147,7 @@ for options in [], [('grpc.default_authority', urllib.parse.quote(sys.argv[1][1:
     call = grpc.insecure_channel('unix:' + sys.argv[1], options).unary_unary('/ferricl.v1.Admin/ListDevices')
     print(*(b'cpu0' in call(b'', timeout=int(sys.argv[2])) for _ in range(2)))
 ";
-    let (daemon, mut python) = (Daemon::start(Transport::Unix), Command::new("/usr/bin/python3"));
+    let (daemon, mut python) = (Daemon::start(Transport::Unix), Command::new(python()));
     python.args(["-c", SCRIPT]).arg(daemon.runtime_dir().join("admin.sock")).arg(PATIENCE.as_secs().to_string());
     assert_eq!(output(&mut python), "True True\nTrue True\n");
 }
