@@ -1,6 +1,5 @@
 //! The process that has loaded the library: its memory, its threads, its forks and its standard streams.
 
-mod allocator;
 mod copy;
 pub mod diff;
 pub mod fork;
@@ -8,3 +7,9 @@ pub mod os;
 pub mod region;
 pub mod thread;
 pub mod written;
+
+use ferricl_net::allocator::CachingAllocator;
+
+/// It keeps a stream's window of messages, and a little more.
+#[global_allocator]
+static ALLOCATOR: CachingAllocator = CachingAllocator::new(12 << 20);

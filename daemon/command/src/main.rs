@@ -38,9 +38,14 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use ferricl_daemon::log;
+use ferricl_net::allocator::CachingAllocator;
 use tracing::level_filters::LevelFilter;
 
 use crate::options::{Servers, block_on};
+
+/// It keeps little, because an idle daemon should be small.
+#[global_allocator]
+static ALLOCATOR: CachingAllocator = CachingAllocator::new(2 << 20);
 
 /// OpenCL devices, served over gRPC.
 #[derive(Parser)]
