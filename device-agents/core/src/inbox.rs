@@ -3,13 +3,13 @@
 
 use std::io::{self, BufRead, BufReader, Read, Take};
 
-use bytes::BytesMut;
+use bytes::{Bytes, BytesMut};
 use ferricl_ipc::bulk::{self, HEAD_BYTES};
 use ferricl_ipc::frame;
 use ferricl_ipc::ring::Ring;
-use ferricl_proto::v1::Command;
+use ferricl_proto::v1::{Command, Enqueue};
 use prost::Message;
-use prost::encoding::WireType;
+use prost::encoding::{DecodeContext, WireType, decode_key, skip_field};
 
 use crate::failure::Fatal;
 use crate::size::saturate;
@@ -18,6 +18,10 @@ const COMMANDS_FIELD: u64 = bulk::COMMANDS_FIELD as u64;
 
 /// That field's first byte.
 const COMMAND_KEY: u8 = (COMMANDS_FIELD << 3 | WireType::LengthDelimited as u64).to_le_bytes()[0];
+
+/// `Command.enqueue` and `Enqueue.launch`.
+const ENQUEUE_FIELD: u32 = 1;
+const LAUNCH_FIELD: u32 = 5;
 
 /// Small commands share an allocation of this size.
 const ARENA_BYTES: usize = 4096;
@@ -46,6 +50,8 @@ impl Read for Source {
 
 pub(crate) enum Incoming<'a> {
     Command(Command),
+    /// An `Enqueue` with no operation, and its `Launch`, which may not need decoding.
+    Launch(Enqueue, Bytes),
     /// A `Data` command for the write with this event. Its bytes must be read before anything else.
     Data(u64, Payload<'a>),
 }
@@ -232,13 +238,66 @@ impl Inbox {
 }
 
 fn decode<'a>(arena: &mut BytesMut) -> Result<Option<Incoming<'a>>, Fatal> {
-    let command = Command::decode(arena.split().freeze());
-    command.map(|command| Some(Incoming::Command(command))).map_err(|cause| Fatal::Malformed(cause.to_string()))
+    let command = arena.split().freeze();
+    Ok(Some(match split_launch(&command) {
+        Some((enqueue, launch)) => Incoming::Launch(enqueue, launch),
+        None => Incoming::Command(decode_message(command)?),
+    }))
+}
+
+pub(crate) fn decode_message<M: Message + Default>(bytes: Bytes) -> Result<M, Fatal> {
+    M::decode(bytes).map_err(|cause| Fatal::Malformed(cause.to_string()))
+}
+
+/// `None` unless the command is a launch, in its usual encoding.
+fn split_launch(command: &Bytes) -> Option<(Enqueue, Bytes)> {
+    fn take_field<'a>(bytes: &mut &'a [u8], field: u32) -> Option<&'a [u8]> {
+        decode_key(bytes).ok().filter(|&key| key == (field, WireType::LengthDelimited))?;
+        let length = prost::decode_length_delimiter(&mut *bytes).ok()?;
+        bytes.split_off(..length)
+    }
+    let mut whole = &command[..];
+    let fields = take_field(&mut whole, ENQUEUE_FIELD).filter(|_| whole.is_empty())?;
+    let (mut rest, mut next) = (fields, fields);
+    while let (field @ ..LAUNCH_FIELD, wire_type) = decode_key(&mut next).ok()? {
+        skip_field(wire_type, field, &mut next, DecodeContext::default()).ok()?;
+        rest = next;
+    }
+    let before = &fields[..fields.len() - rest.len()];
+    let launch = take_field(&mut rest, LAUNCH_FIELD)?;
+    let mut enqueue = Enqueue::decode(command.slice_ref(before)).ok()?;
+    enqueue.merge(command.slice_ref(rest)).ok()?;
+    enqueue.operation.is_none().then(|| (enqueue, command.slice_ref(launch)))
 }
 
 fn skip(bytes: &mut impl Read, count: usize) -> io::Result<()> {
     match io::copy(&mut bytes.take(count as u64), &mut io::sink())? {
         skipped if skipped == count as u64 => Ok(()),
         _ => Err(io::ErrorKind::UnexpectedEof.into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ferricl_proto::v1::enqueue::Operation;
+    use ferricl_proto::v1::{Argument, Launch, argument, command};
+
+    use super::*;
+
+    #[test]
+    fn a_launch_that_is_split_off_means_what_protobuf_says_whichever_byte_is_changed() {
+        let arguments = vec![Argument { argument: Some(argument::Argument::Memory(9)) }; 3];
+        let operation = Some(Operation::Launch(Launch { kernel: 3, arguments, ..Launch::default() }));
+        let (wait_for, acknowledged) = (vec![1, 300], Some(4));
+        let enqueue = Enqueue { queue: 2, event: 301, wait_for, acknowledged, operation, ..Enqueue::default() };
+        let usual = Command { command: Some(command::Command::Enqueue(enqueue)) }.encode_to_vec();
+        assert!(split_launch(&usual.clone().into()).is_some());
+        for (place, byte) in (0..usual.len()).flat_map(|place| (0..=u8::MAX).map(move |byte| (place, byte))) {
+            let changed = Bytes::from([&usual[..place], &[byte], &usual[place + 1..]].concat());
+            let Some((enqueue, launch)) = split_launch(&changed) else { continue };
+            let join =
+                |launch| command::Command::Enqueue(Enqueue { operation: Some(Operation::Launch(launch)), ..enqueue });
+            assert_eq!(Launch::decode(launch).ok().map(join), Command::decode(changed).ok().and_then(|it| it.command));
+        }
     }
 }

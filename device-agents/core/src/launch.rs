@@ -29,8 +29,8 @@ pub struct Kernel<K> {
 pub struct KernelLaunch<K, S> {
     pub kernel: Rc<Kernel<K>>,
     /// One for each parameter, of the parameter's kind and size. Local arguments and the kernel's own local variables
-    /// fit the device's local memory, before any padding for alignment.
-    pub arguments: Vec<Argument>,
+    /// fit the device's local memory, before any padding for alignment. Repeats of a launch may share them.
+    pub arguments: Arc<Vec<Argument>>,
     /// The storage of each image, and each buffer that is not null, in the order of the arguments.
     pub buffers: Vec<S>,
     pub size: WorkSize,
@@ -44,7 +44,7 @@ impl<K, S: Clone> Clone for KernelLaunch<K, S> {
     fn clone(&self) -> Self {
         Self {
             kernel: Rc::clone(&self.kernel),
-            arguments: self.arguments.clone(),
+            arguments: Arc::clone(&self.arguments),
             buffers: self.buffers.clone(),
             ..*self
         }
@@ -93,7 +93,8 @@ pub(crate) fn check<K, S: Storage>(
     let size = work_size(&launch, &kernel.info, device)?;
     let timeout = (launch.timeout_ms > 0).then(|| Duration::from_millis(launch.timeout_ms.into()));
     let (arguments, buffers) = arguments(launch.arguments, &kernel.info, device, memories)?;
-    Ok(size.map(|size| KernelLaunch { kernel: Rc::clone(kernel), arguments, buffers, size, compute_units, timeout }))
+    let (kernel, arguments) = (Rc::clone(kernel), Arc::new(arguments));
+    Ok(size.map(|size| KernelLaunch { kernel, arguments, buffers, size, compute_units, timeout }))
 }
 
 fn work_size(launch: &v1::Launch, kernel: &KernelInfo, device: &Device) -> Result<Option<WorkSize>, Failure> {

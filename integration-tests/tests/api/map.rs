@@ -2,8 +2,9 @@
 
 use std::ptr::null;
 
-use ferricl_integration_tests::Cl;
+use ferricl_integration_tests::{Arg, Cl};
 use opencl_sys as cl;
+use opencl3::memory::ClMem;
 
 use crate::calls::{NULL, Object, buffer, contents, source, sub_buffer, target};
 
@@ -30,6 +31,22 @@ fn only_a_map_for_writing_is_written_back() {
         assert_eq!(unmap(queue, bytes, mapped), Err(cl::CL_INVALID_VALUE));
     }
     assert_eq!(contents(queue, bytes), [1, 2, 9, 4]);
+}
+
+#[test]
+fn a_repeated_launch_follows_its_buffer_through_maps_and_other_arguments() {
+    const SIZE: usize = 256 << 10;
+    let cl = Cl::new();
+    let add = cl.kernel("kernel void add(global uchar *sums, uchar step) { sums[get_global_id(0)] += step; }", "add");
+    let (queue, sums) = (cl.queue.get(), cl.buffer(&vec![0_u8; SIZE]));
+    for round in 1..=3 {
+        for step in [1_u8, 1, 1, 10, 1, 10, 10, 1] {
+            cl.run(&add, &[sums.arg(), Arg::value(step)], &[SIZE], &[]);
+        }
+        let mapped = map(queue, sums.memory.get(), cl::CL_MAP_READ, 0, SIZE).unwrap();
+        assert!(mapped.iter().all(|&sum| sum == 35 * round), "{} in round {round}", mapped[0]);
+        unmap(queue, sums.memory.get(), mapped).unwrap();
+    }
 }
 
 #[test]

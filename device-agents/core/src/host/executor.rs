@@ -137,7 +137,7 @@ pub(super) struct Request {
     queue: u64,
     kernel_index: usize,
     kernel: Arc<KernelInfo>,
-    arguments: Vec<Argument>,
+    arguments: Arc<Vec<Argument>>,
     largest_shared_bytes: usize,
     size: WorkSize,
     compute_units: u32,
@@ -145,14 +145,13 @@ pub(super) struct Request {
 }
 
 impl Request {
-    /// Takes the launch's arguments.
-    pub fn new<K, S, Q>(command: &Submission<Q>, launch: &mut KernelLaunch<K, S>, largest_shared_bytes: usize) -> Self {
+    pub fn new<K, S, Q>(command: &Submission<Q>, launch: &KernelLaunch<K, S>, largest_shared_bytes: usize) -> Self {
         Self {
             event: command.event,
             queue: command.queue_id(),
             kernel_index: launch.kernel.index,
             kernel: Arc::clone(&launch.kernel.info),
-            arguments: std::mem::take(&mut launch.arguments),
+            arguments: Arc::clone(&launch.arguments),
             largest_shared_bytes,
             size: launch.size,
             compute_units: launch.compute_units,
@@ -206,10 +205,10 @@ impl Request {
 pub fn run_launch<E: Executor, Q, S>(
     executor: &mut E,
     command: &mut Submission<Q>,
-    mut launch: KernelLaunch<Rc<RefCell<E::Program>>, S>,
+    launch: KernelLaunch<Rc<RefCell<E::Program>>, S>,
     reports: &mut Reports,
 ) -> Result<(), Error> {
-    let request = Request::new(command, &mut launch, 0);
+    let request = Request::new(command, &launch, 0);
     let (_, task) = request.start((executor, &mut launch.kernel.handle.borrow_mut()), command, reports)?;
     task.map_or(Ok(()), |task| request.run_here(task, reports))
 }

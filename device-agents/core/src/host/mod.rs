@@ -68,11 +68,11 @@ impl<E: Executor> HostMemory<E> {
     fn launch(
         &mut self,
         command: &mut Command<Self>,
-        mut launch: KernelLaunch<Loaded<E>, Buffer>,
+        launch: KernelLaunch<Loaded<E>, Buffer>,
         reports: &mut Reports,
     ) -> Result<(), Error> {
         launch.buffers.iter().for_each(Buffer::prepare);
-        let request = Request::new(command, &mut launch, self.largest_shared_bytes);
+        let request = Request::new(command, &launch, self.largest_shared_bytes);
         let (progress, task) =
             request.start((&mut self.executor, &mut launch.kernel.handle.borrow_mut()), command, reports)?;
         if let Some(task) = task {

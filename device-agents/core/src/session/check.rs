@@ -24,7 +24,7 @@ use crate::memory::{self, Memory, Quota, Storage};
 use crate::objects::Objects;
 use crate::region::Region;
 
-type Launch<B> = KernelLaunch<<B as Backend>::Kernel, <B as Backend>::Buffer>;
+pub type Launch<B> = KernelLaunch<<B as Backend>::Kernel, <B as Backend>::Buffer>;
 
 pub struct Queue<Q> {
     pub handle: Q,
@@ -144,11 +144,7 @@ impl<B: Backend> Tables<B> {
     pub fn check(&self, enqueue: &mut v1::Enqueue, runner: &mut Runner<B>) -> Result<Work<B>, Failure> {
         let device = &self.device;
         let tracks_changes = device.tracks_changes || device.has_unified_memory;
-        let compute_units = self.compute_units(enqueue.queue)?;
-        if let Some(unknown) = enqueue.wait_for.iter().find(|&&id| !runner.scheduler.has_passed(id)) {
-            let reason = format!("there is no event {unknown} to wait for");
-            return Err(Failure::new(cl::CL_INVALID_EVENT_WAIT_LIST, reason));
-        }
+        let compute_units = self.check_place(enqueue, runner)?;
         Ok(match enqueue.operation.take().ok_or_else(Failure::unsupported)? {
             Given::Launch(launch) => {
                 self.launch(launch, compute_units)?.map(Operation::Launch).map_or(Work::Nothing, Work::Execute)
@@ -198,6 +194,16 @@ impl<B: Backend> Tables<B> {
                 return Err(Failure::unsupported());
             }
         })
+    }
+
+    /// Checks a command's queue and its wait list, and returns how many compute units it may use.
+    pub fn check_place(&self, enqueue: &v1::Enqueue, runner: &Runner<B>) -> Result<u32, Failure> {
+        let compute_units = self.compute_units(enqueue.queue)?;
+        if let Some(unknown) = enqueue.wait_for.iter().find(|&&id| !runner.scheduler.has_passed(id)) {
+            let reason = format!("there is no event {unknown} to wait for");
+            return Err(Failure::new(cl::CL_INVALID_EVENT_WAIT_LIST, reason));
+        }
+        Ok(compute_units)
     }
 
     fn compute_units(&self, queue: u64) -> Result<u32, Failure> {

@@ -5,6 +5,7 @@
 //! ahead of the device.
 
 mod check;
+mod repeats;
 mod replay;
 mod run;
 mod schedule;
@@ -14,19 +15,21 @@ mod write;
 use std::collections::VecDeque;
 use std::io::Write;
 
+use bytes::Bytes;
 use ferricl_ipc::ring::{Ring, Usage};
 use ferricl_proto::v1::command::Command;
 use ferricl_proto::v1::enqueue::Operation;
 use ferricl_proto::v1::release::Object;
 use ferricl_proto::v1::{self, CreateQueue, Device, Enqueue, Marker};
 
-use self::check::{Program, Tables};
+use self::check::{Launch, Program, Tables};
+use self::repeats::Repeats;
 use self::run::{Runner, Task, Work};
 use self::schedule::Dependencies;
-use crate::backend::{Backend, Job, Wait};
+use crate::backend::{self, Backend, Job, Wait};
 use crate::daemon::{self, budget};
 use crate::failure::{Failure, Fatal};
-use crate::inbox::{Inbox, Incoming, Payload, Source};
+use crate::inbox::{self, Inbox, Incoming, Payload, Source};
 use crate::submission::{Submission, Ticket, clock};
 
 /// While commands keep coming, the backend is polled after this many: fewer if other commands wait for the answer.
@@ -44,6 +47,7 @@ const MOST_EARLY_BYTES: usize = 256 << 20;
 
 pub struct Session<B: Backend> {
     tables: Tables<B>,
+    repeats: Repeats<Launch<B>>,
     /// For commands that name no queue, or an invalid one.
     default_queue: B::Queue,
     /// Launches that have been validated, and not yet scheduled. See [`Backend::LAUNCH_BATCH`].
@@ -71,6 +75,7 @@ impl<B: Backend> Session<B> {
     pub fn new(mut backend: B, device: Device, reports: Box<dyn Write>) -> Result<Self, Failure> {
         Ok(Self {
             tables: Tables::new(device),
+            repeats: Repeats::default(),
             default_queue: backend.create_queue(&CreateQueue::default())?,
             batch: VecDeque::new(),
             runner: Runner::new(backend, reports),
@@ -125,15 +130,21 @@ impl<B: Backend> Session<B> {
                 continue;
             }
             let incoming = inbox.next()?;
-            let joins_batch = matches!(&incoming, Some(Incoming::Command(command)) if Self::joins_batch(command));
+            // A launch with no wait list can be validated before the commands ahead of it are scheduled.
+            let joins_batch =
+                B::LAUNCH_BATCH > 1 && matches!(&incoming, Some(Incoming::Launch(it, _)) if it.wait_for.is_empty());
             if !joins_batch {
                 self.schedule_batch()?;
             }
             match incoming {
                 None => return self.runner.wait_until_idle().map(|()| Next::End),
                 Some(Incoming::Command(command)) => {
-                    self.backlog = if inbox.has_more() { self.backlog.saturating_add(1) } else { 0 };
-                    self.handle(command, joins_batch, ring)?;
+                    self.count_backlog(inbox);
+                    self.handle(command, ring)?;
+                }
+                Some(Incoming::Launch(enqueue, encoded)) => {
+                    self.count_backlog(inbox);
+                    self.launch(enqueue, encoded, joins_batch)?;
                 }
                 Some(Incoming::Data(event, payload)) => {
                     self.runner.receive(event, payload, self.is_serial())?;
@@ -167,6 +178,10 @@ impl<B: Backend> Session<B> {
         if has_too_many_bytes { Err(Fatal::Exhausted { what, limit: MOST_EARLY_BYTES }) } else { Ok(false) }
     }
 
+    fn count_backlog(&mut self, inbox: &Inbox) {
+        self.backlog = if inbox.has_more() { self.backlog.saturating_add(1) } else { 0 };
+    }
+
     fn show_usage(&self) {
         daemon::show_usage(Usage {
             queues: self.tables.queues.count(),
@@ -176,11 +191,19 @@ impl<B: Backend> Session<B> {
         });
     }
 
-    fn handle(&mut self, command: v1::Command, joins_batch: bool, ring: Option<&Ring>) -> Result<(), Fatal> {
+    fn handle(&mut self, command: v1::Command, ring: Option<&Ring>) -> Result<(), Fatal> {
         let is_serial = self.is_serial();
+        let command = command.command.ok_or_else(|| Fatal::Malformed("an unknown command".into()))?;
+        if matches!(command, Command::Release(_) | Command::ShareMemory(_)) {
+            self.repeats.forget();
+        }
         let Self { tables, runner, .. } = self;
-        match command.command.ok_or_else(|| Fatal::Malformed("an unknown command".into()))? {
-            Command::Enqueue(enqueue) => self.enqueue(enqueue, joins_batch),
+        match command {
+            Command::Enqueue(mut enqueue) => {
+                let marker = if let Some(Operation::Marker(marker)) = enqueue.operation { Some(marker) } else { None };
+                let work = tables.check(&mut enqueue, runner);
+                self.enqueue(enqueue, marker, work, false)
+            }
             Command::Data(data) => runner.receive(data.event, Payload::of(&data.bytes), is_serial),
             Command::CreateQueue(create) => {
                 self.has_out_of_order_queue |= create.out_of_order;
@@ -230,19 +253,30 @@ impl<B: Backend> Session<B> {
         }
     }
 
-    /// A launch with no wait list can be validated before the commands ahead of it are scheduled.
-    fn joins_batch(command: &v1::Command) -> bool {
-        B::LAUNCH_BATCH > 1
-            && matches!(
-                &command.command,
-                Some(Command::Enqueue(Enqueue { operation: Some(Operation::Launch(_)), wait_for, .. })) if wait_for.is_empty()
-            )
+    fn launch(&mut self, mut enqueue: Enqueue, encoded: Bytes, joins_batch: bool) -> Result<(), Fatal> {
+        if let Some(launch) = self.repeats.get(&encoded) {
+            let work =
+                |compute_units| Work::Execute(backend::Operation::Launch(Launch::<B> { compute_units, ..launch }));
+            let work = self.tables.check_place(&enqueue, &self.runner).map(work);
+            return self.enqueue(enqueue, None, work, joins_batch);
+        }
+        enqueue.operation = Some(Operation::Launch(inbox::decode_message(encoded.clone())?));
+        let work = self.tables.check(&mut enqueue, &mut self.runner);
+        if let Ok(Work::Execute(backend::Operation::Launch(launch))) = &work {
+            self.repeats.note(encoded, launch);
+        }
+        self.enqueue(enqueue, None, work, joins_batch)
     }
 
     /// An invalid command is scheduled too, so that it fails in its queue's order.
-    fn enqueue(&mut self, mut enqueue: Enqueue, joins_batch: bool) -> Result<(), Fatal> {
-        let marker = if let Some(Operation::Marker(marker)) = enqueue.operation { Some(marker) } else { None };
-        let work = self.tables.check(&mut enqueue, &mut self.runner).unwrap_or_else(Work::Fail);
+    fn enqueue(
+        &mut self,
+        enqueue: Enqueue,
+        marker: Option<Marker>,
+        work: Result<Work<B>, Failure>,
+        joins_batch: bool,
+    ) -> Result<(), Fatal> {
+        let work = work.unwrap_or_else(Work::Fail);
         // A command outside any queue keeps its place in the stream, so it must not step aside to wait for its code.
         if enqueue.queue != 0 {
             self.runner.prefetch_code(enqueue.event, &work);

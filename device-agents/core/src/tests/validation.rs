@@ -125,6 +125,24 @@ fn an_unknown_queue_or_event_fails_the_command() {
 }
 
 #[test]
+fn a_repeated_launch_is_checked_against_its_queue_and_holds_no_released_buffer() {
+    let again = |queue, event| enqueue(queue, event, &[], with_argument(0, Given::Memory(3)));
+    let commands = [
+        buffer(3, 8 << 20),
+        again(1, 1),
+        again(1, 2),
+        again(1, 3),
+        again(9, 4),
+        release(v1::release::Object::Memory(3)),
+        again(1, 5),
+        buffer(4, 8 << 20),
+        enqueue(1, 6, &[], with_argument(0, Given::Memory(4))),
+    ];
+    let statuses = serve(objects().into_iter().chain(commands)).statuses();
+    assert_eq!(statuses[2..], [(3, 0), (4, cl::CL_INVALID_COMMAND_QUEUE), (5, cl::CL_INVALID_MEM_OBJECT), (6, 0)]);
+}
+
+#[test]
 fn malformed_traffic_ends_the_session_and_says_why() {
     let cases = [
         (vec![buffer(1, 1)], "zero or in use"),

@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::collections::hash_map::Entry;
 use std::rc::{Rc, Weak};
+use std::sync::{self, Arc};
 
 use bytes::Bytes;
 use ferricl_core::{Argument, Failure, daemon, require};
@@ -55,6 +56,8 @@ pub struct Kernel {
     pub handle: driver::Kernel,
     /// What the driver has for each parameter. Setting an argument can cost it a tenth of a launch.
     current: RefCell<Vec<Current>>,
+    /// The arguments that those came from, all of them.
+    source: RefCell<sync::Weak<Vec<Argument>>>,
     /// The last launch's buffers, while that is in flight.
     held: RefCell<Weak<Vec<Buffer>>>,
     /// The shared virtual memory that the driver has last been told it may reach.
@@ -75,6 +78,7 @@ impl Kernel {
         Ok(Self {
             handle: program.kernel(&info.name)?,
             current,
+            source: RefCell::default(),
             held: RefCell::default(),
             reachable: RefCell::default(),
         })
@@ -94,10 +98,30 @@ impl Kernel {
     pub fn set_arguments(
         &self,
         name: &str,
-        arguments: &[Argument],
+        arguments: &Arc<Vec<Argument>>,
         buffers: Vec<Buffer>,
         samplers: &mut Samplers,
     ) -> Result<Rc<Vec<Buffer>>, Failure> {
+        if self.source.borrow().as_ptr() != Arc::as_ptr(arguments) {
+            self.source.take();
+            self.set_changed(name, arguments, &buffers, samplers)?;
+            self.source.replace(Arc::downgrade(arguments));
+        }
+        let mut held = self.held.borrow_mut();
+        Ok(held.upgrade().filter(|last| **last == buffers).unwrap_or_else(|| {
+            let buffers = Rc::new(buffers);
+            *held = Rc::downgrade(&buffers);
+            buffers
+        }))
+    }
+
+    fn set_changed(
+        &self,
+        name: &str,
+        arguments: &[Argument],
+        buffers: &[Buffer],
+        samplers: &mut Samplers,
+    ) -> Result<(), Failure> {
         let mut unused = buffers.iter();
         for (index, (argument, current)) in (0..).zip(arguments.iter().zip(&mut *self.current.borrow_mut())) {
             let has_buffer = matches!(argument, Argument::Buffer { size: 1.., .. } | Argument::Image(_));
@@ -128,12 +152,7 @@ impl Kernel {
             self.handle.set(index, setting).map_err(named)?;
             *current = Current::of(argument, buffer);
         }
-        let mut held = self.held.borrow_mut();
-        Ok(held.upgrade().filter(|last| **last == buffers).unwrap_or_else(|| {
-            let buffers = Rc::new(buffers);
-            *held = Rc::downgrade(&buffers);
-            buffers
-        }))
+        Ok(())
     }
 }
 
