@@ -76,13 +76,13 @@ impl Codec {
     fn expand(&mut self, packed: Packed) -> Result<Bytes, Status> {
         let Packed { head, content, size, keep, bytes_per_second, .. } = packed;
         self.compressor.link.update(bytes_per_second);
-        let content = match content {
+        let (content, block) = match content {
             None => return Ok(head),
-            Some(Content::Plain(content)) => content,
+            Some(Content::Plain(content)) => (content, None),
             Some(Content::Lz4(block)) => {
                 let content = pack::decompress(&block, size).map_err(invalid)?;
                 self.counters.compressed_away.inc_by(content.len().saturating_sub(block.len()) as u64);
-                content
+                (content, Some(block))
             }
             Some(Content::Hash(hash)) => {
                 let found = self.lease.as_ref().and_then(|lease| lease.fetch(&hash));
@@ -93,7 +93,7 @@ impl Codec {
             }
         };
         if let Some(lease) = self.lease.as_ref().filter(|_| keep && !self.is_link_fast()) {
-            lease.keep(&content);
+            lease.keep(&content, block.as_deref());
         }
         self.content = Some(Fetch::Ready(content));
         Ok(head)
@@ -106,6 +106,7 @@ impl Codec {
     /// What the client should hear of its link and of what is kept for it. Call this only between two reports.
     pub fn take_news(&mut self) -> Option<Bytes> {
         let (rate, kept) = (self.meter.take_news(), self.lease.as_ref().map(Lease::take_news).unwrap_or_default());
+        rate.inspect(|bytes_per_second| tracing::debug!(bytes_per_second, "timed a client's link"));
         if let Some(lease) = self.lease.as_ref().filter(|_| rate.is_some()) {
             lease.note_link(self.is_link_fast());
         }

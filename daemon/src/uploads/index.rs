@@ -1,16 +1,21 @@
 //! Whose contents are kept, and which of them make room for others.
 
 use std::collections::HashMap;
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use blake3::Hash;
+use bytes::Bytes;
+use ferricl_net::pack::decompress;
 
 use super::file::{Extent, SealedFile, space_for};
 
 /// A content lasts for as long as the index or any session holds it.
 pub struct Entry {
     pub extent: Extent,
+    /// The size of the content, if the extent holds its LZ4 block.
+    expands_to: Option<u32>,
     /// How many sessions hold it. It changes only under the lock of `Holds`.
     pub sessions: AtomicUsize,
     last_use: AtomicU64,
@@ -25,8 +30,26 @@ pub fn tick() -> u64 {
 }
 
 impl Entry {
-    pub fn new(extent: Extent) -> Arc<Self> {
-        Arc::new(Self { extent, sessions: 0.into(), last_use: tick().into() })
+    pub fn new(extent: Extent, expands_to: Option<u32>) -> Arc<Self> {
+        Arc::new(Self { extent, expands_to, sessions: 0.into(), last_use: tick().into() })
+    }
+
+    pub fn size(&self) -> usize {
+        self.expands_to.map_or(self.extent.size, |size| size as usize)
+    }
+
+    pub fn read(&self) -> io::Result<Bytes> {
+        self.expand(self.extent.read()?)
+    }
+
+    /// `None` if it would have to wait for the disk.
+    pub fn read_if_cached(&self) -> Option<Bytes> {
+        self.expand(self.extent.read_if_cached()?).ok()
+    }
+
+    fn expand(&self, stored: Bytes) -> io::Result<Bytes> {
+        let Some(size) = self.expands_to else { return Ok(stored) };
+        decompress(&stored, size).map_err(io::Error::other)
     }
 
     pub fn touch(&self) {

@@ -16,7 +16,7 @@ use std::sync::{Arc, OnceLock, mpsc};
 
 use blake3::Hash;
 use bytes::Bytes;
-use ferricl_net::pack::{LEAST_CONTENT_BYTES, MOST_KEPT, hash_prefix};
+use ferricl_net::pack::{LEAST_CONTENT_BYTES, MOST_KEPT, decompress, hash_prefix};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::task::{JoinHandle, spawn_blocking};
@@ -38,7 +38,17 @@ const TRIAL_BYTES: u64 = 8 << 20;
 /// About what a lease takes in memory for each content.
 const PIN_BYTES: usize = 96;
 
+/// A compressed content waits as its block, but counts as at least this fraction of itself, for the time to hash it.
+const LEAST_QUEUED_SHARE: usize = 8;
+
 type Job = Box<dyn FnOnce() + Send>;
+
+/// A content as it crossed the link.
+struct Upload {
+    bytes: Vec<u8>,
+    /// The size of the content, if the bytes are its LZ4 block.
+    expands_to: Option<u32>,
+}
 
 pub struct Uploads {
     /// The directory and the limit. With none, nothing is kept.
@@ -108,7 +118,7 @@ impl Uploads {
     }
 
     /// Writes a content of `owner`'s. Returns `None` if there is no room.
-    fn store(&self, owner: &str, hash: Hash, content: Vec<u8>) -> io::Result<Option<Arc<Entry>>> {
+    fn store(&self, owner: &str, hash: Hash, upload: Upload) -> io::Result<Option<Arc<Entry>>> {
         let Some(place) = self.place.lock().clone() else { return Ok(None) };
         let existing = self.index.lock().file.clone();
         let file = existing.map_or_else(|| SealedFile::create(&place.0, place.1), Ok)?;
@@ -118,11 +128,11 @@ impl Uploads {
         let extent = {
             let mut index = self.index.lock();
             index.file = Some(Arc::clone(&file));
-            index.allocate(owner, content.len())
+            index.allocate(owner, upload.bytes.len())
         };
         let Some(extent) = extent else { return Ok(None) };
-        extent.write(content)?;
-        let (entry, mut index) = (Entry::new(extent), self.index.lock());
+        extent.write(upload.bytes)?;
+        let (entry, mut index) = (Entry::new(extent, upload.expands_to), self.index.lock());
         if index.file.as_ref().is_some_and(|current| Arc::ptr_eq(current, &file)) {
             index.insert(owner, hash, Arc::clone(&entry));
         }
@@ -167,25 +177,26 @@ impl Lease {
         let hash = Hash::from_slice(hash).ok()?;
         let (entry, holder) = (Arc::clone(self.0.pins.lock().entries.get(&hash)?), Arc::clone(&self.0));
         entry.touch();
-        let (size, cached) = (entry.extent.size, entry.extent.read_if_cached());
+        let (size, cached) = (entry.size(), entry.read_if_cached());
         // The next session sends a damaged content again.
-        let read =
-            move || entry.extent.read().inspect_err(|_| holder.uploads.index.lock().remove(&holder.owner, &hash));
+        let read = move || entry.read().inspect_err(|_| holder.uploads.index.lock().remove(&holder.owner, &hash));
         Some((cached.map_or_else(|| Fetch::Reading(spawn_blocking(read)), Fetch::Ready), size))
     }
 
-    /// Starts to keep a content, unless that would mean waiting.
-    pub fn keep(&self, content: &[u8]) {
-        let (holder, uploads, size) = (Arc::clone(&self.0), &self.0.uploads, content.len());
-        if size < LEAST_CONTENT_BYTES {
+    /// Starts to keep a content, unless that would mean waiting. If it came as an LZ4 `block`, it is kept as that.
+    pub fn keep(&self, content: &[u8], block: Option<&[u8]>) {
+        let (holder, uploads) = (Arc::clone(&self.0), &self.0.uploads);
+        let (bytes, Ok(size)) = (block.unwrap_or(content), u32::try_from(content.len())) else { return };
+        if content.len() < LEAST_CONTENT_BYTES {
             return;
         }
-        let turn = Arc::clone(&uploads.queued).try_acquire_many_owned(size.try_into().unwrap_or(u32::MAX));
-        let account = uploads.budget.account(None);
-        if turn.is_ok() && account.ask(|holding| holding.kept = size as u64).is_ok() {
-            let content = content.to_vec();
+        let weight = bytes.len().max(content.len() / LEAST_QUEUED_SHARE).try_into().unwrap_or(u32::MAX);
+        let (turn, account) =
+            (Arc::clone(&uploads.queued).try_acquire_many_owned(weight), uploads.budget.account(None));
+        if turn.is_ok() && account.ask(|holding| holding.kept = bytes.len() as u64).is_ok() {
+            let upload = Upload { bytes: bytes.to_vec(), expands_to: block.map(|_| size) };
             uploads.off_thread(Box::new(move || {
-                holder.store(content);
+                holder.store(upload);
                 drop((turn, account));
             }));
         }
@@ -210,8 +221,9 @@ impl Holder {
         }
     }
 
-    fn store(&self, content: Vec<u8>) {
-        let (hash, space) = (blake3::hash(&content), space_for(content.len()));
+    fn store(&self, upload: Upload) {
+        let Ok(expanded) = upload.expands_to.map(|size| decompress(&upload.bytes, size)).transpose() else { return };
+        let (hash, space) = (blake3::hash(expanded.as_deref().unwrap_or(&upload.bytes)), space_for(upload.bytes.len()));
         let known = self.uploads.index.lock().entries(&self.owner).and_then(|entries| entries.get(&hash).cloned());
         if let Some(entry) = known {
             entry.touch();
@@ -219,7 +231,7 @@ impl Holder {
         }
         let is_full = self.pins.lock().entries.len() >= MOST_KEPT;
         let has_room = !is_full && self.uploads.holds.lock().has_room(&self.owner, space);
-        let stored = if has_room { self.uploads.store(&self.owner, hash, content) } else { Ok(None) };
+        let stored = if has_room { self.uploads.store(&self.owner, hash, upload) } else { Ok(None) };
         if let Some(error) = stored.as_ref().err().filter(|_| self.uploads.failures.allows()) {
             tracing::info!(%error, "cannot keep an upload");
         }

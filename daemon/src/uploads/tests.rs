@@ -1,3 +1,6 @@
+use ferricl_net::pack::{CONTENT_BYTES, Compressor};
+use ferricl_proto::v1::packed::Content;
+use ferricl_proto::v1::{Packed, Packing};
 use tempfile::TempDir;
 
 use super::*;
@@ -14,7 +17,7 @@ fn with_room_for(contents: u64) -> (Arc<Uploads>, TempDir) {
 
 fn session(uploads: &Arc<Uploads>, owner: &str, numbers: impl IntoIterator<Item = u8>) -> Lease {
     let lease = uploads.lease(owner.into());
-    numbers.into_iter().for_each(|number| lease.0.store(content(number)));
+    numbers.into_iter().for_each(|number| lease.0.store(Upload { bytes: content(number), expands_to: None }));
     lease
 }
 
@@ -23,7 +26,7 @@ fn held(lease: &Lease) -> Vec<u8> {
     let pins = lease.0.pins.lock();
     let read = |number: &u8| {
         let entry = pins.entries.get(&blake3::hash(&content(*number)));
-        entry.inspect(|entry| assert_eq!(entry.extent.read().unwrap(), content(*number))).is_some()
+        entry.inspect(|entry| assert_eq!(entry.read().unwrap(), content(*number))).is_some()
     };
     (0..20).filter(read).collect()
 }
@@ -37,6 +40,21 @@ fn a_user_sees_only_its_own_contents_and_needs_their_whole_hashes() {
     assert!(own.fetch(&hash_prefix(&hash)).is_none() && other.fetch(hash.as_bytes()).is_none());
     drop(session(&uploads, "b", [1]));
     assert_eq!(uploads.used_bytes(), 2 * space_for(LEAST_CONTENT_BYTES), "the same content takes room for each user");
+}
+
+#[test]
+fn a_compressed_content_takes_the_room_of_its_block_and_reads_back_whole() {
+    let ((uploads, _dir), content) = (with_room_for(8), vec![5; CONTENT_BYTES]);
+    let Some(Packed { content: Some(Content::Lz4(block)), size, .. }) =
+        Compressor::new(Packing::Always).compress(&content)
+    else {
+        panic!("equal bytes shrink");
+    };
+    let lease = uploads.lease("a".into());
+    lease.0.store(Upload { bytes: block.to_vec(), expands_to: Some(size) });
+    let entry = Arc::clone(&lease.0.pins.lock().entries[&blake3::hash(&content)]);
+    assert!(entry.read().unwrap() == content && entry.size() == content.len());
+    assert_eq!(uploads.used_bytes(), space_for(block.len()));
 }
 
 #[test]

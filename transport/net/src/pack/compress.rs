@@ -11,7 +11,7 @@ use super::{CONTENT_BYTES, LEAST_CONTENT_BYTES};
 
 /// A link that has not been timed yet, and is this far behind, is taken for one of 1 Gbit/s. The sender would otherwise
 /// fill its whole window with plain bytes.
-const BEHIND_BYTES: u64 = 2 << 20;
+const BEHIND_BYTES: u64 = 1 << 20;
 const ASSUMED_BYTES_PER_SECOND: u64 = 125_000_000;
 
 /// The receiver's work adds about this share to the sender's.
