@@ -31,6 +31,7 @@ const SEND_STEP: Duration = Duration::from_micros(25);
 const MOST_SEND_STEPS: u32 = 8;
 
 thread_local!(static INLINE: Cell<bool> = const { Cell::new(false) });
+thread_local!(static HAS_REPORTS: Cell<bool> = const { Cell::new(false) });
 
 pub struct EventLoop {
     runtime: Runtime,
@@ -118,6 +119,11 @@ pub(super) fn run_inline<T>(act: impl FnOnce() -> T) -> T {
     result
 }
 
+/// Tells this thread, if it is polling its sockets, that a device is at work.
+pub(super) fn note_reports() {
+    HAS_REPORTS.set(true);
+}
+
 /// Whether this thread is running a transport, and so must not run the program's code.
 pub fn is_current_thread() -> bool {
     INLINE.get() || Handle::try_current().is_ok()
@@ -202,7 +208,7 @@ impl EventLoop {
 
     /// Runs the runtime without letting it sleep, since an answer from nearby comes sooner than a thread can wake.
     fn poll_sockets<T>(&self, mut check: impl FnMut(Option<&Waker>) -> Poll<T>, is_discrete: bool) -> Option<T> {
-        let ((_inside, mut spin), start) = (self.enter(), Instant::now());
+        let ((_inside, mut spin), mut quiet_since) = (self.enter(), Instant::now());
         spin.restart();
         let found = self.runtime.block_on(async {
             loop {
@@ -210,7 +216,10 @@ impl EventLoop {
                 if let Poll::Ready(value) = check(None) {
                     return Some(value);
                 }
-                if is_discrete && start.elapsed() < DISCRETE_POLL_TIME {
+                if HAS_REPORTS.take() {
+                    quiet_since = Instant::now();
+                }
+                if is_discrete && quiet_since.elapsed() < DISCRETE_POLL_TIME {
                     spin.restart();
                 }
                 if !spin.turn() {

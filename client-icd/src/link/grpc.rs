@@ -23,6 +23,7 @@ use tonic::{Code, Status};
 use tower::ServiceExt;
 use uuid::Uuid;
 
+use super::event_loop;
 use super::protocol::{Decoder, Packer, Resume, Retry, STEADY, Violation};
 use super::server::explain;
 use super::shared::Shared;
@@ -32,7 +33,7 @@ use crate::log;
 
 /// The bytes of a write that go in one message. With its head, the message fills one of the blocks that the allocator
 /// reuses. It is a whole number of tracked blocks, so a device that tracks changes can hash each.
-const PIECE_BYTES: usize = (512 << 10) - ferricl_proto::TRACKED_BLOCK_BYTES;
+const PIECE_BYTES: usize = ferricl_net::pace::TURN_BYTES - ferricl_proto::TRACKED_BLOCK_BYTES;
 
 /// How long one attempt at resuming may take.
 const ATTEMPT_LIMIT: Duration = Duration::from_secs(5);
@@ -197,6 +198,7 @@ impl Transport {
                 Err(failure) => return Err(Stop::Dropped(failure)),
             };
             let count = bytes.len();
+            event_loop::note_reports();
             self.sender.lock().resume.meter.iter_mut().for_each(|meter| meter.arrive(count, Instant::now()));
             self.unpack(bytes).map_err(|violation| Stop::Ended(violation.into()))?;
             let mut sender = self.sender.lock();

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::anyhow;
 use ferricl_net::connect::{AsyncStream, FRAME_BYTES, STREAM_WINDOW_BYTES};
+use ferricl_net::pace::Paced;
 use futures_util::future::LocalBoxFuture;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::sync::mpsc;
@@ -80,7 +81,7 @@ pub struct Connection {
 
 impl Connection {
     pub fn remote(stream: impl AsyncStream + 'static, peer: Peer) -> Self {
-        Self { stream: Box::new(stream), peer, fixer: None }
+        Self { stream: Box::new(Paced::new(stream)), peer, fixer: None }
     }
 
     pub fn local(stream: tokio::net::UnixStream, peer: Peer) -> Self {

@@ -12,7 +12,6 @@ use bytes::{Buf, BufMut, Bytes};
 use ferricl_ipc::frame::{self, Tracker};
 use ferricl_ipc::ring::{Ring, Wants};
 use ferricl_net::connect::STREAM_WINDOW_BYTES;
-use ferricl_net::pack::CONTENT_BYTES;
 use ferricl_net::resume::{Backlog, Count};
 use ferricl_proto::v1::ReportBatch;
 use http_body::Body as _;
@@ -31,7 +30,7 @@ use crate::host::child;
 use crate::sharing::Account;
 
 /// The most that one HTTP/2 frame takes from the ring.
-const PIECE_BYTES: usize = CONTENT_BYTES;
+const PIECE_BYTES: usize = ferricl_net::pace::TURN_BYTES;
 
 /// A few packed bytes may stand for very many. After this much, other sessions get a turn.
 const TURN_BYTES: usize = 4 << 20;

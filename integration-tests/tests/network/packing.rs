@@ -129,7 +129,7 @@ fn a_second_run_does_not_send_its_tensors_again_but_another_user_does() {
     assert!(again < MIB, "{again}");
     let other = relay.lead_to(output(&mut daemon.manage("token add other")).trim());
     assert!(uploaded("again", &other) > 16 * MIB);
-    assert!((10 * MIB..13 * MIB).contains(&uploaded("changed", &own)), "only the unchanged second pieces are saved");
+    assert!((5 * MIB..8 * MIB).contains(&uploaded("changed", &own)), "only the first piece of each is sent again");
     output(&mut daemon.manage("token revoke other"));
     let namesake = relay.lead_to(output(&mut daemon.manage("token add other")).trim());
     assert!(uploaded("again", &namesake) > 16 * MIB);

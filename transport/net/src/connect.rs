@@ -19,6 +19,7 @@ use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Endpoint;
 
 use crate::address::{Address, authority, without_zone};
+use crate::pace::Paced;
 pub use crate::socket::SocketWatcher;
 use crate::socket::{Socket, Stream};
 use crate::tls;
@@ -237,7 +238,7 @@ pub fn channel<W: SocketWatcher>(
                 }
                 Address::Tcp { .. } | Address::Unix(_) => Box::new(socket),
             };
-            io::Result::Ok(TokioIo::new(stream))
+            io::Result::Ok(TokioIo::new(Paced::new(stream)))
         }
     });
     let channel = endpoint

@@ -4,6 +4,7 @@ pub mod address;
 pub mod allocator;
 pub mod connect;
 pub mod on_demand;
+pub mod pace;
 pub mod pack;
 pub mod resume;
 pub mod saved;
