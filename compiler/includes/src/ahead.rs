@@ -172,6 +172,7 @@ mod tests {
         assert_eq!(sent("#define F(name) Q(lib/name)\n#include F(NAME.h)"), ["lib/sort.h"]);
         assert_eq!(sent("#include QUOTE(NAME.h)"), ["NAME.h!"]);
         assert_eq!(sent("#include <a.h>\n#include Q(NAME.h)"), ["a.h"]);
+        assert_eq!(sent("#ifndef __OWN\n#define __OWN sort\n#endif\n#include Q(__OWN.h)"), [""; 0]);
         assert_eq!(sent("#include Q(__VENDOR/a.h)\n#include Q(NAME.h)"), [""; 0]);
     }
 

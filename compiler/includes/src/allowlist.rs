@@ -21,7 +21,7 @@ pub struct Allowlist {
     /// Every path that a directive seen so far could refer to.
     named: BTreeSet<PathBuf>,
     macros: Macros,
-    /// The directives in which macros give the name: each one's directory and tokens.
+    /// The directives in which macros give the name, while that can be worked out: each one's directory and tokens.
     computed: BTreeSet<(PathBuf, BString)>,
     /// Every path that those could refer to, without its spaces, which each compiler puts between tokens in its own way.
     expanded: BTreeSet<PathBuf>,
@@ -69,7 +69,9 @@ impl Allowlist {
         }
         // A later text may have defined a macro of an earlier one's directive.
         if std::mem::take(&mut self.is_stale) {
-            self.computed.clone().iter().for_each(|(directory, tokens)| self.expand(directory, tokens));
+            std::mem::take(&mut self.computed)
+                .into_iter()
+                .for_each(|(directory, tokens)| self.expand(directory, tokens));
         }
         let mut names = self.unknown.iter().chain(&self.search).filter_map(|base| path.strip_prefix(base).ok());
         self.expanded.contains(&unspaced)
@@ -97,26 +99,29 @@ impl Allowlist {
             }
         }
         self.named.extend(paths(&self.search, directory, names));
-        for tokens in computed {
-            self.expand(directory, &tokens);
-            self.computed.insert((directory.to_owned(), tokens));
-        }
+        computed.into_iter().for_each(|tokens| self.expand(directory.to_owned(), tokens));
         self.texts.push(text);
         self.is_stale = true;
     }
 
-    fn expand(&mut self, directory: &Path, tokens: &[u8]) {
-        match self.macros.names(tokens, true) {
-            Some(names) => {
-                self.expanded.extend(paths(&self.search, directory, names).iter().map(|it| without_spaces(it)))
-            }
-            None => _ = self.unknown.insert(directory.to_owned()),
+    fn expand(&mut self, directory: PathBuf, tokens: BString) {
+        let Some(names) = self.macros.names(&tokens, true) else {
+            self.unknown.insert(directory);
+            return;
+        };
+        // A vendor's compiler may have macros of any name.
+        if names.is_empty() && self.macros.paste() {
+            self.unknown.insert(directory.clone());
         }
+        self.expanded.extend(paths(&self.search, &directory, names).iter().map(|it| without_spaces(it)));
+        self.computed.insert((directory, tokens));
     }
 
-    /// Whether the preprocessor could have put `name` together from the words that it has seen.
+    /// Whether the preprocessor could have put `name` together from the words that it has seen, and its own numbers.
     fn could_spell(&self, name: &[u8]) -> bool {
-        let seen = |word: &[u8]| self.texts.iter().any(|text| words(text).any(|known| known == word));
+        let is_number = |word: &[u8]| word.iter().all(u8::is_ascii_digit);
+        let seen =
+            |word: &[u8]| is_number(word) || self.texts.iter().any(|text| words(text).any(|known| known == word));
         let written = |part: &[u8]| self.texts.iter().any(|text| text.windows(part.len()).any(|known| known == part));
         let pasted = |word: &[u8]| written(b"##") && (1..word.len()).any(|at| seen(&word[..at]) && seen(&word[at..]));
         words(name).all(|word| seen(word) || pasted(word)) && (!name.contains_str("..") || written(b"../"))
@@ -202,7 +207,23 @@ mod tests {
     #[test]
     fn a_name_that_depends_on_the_compiler_must_be_made_of_the_sources_words() {
         let source = "#define NAME(bits) <f##bits.h>\n#include NAME(PICK(__ENDIAN_LITTLE__, 32))\n#include __FILE__";
-        assert!(allows(source, "", "f32.h") && !allows(source, "", "f64.h"));
+        assert!(allows(source, "", "f32.h") && !allows(source, "", "g32.h"));
         assert!(!allows("#define NAME(bits) <f.bits.h>\n#include NAME(__X) // 32", "", "f32.h"));
+    }
+
+    #[test]
+    fn any_macro_of_the_compilers_may_choose_the_name() {
+        let options = "-DJOIN(a,b)=a##b -DJ(a,b)=JOIN(a,b) -DQUOTE(x)=#x -DQ(x)=QUOTE(x) -DH_1=<a.h> -DH_0=<b.h>";
+        for (source, path) in [
+            ("#if __has_include(J(H_, cl_khr_fp64))", "a.h"),
+            ("#include J(H_, VENDORS_OWN)", "a.h"),
+            (
+                "#ifndef __ENDIAN_LITTLE__\n#define __ENDIAN_LITTLE__ 0\n#endif\n#include J(H_, __ENDIAN_LITTLE__)",
+                "a.h",
+            ),
+            ("#include Q(J(v, CL_VERSION_1_2)/a.h)", "v120/a.h"),
+        ] {
+            assert!(allows(source, options, path) && !allows(source, options, "notes.h"), "{source}");
+        }
     }
 }

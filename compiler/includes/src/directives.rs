@@ -106,7 +106,7 @@ fn probe(line: &[u8], start: usize) -> Option<Probe> {
     Some(Probe { literal, is_next: after.starts_with(b"_next"), operand })
 }
 
-/// Reads a text as the preprocessor does: a backslash at the end of a line joins it to the next.
+/// Reads a text as the preprocessor does: a backslash at the end of a line, even before spaces, joins it to the next.
 #[derive(Clone, Copy)]
 struct Reader<'a> {
     text: &'a [u8],
@@ -115,13 +115,15 @@ struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     fn peek(&mut self) -> Option<u8> {
-        loop {
-            match self.text[self.at..] {
-                [b'\\', b'\r', b'\n', ..] => self.at += 3,
-                [b'\\', b'\n' | b'\r', ..] => self.at += 2,
-                _ => return self.text.get(self.at).copied(),
+        while let [b'\\', rest @ ..] = &self.text[self.at..] {
+            let spaces = rest.iter().take_while(|byte| matches!(byte, b' ' | b'\t')).count();
+            match rest[spaces..] {
+                [b'\r', b'\n', ..] => self.at += spaces + 3,
+                [b'\n' | b'\r', ..] => self.at += spaces + 2,
+                _ => break,
             }
         }
+        self.text.get(self.at).copied()
     }
 
     fn take_if(&mut self, wanted: impl Fn(u8) -> bool) -> Option<u8> {
@@ -207,7 +209,7 @@ mod tests {
 
     #[test]
     fn comments_and_splices_do_not_hide_a_directive() {
-        let text = "x;\n /* a\n */ # /**/ incl\\\nude \"a.h\" // b\r\n%:include<b.h>\n#include NAME(1) /* c */";
+        let text = "x;\n /* a\n */ # /**/ incl\\\nude \"a.h\" // b\r\n%:include\\ \t\n<b.h>\n#include NAME(1) /* c */";
         let expected = [
             Directive::Include(name("a.h", true)),
             Directive::Include(name("b.h", false)),

@@ -42,10 +42,15 @@ impl Macros {
         self.0.entry(name.to_vec()).or_default().insert(definition);
     }
 
-    /// Whether these two directives give a default to a macro that is defined already.
+    /// Whether some definition joins tokens, and so could make a name out of any macro of the compiler's.
+    pub fn paste(&self) -> bool {
+        self.0.values().flatten().flatten().any(|body| body.contains_str("##"))
+    }
+
+    /// Whether these two directives give a default to a macro that is defined already, or may be by the compiler.
     pub fn skips_default(&self, condition: &[u8], line: &[u8]) -> bool {
         matches!((split(condition), split(line)), ((b"ifndef", tested, _), (b"define", name, _))
-            if tested == name && self.0.get(name).is_some_and(|known| !known.contains(&None)))
+            if tested == name && self.0.get(name).map_or(may_be_predefined(name), |known| !known.contains(&None)))
     }
 
     /// Every name that `tokens` can become. `None` if that depends on the compiler's own macros, or takes too long.
@@ -79,6 +84,13 @@ fn split(line: &[u8]) -> (&[u8], &[u8], &[u8]) {
     let operand = operand.trim_ascii_start();
     let (name, rest) = operand.split_at(end_of_word(operand));
     (keyword, name, rest)
+}
+
+/// Whether it is named as OpenCL C's own macros are, or as an extension is.
+fn may_be_predefined(name: &[u8]) -> bool {
+    const PREFIXES: [&str; 7] = ["__", "CL_", "CLK_", "DBL_", "FLT_", "FP_", "HALF_"];
+    let is_extension = name.strip_prefix(b"cl_").is_some_and(|vendor_and_name| vendor_and_name.contains(&b'_'));
+    is_extension || PREFIXES.iter().any(|prefix| name.starts_with_str(prefix))
 }
 
 fn is_letter(byte: u8) -> bool {
@@ -142,12 +154,12 @@ impl<'a> Expansion<'a> {
     }
 
     fn definition(&self, token: &Token) -> Result<Option<&'a [u8]>, Stop<'a>> {
-        match self.macros.0.get_key_value(&token.text) {
-            _ if token.is_final => Ok(None),
-            Some((name, _)) => self.chosen.get(&name[..]).copied().ok_or(Stop::Choose(name)),
-            None if token.text.starts_with(b"__") => Err(Stop::Unknown),
-            None => Ok(None),
-        }
+        let definition = match self.macros.0.get_key_value(&token.text) {
+            _ if token.is_final => return Ok(None),
+            Some((name, _)) => self.chosen.get(&name[..]).copied().ok_or(Stop::Choose(name))?,
+            None => None,
+        };
+        if definition.is_none() && may_be_predefined(&token.text) { Err(Stop::Unknown) } else { Ok(definition) }
     }
 
     fn expand(&mut self, tokens: Vec<Token>, depth: usize) -> Result<Vec<Token>, Stop<'a>> {

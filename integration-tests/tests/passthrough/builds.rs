@@ -62,7 +62,7 @@ fn a_source_reaches_none_of_the_servers_files() {
     let secret = dir.path().join("secret.h");
     fs::write(&secret, "#error the_servers_secret\n#define READ 1").unwrap();
     // No scanner sees this directive, so the vendor's compiler tries to open the file itself.
-    let hidden = format!("#\\ \ninclude \"{}\"\nkernel void k(global int *p) {{ *p = READ; }}", secret.display());
+    let hidden = format!("#??/\ninclude \"{}\"\nkernel void k(global int *p) {{ *p = READ; }}", secret.display());
     let log = cl.try_build(&hidden, "").unwrap_err();
     assert!(log.contains("secret.h") && !log.contains("the_servers_secret"), "{log}");
     let log = cl.try_build("#include \"absent.h\"", "").unwrap_err();

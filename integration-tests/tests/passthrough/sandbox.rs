@@ -94,7 +94,7 @@ fn a_source_cannot_include_the_daemons_secrets_from_a_directory_of_libraries() {
     if let Some(dir) = role() {
         let cl = Cl::new();
         // No scanner sees this directive, so the vendor's compiler opens the file itself.
-        let log_of = |name| cl.try_build(&format!("#\\ \ninclude \"{dir}/{name}\"\n"), "").unwrap_err();
+        let log_of = |name| cl.try_build(&format!("#??/\ninclude \"{dir}/{name}\"\n"), "").unwrap_err();
         assert!(log_of("public.h").contains("anyone_may_read"), "{}", log_of("public.h"));
         for name in ["key.pem", "daemon.toml", "state/devices.json"] {
             let log = log_of(name);
