@@ -1,5 +1,6 @@
 """Times operations for `bench`, when a program is run with `--time [FILTER...]`. `--only FILTER...` just chooses some."""
 
+import math
 import statistics
 import sys
 import time
@@ -40,10 +41,12 @@ def measure(name: str, operation: Callable[[], Result]) -> list[Result]:
     if not IS_TIMED:
         return [result]
     times: list[float] = []
-    end = time.perf_counter() + WARM_SECONDS
-    while len(times) < LEAST_REPEATS or time.perf_counter() < end:
+    least = math.inf
+    # A repeat that builds another kernel must not use up the time.
+    while len(times) < LEAST_REPEATS or len(times) * least < 1000 * WARM_SECONDS:
         last, taken = clock(operation)
         times.append(taken)
+        least = min(least, taken)
     report(name, first, statistics.median(times[len(times) // 2 :]))
     return [result, last]
 
