@@ -4,7 +4,6 @@ use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use ferricl_ipc::ring::Spin;
-use ferricl_net::connect::DISCRETE_POLL_TIME;
 
 /// A round that took this long gave the core to a busy thread.
 const CROWDED: Duration = Duration::from_millis(1);
@@ -17,20 +16,16 @@ thread_local!(static RESTING_UNTIL: Cell<Option<Instant>> = const { Cell::new(No
 
 pub struct Polling {
     spin: Spin,
-    /// The device needs none of the host's cores, so polling takes nothing from it.
-    is_discrete: bool,
-    extended_until: Option<Instant>,
 }
 
 impl Polling {
     pub fn new(is_discrete: bool) -> Self {
-        Self { spin: Spin::default(), is_discrete, extended_until: None }
+        Self { spin: Spin::default().for_device(is_discrete) }
     }
 
     /// Notes a sign of work.
     pub fn restart(&mut self) {
         self.spin.restart();
-        self.extended_until = self.is_discrete.then(|| Instant::now() + DISCRETE_POLL_TIME);
     }
 
     /// One round, which offers the core to other threads. False when it is time to sleep instead.
@@ -39,9 +34,6 @@ impl Polling {
     /// when one session finds the machine crowded, none polls for a while.
     pub fn turn(&mut self) -> bool {
         let before = Instant::now();
-        if self.extended_until.is_some_and(|end| before < end) {
-            self.spin.restart();
-        }
         if RESTING_UNTIL.get().is_some_and(|end| before < end) || !self.spin.turn() {
             return false;
         }

@@ -34,10 +34,6 @@ pub const STREAM_WINDOW_BYTES: u32 = 8 << 20;
 /// not stop the rest.
 pub const CONNECTION_WINDOW_BYTES: u32 = 64 << 20;
 
-/// How long each end polls its connection for a discrete device, such as a GPU, before it sleeps. After that, the time
-/// that waking takes no longer counts for much.
-pub const DISCRETE_POLL_TIME: Duration = Duration::from_millis(1);
-
 /// For how long in all a client pauses between tries that fail. A tunnel or a link may be about to come back.
 const RETRY_LIMIT: Duration = Duration::from_secs(3);
 const RETRY_PAUSE: Duration = Duration::from_millis(250);

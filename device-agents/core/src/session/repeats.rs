@@ -8,7 +8,7 @@ use std::collections::hash_map::Entry;
 use bytes::Bytes;
 use foldhash::HashMap;
 
-/// These bound the memory that is held, at a few MiB.
+/// Each keeps the block that it arrived in, which is usually 4 KiB. The session is charged for those.
 const MOST_LAUNCHES: usize = 512;
 const MOST_BYTES: usize = 2 << 10;
 

@@ -110,6 +110,7 @@ impl Backend for PassThrough {
         self.transfers.pinned_ring = is_pinned.then_some(ring);
         // The device is the next to read what a client writes, so the processor need not cache it.
         ring.set_streaming(device.is_discrete());
+        ring.poll_for_device(device.is_discrete());
     }
 
     fn create_queue(&mut self, create: &CreateQueue) -> Result<Self::Queue, Failure> {

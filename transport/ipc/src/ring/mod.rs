@@ -71,6 +71,11 @@ impl Ring {
         self.set_streaming(bytes >= streaming::WORTHWHILE_BYTES);
     }
 
+    /// Has reads and writes poll for as long as suits the device that this side drives.
+    pub fn poll_for_device(&self, is_discrete: bool) {
+        self.spin.set(self.spin.get().for_device(is_discrete));
+    }
+
     /// The start of the [`CAPACITY`] bytes that this side writes to.
     pub fn outgoing(&self) -> *mut u8 {
         self.shared.run_at(self.side, 0).0

@@ -31,7 +31,7 @@ pub struct Ring {
     pub(super) doorbell: Doorbell,
     pub(super) written: Cell<u64>,
     pub(super) read: Cell<u64>,
-    spin: Cell<Spin>,
+    pub(super) spin: Cell<Spin>,
     streaming: Cell<bool>,
 }
 
