@@ -11,13 +11,12 @@ use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
 use ferricl_ipc::spin::{DISCRETE_SPIN_TIME, Spin};
-use ferricl_net::connect::DISCRETE_POLL_TIME;
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::task::JoinHandle;
 
 use crate::error::Result;
 use crate::host::fork::PerProcess;
-use crate::host::os::block_signals;
+use crate::host::os::{block_signals, hold_closed_streams};
 use crate::host::thread;
 use crate::lock::Lock;
 use crate::trace::Span;
@@ -108,6 +107,8 @@ pub fn get() -> Result<&'static EventLoop> {
         Ok(runtime) => Ok(EventLoop { runtime, threads: Lock::default(), changed: Condvar::new() }),
         Err(cause) => Err(error!(CL_OUT_OF_HOST_MEMORY, "cannot start the event loop: {cause}")),
     };
+    // Not only the first time, when the ICD loader's own files may have those numbers.
+    hold_closed_streams();
     EVENT_LOOP.get_or_init(make).as_ref().map_err(Clone::clone)
 }
 
@@ -208,7 +209,8 @@ impl EventLoop {
 
     /// Runs the runtime without letting it sleep, since an answer from nearby comes sooner than a thread can wake.
     fn poll_sockets<T>(&self, mut check: impl FnMut(Option<&Waker>) -> Poll<T>, is_discrete: bool) -> Option<T> {
-        let ((_inside, mut spin), mut quiet_since) = (self.enter(), Instant::now());
+        let (_inside, spin) = self.enter();
+        let mut spin = spin.for_device(is_discrete);
         spin.restart();
         let found = self.runtime.block_on(async {
             loop {
@@ -216,10 +218,7 @@ impl EventLoop {
                 if let Poll::Ready(value) = check(None) {
                     return Some(value);
                 }
-                if HAS_REPORTS.take() {
-                    quiet_since = Instant::now();
-                }
-                if is_discrete && quiet_since.elapsed() < DISCRETE_POLL_TIME {
+                if HAS_REPORTS.take() && is_discrete {
                     spin.restart();
                 }
                 if !spin.turn() {
@@ -227,7 +226,7 @@ impl EventLoop {
                 }
             }
         });
-        self.threads.lock().spin = spin;
+        self.threads.lock().spin = spin.for_device(false);
         found
     }
 

@@ -12,7 +12,9 @@ const LONGEST_PARENT: usize = 70;
 /// A new directory that only this user can enter, with a path that suits a socket and a list of servers.
 pub fn scratch_dir() -> anyhow::Result<TempDir> {
     let suits = |dir: &PathBuf| {
-        dir.is_absolute() && dir.to_str().is_some_and(|dir| dir.len() <= LONGEST_PARENT && !dir.contains(','))
+        dir.is_absolute()
+            && dir.is_dir()
+            && dir.to_str().is_some_and(|dir| dir.len() <= LONGEST_PARENT && !dir.contains(','))
     };
     let parent = Some(std::env::temp_dir()).filter(suits).unwrap_or_else(|| "/tmp".into());
     let dir =

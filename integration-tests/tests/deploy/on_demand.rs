@@ -61,6 +61,22 @@ fn the_daemon_takes_nothing_from_its_program_and_ends_with_it() {
 }
 
 #[test]
+fn a_program_may_print_to_a_stream_that_it_has_closed() {
+    if role().is_none() {
+        let home = tempfile::tempdir().unwrap();
+        return Running::start(alone(&mut rerun_as("client", ""), home.path())).expect_success();
+    }
+    // SAFETY: this process reads no input and prints nothing more, and the byte outlives the calls.
+    let print = || _ = [0, 1].map(|stream| unsafe { libc::write(stream, b"x".as_ptr().cast(), 1) });
+    // SAFETY: as above.
+    _ = [0, 1].map(|stream| unsafe { libc::close(stream) });
+    triple_a_word();
+    print();
+    triple_a_word();
+    std::process::exit(0);
+}
+
+#[test]
 fn no_daemon_stands_in_for_a_server_that_was_chosen() {
     let home = tempfile::tempdir().unwrap();
     let list = |variables: &[(&str, &str)]| {

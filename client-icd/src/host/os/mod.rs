@@ -18,11 +18,11 @@ pub use elsewhere::{HAS_SHARED_ADDRESSES, SharedFile, faults, page_size, pages, 
 pub use linux::{HAS_SHARED_ADDRESSES, SharedFile, faults, page_size, pages, private_daemon, protection};
 #[cfg(unix)]
 pub use unix::{
-    at_exit, at_fork, block_signals, close, descriptor, nanoseconds, open_source, stay_loaded, without_signals,
-    write_at, write_error, write_output,
+    at_exit, at_fork, block_signals, close, descriptor, hold_closed_streams, nanoseconds, open_source, stay_loaded,
+    without_signals, write_at, write_error, write_output,
 };
 #[cfg(windows)]
 pub use windows::{
-    at_exit, at_fork, block_signals, close, descriptor, nanoseconds, open_source, stay_loaded, without_signals,
-    write_at, write_error, write_output,
+    at_exit, at_fork, block_signals, close, descriptor, hold_closed_streams, nanoseconds, open_source, stay_loaded,
+    without_signals, write_at, write_error, write_output,
 };

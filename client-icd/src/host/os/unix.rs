@@ -95,3 +95,13 @@ pub fn open_source(path: &Path) -> io::Result<File> {
 pub fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
     file.write_all_at(bytes, offset)
 }
+
+/// Takes the numbers of the standard streams that the program has closed, or it would print into one of our sockets.
+/// Writing to them still fails.
+pub fn hold_closed_streams() {
+    while let Ok(placeholder) = File::open("/dev/null")
+        && placeholder.as_raw_fd() <= libc::STDERR_FILENO
+    {
+        std::mem::forget(placeholder);
+    }
+}

@@ -105,3 +105,6 @@ pub fn write_at(mut file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
     file.seek(SeekFrom::Start(offset))?;
     file.write_all(bytes)
 }
+
+/// A socket never takes the place of a standard stream here.
+pub fn hold_closed_streams() {}
