@@ -5,7 +5,7 @@ pub mod bulk;
 pub mod descriptors;
 pub mod file;
 pub mod frame;
-#[cfg(target_os = "linux")]
+#[cfg(unix)]
 pub mod libraries;
 #[cfg(target_os = "linux")]
 pub mod ring;
