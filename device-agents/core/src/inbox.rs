@@ -252,9 +252,8 @@ pub(crate) fn decode_message<M: Message + Default>(bytes: Bytes) -> Result<M, Fa
 /// `None` unless the command is a launch, in its usual encoding.
 fn split_launch(command: &Bytes) -> Option<(Enqueue, Bytes)> {
     fn take_field<'a>(bytes: &mut &'a [u8], field: u32) -> Option<&'a [u8]> {
-        decode_key(bytes).ok().filter(|&key| key == (field, WireType::LengthDelimited))?;
-        let length = prost::decode_length_delimiter(&mut *bytes).ok()?;
-        bytes.split_off(..length)
+        let length = bulk::number(bytes, (field, WireType::LengthDelimited))?;
+        bytes.split_off(..saturate(length))
     }
     let mut whole = &command[..];
     let fields = take_field(&mut whole, ENQUEUE_FIELD).filter(|_| whole.is_empty())?;

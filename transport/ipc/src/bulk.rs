@@ -61,7 +61,8 @@ fn last_field(head: &mut &[u8], field: u32, unread: usize) -> Option<usize> {
     Some(head.remaining() + unread).filter(|&rest| rest as u64 == length)
 }
 
-fn number(head: &mut &[u8], key: (u32, WireType)) -> Option<u64> {
+/// Reads a field's number or its length, if the next field has this key.
+pub fn number(head: &mut &[u8], key: (u32, WireType)) -> Option<u64> {
     (decode_key(head).ok()? == key).then(|| decode_varint(head).ok())?
 }
 
